@@ -1,0 +1,69 @@
+"""Real Paddle as an oracle. Each version lives in its own environment and is reached through `call`."""
+
+import fcntl
+import hashlib
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+VERSIONS = ("3.3.1", "2.6.2")
+SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
+
+_HERE = Path(__file__).resolve().parent
+_REPO = _HERE.parents[1]
+_ENVIRONMENTS = {"3.3.1": "paddle3", "2.6.2": "paddle2"}
+_NOISE_SHOWN = 6000
+
+
+def call(version, function, /, *, timeout=900, **kwargs):
+    """Run "module.function" of this package in a fresh process of that Paddle, and return its result.
+
+    Arguments and result travel as JSON, paths as strings. Importing Paddle takes seconds, so batch the work.
+    """
+    python = _python(version)
+    environment = {**os.environ, "PYTHONPATH": str(_REPO), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory(prefix="oracle-") as folder:
+        request, reply, noise = (Path(folder, name) for name in ("request.json", "reply.json", "noise.txt"))
+        request.write_text(json.dumps(kwargs, default=os.fspath))
+        command = [python, "-m", "tests.oracle._serve", function, request, reply]
+        with noise.open("w") as sink:
+            try:
+                done = subprocess.run(command, env=environment, stdout=sink, stderr=sink, timeout=timeout)
+                failure = f"exited with status {done.returncode}"
+            except subprocess.TimeoutExpired:
+                failure = f"took over {timeout} s"
+        if not reply.exists():
+            output = noise.read_text(errors="replace")[-_NOISE_SHOWN:]
+            raise RuntimeError(f"{function} in Paddle {version} {failure}:\n{output}")
+        return json.loads(reply.read_text())
+
+
+def exported(version, *names):
+    """The program files of these `zoo.MODELS`, exported on first use.
+
+    Beside each lie its weights, a sample batch in feeds.npz, and the live model's answers in outputs.npz.
+    """
+    recipe = b"".join((_HERE / name).read_bytes() for name in ("zoo.py", "_layers.py"))
+    folder = _REPO / ".cache" / "zoo" / hashlib.sha256(recipe).hexdigest()[:12] / version
+    folder.mkdir(parents=True, exist_ok=True)
+    if not all((folder / name).exists() for name in names):
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if missing := [name for name in dict.fromkeys(names) if not (folder / name).exists()]:
+                call(version, "zoo.export", folder=folder, names=missing)
+    return [folder / name / f"model{SUFFIX[version]}" for name in names]
+
+
+def _python(version):
+    python = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
+    if not python.exists():
+        # Imported here because Paddle's environments, which also import this package, have no pytest.
+        import pytest
+
+        reason = f"Paddle {version} is not installed in .venvs/{_ENVIRONMENTS[version]}; run `make test`"
+        if os.environ.get("CI") == "true":
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return python
