@@ -1,0 +1,78 @@
+"""Regenerate the op catalog in analyzer/catalog/ from the Paddle wheels under .venvs/.
+
+Usage: python scripts/catalog/build.py
+"""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from legacy_rows import build_legacy_rows
+from pir_rows import build_pir_rows
+
+Row = dict[str, Any]
+
+SCRIPTS = Path(__file__).resolve().parent
+ROOT = SCRIPTS.parents[1]
+CATALOG = ROOT / "analyzer/catalog"
+
+# For these, a missing field means "unknown", so false and empty values are written.
+UNKNOWN_IF_ABSENT = {"has_gradient", "takes_gradient", "default"}
+
+
+def run_probe(environment: str, probe: str) -> Row:
+    python = ROOT / ".venvs" / environment / "bin/python"
+    if not python.exists():
+        sys.exit(f"error: {python} is missing. Run `make test` once to create the Paddle environments.")
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch) / "facts.json"
+        run = subprocess.run([python, SCRIPTS / probe, output], capture_output=True, text=True, check=False)
+        if run.returncode != 0:
+            sys.exit(f"error: {probe} failed in {environment}:\n{run.stderr}")
+        facts: Row = json.loads(output.read_text())
+    return facts
+
+
+def is_written(field: str, value: Any, record: Row) -> bool:
+    if field == "canonical":  # Null says that there is no counterpart; absence, that the name is unchanged.
+        return bool(value != record["name"])
+    if field in UNKNOWN_IF_ABSENT:
+        return value is not None
+    return value is not None and value is not False and value != []
+
+
+def without_defaults(record: Row) -> Row:
+    return {
+        field: [without_defaults(slot) for slot in value]
+        if field in ("inputs", "outputs", "attributes")
+        else value
+        for field, value in record.items()
+        if is_written(field, value, record)
+    }
+
+
+def write_rows(name: str, rows: list[Row]) -> None:
+    lines = [
+        json.dumps(without_defaults(row), separators=(",", ":"), allow_nan=False) + "\n"
+        for row in sorted(rows, key=lambda row: row["op_type"])
+    ]
+    (CATALOG / name).write_text("".join(lines))
+    print(f"{name}: {len(rows)} ops")
+
+
+def main() -> None:
+    pir_probe = run_probe("paddle3", "pir_probe.py")
+    # Paddle 2 comes first and wins a disagreement, since ProgramDesc is its default format.
+    legacy_probes = [run_probe(environment, "legacy_probe.py") for environment in ("paddle2", "paddle3")]
+    pir_rows = build_pir_rows(pir_probe)
+    write_rows("pir.jsonl", pir_rows)
+    write_rows("program_desc.jsonl", build_legacy_rows(legacy_probes, pir_probe, pir_rows))
+
+
+if __name__ == "__main__":
+    main()
