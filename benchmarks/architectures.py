@@ -103,9 +103,7 @@ def architectures() -> dict[str, Architecture]:
     return found
 
 
-def export(
-    architecture: Architecture, classes: int, prefix: Path, dead_head: bool, call_stacks: bool
-) -> None:
+def export(architecture: Architecture, classes: int, prefix: Path, dead_head: bool, call_stacks: bool) -> None:
     """Build statically, which allocates no weights, and normalize as Paddle's exporter does."""
     main = static.Program()
     with static.program_guard(main, static.Program()), paddle.utils.unique_name.guard():

@@ -48,9 +48,7 @@ def is_written(field: str, value: Any, record: Row) -> bool:
 
 def without_defaults(record: Row) -> Row:
     return {
-        field: [without_defaults(slot) for slot in value]
-        if field in ("inputs", "outputs", "attributes")
-        else value
+        field: [without_defaults(slot) for slot in value] if field in ("inputs", "outputs", "attributes") else value
         for field, value in record.items()
         if is_written(field, value, record)
     }

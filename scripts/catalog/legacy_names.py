@@ -43,9 +43,7 @@ def declared_names(op_type: str, probe: Row) -> list[tuple[str, str]]:
     return sorted(pairs + [(slot, today) for today, slots in tensor_slots.items() for slot in slots])
 
 
-def match_names(
-    op_type: str, legacy_names: list[str], todays_names: list[str], probe: Row
-) -> dict[str, str | None]:
+def match_names(op_type: str, legacy_names: list[str], todays_names: list[str], probe: Row) -> dict[str, str | None]:
     """Pair names by declaration first, then by spelling among those left. None means no counterpart."""
     matched: dict[str, str | None] = {
         legacy: today

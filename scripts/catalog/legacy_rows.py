@@ -146,9 +146,7 @@ def describe_identity(op_type: str, renamed_ops: dict[str, str]) -> Row:
     return {"op_type": op_type, "kind": kind, "category": category_of(kind), "effect": effect_of(kind)}
 
 
-def describe_op(
-    op_type: str, ops: dict[str, Row], makers: dict[str, Row], renamed_ops: dict[str, str]
-) -> Row:
+def describe_op(op_type: str, ops: dict[str, Row], makers: dict[str, Row], renamed_ops: dict[str, str]) -> Row:
     row, facts = describe_identity(op_type, renamed_ops), ops[op_type]
     gradient_ops = facts.get("gradient_ops")
     return row | {
@@ -190,9 +188,7 @@ def build_legacy_rows(probes: list[Row], pir_probe: Row, pir_rows: list[Row]) ->
             row |= describe_declared_slots(facts)
             add_canonical_names(row, counterpart, pir_probe)
             # Extra attributes tune a back end; keep the few that today's op takes as arguments.
-            row["attributes"] = [
-                each for each in row["attributes"] if not each.pop("extra") or each["canonical"]
-            ]
+            row["attributes"] = [each for each in row["attributes"] if not each.pop("extra") or each["canonical"]]
             mark_aliases(row, counterpart)
         elif op_type in makers:
             forward_op = row["forward_op"] or min(makers[op_type])

@@ -90,8 +90,7 @@ def describe_signature(op_type: str, probe: Row, saved: set[str]) -> Row:
     inputs = [
         {
             "name": slot["name"],
-            "takes_gradient": slot["takes_gradient"]
-            or slot["name"] == UNDECLARED_GRADIENT_INPUTS.get(op_type),
+            "takes_gradient": slot["takes_gradient"] or slot["name"] == UNDECLARED_GRADIENT_INPUTS.get(op_type),
             "is_list": slot["type"].startswith("pir::VectorType"),
             "optional": slot["optional"],
             "saved": slot["name"] in saved,
@@ -120,10 +119,7 @@ def describe_signature(op_type: str, probe: Row, saved: set[str]) -> Row:
 def describe_structural_op(op_type: str) -> Row:
     slots = STRUCTURAL_PIR_OPS[op_type]
     return {
-        "inputs": [
-            slot | {"takes_gradient": slot["name"] not in CONTROL_INPUTS}
-            for slot in parse_slots(slots.inputs)
-        ],
+        "inputs": [slot | {"takes_gradient": slot["name"] not in CONTROL_INPUTS} for slot in parse_slots(slots.inputs)],
         "outputs": parse_slots(slots.outputs),
         "attributes": parse_slots(slots.attributes),
     }
@@ -157,13 +153,10 @@ def describe_op(op_type: str, probe: Row) -> Row:
         "gradient_op": gradient_op,
         "forward_op": find_forward_op(op_type, probe["ops"]) if category == "gradient" else None,
         "dynamic_shape_vjp": op_type in probe["dynamic_shape_vjp"],
-        "has_decomposed_gradient": facts["decomposed_vjp"]
-        or probe["ops"].get(gradient_op, {}).get("decomposed_vjp"),
+        "has_decomposed_gradient": facts["decomposed_vjp"] or probe["ops"].get(gradient_op, {}).get("decomposed_vjp"),
         "versions": [probe["version"]],
     }
-    row |= (
-        describe_signature(op_type, probe, saved) if facts["signature"] else describe_structural_op(op_type)
-    )
+    row |= describe_signature(op_type, probe, saved) if facts["signature"] else describe_structural_op(op_type)
     return row | {"arguments": find_eager_arguments(row, probe)}
 
 

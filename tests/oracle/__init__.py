@@ -30,9 +30,7 @@ def call(version, function, /, *, timeout=900, **kwargs):
         command = [python, "-m", "tests.oracle._serve", function, request, reply]
         with noise.open("w") as sink:
             try:
-                done = subprocess.run(
-                    command, env=environment, stdout=sink, stderr=sink, timeout=timeout, check=False
-                )
+                done = subprocess.run(command, env=environment, stdout=sink, stderr=sink, timeout=timeout, check=False)
                 failure = f"exited with status {done.returncode}"
             except subprocess.TimeoutExpired:
                 failure = f"took over {timeout} s"

@@ -245,9 +245,7 @@ def _set_row(target, row, number):
     if PIR:
         return paddle._C_ops.set_value_(target, [row], [row + 1], [1], [0], [], [], [1], [number])
     rows = {"axes": [0], "starts": [row], "ends": [row + 1], "steps": [1]}
-    return _legacy_write(
-        "set_value", target, {"Input": target}, shape=[1], values=[number], dtype=target.dtype, **rows
-    )
+    return _legacy_write("set_value", target, {"Input": target}, shape=[1], values=[number], dtype=target.dtype, **rows)
 
 
 def _legacy_write(op_type, target, inputs, **attributes):

@@ -64,9 +64,7 @@ def _build(name):
 
 def _sample(name, batch):
     random = np.random.default_rng(batch)
-    return {
-        key: random.standard_normal([batch, *shape[1:]], "float32") for key, shape in MODELS[name].items()
-    }
+    return {key: random.standard_normal([batch, *shape[1:]], "float32") for key, shape in MODELS[name].items()}
 
 
 def _settle_batch_norms(model, feeds):

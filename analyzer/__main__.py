@@ -1,0 +1,3 @@
+from analyzer._cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs audit rules over stored programs."""

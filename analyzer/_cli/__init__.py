@@ -1,0 +1,32 @@
+"""The `opgraph` command: a thin layer over the library. Heavy imports wait until a command needs them."""
+
+import os
+import sys
+
+import typer
+
+from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
+from analyzer._cli.output import say
+from analyzer._errors import OpgraphError
+
+app = typer.Typer(
+    help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
+    "Exit status: 0 done; 1 done, but a file was unreadable or --fail-on was reached; 2 could not run.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in (store, audit, prune, shard, grad, diff, draw, scale):
+    app.add_typer(_module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="opgraph")
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (OpgraphError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,5 @@
+"""The `audit` commands."""
+
+import typer
+
+commands = typer.Typer()

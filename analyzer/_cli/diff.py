@@ -1,0 +1,5 @@
+"""The `diff` commands."""
+
+import typer
+
+commands = typer.Typer()

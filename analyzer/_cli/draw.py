@@ -1,0 +1,5 @@
+"""The `draw` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `grad` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,78 @@
+"""What all commands share: their options, and how they open the database."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import analyzer
+from analyzer._cli.output import Format
+
+if TYPE_CHECKING:
+    from analyzer import Program, Repository
+
+DEFAULT_DB = Path("opgraph.duckdb")
+
+Db = Annotated[Path, typer.Option("--db", envvar="OPGRAPH_DB", metavar="FILE", help="The database.")]
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")]
+ProgramArgument = Annotated[
+    str,
+    typer.Argument(metavar="PROGRAM", help="A file (stored on first use), a stored name or a hash prefix."),
+]
+
+
+def open_for_writing(db: Path) -> "Repository":
+    return analyzer.Repository(db)
+
+
+def open_for_reading(db: Path) -> "Repository":
+    """Takes the write lock only for a moment, and only if an older opgraph wrote the file."""
+    try:
+        repository = analyzer.Repository(db, read_only=True)
+        if repository.is_current or not _is_writable(db):
+            return repository
+        repository.close()
+    except analyzer.ReadOnlyError:
+        pass
+    open_for_writing(db).close()
+    return analyzer.Repository(db, read_only=True)
+
+
+def _is_writable(db: Path) -> bool:
+    return bool(db.stat().st_mode & 0o222) and os.access(db, os.W_OK)
+
+
+@contextmanager
+def open_programs(db: Path, *names: str) -> Iterator[tuple["Repository", list["Program"]]]:
+    """Read-only, after storing any of them that is a new or changed file."""
+    if db.exists() or not any(Path(name).is_file() for name in names):
+        with open_for_reading(db) as repository:
+            try:
+                programs = [repository.program(name) for name in names]
+            except analyzer.ReadOnlyError:
+                pass
+            else:
+                yield repository, programs
+                return
+    with open_for_writing(db) as repository:
+        stored = [repository.program(name) for name in names]
+    with open_for_reading(db) as repository:
+        yield repository, [repository.program(program.path or program.sha256) for program in stored]
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A callback for (done, total) that draws on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,5 @@
+"""The `prune` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `scale` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `shard` commands."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,160 @@
+"""The commands that fill the database and look into it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from analyzer._cli.options import (
+    DEFAULT_DB,
+    Db,
+    FormatOption,
+    ProgramArgument,
+    open_for_reading,
+    open_for_writing,
+    open_programs,
+    progress_bar,
+)
+from analyzer._cli.output import Format, counted, print_frame, print_rows, say
+from analyzer._errors import NotFound, close_matches
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+commands = typer.Typer()
+
+
+@commands.command()
+def ingest(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Program files, or folders to search.")],
+    workers: Annotated[int | None, typer.Option(min=1, help="Reading processes. [default: all cores]")] = None,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Store files and folders.
+
+    Example: opgraph ingest models/
+    """
+    with open_for_writing(db) as repository, progress_bar("Reading") as progress:
+        files = repository.ingest(paths, workers=workers, progress=progress)
+    if format != Format.table:
+        print_frame(files, format)
+    raise typer.Exit(report_ingest(files))
+
+
+def report_ingest(files: "pd.DataFrame") -> int:
+    """Say what became of the files, and give the exit status."""
+    errors = files["error"].dropna()
+    for error in errors:
+        say(f"error: {error}")
+    counts = ", ".join(f"{count:,} {status}" for status, count in files["status"].value_counts().items())
+    say(f"{counted(len(files), 'file')}: {counts}." if counts else "No program files found.")
+    return int(len(errors) > 0)
+
+
+@commands.command()
+def ls(
+    unreadable: Annotated[bool, typer.Option("--unreadable", help="List unreadable files instead.")] = False,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the stored programs.
+
+    Example: opgraph ls --format csv
+    """
+    brief = "program_id, name, sha256[:12] AS sha256, format, version, ops, parameters, parameter_bytes"
+    query = f"SELECT {brief if format == Format.table else '*'} FROM program_summary ORDER BY program_id"
+    if unreadable:
+        query = "SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path"
+    with open_for_reading(db) as repository:
+        print_rows(*repository.rows(query), format)
+
+
+@commands.command()
+def show(
+    program: ProgramArgument,
+    ops: Annotated[bool, typer.Option("--ops", help="List its ops.")] = False,
+    values: Annotated[bool, typer.Option("--values", help="List its values.")] = False,
+    name: Annotated[str, typer.Option(metavar="GLOB", help="List the values with such a name.")] = "*",
+    layer: Annotated[str, typer.Option(metavar="GLOB", help="List the values made in such a layer.")] = "*",
+    op_type: Annotated[str, typer.Option(metavar="GLOB", help="List the values made by such ops.")] = "*",
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Describe one program, list its ops, or find its values.
+
+    Example: opgraph show det/inference.json --layer Backbone --op-type relu
+    """
+    with open_programs(db, program) as (repository, (found,)):
+        chosen = {"id": found.program_id}
+        if ops:
+            print_rows(*repository.rows("FROM listing($id)", chosen), format)
+        elif values or {name, layer, op_type} != {"*"}:
+            print_frame(found.find_values(name=name, layer=layer, op_type=op_type), format)
+        else:
+            columns, rows = repository.rows("FROM program_summary WHERE program_id = $id", chosen)
+            if format != Format.table:
+                print_rows(columns, rows, format)
+                return
+            print_rows(["property", "value"], list(zip(columns, rows[0], strict=True)), format)
+            print()
+            interface = "SELECT side, name, value, dtype, shape FROM interfaces WHERE program_id = $id"
+            print_rows(*repository.rows(f"{interface} ORDER BY side, position", chosen), format)
+
+
+@commands.command()
+def schema(
+    name: Annotated[str | None, typer.Argument(help="A table, view or macro to describe.")] = None,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the tables, views and macros, or describe one.
+
+    Example: opgraph schema ssa_values
+    """
+    with open_for_reading(db) if db.exists() else open_for_writing(Path(":memory:")) as repository:
+        objects = repository.rows("FROM _documentation() ORDER BY type DESC, name")
+        if name is None:
+            summaries = [(n, t, " ".join((about or "").split("\n\n")[0].split())) for n, t, about in objects.rows]
+            print_rows(objects.columns, summaries, format)
+            return
+        about = {known: text for known, _, text in objects.rows}
+        if name not in about:
+            raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
+        columns = repository.rows(
+            "SELECT column_name AS name, data_type AS type, comment AS description FROM duckdb_columns() "
+            "WHERE table_name = $name AND database_name = current_database() ORDER BY column_index",
+            {"name": name},
+        )
+        say(f"{about[name] or ''}\n")
+        if columns.rows or format != Format.table:
+            print_rows(*columns, format)
+
+
+@commands.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="A query that only reads, or - for standard input.")],
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Run read-only SQL.
+
+    Example: opgraph sql "SELECT kind, count(*) FROM ops GROUP BY ALL"
+    """
+    with open_for_reading(db) as repository:
+        print_rows(*repository.rows(sys.stdin.read() if query == "-" else query), format)
+
+
+@commands.command()
+def rm(
+    programs: Annotated[list[str], typer.Argument(metavar="PROGRAM...", help="Files, names or hash prefixes.")],
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Remove programs from the database. No file on disk is touched.
+
+    Example: opgraph rm det
+    """
+    with open_for_writing(db) as repository:
+        print_frame(repository.remove(*programs), format)

@@ -1,0 +1,1 @@
+"""Pictures of programs, and the audit's web page."""

@@ -1,0 +1,31 @@
+"""The errors that opgraph raises on purpose. Each names the thing, the cause and the way out."""
+
+from collections.abc import Iterable
+
+
+class OpgraphError(Exception):
+    """The request cannot be carried out. The command line prints it and exits with status 2."""
+
+
+class UnreadableFile(OpgraphError):
+    """A file holds no program that opgraph can read."""
+
+
+class NotFound(OpgraphError, LookupError):
+    """A name matches nothing, or more than one thing."""
+
+
+class DatabaseError(OpgraphError):
+    """The database cannot be opened or written, or refuses a query."""
+
+
+class ReadOnlyError(DatabaseError):
+    """The request has to write, and the database is open read-only."""
+
+
+def close_matches(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name; empty if nothing is close."""
+    import difflib
+
+    matches = difflib.get_close_matches(name, set(known))
+    return f" Close matches: {', '.join(sorted(matches))}." if matches else ""

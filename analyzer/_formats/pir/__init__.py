@@ -1,0 +1,1 @@
+"""PIR JSON, as Paddle 3 saves it."""

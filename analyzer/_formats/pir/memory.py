@@ -1,0 +1,94 @@
+"""Which write a PIR id refers to. Ids look like SSA, but after an in-place op the old id sees the write too."""
+
+from analyzer._graph.builder import GraphBuilder, Variable
+from analyzer._graph.rows import Op, Value, ValueType
+
+
+class Memory:
+    def __init__(self, builder: GraphBuilder) -> None:
+        self.builder = builder
+        self.defined: dict[int, Value] = {}
+        # Only ids that are written or shared get a variable. Ids of the very same tensor have the same one.
+        self.variables: dict[int, Variable] = {}
+        # A vector refers to its elements' memory.
+        self.elements: dict[int, list[int]] = {}
+        self.keyword_arguments: list[Value] = []
+        self._aliases: dict[int, tuple[Value, Value]] = {}
+
+    def is_visible(self, id_: int) -> bool:
+        return id_ in self.defined and self.defined[id_].block_id in self.builder.open_blocks
+
+    def read(self, id_: int) -> Value:
+        value = self.defined.get(id_)
+        if value is None or value.block_id not in self.builder.open_blocks:
+            return self._undefined(id_)
+        variable = self.variables.get(id_)
+        if variable is None:
+            return value
+        current = variable.value
+        assert current is not None
+        return current if current.name == value.name else self._alias(id_, current)
+
+    def read_elements(self, op: Op, vector: int) -> None:
+        """An element may have been written since it was packed, or may be by a loop's earlier round."""
+        packed = self.defined[vector]
+        for element in filter(self.is_visible, self.elements[vector]):
+            if element in self.variables or packed.block_id != op.block_id:
+                self.builder.implicit_use(op, self.read(element), "element")
+
+    def variable(self, id_: int) -> Variable:
+        variable = self.variables.get(id_)
+        if variable is None:
+            value = self.defined[id_]
+            variable = self.variables[id_] = Variable(value.block_id, value)
+        return variable
+
+    def share(self, first: int, second: int) -> None:
+        if first in self.defined and second in self.defined:
+            self.builder.share(self.variable(first), self.variable(second))
+
+    def overwrite(self, op: Op, target: int, value: Value, result: int | None = None) -> None:
+        """The op writes `value` over `target`. If it has a result for that, the two ids become one tensor."""
+        variable = self.variable(target)
+        if variable.value is not None and variable.value.persistable:
+            value.persistable = True
+            self.builder.changes_state(op)
+        self.builder.write(variable, value)
+        for element in self.elements.get(target, ()):
+            packed = self.variable(element)
+            for sharer in packed.sharers or [packed]:
+                self.builder.write_through(sharer, value)
+        if result is not None:
+            self.variables[result] = variable
+            if target in self.elements:
+                self.elements[result] = self.elements[target]
+
+    def overwrite_silently(self, op: Op, target: int) -> None:
+        """The op changes an operand and has no result that stands for it."""
+        self.overwrite(op, target, self.builder.next_version(self.defined[target], "result", op.op_id))
+
+    def finish(self) -> None:
+        """Give every overwritten id its last version, read or not, since a user can ask for it by name."""
+        for id_ in self.variables:
+            if self.is_visible(id_) and self.defined[id_].type.kind != "stack":
+                self.read(id_)
+
+    def _alias(self, id_: int, current: Value) -> Value:
+        """Made when first read: n in-place ops in a row would otherwise make n squared versions."""
+        source, alias = self._aliases.get(id_, (None, None))
+        if alias is None or source is not current or alias.block_id != self.builder.block_id:
+            alias = self.builder.next_version(self.defined[id_], "alias", current.op_id)
+            self.builder.flow(alias, current, "alias")
+            self._aliases[id_] = current, alias
+        return alias
+
+    def _undefined(self, id_: int) -> Value:
+        # Paddle saves the uses of a block's keyword arguments but not their declarations.
+        is_keyword = id_ < 0 and id_ not in self.defined
+        value = self.builder.value(f"%{id_}", "initial" if is_keyword else "undefined", None, ValueType())
+        if is_keyword:
+            value.block_id = 0
+            self.keyword_arguments.append(value)
+        self.defined[id_] = value
+        self.variables.pop(id_, None)
+        return value

@@ -1,0 +1,1 @@
+"""ProgramDesc, the protobuf format of Paddle 1 and 2."""

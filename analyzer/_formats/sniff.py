@@ -1,0 +1,58 @@
+"""Tells a file's format from its first bytes, and says what a look-alike is. Names only decide who is told."""
+
+import re
+from pathlib import Path
+
+HEAD_BYTES = 4096
+
+_FORMATS = {
+    "pir": rb'(\xef\xbb\xbf)?\s*\{(.*"base_code"\s*:|\s*"program"\s*:\s*\{\s*"regions")',
+    # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent.
+    "program_desc": rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10",
+    # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
+    "onnx": rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]",
+}
+_LOOK_ALIKES = {
+    rb"\s*\Z": "is empty.",
+    rb"version https://git-lfs": "is a Git LFS pointer, not a model. Run `git lfs pull` to fetch it.",
+    rb"\x80[\x02-\x05]|\((dp|lp)\d|c[a-z_.]+\n\w+\n": "is a Python pickle, not a program. opgraph never loads "
+    "pickles; export the model with `paddle.jit.save`.",
+    rb".{257}ustar|[\x20-\x7e]{4,255}\x00{64}": "starts with a tar header, not with a program: it is an archive, "
+    "or was damaged when it was taken out of one. Unpack or fetch it again.",
+    rb"PK\x03\x04|\x1f\x8b": "is a compressed archive. Unpack it first.",
+    rb"\x00{4}[\x00-\x08]\x00{7}": "holds weights, not a program. The program is the .json, .pdmodel or "
+    "__model__ file beside it.",
+    rb"[\x00-\x02]\x00(v\d|[0-9a-f]{7})": "is a Paddle-Lite .nb file. Use the model that it was converted from.",
+    rb"(\xef\xbb\xbf)?\s*blocks\s*:?\s*\{": "is a ProgramDesc in protobuf's text format (.pbtxt), which "
+    "opgraph does not read. Use the binary file.",
+    rb"\r?\n.{0,16}\xef\xbf\xbd": "is a binary file that was mangled by re-encoding it as UTF-8 text. Its "
+    "bytes are lost; fetch the original.",
+    rb"\r\n.{1,5}\x08\x00\x10": "is a ProgramDesc whose line endings were converted as if it were text. "
+    "Fetch it again as a binary file.",
+    rb"(\xff\xfe|\xfe\xff\x00)\{": "is JSON in UTF-16. Save it as UTF-8.",
+    rb'\s*\{.*"(chunkNum|ops|vars)"\s*:': "looks like a Paddle.js model. Use the model that it was converted from.",
+    rb"(\xef\xbb\xbf)?\s*[\[{]": "is JSON, but not a Paddle program: it has no `base_code`.",
+}
+_PROGRAM_NAME = re.compile(
+    r"(.*\.(pdmodel|onnx|nb|pbtxt|desc)|.*__model__|.*_program(\.bin)?|model|(model|inference)\.json)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def format_of(head: bytes) -> str | None:
+    return next((name for name, start in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
+
+
+def describe(head: bytes) -> str:
+    """What a file that holds no program is, as the rest of a sentence that starts with its name."""
+    for start, description in _LOOK_ALIKES.items():
+        if re.match(start, head, re.DOTALL):
+            return description
+    return "is not a PIR, ProgramDesc or ONNX program."
+
+
+def is_named_like_a_program(path: Path) -> bool:
+    """In a folder, such a file gets a message if it holds no program. All others are passed over."""
+    if _PROGRAM_NAME.fullmatch(path.name):
+        return True
+    return path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()

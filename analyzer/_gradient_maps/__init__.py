@@ -1,0 +1,1 @@
+"""The links between forward and backward ops of a saved training program."""

@@ -1,0 +1,1 @@
+"""A program as rows: what readers and captures make, and the store takes. Knows no format and no database."""

@@ -1,0 +1,1 @@
+"""Slices of a program, and saving them as models."""

@@ -1,0 +1,10 @@
+"""Methods of Program and Repository."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from analyzer._program import Program
+
+
+def prune(program: "Program") -> None:
+    raise NotImplementedError

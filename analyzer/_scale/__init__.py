@@ -1,0 +1,1 @@
+"""More than one database: merging, exporting, and shards on Dask."""

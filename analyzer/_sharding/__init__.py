@@ -1,0 +1,1 @@
+"""Sharding's dependency pruning, and the order of ops."""

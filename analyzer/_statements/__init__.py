@@ -1,0 +1,1 @@
+"""Statement IR: programs of Python-level calls, as Paddle's SOT records them."""

@@ -1,0 +1,79 @@
+"""The rows of many programs as Arrow tables, which is how they cross processes and enter DuckDB."""
+
+import typing
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from analyzer._graph.rows import Graph, ValueType
+
+# The list of a Graph whose length is the number of ids that it takes up.
+ID_LISTS = {"block_id": "blocks", "op_id": "ops", "value_id": "ssa_values"}
+
+_ARROW_TYPES = {int: pa.int32(), str: pa.string(), bool: pa.bool_()}
+_ROW_TYPES = {
+    name: typing.get_args(hint)[0]
+    for name, hint in typing.get_type_hints(Graph).items()
+    if typing.get_origin(hint) is list
+}
+
+
+class Header(NamedTuple):
+    """A row of `programs`, less its id."""
+
+    name: str
+    sha256: str
+    format: str
+    version: str | None = None
+    size_bytes: int | None = None
+    origin_sha256: str | None = None
+
+
+class Batch(NamedTuple):
+    headers: list[Header]
+    id_counts: list[dict[str, int]]
+    tables: dict[str, pa.Table]  # ids count from 0 in each program, and `member` indexes `headers`
+
+
+def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
+    graphs = [graph for _, graph in programs]
+    tables = {}
+    for name, row_type in _ROW_TYPES.items():
+        rows: list[Any] = []
+        members: list[int] = []
+        for member, graph in enumerate(graphs):
+            own = getattr(graph, name)
+            rows += own
+            members += [member] * len(own)
+        if rows:
+            table = "_attribute_sets" if name == "attribute_sets" else name
+            tables[table] = pa.table({"member": pa.array(members, pa.int32()), **_columns(rows, row_type)})
+    return Batch([header for header, _ in programs], [_id_counts(graph) for graph in graphs], tables)
+
+
+def _id_counts(graph: Graph) -> dict[str, int]:
+    counts = {column: len(getattr(graph, name)) for column, name in ID_LISTS.items()}
+    return counts | {"attribute_set_id": max(map(attrgetter("attribute_set_id"), graph.ops), default=-1) + 1}
+
+
+def _columns(rows: list[Any], row_type: type) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for name, hint in typing.get_type_hints(row_type).items():
+        cells = list(map(attrgetter(name), rows))
+        if hint is ValueType:
+            columns |= _type_columns(cells)
+        else:
+            columns[name] = pa.array(cells, _ARROW_TYPES[(typing.get_args(hint) or (hint,))[0]])
+    return columns
+
+
+def _type_columns(types: list[ValueType]) -> dict[str, pa.Array]:
+    distinct = {type_: index for index, type_ in enumerate(dict.fromkeys(types))}
+    indices = pa.array(list(map(distinct.__getitem__, types)), pa.int32())
+    arrow_types = (pa.string(), pa.string(), pa.list_(pa.int64()))
+    return {
+        name: pa.array(cells, arrow_type).take(indices)
+        for name, cells, arrow_type in zip(ValueType._fields, zip(*distinct, strict=True), arrow_types, strict=True)
+    }

@@ -1,0 +1,121 @@
+"""An open database: runs statements, and turns DuckDB's failures into our errors."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import duckdb
+
+from analyzer._errors import DatabaseError, ReadOnlyError
+from analyzer._store import opening
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+# PIVOT parses as MULTI. Whatever else these may hide, the read-only transaction refuses.
+_READING = {"SELECT", "EXPLAIN", "MULTI"}
+
+
+class Rows(NamedTuple):
+    """A result as plain tuples, for callers who do not want to import pandas."""
+
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class Database:
+    def __init__(self, path: str | os.PathLike[str], read_only: bool = False) -> None:
+        self.path = opening.IN_MEMORY if str(path) == opening.IN_MEMORY else str(Path(path).expanduser().resolve())
+        self.read_only = read_only
+        self._in_transaction = False
+        self._is_open = False
+        with self.errors():
+            self.connection = opening.connect(self.path, read_only)
+        self._is_open = True
+        opening.open_files.append(Path(self.path))
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self.connection.close()
+            opening.open_files.remove(Path(self.path))
+
+    def execute(self, sql: str, /, **parameters: Any) -> None:
+        with self.errors():
+            self.connection.execute(sql, parameters)
+
+    def all(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+        with self.errors():
+            return self.connection.execute(sql, parameters).fetchall()
+
+    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
+        return [row[0] for row in self.all(sql, **parameters)]
+
+    def frame(self, sql: str, /, **parameters: Any) -> "pd.DataFrame":
+        with self.errors():
+            return self.connection.execute(sql, parameters).df()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Inside another, it is part of that one."""
+        if self.read_only:
+            raise ReadOnlyError(f"{self.path} is open read-only. Open it without `read_only` to change it.")
+        if self._in_transaction:
+            yield
+            return
+        self._in_transaction = True
+        try:
+            with self.errors():
+                self.connection.begin()
+                yield
+                self.connection.commit()
+        except BaseException:
+            with suppress(duckdb.Error):  # a failed commit has rolled back already
+                self.connection.rollback()
+            raise
+        finally:
+            self._in_transaction = False
+
+    @contextmanager
+    def untrusted(
+        self, sql: str, parameters: Parameters = None, connection: duckdb.DuckDBPyConnection | None = None
+    ) -> Iterator[duckdb.DuckDBPyConnection]:
+        """Run a user's SQL so that it can change nothing, and give the connection to fetch the result from."""
+        connection = connection or self.connection
+        with self.errors():
+            statements = connection.extract_statements(sql)
+            if not statements:
+                raise DatabaseError("the query is empty.")
+            for statement in statements:
+                if not _only_reads(statement):
+                    raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
+            connection.execute("BEGIN TRANSACTION READ ONLY")
+            try:
+                yield connection.execute(sql, parameters)
+            finally:
+                with suppress(duckdb.Error):
+                    connection.rollback()
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise DatabaseError(str(error)) from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
+
+
+def _only_reads(statement: duckdb.Statement) -> bool:
+    if statement.type.name != "EXPLAIN":
+        return statement.type.name in _READING
+    # EXPLAIN ANALYZE runs its statement, and COPY writes files even in a read-only transaction.
+    starts = [start for start, kind in duckdb.tokenize(statement.query) if kind == duckdb.token_type.keyword]
+    text = statement.query.encode()
+    return not any(text[start:].lower().startswith((b"copy", b"export", b"attach", b"install")) for start in starts)

@@ -1,0 +1,113 @@
+"""Adds programs to the tables and removes them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from analyzer._graph.rows import READER_VERSION, Graph
+from analyzer._store.batch import Batch, Header, make_batch
+from analyzer._store.database import Database
+
+# Each column that holds an id, and the counter that the id is drawn from.
+ID_COLUMNS = {
+    "block_id": "block_id",
+    "op_id": "op_id",
+    "parent_op_id": "op_id",
+    "value_id": "value_id",
+    "source_id": "value_id",
+    "attribute_set_id": "attribute_set_id",
+}
+
+
+def add_program(database: Database, header: Header, graph: Graph) -> int:
+    """The program's id. One with the same hash is not stored again."""
+    return add_batch(database, make_batch([(header, graph)]))[header.sha256]
+
+
+def add_batch(database: Database, batch: Batch) -> dict[str, int]:
+    """The id of each program in the batch, by its hash."""
+    with database.transaction():
+        stored = database.all(
+            "SELECT sha256, program_id, reader_version FROM main.programs WHERE list_contains($hashes, sha256)",
+            hashes=[header.sha256 for header in batch.headers],
+        )
+        ids = {sha256: program_id for sha256, program_id, version in stored if version >= READER_VERSION}
+        stale = {program_id: sha256 for sha256, program_id, _ in stored if sha256 not in ids}
+        next_ids = read_next_ids(database)
+        firsts: dict[str, list[int | None]] = {name: [] for name in next_ids}
+        added = []
+        for header, counts in zip(batch.headers, batch.id_counts, strict=True):
+            is_new = header.sha256 not in ids
+            if is_new:
+                ids[header.sha256] = next_ids["program_id"]
+                added.append({**header._asdict(), "program_id": ids[header.sha256]})
+            for name, count in (counts | {"program_id": 1}).items():
+                firsts[name].append(next_ids[name] if is_new else None)
+                next_ids[name] += count * is_new
+        if added:
+            insert_rows(database, "programs", [row | {"reader_version": READER_VERSION} for row in added])
+            for name, table in batch.tables.items():
+                _insert_renumbered(database, name, table, firsts)
+            write_next_ids(database, next_ids)
+        for old_id, sha256 in stale.items():
+            database.execute(
+                "UPDATE main.files SET program_id = $new WHERE program_id = $old", new=ids[sha256], old=old_id
+            )
+        remove_programs(database, list(stale))
+    return ids
+
+
+def read_next_ids(database: Database) -> dict[str, int]:
+    return dict.fromkeys(("program_id", *ID_COLUMNS.values()), 1) | dict(database.all("FROM main._next_ids"))
+
+
+def write_next_ids(database: Database, next_ids: dict[str, int]) -> None:
+    database.execute("DELETE FROM main._next_ids")
+    insert_rows(database, "_next_ids", [{"name": name, "next_id": id_} for name, id_ in next_ids.items()])
+
+
+def insert_rows(database: Database, table: str, rows: list[dict[str, Any]]) -> None:
+    """Insert through Arrow, by column name. `table` must be one of our own names."""
+    if rows:
+        _insert(database, table, pa.Table.from_pylist(rows), "FROM _incoming")
+
+
+def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: dict[str, list[int | None]]) -> None:
+    """List lookups rather than a join, which would not keep the rows in program order."""
+    counters = {column: ID_COLUMNS.get(column) for column in table.column_names if column != "member"}
+    columns = [f'"{c}" + ${counter}[member + 1] AS {c}' if counter else f'"{c}"' for c, counter in counters.items()]
+    _insert(
+        database,
+        name,
+        table,
+        f"SELECT $program_id[member + 1] AS program_id, {', '.join(columns)} FROM _incoming "
+        "WHERE program_id IS NOT NULL",
+        **{counter: firsts[counter] for counter in ("program_id", *counters.values()) if counter},
+    )
+
+
+def _insert(database: Database, name: str, table: pa.Table, select: str, **parameters: Any) -> None:
+    database.connection.register("_incoming", table)
+    database.execute(f"INSERT INTO main.{name} BY NAME {select}", **parameters)
+    database.connection.unregister("_incoming")
+
+
+def program_tables(database: Database) -> list[str]:
+    """Our tables whose rows belong to a program."""
+    return database.column(
+        """
+        SELECT table_name FROM duckdb_columns()
+        WHERE database_name = current_database() AND schema_name = 'main' AND column_name = 'program_id'
+            AND table_name IN (SELECT name FROM main._library WHERE type = 'TABLE')
+        ORDER BY table_name
+        """
+    )
+
+
+def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
+    if program_ids:
+        with database.transaction():
+            for table in program_tables(database):
+                database.execute(f'DELETE FROM main."{table}" WHERE _chosen(program_id, $ids)', ids=list(program_ids))
+            database.execute("DELETE FROM main.sidecar_globals WHERE path NOT IN (SELECT path FROM main.files)")

@@ -1,0 +1,18 @@
+"""Keeps text from a model file inert in a terminal and in a spreadsheet."""
+
+import re
+
+# Control characters, and those that reorder or break lines.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def csv_text(text: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    is_formula = _FORMULA.match(text.lstrip(" ")) and not _NUMBER.fullmatch(text)
+    return "'" * bool(is_formula) + "\n".join(map(printable, text.split("\n")))

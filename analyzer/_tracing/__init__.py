@@ -1,0 +1,1 @@
+"""Records eagerly run ops as a program."""

@@ -1,0 +1,8 @@
+"""Saved gradient maps."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,61 @@
+-- The nodes that reach an output or a side effect. A random draw is no such effect; an unknown op may be.
+CREATE MACRO _live_nodes(program_ids) AS TABLE
+WITH _edges AS MATERIALIZED (
+    SELECT node_id, source_node_id FROM _dependencies(program_ids)
+),
+
+_roots AS MATERIALIZED (
+    SELECT coalesce(outputs.op_id, _node(fetched.origin, fetched.op_id, fetched.value_id)) AS node_id
+    FROM main.outputs
+    INNER JOIN main.ssa_values AS fetched USING (value_id)
+    WHERE _chosen(outputs.program_id, program_ids) AND _chosen(fetched.program_id, program_ids)
+    UNION ALL
+    SELECT op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND effect IN ('io', 'state', 'unknown')
+)
+
+SELECT node_id FROM _needed_nodes('_roots', '_edges');
+
+-- The ops of some programs that reach no output and no side effect. A program without outputs has none, since
+-- its caller may fetch anything.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, op_id.
+--
+-- Example:
+--   FROM dead_ops_of([1]);
+CREATE MACRO dead_ops_of(program_ids) AS TABLE
+SELECT program_id, op_id
+FROM main.ops
+ANTI JOIN _live_nodes(program_ids) AS live ON ops.op_id = live.node_id
+WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM main.outputs);
+
+-- The ops of some programs that are not dead.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, op_id.
+--
+-- Example:
+--   FROM live_ops_of([1]);
+CREATE MACRO live_ops_of(program_ids) AS TABLE
+SELECT program_id, op_id
+FROM main.ops
+ANTI JOIN dead_ops_of(program_ids) AS dead USING (op_id)
+WHERE _chosen(program_id, program_ids);
+
+-- dead_ops_of for all programs.
+--
+-- Returns program_id, op_id.
+--
+-- Example:
+--   SELECT op_type, count(*) FROM dead_ops JOIN ops USING (op_id) GROUP BY ALL;
+CREATE VIEW dead_ops AS
+SELECT program_id, op_id FROM dead_ops_of(NULL);
+
+-- live_ops_of for all programs.
+--
+-- Returns program_id, op_id.
+--
+-- Example:
+--   SELECT program_id, count(*) FROM live_ops GROUP BY ALL;
+CREATE VIEW live_ops AS
+SELECT program_id, op_id FROM live_ops_of(NULL);

@@ -1,0 +1,12 @@
+-- Whether a program is among program_ids; NULL chooses all. With a constant list this folds into a range, which
+-- skips the rest of a table, so every walk narrows its edges with it before recursing.
+CREATE MACRO _chosen(program_id, program_ids) AS
+program_ids IS NULL
+OR (
+    program_id BETWEEN list_min(program_ids::INTEGER[]) AND list_max(program_ids::INTEGER[])
+    AND (
+        list_max(program_ids::INTEGER[]) - list_min(program_ids::INTEGER[]) + 1
+        = list_unique(program_ids::INTEGER[])
+        OR list_contains(program_ids::INTEGER[], program_id)
+    )
+);

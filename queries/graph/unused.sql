@@ -1,0 +1,54 @@
+-- The inputs and parameters that reach no output and no side effect, in programs that have outputs.
+CREATE MACRO _unused_sources(program_ids) AS TABLE
+WITH sources AS (
+    SELECT program_id, name, value_id, TRUE AS is_input FROM main.inputs
+    UNION ALL
+    SELECT program_id, name, value_id, FALSE AS is_input FROM main.parameters
+)
+
+SELECT sources.program_id, sources.name, sources.value_id, sources.is_input
+FROM sources
+INNER JOIN main.ssa_values AS source USING (value_id)
+ANTI JOIN _live_nodes(program_ids) AS live ON _node(source.origin, source.op_id, source.value_id) = live.node_id
+WHERE
+    _chosen(sources.program_id, program_ids)
+    AND _chosen(source.program_id, program_ids)
+    AND sources.program_id IN (SELECT program_id FROM main.outputs);
+
+-- The inputs of some programs that reach no output and no side effect.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, name, value_id.
+--
+-- Example:
+--   FROM unused_inputs_of([1]);
+CREATE MACRO unused_inputs_of(program_ids) AS TABLE
+SELECT program_id, name, value_id FROM _unused_sources(program_ids) WHERE is_input;
+
+-- The parameters of some programs that reach no output and no side effect.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, name, value_id.
+--
+-- Example:
+--   FROM unused_parameters_of([1]);
+CREATE MACRO unused_parameters_of(program_ids) AS TABLE
+SELECT program_id, name, value_id FROM _unused_sources(program_ids) WHERE NOT is_input;
+
+-- unused_inputs_of for all programs.
+--
+-- Returns program_id, name, value_id.
+--
+-- Example:
+--   FROM unused_inputs;
+CREATE VIEW unused_inputs AS
+SELECT program_id, name, value_id FROM unused_inputs_of(NULL);
+
+-- unused_parameters_of for all programs.
+--
+-- Returns program_id, name, value_id.
+--
+-- Example:
+--   FROM unused_parameters;
+CREATE VIEW unused_parameters AS
+SELECT program_id, name, value_id FROM unused_parameters_of(NULL);

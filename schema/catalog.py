@@ -1,0 +1,43 @@
+"""What is known of each op type. The rows ship with opgraph and are refreshed with the SQL library."""
+
+from sqlalchemy import ARRAY, Table, Text
+
+from ._columns import column, flag, integer, metadata, text
+
+op_catalog = Table(
+    "op_catalog",
+    metadata,
+    text("dialect", "`pir`, `program_desc`, `eager` or `onnx`."),
+    text("op_type", "The framework's own name."),
+    text("kind", "One name across formats."),
+    text("category", "Its job: `compute`, `constant`, `input`, `loop`, `gradient`, `optimizer` and so on."),
+    text("effect", "`io`, `state` or `random`; NULL if pure.", null=True),
+    flag("has_gradient", "Whether the framework has a gradient rule for it.", null=True),
+    flag("forward_only", "It has no gradient on purpose, so the backward pass stops there without an error."),
+    flag("decomposes", "The framework can rewrite it into simpler ops."),
+    flag("has_decomposed_gradient", "Its gradient can be built from simpler ops."),
+    flag("dynamic_shape_vjp", "Paddle 3.x decomposes its gradient even with a dynamic dimension."),
+    text("gradient_op", "The op type that computes its gradient.", null=True),
+    text("forward_op", "For a gradient op, the op type that it differentiates.", null=True),
+    column("versions", ARRAY(Text()), "Framework versions that are known to have it."),
+    comment="One row for each known op type.",
+)
+
+op_slots = Table(
+    "op_slots",
+    metadata,
+    text("dialect", "As in `op_catalog`."),
+    text("op_type", "As in `op_catalog`."),
+    text("direction", "`input`, `output` or `attribute`."),
+    integer("position", "Place among the op's slots of that direction."),
+    text("name", "The name in this dialect."),
+    text("canonical", "One name across formats; NULL if there is no counterpart.", null=True),
+    flag("takes_gradient", "Whether an input gets a gradient from this op.", null=True),
+    flag("is_list", "It holds several tensors."),
+    flag("is_optional", "It may be left out."),
+    flag("is_auxiliary", "An output that only the gradient op reads."),
+    flag("is_saved", "The gradient op reads its data."),
+    integer("writes", "The input that this output overwrites in place.", null=True),
+    text("default_value", "An attribute's default, as JSON text.", null=True),
+    comment="The inputs, outputs and attributes of each known op type.",
+)

@@ -1,0 +1,1 @@
+"""Stored audit findings."""

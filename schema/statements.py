@@ -1,0 +1,1 @@
+"""Named statement programs and their runtime cache."""

@@ -1,0 +1,65 @@
+"""What is stored and where it came from."""
+
+from sqlalchemy import Table
+
+from ._columns import big, integer, metadata, program_id, text
+
+programs = Table(
+    "programs",
+    metadata,
+    integer("program_id", "Unique in this database; not stable across a merge or a new reading.", key=True),
+    text("name", "Taken from the file's name, or from its folder's if that says little. Need not be unique."),
+    text("sha256", "Hash of the content, and of the sidecar's flags if there are any. Unique and stable."),
+    text("format", "`pir`, `program_desc`, `onnx`, `statements` or `trace`."),
+    text("version", "The version that the file states: PIR's `4`, ProgramDesc's `2.6.2`.", null=True),
+    big("size_bytes", "Size of the program file, without weights.", null=True),
+    integer("reader_version", "Ingest reads a file again when an older reader made its program."),
+    text("origin_sha256", "The program that this one is an edit of.", null=True),
+    comment="One row for each distinct program. Programs never change.",
+)
+
+program_properties = Table(
+    "program_properties",
+    metadata,
+    program_id(),
+    text("name", "Such as `local_path_bytes`, or `op_version:` and an op type."),
+    text("value", "The fact, as text."),
+    comment="Facts about a whole program that only some formats have.",
+)
+
+files = Table(
+    "files",
+    metadata,
+    text("path", "Absolute path. Unique."),
+    integer("program_id", "The program in the file; NULL if it is unreadable.", null=True),
+    text("error", "Why the file is unreadable.", null=True),
+    text("content_sha256", "Hash of the file's bytes when it was read.", null=True),
+    text("stamp", "Sizes and times of the file and its sidecars; NULL to have it read again.", null=True),
+    comment="One row for each file that holds a program or looks as if it should.",
+)
+
+sidecar_globals = Table(
+    "sidecar_globals",
+    metadata,
+    text("path", "The program file, as in `files`."),
+    text("sidecar", "Absolute path of the pickle beside it."),
+    text("name", "A global that loading the pickle would import, as `module.name`.", null=True),
+    text("error", "Why the scan could not finish; `name` is then NULL.", null=True),
+    comment="What an opcode scan found in the pickles beside program files. Nothing is ever unpickled.",
+)
+
+next_ids = Table(
+    "_next_ids",
+    metadata,
+    text("name", "An id column."),
+    big("next_id", "Its first unused id."),
+    comment="Ids are never used twice, so a stale id finds nothing rather than something else.",
+)
+
+library = Table(
+    "_library",
+    metadata,
+    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, or `FINGERPRINT` for the hash of them all."),
+    text("name", "The object's name."),
+    comment="The objects that opgraph installed. All others are the user's, and are left alone.",
+)

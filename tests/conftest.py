@@ -1,0 +1,65 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from analyzer import Repository
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+CORPUS = ROOT.parent / "shared" / "corpus"
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Copying a new database is much faster than making one."""
+    path = tmp_path_factory.mktemp("empty") / "empty.duckdb"
+    Repository(path).close()
+    return path
+
+
+@pytest.fixture
+def db(tmp_path, empty_database):
+    """The path of a new database that is not open."""
+    return Path(shutil.copy(empty_database, tmp_path / "test.duckdb"))
+
+
+@pytest.fixture
+def repo(tmp_path, empty_database):
+    with Repository(shutil.copy(empty_database, tmp_path / "repo.duckdb")) as repository:
+        yield repository
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("the corpus of real programs is not beside the checkout")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def corpus_repo(corpus, tmp_path_factory, empty_database):
+    """The corpus's Paddle programs, read-only."""
+    path = shutil.copy(empty_database, tmp_path_factory.mktemp("corpus") / "corpus.duckdb")
+    with Repository(path) as repository:
+        repository.ingest(corpus / "pir", corpus / "pdmodel")
+    with Repository(path, read_only=True) as repository:
+        yield repository
+
+
+@pytest.fixture
+def opgraph(db):
+    """Runs the real command on `db`, checks its exit status, and parses `--format json`."""
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-m", "analyzer", *map(str, arguments), "--db", str(db)]
+        result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=300)
+        assert result.returncode == status, result.stderr
+        assert "Traceback" not in result.stderr
+        result.rows = json.loads(result.stdout) if "json" in arguments and result.stdout else None
+        return result
+
+    return run
