@@ -1,0 +1,23 @@
+"""Runs the examples of a page of the manual."""
+
+import contextlib
+import re
+import shutil
+
+from tests.conftest import EXAMPLES, ROOT
+
+
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+def run_examples(page, tmp_path):
+    """Run the page's Python blocks in order, beside a copy of examples/, and give the names that they set."""
+    blocks = code_blocks(page, "python")
+    assert blocks, f"{page} has no Python examples"
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    names = {}
+    with contextlib.chdir(tmp_path):
+        for block in blocks:
+            exec(compile(block, str(page), "exec"), names)
+    return names
