@@ -6,10 +6,10 @@ import ctypes
 import math
 from typing import Any
 
-from legacy_names import add_canonical_names
-from op_kinds import legacy_kind
-from op_roles import category_of, effect_of
-from unregistered_ops import RETIRED_LEGACY_OPS, parse_slots
+from scripts.catalog.legacy_names import add_canonical_names
+from scripts.catalog.op_kinds import legacy_kind
+from scripts.catalog.op_roles import category_of, effect_of
+from scripts.catalog.unregistered_ops import RETIRED_LEGACY_OPS, parse_slots
 
 Row = dict[str, Any]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from op_kinds import split_gradient_suffix
+from scripts.catalog.op_kinds import split_gradient_suffix
 
 # Kernels for sparse tensors and selected rows are ops of their own in PIR, and play their plain op's role.
 VARIANT_SUFFIX = re.compile(r"(_sp|_sr|_dense_param_sparse_grad|_sparse_param_sparse_grad)$")

@@ -13,8 +13,9 @@ from typing import Any
 
 import paddle
 from paddle.autograd.backward_utils import ALLOW_DYNAMIC_SHAPE_VJP_OPS
-from pir_experiments import find_eager_views, find_ordinary_gradients
-from pir_headers import read_parameters
+
+from scripts.catalog.pir_experiments import find_eager_views, find_ordinary_gradients
+from scripts.catalog.pir_headers import read_parameters
 
 WHEEL = Path(paddle.__file__).parent
 

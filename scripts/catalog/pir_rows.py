@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from op_kinds import pir_kind
-from op_roles import category_of, effect_of
-from unregistered_ops import STRUCTURAL_PIR_OPS, parse_slots
+from scripts.catalog.op_kinds import pir_kind
+from scripts.catalog.op_roles import category_of, effect_of
+from scripts.catalog.unregistered_ops import STRUCTURAL_PIR_OPS, parse_slots
 
 Row = dict[str, Any]
 

@@ -1,6 +1,6 @@
 """Regenerate the op catalog in analyzer/catalog/ from the Paddle wheels under .venvs/.
 
-Usage: python scripts/catalog/build.py
+Usage: python -m scripts.catalog
 """
 
 from __future__ import annotations
@@ -12,13 +12,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from legacy_rows import build_legacy_rows
-from pir_rows import build_pir_rows
+from scripts.catalog.legacy_rows import build_legacy_rows
+from scripts.catalog.pir_rows import build_pir_rows
 
 Row = dict[str, Any]
 
-SCRIPTS = Path(__file__).resolve().parent
-ROOT = SCRIPTS.parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 CATALOG = ROOT / "analyzer/catalog"
 
 # For these, a missing field means "unknown", so false and empty values are written.
@@ -31,7 +30,8 @@ def run_probe(environment: str, probe: str) -> Row:
         sys.exit(f"error: {python} is missing. Run `make test` once to create the Paddle environments.")
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "facts.json"
-        run = subprocess.run([python, SCRIPTS / probe, output], capture_output=True, text=True, check=False)
+        command = [str(python), "-m", f"scripts.catalog.{probe}", str(output)]
+        run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
         if run.returncode != 0:
             sys.exit(f"error: {probe} failed in {environment}:\n{run.stderr}")
         facts: Row = json.loads(output.read_text())
@@ -64,9 +64,9 @@ def write_rows(name: str, rows: list[Row]) -> None:
 
 
 def main() -> None:
-    pir_probe = run_probe("paddle3", "pir_probe.py")
+    pir_probe = run_probe("paddle3", "pir_probe")
     # Paddle 2 comes first and wins a disagreement, since ProgramDesc is its default format.
-    legacy_probes = [run_probe(environment, "legacy_probe.py") for environment in ("paddle2", "paddle3")]
+    legacy_probes = [run_probe(environment, "legacy_probe") for environment in ("paddle2", "paddle3")]
     pir_rows = build_pir_rows(pir_probe)
     write_rows("pir.jsonl", pir_rows)
     write_rows("program_desc.jsonl", build_legacy_rows(legacy_probes, pir_probe, pir_rows))
