@@ -1,0 +1,128 @@
+"""Runs rules over stored programs, and locates and fingerprints what they find."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import duckdb
+import pyarrow as pa
+
+from analyzer._audit.rules import SEVERITIES, Rule
+from analyzer._audit.workspace import Workspace
+from analyzer._errors import DatabaseError, OpgraphError
+from analyzer._ingest.reading import _program_name
+from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
+BATCH_OPS = 1_000_000
+
+_REQUIRED_COLUMNS = ("program_id", "message")
+_OPTIONAL_COLUMNS = ("op_id", "value_id", "severity", "subject", "path")
+
+
+class Audited(NamedTuple):
+    """A file, or a program that has none."""
+
+    program_id: int
+    path: str | None
+
+
+def run(
+    database: Database,
+    audited: Sequence[Audited],
+    rules: Sequence[Rule],
+    settings: Mapping[str, pa.Table],
+    earlier_ids: Sequence[int] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> "pd.DataFrame":
+    """`settings` fill the views of queries/audits/settings. `earlier_ids` are the programs to compare against."""
+    passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_ids)
+    done, total = 0, sum(len(chosen) for _, chosen in passes)
+    with database.errors(), closing(Workspace(database)) as workspace:
+        names = [path and _program_name(Path(path)) for _, path in audited]
+        columns = [[item.program_id for item in audited], [item.path for item in audited], names]
+        workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
+        workspace.put("_rule_rows", pa.table({"rule": pa.array([], pa.string())}))
+        for name, rows in settings.items():
+            workspace.put(name, rows)
+        for program_ids, chosen in passes:
+            with workspace.narrowed(program_ids, chosen):
+                for rule in chosen:
+                    _run_rule(workspace, rule)
+                    done += 1
+                    if progress:
+                        progress(done, total)
+        return workspace.connection.execute("FROM _located_findings()").df()
+
+
+def _passes(
+    database: Database, program_ids: list[int], rules: Sequence[Rule], earlier_ids: Sequence[int]
+) -> list[tuple[list[int], list[Rule]]]:
+    """A user's rule may compare programs with each other, so it sees them all at once."""
+    if not program_ids:
+        return []
+    batches = _batches(database, program_ids)
+    comparing = [rule for rule in rules if rule.needs == "against"]
+    whole = [rule for rule in rules if rule not in comparing and not rule.is_built_in and len(batches) > 1]
+    batched = [rule for rule in rules if rule not in comparing + whole]
+    passes = [(batch, batched) for batch in batches]
+    passes += [(program_ids, whole), (sorted({*program_ids, *earlier_ids}), comparing)]
+    return [(ids, chosen) for ids, chosen in passes if chosen]
+
+
+def _batches(database: Database, program_ids: list[int]) -> list[list[int]]:
+    sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
+    sizes = dict(database.all(sql, first=program_ids[0], last=program_ids[-1]))
+    batches: list[list[int]] = []
+    room = 0
+    for program_id in program_ids:
+        if room <= 0:
+            batches.append([])
+            room = BATCH_OPS
+        batches[-1].append(program_id)
+        room -= sizes.get(program_id, 0)
+    return batches
+
+
+def _run_rule(workspace: Workspace, rule: Rule) -> None:
+    connection = workspace.connection
+    with _blaming(rule):
+        statements = connection.extract_statements(rule.sql)
+        if [statement.type.name for statement in statements] != ["SELECT"]:
+            raise DatabaseError("it must be one SELECT statement and nothing else.")
+        with workspace.database.untrusted(rule.sql, connection=connection) as result:
+            rows = result.df()
+        _check_columns([name.lower() for name in rows.columns])
+        if rows.empty:
+            return
+        connection.register("_incoming", rows)
+        connection.execute(
+            "INSERT INTO _rule_rows BY NAME SELECT *, $rule AS rule, $severity AS default_severity FROM _incoming",
+            {"rule": rule.id, "severity": rule.severity},
+        )
+        connection.unregister("_incoming")
+        for (problem,) in connection.execute("FROM _bad_rule_rows($1, $2)", [rule.id, SEVERITIES]).fetchall():
+            raise DatabaseError(problem)
+
+
+def _check_columns(names: list[str]) -> None:
+    known = (*_REQUIRED_COLUMNS, *_OPTIONAL_COLUMNS)
+    problems = [f"gives no column {name}" for name in _REQUIRED_COLUMNS if name not in names]
+    problems += [f"gives the unknown column {name!r}" for name in names if name not in known]
+    if problems:
+        raise DatabaseError(
+            f"it {problems[0]}. A rule gives {' and '.join(_REQUIRED_COLUMNS)}, "
+            f"and optionally {', '.join(_OPTIONAL_COLUMNS)}."
+        )
+
+
+@contextmanager
+def _blaming(rule: Rule) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, DatabaseError) as error:
+        raise OpgraphError(f"the rule {rule.id} ({rule.path}) failed: {error}") from error

@@ -1,0 +1,128 @@
+"""Reads rules from their SQL files, and chooses among them."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from analyzer._audit.text_files import read_text
+from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._store.library import QUERIES
+
+BUILT_IN = QUERIES / "audits"
+SEVERITIES = ("error", "warning", "note", "not-checked")
+
+_REQUIRED = ("id", "severity", "precision", "title", "remedy")
+_CHOICES = {
+    "severity": SEVERITIES[:3],
+    "precision": ("very-high", "high", "medium", "low"),
+    "needs": ("target", "against"),
+}
+_HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
+_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs)\s*:(.*)", re.IGNORECASE)
+_ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: str
+    precision: str
+    title: str
+    remedy: str
+    description: str
+    sql: str
+    path: Path
+    needs: str | None = None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.path.parent == BUILT_IN
+
+
+def load(sources: Iterable[str | os.PathLike[str]] = ()) -> list[Rule]:
+    """The built-in rules, and those in the user's folders and files, in order of id."""
+    by_id: dict[str, Rule] = {}
+    own = [path for source in sources for path in _rule_files(Path(source).expanduser())]
+    for path in (*sorted(BUILT_IN.glob("*.sql")), *dict.fromkeys(own)):
+        rule = _parse(path)
+        if (first := by_id.setdefault(rule.id, rule)) is not rule:
+            owner = "a built-in rule" if first.is_built_in else first.path
+            raise OpgraphError(f"{path} has the id {rule.id!r}, which belongs to {owner}. Give it another.")
+    return [by_id[id_] for id_ in sorted(by_id)]
+
+
+def choose(rules: list[Rule], select: Iterable[str], ignore: Iterable[str], given: set[str]) -> list[Rule]:
+    """A rule whose `needs` is not among the `given` options is left out, unless it was asked for by name."""
+    select, ignore = _patterns(select), _patterns(ignore)
+    wanted = (_matching(rules, select) if select else {rule.id for rule in rules}) - _matching(rules, ignore)
+    chosen = []
+    for rule in rules:
+        if rule.id in wanted and rule.needs in (None, *given):
+            chosen.append(rule)
+        elif rule.id in wanted and rule.id in select:
+            raise OpgraphError(f"the rule {rule.id} cannot run without --{rule.needs}.")
+    if not chosen:
+        raise OpgraphError("--select and --ignore leave no rule that can run. `opgraph rules` lists them.")
+    return chosen
+
+
+def _patterns(texts: Iterable[str]) -> list[str]:
+    return [pattern for text in texts for pattern in text.lower().replace(",", " ").split()]
+
+
+def _matching(rules: list[Rule], patterns: list[str]) -> set[str]:
+    ids, found = [rule.id for rule in rules], set()
+    for pattern in patterns:
+        if not (matches := [id_ for id_ in ids if fnmatchcase(id_, pattern)]):
+            hint = close_matches(pattern, ids) or " `opgraph rules` lists them."
+            raise NotFound(f"there is no rule named {pattern!r}.{hint}")
+        found.update(matches)
+    return found
+
+
+def _rule_files(source: Path) -> list[Path]:
+    if not source.exists():
+        raise OpgraphError(f"there is no rule file or folder at {source}.")
+    if not source.is_dir():
+        return [source.absolute()]
+    # Editors and macOS leave hidden twins, such as `._rule.sql`.
+    found = sorted(path.absolute() for path in source.rglob("[!.]*.[sS][qQ][lL]"))
+    if not found:
+        raise OpgraphError(f"{source} holds no rule. A rule is a file whose name ends in .sql.")
+    return found
+
+
+def _parse(path: Path) -> Rule:
+    sql = read_text(path)
+    header = _HEADER.match(sql + "\n")
+    assert header
+    fields: dict[str, str] = {}
+    description, current = [], None
+    for line in header[0].splitlines():
+        text = line.strip().removeprefix("--").strip()
+        if (field := _FIELD.match(text)) and field[1].lower() not in fields:
+            current = field[1].lower()
+            fields[current] = field[2].strip()
+        elif text and current in ("title", "remedy"):
+            fields[current] = f"{fields[current]} {text}".strip()
+        else:
+            current = None
+            description.append(text)
+    _check(path, fields)
+    return Rule(**fields, description="\n".join(description).strip(), sql=sql, path=path)
+
+
+def _check(path: Path, fields: dict[str, str]) -> None:
+    if missing := [name for name in _REQUIRED if not fields.get(name)]:
+        lines = ", ".join(f"`-- {name}: ...`" for name in missing)
+        raise OpgraphError(f"the rule {path} lacks {lines} in the comment at its top.")
+    for name in fields.keys() & {"id", *_CHOICES}:
+        fields[name] = fields[name].lower()
+    if not _ID.fullmatch(fields["id"]):
+        raise OpgraphError(f"the rule {path} has the id {fields['id']!r}. Use letters, digits and hyphens.")
+    for name, choices in _CHOICES.items():
+        if fields.get(name, choices[0]) not in choices:
+            raise OpgraphError(f"the rule {path} has `{name}: {fields[name]}`. Use one of: {', '.join(choices)}.")

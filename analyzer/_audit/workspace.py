@@ -1,0 +1,96 @@
+"""A private connection in which the tables hold only some programs, and shared facts are computed once.
+
+A TEMP object hides the stored one of the same name, even inside stored views and macros. So a rule is plain SQL
+over all programs, and still pays only for those that are audited.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import pyarrow as pa
+
+from analyzer._audit.rules import BUILT_IN, Rule
+from analyzer._store import library
+from analyzer._store.database import Database
+from analyzer._store.programs import program_tables
+
+# Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
+_SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
+_COMMENT = re.compile(r"--.*")
+
+
+class Workspace:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.connection = database.connection.cursor()
+        self.connection.execute("SET enable_progress_bar = false")
+        self._stored = _identifier(database.column("SELECT current_database()")[0]) + ".main"
+        self._tables = program_tables(database)
+        self._program_ids = set(database.column("SELECT program_id FROM main.programs"))
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def put(self, name: str, rows: pa.Table) -> None:
+        """Make the rows readable under one of our own names. A stored view of that name gives their types."""
+        self.connection.register("_incoming", rows)
+        self.connection.execute(
+            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{name} LIMIT 0;"
+            f"INSERT INTO temp.{name} BY NAME FROM _incoming"
+        )
+        self.connection.unregister("_incoming")
+
+    @contextmanager
+    def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
+        """Show only these programs, and keep the facts that the rules share."""
+        made = []
+        if len(program_ids) < len(self._program_ids):
+            made += self._narrow(program_ids)
+        for name in _shared_facts(rules):
+            if name in _SHARED_MACROS:
+                self.connection.execute(
+                    f"CREATE TEMP TABLE _kept{name} AS FROM {name}(NULL);"
+                    f"CREATE TEMP MACRO {name}(program_ids) AS TABLE FROM _kept{name} WHERE {_SHARED_MACROS[name]}"
+                )
+                made += [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
+            else:
+                self.connection.execute(f"CREATE TEMP TABLE {name} AS FROM {self._stored}.{name}")
+                made.append(f"TABLE temp.{name}")
+        yield
+        for thing in reversed(made):
+            self.connection.execute(f"DROP {thing}")
+
+    def _narrow(self, program_ids: Sequence[int]) -> list[str]:
+        first, last = min(program_ids), max(program_ids)
+        condition = f"program_id BETWEEN {first} AND {last}"
+        if sum(first <= id_ <= last for id_ in self._program_ids) > len(program_ids):
+            condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
+        for table in self._tables:
+            self.connection.execute(f"CREATE TEMP VIEW {table} AS FROM {self._stored}.{table} WHERE {condition}")
+        return [f"VIEW temp.{table}" for table in self._tables]
+
+
+def _shared_facts(rules: Iterable[Rule]) -> list[str]:
+    """The shared macros and the views of queries/audits/facts that the rules reach, each after those it reads."""
+    reached = {word for rule in rules for word in _words(rule.sql)}
+    facts = []
+    for definition in reversed(_definitions()):
+        if definition.name in reached:
+            reached |= _words(definition.sql)
+            is_fact = definition.type == "VIEW" and definition.path.parent == BUILT_IN / "facts"
+            if is_fact or definition.name in _SHARED_MACROS:
+                facts.append(definition.name)
+    return facts[::-1]
+
+
+_definitions = cache(library.definitions)
+
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", _COMMENT.sub("", sql).lower()))
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

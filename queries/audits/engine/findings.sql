@@ -1,0 +1,91 @@
+-- The files under audit, and the programs without one. Empty here: an audit puts its own rows in its place.
+CREATE VIEW _audited AS
+SELECT NULL::INTEGER AS program_id, NULL::VARCHAR AS path, NULL::VARCHAR AS name WHERE FALSE;
+
+-- What the rules gave. Empty here, likewise.
+CREATE VIEW _rule_rows AS
+SELECT
+    NULL::VARCHAR AS rule,
+    NULL::VARCHAR AS default_severity,
+    NULL::INTEGER AS program_id,
+    NULL::VARCHAR AS message,
+    NULL::BIGINT AS op_id,
+    NULL::BIGINT AS value_id,
+    NULL::VARCHAR AS severity,
+    NULL::VARCHAR AS subject,
+    NULL::VARCHAR AS path
+WHERE FALSE;
+
+-- What is wrong with the first bad row of a rule.
+CREATE MACRO _bad_rule_rows(rule_id, severities) AS TABLE
+SELECT
+    CASE
+        WHEN program_id IS NULL THEN 'it gave a row whose program_id is NULL.'
+        WHEN message IS NULL THEN 'it gave a row whose message is NULL. `||` and format() give NULL if any part is.'
+        WHEN NOT list_contains(severities, severity)
+            THEN format('it gave the severity ''{}''. Use one of: {}.', severity, array_to_string(severities, ', '))
+    END AS problem
+FROM main._rule_rows
+WHERE rule = rule_id AND problem IS NOT NULL
+ORDER BY problem
+LIMIT 1;
+
+-- Each row of a rule, once for each audited file, with its place and its fingerprint. The fingerprint leaves out
+-- all that a new export renumbers, and tells equal findings apart by their order.
+CREATE MACRO _located_findings() AS TABLE
+WITH with_values AS (
+    SELECT
+        found.* REPLACE (
+            coalesce(found.op_id, named.op_id) AS op_id,
+            coalesce(found.severity, found.default_severity) AS severity,
+            coalesce(found.subject, regexp_replace(found.message, '[0-9][0-9,.]*', '', 'g')) AS subject
+        ),
+        named.name || if(named.version > 0, '#' || named.version, '') AS value
+    FROM main._rule_rows AS found
+    LEFT JOIN main.ssa_values AS named USING (program_id, value_id)
+),
+
+located AS (
+    SELECT
+        found.* REPLACE (audited.path AS path),
+        coalesce(audited.name, programs.name) AS program,
+        programs.sha256,
+        ops.op_type,
+        blocks.position AS block,
+        ops.position,
+        ops.layer,
+        ops.source
+    FROM with_values AS found
+    INNER JOIN main._audited AS audited
+        ON found.program_id = audited.program_id AND (found.path IS NULL OR found.path = audited.path)
+    INNER JOIN main.programs ON found.program_id = programs.program_id
+    LEFT JOIN main.ops ON found.program_id = ops.program_id AND found.op_id = ops.op_id
+    LEFT JOIN main.blocks ON ops.block_id = blocks.block_id
+)
+
+SELECT
+    rule,
+    severity,
+    program_id,
+    program,
+    path,
+    message,
+    op_id,
+    op_type,
+    block,
+    position,
+    layer,
+    source,
+    value_id,
+    value,
+    sha256,
+    sha256(
+        concat_ws(
+            chr(31), rule, severity, program, subject,
+            row_number() OVER (PARTITION BY program_id, path, rule, severity, subject ORDER BY op_id, value_id, message)
+        )
+    )[:32] AS fingerprint
+FROM located
+ORDER BY
+    list_position(['error', 'warning', 'note', 'not-checked'], severity),
+    rule, path, program, sha256, op_id, value_id, message;

@@ -1,0 +1,35 @@
+-- An audit computes each view of this folder once, if a chosen rule reads it.
+
+-- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
+-- and neither.
+CREATE VIEW _purposes AS
+WITH counts AS (
+    SELECT
+        program_id,
+        bool_or(category = 'gradient' OR role IN ('backward', 'seed')) AS has_gradients,
+        bool_or(category = 'optimizer') AS has_optimizer,
+        bool_or(effect IN ('io', 'state', 'unknown') AND category <> 'output') AS has_effects
+    FROM main.ops
+    GROUP BY program_id
+),
+
+fetching AS (
+    SELECT DISTINCT program_id FROM main.outputs
+)
+
+SELECT
+    program_id,
+    fetching.program_id IS NOT NULL AS has_outputs,
+    coalesce(counts.has_gradients, FALSE) AS has_gradients,
+    coalesce(counts.has_optimizer, FALSE) AS has_optimizer,
+    coalesce(counts.has_effects, FALSE) AS has_effects,
+    has_outputs AND NOT coalesce(counts.has_gradients OR counts.has_optimizer, FALSE) AS is_inference
+FROM main.programs
+LEFT JOIN fetching USING (program_id)
+LEFT JOIN counts USING (program_id);
+
+CREATE VIEW _dead AS
+SELECT program_id, op_id FROM main.dead_ops;
+
+CREATE VIEW _unused AS
+SELECT program_id, name, value_id, is_input FROM _unused_sources(NULL);
