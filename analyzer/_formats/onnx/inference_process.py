@@ -1,0 +1,96 @@
+"""Runs shape inference in a process of its own: it is native code, which a malformed model can crash or stall.
+
+One process serves all models, and ends when its input closes.
+"""
+
+import atexit
+import faulthandler
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO
+
+from onnx import ModelProto
+
+from analyzer._formats.onnx import syntax
+from analyzer._formats.onnx.attributes import drop_weights
+from analyzer._formats.onnx.inference import infer
+
+_MAX_SECONDS = 60
+_MAX_MEMORY_BYTES = 2 << 30
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+_lock = threading.Lock()
+_processes: dict[int, subprocess.Popen[bytes]] = {}  # by owner, since a fork must not share its parent's
+
+
+def with_types(model: ModelProto) -> ModelProto | None:
+    """Drops the model's weights, and gives a copy with inferred types; None if inference fails."""
+    for block in syntax.blocks(model):
+        for tensor in syntax.tensors(block):
+            drop_weights(tensor)
+    with _lock:
+        process = _processes.get(os.getpid()) or _start()
+        assert process.stdin and process.stdout
+        try:
+            _send(process.stdin, model.SerializeToString())
+            answer = _receive(process.stdout)
+        except BaseException as error:
+            _stop()  # after Ctrl-C too, or the next model would get this one's answer
+            if isinstance(error, OSError | EOFError):
+                return None
+            raise
+    return ModelProto.FromString(answer) if answer else None
+
+
+def _start() -> subprocess.Popen[bytes]:
+    process = _processes[os.getpid()] = subprocess.Popen(
+        [sys.executable, "-c", _START, *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each of its threads would count against the memory limit
+        start_new_session=True,
+    )
+    return process
+
+
+@atexit.register
+def _stop() -> None:
+    if process := _processes.pop(os.getpid(), None):
+        with suppress(OSError), process:
+            process.kill()
+
+
+def _send(pipe: IO[bytes], data: bytes) -> None:
+    pipe.write(len(data).to_bytes(8) + data)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    header = pipe.read(8)
+    data = pipe.read(size := int.from_bytes(header))
+    if len(header) < 8 or len(data) < size:
+        raise EOFError
+    return data
+
+
+def serve() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError):  # the limit is lower already
+            resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing that native code prints is taken for an answer
+    while True:
+        request = _receive(sys.stdin.buffer)
+        faulthandler.dump_traceback_later(_MAX_SECONDS, exit=True)
+        answer = b""
+        with suppress(Exception):  # C++ exceptions arrive as many types
+            answer = infer(ModelProto.FromString(request)).SerializeToString()
+        faulthandler.cancel_dump_traceback_later()
+        _send(answers, answer)

@@ -1,0 +1,63 @@
+"""What exporters leave in a file about its making: layer paths, stack traces, versions and external data."""
+
+import re
+
+from onnx import ModelProto, NodeProto, TensorProto
+
+from analyzer._formats.onnx import syntax
+from analyzer._formats.onnx.syntax import text
+from analyzer._graph.rows import Property
+
+# Python's frames, and TorchScript's.
+_FRAME = re.compile(r'File "([^"\n]*)", line (\d+)|^([^\s(][^\n(]*\.py)\((\d+)\): ', re.MULTILINE)
+_LIBRARY_FILE = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python\d|^<")
+_LOCAL_PATH = re.compile(r"/|~|[A-Za-z]:[/\\]|\\\\")
+
+
+def layer(node: NodeProto) -> str | None:
+    """`/encoder/layer.0/` for the node `/encoder/layer.0/MatMul`, or from the scopes that PyTorch records."""
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes" and (scopes := re.findall("'([^']*)'", text(entry.value))[:-1]):
+            return f"/{scopes[-1]}/" if scopes[-1] else None
+    folder = text(node.name).rpartition("/")[0].strip("/")
+    return f"/{folder}/" if folder else None
+
+
+def source(node: NodeProto) -> str | None:
+    """The innermost frame of the user's own code."""
+    frames = [frame for note in _notes(node) for frame in _frames(note)]
+    own = [frame for frame in frames if not _LIBRARY_FILE.search(frame[0])] or frames
+    return ":".join(own[-1]) if own else None
+
+
+def _notes(part: ModelProto | NodeProto | syntax.Block) -> list[str]:
+    return [text(note) for note in (part.doc_string, *(entry.value for entry in part.metadata_props)) if note]
+
+
+def _frames(note: str) -> list[tuple[str, str]]:
+    """Outermost first, which is Python's order and not TorchScript's."""
+    found = _FRAME.findall(note)
+    return [(file, line) for file, line, _, _ in found if file] + [(f, line) for _, _, f, line in found[::-1] if f]
+
+
+def location(tensor: TensorProto) -> str | None:
+    """The file that holds its data, as the model states it."""
+    if tensor.data_location != TensorProto.EXTERNAL:
+        return None
+    return text({entry.key: entry.value for entry in tensor.external_data}.get("location", ""))
+
+
+def properties(model: ModelProto) -> list[Property]:
+    blocks = syntax.blocks(model)
+    found = [Property(f"opset:{text(o.domain) or 'ai.onnx'}", str(o.version)) for o in model.opset_import]
+    if model.producer_name:
+        found.append(Property("producer", f"{text(model.producer_name)} {text(model.producer_version)}".strip()))
+    locations = {location(tensor) for block in blocks for tensor in syntax.tensors(block)}
+    found += [Property("external_data", path) for path in sorted(path for path in locations if path is not None)]
+    leaked = sum(
+        len(note.encode())
+        for part in (model, *blocks, *(node for block in blocks for node in block.node))
+        for note in _notes(part)
+        if any(_LOCAL_PATH.match(file) for file, _ in _frames(note))
+    )
+    return found + [Property("local_path_bytes", str(leaked))] * bool(leaked)

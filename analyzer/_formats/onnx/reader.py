@@ -1,0 +1,249 @@
+"""Reads an ONNX model into rows. It keeps no weights and opens no other file."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+from analyzer import catalog
+from analyzer._formats.onnx import attributes, provenance, syntax
+from analyzer._formats.onnx.control_flow import Lane, lanes
+from analyzer._formats.onnx.inference_process import with_types
+from analyzer._formats.onnx.syntax import DTYPES, text
+from analyzer._graph.builder import GraphBuilder
+from analyzer._graph.rows import Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
+
+_UNTYPED = ValueType()
+# Operands that were listed otherwise before some opset. The catalog has today's.
+_OLD_SLOTS = {"Resize": (11, ("X", "scales")), "Scan": (9, ("sequence_lens",))}
+_EFFECT_ORDER = [None, "random", "unknown"]
+
+
+def read(data: bytes) -> Graph:
+    model = syntax.parse(data)
+    graph = _Reader(model).read()
+    graph.version = str(model.ir_version)
+    graph.program_properties += provenance.properties(model)
+    typed = with_types(model)
+    if typed is None:
+        graph.program_properties.append(Property("shape_inference", "failed"))
+    _add_types(graph, typed or model)
+    return graph
+
+
+def _add_types(graph: Graph, model: ModelProto) -> None:
+    declared = [
+        {text(name): info.type for name, info in syntax.declarations(block).items()} for block in syntax.blocks(model)
+    ]
+    values = graph.ssa_values
+    for value in values:
+        if value.type == _UNTYPED and (type_ := declared[value.block_id].get(value.name)) is not None:
+            value.type = syntax.value_type(type_)
+    for use in graph.uses:  # one op type serves all ranks
+        op = graph.ops[use.op_id]
+        if use.position == 0 and "2d" in op.kind and op.category == "compute":
+            op.kind = op.kind.replace("2d", "3d") if len(values[use.value_id].type.shape or ()) == 5 else op.kind
+
+
+@dataclass(slots=True)
+class _Scope:
+    defined: dict[str, Value] = field(default_factory=dict)
+    # Runtimes accept a graph that is not sorted, where a read comes before its definition.
+    to_come: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Ends:
+    arguments: list[Value]
+    yields: list[Value]
+
+
+class _Reader:
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self.builder = GraphBuilder("onnx", "onnx")
+        self.graph = self.builder.graph
+        self.scopes: list[_Scope] = []
+        self.undefined: dict[str, Value] = {}
+        self.opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 1)
+        self.functions = {syntax.function_type(function) for function in model.functions}
+
+    def read(self) -> Graph:
+        graph = self.graph
+        ends = self._block(self.model.graph, "initial")
+        loaded = {parameter.value_id for parameter in graph.parameters}
+        graph.inputs += [Input(0, v.name, v.value_id) for v in ends.arguments if v.value_id not in loaded]
+        graph.outputs += [Output(0, value.name, value.value_id) for value in ends.yields]
+        self.builder.number_interface()
+        self._functions()
+        return graph
+
+    def _functions(self) -> None:
+        """Each is stored once, as an unattached block. A call needs all its operands and the whole function."""
+        builder, ops = self.builder, self.graph.ops
+        yields: dict[str, list[Value]] = {}
+        owners: dict[int, str] = {}
+        for function in self.model.functions:
+            name, first_op = syntax.function_type(function), len(ops)
+            self.undefined = {}
+            with builder.body(None, None) as body:
+                yields[name] = self._block(function, "argument").yields
+            self.graph.program_properties.append(Property(f"function:{name}", str(body.block.position)))
+            for op in ops[first_op:]:
+                op.layer = op.layer or f"/{name}/"
+                owners[op.op_id] = name
+        calls = defaultdict(list)
+        for op in ops if yields else ():
+            if op.op_type in yields:
+                calls[op.op_type].append(op)
+                for value in yields[op.op_type]:
+                    builder.implicit_use(op, value, "body")
+        effectful = [ops[op_id] for op_id in owners if ops[op_id].effect]
+        spread = set()
+        while effectful:
+            op = effectful.pop()
+            if op.op_id in owners and (owners[op.op_id], op.effect) not in spread:
+                spread.add((owners[op.op_id], op.effect))
+                for call in calls[owners[op.op_id]]:
+                    call.effect = max(call.effect, op.effect, key=_EFFECT_ORDER.index)
+                    effectful.append(call)
+
+    def _block(self, block: syntax.Block, origin: str) -> _Ends:
+        scope = _Scope()
+        self.scopes.append(scope)
+        if isinstance(block, FunctionProto):
+            inputs, outputs = list(block.input), list(block.output)
+        else:
+            inputs, outputs = [info.name for info in block.input], [info.name for info in block.output]
+        arguments = [self.builder.value(text(n), origin, None, _UNTYPED, position=k) for k, n in enumerate(inputs)]
+        scope.defined |= zip(inputs, arguments, strict=True)
+        if isinstance(block, GraphProto):
+            self._initializers(block, scope)
+        results = [self._declare_results(node, scope) for node in block.node]
+        for node, values in zip(block.node, results, strict=True):
+            self._node(node, values)
+        yields = list(map(self._read, outputs))
+        self.scopes.pop()
+        return _Ends(arguments, yields)
+
+    def _initializers(self, block: GraphProto, scope: _Scope) -> None:
+        dense = [("tensor", tensor, tensor.dims) for tensor in block.initializer]
+        sparse = [("sparse_coo", tensor.values, tensor.dims) for tensor in block.sparse_initializer]
+        for kind, tensor, dims in dense + sparse:
+            listed = scope.defined.get(tensor.name)
+            if listed and (listed.origin == "argument" or listed.persistable):
+                continue
+            value = scope.defined[tensor.name] = listed or self.builder.value(
+                text(tensor.name), "initial", None, _UNTYPED
+            )
+            value.type, value.persistable = ValueType(kind, DTYPES.get(tensor.data_type), tuple(dims)), True
+            setting = attributes.setting(tensor)
+            is_float = _is_float(tensor)
+            self.graph.parameters.append(
+                Parameter(
+                    value.name,
+                    value.value_id,
+                    is_parameter=None if is_float or setting is None else False,
+                    trainable=None if is_float else False,
+                )
+            )
+
+    def _declare_results(self, node: NodeProto, scope: _Scope) -> dict[int, Value]:
+        """By place; an omitted result has no value."""
+        values = {}
+        for position, name in enumerate(node.output):
+            if name:
+                values[position] = self.builder.value(text(name), "result", None, _UNTYPED, position=position)
+                scope.to_come.setdefault(name, values[position])
+        return values
+
+    def _read(self, name: str) -> Value:
+        for scope in reversed(self.scopes):
+            if name in scope.defined:
+                return scope.defined[name]
+        for scope in reversed(self.scopes):
+            if name in scope.to_come:
+                return scope.to_come[name]
+        if name not in self.undefined:
+            self.undefined[name] = self.builder.value(text(name), "undefined", None, _UNTYPED)
+        return self.undefined[name]
+
+    def _node(self, node: NodeProto, results: dict[int, Value]) -> None:
+        info = catalog.lookup("onnx", syntax.node_type(node))
+        if info.category == "unknown" and info.op_type in self.functions:
+            info = catalog.OpInfo(info.op_type, info.op_type, category="call")
+        op = self.builder.op(info, attributes.of_node(node), provenance.layer(node), provenance.source(node))
+        since, old_names = _OLD_SLOTS.get(op.op_type, (0, ()))
+        old_names = old_names if self.opset < since else ()
+        uses = {}
+        for position, name in enumerate(node.input):
+            if name:
+                slot = (
+                    (old_names[position], 0) if position < len(old_names) else _slot(info.inputs, position, old_names)
+                )
+                uses[position] = Use(op.op_id, self._read(name).value_id, *slot, position)
+        self.graph.uses += uses.values()
+        if bodies := syntax.bodies(node):
+            self._bodies(op, bodies, lanes(node, bodies), uses, results)
+        for position, value in results.items():
+            value.op_id = op.op_id
+            value.slot, value.slot_index = _slot(info.outputs, position)
+            self.scopes[-1].defined[node.output[position]] = value
+        if op.category == "constant" and 0 in results:
+            self._constant(node, results[0])
+
+    def _constant(self, node: NodeProto, value: Value) -> None:
+        """Paddle2ONNX stores a model's weights as Constant ops."""
+        for tensor in (attribute.t for attribute in node.attribute if attribute.HasField("t")):
+            value.type = ValueType("tensor", DTYPES.get(tensor.data_type), tuple(tensor.dims))
+            if _is_float(tensor) and all(tensor.dims) and any(dim > 1 for dim in tensor.dims):
+                self.graph.parameters.append(Parameter(value.name, value.value_id))
+            return
+
+    def _bodies(
+        self,
+        op: Op,
+        bodies: list[GraphProto],
+        lanes: list[Lane] | None,
+        uses: dict[int, Use],
+        results: dict[int, Value],
+    ) -> None:
+        for index, body in enumerate(bodies):
+            with self.builder.body(op, index):
+                ends = self._block(body, "argument")
+            if lanes is None:  # nothing is known of how the op runs its bodies, so it needs all that they yield
+                for value in ends.yields:
+                    self.builder.implicit_use(op, value, "body")
+            for lane in lanes or ():
+                self._connect(op, lane, ends, uses, results)
+
+    def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, Use], results: dict[int, Value]) -> None:
+        builder = self.builder
+        use = None if lane.operand is None else uses.get(lane.operand)
+        initial = use and self.graph.ssa_values[use.value_id]
+        yielded = None if lane.yielded is None else ends.yields[lane.yielded]
+        if lane.argument is not None:
+            builder.flow(ends.arguments[lane.argument], initial, "enter")
+            builder.flow(ends.arguments[lane.argument], yielded, "repeat")
+        if lane.is_condition:
+            builder.implicit_use(op, yielded, "condition")
+        if lane.result is not None:
+            if use:  # a condition and a scanned input decide the number of rounds, so the op needs those itself
+                use.is_forwarded = True
+            if result := results.get(lane.result):
+                result.origin = "merge"
+                builder.flow(result, initial, "bypass")
+                builder.flow(result, yielded, "yield")
+
+
+def _slot(slots: tuple[catalog.Slot, ...], position: int, before: tuple[str, ...] = ()) -> tuple[str | None, int]:
+    """A slot's name, and the place within it. Only the last slot can be a list."""
+    position -= len(before)
+    if slots and slots[-1].is_list and position >= len(slots):
+        return slots[-1].name, position - len(slots) + 1
+    return slots[position].name if position < len(slots) else None, 0
+
+
+def _is_float(tensor: TensorProto) -> bool:
+    dtype = DTYPES.get(tensor.data_type, "")
+    return "float" in dtype or "complex" in dtype

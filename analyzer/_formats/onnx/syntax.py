@@ -1,0 +1,116 @@
+"""The shape of an ONNX file: its blocks in the order that numbers them, its names and its types."""
+
+from collections.abc import Iterator
+
+from google.protobuf.message import DecodeError
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+
+from analyzer._errors import UnreadableFile
+from analyzer._graph.rows import ValueType
+
+Block = GraphProto | FunctionProto
+
+DTYPES = {number: name.lower().replace("8e", "8_e") for name, number in TensorProto.DataType.items() if number}
+DTYPES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
+
+
+def parse(data: bytes) -> ModelProto:
+    """Never opens external data."""
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError:
+        raise UnreadableFile(
+            "starts like an ONNX model, but is damaged, cut short or nested deeper than protobuf reads. "
+            "Export or copy it again."
+        ) from None
+    if not model.HasField("graph"):
+        raise UnreadableFile("starts like an ONNX model, but has no graph. Export or copy it again.")
+    return model
+
+
+def text(raw: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")
+
+
+def op_type(domain: str, name: str, overload: str) -> str:
+    """As ONNX's own text format writes it."""
+    prefix = "" if domain in ("", "ai.onnx") else f"{text(domain)}."
+    return prefix + text(name) + (f":{text(overload)}" if overload else "")
+
+
+def node_type(node: NodeProto) -> str:
+    return op_type(node.domain, node.op_type, node.overload)
+
+
+def function_type(function: FunctionProto) -> str:
+    return op_type(function.domain, function.name, function.overload)
+
+
+def bodies(node: NodeProto) -> list[GraphProto]:
+    """An If's `then` comes first, whichever the file lists first."""
+    found: list[GraphProto] = []
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            found.insert(0 if attribute.name == "then_branch" else len(found), attribute.g)
+        found += attribute.graphs
+    return found
+
+
+def blocks(model: ModelProto) -> list[Block]:
+    """Indexed by `block_id`: the main graph, then the functions, each followed by the bodies in it."""
+    tops: list[Block] = [model.graph, *model.functions]
+    return [block for top in tops for block in nested(top)]
+
+
+def nested(block: Block) -> Iterator[Block]:
+    yield block
+    for node in block.node:
+        for body in bodies(node):
+            yield from nested(body)
+
+
+def tensors(block: Block) -> Iterator[TensorProto]:
+    """All that the block itself holds, in initializers and in attributes."""
+    attributes = [attribute for node in block.node for attribute in node.attribute]
+    sparse = []
+    if isinstance(block, GraphProto):
+        yield from block.initializer
+        sparse += list(block.sparse_initializer)
+    else:
+        attributes += block.attribute_proto
+    for attribute in attributes:
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("sparse_tensor"):
+            sparse.append(attribute.sparse_tensor)
+        yield from attribute.tensors
+        sparse += attribute.sparse_tensors
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)
+
+
+def declarations(block: Block) -> dict[str, ValueInfoProto]:
+    """The block's typed names."""
+    ends = (*block.output, *block.input) if isinstance(block, GraphProto) else ()
+    found: dict[str, ValueInfoProto] = {}
+    for info in (*block.value_info, *ends):
+        known = found.get(info.name)
+        if known is None or not known.type.WhichOneof("value") or info.type.tensor_type.HasField("shape"):
+            found[info.name] = info
+    return found
+
+
+def value_type(declared: TypeProto) -> ValueType:
+    match declared.WhichOneof("value"):
+        case "tensor_type" | "sparse_tensor_type" as field:
+            tensor = getattr(declared, field)
+            dims = (max(dim.dim_value, -1) if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim)
+            shape = tuple(dims) if tensor.HasField("shape") else None
+            return ValueType("tensor" if field == "tensor_type" else "sparse_coo", DTYPES.get(tensor.elem_type), shape)
+        case "sequence_type":
+            return value_type(declared.sequence_type.elem_type)._replace(kind="tensor_array")
+        case "optional_type":
+            return value_type(declared.optional_type.elem_type)._replace(kind="optional")
+        case field:
+            return ValueType(field and field.removesuffix("_type"))

@@ -1,0 +1,1 @@
+"""Generates analyzer/catalog/onnx.jsonl."""
