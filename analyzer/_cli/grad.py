@@ -1,5 +1,80 @@
-"""The `grad` commands."""
+"""The `grad` command."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_programs
+from analyzer._cli.output import Format, counted, print_frame, say
+from analyzer._errors import OpgraphError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 commands = typer.Typer()
+
+
+class Table(StrEnum):
+    parameters = "parameters"
+    values = "values"
+    ops = "ops"
+    sums = "sums"
+    saved = "saved"
+    dynamic_shapes = "dynamic-shapes"
+
+
+@commands.command()
+def grad(
+    program: ProgramArgument,
+    loss: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="Differentiate this. [default: the program's loss, or its outputs]"),
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="Want only this value's gradient. [default: all]")
+    ] = None,
+    no_gradient: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="Treat this value as if it had stop_gradient.")
+    ] = None,
+    show: Annotated[Table, typer.Option(case_sensitive=False, help="What to list.")] = Table.parameters,
+    why: Annotated[
+        str | None, typer.Option(metavar="PARAMETER", help="List the ops from it to where its gradient is lost.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Say which parameters get a gradient, and why the others do not.
+
+    --loss, --source and --no-gradient can be repeated.
+
+    Example: opgraph grad train/model.pdmodel --loss mean_0.tmp_0
+    """
+    if why is not None and show != Table.parameters:
+        raise OpgraphError("--why and --show each choose what to list. Give one of them.")
+    with open_programs(db, program) as (_, (found,)):
+        gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
+        if why is not None:
+            print_frame(gradients.path_to_cut(why), format)
+            rows = gradients.parameters
+            details = rows["detail"][(rows["parameter"] == why) | (rows["structured_name"] == why)]
+            say(f"{why}: {details.fillna('It gets a gradient.').iloc[0]}")
+        elif show == Table.parameters:
+            print_frame(_brief(gradients.parameters) if format == Format.table else gradients.parameters, format)
+            say(_summary(gradients.parameters))
+        else:
+            print_frame(getattr(gradients, show.name), format)
+        for note in gradients.notes:
+            say(f"note: {note}")
+
+
+def _brief(parameters: "pd.DataFrame") -> "pd.DataFrame":
+    """For reading: no ids, and no column that is empty throughout."""
+    optional = parameters[["caveat", "detail", "layer", "source", "structured_name"]].dropna(axis=1, how="all")
+    return parameters[["parameter", "gets_gradient", "reason", *optional.columns]]
+
+
+def _summary(parameters: "pd.DataFrame") -> str:
+    outcomes = parameters["reason"].fillna("with a gradient").value_counts()
+    listed = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+    return counted(len(parameters), "parameter") + (f": {listed}." if listed else ".")

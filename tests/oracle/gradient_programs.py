@@ -20,10 +20,11 @@ class Forward(NamedTuple):
     parameters: dict  # by name
 
 
-def build(seed, control_flow=True, batch=2):
+def build(seed, control_flow=True, batch=2, writes=False):
     """One program, fed by x0 and x1 of shape [batch, WIDTH]. Call `paddle.enable_static()` first.
 
     It has shared, frozen and unused weights, cuts of each kind and ops with several results.
+    `writes` adds in-place writes, tensor arrays and Python layers.
     Paddle itself raises or crashes in `append_backward` on about one in ten, so call that through `isolated`.
     """
     main, startup = static.Program(), static.Program()
@@ -33,6 +34,7 @@ def build(seed, control_flow=True, batch=2):
         weights = {f"weight_{i}": _parameter(f"weight_{i}", [WIDTH, WIDTH], chance) for i in range(5)}
         biases = {f"bias_{i}": _parameter(f"bias_{i}", [WIDTH], chance) for i in range(4)}
         body = _Body(chance, inputs, list(weights.values()), list(biases.values()), _MAX_DEPTH * control_flow)
+        body.writes = writes
         for _ in range(chance.randint(6, 16)):
             body.step()
         head = _parameter("head", [WIDTH], chance, may_freeze=False)
@@ -50,6 +52,8 @@ def _parameter(name, shape, chance, may_freeze=True):
 class _Body:
     """One block being filled, and the tensors visible in it."""
 
+    writes = False
+
     def __init__(self, chance, inputs, weights, biases, depth_left):
         self.chance = chance
         self.tensors = list(inputs)
@@ -61,6 +65,8 @@ class _Body:
         nesting = 1.2 if self.depth_left else 0
         odds = {self._weighted: 6, self._plain: 3, self._cut: 2, self._parts: 1.5}
         odds |= {self._branch: nesting, self._loop: nesting}
+        if self.writes:
+            odds |= {self._write: 2, self._python_layer: 0.7}
         self.tensors += self.chance.choices(list(odds), list(odds.values()))[0]()
 
     def tensor(self):
@@ -106,6 +112,33 @@ class _Body:
             lambda: paddle.floor(a),
             lambda: a.astype("int32").astype("float32"),
         )
+
+    def _write(self):
+        a, b = paddle.sin(self.tensor()), self.tensor()
+
+        def overwritten():
+            paddle.assign(b, a)
+            return a
+
+        def through_array():
+            index = paddle.full([1], 0, "int64")
+            return paddle.tensor.array_read(paddle.tensor.array_write(a, index), index).reshape([-1, WIDTH])
+
+        def added_in_place(returned):
+            total = paddle._C_ops.add_(a, b) if PIR else paddle.assign(a + b, a)
+            return total if returned else a
+
+        return self._one_of(
+            overwritten,
+            through_array,
+            lambda: added_in_place(returned=True),
+            lambda: added_in_place(returned=False),
+            lambda: static.setitem(a, 0, b[1]),
+        )
+
+    def _python_layer(self):
+        # Straight through: the forward function alone would pass no gradient.
+        return [static.nn.static_pylayer(lambda x: paddle.floor(x), [self.tensor()], lambda dy: paddle.scale(dy, 2.0))]
 
     def _parts(self):
         a, b = self.tensor(), self.tensor()

@@ -1,0 +1,241 @@
+-- Where Paddle's two backward builders depart from the mathematics. Other dialects have none of these habits.
+--   fills: every value that such an op's bodies capture gets a gradient, if only of zeros.
+--   by_name: all writes of a name share one gradient.
+--   by_id: a gradient goes to the op that made an id, past later writes to it.
+CREATE VIEW _gradient_habits AS
+SELECT 'pir' AS dialect, ['branch', 'loop'] AS fills, FALSE AS by_name, TRUE AS by_id
+UNION ALL
+SELECT 'program_desc', ['branch'], TRUE, FALSE;
+
+-- What an op does with a gradient on its way to an operand, from the catalog alone.
+CREATE MACRO _gradient_link(op, slot, takes_gradient) AS
+CASE
+    WHEN op.has_gradient IS NULL THEN if(takes_gradient IS FALSE, 'input', 'unknown')
+    WHEN op.kind IN ('detach', 'share_data') AND NOT op.has_gradient THEN 'detach'
+    WHEN NOT op.has_gradient THEN if(op.forward_only, 'input', 'no rule')
+    WHEN NOT takes_gradient THEN 'input'
+    -- The variadic operands of a structural op have no slot name.
+    WHEN takes_gradient IS NULL AND (slot IS NOT NULL OR op.category = 'compute') THEN 'unknown'
+    WHEN op.kind IN ('floor', 'ceil', 'round', 'rint', 'trunc', 'sign') THEN 'flat'
+    ELSE 'open'
+END;
+
+-- Every way by which a gradient could go from a node (see _node) to a value, in the programs that have a root.
+-- Node 0 stands for the caller, who hands a gradient to the roots.
+--
+-- link is what the reading side does with the gradient:
+--   open                              passes it on
+--   flat, unknown                     passes on zeros; may pass it on
+--   decides                           a merge's gradient makes Paddle differentiate its whole branch or loop
+--   filler, stale                     no dependency, yet Paddle gives zeros; or gives a later write's gradient
+--   input, detach, no rule, in place  passes nothing
+-- stop is why the value takes none: flag or excluded. doubt is NULL if nothing passes; see _gradient_reach.
+CREATE MACRO _gradient_edges(program_ids, roots, no_gradient) AS TABLE
+WITH asked AS MATERIALIZED (
+    SELECT program_id, habits.fills, habits.by_name, habits.by_id
+    FROM main.programs
+    LEFT JOIN main._gradient_habits AS habits ON programs.format = habits.dialect
+    WHERE program_id IN (SELECT program_id FROM query_table(roots))
+),
+
+steps AS NOT MATERIALIZED (
+    SELECT
+        ops.program_id, ops.op_id, ops.block_id, ops.dialect, ops.op_type, ops.kind, ops.category,
+        known.has_gradient, known.forward_only
+    FROM main.ops
+    LEFT JOIN main.op_catalog AS known USING (dialect, op_type)
+    WHERE _chosen(ops.program_id, program_ids) AND ops.program_id IN (SELECT program_id FROM asked)
+),
+
+own_values AS NOT MATERIALIZED (
+    FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM asked)
+),
+
+-- Values that no op computes are few, and so is all that is derived from them below.
+joined AS MATERIALIZED (
+    SELECT
+        own_values.program_id, value_id, op_id, own_values.block_id, name, origin,
+        steps.kind AS op_kind, steps.category, steps.has_gradient, asked.by_id,
+        own_values.kind = 'tensor_array' OR steps.kind = 'assign_out' OR steps.category IN ('branch', 'loop')
+            AS is_followed
+    FROM own_values
+    INNER JOIN asked USING (program_id)
+    LEFT JOIN steps USING (program_id, op_id)
+    WHERE origin IN ('merge', 'alias', 'argument')
+),
+
+operands AS NOT MATERIALIZED (
+    SELECT program_id, op_id, value_id, position, slot, is_forwarded
+    FROM main.uses
+    WHERE _chosen(program_id, program_ids)
+),
+
+around AS MATERIALIZED (
+    SELECT program_id, enclosing.block_id, op_id, body_id, steps.block_id AS outer_id, steps.category, asked.fills
+    FROM _enclosing(program_ids) AS enclosing
+    INNER JOIN asked USING (program_id)
+    INNER JOIN steps USING (program_id, op_id)
+),
+
+captured AS (
+    SELECT around.program_id, around.op_id, around.outer_id, around.category, around.fills, operands.value_id
+    FROM around
+    INNER JOIN steps USING (program_id, block_id)
+    INNER JOIN operands ON steps.op_id = operands.op_id
+    INNER JOIN own_values ON operands.value_id = own_values.value_id
+    WHERE own_values.block_id < around.body_id
+    UNION
+    SELECT program_id, op_id, outer_id, category, fills, value_id
+    FROM around
+    INNER JOIN operands USING (program_id, op_id)
+    WHERE is_forwarded
+),
+
+slots AS (
+    SELECT dialect, op_type, name AS slot, takes_gradient FROM main.op_slots WHERE direction = 'input'
+),
+
+links AS (
+    SELECT program_id, 0 AS node_id, NULL AS op_id, NULL AS block_id, NULL AS position, value_id, 'open' AS link
+    FROM query_table(roots)
+    UNION ALL
+    SELECT
+        program_id, op_id, op_id, steps.block_id, operands.position, value_id,
+        _gradient_link(steps, operands.slot, slots.takes_gradient)
+    FROM operands
+    INNER JOIN steps USING (program_id, op_id)
+    LEFT JOIN slots USING (dialect, op_type, slot)
+    WHERE NOT is_forwarded
+    UNION ALL
+    SELECT
+        program_id, op_id, op_id, steps.block_id, NULL, value_id,
+        CASE
+            WHEN implicit_uses.kind IN ('attribute', 'condition') THEN 'input'
+            WHEN steps.has_gradient IS NULL THEN 'unknown'
+            WHEN implicit_uses.kind = 'previous' AND steps.has_gradient THEN 'open'
+            ELSE 'input'
+        END
+    FROM main.implicit_uses
+    INNER JOIN steps USING (program_id, op_id)
+    WHERE _chosen(program_id, program_ids) AND implicit_uses.kind <> 'element'
+    UNION ALL
+    SELECT
+        program_id, -value_id, joined.op_id, joined.block_id, NULL, flows.source_id,
+        CASE
+            WHEN flows.kind = 'view' THEN 'in place'
+            WHEN flows.kind = 'alias' AND by_id AND is_followed IS NOT TRUE THEN 'in place'
+            WHEN origin = 'alias' OR joined.op_id IS NULL THEN 'open'
+            WHEN has_gradient IS NULL THEN 'unknown'
+            -- A Python layer brings its own backward function, so what its body computes does not count.
+            WHEN NOT has_gradient OR category = 'call' THEN 'input'
+            ELSE 'open'
+        END
+    FROM main.flows
+    INNER JOIN joined USING (program_id, value_id)
+    WHERE _chosen(program_id, program_ids)
+    UNION ALL
+    SELECT program_id, op_id, op_id, outer_id, NULL, value_id, if(category = 'unknown', 'unknown', 'filler')
+    FROM captured
+    WHERE category = 'unknown' OR list_contains(fills, category)
+    UNION ALL
+    SELECT
+        program_id, -joined.value_id, joined.op_id, joined.block_id, NULL, own_values.value_id,
+        if(op_kind = 'assign_out', 'stale', 'open')
+    FROM joined
+    INNER JOIN own_values USING (program_id, name)
+    WHERE by_id AND joined.origin = 'alias' AND own_values.version = 0
+    UNION ALL
+    SELECT program_id, later.op_id, later.op_id, later.block_id, NULL, earlier.value_id, 'stale'
+    FROM own_values AS later
+    INNER JOIN asked USING (program_id)
+    INNER JOIN own_values AS earlier USING (program_id, name)
+    WHERE
+        by_name AND later.version > 0 AND later.origin = 'result' AND later.persistable IS NOT TRUE
+        AND earlier.version = later.version - 1
+),
+
+-- A loop's argument has no flag in the file. It was built with that of its first value.
+argument_flags AS (
+    SELECT joined.value_id, bool_and(own_values.stop_gradient) AS stop_gradient
+    FROM joined
+    INNER JOIN main.flows USING (program_id, value_id)
+    INNER JOIN own_values ON flows.source_id = own_values.value_id
+    WHERE _chosen(flows.program_id, program_ids) AND joined.origin = 'argument' AND flows.kind = 'enter'
+    GROUP BY joined.value_id
+),
+
+value_edges AS (
+    SELECT
+        links.*,
+        _node(origin, own_values.op_id, value_id) AS source_node_id,
+        origin = 'alias' OR link = 'stale' AS is_alias,
+        CASE
+            WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'excluded'
+            WHEN by_id AND own_values.kind = 'tensor_array' THEN NULL
+            WHEN coalesce(own_values.stop_gradient, argument_flags.stop_gradient) THEN 'flag'
+        END AS stop,
+        dtype = 'bool' OR contains(dtype, 'int') AS is_integer,
+        by_id
+    FROM links
+    INNER JOIN own_values USING (program_id, value_id)
+    INNER JOIN asked USING (program_id)
+    LEFT JOIN argument_flags USING (value_id)
+)
+
+SELECT
+    program_id, node_id::BIGINT AS node_id, op_id, block_id, position, value_id, source_node_id, link, stop,
+    CASE
+        WHEN stop IS NOT NULL THEN NULL
+        WHEN link = 'open' THEN if(is_integer, 2, 0)
+        WHEN link = 'unknown' THEN 1
+        WHEN link = 'flat' THEN 2
+        WHEN link = 'stale' THEN 4
+        WHEN link = 'filler' THEN 8
+        WHEN by_id AND link <> 'in place' THEN 16
+    END::TINYINT AS doubt
+FROM value_edges
+UNION ALL
+SELECT
+    program_id, -value_id, op_id, block_id, NULL, NULL, op_id,
+    if(category = 'call', 'open', 'decides'), NULL, if(category = 'call', 0, 16)::TINYINT
+FROM joined
+WHERE origin = 'merge' AND op_id IS NOT NULL
+UNION ALL
+-- Paddle does not prune a program with such writes, and so differentiates all its branches and loops.
+SELECT DISTINCT program_id, 0, NULL::BIGINT, NULL::BIGINT, NULL::INTEGER, NULL::BIGINT, op_id, 'filler', NULL, 8
+FROM around
+WHERE program_id IN (SELECT program_id FROM joined WHERE by_id AND op_kind IN ('assign_out', 'array_write'));
+
+-- The doubts with which a gradient arrives over an edge, as bits:
+--    1 it passed an op that the catalog does not know
+--    2 it passed a step function or an integer
+--    4 it belongs to a later write of the same variable
+--    8 it is zeros that stand in for a gradient
+--   16 nothing arrives, but the node is still one that Paddle would differentiate
+CREATE MACRO _gradient_doubts(before, edge) AS
+(if(edge.link = 'filler', before & 1, before) | edge.doubt)::TINYINT;
+
+-- The nodes that the gradient reaches, once for each set of doubts that it arrives with.
+CREATE MACRO _gradient_reach(edges) AS TABLE
+WITH RECURSIVE _reached (node_id, doubts) AS (
+    SELECT 0::BIGINT, 0::TINYINT
+    UNION
+    SELECT edge.source_node_id, _gradient_doubts(_reached.doubts, edge)
+    FROM _reached
+    INNER JOIN query_table(edges) AS edge USING (node_id)
+    WHERE edge.doubt IS NOT NULL
+)
+
+SELECT node_id, doubts FROM _reached;
+
+-- Aggregates over the doubts, below 16, with which gradients arrive: whether one surely does, and what is wrong
+-- with the best of them.
+CREATE MACRO _gradient_certainty(doubts) AS
+if(bool_or(doubts & 1 = 0), TRUE, NULL);
+
+CREATE MACRO _gradient_caveat(doubts) AS
+CASE
+    WHEN min(doubts) >= 8 THEN 'zero'
+    WHEN min(doubts) >= 4 THEN 'overwritten'
+    WHEN min(doubts) >= 2 THEN 'flat'
+END;

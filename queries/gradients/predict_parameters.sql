@@ -1,0 +1,205 @@
+-- The parameters that training could change, or that are frozen. Optimizer state and buffers are left out where
+-- the file tells them apart.
+CREATE MACRO _gradient_candidates(program_ids) AS TABLE
+SELECT
+    program_id,
+    value_id,
+    parameters.name,
+    parameters.structured_name,
+    _node(origin, op_id, value_id) AS node_id,
+    coalesce(stop_gradient, NOT trainable) AS is_flagged,
+    coalesce(is_flagged, NOT regexp_matches(dtype, 'float|complex'), FALSE) AS is_frozen
+FROM main.parameters
+INNER JOIN main.ssa_values USING (program_id, value_id)
+WHERE _chosen(program_id, program_ids)
+QUALIFY trainable OR coalesce(is_parameter, bool_or(is_parameter) OVER (PARTITION BY program_id) IS NOT TRUE);
+
+-- Each parameter's fate, with the op to blame. parameter_gradients_of puts it into words.
+CREATE MACRO _gradient_verdicts(program_ids, targets, sources, no_gradient) AS TABLE
+WITH _roots AS MATERIALIZED (
+    FROM _gradient_roots(program_ids, targets)
+),
+
+_edges AS MATERIALIZED (
+    FROM _gradient_edges(program_ids, '_roots', no_gradient)
+),
+
+_reach AS MATERIALIZED (
+    FROM _gradient_reach('_edges')
+),
+
+weights AS MATERIALIZED (
+    FROM _gradient_candidates(program_ids) WHERE targets IS NULL OR program_id IN (SELECT program_id FROM _roots)
+),
+
+arrivals AS (
+    SELECT value_id, link, _gradient_doubts(_reach.doubts, _edges) AS doubts
+    FROM _edges
+    SEMI JOIN weights USING (value_id)
+    LEFT JOIN _reach USING (node_id)
+),
+
+received AS (
+    SELECT
+        value_id,
+        _gradient_certainty(if(doubts < 16, doubts, NULL)) AS is_certain,
+        _gradient_caveat(if(doubts < 16, doubts, NULL)) AS caveat,
+        bool_or(doubts < 16) AS is_reached
+    FROM arrivals
+    GROUP BY value_id
+),
+
+starts AS (
+    SELECT program_id, bool_or(stop_gradient IS NULL) AS lacks_flags
+    FROM _roots
+    INNER JOIN main.ssa_values USING (program_id, value_id)
+    WHERE _chosen(program_id, program_ids)
+    GROUP BY program_id
+),
+
+fates AS MATERIALIZED (
+    SELECT
+        weights.*,
+        is_flagged IS NULL OR lacks_flags IS TRUE AS is_assumed,
+        CASE
+            WHEN is_frozen THEN 'frozen'
+            WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
+            WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
+            WHEN starts.program_id IS NULL THEN 'no loss'
+            WHEN received.value_id IS NULL THEN 'unused'
+            WHEN is_reached IS NOT TRUE THEN 'none'
+            WHEN is_certain IS NULL THEN 'unknown'
+            ELSE coalesce(received.caveat, 'sound')
+        END AS fate
+    FROM weights
+    LEFT JOIN starts USING (program_id)
+    LEFT JOIN received USING (value_id)
+),
+
+_puzzles AS MATERIALIZED (
+    SELECT DISTINCT program_id FROM fates WHERE fate IN ('none', 'zero', 'overwritten', 'unknown', 'flat')
+)
+
+SELECT
+    fates.*,
+    cuts.cut,
+    value_id IN (SELECT value_id FROM _gradient_in_some_branches(program_ids, '_edges')) AS is_conditional
+FROM fates
+LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
+    ON fates.node_id = cuts.node_id AND cuts.question = if(fate IN ('zero', 'overwritten'), 'none', fate);
+
+-- Which parameters get a gradient, and why the others do not.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- targets: the value_ids to differentiate. Only their programs are answered. By default, gradient_targets.
+-- sources: the value_ids whose gradients are wanted. By default, all.
+-- no_gradient: value_ids to treat as if they had stop_gradient.
+-- Returns program_id, parameter, gets_gradient (NULL if unknown), reason (NULL if it gets one), caveat (`some
+-- branches`, `flat`, `zero` or `overwritten`, about one that it gets), detail (a sentence), op_id, op_type, layer and
+-- source (where the gradient is lost), is_assumed (the file lacks flags), structured_name and value_id.
+--
+-- Example:
+--   SELECT parameter, reason, source FROM parameter_gradients_of([1]) WHERE NOT gets_gradient;
+CREATE MACRO parameter_gradients_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+WITH verdicts AS MATERIALIZED (
+    FROM _gradient_verdicts(program_ids, targets, sources, no_gradient)
+),
+
+cut_values AS MATERIALIZED (
+    SELECT value_id, op_id, block_id, origin, name
+    FROM main.ssa_values
+    WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT cut.value_id FROM verdicts)
+),
+
+-- A flag that a loop's variable has from before the loop is not the doing of the op that writes it inside.
+carried AS (
+    SELECT cut_values.value_id, any_value(blocks.parent_op_id) AS loop_id
+    FROM cut_values
+    INNER JOIN main.flows ON cut_values.value_id = flows.source_id
+    INNER JOIN main.ssa_values AS head ON flows.value_id = head.value_id AND cut_values.name = head.name
+    INNER JOIN main.blocks ON head.block_id = blocks.block_id
+    WHERE _chosen(flows.program_id, program_ids) AND _chosen(head.program_id, program_ids) AND flows.kind = 'repeat'
+    GROUP BY cut_values.value_id
+    UNION ALL
+    SELECT value_id, parent_op_id FROM cut_values INNER JOIN main.blocks USING (block_id) WHERE origin = 'argument'
+),
+
+blamed AS (
+    SELECT
+        verdicts.*,
+        cut_values.name AS cut_name,
+        CASE
+            WHEN cut.cause = 'flag' THEN coalesce(carried.loop_id, cut_values.op_id, cut.op_id)
+            WHEN cut.cause IN ('excluded', 'integer') THEN coalesce(cut_values.op_id, cut.op_id)
+            ELSE cut.op_id
+        END AS op_id
+    FROM verdicts
+    LEFT JOIN cut_values ON verdicts.cut.value_id = cut_values.value_id
+    LEFT JOIN carried ON verdicts.cut.value_id = carried.value_id
+),
+
+unrecorded AS (
+    SELECT attribute_set_id
+    FROM main._attribute_sets
+    WHERE _chosen(program_id, program_ids) AND name = 'no_grad' AND value = 'true'
+),
+
+located AS (
+    SELECT
+        blamed.*,
+        ops.op_type,
+        ops.layer,
+        ops.source,
+        CASE
+            WHEN cut IS NULL THEN if(fate IN ('none', 'zero', 'overwritten'), 'off path', fate)
+            WHEN cut.cause = 'off path' AND ops.kind IN ('numpy', 'item') THEN 'python'
+            WHEN cut.cause <> 'flag' THEN cut.cause
+            WHEN ops.category IN ('loop', 'branch') THEN ops.category
+            WHEN unrecorded.attribute_set_id IS NOT NULL THEN 'no_grad'
+            ELSE 'flag'
+        END AS cause
+    FROM blamed
+    LEFT JOIN main.ops ON blamed.op_id = ops.op_id AND _chosen(ops.program_id, program_ids)
+    LEFT JOIN unrecorded USING (attribute_set_id)
+)
+
+SELECT
+    located.program_id,
+    located.name AS parameter,
+    CASE WHEN fate NOT IN ('unknown', 'no loss') THEN fate IN ('sound', 'flat', 'zero', 'overwritten') END
+        AS gets_gradient,
+    CASE WHEN gets_gradient IS NOT TRUE THEN words.reason END AS reason,
+    CASE
+        WHEN fate IN ('flat', 'zero', 'overwritten') THEN fate
+        WHEN fate = 'sound' AND is_conditional THEN 'some branches'
+    END AS caveat,
+    nullif(
+        concat(
+            CASE caveat
+                WHEN 'some branches' THEN 'For some outcomes of the conditions, no branch that runs uses it.'
+                WHEN 'zero' THEN 'A branch or loop gives it a gradient of zeros. '
+                WHEN 'overwritten' THEN 'It gets the gradient of a value that overwrote its own. '
+            END,
+            format(words.sentence, coalesce(op_type, 'an op'), coalesce(cut_name, ''))
+        ),
+        ''
+    ) AS detail,
+    op_id,
+    op_type,
+    layer,
+    source,
+    is_assumed,
+    structured_name,
+    value_id
+FROM located
+LEFT JOIN main._gradient_reasons AS words USING (cause);
+
+-- parameter_gradients_of for all programs, each from its own loss or outputs.
+--
+-- Returns program_id, parameter, gets_gradient, reason, caveat, detail, op_id, op_type, layer, source, is_assumed,
+-- structured_name, value_id.
+--
+-- Example:
+--   SELECT program_id, reason, count(*) FROM parameter_gradients WHERE NOT gets_gradient GROUP BY ALL;
+CREATE VIEW parameter_gradients AS
+FROM parameter_gradients_of(NULL);
