@@ -1,5 +1,34 @@
-"""The `diff` commands."""
+"""The command that compares two programs."""
+
+from typing import Annotated
 
 import typer
 
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_programs
+from analyzer._cli.output import Format, counted, print_frame, say
+
 commands = typer.Typer()
+
+
+@commands.command()
+def diff(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A file, a stored name or a hash prefix.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Another.")],
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Compare two programs by structure.
+
+    Renumbered names, the order of ops and call stacks make no difference. Weights are not read.
+
+    Example: opgraph diff v1/inference.json v2/inference.json
+    """
+    with open_programs(db, old, new) as (repository, (earlier, later)):
+        differences = repository.diff(earlier, later)
+    if format != Format.table:
+        print_frame(differences, format)
+    elif len(differences):
+        print_frame(differences.loc[:, :"location"], format)
+    if earlier.format != later.format:
+        say(f"The formats differ ({earlier.format}, {later.format}), so ops were not compared.")
+    say(f"{counted(len(differences), 'difference')}." if len(differences) else "No differences.")

@@ -1,0 +1,232 @@
+-- How a person would find a node: an op by its layer and the name of its first result, anything else by its name.
+CREATE MACRO _whereabouts(program_ids) AS TABLE
+WITH made AS (
+    SELECT op_id, value_id, name FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND origin <> 'alias'
+)
+
+SELECT op_id, concat_ws(' ', arg_min(made.name, made.value_id), coalesce(ops.layer, ops.source)) AS location
+FROM main.ops
+LEFT JOIN made USING (op_id)
+WHERE _chosen(ops.program_id, program_ids)
+GROUP BY op_id, ops.layer, ops.source;
+
+-- The properties in which paired nodes differ. couples has the columns of two nodes, as structs `was` and `now`.
+CREATE MACRO _changed_properties(couples, settings) AS TABLE
+WITH _declared AS (
+    SELECT
+        program_id,
+        old_id,
+        new_id,
+        unnest([
+            ('dtype', was.dtype, now.dtype, was.dtype <> now.dtype),
+            ('shape', was.shape::VARCHAR, now.shape::VARCHAR, was.shape <> now.shape),
+            ('position', was.position::VARCHAR, now.position::VARCHAR, was.position <> now.position),
+            ('trainable', was.trainable::VARCHAR, now.trainable::VARCHAR, was.trainable <> now.trainable),
+            (
+                'name', was.name, now.name,
+                CASE now.subject
+                    WHEN 'parameter' THEN now.is_comparable AND _without_numbers(was.name) <> _without_numbers(now.name)
+                    ELSE _interface_name(was.name) <> _interface_name(now.name)
+                END
+            )
+        ]) AS fact
+    FROM query_table(couples)
+    WHERE now.subject IN ('input', 'output', 'parameter')
+),
+
+_altered AS MATERIALIZED (
+    SELECT * FROM query_table(couples) WHERE now.subject IN ('op', 'value') AND was.detail <> now.detail
+),
+
+_stated AS (
+    SELECT
+        sides.program_id,
+        sides.old_id,
+        sides.new_id,
+        stated.name,
+        any_value(stated.value) FILTER (sides.node.is_old) AS old,
+        any_value(stated.value) FILTER (NOT sides.node.is_old) AS new
+    FROM (SELECT program_id, old_id, new_id, unnest([was, now]) AS node FROM _altered) AS sides
+    INNER JOIN query_table(settings) AS stated
+        ON
+            sides.node.own_program_id = stated.program_id
+            AND sides.node.attribute_set_id = stated.attribute_set_id
+            AND sides.node.name = stated.op_type
+    GROUP BY ALL
+    HAVING NOT bool_and(stated.is_default)
+)
+
+SELECT program_id, old_id, new_id, fact[1] AS property, fact[2] AS old, fact[3] AS new FROM _declared WHERE fact[4]
+UNION ALL
+SELECT program_id, old_id, new_id, 'op_type', was.name, now.name
+FROM _altered
+WHERE now.subject = 'op' AND was.name <> now.name
+UNION ALL
+SELECT program_id, old_id, new_id, name, old, new FROM _stated WHERE old IS DISTINCT FROM new;
+
+-- The slots in which paired nodes read different things. A slot that reads something added or removed is left
+-- out, since that has a row of its own.
+CREATE MACRO _changed_operands(pairs, nodes, edges, whereabouts) AS TABLE
+WITH _members AS MATERIALIZED (
+    SELECT * FROM _paired(pairs)
+),
+
+_odd AS MATERIALIZED (
+    SELECT
+        edge.program_id,
+        reader.old_id,
+        reader.new_id,
+        edge.slot,
+        edge.source_slot,
+        edge.literal,
+        sum(if(edge.node_id = reader.old_id, 1, -1)) > 0 AS is_old,
+        arg_max(edge.source_id, edge.node_id = reader.old_id) AS source_id,
+        edge.literal IS NULL AND source.new_id IS NULL AS is_explained
+    FROM (SELECT * REPLACE (if(literal IS NULL, source_slot, '') AS source_slot) FROM query_table(edges)) AS edge
+    INNER JOIN _members AS reader USING (program_id, node_id)
+    LEFT JOIN _members AS source ON edge.program_id = source.program_id AND edge.source_id = source.node_id
+    GROUP BY
+        edge.program_id, reader.old_id, reader.new_id, edge.slot, edge.source_slot, edge.literal, source.new_id,
+        CASE WHEN edge.literal IS NULL THEN coalesce(source.new_id, edge.source_id) END
+    HAVING sum(if(edge.node_id = reader.old_id, 1, -1)) <> 0
+),
+
+_described AS (
+    SELECT
+        _odd.*,
+        coalesce(
+            _odd.literal,
+            concat_ws(' ', source.name, place.location, '(result ' || nullif(_odd.source_slot, '') || ')')
+        ) AS text
+    FROM _odd
+    LEFT JOIN query_table(nodes) AS source ON _odd.program_id = source.program_id AND _odd.source_id = source.node_id
+    LEFT JOIN query_table(whereabouts) AS place ON source.op_id = place.op_id
+)
+
+SELECT
+    program_id,
+    old_id,
+    new_id,
+    slot AS property,
+    string_agg(text, ', ' ORDER BY text) FILTER (is_old) AS old,
+    string_agg(text, ', ' ORDER BY text) FILTER (NOT is_old) AS new
+FROM _described
+GROUP BY ALL
+HAVING NOT bool_or(is_explained) OR bool_or(literal IS NOT NULL);
+
+-- How some programs differ from an older one, by structure. Renumbered names, the order of ops, call stacks,
+-- attributes at their default and a scale by one make no difference. Across formats, only inputs, outputs and
+-- parameters are compared.
+--
+-- old_id: a program_id.
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, subject (input, output, parameter, op or value), change (added, removed or changed), name,
+-- property (what changed: name, position, dtype, shape, trainable, op_type, an attribute or an operand slot), old,
+-- new, location, old_op_id, op_id and value_id.
+--
+-- Example:
+--   FROM differences(1, [2]);
+CREATE MACRO differences(old_id, program_ids) AS TABLE
+WITH _compared AS MATERIALIZED (
+    SELECT later.program_id, member.own_program_id, member.is_old, earlier.format = later.format AS is_comparable
+    FROM main.programs AS earlier
+    INNER JOIN main.programs AS later ON earlier.program_id <> later.program_id
+    CROSS JOIN LATERAL (
+        VALUES (earlier.program_id, TRUE), (later.program_id, FALSE)
+    ) AS member (own_program_id, is_old)
+    WHERE earlier.program_id = old_id AND _chosen(later.program_id, program_ids)
+)
+
+SELECT *
+FROM _differences_within(
+    '_compared',
+    CASE
+        WHEN old_id IS NULL THEN []::INTEGER[]
+        WHEN program_ids IS NOT NULL THEN list_append(program_ids::INTEGER[], old_id::INTEGER)
+    END
+);
+
+-- compared has two rows for each new program: one for its own nodes, and one for those of the old program.
+CREATE MACRO _differences_within(compared, program_ids) AS TABLE
+WITH _own_edges AS MATERIALIZED (
+    SELECT * FROM _structure_edges(program_ids)
+),
+
+_own_settings AS MATERIALIZED (
+    SELECT * FROM _settings(program_ids)
+),
+
+_places AS MATERIALIZED (
+    SELECT * FROM _whereabouts(program_ids)
+),
+
+_both_nodes AS MATERIALIZED (
+    SELECT side.*, node.* EXCLUDE (program_id)
+    FROM query_table(compared) AS side
+    INNER JOIN _structure_nodes(program_ids, '_own_edges', '_own_settings') AS node
+        ON side.own_program_id = node.program_id
+    WHERE side.is_comparable OR node.subject IN ('input', 'output', 'parameter')
+),
+
+_both_edges AS MATERIALIZED (
+    SELECT side.program_id, edge.* EXCLUDE (program_id)
+    FROM query_table(compared) AS side
+    INNER JOIN _own_edges AS edge ON side.own_program_id = edge.program_id
+    WHERE side.is_comparable
+),
+
+_pairs AS MATERIALIZED (
+    SELECT * FROM _pair_nodes('_both_nodes', '_both_edges')
+),
+
+_couples AS MATERIALIZED (
+    SELECT _pairs.*, was, now
+    FROM _pairs
+    INNER JOIN _both_nodes AS was ON _pairs.program_id = was.program_id AND _pairs.old_id = was.node_id
+    INNER JOIN _both_nodes AS now ON _pairs.program_id = now.program_id AND _pairs.new_id = now.node_id
+    WHERE was.detail <> now.detail OR now.subject <> 'op'
+),
+
+-- The values that control flow makes come and go with its ops, and are named only when nothing else is.
+_single AS (
+    SELECT program_id, node_id, is_old
+    FROM _both_nodes
+    ANTI JOIN _paired('_pairs') AS paired USING (program_id, node_id)
+    QUALIFY subject <> 'value' OR NOT bool_or(subject = 'op') OVER (PARTITION BY program_id)
+),
+
+_rows AS (
+    SELECT *, 'changed' AS change FROM _changed_properties('_couples', '_own_settings')
+    UNION ALL BY NAME
+    SELECT *, 'changed' AS change FROM _changed_operands('_pairs', '_both_nodes', '_both_edges', '_places')
+    UNION ALL BY NAME
+    SELECT
+        program_id,
+        CASE WHEN is_old THEN node_id END AS old_id,
+        CASE WHEN NOT is_old THEN node_id END AS new_id,
+        if(is_old, 'removed', 'added') AS change
+    FROM _single
+)
+
+SELECT
+    _rows.program_id,
+    node.subject,
+    _rows.change,
+    node.name,
+    _rows.property,
+    if(_rows.change = 'removed' AND node.subject <> 'op', nullif(node.detail, ''), _rows.old) AS old,
+    if(_rows.change = 'added' AND node.subject <> 'op', nullif(node.detail, ''), _rows.new) AS new,
+    nullif(_places.location, '') AS location,
+    CASE WHEN node.subject = 'op' THEN _rows.old_id END AS old_op_id,
+    CASE WHEN node.subject = 'op' THEN _rows.new_id END AS op_id,
+    CASE WHEN NOT node.is_old THEN node.value_id END AS value_id
+FROM _rows
+INNER JOIN _both_nodes AS node
+    ON _rows.program_id = node.program_id AND coalesce(_rows.new_id, _rows.old_id) = node.node_id
+LEFT JOIN _places ON node.op_id = _places.op_id
+ORDER BY
+    _rows.program_id,
+    list_position(['input', 'output', 'parameter', 'op', 'value'], node.subject),
+    node.is_old DESC,
+    abs(node.node_id),
+    _rows.property;

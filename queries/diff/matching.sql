@@ -1,0 +1,215 @@
+-- Matching pairs each node of an old program with at most one node of a new one. A relation of pairs has
+-- program_id (the new program), old_id and new_id. Every step takes the pairs so far and gives them with more.
+CREATE MACRO _paired(pairs) AS TABLE
+SELECT program_id, unnest([old_id, new_id]) AS node_id, old_id, new_id FROM query_table(pairs);
+
+-- Adds pairs of nodes that are still single and have the same signature, first with first. candidates has
+-- program_id, node_id, is_old, signature and place. With `evenly`, both sides must have as many.
+CREATE MACRO _pair_alike(pairs, candidates, evenly) AS TABLE
+WITH _ranked AS MATERIALIZED (
+    SELECT
+        program_id,
+        node_id,
+        is_old,
+        signature,
+        row_number() OVER (PARTITION BY program_id, signature, is_old ORDER BY place, node_id) AS rank,
+        CASE WHEN evenly THEN count(*) OVER (PARTITION BY program_id, signature, is_old) ELSE 0 END AS total
+    FROM query_table(candidates)
+    ANTI JOIN _paired(pairs) AS taken USING (program_id, node_id)
+)
+
+SELECT program_id, old_id, new_id FROM query_table(pairs)
+UNION ALL
+SELECT program_id, earlier.node_id, later.node_id
+FROM _ranked AS earlier
+INNER JOIN _ranked AS later USING (program_id, signature, rank, total)
+WHERE earlier.is_old AND NOT later.is_old;
+
+-- Walks both programs in step from each pair, and pairs the neighbours behind equal ports. ports has program_id,
+-- node_id, port and neighbour_id; a port that leads to several single nodes decides nothing. An old node keeps
+-- the first partner to reach it, so the walk visits it once.
+CREATE MACRO _pair_neighbours(pairs, ports) AS TABLE -- noqa: CP02
+WITH RECURSIVE _open AS MATERIALIZED (  -- noqa: PRS
+    SELECT way.program_id, way.node_id, way.port, min(way.neighbour_id) AS neighbour_id
+    FROM query_table(ports) AS way
+    ANTI JOIN _paired(pairs) AS taken ON way.program_id = taken.program_id AND way.neighbour_id = taken.node_id
+    GROUP BY ALL
+    HAVING count(*) = 1
+),
+
+_walk (program_id, old_id, found) USING KEY (program_id, old_id, min(found)) AS (
+    SELECT program_id, old_id, { 'steps': 0, 'new_id': new_id } FROM query_table(pairs)
+    UNION
+    SELECT _walk.program_id, earlier.neighbour_id, { 'steps': _walk.found.steps + 1, 'new_id': later.neighbour_id }
+    FROM _walk
+    INNER JOIN _open AS earlier ON _walk.program_id = earlier.program_id AND _walk.old_id = earlier.node_id
+    INNER JOIN _open AS later
+        ON _walk.program_id = later.program_id AND _walk.found.new_id = later.node_id AND earlier.port = later.port
+)
+
+SELECT program_id, min((found.steps, old_id))[2] AS old_id, found.new_id AS new_id
+FROM _walk
+GROUP BY program_id, found.new_id;
+
+-- Exports number the names that they make up, such as softmax_3.tmp_0, by what else the process has built.
+CREATE MACRO _without_numbers(name) AS
+regexp_replace(name, '\d+', '#', 'g');
+
+CREATE MACRO _interface_name(name) AS
+CASE WHEN regexp_matches(name, 'tmp_\d|^(fetch_name_|_jst\.|%-?)\d') THEN _without_numbers(name) ELSE name END;
+
+-- Pairs what can be told without the graph: inputs and outputs by name, then by order; across formats also
+-- parameters, by name and type, then by type, then by name.
+CREATE MACRO _pair_declared(nodes) AS TABLE
+WITH _declared AS MATERIALIZED (
+    SELECT program_id, node_id, is_old, subject, name, detail, (position, name) AS place
+    FROM query_table(nodes)
+    WHERE subject IN ('input', 'output') OR (subject = 'parameter' AND NOT is_comparable)
+),
+
+_none AS (
+    SELECT program_id, node_id AS old_id, node_id AS new_id FROM _declared WHERE FALSE
+),
+
+_by_name AS (
+    SELECT *, subject || if(subject = 'parameter', detail || name, _interface_name(name)) AS signature FROM _declared
+),
+
+_by_type AS (
+    SELECT *, subject || if(subject = 'parameter', detail, '') AS signature FROM _declared
+),
+
+_by_name_alone AS (
+    SELECT *, name AS signature FROM _declared WHERE subject = 'parameter'
+),
+
+_named AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_none', '_by_name', FALSE)
+),
+
+_typed AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_named', '_by_type', FALSE)
+)
+
+SELECT * FROM _pair_alike('_typed', '_by_name_alone', FALSE);
+
+-- The surest evidence comes first. nodes and edges are those of the structure, with the old program's repeated
+-- under the program_id of each new one.
+CREATE MACRO _pair_nodes(nodes, edges) AS TABLE
+WITH _links AS MATERIALIZED (
+    SELECT program_id, node_id, source_id AS neighbour_id, hash('in', slot, source_slot) AS way, TRUE AS is_upstream
+    FROM query_table(edges)
+    WHERE literal IS NULL
+    UNION ALL
+    SELECT program_id, source_id, node_id, hash('out', slot, source_slot), FALSE
+    FROM query_table(edges)
+    WHERE literal IS NULL
+),
+
+-- A layer is known by its weights too.
+_weights AS (
+    SELECT _links.program_id, _links.node_id, sum(hash(_links.way, weight.detail)) AS weights
+    FROM _links
+    INNER JOIN query_table(nodes) AS weight
+        ON _links.program_id = weight.program_id AND _links.neighbour_id = weight.node_id
+    WHERE weight.subject = 'parameter'
+    GROUP BY ALL
+),
+
+_labels AS MATERIALIZED (
+    SELECT program_id, node_id, is_old, hash(kind) AS kind, hash(kind, detail, weights) AS label
+    FROM query_table(nodes)
+    LEFT JOIN _weights USING (program_id, node_id)
+    WHERE is_comparable AND subject NOT IN ('input', 'output')
+),
+
+_ports AS MATERIALIZED (
+    SELECT _links.*, hash(_links.way, _labels.label) AS port, hash(_links.way, _labels.kind) AS loose_port
+    FROM _links
+    LEFT JOIN _labels ON _links.program_id = _labels.program_id AND _links.neighbour_id = _labels.node_id
+),
+
+_near AS MATERIALIZED (
+    SELECT
+        program_id,
+        node_id,
+        sum(port) AS around,
+        coalesce(sum(loose_port) FILTER (is_upstream), sum(loose_port)) AS sources,
+        NOT bool_and(is_upstream) AS is_read
+    FROM _ports
+    GROUP BY ALL
+),
+
+_far AS (
+    SELECT _ports.program_id, _ports.node_id, sum(hash(_ports.port, _near.around)) AS around
+    FROM _ports
+    INNER JOIN _near ON _ports.program_id = _near.program_id AND _ports.neighbour_id = _near.node_id
+    GROUP BY ALL
+),
+
+_surroundings AS MATERIALIZED (
+    SELECT
+        program_id,
+        node_id,
+        _labels.is_old,
+        abs(node_id) AS place,
+        _near.is_read,
+        hash(_labels.label, _far.around) AS signature,
+        hash(_labels.label, _near.sources) AS loose_signature
+    FROM _labels
+    LEFT JOIN _near USING (program_id, node_id)
+    LEFT JOIN _far USING (program_id, node_id)
+),
+
+_operand_ports AS (
+    SELECT * FROM _ports WHERE is_upstream
+),
+
+_loose_ports AS (
+    SELECT * REPLACE (loose_port AS port) FROM _ports
+),
+
+_landmarks AS (
+    SELECT * FROM _surroundings QUALIFY count(*) OVER (PARTITION BY program_id, is_old, signature) = 1
+),
+
+_unread AS (
+    SELECT * FROM _surroundings WHERE is_read IS NOT TRUE
+),
+
+_lookalikes AS (
+    SELECT * REPLACE (loose_signature AS signature) FROM _surroundings
+),
+
+_interface AS MATERIALIZED (
+    SELECT * FROM _pair_declared(nodes)
+),
+
+-- Operands have one slot each, so this alone pairs all that the outputs of two equal programs need. Going one
+-- way also leaves an extra block in one piece, where walks from both ends would meet inside it.
+_behind_outputs AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_interface', '_operand_ports')
+),
+
+_with_landmarks AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_behind_outputs', '_landmarks', FALSE)
+),
+
+_unchanged AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_with_landmarks', '_ports')
+),
+
+_with_unread AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_unchanged', '_unread', FALSE)
+),
+
+_same_kind AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_with_unread', '_loose_ports')
+),
+
+-- What is left is cut off by changes on all sides. Only here does the order of ops have a say.
+_with_islands AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_same_kind', '_lookalikes', TRUE)
+)
+
+SELECT program_id, old_id, new_id FROM _pair_neighbours('_with_islands', '_loose_ports');
