@@ -1,0 +1,56 @@
+-- id: format-not-readable
+-- severity: error
+-- precision: very-high
+-- needs: target
+-- title: The target cannot read the file
+-- remedy: Export with a Paddle that is no newer than the target, or upgrade the target. Paddle 2.6 writes ProgramDesc,
+--   which every built-in target reads.
+--
+-- Reports a file whose format or version the target refuses, and one that stores an attribute in a type that the target
+-- does not expect, as Paddle 3.3 does with the `strides` of `pool2d`. The format is told by content.
+--
+-- Silent on a file with a readable twin: one that differs only in its extension. The versions of a ProgramDesc and of
+-- its ops are no reason, since every built-in target loads a file whatever they say.
+WITH refused AS (
+    SELECT
+        program_id,
+        NULL::BIGINT AS op_id,
+        if(
+            accepted.format IS NULL,
+            format(
+                'reads {}, not {}',
+                (SELECT string_agg(format, ' and ' ORDER BY format) FROM main._target_formats),
+                programs.format
+            ),
+            format('does not read {} of version {}', programs.format, programs.version)
+        ) AS reason,
+        'format' AS subject
+    FROM main.programs
+    LEFT JOIN main._target_formats AS accepted ON programs.format = accepted.format
+    WHERE
+        (SELECT count(*) FROM main._target_formats) > 0
+        AND (accepted.format IS NULL OR list_contains(accepted.refused_versions, programs.version))
+    UNION ALL
+    SELECT
+        program_id,
+        min(op_id),
+        concat(
+            arg_min(
+                format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type),
+                (op_id, name)
+            ),
+            ' (' || _counted(nullif(count(DISTINCT op_type || ' ' || name) - 1, 0), 'other attribute') || ' likewise)'
+        ),
+        'attribute types'
+    FROM main.ops
+    INNER JOIN main._target_attribute_types AS expected USING (op_type)
+    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id, name)
+    WHERE sets.type <> expected.type AND sets.value <> '[]'
+    GROUP BY program_id
+)
+
+SELECT program_id, op_id, path, format('{} {}.', target.name, reason) AS message, subject
+FROM refused
+INNER JOIN main.files USING (program_id)
+CROSS JOIN main._target AS target
+WHERE path NOT IN (SELECT path FROM main._readable_twins);

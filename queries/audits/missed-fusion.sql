@@ -1,0 +1,100 @@
+-- id: missed-fusion
+-- severity: note
+-- precision: medium
+-- title: Ops could be fused
+-- remedy: Nothing, if your runtime fuses them when it loads the model, as most do. Otherwise fold them before
+--   exporting.
+--
+-- Counts three patterns in each inference program: a convolution and the batch norm after it, a matmul and the bias
+-- added to it, and matmuls of one input that could share a joined weight. The message also counts the pairs that miss
+-- by exactly one condition, and names it.
+--
+-- Silent where the only candidates have an intermediate that is fetched or read by other ops, have computed or shared
+-- weights, or lie in different blocks.
+WITH steps AS MATERIALIZED (
+    SELECT program_id, op_id, block_id, attribute_set_id, kind
+    FROM main.ops
+    ANTI JOIN main._dead USING (op_id)
+    WHERE
+        kind IN ('conv2d', 'depthwise_conv2d', 'conv2d_transpose', 'conv3d', 'batch_norm', 'matmul', 'add')
+        AND program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
+),
+
+reader_counts AS MATERIALIZED (
+    SELECT value_id, count(*) AS readers FROM main.uses WHERE NOT is_forwarded GROUP BY value_id
+),
+
+operands AS MATERIALIZED (
+    SELECT op_id, value_id, slot, value_id IN (SELECT value_id FROM main.parameters) AS is_stored
+    FROM main._named_uses
+    WHERE
+        kind IN ('conv2d', 'depthwise_conv2d', 'conv2d_transpose', 'conv3d', 'batch_norm', 'matmul', 'add')
+        AND slot IN ('x', 'y', 'filter')
+),
+
+weighted AS MATERIALIZED (
+    SELECT steps.*, is_stored, readers > 1 AS is_shared
+    FROM steps
+    INNER JOIN operands USING (op_id)
+    INNER JOIN reader_counts USING (value_id)
+    WHERE if(kind = 'matmul', slot = 'y', slot = 'filter')
+),
+
+pairs AS (
+    SELECT
+        head.program_id,
+        head.op_id,
+        if(head.kind = 'matmul', 'matmul and bias', 'convolution and batch norm') AS pattern,
+        list_distinct([
+            if(NOT head.is_stored, 'a computed weight', NULL),
+            if(head.is_stored AND head.is_shared, 'a shared weight', NULL),
+            if(readers > 1 OR value_id IN (SELECT value_id FROM main.outputs), 'another reader in between', NULL),
+            if(head.block_id <> tail.block_id, 'a block boundary', NULL),
+            if(tail.op_id IN (SELECT op_id FROM main._in_training_mode), 'training mode', NULL)
+        ]) AS obstacles
+    FROM weighted AS head
+    INNER JOIN main.ssa_values AS made ON head.op_id = made.op_id
+    INNER JOIN operands USING (value_id)
+    INNER JOIN steps AS tail ON operands.op_id = tail.op_id
+    INNER JOIN reader_counts USING (value_id)
+    WHERE
+        made.origin = 'result'
+        AND tail.kind = if(head.kind = 'matmul', 'add', 'batch_norm')
+        AND (head.kind <> 'matmul' OR tail.op_id IN (SELECT op_id FROM operands WHERE is_stored))
+),
+
+siblings AS (
+    SELECT program_id, min(op_id) AS op_id
+    FROM weighted
+    INNER JOIN operands USING (op_id)
+    WHERE kind = 'matmul' AND slot = 'x' AND weighted.is_stored AND NOT is_shared
+    GROUP BY program_id, block_id, attribute_set_id, value_id
+    HAVING count(*) > 1
+)
+
+SELECT
+    program_id,
+    coalesce(min(op_id) FILTER (obstacles = []), min(op_id)) AS op_id,
+    concat_ws(
+        ' ',
+        _counted(nullif(count(*) FILTER (obstacles = []), 0), 'pair') || format(' of {} could be fused.', pattern),
+        format(
+            '{} of {} could be, but for {}.',
+            _counted(nullif(count(*) FILTER (obstacles <> []), 0), 'pair'),
+            pattern,
+            array_to_string(list_sort(list_distinct(list(obstacles[1]))), ' or ')
+        )
+    ) AS message,
+    pattern AS subject
+FROM pairs
+WHERE len(obstacles) <= 1
+GROUP BY program_id, pattern
+HAVING bool_or(obstacles IN ([], ['training mode']))
+UNION ALL
+SELECT
+    program_id,
+    min(op_id),
+    _counted(count(*), 'group') || ' of matmuls with one input could share a joined weight.',
+    'sibling matmuls'
+FROM siblings
+GROUP BY program_id;
