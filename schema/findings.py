@@ -1,1 +1,33 @@
-"""Stored audit findings."""
+"""Stored audit findings. They outlive their programs, which a new export replaces, so they hold no ids."""
+
+from sqlalchemy import DateTime, Table
+
+from ._columns import column, integer, metadata, text
+
+audits = Table(
+    "audits",
+    metadata,
+    text("audit", "The name that findings were saved under; `last` unless `--save` gave another. Unique."),
+    column("saved_at", DateTime(), "When it was last saved, in UTC."),
+    comment="One row for each set of saved findings. Any of them can be a baseline.",
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    text("audit", "As in `audits`."),
+    text("rule", "The rule's id."),
+    text("severity", "`error`, `warning`, `note` or `not-checked`."),
+    text("program", "The name that the file gives its program."),
+    text("path", "The audited file; NULL for a program without one.", null=True),
+    text("sha256", "The program, as in `programs`."),
+    text("message", "What was found."),
+    text("op_type", "The op where it was found.", null=True),
+    integer("block", "That op's block, by its index in the file.", null=True),
+    integer("position", "That op's place in its block.", null=True),
+    text("layer", "As in `ops`.", null=True),
+    text("source", "As in `ops`.", null=True),
+    text("value", "The name of the value that it is about.", null=True),
+    text("fingerprint", "The same for the same finding in a new export."),
+    comment="The findings of saved audits. Saving again replaces those of the same rule in the same file.",
+)

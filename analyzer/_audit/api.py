@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from analyzer._errors import ReadOnlyError
 
@@ -11,8 +11,6 @@ if TYPE_CHECKING:
 
     from analyzer._repository import PathLike, ProgramLike, Repository
 
-_T = TypeVar("_T")
-
 
 def audit(
     repository: "Repository",
@@ -20,23 +18,50 @@ def audit(
     select: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     rules: "PathLike | Iterable[PathLike]" = (),
+    target: "PathLike | Iterable[PathLike] | None" = None,
+    against: "ProgramLike | None" = None,
+    baseline: "PathLike | pd.DataFrame | None" = None,
+    save: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "pd.DataFrame":
     """Run the rules. Gives a row for each finding in each file, worst first.
 
     `programs` are files and folders (which are stored first), stored programs, or a frame with a `path` or
     `program_id` column, such as the one that `ingest` gives. With none, all stored programs are audited.
-    `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules.
+
+    `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is a
+    built-in name, the path of an op list, or several of them. `against` is the earlier program for `export-drift`.
+
+    Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
+    wrote. All findings go into the `findings` table under the name `save`, or under `last` if none is given and the
+    repository can be written. The frame's `attrs` has the `program_ids` and `rules` that were covered, and how many
+    findings were `in_baseline`.
     """
-    from analyzer._audit import choosing, engine
+    from analyzer._audit import baselines, choosing, engine, targets
     from analyzer._audit import rules as rule_files
 
     database = repository._database
     if not repository.is_current:
         raise ReadOnlyError(f"{database.path} holds another version's SQL library. Open it once without `read_only`.")
-    chosen = rule_files.choose(rule_files.load(_several(rules)), _several(select), _several(ignore), set())
+    target_names = _several(target)
+    given = {option for option, is_given in (("target", target_names), ("against", against is not None)) if is_given}
+    chosen = rule_files.choose(rule_files.load(_several(rules)), _several(select), _several(ignore), given)
+    runtime = targets.load(target_names)
+    known = [] if baseline is None else baselines.load(database, baseline)
     audited = choosing.named(repository, programs) if programs else choosing.everything(repository)
-    return engine.run(database, audited, chosen, {}, (), progress)
+    earlier_id = None if against is None else repository.program(against).program_id
+    settings = targets.settings(database, runtime) if target_names else {}
+
+    findings = engine.run(database, audited, chosen, settings, earlier_id, progress)
+    if save is not None or not database.read_only:
+        baselines.save(database, baselines.LAST if save is None else save, findings, audited, chosen)
+    new = baselines.only_new(findings, known) if known else findings
+    new.attrs = {
+        "program_ids": sorted({item.program_id for item in audited}),
+        "rules": [rule.id for rule in chosen],
+        "in_baseline": len(findings) - len(new),
+    }
+    return new
 
 
 def rules(repository: "Repository", *folders: "PathLike") -> "pd.DataFrame":
@@ -57,5 +82,5 @@ def rules(repository: "Repository", *folders: "PathLike") -> "pd.DataFrame":
     )
 
 
-def _several(given: _T | Iterable[_T]) -> list[_T]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given)  # type: ignore[list-item, arg-type]
+def _several(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())

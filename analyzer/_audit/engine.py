@@ -36,11 +36,11 @@ def run(
     audited: Sequence[Audited],
     rules: Sequence[Rule],
     settings: Mapping[str, pa.Table],
-    earlier_ids: Sequence[int] = (),
+    earlier_id: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "pd.DataFrame":
-    """`settings` fill the views of queries/audits/settings. `earlier_ids` are the programs to compare against."""
-    passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_ids)
+    """`settings` fill the views of queries/audits/engine/settings.sql. `earlier_id` is what to compare against."""
+    passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
     done, total = 0, sum(len(chosen) for _, chosen in passes)
     with database.errors(), closing(Workspace(database)) as workspace:
         names = [path and _program_name(Path(path)) for _, path in audited]
@@ -49,6 +49,8 @@ def run(
         workspace.put("_rule_rows", pa.table({"rule": pa.array([], pa.string())}))
         for name, rows in settings.items():
             workspace.put(name, rows)
+        workspace.keep("_readable_twins")
+        workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])
         for program_ids, chosen in passes:
             with workspace.narrowed(program_ids, chosen):
                 for rule in chosen:
@@ -60,7 +62,7 @@ def run(
 
 
 def _passes(
-    database: Database, program_ids: list[int], rules: Sequence[Rule], earlier_ids: Sequence[int]
+    database: Database, program_ids: list[int], rules: Sequence[Rule], earlier_id: int | None
 ) -> list[tuple[list[int], list[Rule]]]:
     """A user's rule may compare programs with each other, so it sees them all at once."""
     if not program_ids:
@@ -70,7 +72,7 @@ def _passes(
     whole = [rule for rule in rules if rule not in comparing and not rule.is_built_in and len(batches) > 1]
     batched = [rule for rule in rules if rule not in comparing + whole]
     passes = [(batch, batched) for batch in batches]
-    passes += [(program_ids, whole), (sorted({*program_ids, *earlier_ids}), comparing)]
+    passes += [(program_ids, whole), (sorted({*program_ids, earlier_id or program_ids[0]}), comparing)]
     return [(ids, chosen) for ids, chosen in passes if chosen]
 
 

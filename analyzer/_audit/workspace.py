@@ -42,6 +42,10 @@ class Workspace:
         )
         self.connection.unregister("_incoming")
 
+    def keep(self, view: str) -> None:
+        """Compute one of our own views now, and answer from those rows from here on."""
+        self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{view}")
+
     @contextmanager
     def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
         """Show only these programs, and keep the facts that the rules share."""
@@ -56,7 +60,7 @@ class Workspace:
                 )
                 made += [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
             else:
-                self.connection.execute(f"CREATE TEMP TABLE {name} AS FROM {self._stored}.{name}")
+                self.keep(name)
                 made.append(f"TABLE temp.{name}")
         yield
         for thing in reversed(made):

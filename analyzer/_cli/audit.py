@@ -1,35 +1,166 @@
-"""The `audit` commands."""
+"""The `audit` and `rules` commands."""
 
+import json
+from contextlib import ExitStack
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_for_reading, open_for_writing, progress_bar
-from analyzer._cli.output import Format, print_frame
-from analyzer._cli.store import report_ingest
+import analyzer
+from analyzer._cli import audit_summary, sarif
+from analyzer._cli.options import (
+    DEFAULT_DB,
+    Db,
+    FormatOption,
+    open_for_reading,
+    open_for_writing,
+    open_programs,
+    progress_bar,
+)
+from analyzer._cli.output import Format, counted, print_frame, say
+from analyzer._errors import NotFound, close_matches
+
+if TYPE_CHECKING:
+    from analyzer import Repository
 
 commands = typer.Typer()
+
+_UNREADABLE_SHOWN = 10
+
+
+class FindingsFormat(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    sarif = "sarif"
+
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    error = "error"
+    warning = "warning"
+    note = "note"
+    not_checked = "not-checked"
+
+
+OwnRules = Annotated[
+    list[Path] | None, typer.Option("--rules", metavar="DIR", help="Add your own rules: a folder or one SQL file.")
+]
 
 
 @commands.command()
 def audit(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files or folders.")] = None,
-    select: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Run only these rules.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Program files, or folders to search.")
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Check deployment to paddle2onnx[:OPSET], paddle-lite[:BACKEND], paddle-inference[-VERSION] or "
+            "openvino. A file of op names is a target too, alone or added to one of these.",
+        ),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export.")
+    ] = None,
+    select: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Run only these rules: ids or globs, with commas.")
+    ] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")] = None,
+    own_rules: OwnRules = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="Report only what this saved audit, or this earlier output, lacks."),
+    ] = None,
+    save: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Save the findings under this name. [default: last, if there is a PATH]"),
+    ] = None,
+    fail_on: Annotated[
+        Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 on a finding this bad or worse.")
+    ] = None,
+    show_all: Annotated[bool, typer.Option("--all", help="List every finding in the table, notes too.")] = False,
+    db: Db = DEFAULT_DB,
+    format: Annotated[
+        FindingsFormat, typer.Option("--format", case_sensitive=False, help="How to print the findings.")
+    ] = FindingsFormat.table,
+) -> None:
+    """Store the paths and audit them. With no path, audit all stored programs.
+
+    Example: opgraph audit models/ --target paddle2onnx --fail-on error
+    """
+    with ExitStack() as stack:
+        repository = _open(stack, db, against, writes=bool(paths) or save is not None)
+        rules = repository.rules(*own_rules or ())
+        stored = []
+        unreadable: dict[str, str] = {}
+        if paths:
+            with progress_bar("Reading") as progress:
+                stored.append(repository.ingest(paths, progress=progress))
+            unreadable = dict(stored[0][["path", "error"]].dropna().itertuples(index=False))
+            _report_unreadable(list(unreadable.values()))
+            if stored[0].empty:
+                raise NotFound(f"there is no program file in {', '.join(map(str, paths))}.")
+        with progress_bar("Auditing") as progress:
+            findings = repository.audit(
+                *stored,
+                select=select or (),
+                ignore=ignore or (),
+                rules=own_rules or (),
+                target=target,
+                against=against,
+                baseline=baseline,
+                save=save,
+                progress=progress,
+            )
+    if format == FindingsFormat.table:
+        audit_summary.print_summary(findings, rules, show_all, suggests_target=not (target or select))
+    elif format == FindingsFormat.sarif:
+        print(json.dumps(sarif.log(findings, rules, unreadable), indent=1))
+    else:
+        print_frame(findings, Format(format))
+    failing = list(Severity)[: list(Severity).index(fail_on) + 1] if fail_on else []
+    raise typer.Exit(int(bool(unreadable) or findings["severity"].isin([str(s) for s in failing]).any()))
+
+
+def _open(stack: ExitStack, db: Path, against: str | None, writes: bool) -> "Repository":
+    if writes:
+        return stack.enter_context(open_for_writing(db))
+    return stack.enter_context(open_programs(db, *filter(None, [against])))[0]
+
+
+def _report_unreadable(errors: list[str]) -> None:
+    for error in errors[:_UNREADABLE_SHOWN]:
+        say(f"error: {error}")
+    if rest := errors[_UNREADABLE_SHOWN:]:
+        say(f"error: {counted(len(rest), 'more unreadable file')}. `opgraph ls --unreadable` lists them.")
+
+
+@commands.command()
+def rules(
+    rule: Annotated[str | None, typer.Argument(help="A rule to explain.")] = None,
+    own_rules: OwnRules = None,
     db: Db = DEFAULT_DB,
     format: FormatOption = Format.table,
 ) -> None:
-    """Store the paths, then audit them. With no path, audit all stored programs.
+    """List the audit rules, or explain one.
 
-    Example: opgraph audit models/
+    Example: opgraph rules dead-code
     """
-    status, chosen = 0, []
-    with open_for_writing(db) if paths else open_for_reading(db) as repository:
-        if paths:
-            with progress_bar("Reading") as progress:
-                chosen.append(repository.ingest(paths, progress=progress))
-            status = report_ingest(chosen[0])
-        with progress_bar("Auditing") as progress:
-            findings = repository.audit(*chosen, select=select or (), progress=progress)
-    print_frame(findings[["rule", "severity", "program", "message"]] if format == Format.table else findings, format)
-    raise typer.Exit(status)
+    with open_for_reading(db) if db.exists() else analyzer.Repository(":memory:") as repository:
+        listed = repository.rules(*own_rules or ())
+    if rule is not None:
+        ids, listed = list(listed["rule"]), listed[listed["rule"] == rule.lower()]
+        if listed.empty:
+            hint = close_matches(rule, ids) or " `opgraph rules` lists them."
+            raise NotFound(f"there is no rule named {rule!r}.{hint}")
+    if format != Format.table:
+        print_frame(listed, format)
+    elif rule is None:
+        print_frame(listed[["rule", "severity", "needs", "title"]], format)
+    else:
+        audit_summary.print_rule(listed.iloc[0])

@@ -1,0 +1,158 @@
+"""A deployment target: one of analyzer/targets/, users' op lists, or both. It answers which ops it has."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+
+from analyzer import catalog
+from analyzer._audit import op_lists
+from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._store.database import Database
+from analyzer._store.library import PACKAGE
+
+FOLDER = PACKAGE / "targets"
+OPSETS = range(7, 24)
+
+# Every runtime has some way to do these, under whatever name.
+_STRUCTURAL = {"input", "output", "parameter", "terminator", "pack", "unpack"}
+# PIR makes operands with these where other formats have attributes.
+_ARGUMENT_MAKERS = {"pd_op.full", "pd_op.full_int_array"}
+
+
+class Runtime(msgspec.Struct, frozen=True):
+    """A file of analyzer/targets/."""
+
+    name: str
+    version: str
+    origin: str
+    formats: dict[str, list[str]]  # those that it reads, each with the versions that it refuses
+    has_float64: bool
+    refused_forms: list[tuple[str, str]]
+    min_opsets: dict[str, int]
+    attribute_types: dict[str, dict[str, str]]
+    ops: dict[str, dict[str, list[str]]]  # by dialect, each with its back ends; none means all
+
+
+@dataclass
+class Target:
+    labels: list[str] = field(default_factory=list)
+    runtime: Runtime | None = None
+    backend: str | None = None
+    opset: int | None = None
+    listed: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return " with ".join(self.labels)
+
+    def supports(self, dialect: str, info: catalog.OpInfo) -> bool | None:
+        """None if its lists are of another family of formats, or have no name for the op."""
+        if self._lists(dialect, info):
+            return True
+        if not self.runtime:
+            return info.category in _STRUCTURAL or info.op_type in _ARGUMENT_MAKERS
+        if dialect in self._own_ops:
+            return info.op_type in self._own_ops[dialect] or info.category in ("input", "output")
+        if dialect == "onnx":
+            return None
+        if info.category in _STRUCTURAL or info.op_type in _ARGUMENT_MAKERS:
+            return True
+        return self._support_by_kind.get(info.kind)
+
+    def _lists(self, dialect: str, info: catalog.OpInfo) -> bool:
+        if not self.listed:
+            return False
+        if info.category == "call" and info.op_type not in catalog.load(dialect):  # the model's own function
+            return True
+        names = op_lists.spellings(info)
+        return info.kind in self._listed_kinds or any(fnmatchcase(n, p) for p in self.listed for n in names)
+
+    @cached_property
+    def _listed_kinds(self) -> set[str]:
+        listed = set(self.listed)
+        paddle = (*catalog.load("pir").values(), *catalog.load("program_desc").values())
+        return {info.kind for info in paddle if op_lists.spellings(info) & listed}
+
+    @cached_property
+    def _own_ops(self) -> dict[str, set[str]]:
+        assert self.runtime
+        return {
+            dialect: {op for op, backends in ops.items() if not backends or self.backend in (None, *backends)}
+            for dialect, ops in self.runtime.ops.items()
+        }
+
+    @cached_property
+    def _support_by_kind(self) -> dict[str, bool]:
+        """What a new export, in a format that the runtime reads, would meet."""
+        support: dict[str, bool] = {}
+        for dialect, own in self._own_ops.items():
+            for info in catalog.load(dialect).values():
+                support[info.kind] = support.get(info.kind, False) or info.op_type in own
+        return support
+
+
+def load(names: Sequence[str | os.PathLike[str]]) -> Target:
+    """Each is `NAME[-VERSION][:BACKEND or OPSET]`, or the path of an op list, which adds to the others."""
+    target = Target()
+    for given in names:
+        wanted, _, variant = os.fspath(given).strip().lower().partition(":")
+        file = built_in().get(wanted) if isinstance(given, str) else None
+        if file:
+            if target.runtime:
+                raise OpgraphError(f"an audit has one built-in target, not both {target.labels[0]} and {given}.")
+            target.runtime = runtime = msgspec.json.decode(file.read_bytes(), type=Runtime)
+            target.labels.insert(0, file.stem + (variant and f":{variant}"))
+            if variant:
+                _choose_variant(target, runtime, variant)
+        elif (path := Path(given).expanduser()).exists():
+            target.listed += op_lists.read(path)
+            target.labels.append(path.name)
+        else:
+            hint = close_matches(wanted, built_in()) or f" Built in: {', '.join(sorted(built_in()))}."
+            raise NotFound(f"the target {os.fspath(given)!r} is neither built in nor a file of op names.{hint}")
+    return target
+
+
+def built_in() -> dict[str, Path]:
+    """By name with version, and by name alone for the newest."""
+    files = sorted(FOLDER.glob("*.json"), key=lambda path: [*map(int, re.findall(r"\d+", path.stem))])
+    return {name: path for path in files for name in (path.stem, path.stem.rpartition("-")[0])}
+
+
+def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
+    backends = sorted({backend for ops in runtime.ops.values() for names in ops.values() for backend in names})
+    if variant in backends:
+        target.backend = variant
+    elif runtime.min_opsets and variant in map(str, OPSETS):
+        target.opset = int(variant)
+    else:
+        choices = f"an opset from {OPSETS[0]} to {OPSETS[-1]}" if runtime.min_opsets else ", ".join(backends)
+        raise NotFound(f"{runtime.name} has no variant {variant!r}. After the colon it takes {choices or 'nothing'}.")
+
+
+def settings(database: Database, target: Target) -> dict[str, pa.Table]:
+    """Rows for the views of queries/audits/engine/settings.sql."""
+    runtime = target.runtime
+    op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")
+    support = {(dialect, op[0]): target.supports(dialect, catalog.OpInfo(*op)) for dialect, *op in op_types}
+    rows: dict[str, list[dict[str, object]]] = {
+        "_target": [{"name": target.name, "has_float64": runtime and runtime.has_float64, "opset": target.opset}],
+        "_target_ops": [{"dialect": d, "op_type": op, "is_supported": verdict} for (d, op), verdict in support.items()],
+    }
+    if runtime:
+        rows["_target_formats"] = [{"format": f, "refused_versions": v} for f, v in runtime.formats.items()]
+        rows["_target_forms"] = [{"form": form, "kind": kind} for form, kind in runtime.refused_forms]
+        rows["_target_opsets"] = [{"kind": kind, "min_opset": opset} for kind, opset in runtime.min_opsets.items()]
+        rows["_target_attribute_types"] = [
+            {"op_type": op_type, "name": name, "type": type_}
+            for op_type, types in runtime.attribute_types.items()
+            for name, type_ in types.items()
+        ]
+    return {name: pa.Table.from_pylist(listed) for name, listed in rows.items() if listed}

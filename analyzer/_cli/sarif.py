@@ -1,0 +1,76 @@
+"""Findings as a SARIF 2.1.0 log, which code hosts and editors display."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from analyzer._cli.audit_summary import Finding, nearby, place, records
+from analyzer._text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+FINGERPRINT = "opgraph/v1"
+
+
+def log(findings: "pd.DataFrame", rules: "pd.DataFrame", unreadable: Mapping[str, str]) -> dict[str, Any]:
+    """`unreadable` has the error of each file that could not be audited."""
+    ran = [rule for rule in records(rules) if rule["rule"] in findings.attrs["rules"]]
+    indices = {rule["rule"]: index for index, rule in enumerate(ran)}
+    notifications = [
+        {"level": "error", "message": _message(error), "locations": [{"physicalLocation": _file(path)}]}
+        for path, error in unreadable.items()
+    ]
+    driver = {"name": "opgraph", "version": version("opgraph-analyzer"), "rules": [_rule(rule) for rule in ran]}
+    run = {
+        "tool": {"driver": driver},
+        "originalUriBaseIds": {"SRCROOT": {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "results": [_result(finding, indices[finding["rule"]]) for finding in records(findings)],
+    }
+    return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _rule(rule: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "id": rule["rule"],
+        "shortDescription": _message(rule["title"]),
+        "fullDescription": _message(" ".join(rule["description"].split()) or rule["title"]),
+        "help": _message(rule["remedy"]),
+        "defaultConfiguration": {"level": rule["severity"]},
+        "properties": {"precision": rule["precision"]},
+    }
+
+
+def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    where = place(finding)
+    name = printable(f"{finding['program']}: {where}" if where else finding["program"])
+    location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": name}]}
+    if finding["path"]:
+        location["physicalLocation"] = _file(finding["path"])
+    is_checked = finding["severity"] != "not-checked"
+    return {
+        "ruleId": finding["rule"],
+        "ruleIndex": rule_index,
+        # `open` is SARIF's word for a rule that lacks the facts to decide.
+        "kind": "fail" if is_checked else "open",
+        "level": finding["severity"] if is_checked else "none",
+        "message": _message(finding["message"] + (where and f" At {where}.")),
+        "locations": [location],
+        "partialFingerprints": {FINGERPRINT: finding["fingerprint"]},
+    }
+
+
+def _file(path: str) -> dict[str, Any]:
+    near = nearby(path)
+    artifact = {"uri": near.as_uri()} if near.is_absolute() else {"uri": quote(near.as_posix()), "uriBaseId": "SRCROOT"}
+    # A model has no lines to point at, but some viewers show nothing without a region.
+    return {"artifactLocation": artifact, "region": {"startLine": 1}}
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, `{0}` is a placeholder and `[a](b)` a link."""
+    return {"text": printable(text).replace("{", "{{").replace("}", "}}").replace("](", "] (")}
