@@ -68,12 +68,16 @@ def describe(tool: Tool) -> dict[str, Any]:
         for op_type in ops_in([models[format][name] for name, answer in answers.items() if answer["accepted"]]):
             ops[format][op_type] = ops[format].get(op_type) or []
     legacy = verdicts["program_desc"]
+    has_float64 = legacy["float64"]["accepted"]
+    if tool.name == "paddle-lite":
+        assert tool.ask("lite_runs", path=models["program_desc"]["plain"])
+        has_float64 = tool.ask("lite_runs", path=models["program_desc"]["float64"])
     return {
         "name": tool.name,
         "version": tool.ask("version", tool=tool.name),
         "origin": f"{ORIGINS[tool.name]}, and its verdict on small exported models.",
         "formats": {format: refused_versions(tool, models[format]["plain"]) for format in verdicts},
-        "has_float64": legacy["float64"]["accepted"],
+        "has_float64": has_float64,
         "refused_forms": [
             name.split("+")
             for name, answer in legacy.items()

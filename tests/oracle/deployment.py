@@ -29,6 +29,22 @@ def lite_ops():
     return _in_child(Opt().print_all_ops)[1]
 
 
+def lite_runs(path):
+    """Its optimizer takes models that its kernels then abort on, so this runs one on an image of ones."""
+    import numpy as np
+    from paddlelite.lite import MobileConfig, create_paddle_predictor
+
+    def run():
+        with tempfile.TemporaryDirectory() as scratch:
+            config = MobileConfig()
+            config.set_model_from_file(_lite_model(path, str(Path(path).with_suffix(".pdiparams")), "x86", scratch))
+            predictor = create_paddle_predictor(config)
+            predictor.get_input(0).from_numpy(np.ones((1, 4, 8, 8), "float32"))
+            predictor.run()
+
+    return _in_child(run)[0]
+
+
 def paddle_facts():
     import paddle
 
@@ -98,18 +114,23 @@ def _paddle_inference(_):
 
 
 def _paddle_lite(_):
-    from paddlelite.lite import Opt
-
     def attempt(path, weights):
         with tempfile.TemporaryDirectory() as scratch:
-            opt = Opt()
-            opt.set_model_file(path)
-            opt.set_param_file(weights)
-            opt.set_valid_places("arm")
-            opt.set_optimize_out(str(Path(scratch, "model")))
-            opt.run()
+            _lite_model(path, weights, "arm", scratch)
 
-    return attempt, "ops are not supported|no Op found"
+    return attempt, "ops are not supported|no Op found|No kernels found"
+
+
+def _lite_model(path, weights, backend, folder):
+    from paddlelite.lite import Opt
+
+    opt = Opt()
+    opt.set_model_file(path)
+    opt.set_param_file(weights)
+    opt.set_valid_places(backend)
+    opt.set_optimize_out(str(Path(folder, "model")))
+    opt.run()
+    return str(Path(folder, "model.nb"))
 
 
 def _openvino(_):
