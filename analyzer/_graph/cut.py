@@ -1,10 +1,11 @@
 """What a writer is asked to write. Ids are those of the Graph that reading the source gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from analyzer._errors import OpgraphError
 from analyzer._graph.rows import Graph, Value
 
 
@@ -12,6 +13,7 @@ class Source(NamedTuple):
     path: Path
     data: bytes
     graph: Graph
+    weights: Path | None = None  # where the user says that they are
 
 
 class End(NamedTuple):
@@ -34,5 +36,23 @@ class Cut:
 # Opens the file with this suffix. All of a model's files appear together, once the writer has returned.
 Create = Callable[[str], BinaryIO]
 
-# `write` in each format's `writer` module. It gives notes for the user.
-Writer = Callable[[Source, Cut, Create], list[str]]
+
+class Names:
+    """Gives names that nothing in the source has."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+
+    def new(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+
+def require_tensor(value: Value) -> None:
+    if value.type.kind != "tensor" or value.type.dtype is None:
+        raise OpgraphError(
+            f"a model can start or end only at a tensor of known type, and {value.name} is of the kind "
+            f"{value.type.kind or 'unknown'}. Choose a tensor before or after it."
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from analyzer._errors import OpgraphError
+from analyzer._formats import STAGING_SUFFIX
 from analyzer._formats.sidecars import SUFFIXES
 
 PathLike = str | os.PathLike[str]
@@ -64,7 +65,7 @@ def _walk(top: str, seen_folders: set[tuple[int, int]]) -> Iterator[Candidate]:
                 yield _candidate(entry.path, sidecars, is_named=False)
             elif entry.is_symlink():
                 pending.insert(0, entry.path)  # last, so that a folder is stored under its own name
-            elif entry.name != ".git":
+            elif entry.name != ".git" and not entry.name.endswith(STAGING_SUFFIX):
                 folders.append(entry.path)
         pending += reversed(folders)
 

@@ -1,1 +1,1 @@
-"""Slices of a program, and saving them as models."""
+"""Slices: which ops some values need, why, and saving those ops as a model."""

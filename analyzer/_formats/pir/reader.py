@@ -33,6 +33,13 @@ def read(data: bytes) -> Graph:
     return graph
 
 
+def read_memory(data: bytes) -> Memory:
+    """Which ids share memory, in a file that `read` has accepted."""
+    reader = _Reader()
+    reader.read(syntax.decode_file(syntax.without_bom(data)).program.regions[0].blocks[0])
+    return reader.memory
+
+
 class _Signature(NamedTuple):
     """What the catalog says of an op, laid out for the inner loop."""
 

@@ -16,7 +16,7 @@ from analyzer._graph.rows import Attribute, Graph, Input, Op, Output, Parameter,
 
 WEIGHT_KINDS = {"tensor", "selected_rows", "sparse_coo", "sparse_csr", "tensor_array", "vocab", "strings"}
 # Slots through which the parent of a body only passes variables on.
-_FORWARDING_SLOTS = {("while", "X"), ("conditional_block", "Input"), ("conditional_block_infer", "Input")}
+FORWARDING_SLOTS = {"while": "X", "conditional_block": "Input", "conditional_block_infer": "Input"}
 # These leave part or all of an output as it was.
 _PARTIAL_WRITERS = {"write_to_array", "select_output", "share_buffer"}
 
@@ -199,7 +199,8 @@ class _Reader:
             variable.name, "result", op.op_id, variable.type, variable.stop_gradient, variable.persistable,
             output.slot, output.slot_index, output.position,
         )  # fmt: skip
-        if op.op_type in _PARTIAL_WRITERS or (op.category == "unknown" and variable.type.kind != "tensor"):
+        is_partial = op.op_type in _PARTIAL_WRITERS or (op.category == "unknown" and variable.type.kind != "tensor")
+        if is_partial or variable.sharers:  # others see the write only if the op that shared the memory has run
             builder.implicit_use(op, previous, "previous")
         if variable.persistable and variable.type.kind != "holder":
             if output.slot in ("MeanOut", "VarianceOut") and leaves_statistics_alone(op.kind, attributes.rows):
@@ -214,11 +215,11 @@ class _Reader:
         self, index: int, op: Op, saved: Any, attributes: _Attributes, uses: list[Use], outputs: list[_Listed]
     ) -> None:
         builder = self.builder
-        is_understood = any(op.op_type == op_type for op_type, _ in _FORWARDING_SLOTS)
+        is_understood = op.op_type in FORWARDING_SLOTS
         # Without a scalar condition, a conditional_block runs if its inputs are not empty.
         if op.category == "loop" or attributes.values.get("is_scalar_condition"):
             for use in uses:
-                use.is_forwarded = (op.op_type, use.slot) in _FORWARDING_SLOTS
+                use.is_forwarded = FORWARDING_SLOTS.get(op.op_type) == use.slot
         merges: dict[Variable, Value] = {}
         inner_writes: dict[str, Value] = {}
         for body_index, child in enumerate(attributes.blocks):

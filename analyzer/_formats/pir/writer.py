@@ -1,0 +1,164 @@
+"""Writes a cut of a PIR program. Ids keep their numbers, and all that is not changed stays the source's text."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from analyzer._formats import paddle_weights
+from analyzer._formats.pir import new_ops, reader, syntax
+from analyzer._formats.pir.sharing import Sharing, id_of
+from analyzer._graph.cut import Create, Cut, End, Names, Source, require_tensor
+from analyzer._graph.layout import Layout
+from analyzer._graph.rows import Op, Value
+
+Object = dict[str, Any]
+
+_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_objects = msgspec.json.Decoder(list[dict[str, Raw]]).decode
+_plain = msgspec.json.decode
+
+
+def write(source: Source, cut: Cut, create: Create) -> list[str]:
+    file: Object = _object(syntax.without_bom(source.data))
+    program = file["program"] = _object(file["program"])
+    (root,) = _blocks(program)
+    _Writer(source, cut).cut_root(root)
+    create(".json").write(msgspec.json.encode(file))
+    values = source.graph.ssa_values
+    kept = {p.name for p in source.graph.parameters if values[p.value_id].op_id in cut.ops}
+    return paddle_weights.write(source, kept, create)
+
+
+def _blocks(owner: Object) -> list[Object]:
+    """Decodes the blocks of an op in place, so that changes to them show in it."""
+    regions: list[Object] = _objects(owner["regions"])
+    owner["regions"] = regions
+    for region in regions:
+        region["blocks"] = _objects(region.get("blocks", b"[]"))
+    return [block for region in regions for block in region["blocks"]]
+
+
+class _Writer:
+    def __init__(self, source: Source, cut: Cut) -> None:
+        self.graph, self.cut = source.graph, cut
+        self.layout = Layout(source.graph)
+        self.sharing = Sharing(reader.read_memory(source.data), source.graph, cut)
+        self.last_id = max(self.sharing.memory.defined, default=0)
+        self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
+        taken = [*self.graph.inputs, *self.graph.outputs, *self.graph.parameters]
+        self.names = Names(end.name for end in taken)
+
+    def cut_root(self, root: Object) -> None:
+        saved_ops = dict(zip((op.op_id for op in self.layout.ops[0]), _objects(root["ops"]), strict=True))
+        for end in (*self.cut.inputs, *self.cut.outputs):
+            if end.name is None:
+                require_tensor(end.value)
+        fed = {end.value.value_id: self._fed_id(end.value) for end in self.cut.inputs if end.name is None}
+        ops = [op for column, end in enumerate(self.cut.inputs) if (op := self._input(end, column, fed, saved_ops))]
+        hoisted = {end.value.op_id for end in self.cut.inputs if end.name is not None}
+        fetched: dict[int, int] = {}
+        new_inputs = _by_writer(end.value for end in self.cut.inputs if end.name is None)
+        targets = _by_writer(end.value for end in self.cut.outputs)
+        for op_id in (None, *saved_ops):
+            if op_id in self.cut.ops and op_id not in hoisted:
+                ops.append(self._cut_op(self.graph.ops[op_id], saved_ops[op_id]))
+            for value in new_inputs.get(op_id, ()):
+                self.renamed |= dict.fromkeys(self.sharing.ids_to_feed(value), fed[value.value_id])
+            for value in targets.get(op_id, ()):
+                fetched[value.value_id] = id_ = self.renamed.get(id_of(value), id_of(value))
+                if self.sharing.is_at_risk_after(value):
+                    fetched[value.value_id] = self._new_id()
+                    ops.append(new_ops.copy(id_, fetched[value.value_id], self._type(value, saved_ops)))
+        for column, end in enumerate(self.cut.outputs):
+            ops.append(self._output(end, column, fetched[end.value.value_id], saved_ops))
+        root["ops"] = ops
+
+    def _new_id(self) -> int:
+        self.last_id += 1
+        return self.last_id
+
+    def _fed_id(self, value: Value) -> int:
+        return id_of(value) if value.version == 0 and value.op_id not in self.cut.ops else self._new_id()
+
+    def _type(self, value: Value, saved_ops: dict[int, Object]) -> Any:
+        defined = self.sharing.memory.defined[id_of(value)]
+        assert defined.op_id is not None and defined.position is not None
+        results = _plain(saved_ops[defined.op_id]["O"])
+        return (results if isinstance(results, dict) else results[defined.position])["TT"]
+
+    def _name(self, value: Value) -> str:
+        """The same on both sides of a cut, so that the halves fit together by name."""
+        return self.names.new(f"v{id_of(value)}" + (f"_{value.version}" if value.version else ""))
+
+    def _input(self, end: End, column: int, fed: dict[int, int], saved_ops: dict[int, Object]) -> Object | None:
+        value = end.value
+        if end.name is None:
+            return new_ops.data(self._name(value), fed[value.value_id], self._type(value, saved_ops), value)
+        return None if value.op_id is None else _at_column(saved_ops[value.op_id], column)
+
+    def _output(self, end: End, column: int, id_: int, saved_ops: dict[int, Object]) -> Object:
+        value = end.value
+        if end.name is None:
+            return new_ops.fetch(self._name(value), column, id_, self._new_id(), self._type(value, saved_ops))
+        op_id = next(o.op_id for o in self.graph.outputs if (o.name, o.value_id) == (end.name, value.value_id))
+        assert op_id is not None
+        return _at_column(saved_ops[op_id], column) | {"I": [{"%": id_}]}
+
+    def _cut_op(self, op: Op, saved: Object) -> Object:
+        if self.renamed and "I" in saved:
+            operands = _plain(saved["I"])
+            saved["I"] = [operand | {"%": self.renamed.get(operand["%"], operand["%"])} for operand in operands]
+        if op.op_id not in self.layout.bodies:
+            return saved
+        blocks = _blocks(saved)
+        body_ids = [body.block_id for body in self.layout.bodies[op.op_id]]
+        for block, block_id in zip(blocks, body_ids, strict=True):
+            pairs = zip(self.layout.ops[block_id], _objects(block.get("ops", b"[]")), strict=True)
+            block["ops"] = [self._cut_op(inner, text) for inner, text in pairs if inner.op_id in self.cut.ops]
+        if unused := self._unused_slots(op, body_ids):
+            _drop_slots(saved, blocks, unused, is_loop=op.category == "loop")
+        return saved
+
+    def _unused_slots(self, op: Op, body_ids: list[int]) -> set[int]:
+        """A loop variable stays if either its result or its argument is needed."""
+        results = self.layout.results.get(op.op_id, [])
+        arguments = self.layout.arguments.get(body_ids[0], []) if op.category == "loop" else []
+        needed = {value.position for value in results + arguments if value.value_id in self.cut.values}
+        return {position for position in range(len(results)) if position not in needed}
+
+
+def _by_writer(values: Iterable[Value]) -> dict[int | None, list[Value]]:
+    groups: dict[int | None, list[Value]] = {}
+    for value in {value.value_id: value for value in values}.values():
+        groups.setdefault(value.op_id, []).append(value)
+    return groups
+
+
+def _drop_slots(saved: Object, blocks: list[Object], unused: set[int], is_loop: bool) -> None:
+    def drop(owner: Object, key: str, first: int = 0) -> None:
+        items = _plain(owner[key]) if isinstance(owner[key], Raw) else owner[key]
+        owner[key] = [item for index, item in enumerate(items, -first) if index not in unused]
+
+    drop(saved, "O")
+    if "OA" in saved:
+        saved["OA"] = _plain(saved["OA"])
+        for flag in saved["OA"]:
+            if flag["N"] in ("stop_gradient", "persistable"):
+                drop(flag["AT"], "D")
+    # A loop's operands and yields start with its condition.
+    if is_loop:
+        drop(saved, "I", 1)
+        drop(blocks[0], "args")
+    for block in blocks:
+        if block["ops"] and syntax.op_type(_plain(block["ops"][-1]["#"])) == "cf.yield":
+            drop(block["ops"][-1], "I", int(is_loop))
+
+
+def _at_column(saved: Object, column: int) -> Object:
+    attributes = _plain(saved["A"])
+    for attribute in attributes:
+        if attribute["N"] == "col":
+            attribute["AT"]["D"] = column
+    return saved | {"A": attributes}

@@ -1,0 +1,58 @@
+"""Resolves the names that bound a slice, and refuses those that cannot."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer._errors import OpgraphError
+from analyzer._handles import Value
+
+if TYPE_CHECKING:
+    from analyzer._program import Program
+
+_SHOWN = 8
+
+
+class Target(NamedTuple):
+    value: Value
+    name: str | None = None  # if it is one of the program's outputs
+    fetch_id: int | None = None
+
+
+def targets(program: "Program", given: list[str | Value]) -> list[Target]:
+    sql = "SELECT name, op_id FROM main.outputs WHERE program_id = $program ORDER BY position"
+    names = program._database.all(sql, program=program.program_id)
+    outputs = [Target(value, *named) for value, named in zip(program.outputs, names, strict=True)]
+    if not given:
+        if not outputs:
+            raise OpgraphError(
+                f"{program.name} declares no outputs, so say what to keep with --to. "
+                "`opgraph show PROGRAM --values` lists its values."
+            )
+        return outputs
+    chosen = []
+    for name in given:
+        value = at_top_level(program, name)
+        same = [output for output in outputs if output.value == value]
+        chosen.append(next((output for output in same if output.name == name), same[0] if same else Target(value)))
+    return list(dict.fromkeys(chosen))
+
+
+def at_top_level(program: "Program", name: str | Value) -> Value:
+    value = program.value(name)
+    if (producer := value.producer) and producer.kind == "fetch":  # its result stands for what it fetches
+        value = producer.operands[0]
+    if value.block == program.blocks[0]:
+        return value
+    outer = value.block.parent
+    while outer and outer.parent:
+        outer = outer.parent
+    if outer is None:
+        raise OpgraphError(f"{value} is in a block that no op of {program.name} runs. Choose a top-level value.")
+    results = [str(result) for result in outer.results if result.kind != "scope"]
+    raise OpgraphError(
+        f"{value} is inside the body of a {outer.op_type} op, where it may be written many times or never. "
+        "Choose a value before that op, or " + (f"one of its results: {listing(results)}." if results else "after it.")
+    )
+
+
+def listing(names: list[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")

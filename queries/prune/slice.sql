@@ -1,0 +1,113 @@
+-- The write that each of some values stands for. An alias is another name for its source, so a cut at either
+-- is a cut at both.
+CREATE MACRO _unaliased(value_ids, program_ids) AS TABLE
+WITH RECURSIVE _aliases AS MATERIALIZED (
+    SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'alias'
+),
+
+_steps (given_id, value_id) AS (
+    SELECT given_id, given_id FROM (SELECT unnest(value_ids::BIGINT[]) AS given_id)
+    UNION
+    SELECT _steps.given_id, _aliases.source_id FROM _steps INNER JOIN _aliases USING (value_id)
+)
+
+SELECT given_id, value_id FROM _steps ANTI JOIN _aliases USING (value_id);
+
+-- The next run reads what this one leaves in a weight, so a slice that reads the weight needs its last write.
+-- Training is the exception: its updates are what a slice to a prediction is meant to lose.
+CREATE MACRO _next_run_dependencies(program_ids) AS TABLE
+SELECT
+    program_id,
+    _node(loaded.origin, loaded.op_id, loaded.value_id) AS node_id,
+    arg_max(_node(later.origin, later.op_id, later.value_id), later.version) AS source_node_id,
+    arg_max(later.value_id, later.version) AS value_id,
+    'next run' AS reason
+FROM main.parameters
+INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
+INNER JOIN (FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND version > 0) AS later
+    USING (program_id, block_id)
+WHERE
+    _chosen(program_id, program_ids)
+    AND loaded.name = later.name
+    AND program_id NOT IN (
+        SELECT ops.program_id
+        FROM main.ops
+        WHERE _chosen(ops.program_id, program_ids) AND ops.category IN ('gradient', 'optimizer')
+    )
+GROUP BY program_id, node_id;
+
+-- The graph that a slice walks. Node 0 stands for the caller, and needs the targets and the chosen side effects.
+-- An edge that reads a source leads to no node, since the source is fed; one of the program's own inputs is
+-- fed as it always was.
+CREATE MACRO _slice_dependencies(targets, sources, effects, program_ids) AS TABLE
+WITH _targets AS MATERIALIZED (
+    SELECT program_id, value_id, _node(origin, op_id, value_id) AS node_id
+    FROM main.ssa_values
+    WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT unnest(targets::BIGINT[]))
+),
+
+_fed AS (
+    SELECT value_id FROM _unaliased(sources, program_ids)
+    EXCEPT
+    SELECT value_id FROM main.inputs WHERE _chosen(program_id, program_ids)
+),
+
+_whole AS (
+    SELECT program_id, node_id, source_node_id, value_id, reason FROM _dependencies(program_ids)
+    UNION ALL
+    SELECT program_id, node_id, source_node_id, value_id, reason
+    FROM _next_run_dependencies(program_ids)
+    WHERE effects <> 'none'
+    UNION ALL
+    SELECT program_id, 0, node_id, value_id, 'target' FROM _targets
+    UNION ALL
+    SELECT program_id, 0, op_id, NULL, 'side effect'
+    FROM main.ops
+    WHERE
+        _chosen(program_id, program_ids)
+        AND effects = 'all'
+        AND effect IN ('io', 'state', 'unknown')
+        AND category NOT IN ('input', 'output')
+)
+
+SELECT node_id, CASE WHEN _fed.value_id IS NULL THEN source_node_id END AS source_node_id, _whole.value_id, reason
+FROM _whole
+LEFT JOIN _fed ON _whole.value_id = _fed.value_id
+WHERE program_id IN (SELECT program_id FROM _targets);
+
+-- What a slice keeps: a row with node_id for each node, and one with fed_id for each source that it reads.
+CREATE MACRO _slice(targets, sources, effects, program_ids) AS TABLE
+WITH _edges AS MATERIALIZED (
+    SELECT node_id, source_node_id, value_id FROM _slice_dependencies(targets, sources, effects, program_ids)
+),
+
+_caller AS (
+    SELECT 0 AS node_id
+),
+
+_kept AS MATERIALIZED (
+    SELECT node_id FROM _needed_nodes('_caller', '_edges') WHERE node_id IS NOT NULL
+)
+
+SELECT node_id, NULL::BIGINT AS fed_id FROM _kept WHERE node_id <> 0
+UNION ALL
+SELECT DISTINCT NULL::BIGINT, value_id FROM _edges SEMI JOIN _kept USING (node_id) WHERE source_node_id IS NULL;
+
+-- The ops that compute some values, without the ops that only fetch them.
+--
+-- targets: a list of value ids, from one program or from many.
+-- sources: value ids that are fed instead of computed.
+-- effects: 'state' keeps updates of the weights that the slice reads, except in a training program; 'all' keeps
+--   every side effect; 'none' keeps only what the targets need in one run.
+-- program_ids: the programs that the values are in. Optional; it only makes the walk faster.
+-- Returns program_id, op_id.
+--
+-- Example:
+--   FROM sliced_ops((SELECT list(value_id) FROM outputs WHERE position = 0));
+CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := NULL) AS TABLE
+SELECT program_id, op_id
+FROM main.ops
+WHERE
+    _chosen(program_id, program_ids)
+    AND op_id IN (SELECT node_id FROM _slice(targets, sources, effects, program_ids))
+    AND (effects IN ('state', 'all', 'none') OR error('effects must be state, all or none'));
