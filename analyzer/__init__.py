@@ -8,30 +8,56 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from analyzer._errors import DatabaseError, NotFound, OpgraphError, ReadOnlyError, UnreadableFile
+    from analyzer._gradients.prediction import Gradients
     from analyzer._handles import Block, Op, Value
     from analyzer._program import Program
+    from analyzer._prune.saving import SavedModel
+    from analyzer._prune.slice import Slice
     from analyzer._repository import Repository
+    from analyzer._statements.arguments import Opaque, Symbol, TensorMeta
+    from analyzer._statements.ir import StatementIR
+    from analyzer._statements.named import NamedPrograms
+    from analyzer._statements.runtime_cache import RuntimeCache
+    from analyzer._statements.statement import Statement
     from analyzer._store.database import Rows
 
 # Imported on first use, so that `opgraph --help` and worker processes do not load DuckDB.
 _HOMES = {
     "_errors": ("DatabaseError", "NotFound", "OpgraphError", "ReadOnlyError", "UnreadableFile"),
+    "_gradients.prediction": ("Gradients",),
     "_handles": ("Block", "Op", "Value"),
     "_program": ("Program",),
+    "_prune.saving": ("SavedModel",),
+    "_prune.slice": ("Slice",),
     "_repository": ("Repository",),
+    "_statements.arguments": ("Opaque", "Symbol", "TensorMeta"),
+    "_statements.ir": ("StatementIR",),
+    "_statements.named": ("NamedPrograms",),
+    "_statements.runtime_cache": ("RuntimeCache",),
+    "_statements.statement": ("Statement",),
     "_store.database": ("Rows",),
 }
 
 __all__ = [
     "Block",
     "DatabaseError",
+    "Gradients",
+    "NamedPrograms",
     "NotFound",
     "Op",
+    "Opaque",
     "OpgraphError",
     "Program",
     "ReadOnlyError",
     "Repository",
     "Rows",
+    "RuntimeCache",
+    "SavedModel",
+    "Slice",
+    "Statement",
+    "StatementIR",
+    "Symbol",
+    "TensorMeta",
     "UnreadableFile",
     "Value",
 ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -38,7 +39,7 @@ class Repository:
     gradient_maps = property(gradient_maps_api.gradient_maps)
     tracer = tracing_api.tracer
     trace = tracing_api.trace
-    statements = property(statements_api.statements)
+    statements = cached_property(statements_api.statements)
     capture_statements = statements_api.capture_statements
     audit = audit_api.audit
     rules = audit_api.rules

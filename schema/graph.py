@@ -96,7 +96,8 @@ implicit_uses = Table(
     text(
         "kind",
         "`attribute` (one that names a variable), `previous` (what a partial write keeps), `condition` (of a "
-        "loop's next round), `element` (of a vector operand) or `body` (written by a body that is kept whole).",
+        "loop's next round), `element` (of a vector operand), `weight` (of a layer that a statement calls) or `body` "
+        "(written by a body that is kept whole).",
     ),
     comment="What ops read without listing it as an operand.",
 )
@@ -145,5 +146,6 @@ parameters = Table(
     flag("is_parameter", "False for other state, such as optimizer moments; NULL if unknown.", null=True),
     flag("trainable", "NULL if neither the file nor its sidecar says.", null=True),
     text("structured_name", "Its key in the layer's state dict, from the sidecar.", null=True),
+    text("value", "JSON text, if the program's own file fixes it and it is a setting, such as a shape.", null=True),
     comment="Every tensor that a program loads from its weights.",
 )

@@ -7,7 +7,11 @@ from analyzer._graph.rows import Graph
 
 _PADDLE_WEIGHTS = (".pdiparams", ".pdiparams.info")
 # The files of one saved model, the program first.
-SUFFIXES = {"pir": (".json", *_PADDLE_WEIGHTS), "program_desc": (".pdmodel", *_PADDLE_WEIGHTS), "onnx": (".onnx",)}
+SUFFIXES = {
+    "pir": (".json", *_PADDLE_WEIGHTS),
+    "program_desc": (".pdmodel", *_PADDLE_WEIGHTS),
+    "onnx": (".onnx", ".onnx.data"),
+}
 # Of the folder that holds a model while it is being written.
 STAGING_SUFFIX = ".opgraph-partial"
 

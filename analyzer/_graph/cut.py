@@ -31,6 +31,7 @@ class Cut:
     values: set[int]
     inputs: list[End]  # those that the source lacks are fed instead of computed
     outputs: list[End]
+    prefix: Path  # of the files that it becomes
 
 
 # Opens the file with this suffix. All of a model's files appear together, once the writer has returned.

@@ -116,6 +116,7 @@ class Parameter(Struct, gc=False):
     is_parameter: bool | None = None
     trainable: bool | None = None
     structured_name: str | None = None
+    value: str | None = None
 
 
 class Property(Struct, gc=False):

@@ -31,9 +31,8 @@ class SavedModel(NamedTuple):
 def save(slice_: "Slice", prefix: PathLike, weights: PathLike | None) -> SavedModel:
     program = slice_.program
     source = _source(program, None if weights is None else Path(weights).expanduser())
-    cut = _cut(slice_, source.graph)
     with staged_model(prefix, _formats.SUFFIXES[program.format], source) as model:
-        notes = _formats.write(program.format, source, cut, model.create)
+        notes = _formats.write(program.format, source, _cut(slice_, source.graph, model.prefix), model.create)
         del source  # an ONNX file can hold its weights
         written = _formats.read(program.format, model.read_program())
     inputs, outputs = ([end.name for end in ends] for ends in (written.inputs, written.outputs))
@@ -68,7 +67,7 @@ def _source(program: "Program", weights: Path | None) -> Source:
     return Source(Path(path), data, _formats.read(program.format, data), weights)
 
 
-def _cut(slice_: "Slice", graph: Graph) -> Cut:
+def _cut(slice_: "Slice", graph: Graph, prefix: Path) -> Cut:
     """Stored ids are the reader's, plus an offset."""
     ((first_op, first_value),) = slice_.program._database.all(
         "SELECT (SELECT min(op_id) FROM main.ops WHERE program_id = $program), "
@@ -86,4 +85,4 @@ def _cut(slice_: "Slice", graph: Graph) -> Cut:
     for value, name in inputs + outputs:
         if name is None and value.origin == "undefined":
             raise OpgraphError(f"nothing writes {value.name}, so a model cannot start or end there.")
-    return Cut(ops, values, inputs, outputs)
+    return Cut(ops, values, inputs, outputs, prefix)

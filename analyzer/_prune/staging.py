@@ -15,7 +15,7 @@ from analyzer._graph.cut import Source
 class StagedModel:
     def __init__(self, prefix: Path, suffixes: tuple[str, ...], source: Source) -> None:
         self.prefix = prefix
-        self.suffixes = list(suffixes)  # the program's first
+        self.suffixes = suffixes  # the program's first
         # One name for each prefix, so that the next save clears what a killed one left.
         self.folder = prefix.with_name(f".{prefix.name}{STAGING_SUFFIX}")
         self.open_files = ExitStack()
@@ -27,9 +27,6 @@ class StagedModel:
             self._check(suffix)
 
     def create(self, suffix: str) -> BinaryIO:
-        if suffix not in self.suffixes:
-            self._check(suffix)
-            self.suffixes.append(suffix)
         return self.open_files.enter_context(self._staged(suffix).open("wb"))
 
     def read_program(self) -> bytes:

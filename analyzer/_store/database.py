@@ -1,7 +1,7 @@
 """An open database: runs statements, and turns DuckDB's failures into our errors."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -33,16 +33,42 @@ class Database:
         self.read_only = read_only
         self._in_transaction = False
         self._is_open = False
+        self._deferred: Callable[[], None] | None = None
         with self.errors():
             self.connection = opening.connect(self.path, read_only)
         self._is_open = True
         opening.open_files.append(Path(self.path))
 
     def close(self) -> None:
-        if self._is_open:
+        if not self._is_open:
+            return
+        try:
+            self._write_deferred()
+        finally:
             self._is_open = False
+            self._deferred = None
             self.connection.close()
             opening.open_files.remove(Path(self.path))
+
+    def defer(self, write: Callable[[], None]) -> None:
+        """Run `write` before the next statement or on closing, so that many small edits cost one write."""
+        self._require_writable()
+        if not self._is_open:
+            raise DatabaseError(f"{self.path} is closed. Open it again to change it.")
+        self._deferred = write
+
+    def _write_deferred(self) -> None:
+        if self._deferred and not self._in_transaction:
+            write, self._deferred = self._deferred, None
+            try:
+                write()
+            except BaseException:
+                self._deferred = write
+                raise
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise ReadOnlyError(f"{self.path} is open read-only. Open it without `read_only` to change it.")
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
         with self.errors():
@@ -62,8 +88,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside another, it is part of that one."""
-        if self.read_only:
-            raise ReadOnlyError(f"{self.path} is open read-only. Open it without `read_only` to change it.")
+        self._require_writable()
+        self._write_deferred()
         if self._in_transaction:
             yield
             return
@@ -102,6 +128,7 @@ class Database:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
+        self._write_deferred()
         try:
             yield
         except duckdb.Error as error:

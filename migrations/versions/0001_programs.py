@@ -147,6 +147,7 @@ def upgrade() -> None:
         sa.Column("is_parameter", sa.Boolean),
         sa.Column("trainable", sa.Boolean),
         sa.Column("structured_name", sa.Text),
+        sa.Column("value", sa.Text),
     )
     op.create_table(
         "op_catalog",

@@ -10,7 +10,7 @@ SELECT ops.program_id, ops.op_id, sets.name, sets.type, sets.value
 FROM main.ops
 INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id);
 
--- The values that a constant op makes and that are known whole: a scalar or a short list.
+-- The values that are known whole, a scalar or a short list: made by a constant op, or stated by the file.
 CREATE VIEW _constants AS
 SELECT made.program_id, made.value_id, sets.value
 FROM main.ops
@@ -23,7 +23,9 @@ WHERE
     AND sets.value <> '[]'
     AND sets.value NOT LIKE '{%'
     AND (sets.value LIKE '[%' OR list_product(made.shape) = 1 OR made.shape = [])
-    AND NOT EXISTS (SELECT 1 FROM main.uses WHERE uses.op_id = ops.op_id AND uses.slot = 'ValueTensor');
+    AND NOT EXISTS (SELECT 1 FROM main.uses WHERE uses.op_id = ops.op_id AND uses.slot = 'ValueTensor')
+UNION ALL
+SELECT program_id, value_id, value FROM main.parameters WHERE value IS NOT NULL;
 
 -- The arguments of every op that are known before it runs, whether the format keeps them as attributes or as
 -- operands that a constant op makes. An operand wins over an attribute of the same name.

@@ -32,7 +32,7 @@ WITH around AS MATERIALIZED (
 reads AS (
     SELECT op_id, value_id, position FROM main.uses WHERE _chosen(program_id, program_ids)
     UNION ALL
-    SELECT op_id, value_id, NULL FROM main.implicit_uses WHERE _chosen(program_id, program_ids)
+    SELECT op_id, value_id, NULL FROM main.implicit_uses WHERE _chosen(program_id, program_ids) AND kind <> 'body'
 ),
 
 inner_reads AS (

@@ -222,7 +222,8 @@ class _Reader:
                 use.is_forwarded = FORWARDING_SLOTS.get(op.op_type) == use.slot
         merges: dict[Variable, Value] = {}
         inner_writes: dict[str, Value] = {}
-        for body_index, child in enumerate(attributes.blocks):
+        # A pylayer also names its backward block, which only its gradient op runs.
+        for body_index, child in enumerate(attributes.blocks[:1] if op.op_type == "pylayer" else attributes.blocks):
             if child in self.visited or not 0 <= child < len(self.blocks):
                 raise UnreadableFile(
                     f"is damaged: its {op.op_type} op runs block {child}, which is missing, encloses the op "

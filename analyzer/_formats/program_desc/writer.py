@@ -92,7 +92,7 @@ class _Writer:
         attribute = messages.Attr.FromString(raw)
         if attribute.HasField("block_idx"):
             attribute.block_idx = self.new_index[attribute.block_idx]
-        _replace(attribute.blocks_idx, [self.new_index[index] for index in attribute.blocks_idx])
+        _replace(attribute.blocks_idx, [self.new_index[old] for old in attribute.blocks_idx if old in self.new_index])
         return bytes(attribute.SerializeToString())
 
 
