@@ -15,11 +15,16 @@ WITH doubles AS MATERIALIZED (
     SELECT program_id, value_id, op_id, name, origin FROM main.ssa_values WHERE dtype = 'float64'
 ),
 
+constants AS (
+    SELECT op_id FROM main.ops SEMI JOIN doubles USING (program_id) WHERE category = 'constant'
+),
+
 mixed AS MATERIALIZED (
     SELECT program_id, count(*) FILTER (dtype = 'float64') < count(*) / 2 AS is_mostly_narrower
     FROM main.ssa_values
-    ANTI JOIN main._constants USING (value_id)
-    WHERE program_id IN (SELECT program_id FROM doubles) AND dtype LIKE '%float%'
+    SEMI JOIN doubles USING (program_id)
+    ANTI JOIN constants USING (op_id)
+    WHERE dtype LIKE '%float%'
     GROUP BY program_id
     HAVING bool_or(dtype <> 'float64')
 ),

@@ -20,8 +20,10 @@ WITH steps AS MATERIALIZED (
         AND program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
 ),
 
-reader_counts AS MATERIALIZED (
-    SELECT value_id, count(*) AS readers FROM main.uses WHERE NOT is_forwarded GROUP BY value_id
+shared_values AS MATERIALIZED (
+    SELECT value_id FROM main.uses WHERE NOT is_forwarded GROUP BY value_id HAVING count(*) > 1
+    UNION
+    SELECT value_id FROM main.outputs
 ),
 
 operands AS MATERIALIZED (
@@ -33,10 +35,9 @@ operands AS MATERIALIZED (
 ),
 
 weighted AS MATERIALIZED (
-    SELECT steps.*, is_stored, readers > 1 AS is_shared
+    SELECT steps.*, is_stored, value_id IN (SELECT value_id FROM shared_values) AS is_shared
     FROM steps
     INNER JOIN operands USING (op_id)
-    INNER JOIN reader_counts USING (value_id)
     WHERE if(kind = 'matmul', slot = 'y', slot = 'filter')
 ),
 
@@ -48,7 +49,7 @@ pairs AS (
         list_distinct([
             if(NOT head.is_stored, 'a computed weight', NULL),
             if(head.is_stored AND head.is_shared, 'a shared weight', NULL),
-            if(readers > 1 OR value_id IN (SELECT value_id FROM main.outputs), 'another reader in between', NULL),
+            if(value_id IN (SELECT value_id FROM shared_values), 'another reader in between', NULL),
             if(head.block_id <> tail.block_id, 'a block boundary', NULL),
             if(tail.op_id IN (SELECT op_id FROM main._in_training_mode), 'training mode', NULL)
         ]) AS obstacles
@@ -56,7 +57,6 @@ pairs AS (
     INNER JOIN main.ssa_values AS made ON head.op_id = made.op_id
     INNER JOIN operands USING (value_id)
     INNER JOIN steps AS tail ON operands.op_id = tail.op_id
-    INNER JOIN reader_counts USING (value_id)
     WHERE
         made.origin = 'result'
         AND tail.kind = if(head.kind = 'matmul', 'add', 'batch_norm')

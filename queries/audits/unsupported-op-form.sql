@@ -14,6 +14,7 @@
 WITH pools AS (
     SELECT op_id
     FROM main._arguments
+    WHERE name IN ('adaptive', 'global_pooling', 'kernel_size')
     GROUP BY op_id
     HAVING
         bool_or(name = 'adaptive' AND _number(value) = 1)

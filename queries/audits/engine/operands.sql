@@ -1,14 +1,16 @@
--- Operands by the name that their slot has across formats. Filter it on kind.
+-- The operands of known ops, by the name that their slot has across formats. Filter it on kind and slot.
 CREATE VIEW _named_uses AS
-SELECT ops.program_id, ops.op_id, ops.kind, uses.value_id, coalesce(slots.canonical, uses.slot) AS slot
-FROM main.ops
-INNER JOIN main.uses USING (program_id, op_id)
-LEFT JOIN main.op_slots AS slots
-    ON
-        ops.dialect = slots.dialect
-        AND ops.op_type = slots.op_type
-        AND slots.direction = 'input'
-        AND uses.slot = slots.name;
+WITH slots AS (
+    SELECT dialect, op_type, kind, name, canonical
+    FROM main.op_slots
+    INNER JOIN main.op_catalog USING (dialect, op_type)
+    WHERE direction = 'input'
+)
+
+SELECT ops.program_id, ops.op_id, slots.kind, uses.value_id, slots.canonical AS slot
+FROM slots
+INNER JOIN main.ops USING (dialect, op_type)
+INNER JOIN main.uses ON ops.op_id = uses.op_id AND slots.name = uses.slot;
 
 -- The first number or flag in JSON text, as a number. Old files store flags as 0 and 1.
 CREATE MACRO _number(json_text) AS

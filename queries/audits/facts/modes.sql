@@ -54,26 +54,28 @@ HAVING count(sets.value) + count(asked.default_value) > 0;
 -- The ops that are set to behave as in training. rate is that of the dropout, NULL if it is computed,
 -- and every framework's default of 0.5 if the file leaves it out.
 CREATE VIEW _in_training_mode AS
-WITH modes AS (
+WITH switched_on AS (
+    SELECT op_id
+    FROM main._arguments
+    WHERE
+        (name = 'is_test' AND value IN ('false', '0'))
+        OR (name IN ('training_mode', 'trainable_statistics') AND trim(value, '[]') IN ('true', '1'))
+),
+
+modes AS (
     SELECT
         program_id,
         op_id,
-        max(_number(value)) FILTER (name = 'is_test') AS is_test,
-        max(_number(value)) FILTER (name = 'training_mode') AS training_mode,
         max(_number(value)) FILTER (name = 'use_global_stats') AS use_global_stats,
-        max(_number(value)) FILTER (name = 'trainable_statistics') AS trainable_statistics,
         bool_or(name IN ('p', 'dropout_prob')) AS states_rate,
         max(_number(value)) FILTER (name IN ('p', 'dropout_prob')) AS stated_rate,
         max(_number(value)) FILTER (name = 'num_layers') AS layers
     FROM main._arguments
+    WHERE op_id IN (SELECT op_id FROM switched_on)
     GROUP BY program_id, op_id
 )
 
 SELECT program_id, op_id, op_type, kind LIKE '%batch_norm' AS is_norm, if(states_rate, stated_rate, 0.5) AS rate
 FROM modes
 INNER JOIN main.ops USING (program_id, op_id)
-WHERE
-    (training_mode = 1 OR is_test = 0 OR trainable_statistics = 1)
-    AND use_global_stats IS DISTINCT FROM 1
-    AND rate IS DISTINCT FROM 0
-    AND layers IS DISTINCT FROM 1;
+WHERE use_global_stats IS DISTINCT FROM 1 AND rate IS DISTINCT FROM 0 AND layers IS DISTINCT FROM 1;
