@@ -27,10 +27,10 @@ def lanes(node: NodeProto, bodies: list[GraphProto]) -> list[Lane] | None:
     """None for any other op, and for one whose lists do not fit together."""
     if not bodies:
         return None
-    counts = len(node.input), len(bodies[0].input), len(bodies[0].output), len(node.output)
+    counts = len(node.input), len(syntax.arguments(node, bodies[0])), len(bodies[0].output), len(node.output)
     operands, arguments, yields, results = counts
     match syntax.node_type(node), len(bodies):
-        case "If", 2 if all(not body.input and len(body.output) == results for body in bodies):
+        case "If", 2 if all(len(body.output) == results for body in bodies):
             return [Lane(yielded=k, result=k) for k in range(results)]
         case "Loop", 1 if arguments == max(operands, 2) and yields == results + 1 and results >= arguments - 2:
             carried = [Lane(k + 2, k + 2, k + 1, k) for k in range(arguments - 2)]

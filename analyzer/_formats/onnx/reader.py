@@ -1,9 +1,10 @@
 """Reads an ONNX model into rows. It keeps no weights and opens no other file."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from analyzer import catalog
 from analyzer._formats.onnx import attributes, provenance, syntax
@@ -70,7 +71,7 @@ class _Reader:
 
     def read(self) -> Graph:
         graph = self.graph
-        ends = self._block(self.model.graph, "initial")
+        ends = self._block(self.model.graph, [info.name for info in self.model.graph.input], "initial")
         loaded = {parameter.value_id for parameter in graph.parameters}
         graph.inputs += [Input(0, v.name, v.value_id) for v in ends.arguments if v.value_id not in loaded]
         graph.outputs += [Output(0, value.name, value.value_id) for value in ends.yields]
@@ -87,7 +88,7 @@ class _Reader:
             name, first_op = syntax.function_type(function), len(ops)
             self.undefined = {}
             with builder.body(None, None) as body:
-                yields[name] = self._block(function, "argument").yields
+                yields[name] = self._block(function, list(function.input), "argument").yields
             self.graph.program_properties.append(Property(f"function:{name}", str(body.block.position)))
             for op in ops[first_op:]:
                 op.layer = op.layer or f"/{name}/"
@@ -108,13 +109,10 @@ class _Reader:
                     call.effect = max(call.effect, op.effect, key=_EFFECT_ORDER.index)
                     effectful.append(call)
 
-    def _block(self, block: syntax.Block, origin: str) -> _Ends:
+    def _block(self, block: syntax.Block, inputs: list[str], origin: str) -> _Ends:
         scope = _Scope()
         self.scopes.append(scope)
-        if isinstance(block, FunctionProto):
-            inputs, outputs = list(block.input), list(block.output)
-        else:
-            inputs, outputs = [info.name for info in block.input], [info.name for info in block.output]
+        outputs = [end if isinstance(end, str | bytes) else end.name for end in block.output]
         arguments = [self.builder.value(text(n), origin, None, _UNTYPED, position=k) for k, n in enumerate(inputs)]
         scope.defined |= zip(inputs, arguments, strict=True)
         if isinstance(block, GraphProto):
@@ -137,6 +135,8 @@ class _Reader:
                 text(tensor.name), "initial", None, _UNTYPED
             )
             value.type, value.persistable = ValueType(kind, DTYPES.get(tensor.data_type), tuple(dims)), True
+            # Since IR 4, one that is listed as an input is only a default, which a caller may override.
+            is_fixed = kind == "tensor" and not (listed and self.model.ir_version >= 4)
             setting = attributes.setting(tensor)
             is_float = _is_float(tensor)
             self.graph.parameters.append(
@@ -145,6 +145,7 @@ class _Reader:
                     value.value_id,
                     is_parameter=None if is_float or setting is None else False,
                     trainable=None if is_float else False,
+                    value=json.dumps(setting, separators=(",", ":")) if is_fixed and setting is not None else None,
                 )
             )
 
@@ -183,8 +184,8 @@ class _Reader:
                 )
                 uses[position] = Use(op.op_id, self._read(name).value_id, *slot, position)
         self.graph.uses += uses.values()
-        if bodies := syntax.bodies(node):
-            self._bodies(op, bodies, lanes(node, bodies), uses, results)
+        if node.attribute:
+            self._bodies(op, node, uses, results)
         for position, value in results.items():
             value.op_id = op.op_id
             value.slot, value.slot_index = _slot(info.outputs, position)
@@ -200,21 +201,16 @@ class _Reader:
                 self.graph.parameters.append(Parameter(value.name, value.value_id))
             return
 
-    def _bodies(
-        self,
-        op: Op,
-        bodies: list[GraphProto],
-        lanes: list[Lane] | None,
-        uses: dict[int, Use],
-        results: dict[int, Value],
-    ) -> None:
+    def _bodies(self, op: Op, node: NodeProto, uses: dict[int, Use], results: dict[int, Value]) -> None:
+        bodies = syntax.bodies(node)
+        known = lanes(node, bodies)
         for index, body in enumerate(bodies):
             with self.builder.body(op, index):
-                ends = self._block(body, "argument")
-            if lanes is None:  # nothing is known of how the op runs its bodies, so it needs all that they yield
+                ends = self._block(body, syntax.arguments(node, body), "argument")
+            if known is None:  # nothing is known of how the op runs its bodies, so it needs all that they yield
                 for value in ends.yields:
                     self.builder.implicit_use(op, value, "body")
-            for lane in lanes or ():
+            for lane in known or ():
                 self._connect(op, lane, ends, uses, results)
 
     def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, Use], results: dict[int, Value]) -> None:

@@ -57,6 +57,18 @@ def bodies(node: NodeProto) -> list[GraphProto]:
     return found
 
 
+def arguments(node: NodeProto, body: GraphProto) -> list[str]:
+    """The body's inputs that the op feeds.
+
+    IR 3 lists initializers after them. An If feeds none, but some exporters list the outer values that it reads.
+    """
+    names = [] if node_type(node) == "If" else [info.name for info in body.input]
+    loaded = {tensor.name for tensor in body.initializer}
+    while names and names[-1] in loaded:
+        names.pop()
+    return names
+
+
 def blocks(model: ModelProto) -> list[Block]:
     """Indexed by `block_id`: the main graph, then the functions, each followed by the bodies in it."""
     tops: list[Block] = [model.graph, *model.functions]

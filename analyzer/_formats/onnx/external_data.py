@@ -1,0 +1,96 @@
+"""Copies the external data of a slice's tensors into one file. It is read only from inside the model's folder."""
+
+from pathlib import Path
+
+from onnx import ModelProto, TensorProto
+
+from analyzer._errors import OpgraphError
+from analyzer._formats.onnx import provenance, syntax
+from analyzer._graph.cut import Create, Source
+
+SUFFIX = ".onnx.data"
+_CHUNK_BYTES = 1 << 24
+_PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
+
+
+def refuse_to_overwrite(model: ModelProto, source: Source, prefix: Path) -> None:
+    """Saving replaces or removes both files of the prefix, and the source may keep its weights in either."""
+    replaced = {Path(f"{prefix}{suffix}").resolve() for suffix in (".onnx", SUFFIX)}
+    for location in _by_location(model):
+        if "\0" not in location and (path := (_folder(source) / location).resolve()) in replaced:
+            raise OpgraphError(f"{path} belongs to the source, which is never overwritten. Choose another prefix.")
+
+
+def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
+    """Points the tensors at the new file, and gives notes for the user."""
+    tensors = _by_location(model)
+    paths = {location: _inside_folder(source, location) for location in tensors}
+    if missing := [location for location, path in paths.items() if not path.is_file()]:
+        if source.weights:
+            raise OpgraphError(f"there is no {missing[0]} in {_folder(source)}. Give the folder that holds it.")
+        return [f"No weights were written: {missing[0]} is not beside the source. The slice still refers to it."]
+    if not tensors:
+        return []
+    with create(SUFFIX) as target:
+        for location, path in paths.items():
+            with path.open("rb") as file:
+                for tensor in tensors[location]:
+                    offset, length = _extent(tensor, path)
+                    target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
+                    _point(tensor, prefix.name + SUFFIX, target.tell(), length)
+                    file.seek(offset)
+                    for start in range(0, length, _CHUNK_BYTES):
+                        target.write(file.read(min(_CHUNK_BYTES, length - start)))
+    return []
+
+
+def _by_location(model: ModelProto) -> dict[str, list[TensorProto]]:
+    found: dict[str, list[TensorProto]] = {}
+    for block in syntax.blocks(model):
+        for tensor in syntax.tensors(block):
+            if (location := provenance.location(tensor)) is not None:
+                found.setdefault(location, []).append(tensor)
+    return found
+
+
+def _folder(source: Source) -> Path:
+    if source.weights is None:
+        return source.path.parent
+    return source.weights if source.weights.is_dir() else source.weights.parent
+
+
+def _inside_folder(source: Source, location: str) -> Path:
+    """In a hub's cache the model and its data are both links into another folder, which is then the model's too."""
+    stated = Path(location)
+    if "\0" not in location and not stated.is_absolute():
+        folder = _folder(source).resolve()
+        path = (folder / stated).resolve()
+        is_beside_target = ".." not in stated.parts and path.parent == source.path.resolve().parent
+        if path.is_relative_to(folder) or is_beside_target:
+            return path
+    raise OpgraphError(
+        f"{source.path} keeps weights in {location!r}, which is outside its folder and was not opened. "
+        "If you trust the model, save it again with its data beside it."
+    )
+
+
+def _extent(tensor: TensorProto, path: Path) -> tuple[int, int]:
+    entries = {entry.key: syntax.text(entry.value) for entry in tensor.external_data}
+    size = path.stat().st_size
+    try:
+        offset = int(entries.get("offset") or 0)
+        length = int(entries.get("length") or size - offset)
+    except ValueError:
+        offset = length = -1
+    if min(offset, length) < 0 or offset + length > size:
+        raise OpgraphError(
+            f"{path} does not hold the data that the model states for {syntax.text(tensor.name)}: it is cut short, "
+            "or belongs to another model. Copy both again."
+        )
+    return offset, length
+
+
+def _point(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    del tensor.external_data[:]
+    for key, value in (("location", location), ("offset", offset), ("length", length)):
+        tensor.external_data.add(key=key, value=str(value))

@@ -1,0 +1,184 @@
+"""Cuts an ONNX model by deleting from it, so whatever is kept stays exactly as its exporter wrote it."""
+
+from collections.abc import Collection, MutableSequence
+from typing import Any
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+
+from analyzer._errors import OpgraphError
+from analyzer._formats.onnx import external_data, syntax
+from analyzer._formats.onnx.control_flow import Lane, lanes
+from analyzer._formats.onnx.inference import types_in
+from analyzer._formats.onnx.inference_process import with_types
+from analyzer._graph.cut import Create, Cut, End, Names, Source
+
+
+def write(source: Source, cut: Cut, create: Create) -> list[str]:
+    model = syntax.parse(source.data)
+    external_data.refuse_to_overwrite(model, source, cut.prefix)
+    inputs, outputs = _interface(source, cut)
+    _Cutter(source, cut).cut_bodies_and_nodes(model)
+    _drop_unused_functions(model)
+    _replace_interface(model, inputs, outputs)
+    for block in syntax.blocks(model):
+        _drop_unused_declarations(block)
+    notes = external_data.copy(model, source, cut.prefix, create)
+    if unranked := [end.name for end in inputs + outputs if not _is_complete(end)]:
+        notes.append(
+            f"The rank of {', '.join(unranked)} cannot be inferred, and is left out. Runtimes accept that; "
+            "onnx.checker does not."
+        )
+    if model.training_info:
+        del model.training_info[:]
+        notes.append("The model's training_info was left out, since it describes the whole graph.")
+    create(".onnx").write(model.SerializeToString())
+    return notes
+
+
+def _interface(source: Source, cut: Cut) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
+    """Types are inferred on the whole model, since a slice has lost what they follow from."""
+    model = syntax.parse(source.data)
+    stated = {info.name: info for info in (*model.graph.output, *model.graph.input) if _is_complete(info)}
+    known = types_in((with_types(model) or model).graph) | stated
+
+    def declare(end: End) -> ValueInfoProto:
+        if end.value.version and any(
+            v.name == end.value.name and v.block_id == 0 and v is not end.value for v in values
+        ):
+            raise OpgraphError(f"{source.path} defines {end.value.name} twice, which ONNX forbids. Export it again.")
+        info = ValueInfoProto(name=end.value.name)
+        info.MergeFrom(known.get(info.name, info))
+        return info
+
+    values = source.graph.ssa_values
+    inputs = list(map(declare, cut.inputs))
+    for info in inputs:
+        if syntax.value_type(info.type).dtype is None and not _is_complete(info):
+            raise OpgraphError(
+                f"a model can start only at a value of known type, and that of {info.name} cannot be inferred. "
+                "Choose a value before or after it."
+            )
+    return inputs, list({end.value.name: declare(end) for end in cut.outputs}.values())
+
+
+def _is_complete(info: ValueInfoProto) -> bool:
+    kind = info.type.WhichOneof("value")
+    return kind is not None and (kind != "tensor_type" or info.type.tensor_type.HasField("shape"))
+
+
+class _Cutter:
+    def __init__(self, source: Source, cut: Cut) -> None:
+        graph = source.graph
+        self.kept_ops = {(op.block_id, op.position): op.op_id for op in graph.ops if op.op_id in cut.ops}
+        self.body_ids = {(block.parent_op_id, block.body_index): block.block_id for block in graph.blocks}
+        needed = [graph.ssa_values[value_id] for value_id in cut.values]
+        self.results = {(value.op_id, value.position) for value in needed if value.origin == "merge"}
+        self.arguments = {(value.block_id, value.position) for value in needed if value.origin == "argument"}
+        self.fed = {end.value.name for end in cut.inputs}
+        self.names = Names(value.name for value in graph.ssa_values)
+
+    def cut_bodies_and_nodes(self, model: ModelProto) -> None:
+        """Functions are kept whole or not at all."""
+        self._cut(model.graph, 0)
+        for node in model.graph.node:  # one result of an op can be fed while another is computed
+            for position, name in enumerate(node.output):
+                if name in self.fed:
+                    node.output[position] = self.names.new(f"{name}_replaced")
+
+    def _cut(self, graph: GraphProto, block_id: int) -> None:
+        dropped = []
+        for position, node in enumerate(graph.node):
+            op_id = self.kept_ops.get((block_id, position))
+            if op_id is None:
+                dropped.append(position)
+            elif bodies := syntax.bodies(node):
+                for index, body in enumerate(bodies):
+                    self._cut(body, self.body_ids[op_id, index])
+                self._narrow(node, op_id, bodies)
+                if not node.output:  # it was kept for an effect in its body, but ONNX has no op without results
+                    dropped.append(position)
+        _delete(graph.node, dropped)
+
+    def _narrow(self, node: NodeProto, op_id: int, bodies: list[GraphProto]) -> None:
+        """Take out the results and the loop variables that nothing needs."""
+        body_id = self.body_ids[op_id, 0]
+
+        def is_unneeded(lane: Lane) -> bool:
+            is_read = (op_id, lane.result) in self.results or (body_id, lane.argument) in self.arguments
+            return lane.result is not None and not is_read
+
+        every = lanes(node, bodies) or []
+        unneeded = list(filter(is_unneeded, every))
+        scanned = [lane for lane in every if lane.argument is None]
+        for attribute in node.attribute:
+            if attribute.name in ("scan_output_axes", "scan_output_directions"):
+                _delete(
+                    attribute.ints, [k for k, lane in enumerate(scanned[: len(attribute.ints)]) if lane in unneeded]
+                )
+        _delete(node.attribute, [k for k, a in enumerate(node.attribute) if a.name.startswith("scan_") and not a.ints])
+        _delete(node.input, [lane.operand for lane in unneeded])
+        _delete(node.output, [lane.result for lane in unneeded])
+        for body in bodies:
+            _delete(body.input, [lane.argument for lane in unneeded])
+            _delete(body.output, [lane.yielded for lane in unneeded])
+            if syntax.node_type(node) == "If":  # inputs that stand for outer values, which may be gone
+                _keep(body.input, {tensor.name for tensor in body.initializer}, [info.name for info in body.input])
+
+
+def _delete(items: MutableSequence[Any] | Any, places: Collection[int | None]) -> None:
+    for place in sorted((place for place in places if place is not None), reverse=True):
+        del items[place]
+
+
+def _keep(items: Any, wanted: Collection[str], names: list[str]) -> None:
+    _delete(items, [place for place, name in enumerate(names) if name not in wanted])
+
+
+def _replace_interface(model: ModelProto, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> None:
+    graph = model.graph
+    del graph.output[:]
+    graph.output.extend(outputs)
+    weights = _names_read(graph) - {info.name for info in inputs}
+    _keep(graph.initializer, weights, [tensor.name for tensor in graph.initializer])
+    _keep(graph.sparse_initializer, weights, [tensor.values.name for tensor in graph.sparse_initializer])
+    # Initializers that were listed as inputs stay so: IR 3 demands it, and later it makes them overridable.
+    loaded = {tensor.name for tensor in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
+    listed = [info for info in graph.input if info.name in loaded]
+    del graph.input[:]
+    graph.input.extend(inputs + listed)
+
+
+def _names_read(block: syntax.Block) -> set[str]:
+    """By the block's nodes and outputs, and by their bodies from outside those bodies."""
+    names = set(block.output) if isinstance(block, FunctionProto) else {info.name for info in block.output}
+    for node in block.node:
+        names.update(node.input)
+        for body in syntax.bodies(node):
+            names |= _names_read(body) - _names_given(body)
+    return names
+
+
+def _names_given(graph: GraphProto) -> set[str]:
+    names = {named.name for named in (*graph.input, *graph.initializer)}
+    return names | {tensor.values.name for tensor in graph.sparse_initializer}
+
+
+def _drop_unused_declarations(block: syntax.Block) -> None:
+    if isinstance(block, GraphProto):
+        read = _names_read(block)
+        _keep(block.initializer, read | {info.name for info in block.input}, [t.name for t in block.initializer])
+        _keep(block.sparse_initializer, read, [tensor.values.name for tensor in block.sparse_initializer])
+        present = read | {name for node in block.node for name in node.output}
+        _keep(block.value_info, present, [info.name for info in block.value_info])
+        annotations = block.quantization_annotation
+        _keep(annotations, present, [annotation.tensor_name for annotation in annotations])
+
+
+def _drop_unused_functions(model: ModelProto) -> None:
+    names = [syntax.function_type(function) for function in model.functions]
+    functions = dict(zip(names, model.functions, strict=True))
+    pending: list[syntax.Block] = [model.graph]
+    while pending:
+        called = {syntax.node_type(node) for block in syntax.nested(pending.pop()) for node in block.node}
+        pending += [functions.pop(name) for name in called & functions.keys()]
+    _keep(model.functions, set(names) - functions.keys(), names)
