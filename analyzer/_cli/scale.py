@@ -1,5 +1,59 @@
-"""The `scale` commands."""
+"""The commands that join and export databases, and the options of those that can run on a cluster."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import analyzer
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_for_reading, open_for_writing, progress_bar
+from analyzer._cli.output import Format, print_frame, say
+
+if TYPE_CHECKING:
+    from analyzer import ShardedRepository
+
 commands = typer.Typer()
+
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Have this Dask scheduler's workers do it, on the shards in FILE.shards."),
+]
+
+
+def open_shards(db: Path, scheduler: str) -> "ShardedRepository":
+    return analyzer.ShardedRepository(db, scheduler=scheduler)
+
+
+@commands.command()
+def merge(
+    databases: Annotated[list[Path], typer.Argument(metavar="DATABASE...", help="Databases, or folders of shards.")],
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Add all that other databases hold to this one. They are not changed.
+
+    Example: opgraph merge vision.duckdb speech.duckdb --db all.duckdb
+    """
+    with open_for_writing(db) as repository, progress_bar("Merging") as progress:
+        merged = repository.merge(databases, progress=progress)
+    for database, notes in zip(merged["database"], merged["notes"], strict=True):
+        for note in notes:
+            say(f"note: {database}: {note}")
+    print_frame(merged.drop(columns="notes") if format == Format.table else merged, format)
+
+
+@commands.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write NAME.parquet.")],
+    table: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this table or view. [default: all tables]")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """Write the tables as Parquet files, for other engines.
+
+    Example: opgraph export parquet/ --table ops --table dead_ops
+    """
+    with open_for_reading(db) as repository:
+        print_frame(repository.export(folder, tables=table or ()), format)

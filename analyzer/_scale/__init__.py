@@ -1,1 +1,1 @@
-"""More than one database: merging, exporting, and shards on Dask."""
+"""Past one database: shards on a Dask cluster, merging databases, and exporting to Parquet."""

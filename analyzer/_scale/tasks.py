@@ -1,0 +1,149 @@
+"""What Dask's workers run. Any task may be cut short, or run twice at once, so none changes a shard in place."""
+
+import hashlib
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from analyzer._audit import choosing
+from analyzer._audit.engine import Audited
+from analyzer._errors import OpgraphError, ReadOnlyError
+from analyzer._formats import sniff
+from analyzer._graph.rows import READER_VERSION
+from analyzer._ingest.finding import Candidate
+from analyzer._ingest.reading import read_files
+from analyzer._ingest.run import _group, _store
+from analyzer._repository import Repository
+from analyzer._scale.planning import Change, Entry
+from analyzer._store import library
+from analyzer._store.database import Database, Parameters
+from analyzer._store.programs import read_next_ids, remove_programs, write_next_ids
+
+STAGING = ".staging"
+# Each shard numbers its programs from a multiple of this, so that gathered rows do not confuse two programs.
+_PROGRAM_IDS_PER_SHARD = 100_000
+
+_opening = threading.Lock()  # Alembic keeps its state in globals, and a worker can have many threads
+
+
+def version() -> tuple[str, int]:
+    return library.fingerprint(), READER_VERSION
+
+
+@dataclass(frozen=True)
+class Call:
+    """One object, because Dask would search lists and tuples of arguments for the names of its own tasks."""
+
+    version: tuple[str, int]
+    folder: Path
+    task: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def run(call: Call) -> Any:
+    if version() != call.version:
+        raise OpgraphError("a worker has another version of opgraph. Install the same one on every machine.")
+    if not call.folder.is_dir():
+        raise OpgraphError(f"a worker cannot see {call.folder}. It must be on storage that all mount at the same path.")
+    return call.task(*call.arguments)
+
+
+def keys(candidates: list[Candidate]) -> list[str | None]:
+    """What each file is placed by; None for one that is plainly no program."""
+    return list(map(_key, candidates))
+
+
+def _key(candidate: Candidate) -> str | None:
+    path = Path(candidate.path)
+    if not candidate.error:
+        with suppress(OSError), path.open("rb") as file:
+            if sniff.format_of(file.read(sniff.HEAD_BYTES)):
+                file.seek(0)
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return candidate.path if candidate.is_named or sniff.is_named_like_a_program(path) else None
+
+
+def listing(shard: Path) -> list[Entry]:
+    with _reading(shard) as repository:
+        return _entries(repository._database)
+
+
+def _entries(database: Database) -> list[Entry]:
+    rows = database.all(
+        "SELECT path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error "
+        "FROM main.files LEFT JOIN main.programs USING (program_id)",
+        version=READER_VERSION,
+    )
+    return [Entry(*row) for row in rows]
+
+
+def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
+    with _copy(shard, shard if shard.exists() else empty, publish=True) as repository:
+        database = repository._database
+        with database.transaction():
+            next_ids = read_next_ids(database)
+            next_ids["program_id"] = max(next_ids["program_id"], int(shard.stem) * _PROGRAM_IDS_PER_SHARD)
+            write_next_ids(database, next_ids)
+        for group in _group(change.ingest):
+            _store(database, read_files(group))
+        _forget(database, change.forget)
+        return _entries(database)
+
+
+def _forget(database: Database, paths: list[str]) -> None:
+    with database.transaction():
+        held = database.column(
+            "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING program_id", paths=paths
+        )
+        database.execute("DELETE FROM main.sidecar_globals WHERE list_contains($paths, path)", paths=paths)
+        still_held = database.column("SELECT program_id FROM main.files")
+        remove_programs(database, sorted(set(held) - {None, *still_held}))
+
+
+def audit(shard: Path, files: list[pd.DataFrame], options: dict[str, Any]) -> tuple[pd.DataFrame, list[Audited]]:
+    """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
+    with _reading(shard) if options["against"] is None else _copy(shard, shard, publish=False) as repository:
+        audited = choosing.named(repository, files) if files else choosing.everything(repository)
+        return repository.audit(*files, **options), audited
+
+
+def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
+    with _reading(shard) as repository:
+        repository._database.execute("SET arrow_lossless_conversion = true")  # or a sum would come back as a decimal
+        with repository._database.untrusted(sql, parameters) as result:
+            return result.to_arrow_table()
+
+
+def _reading(shard: Path) -> Repository:
+    """A shard that an older opgraph wrote is upgraded first."""
+    with suppress(ReadOnlyError):
+        repository = Repository(shard, read_only=True)
+        if repository.is_current:
+            return repository
+        repository.close()
+    with _copy(shard, shard, publish=True):
+        pass
+    return Repository(shard, read_only=True)
+
+
+@contextmanager
+def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Repository]:
+    """A private, writable copy, which can then take the shard's place in one step."""
+    (shard.parent / STAGING).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=shard.parent / STAGING, ignore_cleanup_errors=True) as folder:
+        path = shutil.copyfile(original, Path(folder, shard.name))
+        with _opening:
+            repository = Repository(path)
+        with repository:
+            yield repository
+            repository._database.execute("CHECKPOINT")  # closing would hide a full disk, and leave rows in the log
+        if publish:
+            path.replace(shard)
