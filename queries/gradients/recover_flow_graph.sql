@@ -1,0 +1,245 @@
+-- PIR names nothing, so its backward pass is recovered from the gradient flow. These macros lay a program out as
+-- Paddle's backward builder saw it. Each takes the names of the relations that `_recovered_by_flow` has made.
+
+-- The ops of the programs that may have a backward pass.
+CREATE MACRO _flow_ops(program_ids) AS TABLE
+WITH chosen AS MATERIALIZED (
+    SELECT program_id, op_id, block_id, position, op_type, kind, category, role, attribute_set_id
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND dialect = 'pir'
+    QUALIFY bool_or(category IN ('gradient', 'optimizer') OR kind = 'full_like') OVER (PARTITION BY program_id)
+),
+
+numbers AS (
+    SELECT attribute_set_id, name, try_cast(value AS DOUBLE) AS number
+    FROM main._attribute_sets
+    WHERE _chosen(program_id, program_ids) AND name IN ('value', 'bias')
+)
+
+SELECT chosen.*, known.gradient_op, numbers.number
+FROM chosen
+LEFT JOIN main.op_catalog AS known ON chosen.op_type = known.op_type AND known.dialect = 'pir'
+LEFT JOIN numbers
+    ON
+        chosen.attribute_set_id = numbers.attribute_set_id
+        AND numbers.name = CASE chosen.kind WHEN 'full' THEN 'value' WHEN 'scale' THEN 'bias' END;
+
+-- Paddle keys gradients by id and takes no notice of in-place writes, so first_id stands for all versions.
+CREATE MACRO _flow_values(flow_ops, program_ids) AS TABLE
+SELECT
+    program_id,
+    value_id,
+    min(value_id) OVER (PARTITION BY program_id, name) AS first_id,
+    op_id,
+    block_id,
+    origin,
+    slot,
+    position,
+    kind,
+    dtype,
+    shape,
+    stop_gradient
+FROM main.ssa_values
+WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM query_table(flow_ops));
+
+-- Each operand as listed_id, and as value_id, the value that it stands for: a popped value stands for the pushed
+-- one, and an argument of a backward loop for the gradient that enters it.
+CREATE MACRO _flow_operands(flow_ops, flow_values, program_ids) AS TABLE
+WITH RECURSIVE listed AS MATERIALIZED (
+    SELECT uses.op_id, reader.kind, uses.position, uses.slot, used.first_id AS listed_id, first.op_id AS producer_id
+    FROM main.uses
+    INNER JOIN query_table(flow_ops) AS reader USING (op_id)
+    INNER JOIN query_table(flow_values) AS used USING (value_id)
+    INNER JOIN query_table(flow_values) AS first ON used.first_id = first.value_id
+    WHERE _chosen(uses.program_id, program_ids)
+),
+
+pushed AS MATERIALIZED (
+    SELECT inlet.producer_id AS stack_id, item.position - 1 AS position, item.listed_id, item.producer_id
+    FROM listed AS inlet
+    INNER JOIN listed AS item USING (op_id)
+    WHERE inlet.kind = 'tuple_push' AND inlet.position = 0 AND item.position > 0
+),
+
+popped AS MATERIALIZED (
+    SELECT outlet.listed_id AS outlet_id, item.position, item.value_id
+    FROM listed AS outlet
+    INNER JOIN query_table(flow_values) AS item USING (op_id)
+    WHERE outlet.kind = 'tuple_pop'
+),
+
+-- The stack of an inner loop is itself popped from that of the outer one.
+copies (copy_id, original_id, producer_id) AS (
+    SELECT listed_id, listed_id, producer_id FROM listed WHERE kind = 'tuple_pop'
+    UNION
+    SELECT popped.value_id, pushed.listed_id, pushed.producer_id
+    FROM copies
+    INNER JOIN popped ON copies.copy_id = popped.outlet_id
+    INNER JOIN pushed ON _keyed(copies.producer_id, popped.position) = _keyed(pushed.stack_id, pushed.position)
+),
+
+entering AS MATERIALIZED (
+    SELECT argument.value_id AS copy_id, operand.listed_id AS original_id
+    FROM listed AS test
+    INNER JOIN query_table(flow_ops) AS tester ON test.producer_id = tester.op_id
+    INNER JOIN main.blocks ON test.op_id = blocks.parent_op_id
+    INNER JOIN query_table(flow_values) AS argument ON blocks.block_id = argument.block_id
+    INNER JOIN listed AS operand ON _keyed(test.op_id, argument.position + 1) = _keyed(operand.op_id, operand.position)
+    WHERE test.position = 0 AND tester.kind = 'has_elements' AND argument.origin = 'argument'
+),
+
+entered (copy_id, original_id) AS (
+    SELECT copy_id, original_id FROM entering
+    UNION
+    SELECT entered.copy_id, entering.original_id
+    FROM entered
+    INNER JOIN entering ON entered.original_id = entering.copy_id
+),
+
+originals AS (
+    SELECT copy_id, min(original_id) AS original_id
+    FROM (
+        FROM copies
+        UNION ALL BY NAME
+        FROM entered
+    ) AS stand_ins
+    GROUP BY copy_id
+)
+
+SELECT
+    listed.op_id,
+    listed.kind,
+    listed.position,
+    listed.slot,
+    listed.listed_id,
+    listed.producer_id AS listed_producer_id,
+    original.value_id,
+    original.op_id AS producer_id,
+    producer.kind AS producer_kind,
+    producer.category AS producer_category,
+    producer.number AS producer_number
+FROM listed
+LEFT JOIN originals ON listed.listed_id = originals.copy_id
+INNER JOIN query_table(flow_values) AS original ON coalesce(originals.original_id, listed.listed_id) = original.value_id
+LEFT JOIN query_table(flow_ops) AS producer ON original.op_id = producer.op_id;
+
+-- The tensors that each op reads and writes, with the elements of a vector in place of the vector.
+CREATE MACRO _flow_ports(flow_ops, flow_values, operands) AS TABLE
+WITH results AS MATERIALIZED (
+    SELECT op_id, position, slot, value_id, kind
+    FROM query_table(flow_values)
+    WHERE op_id IS NOT NULL AND position IS NOT NULL AND kind IS DISTINCT FROM 'none'
+),
+
+unpacked AS (
+    SELECT vector.value_id AS vector_id, results.position, results.value_id
+    FROM query_table(operands) AS vector
+    INNER JOIN results USING (op_id)
+    WHERE vector.kind = 'unpack'
+),
+
+ports AS (
+    SELECT
+        operand.op_id,
+        'input' AS direction,
+        operand.position,
+        operand.slot,
+        coalesce(packed.position, 0) AS element,
+        coalesce(packed.value_id, operand.value_id) AS value_id
+    FROM query_table(operands) AS operand
+    LEFT JOIN query_table(operands) AS packed ON operand.producer_id = packed.op_id AND packed.kind = 'combine'
+    UNION ALL
+    SELECT
+        results.op_id,
+        'output',
+        results.position,
+        results.slot,
+        coalesce(unpacked.position, 0),
+        coalesce(unpacked.value_id, results.value_id)
+    FROM results
+    LEFT JOIN unpacked ON results.value_id = unpacked.vector_id
+)
+
+SELECT ports.*, owner.op_type, owner.category, held.dtype
+FROM ports
+INNER JOIN query_table(flow_values) AS held USING (value_id)
+INNER JOIN query_table(flow_ops) AS owner ON ports.op_id = owner.op_id
+WHERE held.kind IS DISTINCT FROM 'vector' AND owner.category NOT IN ('pack', 'unpack', 'stack', 'optimizer');
+
+-- A body and its backward body have the same place: a branch is known by its condition, and a loop by its stack.
+CREATE MACRO _flow_places(flow_ops, operands, enclosing) AS TABLE
+WITH stacks AS (
+    SELECT operand.op_id, pusher.block_id, operand.producer_id AS stack_id, operand.kind
+    FROM query_table(operands) AS operand
+    INNER JOIN query_table(flow_ops) AS pusher USING (op_id)
+    WHERE operand.position = 0 AND operand.kind IN ('tuple_push', 'has_elements')
+),
+
+marks AS (
+    SELECT
+        blocks.block_id,
+        CASE parent.category
+            WHEN 'branch' THEN concat('if', min(test.value_id), '.', blocks.body_index)
+            WHEN 'loop' THEN concat('while', coalesce(min(drained.stack_id), min(filled.stack_id), -blocks.block_id))
+            ELSE concat('block', blocks.block_id)
+        END AS mark
+    FROM main.blocks
+    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
+    LEFT JOIN query_table(operands) AS test ON parent.op_id = test.op_id AND test.position = 0
+    LEFT JOIN stacks AS drained ON test.producer_id = drained.op_id
+    LEFT JOIN stacks AS filled ON blocks.block_id = filled.block_id AND filled.kind = 'tuple_push'
+    GROUP BY blocks.block_id, blocks.body_index, parent.category
+)
+
+SELECT around.block_id, string_agg(marks.mark, '/' ORDER BY around.body_id) AS place, count(*) AS depth
+FROM query_table(enclosing) AS around
+INNER JOIN marks ON around.body_id = marks.block_id
+GROUP BY around.block_id;
+
+-- What each branch or loop yields as which result. A body takes the gradient of that result for the gradient of
+-- the yielded value; outermost_id follows this through the bodies around it.
+CREATE MACRO _flow_yields(flow_ops, flow_values, operands) AS TABLE
+WITH RECURSIVE yields AS MATERIALIZED (
+    SELECT
+        parent.op_id,
+        parent.category,
+        blocks.block_id,
+        result.position,
+        operand.value_id,
+        result.value_id AS result_id,
+        yielded.block_id = blocks.block_id AS is_local
+    FROM query_table(operands) AS operand
+    INNER JOIN query_table(flow_ops) AS terminator USING (op_id)
+    INNER JOIN main.blocks ON terminator.block_id = blocks.block_id
+    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
+    INNER JOIN query_table(flow_values) AS result
+        ON
+            _keyed(parent.op_id, operand.position - (parent.category = 'loop')::INTEGER)
+            = _keyed(result.op_id, result.position)
+    INNER JOIN query_table(flow_values) AS yielded ON operand.value_id = yielded.value_id
+    WHERE operand.kind = 'yield' AND parent.category IN ('branch', 'loop')
+),
+
+-- Of a value that is yielded twice, Paddle remembers the later result.
+steps AS MATERIALIZED (
+    SELECT value_id, max(result_id) AS result_id FROM yields WHERE is_local GROUP BY value_id
+),
+
+outward (value_id, outer_id, depth) AS (
+    SELECT value_id, result_id, 1 FROM steps
+    UNION ALL
+    SELECT outward.value_id, steps.result_id, outward.depth + 1
+    FROM outward
+    INNER JOIN steps ON outward.outer_id = steps.value_id
+),
+
+outermost AS (
+    SELECT value_id, arg_max(outer_id, depth) AS outer_id FROM outward GROUP BY value_id
+)
+
+SELECT
+    yields.*,
+    coalesce(outermost.outer_id, yields.result_id) AS outermost_id,
+    yields.result_id = max(yields.result_id) OVER (PARTITION BY yields.block_id, yields.value_id) AS is_remembered
+FROM yields
+LEFT JOIN outermost ON yields.result_id = outermost.value_id;

@@ -1,0 +1,316 @@
+-- Turns the pairs that the walk found into links between values and between ops, and lists what it left out.
+
+-- The steps that lead on from each pair.
+CREATE MACRO _flow_taken_steps(pairs, backward_steps, forward_steps) AS TABLE
+SELECT
+    pair.gradient,
+    pair.forward,
+    back.label,
+    back.target AS next_gradient,
+    forth.target AS next_forward,
+    back.via AS gradient_op_id,
+    forth.via AS op_id
+FROM query_table(pairs) AS pair
+INNER JOIN query_table(backward_steps) AS back ON pair.gradient = back.source
+INNER JOIN query_table(forward_steps) AS forth ON _keyed(pair.forward, back.label) = forth.departure
+-- A backward branch or loop also mirrors itself.
+WHERE CASE WHEN pair.gradient < 0 THEN TRUE ELSE back.via > coalesce(forth.via, 0) END;
+
+CREATE MACRO _flow_value_links(pairs, taken, starts, backward_steps, forward_steps) AS TABLE
+-- What a gradient op reads as the gradient of a result is that gradient, wherever it comes from.
+WITH consumed AS MATERIALIZED (
+    SELECT DISTINCT back.source AS gradient, forth.source AS forward
+    FROM query_table(pairs) AS pair
+    INNER JOIN query_table(backward_steps) AS back ON pair.gradient = back.target
+    INNER JOIN query_table(forward_steps) AS forth
+        ON _keyed(pair.forward, back.label) = _keyed(forth.target, forth.label)
+    WHERE pair.gradient < 0
+),
+
+term_counts AS (
+    SELECT via AS gradient_op_id, count(*) AS terms FROM query_table(backward_steps) WHERE label = 'sum' GROUP BY via
+),
+
+-- Weight decay adds to a gradient too. A true sum has only gradients of one value, or is used as its gradient.
+false_sums AS MATERIALIZED (
+    SELECT step.next_gradient AS gradient, step.forward, gradient_op_id
+    FROM query_table(taken) AS step
+    INNER JOIN term_counts USING (gradient_op_id)
+    ANTI JOIN consumed ON step.next_gradient = consumed.gradient AND step.forward = consumed.forward
+    GROUP BY step.next_gradient, step.forward, gradient_op_id, term_counts.terms
+    HAVING count(*) < term_counts.terms
+),
+
+steps AS MATERIALIZED (
+    SELECT * FROM query_table(taken) ANTI JOIN false_sums USING (gradient_op_id, forward)
+),
+
+links AS (
+    SELECT next_gradient AS gradient, next_forward AS forward FROM steps WHERE next_gradient > 0
+    UNION
+    SELECT gradient, forward FROM steps WHERE gradient > 0
+    UNION
+    SELECT gradient, forward FROM consumed
+    UNION
+    SELECT gradient, forward FROM query_table(starts) WHERE is_stated
+)
+
+SELECT
+    gradient,
+    forward,
+    coalesce(list_sort(list(DISTINCT steps.gradient_op_id) FILTER (steps.label = 'sum')), []) AS summed_by,
+    coalesce(bool_or(steps.next_forward = forward), FALSE) AS is_handed_on,
+    coalesce(bool_or(steps.label <> 'sum'), FALSE) AS is_used
+FROM links
+LEFT JOIN steps USING (gradient, forward)
+GROUP BY gradient, forward;
+
+-- Each backward op with the op that Paddle made it for.
+CREATE MACRO _flow_op_links(flow_ops, flow_values, operands, enclosing, pairs, taken, starts, value_links) AS TABLE
+WITH direct AS MATERIALIZED (
+    SELECT -forward AS op_id, -gradient AS gradient_op_id FROM query_table(pairs) WHERE gradient < 0
+),
+
+surrounded AS MATERIALIZED (
+    SELECT inner_op.op_id AS inner_id, around.op_id, parent.place
+    FROM query_table(flow_ops) AS inner_op
+    INNER JOIN query_table(enclosing) AS around USING (block_id)
+    INNER JOIN query_table(flow_ops) AS parent ON around.op_id = parent.op_id
+),
+
+-- Branches on one condition can pass the same gradients on. What is linked inside them tells them apart.
+votes AS (
+    SELECT forth.op_id, back.op_id AS gradient_op_id, TRUE AS is_sure
+    FROM direct
+    INNER JOIN surrounded AS forth ON direct.op_id = forth.inner_id
+    INNER JOIN surrounded AS back ON _keyed(direct.gradient_op_id, forth.place) = _keyed(back.inner_id, back.place)
+    WHERE nullif(forth.op_id, back.op_id) IS NOT NULL
+    UNION ALL
+    SELECT op_id, gradient_op_id, forward <> next_forward
+    FROM query_table(taken)
+    WHERE gradient > 0 AND next_gradient > 0 AND op_id IS NOT NULL
+),
+
+elected AS (
+    SELECT op_id, gradient_op_id
+    FROM votes
+    GROUP BY op_id, gradient_op_id
+    QUALIFY bool_or(is_sure) = bool_or(bool_or(is_sure)) OVER (PARTITION BY gradient_op_id)
+),
+
+control AS MATERIALIZED (
+    SELECT op_id, gradient_op_id FROM elected QUALIFY count(*) OVER (PARTITION BY gradient_op_id) = 1
+),
+
+-- A loop's counter takes no gradient, but the backward loop counts it down again, in reverse order.
+counted AS MATERIALIZED (
+    SELECT
+        op_id,
+        counter.value_id,
+        counting.place,
+        counting.block_id,
+        row_number() OVER (alike ORDER BY op_id) AS turn,
+        count(*) OVER alike AS turns
+    FROM query_table(operands) AS counter
+    INNER JOIN query_table(flow_ops) AS counting USING (op_id)
+    WHERE counting.op_type = 'pd_op.increment_' AND counting.place IS NOT NULL
+    WINDOW alike AS (PARTITION BY counting.block_id, counter.value_id)
+),
+
+-- Which write of an overwritten value a fill or a sum was made for is not known.
+overwritten AS (
+    SELECT DISTINCT value_id FROM query_table(operands) WHERE kind = 'assign_out' AND position = 1
+),
+
+linked AS MATERIALIZED (
+    SELECT
+        link.*,
+        made.op_id AS gradient_op_id,
+        made.block_id,
+        if(overwritten.value_id IS NULL, held.op_id, NULL) AS producer_id
+    FROM query_table(value_links) AS link
+    INNER JOIN query_table(flow_values) AS made ON link.gradient = made.value_id
+    INNER JOIN query_table(flow_values) AS held ON link.forward = held.value_id
+    LEFT JOIN overwritten ON link.forward = overwritten.value_id
+),
+
+-- A sum that ends a body or enters a loop is made for the branch or the loop, and any other for the value's op.
+leaving AS (
+    SELECT step.gradient, min(control.op_id) AS op_id
+    FROM query_table(taken) AS step
+    INNER JOIN control USING (gradient_op_id)
+    INNER JOIN linked ON step.gradient = linked.gradient
+    INNER JOIN main.blocks ON linked.block_id = blocks.block_id
+    WHERE
+        blocks.parent_op_id = control.gradient_op_id
+        OR (starts_with(step.label, 'carry') AND step.forward = step.next_forward)
+    GROUP BY step.gradient
+),
+
+-- Paddle also sums what it has before a loop, and then hands the loop the first term instead of the sum.
+before_loops AS (
+    SELECT added.next_gradient AS gradient, arg_min(control.op_id, control.gradient_op_id) AS op_id
+    FROM query_table(taken) AS added
+    INNER JOIN query_table(taken) AS carried USING (gradient, forward)
+    INNER JOIN control ON carried.gradient_op_id = control.gradient_op_id
+    WHERE
+        added.label = 'sum'
+        AND starts_with(carried.label, 'carry')
+        AND sign(carried.gradient_op_id - added.gradient_op_id) = 1
+    GROUP BY added.next_gradient
+),
+
+sums AS (
+    SELECT forward, unnest(summed_by) AS gradient_op_id FROM linked
+),
+
+main_links AS MATERIALIZED (
+    SELECT op_id, gradient_op_id, 'gradient' AS role FROM direct
+    UNION ALL
+    SELECT op_id, gradient_op_id, 'gradient' FROM control
+    UNION ALL
+    SELECT forth.op_id, back.op_id, 'gradient'
+    FROM counted AS forth
+    INNER JOIN counted AS back USING (value_id, place, turns)
+    INNER JOIN main.blocks ON back.block_id = blocks.block_id
+    WHERE
+        forth.block_id < back.block_id AND forth.turn + back.turn = turns + 1
+        AND blocks.parent_op_id IN (SELECT gradient_op_id FROM control)
+    UNION ALL
+    SELECT push.op_id, pop.op_id, 'gradient'
+    FROM query_table(operands) AS push
+    INNER JOIN query_table(operands) AS pop USING (producer_id, position)
+    WHERE push.kind = 'tuple_push' AND pop.kind = 'tuple_pop'
+    UNION ALL
+    SELECT linked.producer_id, linked.gradient_op_id, fill.role
+    FROM linked
+    INNER JOIN query_table(starts) AS fill USING (gradient, forward)
+    UNION ALL
+    SELECT coalesce(leaving.op_id, before_loops.op_id, linked.producer_id), linked.gradient_op_id, 'sum'
+    FROM linked
+    SEMI JOIN sums USING (forward, gradient_op_id)
+    LEFT JOIN leaving USING (gradient)
+    LEFT JOIN before_loops USING (gradient)
+),
+
+array_parts AS MATERIALIZED (
+    SELECT
+        direct.op_id,
+        direct.gradient_op_id + unnest(if(forth.kind = 'array_read', [-2, -1], [1, 2, 3])) AS gradient_op_id
+    FROM direct
+    INNER JOIN query_table(flow_ops) AS forth USING (op_id)
+    WHERE forth.kind IN ('array_read', 'array_write')
+),
+
+-- The constants and vectors that are made for one backward op, and the op that unpacks its results.
+parts AS (
+    SELECT link.op_id, operand.listed_producer_id AS gradient_op_id, link.role
+    FROM main_links AS link
+    INNER JOIN query_table(operands) AS operand ON link.gradient_op_id = operand.op_id
+    INNER JOIN query_table(flow_ops) AS part ON operand.listed_producer_id = part.op_id
+    WHERE
+        part.category IN ('constant', 'pack')
+        AND coalesce(operand.listed_producer_id > link.op_id, TRUE)
+        AND operand.value_id NOT IN (SELECT gradient FROM linked)
+    UNION
+    SELECT direct.op_id, operand.op_id, 'gradient'
+    FROM direct
+    INNER JOIN query_table(operands) AS operand ON direct.gradient_op_id = operand.producer_id
+    WHERE operand.kind = 'unpack'
+    UNION
+    SELECT op_id, gradient_op_id, 'gradient' FROM array_parts
+)
+
+SELECT op_id, gradient_op_id, role FROM main_links
+UNION
+SELECT op_id, gradient_op_id, if(role = 'gradient', 'helper', role) FROM parts;
+
+-- The ops of the backward pass that have no link. They are the loose ops after its beginning that hang together
+-- with a gradient op, with a gradient that comes from nowhere, or with one that leads nowhere.
+CREATE MACRO _flow_unknown_ops(
+    flow_ops, operands, enclosing, fills, beginnings, forward_steps, value_links, op_links
+) AS TABLE
+WITH RECURSIVE mapped AS MATERIALIZED (
+    SELECT gradient_op_id AS op_id FROM query_table(op_links)
+),
+
+python_bodies AS (
+    SELECT around.block_id
+    FROM query_table(enclosing) AS around
+    INNER JOIN query_table(flow_ops) AS parent USING (op_id)
+    WHERE parent.category = 'call'
+),
+
+loose AS MATERIALIZED (
+    SELECT candidate.program_id, candidate.op_id, candidate.op_type, candidate.category, candidate.role
+    FROM query_table(flow_ops) AS candidate
+    INNER JOIN query_table(beginnings) AS beginning USING (program_id)
+    ANTI JOIN mapped ON candidate.op_id = mapped.op_id
+    ANTI JOIN python_bodies ON candidate.block_id = python_bodies.block_id
+    WHERE
+        candidate.op_id >= beginning.op_id
+        AND candidate.category NOT IN ('optimizer', 'output', 'terminator', 'stack', 'input', 'parameter')
+        AND candidate.role IS DISTINCT FROM 'optimize'
+        AND (
+            candidate.category = 'gradient'
+            OR candidate.op_id NOT IN (SELECT op_id FROM query_table(op_links) WHERE op_id IS NOT NULL)
+        )
+),
+
+stuck AS (
+    SELECT link.gradient
+    FROM query_table(value_links) AS link
+    INNER JOIN query_table(forward_steps) AS step ON link.forward = step.source
+    WHERE step.target < 0 AND NOT link.is_used AND NOT link.is_handed_on
+    UNION
+    SELECT link.gradient
+    FROM query_table(value_links) AS link
+    INNER JOIN query_table(operands) AS operand ON link.gradient = operand.value_id
+    WHERE operand.producer_category = 'unknown'
+),
+
+causes AS MATERIALIZED (
+    SELECT op_id, 1 AS priority, 'the op is not in the catalog, so its slots are not known' AS reason
+    FROM loose
+    WHERE category = 'unknown' AND ends_with(op_type, '_grad')
+    UNION ALL
+    SELECT op_id, 2, 'no known gradient reaches it, and its operands single out no forward op'
+    FROM loose
+    WHERE category = 'gradient'
+    UNION ALL
+    SELECT op_id, 3, 'it looks like a seed, but no gradient op reads it; state the loss to link it'
+    FROM query_table(fills)
+    WHERE is_likely
+    UNION ALL
+    SELECT op_id, 4, NULL FROM loose WHERE role = 'backward'
+    UNION ALL
+    SELECT op_id, 4, NULL FROM query_table(operands) WHERE value_id IN (FROM stuck)
+    UNION ALL
+    SELECT producer_id, 4, NULL
+    FROM query_table(operands)
+    WHERE value_id IN (SELECT gradient FROM query_table(value_links))
+),
+
+touching AS MATERIALIZED (
+    SELECT unnest([op_id, listed_producer_id]) AS op_id, unnest([listed_producer_id, op_id]) AS other_id
+    FROM query_table(operands)
+    WHERE op_id IN (SELECT op_id FROM loose) AND listed_producer_id IN (SELECT op_id FROM loose)
+),
+
+region (op_id) AS (
+    SELECT op_id FROM causes SEMI JOIN loose USING (op_id)
+    UNION
+    SELECT touching.other_id FROM region INNER JOIN touching USING (op_id)
+)
+
+SELECT
+    loose.program_id,
+    op_id,
+    coalesce(
+        arg_min(causes.reason, causes.priority),
+        'it is an ordinary op that matches no gradient rule, as in a decomposed backward pass'
+    ) AS reason
+FROM region
+INNER JOIN loose USING (op_id)
+LEFT JOIN causes USING (op_id)
+GROUP BY loose.program_id, op_id;

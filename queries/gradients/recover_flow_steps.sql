@@ -1,0 +1,375 @@
+-- The backward pass mirrors the forward pass. Both are cut into steps (side, source, label, target, via), where a
+-- node is a value_id or a negated op_id: from a result to its op, and from the op to an operand. A backward step
+-- has the label of the forward step that it mirrors, so a gradient and its value can be followed side by side.
+
+-- For each op type with a gradient rule, which slot of the gradient op belongs to which slot of its own.
+-- direction is that of the forward slot: the gradient of an output is an input of the gradient op.
+CREATE MACRO _flow_rules(flow_ops) AS TABLE
+WITH types AS MATERIALIZED (
+    SELECT
+        forward.op_type,
+        forward.gradient_op,
+        forward.category = 'gradient' AS is_higher_order,
+        backward.category = 'gradient' AS is_dedicated
+    FROM main.op_catalog AS forward
+    INNER JOIN main.op_catalog AS backward
+        ON forward.dialect = backward.dialect AND forward.gradient_op = backward.op_type
+    WHERE
+        forward.dialect = 'pir'
+        AND forward.op_type IN (SELECT op_type FROM query_table(flow_ops))
+        AND forward.category NOT IN ('branch', 'loop', 'call', 'stack')
+        AND forward.kind NOT IN ('array_read', 'array_write', 'assign_out', 'increment')
+),
+
+own AS (
+    SELECT
+        types.*,
+        slots.direction,
+        slots.position,
+        slots.name,
+        row_number() OVER (PARTITION BY types.op_type, slots.direction ORDER BY slots.position DESC) AS from_last,
+        row_number() OVER (PARTITION BY types.op_type, slots.direction ORDER BY slots.position) AS from_first
+    FROM types
+    INNER JOIN main.op_slots AS slots USING (op_type)
+    WHERE slots.dialect = 'pir' AND (slots.direction = 'output' OR slots.takes_gradient)
+),
+
+mirrored AS (
+    SELECT
+        op_type AS gradient_op,
+        if(direction = 'input', 'output', 'input') AS direction,
+        position,
+        name,
+        row_number() OVER (PARTITION BY op_type, op_slots.direction ORDER BY position DESC) AS from_last
+    FROM main.op_slots
+    WHERE
+        dialect = 'pir'
+        AND op_type IN (SELECT gradient_op FROM types)
+        AND (op_slots.direction = 'output' OR (op_slots.direction = 'input' AND ends_with(name, '_grad')))
+)
+
+-- Slot names are regular only in the first order.
+SELECT own.op_type, own.gradient_op, own.direction, own.position, mirrored.position AS gradient_position
+FROM own
+INNER JOIN mirrored USING (gradient_op, direction)
+WHERE
+    own.is_dedicated
+    AND if(own.is_higher_order, own.from_last = mirrored.from_last, own.name || '_grad' = mirrored.name)
+UNION ALL
+SELECT op_type, gradient_op, direction, position, (gradient_op = 'pd_op.tensor_to_array' AND direction = 'output')::INT
+FROM own
+WHERE NOT is_dedicated AND from_first = 1;
+
+-- What an op must have in common with its gradient op. Where that is an ordinary op, such as `scale`, its type says
+-- little, so it must also do the right thing and be the only such reader of the gradient. `add_n` has one `scale`
+-- for each term, and `turn` says which.
+CREATE MACRO _flow_signatures(flow_ops, operands, ports, rules) AS TABLE
+WITH factors AS (
+    SELECT op_id, concat('by', coalesce(producer_number::TEXT, '%' || value_id)) AS factor
+    FROM query_table(operands)
+    WHERE kind = 'scale' AND position = 1
+),
+
+placed AS MATERIALIZED (
+    FROM query_table(flow_ops) LEFT JOIN factors USING (op_id)
+),
+
+first_results AS (
+    SELECT op_id, dtype FROM query_table(ports) WHERE direction = 'output' AND position = 0 AND element = 0
+),
+
+terms AS (
+    SELECT op_id, element, dtype
+    FROM query_table(ports)
+    SEMI JOIN query_table(rules) USING (op_type, direction, position)
+    WHERE direction = 'input'
+),
+
+ordinary AS (
+    SELECT
+        placed.op_id,
+        placed.place,
+        placed.op_type,
+        CASE placed.kind WHEN 'scale' THEN placed.factor WHEN 'cast' THEN result.dtype END AS detail,
+        row_number() OVER (alike ORDER BY placed.op_id) - 1 AS turn,
+        count(*) OVER alike AS turns
+    FROM placed
+    INNER JOIN query_table(ports) AS first USING (op_id)
+    LEFT JOIN first_results AS result USING (op_id)
+    WHERE
+        placed.category <> 'gradient'
+        AND placed.op_type IN (SELECT gradient_op FROM query_table(rules))
+        AND (placed.kind <> 'scale' OR placed.number = 0)
+        AND first.direction = 'input' AND first.position = (placed.kind = 'tensor_to_array')::INT AND first.element = 0
+    WINDOW alike AS (PARTITION BY placed.block_id, first.value_id, placed.op_type, detail)
+),
+
+dedicated AS (
+    SELECT op_type FROM main.op_catalog WHERE dialect = 'pir' AND category = 'gradient'
+)
+
+SELECT 'backward' AS side, op_id, concat_ws(' ', place, op_type) AS signature, 0 AS turn
+FROM placed
+WHERE category = 'gradient'
+UNION ALL
+SELECT 'backward', op_id, concat_ws(' ', place, op_type, detail, turn, turns), turn FROM ordinary
+UNION ALL
+SELECT 'forward', op_id, concat_ws(' ', place, gradient_op), 0
+FROM placed
+WHERE gradient_op IN (FROM dedicated)
+UNION ALL
+SELECT
+    'forward',
+    placed.op_id,
+    concat_ws(
+        ' ',
+        placed.place,
+        placed.gradient_op,
+        CASE placed.kind
+            WHEN 'scale' THEN placed.factor
+            WHEN 'add_n' THEN 'by1.0'
+            WHEN 'sign' THEN 'by0.0'
+            WHEN 'cast' THEN term.dtype
+        END,
+        term.element,
+        count(*) OVER (PARTITION BY placed.op_id)
+    ),
+    term.element
+FROM placed
+INNER JOIN terms AS term USING (op_id)
+WHERE placed.gradient_op NOT IN (FROM dedicated) AND (placed.kind = 'add_n' OR term.element = 0);
+
+-- Steps through the ops that have a rule.
+CREATE MACRO _flow_op_steps(ports, rules, signatures, yields) AS TABLE
+WITH outermost AS (
+    SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+),
+
+forward AS MATERIALIZED (
+    SELECT port.op_id, port.direction, port.value_id, port.element, rule.gradient_position, op.signature, op.turn
+    FROM query_table(signatures) AS op
+    INNER JOIN query_table(ports) AS port USING (op_id)
+    INNER JOIN query_table(rules) AS rule USING (op_type, direction, position)
+    WHERE op.side = 'forward' AND (port.direction = 'output' OR op.turn = 0)
+),
+
+backward AS MATERIALIZED (
+    SELECT port.op_id, port.direction, port.value_id, port.element, port.position, op.signature, op.turn
+    FROM query_table(signatures) AS op
+    INNER JOIN query_table(ports) AS port USING (op_id)
+    SEMI JOIN query_table(rules) AS rule
+        ON
+            port.op_type = rule.gradient_op
+            AND port.direction <> rule.direction
+            AND port.position = rule.gradient_position
+    WHERE op.side = 'backward'
+)
+
+SELECT
+    'forward' AS side,
+    coalesce(outermost.outermost_id, value_id) AS source,
+    concat_ws(' ', forward.signature, forward.gradient_position, forward.element) AS label,
+    -forward.op_id AS target,
+    forward.op_id AS via
+FROM forward
+LEFT JOIN outermost USING (value_id)
+WHERE forward.direction = 'output'
+UNION ALL
+SELECT 'forward', -op_id, concat_ws(' ', gradient_position, element), value_id, op_id
+FROM forward
+WHERE direction = 'input'
+UNION ALL
+SELECT 'backward', value_id, concat_ws(' ', signature, position, element), -op_id, op_id
+FROM backward
+WHERE direction = 'input'
+UNION ALL
+SELECT 'backward', -op_id, concat_ws(' ', position, element + turn), value_id, op_id
+FROM backward
+WHERE direction = 'output';
+
+-- A tensor array has one gradient array, which is changed in place. Reading from the array is mirrored by a read,
+-- an add and a write; writing x to it by a read and a write of zeros like x.
+CREATE MACRO _flow_array_steps(flow_ops, operands, ports, yields) AS TABLE
+WITH written AS MATERIALIZED (
+    SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id, item.listed_producer_id AS maker_id
+    FROM query_table(operands) AS array_
+    INNER JOIN query_table(operands) AS item USING (op_id)
+    WHERE array_.kind = 'array_write' AND array_.position = 0 AND item.position = 1
+),
+
+fetched AS MATERIALIZED (
+    SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id
+    FROM query_table(operands) AS array_
+    INNER JOIN query_table(ports) AS item USING (op_id)
+    WHERE array_.kind = 'array_read' AND array_.position = 0 AND item.direction = 'output'
+),
+
+cleared AS MATERIALIZED (
+    SELECT fetched.op_id, fetched.array_id, fetched.item_id, model.value_id AS model_id
+    FROM written
+    INNER JOIN query_table(operands) AS model ON written.maker_id = model.op_id
+    INNER JOIN fetched ON written.op_id - 3 = fetched.op_id AND written.array_id = fetched.array_id
+    WHERE model.kind = 'full_like' AND model.position = 0
+),
+
+outermost AS (
+    SELECT value_id AS item_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+),
+
+placed AS (
+    SELECT op_id, concat('read', place) AS label FROM query_table(flow_ops)
+)
+
+SELECT 'forward' AS side, array_id AS source, concat('write', item_id) AS label, -op_id AS target, op_id AS via
+FROM written
+UNION ALL
+SELECT 'forward', -op_id, 'item', item_id, op_id FROM written
+UNION ALL
+SELECT 'backward', array_id, concat('write', model_id), -op_id, op_id FROM cleared
+UNION ALL
+SELECT 'backward', -op_id, 'item', item_id, op_id FROM cleared
+UNION ALL
+SELECT 'forward', coalesce(outermost.outermost_id, item_id), placed.label, -op_id, op_id
+FROM fetched
+INNER JOIN placed USING (op_id)
+LEFT JOIN outermost USING (item_id)
+UNION ALL
+SELECT 'backward', term.value_id, placed.label, -written.op_id, written.op_id
+FROM written
+INNER JOIN placed USING (op_id)
+INNER JOIN query_table(operands) AS term ON written.maker_id = term.op_id
+INNER JOIN fetched ON written.op_id - 2 = fetched.op_id AND written.array_id = fetched.array_id
+WHERE term.kind = 'add' AND term.position = 1;
+
+-- Steps from a gradient straight to another: into a sum, out of a body, and through a loop. A Python layer is
+-- mirrored as a whole, since its backward body is the user's own.
+CREATE MACRO _flow_passing_steps(flow_ops, flow_values, operands, ports, places, enclosing, yields) AS TABLE
+WITH bodies AS MATERIALIZED (
+    SELECT blocks.block_id, blocks.parent_op_id AS op_id, parent.category, places_.place
+    FROM main.blocks
+    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
+    INNER JOIN query_table(places) AS places_ ON blocks.block_id = places_.block_id
+    WHERE parent.category IN ('branch', 'loop')
+),
+
+captured AS (
+    SELECT DISTINCT around.op_id, operand.value_id
+    FROM query_table(operands) AS operand
+    INNER JOIN query_table(flow_ops) AS reader USING (op_id)
+    INNER JOIN query_table(enclosing) AS around ON reader.block_id = around.block_id
+    INNER JOIN query_table(flow_values) AS held ON operand.listed_id = held.value_id
+    WHERE held.block_id < around.body_id
+),
+
+captures AS MATERIALIZED (
+    SELECT bodies.*, captured.value_id
+    FROM bodies
+    INNER JOIN captured USING (op_id)
+    WHERE op_id NOT IN (SELECT op_id FROM query_table(operands) WHERE producer_kind = 'has_elements')
+),
+
+carried AS MATERIALIZED (
+    SELECT bodies.*, operand.value_id AS start_id, argument.value_id AS argument_id, result.value_id AS result_id
+    FROM bodies
+    INNER JOIN query_table(operands) AS operand USING (op_id)
+    INNER JOIN query_table(flow_values) AS result
+        ON _keyed(operand.op_id, operand.position - 1) = _keyed(result.op_id, result.position)
+    INNER JOIN query_table(flow_values) AS argument
+        ON _keyed(bodies.block_id, result.position) = _keyed(argument.block_id, argument.position)
+    WHERE bodies.category = 'loop' AND argument.origin = 'argument'
+),
+
+outermost AS MATERIALIZED (
+    SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+),
+
+called AS MATERIALIZED (
+    SELECT
+        sides.side,
+        op_id,
+        port.value_id,
+        (sides.side = 'forward') = (port.direction = 'output') AS is_entry,
+        concat_ws(' ', 'call', layer.place, port.position, count(*) OVER alike) AS label
+    FROM query_table(ports) AS port
+    INNER JOIN query_table(flow_ops) AS layer USING (op_id)
+    CROSS JOIN (VALUES ('forward'), ('backward')) AS sides (side)
+    WHERE layer.kind = 'pylayer'
+    WINDOW alike AS (PARTITION BY op_id, port.direction)
+)
+
+SELECT 'backward' AS side, term.value_id AS source, 'sum' AS label, total.value_id AS target, op_id AS via
+FROM query_table(flow_ops) AS adder
+INNER JOIN query_table(ports) AS term USING (op_id)
+INNER JOIN query_table(ports) AS total USING (op_id)
+WHERE
+    (adder.kind IN ('add_n', 'add_n_array') OR adder.op_type = 'pd_op.add_')
+    AND term.direction = 'input' AND total.direction = 'output'
+UNION ALL
+SELECT 'forward', value_id, 'sum', value_id, NULL FROM query_table(flow_values) WHERE value_id = first_id
+UNION ALL
+SELECT 'backward', yielded.value_id, 'yield ' || bodies.place, yielded.result_id, bodies.op_id
+FROM query_table(yields) AS yielded
+INNER JOIN bodies USING (block_id)
+UNION ALL
+SELECT 'forward', coalesce(outermost.outermost_id, value_id), label || place, value_id, op_id
+FROM captures
+CROSS JOIN (VALUES ('yield '), ('carry ')) AS ways (label)
+LEFT JOIN outermost USING (value_id)
+UNION ALL
+SELECT 'forward', yielded.outermost_id, 'yield ' || captures.place, value_id, captures.op_id
+FROM captures
+INNER JOIN query_table(yields) AS yielded USING (block_id, value_id)
+WHERE captures.category = 'branch' AND yielded.is_remembered
+UNION ALL
+SELECT 'forward', unnest([argument_id, start_id]), 'yield ' || place, start_id, op_id FROM carried
+UNION ALL
+SELECT 'forward', coalesce(outermost.outermost_id, carried.result_id), 'carry ' || place, start_id, op_id
+FROM carried
+LEFT JOIN outermost ON carried.result_id = outermost.value_id
+UNION ALL
+SELECT 'backward', start_id, 'carry ' || place, result_id, op_id FROM carried
+UNION ALL
+SELECT
+    side,
+    if(is_entry, if(side = 'forward', coalesce(outermost.outermost_id, value_id), value_id), -op_id),
+    label,
+    if(is_entry, -op_id, value_id),
+    op_id
+FROM called
+LEFT JOIN outermost USING (value_id);
+
+-- The forward steps. `assign_out_` has no gradient op: it takes the gradient of its target for that of its source.
+-- A step is not clear if another leads elsewhere from the same node under the same label.
+CREATE MACRO _flow_forward_steps(steps, operands) AS TABLE
+WITH assigned AS (
+    SELECT given.value_id AS source, overwritten.value_id AS overwritten_id
+    FROM query_table(operands) AS given
+    INNER JOIN query_table(operands) AS overwritten USING (op_id)
+    WHERE given.kind = 'assign_out' AND given.position = 0 AND overwritten.position = 1
+),
+
+forward AS (
+    SELECT source, label, target, via FROM query_table(steps) WHERE side = 'forward'
+    UNION
+    SELECT assigned.overwritten_id, step.label, step.target, step.via
+    FROM query_table(steps) AS step
+    INNER JOIN assigned USING (source)
+    WHERE step.side = 'forward' AND step.label <> 'sum'
+)
+
+SELECT *, _keyed(source, label) AS departure, min(target) OVER alike = max(target) OVER alike AS is_clear
+FROM forward
+WINDOW alike AS (PARTITION BY source, label);
+
+-- All pairs (gradient, forward) of nodes that mirror each other, from the pairs in `starts` on.
+CREATE MACRO _flow_walk(starts, backward_steps, forward_steps) AS TABLE
+WITH RECURSIVE _mirrored (gradient, forward) AS (
+    SELECT gradient::BIGINT, forward::BIGINT FROM query_table(starts)
+    UNION
+    SELECT back.target, forth.target
+    FROM _mirrored
+    INNER JOIN query_table(backward_steps) AS back ON _mirrored.gradient = back.source
+    INNER JOIN query_table(forward_steps) AS forth ON _keyed(_mirrored.forward, back.label) = forth.departure
+)
+
+SELECT gradient, forward FROM _mirrored;

@@ -1,0 +1,85 @@
+-- The optimizer op that updates each parameter, in all programs.
+--
+-- Returns program_id, parameter (its name), value_id (the parameter as loaded), op_id and applied_value_id (the
+-- gradient as the optimizer gets it, after any clipping and weight decay).
+--
+-- Example:
+--   SELECT parameter, op_type FROM parameter_updates JOIN ops USING (op_id);
+CREATE VIEW parameter_updates AS
+WITH vectors AS (
+    SELECT made.value_id AS vector_id, uses.value_id, uses.position
+    FROM main.ops
+    INNER JOIN main.uses USING (program_id, op_id)
+    INNER JOIN main.ssa_values AS made USING (program_id, op_id)
+    WHERE ops.category = 'pack'
+),
+
+operands AS (
+    SELECT
+        program_id,
+        op_id,
+        lower(uses.slot) AS slot,
+        coalesce(vectors.position, uses.slot_index) AS element,
+        coalesce(vectors.value_id, uses.value_id) AS value_id
+    FROM main.ops
+    INNER JOIN main.uses USING (program_id, op_id)
+    LEFT JOIN vectors ON uses.value_id = vectors.vector_id
+    WHERE ops.category = 'optimizer'
+),
+
+updates AS (
+    SELECT
+        program_id,
+        op_id,
+        any_value(value_id) FILTER (slot IN ('param', 'params')) AS updated_id,
+        any_value(value_id) FILTER (slot IN ('grad', 'grads')) AS applied_value_id
+    FROM operands
+    GROUP BY program_id, op_id, element
+    HAVING applied_value_id IS NOT NULL
+),
+
+loaded AS (
+    SELECT program_id, ssa_values.name, parameters.name AS parameter, value_id
+    FROM main.parameters
+    INNER JOIN main.ssa_values USING (program_id, value_id)
+)
+
+SELECT updates.program_id, loaded.parameter, loaded.value_id, updates.op_id, updates.applied_value_id
+FROM updates
+INNER JOIN main.ssa_values AS updated ON updates.updated_id = updated.value_id
+INNER JOIN loaded ON updated.program_id = loaded.program_id AND updated.name = loaded.name;
+
+-- The values that the bodies of branches and loops hand out, in all programs. Inside its body, such a value has
+-- the gradient of the outer one.
+--
+-- Returns program_id, block_id (the body), value_id and outer_value_id.
+--
+-- Example:
+--   FROM yielded_values;
+CREATE VIEW yielded_values AS
+WITH listed AS (
+    SELECT
+        blocks.parent_op_id AS op_id,
+        blocks.block_id,
+        uses.value_id,
+        uses.position - (parent.category = 'loop')::INTEGER AS position
+    FROM main.ops
+    INNER JOIN main.uses USING (program_id, op_id)
+    INNER JOIN main.blocks USING (program_id, block_id)
+    INNER JOIN main.ops AS parent ON blocks.parent_op_id = parent.op_id
+    WHERE ops.category = 'terminator'
+)
+
+-- A body can yield a value from outside it, so the terminator tells the body where there is one.
+SELECT
+    flows.program_id,
+    coalesce(listed.block_id, yielded.block_id) AS block_id,
+    flows.source_id AS value_id,
+    flows.value_id AS outer_value_id
+FROM main.flows
+INNER JOIN main.ssa_values AS result USING (program_id, value_id)
+INNER JOIN main.ssa_values AS yielded ON flows.source_id = yielded.value_id
+LEFT JOIN listed
+    ON result.op_id = listed.op_id AND result.position = listed.position AND flows.source_id = listed.value_id
+WHERE flows.kind = 'yield'
+GROUP BY ALL;
