@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from analyzer import OpgraphError, ReadOnlyError, Repository
-from analyzer._statements.arguments import Symbol
+from analyzer import OpgraphError, ReadOnlyError, Repository, Symbol
 from tests import oracle
 from tests.conftest import ROOT
 from tests.statement_scripts import is_about_cache, random_script, replay

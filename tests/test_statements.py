@@ -11,8 +11,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository
-from analyzer._statements.arguments import Opaque, Symbol, TensorMeta
+from analyzer import DatabaseError, NotFound, Opaque, OpgraphError, ReadOnlyError, Repository, Symbol, TensorMeta
 from tests.conftest import EXAMPLES
 
 FULL = os.environ.get("OPGRAPH_FULL") == "1"

@@ -87,7 +87,7 @@ def meta_of(tensor: Any) -> TensorMeta:
 
 
 def symbols_in(value: Any) -> Iterator[Symbol]:
-    """In order, repeats included, for a value that `decode` gave."""
+    """In order, repeats included, for a value that `from_json` gave."""
     if isinstance(value, Symbol):
         yield value
     elif isinstance(value, slice):
@@ -98,20 +98,20 @@ def symbols_in(value: Any) -> Iterator[Symbol]:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(encode(value), separators=(",", ":"))
+    return json.dumps(_encode(value), separators=(",", ":"))
 
 
 def from_json(text: str) -> Any:
-    return decode(json.loads(text))
+    return _decode(json.loads(text))
 
 
-def encode(value: Any, depth: int = 0) -> Any:
+def _encode(value: Any, depth: int = 0) -> Any:
     """Plain JSON where that loses nothing, and otherwise an object whose one key names the type."""
     if depth > MAX_DEPTH:
         raise OpgraphError(f"a value contains itself, or nests more than {MAX_DEPTH} deep. Pass a flatter one.")
 
     def each(items: Any) -> list[Any]:
-        return [encode(item, depth + 1) for item in items]
+        return [_encode(item, depth + 1) for item in items]
 
     if isinstance(value, Symbol):
         return {"symbol": value.name}
@@ -151,19 +151,19 @@ def _encode_object(value: Any, depth: int) -> Any:
         return {"opaque": [value.type, value.text]}
     if not isinstance(value, type):
         if all(hasattr(value, name) for name in ("shape", "dtype", "stop_gradient")):
-            return encode(meta_of(value))
+            return _encode(meta_of(value))
         if dataclasses.is_dataclass(value):
-            return encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+            return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
     return {"opaque": [type(value).__qualname__, without_addresses(repr(value))[:_MAX_DESCRIPTION_CHARS]]}
 
 
-def decode(encoded: Any) -> Any:
+def _decode(encoded: Any) -> Any:
     if isinstance(encoded, list):
-        return [decode(item) for item in encoded]
+        return [_decode(item) for item in encoded]
     if not isinstance(encoded, dict):
         return encoded
     ((tag, payload),) = encoded.items()
-    return _DECODERS[tag](decode(payload))
+    return _DECODERS[tag](_decode(payload))
 
 
 def _array(fields: list[Any]) -> Any:

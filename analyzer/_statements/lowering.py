@@ -79,7 +79,7 @@ class Lowering:
         for target in targets.values():
             self._overwrite(op, target)
         if len(targets) == 1 and statement.writes:
-            builder.share(*targets.values(), scope.variables[statement.writes[0]])
+            builder.share(targets.popitem()[1], scope.variables[statement.writes[0]])
         for meta, is_updated in statement._facts.weights:
             weight = self._weight(meta.parameter or "", meta)
             builder.implicit_use(op, weight.value, "attribute")
@@ -140,7 +140,7 @@ class Lowering:
 
     def _value(self, name: str, origin: str, op: Op | None, meta: TensorMeta, position: int | None = None) -> Value:
         type_ = ValueType("tensor", meta.dtype, meta.shape)
-        return self._builder.value(name, origin, op and op.op_id, type_, meta.stop_gradient, position=position)
+        return self._builder.value(name, origin, op.op_id if op else None, type_, meta.stop_gradient, position=position)
 
     def _define(self, scope: _Scope, symbol: Symbol, value: Value) -> Variable:
         """Assigning to a name makes it another tensor, and leaves the old one as it was."""

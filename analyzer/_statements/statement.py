@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from analyzer._errors import OpgraphError
-from analyzer._statements.arguments import Symbol, TensorMeta, decode, encode, meta_of, require_name, symbols_in
+from analyzer._statements.arguments import Symbol, TensorMeta, from_json, meta_of, require_name, symbols_in, to_json
 from analyzer._text import printable
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)|^(\S.*):(\d+)$')
@@ -94,7 +94,7 @@ def make_statement(
     if type_ == "method" and not (args and isinstance(args[0], Symbol)):
         raise OpgraphError(f"the first argument of the method {name} must be the Symbol that it is called on.")
     frames = (stack,) if isinstance(stack, str) else stack
-    args, kwargs, outputs = decode(encode([tuple(args), dict(kwargs or {}), outputs]))
+    args, kwargs, outputs = from_json(to_json([tuple(args), dict(kwargs or {}), outputs]))
     return Statement(
         type_, name, tuple(args), dict(kwargs or {}), _named(outputs), tuple(map(storable, frames)), tuple(contexts),
         _facts_of(layer), None if layer is None else _weakly(layer),
