@@ -10,12 +10,14 @@ import pytest
 from analyzer import OpgraphError, ReadOnlyError, Repository, Symbol
 from tests import oracle
 from tests.conftest import ROOT
+from tests.docs import code_blocks
 from tests.statement_scripts import is_about_cache, random_script, replay
 
 FULL = os.environ.get("OPGRAPH_FULL") == "1"
 ZOO = ["lenet", "lstm", *(["resnet18", "mobilenet_v2", "shufflenet_v2_x0_25", "transformer", "loop"] if FULL else [])]
 SEEDS = 60 if FULL else 3
 SCRIPT = random_script(600 if FULL else 70)
+PAGE = "docs/statements.md"
 MODELS = ROOT / "tests" / "oracle" / "_sot_models.py"
 
 
@@ -23,7 +25,8 @@ MODELS = ROOT / "tests" / "oracle" / "_sot_models.py"
 def run(request, tmp_path_factory, empty_database):
     """Paddle's process captures, and this one, which has no Paddle, reads."""
     path = shutil.copy(empty_database, tmp_path_factory.mktemp("sot") / "sot.duckdb")
-    said = oracle.call(request.param, "statements.capture", database=path, zoo_models=ZOO, seeds=SEEDS, script=SCRIPT)
+    work = {"zoo_models": ZOO, "seeds": SEEDS, "script": SCRIPT, "example": code_blocks(PAGE, "python")[0]}
+    said = oracle.call(request.param, "statements.capture", database=path, **work)
     assert {name: found["error"] for name, found in said["captures"].items() if found["error"]} == {}
     with Repository(path, read_only=True) as repo:
         subgraphs = [
@@ -122,6 +125,24 @@ def test_weights_are_parameters_and_no_symbols(run):
         "SELECT DISTINCT kind FROM ops WHERE program_id = ? AND effect = 'state'", [program.program_id]
     )
     assert effects.rows == [("batch_norm",)]
+
+
+@pytest.mark.parametrize("name", ["gated", "gated/0", "lenet"])
+def test_a_gradient_question_is_answered_with_unknown(run, name):
+    """In LeNet an eager `flatten` lies between the subgraphs, so the convolutions only seem to reach no loss."""
+    program = run.repo.program(name)
+    gradients = program.gradients(program.outputs[-1])
+    assert len(gradients.parameters) >= 5
+    assert gradients.parameters["gets_gradient"].isna().all()
+    assert gradients.parameters["detail"].str.contains("Statements").all()
+    assert "Statements" in gradients.notes[0]
+
+
+def test_the_manuals_capture(run):
+    table = (ROOT / PAGE).read_text()
+    assert len(run.manual) == 2
+    for name, length, ends_with, source in run.manual:
+        assert f"| {name} | {length} | {ends_with} | {source + ' ' if source else ''}|" in table
 
 
 def test_capture_leaves_paddle_and_the_model_alone(run):

@@ -82,7 +82,7 @@ class Lowering:
             builder.share(targets.popitem()[1], scope.variables[statement.writes[0]])
         for meta, is_updated in statement._facts.weights:
             weight = self._weight(meta.parameter or "", meta)
-            builder.implicit_use(op, weight.value, "attribute")
+            builder.implicit_use(op, weight.value, "weight")
             if is_updated:
                 self._overwrite(op, weight)
 

@@ -29,7 +29,7 @@ if PIR:
     FUNCTIONS += ("structured",)  # Paddle 2 cannot translate a dataclass
 
 
-def capture(database, zoo_models, seeds, script):
+def capture(database, zoo_models, seeds, script, example):
     """Capture every model into `database`. Gives Paddle's own account of each capture, and of other behaviour."""
     paddle.seed(0)
     with Repository(database) as repo:
@@ -49,14 +49,15 @@ def capture(database, zoo_models, seeds, script):
                 paddle.set_flags({"FLAGS_parameters_persistent_mode_in_dy2st": True})
                 captures["persistent"] = attempt(_capture, repo, "persistent", models.Gated(), [_tensors(1)])
                 paddle.set_flags({"FLAGS_parameters_persistent_mode_in_dy2st": False})
-        return {"captures": captures, "conduct": _conduct(repo), "answers": _answers(script)}
+        conduct = _conduct(repo)
+    manual = _run_example(Path(database).parent, example)
+    return {"captures": captures, "conduct": conduct, "manual": manual, "answers": _answers(script)}
 
 
-def manual(folder, blocks):
+def _run_example(folder, source):
     os.chdir(folder)
-    Path("net.py").write_text("\n".join(blocks))
-    names = runpy.run_path("net.py")
-    return names["breaks"].to_dict("records")
+    Path("net.py").write_text(source)
+    return runpy.run_path("net.py")["breaks"].fillna("").to_numpy().tolist()
 
 
 def _tensors(count, rows=3):
