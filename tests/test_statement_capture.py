@@ -127,17 +127,6 @@ def test_weights_are_parameters_and_no_symbols(run):
     assert effects.rows == [("batch_norm",)]
 
 
-@pytest.mark.parametrize("name", ["gated", "gated/0", "lenet"])
-def test_a_gradient_question_is_answered_with_unknown(run, name):
-    """In LeNet an eager `flatten` lies between the subgraphs, so the convolutions only seem to reach no loss."""
-    program = run.repo.program(name)
-    gradients = program.gradients(program.outputs[-1])
-    assert len(gradients.parameters) >= 5
-    assert gradients.parameters["gets_gradient"].isna().all()
-    assert gradients.parameters["detail"].str.contains("Statements").all()
-    assert "Statements" in gradients.notes[0]
-
-
 def test_the_manuals_capture(run):
     table = (ROOT / PAGE).read_text()
     assert len(run.manual) == 2

@@ -13,6 +13,7 @@ import pytest
 
 from analyzer import DatabaseError, NotFound, Opaque, OpgraphError, ReadOnlyError, Repository, Symbol, TensorMeta
 from tests.conftest import EXAMPLES
+from tests.docs import code_blocks
 
 FULL = os.environ.get("OPGRAPH_FULL") == "1"
 a, b, c, x, y, z = map(Symbol, "abcxyz")
@@ -104,6 +105,22 @@ def test_a_slice_follows_a_call_into_the_callee(repo, main):
     assert needed(repo, main, "z") == ["log", "pair", "cos"]
     assert dead(repo, main) == ["log", "cos"]
     assert (len(main), main.analyse_inputs()) == (3, [x, y])
+
+
+def test_prune_follows_calls_and_has_no_file_to_save(main, tmp_path):
+    kept = main.program.prune()
+    assert (list(kept.ops["op_type"]), [value.name for value in kept.inputs]) == (["exp", "pair", "sin"], ["x"])
+    assert list(main.program.prune(to="z", from_="b").ops["op_type"]) == ["pair", "cos"]
+    with pytest.raises(OpgraphError, match="no model to write"):
+        kept.save(tmp_path / "model")
+
+
+def test_the_command_line_slices_by_name(db, opgraph):
+    with Repository(db) as repo:
+        ir = repo.statements.create("f")
+        ir.call_api("sin", [x], outputs=a)
+        ir.call_api("cos", [x], outputs=b)
+    assert [row["op_type"] for row in opgraph("prune", "f", "--to", "b", "--format", "json").rows] == ["cos"]
 
 
 def test_two_calls_of_one_program_stay_apart(repo, main):
@@ -322,6 +339,15 @@ def test_a_removed_program_loses_its_name(repo, main):
     assert repo.rows("SELECT count(*) FROM statements").rows == [(2,)]
 
 
+def test_after_a_merge_the_incoming_program_has_the_name(repo, main, db):
+    with Repository(db) as other:
+        other.statements.create("main").call_api("tan", [z])
+    repo.merge(db)
+    assert repo.statements["main"].analyse_inputs() == [z]
+    repo.statements["main"].add_output(z)
+    assert sorted(repo.programs()["name"]) == ["main", "pair"]
+
+
 def test_the_runtime_cache_survives_reopening(db):
     def free_vars():
         return {"x": 1}
@@ -404,3 +430,11 @@ def test_the_migration_keeps_what_a_database_holds(repo, tmp_path):
         upgraded.statements.create().call_api("f", [x])
         assert len(upgraded.program(program.sha256).ops) == count
         assert upgraded.rows("SELECT name FROM free_inputs").rows == [("x",)]
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    """Its first example needs Paddle, and runs with the capture tests."""
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(code_blocks("docs/statements.md", "python")[1:]), names)
+    assert code_blocks("docs/statements.md", "text") == [names["listing"] + "\n"]
