@@ -123,6 +123,12 @@ class Repository:
             return load_program(self._database, program_id, path)
         return load_program(self._database, program_id_named(self._database, text))
 
+    def check(self) -> "pd.DataFrame":
+        """A row for each broken rule of the store: `program_id`, `problem`. Damaged bytes raise DatabaseError."""
+        from analyzer._store.integrity import problems
+
+        return problems(self._database)
+
     def remove(self, *programs: ProgramLike) -> "pd.DataFrame":
         """Forget programs, with all their files' rows; no file on disk is touched. Gives what was removed.
 

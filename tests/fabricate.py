@@ -5,6 +5,8 @@ d = Desc(); d.feed("x"); d.op("relu", {"X": "x"}, {"Out": "y"}); d.fetch("y"); d
 """
 
 import json
+import math
+import struct
 from contextlib import contextmanager
 
 from analyzer._formats.pir.syntax import DTYPES as PIR_DTYPES
@@ -134,6 +136,14 @@ def _attr(name, value):
     if type_.startswith(("string", "variable")):
         value = [item.encode() for item in value] if isinstance(value, list) else value.encode()
     return messages.Attr(name=name.encode(), type=code, **{field: value}).SerializeToString()
+
+
+def weight_record(number, shape=SHAPE, lod=None):
+    """A float32 tensor that is `number` throughout, as it lies in a file of weights."""
+    levels = struct.pack(f"<QQ{len(lod)}Q", 1, 8 * len(lod), *lod) if lod else bytes(8)
+    description = messages.Tensor(data_type=5, dims=shape).SerializeToString()
+    head = bytes(4) + levels + struct.pack("<II", 0, len(description)) + description
+    return head + struct.pack("<f", number) * math.prod(shape)
 
 
 class Desc:

@@ -158,3 +158,19 @@ def rm(
     """
     with open_for_writing(db) as repository:
         print_frame(repository.remove(*programs), format)
+
+
+@commands.command()
+def check(db: Db = DEFAULT_DB, format: FormatOption = Format.table) -> None:
+    """Verify the database's integrity. Exits with 1 if it finds a problem.
+
+    Example: opgraph check --db models.duckdb
+    """
+    with open_for_reading(db) as repository:
+        problems = repository.check()
+    if len(problems) or format != Format.table:
+        print_frame(problems, format)
+    if len(problems):
+        say(f"{counted(len(problems), 'problem')}. `opgraph rm` a damaged program, and ingest its file again.")
+        raise typer.Exit(1)
+    say(f"{db} is whole.")

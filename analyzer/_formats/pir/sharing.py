@@ -25,6 +25,11 @@ class Sharing:
                 id_ = id_of(graph.ssa_values[use.value_id])
                 self._last_risk |= dict.fromkeys([id_, *memory.elements.get(id_, ())], use.op_id)
 
+    def top_level_id(self, value: Value) -> int:
+        """What a branch or loop leaves in a tensor can be named after an in-place result inside its body."""
+        id_ = id_of(value)
+        return self._ids[self.memory.variables[id_]][0] if self.memory.defined[id_].block_id else id_
+
     def ids_to_feed(self, value: Value) -> list[int]:
         """The ids that mean this very tensor when it is written. A feed cannot stand in for any wider sharing."""
         id_, values = id_of(value), self.graph.ssa_values

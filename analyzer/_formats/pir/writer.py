@@ -24,7 +24,7 @@ def write(source: Source, cut: Cut, create: Create) -> list[str]:
     file: Object = _object(syntax.without_bom(source.data))
     program = file["program"] = _object(file["program"])
     (root,) = _blocks(program)
-    _Writer(source, cut).cut_root(root)
+    root["ops"] = _Writer(source, cut, root).cut_ops()
     create(".json").write(msgspec.json.encode(file))
     values = source.graph.ssa_values
     kept = {p.name for p in source.graph.parameters if values[p.value_id].op_id in cut.ops}
@@ -41,7 +41,7 @@ def _blocks(owner: Object) -> list[Object]:
 
 
 class _Writer:
-    def __init__(self, source: Source, cut: Cut) -> None:
+    def __init__(self, source: Source, cut: Cut, root: Object) -> None:
         self.graph, self.cut = source.graph, cut
         self.layout = Layout(source.graph)
         self.sharing = Sharing(reader.read_memory(source.data), source.graph, cut)
@@ -49,31 +49,33 @@ class _Writer:
         self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
         taken = [*self.graph.inputs, *self.graph.outputs, *self.graph.parameters]
         self.names = Names(end.name for end in taken)
+        # The source's top-level ops, which stay as they are.
+        self.saved = dict(zip((op.op_id for op in self.layout.ops[0]), _objects(root.get("ops", b"[]")), strict=True))
 
-    def cut_root(self, root: Object) -> None:
-        saved_ops = dict(zip((op.op_id for op in self.layout.ops[0]), _objects(root["ops"]), strict=True))
+    def cut_ops(self) -> list[Object]:
         for end in (*self.cut.inputs, *self.cut.outputs):
             if end.name is None:
                 require_tensor(end.value)
         fed = {end.value.value_id: self._fed_id(end.value) for end in self.cut.inputs if end.name is None}
-        ops = [op for column, end in enumerate(self.cut.inputs) if (op := self._input(end, column, fed, saved_ops))]
+        ops = [op for column, end in enumerate(self.cut.inputs) if (op := self._input(end, column, fed))]
         hoisted = {end.value.op_id for end in self.cut.inputs if end.name is not None}
         fetched: dict[int, int] = {}
         new_inputs = _by_writer(end.value for end in self.cut.inputs if end.name is None)
         targets = _by_writer(end.value for end in self.cut.outputs)
-        for op_id in (None, *saved_ops):
+        for op_id in (None, *self.saved):
             if op_id in self.cut.ops and op_id not in hoisted:
-                ops.append(self._cut_op(self.graph.ops[op_id], saved_ops[op_id]))
+                ops.append(self._cut_op(self.graph.ops[op_id], dict(self.saved[op_id])))
             for value in new_inputs.get(op_id, ()):
                 self.renamed |= dict.fromkeys(self.sharing.ids_to_feed(value), fed[value.value_id])
             for value in targets.get(op_id, ()):
-                fetched[value.value_id] = id_ = self.renamed.get(id_of(value), id_of(value))
+                id_ = self.sharing.top_level_id(value)
+                fetched[value.value_id] = id_ = self.renamed.get(id_, id_)
                 if self.sharing.is_at_risk_after(value):
                     fetched[value.value_id] = self._new_id()
-                    ops.append(new_ops.copy(id_, fetched[value.value_id], self._type(value, saved_ops)))
+                    ops.append(new_ops.copy(id_, fetched[value.value_id], self._type(value)))
         for column, end in enumerate(self.cut.outputs):
-            ops.append(self._output(end, column, fetched[end.value.value_id], saved_ops))
-        root["ops"] = ops
+            ops.append(self._output(end, column, fetched[end.value.value_id]))
+        return ops
 
     def _new_id(self) -> int:
         self.last_id += 1
@@ -82,29 +84,29 @@ class _Writer:
     def _fed_id(self, value: Value) -> int:
         return id_of(value) if value.version == 0 and value.op_id not in self.cut.ops else self._new_id()
 
-    def _type(self, value: Value, saved_ops: dict[int, Object]) -> Any:
-        defined = self.sharing.memory.defined[id_of(value)]
+    def _type(self, value: Value) -> Any:
+        defined = self.sharing.memory.defined[self.sharing.top_level_id(value)]
         assert defined.op_id is not None and defined.position is not None
-        results = _plain(saved_ops[defined.op_id]["O"])
+        results = _plain(self.saved[defined.op_id]["O"])
         return (results if isinstance(results, dict) else results[defined.position])["TT"]
 
     def _name(self, value: Value) -> str:
         """The same on both sides of a cut, so that the halves fit together by name."""
         return self.names.new(f"v{id_of(value)}" + (f"_{value.version}" if value.version else ""))
 
-    def _input(self, end: End, column: int, fed: dict[int, int], saved_ops: dict[int, Object]) -> Object | None:
+    def _input(self, end: End, column: int, fed: dict[int, int]) -> Object | None:
         value = end.value
         if end.name is None:
-            return new_ops.data(self._name(value), fed[value.value_id], self._type(value, saved_ops), value)
-        return None if value.op_id is None else _at_column(saved_ops[value.op_id], column)
+            return new_ops.data(self._name(value), fed[value.value_id], self._type(value), value)
+        return None if value.op_id is None else _at_column(self.saved[value.op_id], column)
 
-    def _output(self, end: End, column: int, id_: int, saved_ops: dict[int, Object]) -> Object:
+    def _output(self, end: End, column: int, id_: int) -> Object:
         value = end.value
         if end.name is None:
-            return new_ops.fetch(self._name(value), column, id_, self._new_id(), self._type(value, saved_ops))
+            return new_ops.fetch(self._name(value), column, id_, self._new_id(), self._type(value))
         op_id = next(o.op_id for o in self.graph.outputs if (o.name, o.value_id) == (end.name, value.value_id))
         assert op_id is not None
-        return _at_column(saved_ops[op_id], column) | {"I": [{"%": id_}]}
+        return _at_column(self.saved[op_id], column) | {"I": [{"%": id_}]}
 
     def _cut_op(self, op: Op, saved: Object) -> Object:
         if self.renamed and "I" in saved:

@@ -1,0 +1,20 @@
+"""Verifies a database: DuckDB's checksums, by reading every cell, and then our own rules."""
+
+from typing import TYPE_CHECKING
+
+from analyzer._store.database import Database
+from analyzer._store.programs import program_tables
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def problems(database: Database) -> "pd.DataFrame":
+    for table in database.column("SELECT name FROM main._library WHERE type = 'TABLE'"):
+        database.all(f'SELECT max(hash(COLUMNS(*))) FROM main."{table}"')
+    orphans = [
+        f"""SELECT DISTINCT program_id, '{table} has rows of a program that is not stored' FROM main."{table}"
+        WHERE program_id NOT IN (SELECT program_id FROM main.programs) AND program_id IS NOT NULL"""
+        for table in program_tables(database)
+    ]
+    return database.frame(" UNION ALL ".join(["FROM _integrity_problems()", *orphans]) + " ORDER BY ALL")
