@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from analyzer._prune.saving import SavedModel
     from analyzer._prune.slice import Slice
     from analyzer._repository import Repository
+    from analyzer._scale.shards import ShardedRepository
     from analyzer._statements.arguments import Opaque, Symbol, TensorMeta
     from analyzer._statements.ir import StatementIR
     from analyzer._statements.named import NamedPrograms
@@ -35,6 +36,7 @@ _HOMES = {
     "_statements.named": ("NamedPrograms",),
     "_statements.runtime_cache": ("RuntimeCache",),
     "_statements.statement": ("Statement",),
+    "_scale.shards": ("ShardedRepository",),
     "_store.database": ("Rows",),
 }
 
@@ -53,6 +55,7 @@ __all__ = [
     "Rows",
     "RuntimeCache",
     "SavedModel",
+    "ShardedRepository",
     "Slice",
     "Statement",
     "StatementIR",

@@ -17,7 +17,8 @@ from analyzer._cli.options import (
     progress_bar,
 )
 from analyzer._cli.output import Format, counted, print_frame, print_rows, say
-from analyzer._errors import NotFound, close_matches
+from analyzer._cli.scale import Scheduler, open_shards
+from analyzer._errors import NotFound, OpgraphError, close_matches
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +30,7 @@ commands = typer.Typer()
 def ingest(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Program files, or folders to search.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Reading processes. [default: all cores]")] = None,
+    scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
     format: FormatOption = Format.table,
 ) -> None:
@@ -36,8 +38,14 @@ def ingest(
 
     Example: opgraph ingest models/
     """
-    with open_for_writing(db) as repository, progress_bar("Reading") as progress:
-        files = repository.ingest(paths, workers=workers, progress=progress)
+    if scheduler is not None:
+        if workers:
+            raise OpgraphError("--workers counts this machine's processes, so it does not go with --scheduler.")
+        with open_shards(db, scheduler) as shards, progress_bar("Reading") as progress:
+            files = shards.ingest(paths, progress=progress)
+    else:
+        with open_for_writing(db) as repository, progress_bar("Reading") as progress:
+            files = repository.ingest(paths, workers=workers, progress=progress)
     if format != Format.table:
         print_frame(files, format)
     raise typer.Exit(report_ingest(files))
@@ -135,6 +143,10 @@ def schema(
 @commands.command()
 def sql(
     query: Annotated[str, typer.Argument(help="A query that only reads, or - for standard input.")],
+    scheduler: Scheduler = None,
+    combine: Annotated[
+        str | None, typer.Option(metavar="QUERY", help="With --scheduler: a final query over the table `results`.")
+    ] = None,
     db: Db = DEFAULT_DB,
     format: FormatOption = Format.table,
 ) -> None:
@@ -142,8 +154,15 @@ def sql(
 
     Example: opgraph sql "SELECT kind, count(*) FROM ops GROUP BY ALL"
     """
-    with open_for_reading(db) as repository:
-        print_rows(*repository.rows(sys.stdin.read() if query == "-" else query), format)
+    query = sys.stdin.read() if query == "-" else query
+    if scheduler is not None:
+        with open_shards(db, scheduler) as shards:
+            print_rows(*shards.rows(query, combine=combine), format)
+    elif combine is not None:
+        raise OpgraphError("--combine joins the results of shards, so it needs --scheduler.")
+    else:
+        with open_for_reading(db) as repository:
+            print_rows(*repository.rows(query), format)
 
 
 @commands.command()
