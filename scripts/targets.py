@@ -72,11 +72,14 @@ def describe(tool: Tool) -> dict[str, Any]:
     if tool.name == "paddle-lite":
         assert tool.ask("lite_runs", path=models["program_desc"]["plain"])
         has_float64 = tool.ask("lite_runs", path=models["program_desc"]["float64"])
+    formats = {format: refused_versions(tool, models[format]["plain"]) for format in verdicts}
+    if tool.name == "openvino" and "onnx" in tool.ask("openvino_front_ends"):
+        formats["onnx"] = []
     return {
         "name": tool.name,
         "version": tool.ask("version", tool=tool.name),
         "origin": f"{ORIGINS[tool.name]}, and its verdict on small exported models.",
-        "formats": {format: refused_versions(tool, models[format]["plain"]) for format in verdicts},
+        "formats": formats,
         "has_float64": has_float64,
         "refused_forms": [
             name.split("+")

@@ -45,9 +45,10 @@ SELECT
     NULL AS op_id,
     value_id,
     'error' AS severity,
-    CASE change
-        WHEN 'added' THEN format('The {} {} is new.', subject, name)
-        WHEN 'removed' THEN format('The {} {} is gone.', subject, name)
+    CASE
+        WHEN property = 'name' THEN concat('The ', subject, ' ', old, ' is now named ', new, '.')
+        WHEN change = 'added' THEN format('The {} {} is new.', subject, name)
+        WHEN change = 'removed' THEN format('The {} {} is gone.', subject, name)
         ELSE concat('The ', property, ' of the ', subject, ' ', name, ' changed from ', old, ' to ', new, '.')
     END AS message,
     concat_ws(' ', subject, name, change, property, new) AS subject

@@ -45,6 +45,12 @@ def lite_runs(path):
     return _in_child(run)[0]
 
 
+def openvino_front_ends():
+    from openvino.frontend import FrontEndManager
+
+    return FrontEndManager().get_available_front_ends()
+
+
 def paddle_facts():
     import paddle
 
