@@ -82,6 +82,8 @@ class Gradients:
     @cached_property
     def notes(self) -> list[str]:
         """What was assumed, and what limits the answer, as sentences."""
+        if self.program.format == "statements":
+            return ["Statements have no gradient rules, so what gets a gradient is unknown. Use `repo.trace`."]
         if not self.targets:
             return ["The program has no loss and no outputs, so nothing is known. Name a loss."]
         notes = []
@@ -98,11 +100,9 @@ class Gradients:
             )
         if stopped := [target for target in self.targets if target.stop_gradient]:
             notes.append(f"No gradient starts from a value with stop_gradient: {_few(stopped)}.")
-        if self.program.format == "statements":
-            notes.append("Statements do not show the weights of a layer. Trace the model to ask about those.")
         for caveat, sentence in (
             ("unknown op", "What lies behind these ops is unknown, since the catalog lacks their gradient rules: {}."),
-            ("no gradient rule", "Paddle raises an error at these ops, which have no gradient rule: {}."),
+            ("no gradient rule", "A real backward pass fails at these ops, which have no gradient rule: {}."),
         ):
             if op_types := sorted(set(self.ops["op_type"][self.ops["caveat"] == caveat])):
                 notes.append(sentence.format(_few(op_types)))

@@ -91,6 +91,14 @@ captured AS (
     WHERE is_forwarded
 ),
 
+-- A program with these ops is not pruned before it is differentiated.
+unpruned AS MATERIALIZED (
+    SELECT program_id, op_id
+    FROM steps
+    INNER JOIN asked USING (program_id)
+    WHERE by_id AND kind IN ('assign_out', 'array_write', 'array_read')
+),
+
 slots AS (
     SELECT dialect, op_type, name AS slot, takes_gradient FROM main.op_slots WHERE direction = 'input'
 ),
@@ -138,6 +146,12 @@ links AS (
     FROM captured
     WHERE category = 'unknown' OR list_contains(fills, category)
     UNION ALL
+    -- Paddle gives zeros to the target of such a write, whether or not the loss reads it.
+    SELECT program_id, 0, NULL, NULL, NULL, value_id, 'filler'
+    FROM unpruned
+    INNER JOIN operands USING (program_id, op_id)
+    WHERE slot IN ('array', 'output')
+    UNION ALL
     SELECT
         program_id, -joined.value_id, joined.op_id, joined.block_id, NULL, own_values.value_id,
         if(op_kind = 'assign_out', 'stale', 'open')
@@ -168,10 +182,14 @@ value_edges AS (
     SELECT
         links.*,
         _node(origin, own_values.op_id, value_id) AS source_node_id,
-        origin = 'alias' OR link = 'stale' AS is_alias,
         CASE
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'excluded'
-            WHEN by_id AND own_values.kind = 'tensor_array' THEN NULL
+            WHEN by_id AND (own_values.kind = 'tensor_array' OR (node_id = 0 AND link = 'filler')) THEN NULL
+            -- What a body computes and yields shares the gradient of the result, whatever its own flag says.
+            WHEN
+                by_id AND node_id < 0 AND origin <> 'argument'
+                AND if(links.op_id IS NULL, own_values.block_id = links.block_id, own_values.block_id > links.block_id)
+                THEN NULL
             WHEN coalesce(own_values.stop_gradient, argument_flags.stop_gradient) THEN 'flag'
         END AS stop,
         dtype = 'bool' OR contains(dtype, 'int') AS is_integer,
@@ -201,10 +219,9 @@ SELECT
 FROM joined
 WHERE origin = 'merge' AND op_id IS NOT NULL
 UNION ALL
--- Paddle does not prune a program with such writes, and so differentiates all its branches and loops.
 SELECT DISTINCT program_id, 0, NULL::BIGINT, NULL::BIGINT, NULL::INTEGER, NULL::BIGINT, op_id, 'filler', NULL, 8
 FROM around
-WHERE program_id IN (SELECT program_id FROM joined WHERE by_id AND op_kind IN ('assign_out', 'array_write'));
+WHERE program_id IN (SELECT program_id FROM unpruned);
 
 -- The doubts with which a gradient arrives over an edge, as bits:
 --    1 it passed an op that the catalog does not know

@@ -65,6 +65,7 @@ fates AS MATERIALIZED (
             WHEN is_frozen THEN 'frozen'
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
             WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
+            WHEN program_id IN (SELECT program_id FROM main.programs WHERE format = 'statements') THEN 'statements'
             WHEN starts.program_id IS NULL THEN 'no loss'
             WHEN received.value_id IS NULL THEN 'unused'
             WHEN is_reached IS NOT TRUE THEN 'none'
@@ -166,7 +167,7 @@ located AS (
 SELECT
     located.program_id,
     located.name AS parameter,
-    CASE WHEN fate NOT IN ('unknown', 'no loss') THEN fate IN ('sound', 'flat', 'zero', 'overwritten') END
+    CASE WHEN fate NOT IN ('unknown', 'no loss', 'statements') THEN fate IN ('sound', 'flat', 'zero', 'overwritten') END
         AS gets_gradient,
     CASE WHEN gets_gradient IS NOT TRUE THEN words.reason END AS reason,
     CASE

@@ -24,6 +24,10 @@ FROM (
         '{0} writes in place, and the loss reads the memory through another value than its result {1}.'
     ),
     ('unknown', 'unknown op', 'The catalog does not say whether {0} passes a gradient to {1}.'),
+    (
+        'statements', 'unknown op',
+        'Statements have no gradient rules, and eager code between subgraphs is unseen. Use `repo.trace`.'
+    ),
     ('flat', NULL, 'Its gradient passes through {0}, whose derivative is zero.'),
     ('integer', NULL, 'Its gradient passes through {1}, an integer result of {0}.')
 ) AS reasons (cause, reason, sentence);

@@ -1,5 +1,5 @@
 -- The values that a backward pass starts from when nobody names a loss: the program's own loss, or else all its
--- outputs. Its own loss is the one that the file marks, the one that its last backward pass is seeded with, an
+-- outputs. Its own loss is the one that the file marks, the one that a backward pass is seeded with, an
 -- output named `loss`, or a lone output that is one float.
 --
 -- program_ids: a list of ids, or NULL for all.
@@ -47,14 +47,12 @@ candidates AS (
     WHERE _chosen(program_id, program_ids) AND ops.role = 'loss' AND made.dtype LIKE '%float%'
     QUALIFY rank() OVER (PARTITION BY op_id ORDER BY made.slot IN ('Out', 'Loss') DESC) = 1
     UNION ALL
-    SELECT program_id, arg_max(value_id, op_id), 2
+    SELECT program_id, value_id, 2
     FROM fills
-    WHERE
-        element_count(shape) = 1
-        OR fill_id IN (
-            SELECT value_id FROM main.uses SEMI JOIN fills USING (program_id) WHERE ends_with(slot, '_grad')
-        )
-    GROUP BY program_id
+    WHERE fill_id IN (SELECT value_id FROM main.uses SEMI JOIN fills USING (program_id) WHERE ends_with(slot, '_grad'))
+    UNION ALL
+    -- The gradient of some ops, such as a final scale, is an ordinary op, and no slot gives the seed away.
+    SELECT program_id, arg_max(value_id, op_id), 2 FROM fills WHERE element_count(shape) = 1 GROUP BY program_id
     UNION ALL
     SELECT
         program_id,

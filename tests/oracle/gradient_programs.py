@@ -24,7 +24,7 @@ def build(seed, control_flow=True, batch=2, writes=False):
     """One program, fed by x0 and x1 of shape [batch, WIDTH]. Call `paddle.enable_static()` first.
 
     It has shared, frozen and unused weights, cuts of each kind and ops with several results.
-    `writes` adds in-place writes, tensor arrays and Python layers.
+    `writes` adds in-place writes, tensor arrays, Python layers, and bodies that yield outer or stopped values.
     Paddle itself raises or crashes in `append_backward` on about one in ten, so call that through `isolated`.
     """
     main, startup = static.Program(), static.Program()
@@ -134,6 +134,7 @@ class _Body:
             lambda: added_in_place(returned=True),
             lambda: added_in_place(returned=False),
             lambda: static.setitem(a, 0, b[1]),
+            lambda: paddle.expand_as(a, b),
         )
 
     def _python_layer(self):
@@ -164,7 +165,12 @@ class _Body:
         body.depth_left -= 1
         for _ in range(body.chance.randint(1, 3)):
             body.step()
-        return [paddle.sin(body.tensor()) for _ in range(count)]
+        return [body._result() for _ in range(count)]
+
+    def _result(self):
+        if self.writes and self.chance.random() < 0.3:
+            return self._one_of(self.tensor, lambda: _stopped(paddle.sin(self.tensor())))[0]
+        return paddle.sin(self.tensor())
 
     def _branch(self):
         count, first, second = self.chance.randint(1, 2), self.chance.random(), self.chance.random()

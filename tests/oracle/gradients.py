@@ -1,15 +1,19 @@
 """What Paddle's own backward builder decides for forward programs, to check predictions against."""
 
 import json
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import paddle
 from paddle import static
 from paddle.autograd import backward_utils, ir_backward
+from paddle.base import core
 
 from tests.oracle import gradient_programs
-from tests.oracle._runtime import PIR, SUFFIX, execute_as_written, isolated
+from tests.oracle._runtime import PIR, SUFFIX, blocks_of, execute_as_written, isolated
 
 _SAMPLES = 4
 
@@ -32,6 +36,92 @@ def random_programs(folder, seeds):
     return answers
 
 
+def backward_passes(folder, seeds):
+    """Save PIR programs without control flow, and describe the backward pass that Paddle builds for each:
+
+    path, loss. values: those with a gradient other than a fill of zeros. sums: how many terms each sum has.
+    gradient_ops: by a forward op's position, the types of the ops made for it. read: the values that those read.
+    """
+    paddle.enable_static()
+    return [_backward_pass(gradient_programs.build(seed, False), Path(folder, f"{seed}{SUFFIX}")) for seed in seeds]
+
+
+def _backward_pass(forward, path):
+    loss, ops = _save(forward, path), forward.main.global_block().ops
+    names = backward_utils.ValueDict()
+    for op, results in zip(ops, _result_names(path), strict=True):
+        for value, name in zip(op.results(), results, strict=True):
+            if not value.is_combine():
+                names[value] = name
+    state = backward_utils.State(forward.main.global_block())
+    with mock.patch.object(ir_backward, "State", lambda _: state):
+        _gradients(forward)
+    backward = forward.main.global_block().ops[len(ops) :]
+    fills = backward_utils.ValueSet([op.result(0) for op in backward[2:] if op.name() == "pd_op.full_like"])
+
+    def terms(gradients):
+        return sum(term[0] is not None and term[0] not in fills for term in gradients)
+
+    sums = {name: terms(state.value_to_sumvaluegrad[value]) for value, name in names.items()}
+    operands = [value for op in backward for value in op.operands_source()]
+    operands += [element for value in operands if value.is_combine() for element in _packed(value)]
+    return {
+        "path": path,
+        "loss": loss,
+        "values": [name for value, name in names.items() if terms(state.value_to_valuegrad[value])],
+        "sums": {name: count for name, count in sums.items() if count > 1},
+        "gradient_ops": [[made.name() for made in state.op_to_opgrad[op] if made in backward] for op in ops],
+        "read": [names[value] for value in operands if value in names],
+    }
+
+
+def _packed(vector):
+    maker = vector.get_defining_op()
+    return maker.operands_source() if maker.name() == "builtin.combine" else []
+
+
+def dynamic_shapes(folder, seeds):
+    """Save programs with a dynamic batch. Gives path, loss, and `skipped`: for each op that this version's helper
+    was asked about, [block, position, whether it keeps the decomposed gradient from being used].
+    """
+    paddle.enable_static()
+    return [isolated(_dynamic_shapes, seed, Path(folder, f"{seed}{SUFFIX}")) for seed in seeds]
+
+
+def _dynamic_shapes(seed, path):
+    forward = gradient_programs.build(seed, control_flow=seed % 2 > 0, batch=-1)
+    loss = _save(forward, path)
+    places = [
+        (op, [index, position])
+        for index, block in enumerate(blocks_of(forward.main))
+        for position, op in enumerate(block.ops)
+    ]
+    skipped = []
+    if PIR:
+        guard = backward_utils.dynamic_shape_prim_vjp_guard
+
+        @contextmanager
+        def watched(op, inputs):
+            core._set_prim_backward_enabled(True)
+            with guard(op, inputs):
+                skipped.extend([*place, not core._is_bwd_prim_enabled()] for known, place in places if known == op)
+            core._set_prim_backward_enabled(False)
+            yield
+
+        with (
+            mock.patch.object(core, "_enable_prim_skip_dynamic_shape", lambda: True),
+            mock.patch.object(ir_backward, "dynamic_shape_prim_vjp_guard", watched),
+        ):
+            _gradients(forward)
+    else:
+        # The helper is written for PIR, but reads only an op's name and its inputs' shapes.
+        for op, place in places:
+            inputs = [op.block._var_recursive(name) for name in op.input_arg_names]
+            verdict = backward_utils._check_vjp_dynamic_shape(SimpleNamespace(name=lambda: ""), [inputs])
+            skipped.append([*place, bool(verdict)])
+    return {"path": str(path), "loss": loss, "skipped": skipped}
+
+
 def _build(seed):
     return gradient_programs.build(seed, control_flow=seed % 4 > 0, writes=seed % 3 == 0)
 
@@ -48,8 +138,13 @@ def _save(forward, path):
     if not PIR:
         path.write_bytes(forward.main.desc.serialize_to_string())
         return forward.loss.name
-    paddle.base.core.serialize_pir_program(forward.main, str(path), True, False, True)
-    return f"%{json.loads(path.read_text())['program']['regions'][0]['blocks'][0]['ops'][-1]['O'][0]['%']}"
+    core.serialize_pir_program(forward.main, str(path), True, False, True)
+    return _result_names(path)[-1][0]
+
+
+def _result_names(path):
+    ops = json.loads(path.read_text())["program"]["regions"][0]["blocks"][0]["ops"]
+    return [[f"%{result['%']}" for result in ([op["O"]] if op["#"] == "p" else op["O"])] for op in ops]
 
 
 def _effective(forward):

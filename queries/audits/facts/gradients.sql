@@ -1,0 +1,27 @@
+-- The gradient rules look only at programs that have a loss: nothing is trained on the outputs of an export.
+CREATE VIEW _losses AS
+SELECT program_id, value_id FROM main.gradient_targets WHERE is_loss;
+
+CREATE MACRO _loss_ids() AS
+(SELECT coalesce(list(value_id), []) FROM main._losses);
+
+-- The parameters that are not frozen. is_copy: it is meant to follow another one, by its name or because something
+-- other than a gradient updates it.
+CREATE VIEW _trainable AS
+WITH updates AS (
+    SELECT loaded.value_id
+    FROM main.parameters
+    INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
+    SEMI JOIN main.ssa_values AS later
+        ON loaded.program_id = later.program_id AND loaded.name = later.name AND later.version > 0
+    WHERE parameters.program_id IN (SELECT program_id FROM main._losses)
+)
+
+SELECT
+    fates.*,
+    updates.value_id IS NOT NULL AS is_updated,
+    (is_updated AND NOT gets_gradient)
+    OR regexp_matches(lower(coalesce(structured_name, parameter)), '(^|[._])(ema|teacher)([._]|$)') AS is_copy
+FROM parameter_gradients_of(NULL, targets := _loss_ids()) AS fates
+LEFT JOIN updates USING (value_id)
+WHERE reason IS DISTINCT FROM 'frozen';

@@ -1,0 +1,46 @@
+-- id: gradient-cut
+-- severity: warning
+-- precision: high
+-- title: The gradient is cut off from trainable parameters
+-- remedy: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start its
+--   variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.
+--
+-- Reports each place that passes no gradient on while a trainable parameter before it gets none by any route: a
+-- flag, a detach, a comparison or argmax, a loop variable, an in-place write. A gradient that only passes through
+-- `floor` or an integer cast exists but is of no use, and makes a note.
+--
+-- Silent on labels, masks, shapes and indices, straight-through estimators, frozen backbones, and flags that are only
+-- handed down from an earlier cut. A program with trainable parameters but no loss or no flags is not checked.
+WITH cuts AS (
+    SELECT
+        program_id,
+        op_id,
+        op_type,
+        gets_gradient AS is_flat,
+        arg_min(detail, parameter) AS detail,
+        _counted(count(*), 'parameter') || ' (' || _first_few(list(parameter ORDER BY parameter)) || ')' AS who
+    FROM main._trainable
+    WHERE
+        NOT is_assumed
+        AND NOT is_copy
+        AND (caveat = 'flat' OR (reason LIKE 'cut %' AND reason <> 'cut by an op with no gradient rule'))
+    GROUP BY ALL
+)
+
+SELECT
+    program_id,
+    op_id,
+    if(is_flat, 'note', 'warning') AS severity,
+    format(if(is_flat, 'The gradient of {} may be useless. {}', 'The gradient is cut off from {}. {}'), who, detail)
+        AS message,
+    op_type AS subject
+FROM cuts
+UNION ALL
+SELECT DISTINCT program_id, NULL::BIGINT, 'not-checked', 'The file has no stop_gradient flags.', 'no flags'
+FROM main._trainable
+WHERE is_assumed
+UNION ALL
+SELECT DISTINCT
+    program_id, NULL::BIGINT, 'not-checked', 'The program has no loss. `opgraph grad` starts anywhere.', 'no loss'
+FROM main.parameters
+WHERE trainable AND program_id NOT IN (SELECT program_id FROM main._losses);

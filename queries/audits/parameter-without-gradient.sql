@@ -1,0 +1,65 @@
+-- id: parameter-without-gradient
+-- severity: error
+-- precision: high
+-- title: A trainable parameter is not trained
+-- remedy: `opgraph grad PROGRAM --why PARAMETER` shows the path to where its gradient is lost. Connect it to the
+--   loss, or freeze it if it is not meant to learn.
+--
+-- Reports the trainable parameters that have no differentiable path to the loss, once for each place where the
+-- gradient is lost, and those that get a gradient but no update where other parameters have an optimizer. Parameters
+-- that only some branches use make a note.
+--
+-- Silent on frozen weights, running statistics, optimizer state, averaged and teacher copies, tied weights with one
+-- good path, parameters of a second loss, and exports without a loss. A program without stop_gradient flags, and
+-- what lies behind an unknown op, are not checked.
+WITH judged AS (
+    SELECT
+        trainable.*,
+        CASE
+            WHEN is_assumed THEN 'no flags'
+            WHEN gets_gradient IS NULL THEN 'unknown'
+            WHEN NOT gets_gradient THEN reason
+            WHEN caveat IN ('zero', 'overwritten') THEN caveat
+            WHEN has_optimizer AND NOT is_updated THEN 'no update'
+            WHEN caveat = 'some branches' THEN caveat
+        END AS trouble
+    FROM main._trainable AS trainable
+    INNER JOIN main._purposes USING (program_id)
+    WHERE is_copy IS NOT TRUE
+),
+
+causes AS (
+    SELECT
+        program_id,
+        trouble,
+        if(trouble IN ('no flags', 'no update'), NULL, op_id) AS place_id,
+        _counted(count(*), 'parameter') || ' (' || _first_few(list(parameter ORDER BY parameter)) || ')' AS who,
+        arg_min(detail, parameter) AS detail,
+        arg_min(value_id, parameter) AS value_id
+    FROM judged
+    WHERE trouble IS NOT NULL
+    GROUP BY ALL
+)
+
+SELECT
+    program_id,
+    place_id AS op_id,
+    if(place_id IS NULL AND trouble <> 'no flags', value_id, NULL) AS value_id,
+    CASE WHEN trouble IN ('no flags', 'unknown') THEN 'not-checked' WHEN trouble = 'some branches' THEN 'note' END
+        AS severity,
+    CASE trouble
+        WHEN 'no flags' THEN 'The file does not say which parameters are trainable, or which values stop gradients.'
+        WHEN 'unknown' THEN format('The gradient of {} is unknown. {}', who, detail)
+        WHEN 'no update' THEN format('No optimizer op applies the gradient of {}.', who)
+        WHEN 'some branches' THEN format('Only some branches give a gradient to {}.', who)
+        WHEN 'unused' THEN format('No gradient for {}: unused.', who)
+        WHEN 'zero' THEN format('No true gradient for {}. {}', who, detail)
+        WHEN 'overwritten' THEN format('No true gradient for {}. {}', who, detail)
+        ELSE format('No gradient for {}: {}. {}', who, trouble, detail)
+    END AS message,
+    trouble AS subject
+FROM causes
+UNION ALL
+SELECT program_id, NULL, NULL, 'not-checked', 'The program has a backward pass, but its loss cannot be told.', 'no loss'
+FROM main._purposes
+WHERE has_gradients AND program_id NOT IN (SELECT program_id FROM main._losses);
