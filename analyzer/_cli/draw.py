@@ -1,5 +1,64 @@
-"""The `draw` commands."""
+"""The command that draws a program."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_programs
+from analyzer._cli.output import say
+from analyzer._drawing.api import MAX_BOXES
+from analyzer._errors import OpgraphError
+
+if TYPE_CHECKING:
+    from analyzer import Gradients, Slice
+
 commands = typer.Typer()
+
+
+class Picture(StrEnum):
+    svg = "svg"
+    dot = "dot"
+
+
+@commands.command()
+def draw(
+    program: ProgramArgument,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A .svg or .dot file. [default: standard output]"),
+    ] = None,
+    to: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the slice up to this.")] = None,
+    from_: Annotated[
+        list[str] | None, typer.Option("--from", metavar="VALUE", help="Colour the slice from this.")
+    ] = None,
+    grad: Annotated[bool, typer.Option("--grad", help="Colour the gradient path.")] = False,
+    loss: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the gradient path of this.")] = None,
+    max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = MAX_BOXES,
+    db: Db = DEFAULT_DB,
+    format: Annotated[
+        Picture | None,
+        typer.Option("--format", case_sensitive=False, help="What to print without -o. [default: svg]"),
+    ] = None,
+) -> None:
+    """Draw a program, a slice of it or its gradient path, as SVG or DOT.
+
+    Example: opgraph draw det/inference.json --to %412 -o backbone.svg
+    """
+    if (to or from_) and (grad or loss):
+        raise OpgraphError("a picture shows a slice (--to, --from) or a gradient path (--grad, --loss), not both.")
+    if output and format and output.suffix.lower().replace(".gv", ".dot") != f".{format}":
+        raise OpgraphError(f"--format {format} does not go with {output}. End the name in .{format}.")
+    with open_programs(db, program) as (_, (found,)):
+        highlight: Slice | Gradients | None = None
+        if to or from_:
+            highlight = found.prune(to or [], from_ or [])
+        elif grad or loss:
+            highlight = found.gradients(loss or None)
+        drawing = found.draw(highlight, max_boxes=max_boxes)
+    if output:
+        say(f"Wrote {drawing.save(output)}.")
+    else:
+        sys.stdout.buffer.write((drawing.dot if format == Picture.dot else drawing.svg).encode())
