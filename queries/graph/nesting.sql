@@ -25,52 +25,59 @@ SELECT program_id, block_id, op_id, body_id, outer_block_id FROM around;
 -- Example:
 --   FROM captures_of([1]);
 CREATE MACRO captures_of(program_ids) AS TABLE
-WITH around AS MATERIALIZED (
+WITH RECURSIVE around AS MATERIALIZED (
     SELECT program_id, block_id, op_id FROM _enclosing(program_ids)
 ),
 
 reads AS (
     SELECT op_id, value_id, position FROM main.uses WHERE _chosen(program_id, program_ids)
     UNION ALL
-    SELECT op_id, value_id, NULL FROM main.implicit_uses WHERE _chosen(program_id, program_ids) AND kind <> 'body'
+    SELECT op_id, value_id, NULL
+    FROM main.implicit_uses
+    WHERE _chosen(program_id, program_ids) AND kind NOT IN ('condition', 'body')
 ),
 
-inner_reads AS (
-    SELECT ops.block_id, ops.op_id AS reader_id, reads.position, reads.value_id
+inner_reads AS MATERIALIZED (
+    SELECT ops.block_id, reads.value_id, min((ops.op_id, reads.position)) AS first_read
     FROM reads
     INNER JOIN main.ops USING (op_id)
     WHERE _chosen(ops.program_id, program_ids) AND ops.block_id IN (SELECT block_id FROM around)
+    GROUP BY ops.block_id, reads.value_id
 ),
 
--- A loop's head and an alias are in the body, but stand for the outer value that flows into them.
-stand_ins AS (
-    SELECT flows.value_id, flows.source_id, ssa_values.block_id
+-- A loop's head, an alias and a write that may not happen are in the body, but stand for what came before them.
+stand_ins AS MATERIALIZED (
+    SELECT
+        flows.value_id,
+        flows.source_id,
+        ssa_values.block_id,
+        flows.source_id IN (SELECT value_id FROM inner_reads) AS is_source_read
     FROM main.flows
     INNER JOIN main.ssa_values USING (value_id)
     WHERE
         _chosen(flows.program_id, program_ids)
         AND _chosen(ssa_values.program_id, program_ids)
+        AND flows.kind IN ('enter', 'alias', 'bypass')
         AND ssa_values.origin IN ('merge', 'alias')
         AND ssa_values.block_id IN (SELECT block_id FROM around)
-        AND ssa_values.value_id IN (SELECT value_id FROM inner_reads)
 ),
 
-candidates AS (
-    SELECT block_id, reader_id, position, value_id FROM inner_reads
-    UNION ALL
-    SELECT stand_ins.block_id, inner_reads.reader_id, inner_reads.position, stand_ins.source_id
-    FROM stand_ins
-    INNER JOIN inner_reads USING (value_id)
+-- A source that is read itself has a walk of its own, so stopping there keeps long runs of writes linear.
+candidates (block_id, value_id, first_read, is_last) AS (
+    SELECT block_id, value_id, first_read, FALSE FROM inner_reads
+    UNION
+    SELECT stand_ins.block_id, stand_ins.source_id, candidates.first_read, stand_ins.is_source_read
+    FROM candidates
+    INNER JOIN stand_ins USING (value_id)
+    WHERE NOT candidates.is_last
 )
 
 SELECT
     around.program_id,
     around.op_id,
     candidates.value_id,
-    row_number() OVER (
-        PARTITION BY around.op_id
-        ORDER BY min((candidates.reader_id, candidates.position)), candidates.value_id
-    ) - 1 AS position
+    row_number() OVER (PARTITION BY around.op_id ORDER BY min(candidates.first_read), candidates.value_id)
+    - 1 AS position
 FROM candidates
 INNER JOIN around USING (block_id)
 INNER JOIN main.ssa_values AS captured USING (value_id)
@@ -86,3 +93,57 @@ GROUP BY around.program_id, around.op_id, candidates.value_id;
 --   SELECT op_id, count(*) FROM captures GROUP BY ALL;
 CREATE VIEW captures AS
 SELECT program_id, op_id, value_id, position FROM captures_of(NULL);
+
+-- The ops of a block and of all the blocks around it, outermost block first.
+--
+-- block: a block_id.
+-- Returns program_id, block_id, op_id, position, and depth (0 for the block itself, 1 for the one around it).
+--
+-- Example:
+--   FROM enclosing_ops((SELECT max(block_id) FROM blocks WHERE parent_op_id IS NOT NULL));
+CREATE MACRO enclosing_ops(block) AS TABLE
+WITH RECURSIVE outward (block_id, depth) AS (
+    SELECT block::BIGINT, 0
+    UNION
+    SELECT ops.block_id, outward.depth + 1
+    FROM outward
+    INNER JOIN main.blocks USING (block_id)
+    INNER JOIN main.ops ON blocks.parent_op_id = ops.op_id
+)
+
+SELECT ops.program_id, block_id, ops.op_id, ops.position, outward.depth
+FROM main.ops
+INNER JOIN outward USING (block_id)
+ORDER BY outward.depth DESC, ops.position;
+
+-- Each block, with the blocks whose values it can read. A gradient block runs in the scope of its forward block,
+-- which shows only in what it reads.
+CREATE VIEW _scopes AS
+SELECT block_id, block_id AS scope_id FROM main.blocks
+UNION
+SELECT block_id, outer_block_id FROM _enclosing(NULL)
+UNION
+SELECT ops.block_id, ssa_values.block_id
+FROM main.uses
+INNER JOIN main.ops USING (op_id)
+INNER JOIN main.ssa_values USING (value_id)
+WHERE ops.block_id IN (SELECT block_id FROM main.blocks WHERE parent_op_id IS NOT NULL);
+
+-- Whether a value is in scope in a block: it is made there, or in a block around it. Order plays no part.
+--
+-- value: a value_id.
+-- block: a block_id.
+--
+-- Example:
+--   SELECT name, is_visible(value_id, (SELECT min(block_id) FROM blocks)) FROM ssa_values WHERE program_id = 1;
+CREATE MACRO is_visible(value, block) AS
+EXISTS (
+    SELECT 1
+    -- The odd names cannot hide the caller's columns.
+    FROM (
+        SELECT ssa_values.value_id AS _value_id, scopes.block_id AS _block_id
+        FROM main.ssa_values
+        INNER JOIN main._scopes AS scopes ON ssa_values.block_id = scopes.scope_id
+    ) AS in_scope
+    WHERE _value_id = value AND _block_id = block
+);
