@@ -1,5 +1,72 @@
-"""The `shard` commands."""
+"""The `shard` and `order` commands."""
+
+from typing import Annotated
 
 import typer
 
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_programs
+from analyzer._cli.output import Format, counted, print_frame, print_rows, say
+from analyzer._errors import NotFound
+
 commands = typer.Typer()
+
+
+@commands.command()
+def shard(
+    program: ProgramArgument,
+    unowned: Annotated[
+        list[str], typer.Option(metavar="PARAMETER", help="A parameter that another shard owns, or a glob. Repeatable.")
+    ],
+    start: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VARIABLE",
+            help="Where dependencies start. Repeatable. [default: the all-reduced gradients, or else all gradients]",
+        ),
+    ] = None,
+    reserved: Annotated[
+        list[str] | None, typer.Option(metavar="VARIABLE", help="Leave this variable as it is. Repeatable.")
+    ] = None,
+    save: Annotated[str | None, typer.Option(metavar="NAME", help="Store what is left as a new program.")] = None,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the ops that a shard drops, if it does not own some parameters.
+
+    Example: opgraph shard train/main_program --unowned 'fc_0.*' --save shard_1
+    """
+    with open_programs(db, program) as (_, (found,)):
+        drops = found.shard_drops(unowned, start=start or None, reserved=reserved or ())
+    if save is not None:
+        with open_for_writing(db) as repository:
+            draft = repository.program(found.program_id).draft(start or None)
+            draft.sweep(unowned, reserved or ())
+            saved = draft.save(save)
+    print_frame(drops, format)
+    say(f"The shard drops {counted(len(drops), 'op')} of {found.name}.")
+    if still_read := int(drops["is_still_read"].sum()):
+        say(f"warning: ops that stay read the results of {counted(still_read, 'dropped op')}: see is_still_read.")
+    if save is not None:
+        say(f"Stored as {saved.name} ({saved.sha256[:12]}).")
+
+
+@commands.command()
+def order(
+    program: ProgramArgument,
+    reverse: Annotated[bool, typer.Option("--reverse", help="Consumers first, as in a backward pass.")] = False,
+    block: Annotated[int, typer.Option(min=0, metavar="INDEX", help="The block, as `show --ops` numbers it.")] = 0,
+    db: Db = DEFAULT_DB,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the ops of a block in topological order, or name a cycle.
+
+    Example: opgraph order det/inference.json --reverse
+    """
+    with open_programs(db, program) as (repository, (found,)):
+        sql = "SELECT position FROM main.blocks WHERE program_id = ? ORDER BY position"
+        indexes = [index for (index,) in repository.rows(sql, [found.program_id]).rows]
+        if block not in indexes:
+            raise NotFound(f"{found.name} has no block {block}. Its last is {indexes[-1]}.")
+        ops = found.topological_order(found.blocks[indexes.index(block)], reverse=reverse)
+    rows = [(op.op_id, op.position, op.op_type, op.layer, op.source) for op in ops]
+    print_rows(["op_id", "position", "op_type", "layer", "source"], rows, format)
