@@ -1,0 +1,51 @@
+import csv
+import io
+import subprocess
+import sys
+
+from tests.conftest import EXAMPLES, ROOT
+from tests.fabricate import Pir
+
+
+def test_storing_listing_showing_and_removing(opgraph):
+    assert "9 files: 9 stored." in opgraph("ingest", EXAMPLES).stderr
+    assert len(opgraph("ls", "--format", "json").rows) == 9
+    (summary,) = opgraph("show", "refinement_loop", "--format", "json").rows
+    assert (summary["format"], summary["inputs"], summary["ops"], summary["parameters"]) == ("pir", ["signal"], 28, 6)
+    found = opgraph("show", summary["sha256"][:8], "--op-type", "tanh", "--format", "json").rows
+    assert [row["value"] for row in found] == ["%23"]
+    assert "Which write of that name" in opgraph("schema", "ssa_values").stdout
+    opgraph("rm", "refinement_loop")
+    assert opgraph("sql", "SELECT count(*) AS n FROM programs", "--format", "json").rows == [{"n": 8}]
+    assert "is whole" in opgraph("check").stderr
+
+
+def test_exit_statuses(opgraph, tmp_path):
+    (tmp_path / "empty.pdmodel").touch()
+    assert "empty.pdmodel is empty" in opgraph("ingest", tmp_path / "empty.pdmodel", EXAMPLES, status=1).stderr
+    assert "Close matches: frozen_batch" in opgraph("show", "frozen_bach", status=2).stderr
+    assert "only queries that read" in opgraph("sql", "DROP TABLE ops", status=2).stderr
+
+
+def test_names_stay_text(opgraph, tmp_path):
+    name = "=1+1\x1b[31m'; DROP TABLE ops; --[bold]"
+    p = Pir()
+    p.fetch(p.op("sin", p.data(name)))
+    opgraph("prune", p.save(tmp_path / "p.json"), "--from", name)
+    query = "SELECT name FROM inputs"
+    assert opgraph("sql", query, "--format", "json").rows == [{"name": name}]
+    shown = name.replace("\x1b", r"\x1b")
+    assert opgraph("sql", query).stdout.splitlines()[-1] == shown
+    assert list(csv.reader(io.StringIO(opgraph("sql", query, "--format", "csv").stdout)))[1] == ["'" + shown]
+
+
+def test_help_and_plain_sql_import_nothing_heavy(db):
+    script = (
+        "import atexit, sys; from analyzer._cli import main;"
+        "atexit.register(lambda: print(*{name.partition('.')[0] for name in sys.modules}, file=sys.stderr)); main()"
+    )
+    heavy = {"pandas", "pyarrow", "sqlalchemy", "alembic", "numpy", "paddle", "onnx", "dask"}
+    for arguments, unwanted in ((["--help"], heavy | {"duckdb"}), (["sql", "FROM programs", "--db", db], heavy)):
+        done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=ROOT)
+        assert done.returncode == 0 and "typer" in done.stderr.split()
+        assert not unwanted & set(done.stderr.split())
