@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from analyzer._drawing.drawing import Drawing
+    from analyzer._drawing.report import Report
     from analyzer._errors import DatabaseError, NotFound, OpgraphError, ReadOnlyError, UnreadableFile
     from analyzer._gradients.prediction import Gradients
     from analyzer._handles import Block, Op, Value
@@ -21,9 +23,14 @@ if TYPE_CHECKING:
     from analyzer._statements.runtime_cache import RuntimeCache
     from analyzer._statements.statement import Statement
     from analyzer._store.database import Rows
+    from analyzer._tracing.paddle_executor import PaddleExecutor
+    from analyzer._tracing.trace import Trace
+    from analyzer._tracing.tracer import Executor, Tracer
 
 # Imported on first use, so that `opgraph --help` and worker processes do not load DuckDB.
 _HOMES = {
+    "_drawing.drawing": ("Drawing",),
+    "_drawing.report": ("Report",),
     "_errors": ("DatabaseError", "NotFound", "OpgraphError", "ReadOnlyError", "UnreadableFile"),
     "_gradients.prediction": ("Gradients",),
     "_handles": ("Block", "Op", "Value"),
@@ -31,26 +38,33 @@ _HOMES = {
     "_prune.saving": ("SavedModel",),
     "_prune.slice": ("Slice",),
     "_repository": ("Repository",),
+    "_scale.shards": ("ShardedRepository",),
     "_statements.arguments": ("Opaque", "Symbol", "TensorMeta"),
     "_statements.ir": ("StatementIR",),
     "_statements.named": ("NamedPrograms",),
     "_statements.runtime_cache": ("RuntimeCache",),
     "_statements.statement": ("Statement",),
-    "_scale.shards": ("ShardedRepository",),
     "_store.database": ("Rows",),
+    "_tracing.paddle_executor": ("PaddleExecutor",),
+    "_tracing.trace": ("Trace",),
+    "_tracing.tracer": ("Executor", "Tracer"),
 }
 
 __all__ = [
     "Block",
     "DatabaseError",
+    "Drawing",
+    "Executor",
     "Gradients",
     "NamedPrograms",
     "NotFound",
     "Op",
     "Opaque",
     "OpgraphError",
+    "PaddleExecutor",
     "Program",
     "ReadOnlyError",
+    "Report",
     "Repository",
     "Rows",
     "RuntimeCache",
@@ -61,6 +75,8 @@ __all__ = [
     "StatementIR",
     "Symbol",
     "TensorMeta",
+    "Trace",
+    "Tracer",
     "UnreadableFile",
     "Value",
 ]

@@ -1,6 +1,10 @@
 """Alembic revisions. Each file in `versions/` starts with its revision, and they apply in that order."""
 
+import logging
 from pathlib import Path
+
+# Importing Paddle lowers the root logger's level, and Alembic would then narrate to the user.
+logging.getLogger("alembic").setLevel(logging.WARNING)
 
 FOLDER = Path(__file__).parent
 

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,7 @@ DESC = EXAMPLES / "frozen_batch" / "model.pdmodel"
 
 
 def statuses(frame):
-    return dict(zip(map(os.path.basename, frame["path"]), frame["status"], strict=True))
+    return {Path(path).name: status for path, status in zip(frame["path"], frame["status"], strict=True)}
 
 
 def test_unchanged_files_are_skipped_changed_ones_replaced_and_twins_stored_once(repo, tmp_path):
@@ -75,7 +76,7 @@ def test_a_look_alike_is_named_and_the_rest_go_on(repo, tmp_path):
     files = repo.ingest(folder)
     assert statuses(files) == {"model.json": "stored"} | {f"{cause}.pdmodel": "unreadable" for cause in LOOK_ALIKES}
     for path, error in repo.rows("SELECT path, error FROM files WHERE program_id IS NULL").rows:
-        assert os.path.basename(path).removesuffix(".pdmodel") in error.removeprefix(path)  # noqa: PTH119
+        assert Path(path).stem in error.removeprefix(path)
     with pytest.raises(UnreadableFile, match="is not a PIR, ProgramDesc or ONNX program"):
         repo.program(folder / "labels.txt")
     with pytest.raises(OpgraphError, match="no file or folder"):

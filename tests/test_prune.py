@@ -100,7 +100,7 @@ def test_the_effects_option(repo, tmp_path):
 
 def test_keeping_all_effects_gives_the_live_ops(corpus_repo):
     sliced = "sliced_ops((SELECT list(value_id) FROM outputs), effects := 'all')"
-    live = "live_ops JOIN ops USING (op_id) WHERE category <> 'output' AND ops.program_id IN (FROM outputs SELECT program_id)"
+    live = "live_ops JOIN ops USING (program_id, op_id) SEMI JOIN outputs USING (program_id) WHERE category <> 'output'"
     ours, wanted = (set(corpus_repo.rows(f"SELECT op_id FROM {source}").rows) for source in (sliced, live))
     assert ours == wanted and len(ours) > 10_000
 
@@ -128,7 +128,7 @@ def test_bad_bounds_say_what_to_do(repo, tmp_path):
     p = Pir()
     left = p.op("sin", p.data("x"))
     p.fetch(p.op("add", left, p.data("mask")))
-    with pytest.raises(OpgraphError, match="also reads the input mask. Add it with --from"):
+    with pytest.raises(OpgraphError, match=r"also reads the input mask\. Add it with --from"):
         repo.program(p.save(tmp_path / "p.json")).prune(from_=f"%{left}")
     del p.root[-1]
     with pytest.raises(OpgraphError, match="declares no outputs"):

@@ -7,8 +7,8 @@ HEAD_BYTES = 4096
 
 _FORMATS = {
     "pir": rb'(\xef\xbb\xbf)?\s*\{(.*"base_code"\s*:|\s*"program"\s*:\s*\{\s*"regions")',
-    # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent.
-    "program_desc": rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10",
+    # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent. U+FFFD there means a mangled file.
+    "program_desc": rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10(?!\xef\xbf\xbd)",
     # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
     "onnx": rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]",
 }

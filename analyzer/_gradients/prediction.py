@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from analyzer._drawing.notebook import gradients_card
 from analyzer._errors import NotFound, close_matches
 from analyzer._handles import Value, find_values
 
@@ -27,6 +28,9 @@ class Gradients:
 
     def __repr__(self) -> str:
         return f"Gradients({self.program.name!r}, loss={[str(target) for target in self.targets]})"
+
+    def _repr_html_(self) -> str:
+        return gradients_card(self)
 
     @cached_property
     def targets(self) -> list[Value]:

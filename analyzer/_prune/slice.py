@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
+from analyzer._drawing.notebook import slice_card
 from analyzer._errors import NotFound, OpgraphError
 from analyzer._handles import Op, Value, find_values
 from analyzer._prune import ends
@@ -53,6 +54,9 @@ class Slice:
     def __repr__(self) -> str:
         inputs, outputs = (ends.listing(list(map(str, values))) for values in (self.inputs, self.outputs))
         return f"<Slice of {self.program.name}: {len(self._listed_ids)} ops from [{inputs}] to [{outputs}]>"
+
+    def _repr_html_(self) -> str:
+        return slice_card(self)
 
     @cached_property
     def ops(self) -> "pd.DataFrame":

@@ -45,10 +45,7 @@ def _generate(folder, seed):
         fetch_names = _save(main, startup, prefix, list(feeds), outputs, weights + biases)
 
     root, visible = main.global_block(), body.tensors + body.scalars
-    if PIR:
-        moments = _pir_moments(root, visible, writes, _pir_result_names(prefix))
-    else:
-        moments = _legacy_moments(root, visible)
+    moments = _pir_moments(root, visible, writes, _pir_result_names(prefix)) if PIR else _legacy_moments(root, visible)
     numbers, after, final = _run(prefix, feeds, moments)
     # Probing must not disturb the program.
     np.testing.assert_equal(numbers, _run(prefix, feeds, [])[0], err_msg=f"seed {seed}")
