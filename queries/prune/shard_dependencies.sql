@@ -174,16 +174,20 @@ reduced AS MATERIALIZED (
         AND made.position IS NOT NULL
 ),
 
-gradients AS (
+by_name AS MATERIALIZED (
     SELECT known.program_id, known.variable
     FROM main.parameters
     INNER JOIN query_table(names) AS known
         ON parameters.program_id = known.program_id AND parameters.name || '@GRAD' = known.name
+),
+
+gradients AS (
+    SELECT program_id, variable FROM by_name
     UNION ALL
     SELECT named.program_id, named.variable
     FROM _optimizer_operands(program_ids)
     INNER JOIN query_table(variables) AS named USING (value_id)
-    WHERE slot = 'grad'
+    WHERE slot = 'grad' AND named.program_id NOT IN (SELECT program_id FROM by_name)
 )
 
 SELECT program_id, variable FROM query_table(names) WHERE name IN (SELECT unnest(start_names::VARCHAR[]))

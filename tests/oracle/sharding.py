@@ -217,7 +217,7 @@ def _paddles_driver(block, start, ends, reserved, is_mended):
 def training_programs(folder):
     """Real training steps, as {name: {path, parameters}}. Only Paddle 2 merges gradients, in a conditional block."""
     paddle.enable_static()
-    clip = paddle.nn.ClipGradByValue(1.0)
+    clip = None if PIR else paddle.nn.ClipGradByValue(1.0)
     optimizers = {
         "sgd": lambda: paddle.optimizer.SGD(0.1),
         "momentum": lambda: paddle.optimizer.Momentum(0.1, grad_clip=clip),
