@@ -20,10 +20,11 @@ from analyzer._cli.options import (
     progress_bar,
 )
 from analyzer._cli.output import Format, counted, print_frame, say
+from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._errors import NotFound, close_matches
 
 if TYPE_CHECKING:
-    from analyzer import Repository
+    from analyzer import Repository, ShardedRepository
 
 commands = typer.Typer()
 
@@ -84,6 +85,7 @@ def audit(
         Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 on a finding this bad or worse.")
     ] = None,
     show_all: Annotated[bool, typer.Option("--all", help="List every finding in the table, notes too.")] = False,
+    scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
     format: Annotated[
         FindingsFormat, typer.Option("--format", case_sensitive=False, help="How to print the findings.")
@@ -94,7 +96,7 @@ def audit(
     Example: opgraph audit models/ --target paddle2onnx --fail-on error
     """
     with ExitStack() as stack:
-        repository = _open(stack, db, against, writes=bool(paths) or save is not None)
+        repository = _open(stack, db, scheduler, against, writes=bool(paths) or save is not None)
         rules = repository.rules(*own_rules or ())
         stored = []
         unreadable: dict[str, str] = {}
@@ -127,7 +129,11 @@ def audit(
     raise typer.Exit(int(bool(unreadable) or findings["severity"].isin([str(s) for s in failing]).any()))
 
 
-def _open(stack: ExitStack, db: Path, against: str | None, writes: bool) -> "Repository":
+def _open(
+    stack: ExitStack, db: Path, scheduler: str | None, against: str | None, writes: bool
+) -> "Repository | ShardedRepository":
+    if scheduler is not None:
+        return stack.enter_context(open_shards(db, scheduler))
     if writes:
         return stack.enter_context(open_for_writing(db))
     return stack.enter_context(open_programs(db, *filter(None, [against])))[0]
