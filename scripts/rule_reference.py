@@ -25,7 +25,9 @@ severity is the rule's usual one: its text says where a finding gets another.
 
 def render() -> str:
     rules = load()
-    rows = [f"| [`{r.id}`](#{r.id}) | {r.severity} | {f'`--{r.needs}`' if r.needs else ''} | {r.title} |\n" for r in rules]
+    rows = [
+        f"| [`{r.id}`](#{r.id}) | {r.severity} | {f'`--{r.needs}`' if r.needs else ''} | {r.title} |\n" for r in rules
+    ]
     return _INTRODUCTION + "".join(rows) + "".join(map(_section, rules))
 
 

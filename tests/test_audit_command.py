@@ -81,7 +81,9 @@ def test_any_output_is_a_baseline(opgraph, tmp_path, format):
 
 
 def test_sarif_is_valid(opgraph, hostile, sarif_schema):
-    log = json.loads(opgraph("audit", EXAMPLES, hostile, "--target", "paddle-lite", "--format", "sarif", status=1).stdout)
+    log = json.loads(
+        opgraph("audit", EXAMPLES, hostile, "--target", "paddle-lite", "--format", "sarif", status=1).stdout
+    )
     jsonschema.validate(log, sarif_schema)
     (run,) = log["runs"]
     results, rules = run["results"], run["tool"]["driver"]["rules"]
@@ -109,6 +111,13 @@ def test_hostile_names_stay_text(opgraph, hostile):
     assert {row["program"][:5] for row in csv.DictReader(io.StringIO(text))} == {"'=1+1", "no_ou"}
 
 
+def test_the_page_is_written_beside_the_rows(opgraph, hostile, tmp_path):
+    assert opgraph("audit", hostile, "--html", tmp_path / "audit.html", "--format", "json", status=1).rows
+    page = (tmp_path / "audit.html").read_text()
+    assert "unused-input" in page
+    assert "<b>'" not in page
+
+
 def test_against_without_paths_stores_the_earlier_file(opgraph, tmp_path):
     opgraph("ingest", faulty("mask").save(tmp_path / "new.json"))
     old = faulty().save(tmp_path / "old.json")
@@ -123,6 +132,8 @@ def test_a_folder_without_programs_is_no_clean_audit(opgraph, tmp_path):
 
 def test_rules_lists_and_explains(opgraph, tmp_path):
     folder = write_rule(tmp_path / "rules", "SELECT 1", HEADER)
-    assert {"mine", "dead-code"} <= {row["rule"] for row in opgraph("rules", "--rules", folder, "--format", "json").rows}
+    assert {"mine", "dead-code"} <= {
+        row["rule"] for row in opgraph("rules", "--rules", folder, "--format", "json").rows
+    }
     assert "Remedy: Fetch the result" in opgraph("rules", "dead-code").stdout
     assert "Close matches: dead-code" in opgraph("rules", "deadcode", status=2).stderr

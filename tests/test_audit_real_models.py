@@ -31,7 +31,7 @@ def converter_and_audit(repo, paths):
 
 
 def test_the_audit_foretells_paddle2onnx_on_pir(repo):
-    paths = [*deployment_models.exported("3.3.1").values(), *oracle.exported("3.3.1", "lenet", "transformer", "loop")]
+    paths = [*deployment_models.exported("3.3.1").values(), *oracle.exported("3.3.1", "lenet", "transformer", "lstm")]
     outcomes = converter_and_audit(repo, paths)
     for path, verdict, rules in outcomes:
         assert ("unsupported-op" in rules, not rules) == (verdict["lacks_op"], verdict["accepted"]), path
@@ -39,17 +39,19 @@ def test_the_audit_foretells_paddle2onnx_on_pir(repo):
     assert sum(verdict["accepted"] for _, verdict, _ in outcomes) >= 15
 
 
-def test_the_audit_foretells_paddle2onnx_on_program_desc(repo):
-    """The converter first has Paddle translate the file, which can fail for reasons of its own."""
+def test_the_audit_foretells_missing_ops_where_paddle2onnx_has_other_ways_to_fail(repo):
+    """It has Paddle translate a ProgramDesc first, and it loses track of a constant in the loop."""
     paths = [path for name, path in deployment_models.exported("2.6.2").items() if not name.startswith("quantized")]
-    for path, verdict, rules in converter_and_audit(repo, paths):
+    for path, verdict, rules in converter_and_audit(repo, [*paths, *oracle.exported("3.3.1", "loop")]):
         assert ("unsupported-op" in rules) == verdict["lacks_op"], path
         assert not (rules and verdict["accepted"]), path
 
 
 @pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_the_audit_foretells_paddle2onnx_on_the_corpus(repo, corpus_repo, tmp_path):
-    stored = corpus_repo.rows("SELECT path, format FROM files JOIN programs USING (program_id) SEMI JOIN outputs USING (program_id)")
+    stored = corpus_repo.rows(
+        "SELECT path, format FROM files JOIN programs USING (program_id) SEMI JOIN outputs USING (program_id)"
+    )
     paths = [
         shutil.copy(path, tmp_path / f"{index}{'.json' if format == 'pir' else '.pdmodel'}")
         for index, (path, format) in enumerate(stored.rows)

@@ -21,7 +21,7 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.output import Format, counted, print_frame, say
 from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._errors import NotFound, close_matches
+from analyzer._errors import NotFound, OpgraphError, close_matches
 
 if TYPE_CHECKING:
     from analyzer import Repository, ShardedRepository
@@ -85,6 +85,9 @@ def audit(
         Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 on a finding this bad or worse.")
     ] = None,
     show_all: Annotated[bool, typer.Option("--all", help="List every finding in the table, notes too.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a report: one page that works offline.")
+    ] = None,
     scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
     format: Annotated[
@@ -95,6 +98,8 @@ def audit(
 
     Example: opgraph audit models/ --target paddle2onnx --fail-on error
     """
+    if html and scheduler is not None:
+        raise OpgraphError("--html draws from one database. Join the shards with `opgraph merge`, and audit that.")
     with ExitStack() as stack:
         repository = _open(stack, db, scheduler, against, writes=bool(paths) or save is not None)
         rules = repository.rules(*own_rules or ())
@@ -119,6 +124,9 @@ def audit(
                 save=save,
                 progress=progress,
             )
+        if html and isinstance(repository, analyzer.Repository):
+            report = repository.report(findings, programs=stored[0] if stored else None, rules=rules)
+            say(f"Wrote {report.save(html)}.")
     if format == FindingsFormat.table:
         audit_summary.print_summary(findings, rules, show_all, suggests_target=not (target or select))
     elif format == FindingsFormat.sarif:

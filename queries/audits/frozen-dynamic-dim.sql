@@ -67,7 +67,7 @@ SELECT
             WHEN infers THEN '{} is reshaped to {}, which fixes the first dimension.'
             ELSE '{} is reshaped to {}, which fits only one size of the dynamic input.'
         END,
-        _shape_text(shape),
+        _dimensions_text(shape),
         target::VARCHAR
     ) AS message,
     target::VARCHAR AS subject

@@ -23,7 +23,7 @@ WITH pools AS (
 ),
 
 forms AS (
-    SELECT op_id, 'adaptive-dynamic' AS form, format('adaptively on an input of {}', _shape_text(shape)) AS manner
+    SELECT op_id, 'adaptive-dynamic' AS form, format('adaptively on an input of {}', _dimensions_text(shape)) AS manner
     FROM main._named_uses AS named
     SEMI JOIN pools USING (op_id)
     INNER JOIN main.ssa_values USING (program_id, value_id)

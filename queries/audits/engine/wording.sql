@@ -16,5 +16,5 @@ CREATE MACRO _first_few(names) AS
 array_to_string(names[:3], ', ') || if(len(names) > 3, format(' and {:,} more', len(names) - 3), '');
 
 -- `[?, 3, 8, 8]`.
-CREATE MACRO _shape_text(shape) AS
+CREATE MACRO _dimensions_text(shape) AS
 coalesce(replace(shape::VARCHAR, '-1', '?'), 'an unknown shape');
