@@ -99,7 +99,9 @@ def test_stacks_reach_through_helpers_and_past_breaks(run):
 
 
 def test_kinds_are_the_same_in_both_versions(run):
-    kinds = [op.kind for op in run.repo.program("nested_arguments/0").ops]
+    ops = run.repo.program("nested_arguments/0").ops
+    assert ops[0].op_type == "paddle.tanh"
+    kinds = [op.kind for op in ops]
     assert kinds == ["tanh", "concat", "split", "getitem", "argmax", "add", "matmul", "getitem", "cast"]
 
 

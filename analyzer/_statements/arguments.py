@@ -154,7 +154,8 @@ def _encode_object(value: Any, depth: int) -> Any:
             return _encode(meta_of(value))
         if dataclasses.is_dataclass(value):
             return _encode({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
-    return {"opaque": [type(value).__qualname__, without_addresses(repr(value))[:_MAX_DESCRIPTION_CHARS]]}
+    text = str(value) if type(value).__module__.split(".")[0] == "paddle" else repr(value)  # `paddle.float32`
+    return {"opaque": [type(value).__qualname__, without_addresses(text)[:_MAX_DESCRIPTION_CHARS]]}
 
 
 def _decode(encoded: Any) -> Any:

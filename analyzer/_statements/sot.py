@@ -52,6 +52,7 @@ def watch(capture: Capture, min_graph_size: int | None) -> Iterator[None]:
 
 class _Watcher:
     def __init__(self, paddle: Any, capture: Capture) -> None:
+        self._paddle = paddle
         self._capture = capture
         self._is_paddle3 = release(paddle) >= (3,)
         self._paddle_folder = f"{Path(paddle.__file__).parent}{os.sep}"
@@ -147,7 +148,7 @@ class _Watcher:
         ir.inputs, ir.outputs = self._translate(sir.inputs), self._translate(sir.outputs)
         for statement in sir.statements:
             layer = statement.layer() if statement.type == "layer" else None
-            name = statement.name if layer is None else type(layer).__name__
+            name = self._public_name(statement) if layer is None else type(layer).__name__
             args, kwargs = self._translate(statement.inputs)
             contexts = [type(context).__name__ for context in getattr(statement, "contexts", ())]
             ir.add_statement(
@@ -160,6 +161,13 @@ class _Watcher:
             for symbol in (*statement.reads, *statement.writes):
                 if symbol.name in self._metas:
                     ir.set_meta(symbol, self._metas[symbol.name])
+
+    def _public_name(self, statement: Any) -> str:
+        """Paddle 3 names `paddle.exp` after the private `_exp` of a generated module."""
+        name: str = statement.name
+        _, is_private, short = name.rpartition("._")
+        is_alias = is_private and statement.type == "api" and getattr(self._paddle, short, None) is statement.api
+        return f"paddle.{short}" if is_alias else name
 
     def _translate(self, value: Any) -> Any:
         """The same structure, with our symbols for Paddle's."""
