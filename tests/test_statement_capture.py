@@ -100,7 +100,7 @@ def test_stacks_reach_through_helpers_and_past_breaks(run):
 
 def test_kinds_are_the_same_in_both_versions(run):
     ops = run.repo.program("nested_arguments/0").ops
-    assert ops[0].op_type == "paddle.tanh"
+    assert (ops[0].op_type, ops[-1].attributes) == ("paddle.tanh", {"1": "paddle.float64"})
     kinds = [op.kind for op in ops]
     assert kinds == ["tanh", "concat", "split", "getitem", "argmax", "add", "matmul", "getitem", "cast"]
 
@@ -119,6 +119,13 @@ def test_the_whole_model_links_its_subgraphs(run):
     assert len(run.repo.statements["through_numpy"].analyse_inputs()) == {"3.3.1": 3, "2.6.2": 2}[run.version]
 
 
+def test_paddle_3_keeps_contexts_and_whole_functions(run):
+    if run.version != "3.3.1":
+        pytest.skip("Paddle 2 has neither")
+    assert [s.contexts for s in run.repo.statements["decorated/0"].statements] == [(), ("no_grad",), ()]
+    assert [s.type for s in run.repo.statements["converted_whole/0"].statements] == ["method", "ast"]
+
+
 def test_weights_are_parameters_and_no_symbols(run):
     program = run.repo.program("gated")
     assert len(program.parameters) == 9
@@ -127,6 +134,17 @@ def test_weights_are_parameters_and_no_symbols(run):
         "SELECT DISTINCT kind FROM ops WHERE program_id = ? AND effect = 'state'", [program.program_id]
     )
     assert effects.rows == [("batch_norm",)]
+
+
+@pytest.mark.parametrize("name", ["gated", "gated/0", "lenet"])
+def test_a_gradient_question_is_answered_with_unknown(run, name):
+    """In LeNet an eager `flatten` lies between the subgraphs, so the convolutions only seem to reach no loss."""
+    program = run.repo.program(name)
+    gradients = program.gradients(program.outputs[-1])
+    assert len(gradients.parameters) >= 5
+    assert gradients.parameters["gets_gradient"].isna().all()
+    assert gradients.parameters["detail"].str.contains("Statements").all()
+    assert "Statements" in gradients.notes[0]
 
 
 def test_the_manuals_capture(run):

@@ -31,7 +31,7 @@ def nested_arguments(x, y):
     joined = paddle.concat([x, _squash(y), x], axis=0)  # outer frame
     left, right = paddle.split(joined, 2, axis=1)
     stop = paddle.argmax(y[0]) + 1
-    return paddle.matmul(x=left, y=right, transpose_y=True), joined[:stop, ..., None], y.astype("float64")
+    return paddle.matmul(x=left, y=right, transpose_y=True), joined[:stop, ..., None], y.astype(paddle.float64)
 
 
 def in_place(x, y):
@@ -87,6 +87,16 @@ def _frozen(x):
 
 def decorated(x, y):
     return _frozen(x + y) + y
+
+
+def static_branch(x):
+    if x.sum() > 0:
+        x = x + 1
+    return x
+
+
+def converted_whole(x, y):
+    return static_branch(x * y)
 
 
 @dataclasses.dataclass

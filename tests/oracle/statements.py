@@ -26,7 +26,10 @@ from tests.statement_scripts import replay
 
 FUNCTIONS = ("nested_arguments", "in_place", "breaking_loop", "breaking_helper", "through_numpy", "decorated")
 if PIR:
-    FUNCTIONS += ("structured",)  # Paddle 2 cannot translate a dataclass
+    from paddle.jit.sot.utils.call_ast_utils import try_ast_func
+
+    try_ast_func(models.static_branch)
+    FUNCTIONS += ("structured", "converted_whole")  # Paddle 2 can translate neither
 
 
 def capture(database, zoo_models, seeds, script, example):
