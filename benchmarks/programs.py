@@ -39,6 +39,10 @@ def build(folder: Path, format: str, count: int) -> list[Path]:
     return paths
 
 
+def paddle_python(format: str) -> Path:
+    return _REPO / ".venvs" / _ENVIRONMENTS[format] / "bin" / "python"
+
+
 def chain(path: Path, ops: int) -> None:
     """Write a PIR program of `ops` ops, each reading the one before: as deep as a graph can be."""
     _PirProgram().finish(path, ops)
@@ -61,7 +65,7 @@ def _exported_architectures(format: str) -> list[Path]:
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             staged = Path(scratch, format)
             staged.mkdir()
-            python = _REPO / ".venvs" / _ENVIRONMENTS[format] / "bin" / "python"
+            python = paddle_python(format)
             command = [str(python), "-m", "benchmarks.architectures", str(staged), str(_EXPORTED_CLASSES)]
             done = subprocess.run(command, cwd=_REPO, capture_output=True, text=True, check=False)
             if done.returncode:

@@ -105,6 +105,8 @@ def test_every_example_in_the_library_runs_on_a_plain_connection_without_our_pac
         "COPY ops TO '{out}'",
         "EXPLAIN ANALYZE COPY ops TO '{out}'",
         "WITH copied AS (COPY ops TO '{out}') FROM copied",
+        "WITH copied AS MATERIALIZED ( /* */ copy ops TO '{out}') FROM copied",
+        "FROM enable_logging(storage_path = '{out}')",
         "ATTACH '{out}' AS other",
     ],
 )
@@ -114,6 +116,10 @@ def test_sql_cannot_change_anything(repo, tmp_path, statement):
         repo.sql(statement.format(out=tmp_path / "out"))
     assert repo.rows("SELECT count(*) FROM ops").rows == [(28,)]
     assert not (tmp_path / "out").exists()
+
+
+def test_a_column_may_be_called_copy(repo):
+    assert repo.rows("SELECT max(copy), 'AS (COPY' FROM (SELECT 1 AS copy)").rows == [(1, "AS (COPY")]
 
 
 def test_extensions_are_never_fetched(repo):

@@ -168,8 +168,8 @@ def test_dead_ops_equal_a_reference_walk(maker, repo, tmp_path):
     dead = repo.rows(
         """
         WITH numbered AS (SELECT op_id, op_id - min(op_id) OVER (PARTITION BY program_id) AS number FROM ops)
-        SELECT path, list(number ORDER BY number) FROM dead_ops JOIN numbered USING (op_id) JOIN files USING (program_id)
-        GROUP BY path
+        SELECT path, list(number ORDER BY number)
+        FROM dead_ops JOIN numbered USING (op_id) JOIN files USING (program_id) GROUP BY path
         """
     ).rows
     assert dict(dead) == {path: numbers for path, numbers in expected.items() if numbers}
@@ -185,9 +185,10 @@ def test_a_program_without_outputs_has_no_dead_ops(repo, tmp_path):
 
 @pytest.mark.parametrize(("version", "format"), [("3.3.1", "pir"), ("2.6.2", "program_desc")])
 def test_on_the_corpus_paddle_keeps_the_same_ops(version, format, corpus_repo):
+    """Except that Paddle also keeps what is only handed to an unused result of a branch or a loop."""
     rows = corpus_repo.rows(
         """
-        SELECT path, blocks.position, ops.position, op_type, op_id IN (SELECT op_id FROM live_ops)
+        SELECT path, blocks.position, ops.position, op_id, op_id IN (SELECT op_id FROM live_ops)
         FROM files JOIN programs USING (program_id) JOIN ops USING (program_id) JOIN blocks USING (block_id)
         WHERE format = ? AND files.program_id IN (SELECT program_id FROM outputs)
         """,
@@ -195,10 +196,13 @@ def test_on_the_corpus_paddle_keeps_the_same_ops(version, format, corpus_repo):
     ).rows
     paths = sorted({row[0] for row in rows})
     answers = dict(zip(paths, oracle.call(version, "run.kept_by_paddle", paths=paths), strict=True))
-    kept = {(path, *place) for path, answer in answers.items() for place in answer.get("kept", ())}
-    differences = {}
-    for path, block, position, op_type, is_live in rows:
-        if not answers[path]["error"] and is_live != ((path, block, position) in kept):
-            differences.setdefault((path.rpartition("/")[2], is_live), []).append((block, position, op_type))
-    print(differences, {p: a["error"][:300] for p, a in answers.items() if a["error"]}, len(paths))
-    assert not differences
+    kept = {(path, *place) for path, answer in answers.items() for place in answer["kept"]}
+    live = {op_id for *_, op_id, is_live in rows if is_live}
+    theirs = {op_id for *place, op_id, _ in rows if tuple(place) in kept}
+    only_handed_over = corpus_repo.rows(
+        "SELECT DISTINCT made.op_id FROM ssa_values AS made JOIN uses USING (value_id) GROUP BY made.op_id "
+        "HAVING bool_and(is_forwarded)"
+    ).rows
+    assert live <= theirs and len(live) > 5000
+    assert theirs - live <= {op_id for (op_id,) in only_handed_over}
+    assert len(theirs - live) == (6 if format == "pir" else 0)

@@ -10,14 +10,12 @@ import duckdb
 
 from analyzer._errors import DatabaseError, ReadOnlyError
 from analyzer._store import opening
+from analyzer._store.read_only import change_made_by
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
-
-# PIVOT parses as MULTI. Whatever else these may hide, the read-only transaction refuses.
-_READING = {"SELECT", "EXPLAIN", "MULTI"}
 
 
 class Rows(NamedTuple):
@@ -117,8 +115,8 @@ class Database:
             if not statements:
                 raise DatabaseError("the query is empty.")
             for statement in statements:
-                if not _only_reads(statement):
-                    raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
+                if change := change_made_by(statement):
+                    raise DatabaseError(f"only queries that read are allowed, not {change}.")
             connection.execute("BEGIN TRANSACTION READ ONLY")
             try:
                 yield connection.execute(sql, parameters)
@@ -137,12 +135,3 @@ class Database:
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
-
-
-def _only_reads(statement: duckdb.Statement) -> bool:
-    if statement.type.name != "EXPLAIN":
-        return statement.type.name in _READING
-    # EXPLAIN ANALYZE runs its statement, and COPY writes files even in a read-only transaction.
-    starts = [start for start, kind in duckdb.tokenize(statement.query) if kind == duckdb.token_type.keyword]
-    text = statement.query.encode()
-    return not any(text[start:].lower().startswith((b"copy", b"export", b"attach", b"install")) for start in starts)

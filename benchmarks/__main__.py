@@ -1,0 +1,141 @@
+"""`make bench`, or `python -m benchmarks PART...` for some parts. It prints the rows of docs/performance.md."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import programs
+from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
+
+INPUTS = ROOT / ".cache" / "bench"
+OURS = ("-m", "benchmarks.with_opgraph")
+
+
+def row(work: str, ours: object, other: object, ratio: str, target: str) -> None:
+    print(f"| {work} | {ours} | {other} | {ratio} | {target} |", flush=True)
+
+
+def faster(work: str, ours: Cost, other: Cost, target: int) -> None:
+    row(work, ours, other, f"{other.wall / ours.wall:.1f} times faster", f"{target}")
+
+
+def slower(work: str, ours: Cost, other: Cost, target: int | None) -> None:
+    row(work, ours, other, f"{ours.wall / other.wall:.1f} times as long", f"at most {target}" if target else "")
+
+
+def best(measure: Callable[..., Cost], *arguments: object) -> Cost:
+    return min(measure(*arguments) for _ in range(3))
+
+
+def folder_of(format: str, count: int) -> Path:
+    folder = INPUTS / (format if count == 1000 else f"{format}_{count}")
+    programs.build(folder, format, count)
+    return folder
+
+
+def paddle(format: str, work: str) -> Cost:
+    python = programs.paddle_python(format)
+    return after_start_up("-m", "benchmarks.with_paddle", work, folder_of(format, 1000), python=python)
+
+
+def against_paddle(scratch: Path) -> None:
+    for format, name, target in (("pir", "PIR", 3), ("program_desc", "ProgramDesc", 10)):
+        folder, db = folder_of(format, 1000), scratch / f"{format}.duckdb"
+        ours, loop = whole_process(*OURS, "ingest-and-dead-ops", db, folder), paddle(format, "dead-ops")
+        faster(f"{name}: ingest and dead ops, against Paddle's loop", ours, loop, target)
+        slower(
+            f"{name}: the same, against a plain script",
+            ours,
+            whole_process("-m", "benchmarks.plain_sweep", folder),
+            None,
+        )
+        size, files = db.stat().st_size, sum(path.stat().st_size for path in folder.iterdir())
+        row(
+            f"{name}: database size",
+            f"{size / 1e6:.0f} MB",
+            f"{files / 1e6:.0f} MB",
+            f"{size / files:.1%}",
+            "under 20%",
+        )
+        if format == "pir":
+            faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 50)
+            ours = best(after_start_up, *OURS, "gradients", db)
+            faster("PIR: gradients, against loading and `prune_ops`", ours, paddle(format, "gradients"), 20)
+        ours = best(after_start_up, *OURS, "audit", db)
+        faster(f"{name}: every rule, against only loading", ours, paddle(format, "load"), 5)
+
+
+def scaling(scratch: Path) -> None:
+    few, some, many = ((scratch / f"{count}.duckdb", folder_of("pir", count)) for count in (10, 1000, 10_000))
+    _, first, first_of_many = (after_start_up(*OURS, "ingest", *store) for store in (few, some, many))
+    again = best(after_start_up, *OURS, "ingest", *some)
+    row("Ingest again, against the first time", again, first, f"{again.wall / first.wall:.1%}", "under 5%")
+    slower("Ingest: 10,000 programs against 1,000", first_of_many, first, 12)
+    for work in ("dead-ops", "gradients", "audit"):
+        large, small = (after_start_up(*OURS, work, db) for db, _ in (many, some))
+        slower(f"{work.replace('-', ' ').capitalize()}: 10,000 programs against 1,000", large, small, 12)
+    name = max(few[1].iterdir(), key=lambda path: path.stat().st_size).name
+    large, small = (best(after_start_up, *OURS, "slice", db, folder / name) for db, folder in (many, few))
+    slower("Ten slices of one program: among 10,000 against among 10", large, small, 2)
+
+
+def commands(program: Path, twin: Path, scratch: Path) -> dict[str, list[object]]:
+    return {
+        "ingest": ["ingest", program, twin],
+        "show": ["show", program, "--ops"],
+        "sql": ["sql", "FROM dead_ops"],
+        "prune": ["prune", program, "-o", scratch / "cut"],
+        "prune --why": ["prune", program, "--why", "x"],
+        "grad": ["grad", program],
+        "audit": ["audit", program],
+        "diff": ["diff", program, twin],
+        "draw": ["draw", program, "-o", scratch / "picture.svg"],
+        "shard": ["shard", program, "--unowned", "weight", "--start", "weight"],
+        "order": ["order", program],
+        "check": ["check"],
+    }
+
+
+def large_programs(scratch: Path) -> None:
+    for shape in (programs.chain, programs.diamonds):
+        costs = []
+        for ops in (100_000, 10_000):
+            program, twin, db = (scratch / f"{shape.__name__}{ops}{end}" for end in (".json", "b.json", ".duckdb"))
+            shape(program, ops)
+            twin.write_bytes(program.read_bytes().replace(b'"1.sin"', b'"1.tan"', 1))
+            shutil.copy(new_database(scratch), db)
+            listed = commands(program, twin, scratch).items()
+            costs.append({name: whole_process("-m", "analyzer", *line, "--db", db) for name, line in listed})
+        for name, large in costs[0].items():
+            slower(f"`{name}`, {shape.__name__}: 100,000 ops against 10,000", large, costs[1][name], 15)
+
+
+def new_database(scratch: Path) -> Path:
+    db = scratch / "new.duckdb"
+    whole_process("-m", "analyzer", "sql", "SELECT 1", "--db", db)
+    return db
+
+
+def start_up(scratch: Path) -> None:
+    db = scratch / "examples.duckdb"
+    whole_process("-m", "analyzer", "ingest", ROOT / "examples", "--db", db)
+    lines = [("-c", "import duckdb"), ("-m", "analyzer", "--help"), ("-m", "analyzer", "sql", "FROM files", "--db", db)]
+    floor, help_, sql = (min(whole_process(*line) for _ in range(10)) for line in lines)
+    slower("`opgraph --help`, against `import duckdb`", help_, floor, 2)
+    slower("A small `opgraph sql`, against `import duckdb`", sql, floor, 4)
+
+
+def main(names: list[str]) -> None:
+    parts = {part.__name__: part for part in (against_paddle, scaling, large_programs, start_up)}
+    if not set(names) <= parts.keys():
+        sys.exit(f"The parts are: {', '.join(parts)}.")
+    INPUTS.mkdir(parents=True, exist_ok=True)
+    print("| Work | opgraph | Against | Ratio | Target |\n|---|---|---|---|---|")
+    for name in names or parts:
+        with tempfile.TemporaryDirectory(dir=INPUTS) as scratch:
+            parts[name](Path(scratch))
+
+
+main(sys.argv[1:])

@@ -1,0 +1,27 @@
+"""Our side of each comparison: `python -m benchmarks.with_opgraph WORK DATABASE [PATH]`."""
+
+import sys
+from importlib import import_module
+
+from analyzer import Repository
+from benchmarks.stopwatch import stopwatch
+
+
+def main(work: str, database: str, path: str = "") -> None:
+    import_module("pandas")  # start-up, which the stopwatch leaves out
+    with Repository(database, read_only=not work.startswith("ingest")) as repo, stopwatch():
+        if work.startswith("ingest"):
+            repo.ingest(path)
+        if work in ("ingest-and-dead-ops", "dead-ops"):
+            repo.sql("FROM dead_ops")
+        elif work == "gradients":
+            repo.sql("FROM parameter_gradients")
+        elif work == "audit":
+            repo.audit()
+        elif work == "slice":
+            for _ in range(10):
+                assert len(repo.program(path).prune().ops)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
