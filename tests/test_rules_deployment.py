@@ -60,6 +60,10 @@ def test_ops_that_the_lists_cannot_speak_of_are_not_checked(found):
     model = onnx_model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
     assert found("unsupported-op", model, **LITE) == ["not-checked: The lists of paddle-lite-2.12 say nothing of Relu."]
     assert found("format-not-readable", model, target="openvino") == []
+    assert found("unsupported-op", pir_chain("shape64", "lgamma"), **LITE) == [
+        "error: paddle-lite-2.12 lacks pd_op.lgamma (1 op, live).",
+        "not-checked: The lists of paddle-lite-2.12 say nothing of pd_op.shape64.",
+    ]
 
 
 def test_a_list_adds_plugins_to_a_built_in_target(found, tmp_path):

@@ -24,6 +24,7 @@ OPSETS = range(7, 24)
 _STRUCTURAL = {"input", "output", "parameter", "terminator", "pack", "unpack"}
 # PIR makes operands with these where other formats have attributes.
 _ARGUMENT_MAKERS = {"pd_op.full", "pd_op.full_int_array"}
+_LEGACY_EXPORTER = "2.6.2"
 
 
 class Runtime(msgspec.Struct, frozen=True):
@@ -94,7 +95,9 @@ class Target:
         support: dict[str, bool] = {}
         for dialect, own in self._own_ops.items():
             for info in catalog.load(dialect).values():
-                support[info.kind] = support.get(info.kind, False) or info.op_type in own
+                # An op such as shape64 is registered for ProgramDesc, but its exporter writes another in its place.
+                if info.op_type in own or dialect != "program_desc" or _LEGACY_EXPORTER in info.versions:
+                    support[info.kind] = support.get(info.kind, False) or info.op_type in own
         return support
 
 
