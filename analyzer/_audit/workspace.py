@@ -61,6 +61,9 @@ class Workspace:
                 made += [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
             else:
                 self.keep(name)
+                self.connection.execute(
+                    f"SET VARIABLE {name} = (SELECT coalesce(list(DISTINCT program_id), []) FROM temp.{name})"
+                )
                 made.append(f"TABLE temp.{name}")
         yield
         for thing in reversed(made):
