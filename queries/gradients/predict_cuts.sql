@@ -98,7 +98,7 @@ _edges AS MATERIALIZED (
 ),
 
 _reach AS MATERIALIZED (
-    FROM _gradient_reach('_edges')
+    FROM _gradient_reach([program], '_edges')
 ),
 
 asked AS MATERIALIZED (

@@ -30,6 +30,8 @@ END;
 --   filler, stale                     no dependency, yet Paddle gives zeros; or gives a later write's gradient
 --   input, detach, no rule, in place  passes nothing
 -- stop is why the value takes none: flag or excluded. doubt is NULL if nothing passes; see _gradient_reach.
+--
+-- Here and in the other files, `(x IN (...)) IS TRUE` makes DuckDB hash the short list and not the large table.
 CREATE MACRO _gradient_edges(program_ids, roots, no_gradient) AS TABLE
 WITH asked AS MATERIALIZED (
     SELECT program_id, habits.fills, habits.by_name, habits.by_id
@@ -48,7 +50,7 @@ steps AS NOT MATERIALIZED (
 ),
 
 own_values AS NOT MATERIALIZED (
-    FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM asked)
+    FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 ),
 
 -- Values that no op computes are few, and so is all that is derived from them below.
@@ -60,7 +62,7 @@ joined AS MATERIALIZED (
             AS is_followed
     FROM own_values
     INNER JOIN asked USING (program_id)
-    LEFT JOIN steps USING (program_id, op_id)
+    LEFT JOIN steps USING (op_id)
     WHERE origin IN ('merge', 'alias', 'argument')
 ),
 
@@ -70,22 +72,34 @@ operands AS NOT MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+parents AS MATERIALIZED (
+    SELECT op_id, category
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT parent_op_id FROM main.blocks)
+),
+
 around AS MATERIALIZED (
-    SELECT program_id, enclosing.block_id, op_id, body_id, steps.block_id AS outer_id, steps.category, asked.fills
+    SELECT enclosing.*, parents.category, asked.fills
     FROM _enclosing(program_ids) AS enclosing
     INNER JOIN asked USING (program_id)
-    INNER JOIN steps USING (program_id, op_id)
+    INNER JOIN parents USING (op_id)
+),
+
+inner_operands AS MATERIALIZED (
+    SELECT ops.block_id, operands.value_id
+    FROM main.ops
+    INNER JOIN operands USING (op_id)
+    WHERE _chosen(ops.program_id, program_ids) AND (ops.block_id IN (SELECT block_id FROM around)) IS TRUE
 ),
 
 captured AS (
-    SELECT around.program_id, around.op_id, around.outer_id, around.category, around.fills, operands.value_id
+    SELECT around.program_id, around.op_id, outer_block_id, category, fills, value_id
     FROM around
-    INNER JOIN steps USING (program_id, block_id)
-    INNER JOIN operands ON steps.op_id = operands.op_id
-    INNER JOIN own_values ON operands.value_id = own_values.value_id
+    INNER JOIN inner_operands USING (block_id)
+    INNER JOIN own_values USING (value_id)
     WHERE own_values.block_id < around.body_id
     UNION
-    SELECT program_id, op_id, outer_id, category, fills, value_id
+    SELECT program_id, op_id, outer_block_id, category, fills, value_id
     FROM around
     INNER JOIN operands USING (program_id, op_id)
     WHERE is_forwarded
@@ -99,8 +113,32 @@ unpruned AS MATERIALIZED (
     WHERE by_id AND kind IN ('assign_out', 'array_write', 'array_read')
 ),
 
-slots AS (
-    SELECT dialect, op_type, name AS slot, takes_gradient FROM main.op_slots WHERE direction = 'input'
+-- The catalog is consulted once for each op type and slot, which keeps text out of the large joins.
+rules AS MATERIALIZED (
+    SELECT
+        dialect, op_type, kind, category, has_gradient, forward_only,
+        row_number() OVER (ORDER BY dialect, op_type)::INTEGER AS rule_id
+    FROM main.op_catalog
+),
+
+slot_links AS (
+    SELECT rule_id, name AS slot, _gradient_link(rules, name, takes_gradient) AS link
+    FROM rules
+    INNER JOIN main.op_slots USING (dialect, op_type)
+    WHERE direction = 'input'
+),
+
+other_links AS (
+    SELECT rule_id, _gradient_link(rules, NULL, NULL) AS unnamed, _gradient_link(rules, '', NULL) AS unlisted FROM rules
+),
+
+readers AS (
+    SELECT op_id, block_id, rule_id
+    FROM main.ops
+    LEFT JOIN rules USING (dialect, op_type)
+    WHERE
+        _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM asked)
+        AND ops.category <> 'parameter'
 ),
 
 links AS (
@@ -108,11 +146,12 @@ links AS (
     FROM query_table(roots)
     UNION ALL
     SELECT
-        program_id, op_id, op_id, steps.block_id, operands.position, value_id,
-        _gradient_link(steps, operands.slot, slots.takes_gradient)
+        program_id, op_id, op_id, block_id, position, value_id,
+        coalesce(link, if(slot IS NULL, unnamed, unlisted), 'unknown')
     FROM operands
-    INNER JOIN steps USING (program_id, op_id)
-    LEFT JOIN slots USING (dialect, op_type, slot)
+    INNER JOIN readers USING (op_id)
+    LEFT JOIN slot_links USING (rule_id, slot)
+    LEFT JOIN other_links USING (rule_id)
     WHERE NOT is_forwarded
     UNION ALL
     SELECT
@@ -142,7 +181,7 @@ links AS (
     INNER JOIN joined USING (program_id, value_id)
     WHERE _chosen(program_id, program_ids)
     UNION ALL
-    SELECT program_id, op_id, op_id, outer_id, NULL, value_id, if(category = 'unknown', 'unknown', 'filler')
+    SELECT program_id, op_id, op_id, outer_block_id, NULL, value_id, if(category = 'unknown', 'unknown', 'filler')
     FROM captured
     WHERE category = 'unknown' OR list_contains(fills, category)
     UNION ALL
@@ -178,24 +217,36 @@ argument_flags AS (
     GROUP BY joined.value_id
 ),
 
+ends AS (
+    SELECT
+        value_id,
+        block_id AS home_id,
+        _node(origin, op_id, value_id) AS source_node_id,
+        stop_gradient,
+        origin = 'argument' AS is_argument,
+        kind = 'tensor_array' AS is_array,
+        dtype = 'bool' OR contains(dtype, 'int') AS is_integer
+    FROM own_values
+    WHERE program_id IN (SELECT program_id FROM asked)
+),
+
 value_edges AS (
     SELECT
         links.*,
-        _node(origin, own_values.op_id, value_id) AS source_node_id,
+        source_node_id,
+        is_integer,
+        by_id,
         CASE
-            WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'excluded'
-            WHEN by_id AND (own_values.kind = 'tensor_array' OR (node_id = 0 AND link = 'filler')) THEN NULL
+            WHEN no_gradient IS NOT NULL AND list_contains(no_gradient::BIGINT[], value_id) THEN 'excluded'
+            WHEN coalesce(ends.stop_gradient, argument_flags.stop_gradient) IS NOT TRUE THEN NULL
+            WHEN by_id AND (is_array OR (node_id = 0 AND link = 'filler')) THEN NULL
             -- What a body computes and yields shares the gradient of the result, whatever its own flag says.
-            WHEN
-                by_id AND node_id < 0 AND origin <> 'argument'
-                AND if(links.op_id IS NULL, own_values.block_id = links.block_id, own_values.block_id > links.block_id)
+            WHEN by_id AND node_id < 0 AND NOT is_argument AND if(op_id IS NULL, home_id = block_id, home_id > block_id)
                 THEN NULL
-            WHEN coalesce(own_values.stop_gradient, argument_flags.stop_gradient) THEN 'flag'
-        END AS stop,
-        dtype = 'bool' OR contains(dtype, 'int') AS is_integer,
-        by_id
+            ELSE 'flag'
+        END AS stop
     FROM links
-    INNER JOIN own_values USING (program_id, value_id)
+    INNER JOIN ends USING (value_id)
     INNER JOIN asked USING (program_id)
     LEFT JOIN argument_flags USING (value_id)
 )
@@ -230,17 +281,28 @@ WHERE program_id IN (SELECT program_id FROM unpruned);
 --    8 it is zeros that stand in for a gradient
 --   16 nothing arrives, but the node is still one that Paddle would differentiate
 CREATE MACRO _gradient_doubts(before, edge) AS
-(if(edge.link = 'filler', before & 1, before) | edge.doubt)::TINYINT;
+(if(edge.doubt = 8, before & 1, before) | edge.doubt)::TINYINT;
 
--- The nodes that the gradient reaches, once for each set of doubts that it arrives with.
-CREATE MACRO _gradient_reach(edges) AS TABLE
-WITH RECURSIVE _reached (node_id, doubts) AS (
+-- The nodes other than parameters that the gradient reaches, once for each set of doubts that it arrives with.
+CREATE MACRO _gradient_reach(program_ids, edges) AS TABLE
+WITH RECURSIVE _loaded AS (
+    SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
+),
+
+_onward AS MATERIALIZED (
+    -- Nothing lies behind a parameter, and half of all edges end at one.
+    SELECT node_id, source_node_id, doubt
+    FROM query_table(edges) AS edge
+    ANTI JOIN _loaded USING (value_id)
+    WHERE doubt IS NOT NULL
+),
+
+_reached (node_id, doubts) AS (
     SELECT 0::BIGINT, 0::TINYINT
     UNION
-    SELECT edge.source_node_id, _gradient_doubts(_reached.doubts, edge)
+    SELECT _onward.source_node_id, _gradient_doubts(_reached.doubts, _onward)
     FROM _reached
-    INNER JOIN query_table(edges) AS edge USING (node_id)
-    WHERE edge.doubt IS NOT NULL
+    INNER JOIN _onward USING (node_id)
 )
 
 SELECT node_id, doubts FROM _reached;

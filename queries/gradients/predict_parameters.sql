@@ -1,8 +1,12 @@
 -- The parameters that training could change, or that are frozen. Optimizer state and buffers are left out where
 -- the file tells them apart.
 CREATE MACRO _gradient_candidates(program_ids) AS TABLE
+WITH telling AS (
+    SELECT DISTINCT program_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND is_parameter
+)
+
 SELECT
-    program_id,
+    parameters.program_id,
     value_id,
     parameters.name,
     parameters.structured_name,
@@ -10,9 +14,11 @@ SELECT
     coalesce(stop_gradient, NOT trainable) AS is_flagged,
     coalesce(is_flagged, NOT regexp_matches(dtype, 'float|complex'), FALSE) AS is_frozen
 FROM main.parameters
-INNER JOIN main.ssa_values USING (program_id, value_id)
-WHERE _chosen(program_id, program_ids)
-QUALIFY trainable OR coalesce(is_parameter, bool_or(is_parameter) OVER (PARTITION BY program_id) IS NOT TRUE);
+INNER JOIN main.ssa_values USING (value_id)
+WHERE
+    _chosen(parameters.program_id, program_ids)
+    AND _chosen(ssa_values.program_id, program_ids)
+    AND (trainable OR coalesce(is_parameter, parameters.program_id NOT IN (SELECT program_id FROM telling)));
 
 -- Each parameter's fate, with the op to blame. parameter_gradients_of puts it into words.
 CREATE MACRO _gradient_verdicts(program_ids, targets, sources, no_gradient) AS TABLE
@@ -25,7 +31,7 @@ _edges AS MATERIALIZED (
 ),
 
 _reach AS MATERIALIZED (
-    FROM _gradient_reach('_edges')
+    FROM _gradient_reach(program_ids, '_edges')
 ),
 
 weights AS MATERIALIZED (
@@ -33,10 +39,10 @@ weights AS MATERIALIZED (
 ),
 
 arrivals AS (
-    SELECT value_id, link, _gradient_doubts(_reach.doubts, _edges) AS doubts
+    SELECT value_id, _gradient_doubts(_reach.doubts, _edges) AS doubts
     FROM _edges
-    SEMI JOIN weights USING (value_id)
     LEFT JOIN _reach USING (node_id)
+    WHERE value_id IN (SELECT value_id FROM weights WHERE NOT is_frozen)
 ),
 
 received AS (
@@ -109,7 +115,9 @@ WITH verdicts AS MATERIALIZED (
 cut_values AS MATERIALIZED (
     SELECT value_id, op_id, block_id, origin, name
     FROM main.ssa_values
-    WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT cut.value_id FROM verdicts)
+    WHERE
+        _chosen(program_id, program_ids)
+        AND (value_id IN (SELECT cut.value_id FROM verdicts WHERE cut IS NOT NULL)) IS TRUE
 ),
 
 -- A flag that a loop's variable has from before the loop is not the doing of the op that writes it inside.
@@ -125,7 +133,7 @@ carried AS (
     SELECT value_id, parent_op_id FROM cut_values INNER JOIN main.blocks USING (block_id) WHERE origin = 'argument'
 ),
 
-blamed AS (
+blamed AS MATERIALIZED (
     SELECT
         verdicts.*,
         cut_values.name AS cut_name,
@@ -137,6 +145,11 @@ blamed AS (
     FROM verdicts
     LEFT JOIN cut_values ON verdicts.cut.value_id = cut_values.value_id
     LEFT JOIN carried ON verdicts.cut.value_id = carried.value_id
+),
+
+blamed_ops AS MATERIALIZED (
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND (op_id IN (SELECT op_id FROM blamed WHERE op_id IS NOT NULL)) IS TRUE
 ),
 
 unrecorded AS (
@@ -160,7 +173,7 @@ located AS (
             ELSE 'flag'
         END AS cause
     FROM blamed
-    LEFT JOIN main.ops ON blamed.op_id = ops.op_id AND _chosen(ops.program_id, program_ids)
+    LEFT JOIN blamed_ops AS ops USING (op_id)
     LEFT JOIN unrecorded USING (attribute_set_id)
 )
 

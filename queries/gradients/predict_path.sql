@@ -36,7 +36,7 @@ SELECT
     program_id, node_id, op_id, block_id, position, value_id, link,
     if(link = 'no rule', NULL, _gradient_doubts(reach.doubts, _edges)) AS doubts
 FROM _edges
-INNER JOIN _gradient_reach('_edges') AS reach USING (node_id)
+INNER JOIN _gradient_reach(program_ids, '_edges') AS reach USING (node_id)
 WHERE
     value_id IS NOT NULL
     AND if(link = 'no rule', stop IS NULL AND reach.doubts < 16, _gradient_doubts(reach.doubts, _edges) < 16)
