@@ -57,6 +57,17 @@ def test_parameters_and_path_agree_with_append_backward(repo, tmp_path, version)
     assert seen >= {"frozen", "unused", "off the loss path", "cut by stop_gradient", "zero", "some branches"}
 
 
+@pytest.mark.parametrize("version", oracle.VERSIONS)
+def test_sources_and_a_no_gradient_set_agree_with_paddle(repo, tmp_path, version):
+    answers = ask(repo, version, "restricted", tmp_path, range(60 if FULL else 5))
+    for program_id, answer in answers.items():
+        program = repo.program(program_id)
+        rows = program.gradients(answer["loss"], no_gradient=answer["no_gradient"]).parameters
+        assert sorted(rows["parameter"][rows["gets_gradient"]]) == answer["parameters"], answer["path"]
+        path = set(program.gradients(answer["loss"], sources=answer["source"]).ops["op_id"])
+        assert {op.position for op in program.ops if op.op_id in path} <= set(answer["effective"]), answer["path"]
+
+
 def test_values_sums_ops_and_saved_values_agree_with_paddles_state(repo, tmp_path):
     answers = ask(repo, "3.3.1", "backward_passes", tmp_path, range(300 if FULL else 20))
     tensors = "JOIN ssa_values USING (program_id, value_id, name) WHERE kind = 'tensor'"

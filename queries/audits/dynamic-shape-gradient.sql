@@ -1,28 +1,34 @@
 -- id: dynamic-shape-gradient
 -- severity: note
--- precision: very-high
--- title: A dynamic dimension keeps a gradient from being decomposed
--- remedy: Fix the dimension in the input spec if the compiler should fuse this gradient, or if a higher derivative
---   needs its primitive form. Otherwise nothing is wrong: Paddle uses the op's own gradient kernel.
+-- precision: high
+-- title: A dynamic dimension keeps gradients from being decomposed
+-- remedy: Fix the dimension in the input spec if the compiler should fuse these gradients, or if a higher derivative
+--   needs their primitive form. `opgraph grad PROGRAM --show dynamic-shapes` lists the ops.
 --
--- Reports each type of op on the gradient path that has a decomposed gradient, which Paddle skips when an operand has
--- a dynamic dimension. A ProgramDesc saved by Paddle 2 is judged by the rule of 2.6, which exempts no op, and others by
--- that of Paddle 3. It matters only with the primitive backward pass turned on.
+-- Reports, once for a program, the ops on the gradient path for which Paddle turns the primitive backward pass off
+-- because an operand has a dynamic dimension. It then uses the op's own gradient kernel, so the numbers are right. A
+-- ProgramDesc of Paddle 2 is judged by the rule of 2.6, which exempts no op, and PIR by that of Paddle 3.
 --
--- Silent on static shapes, ops that Paddle 3 exempts, ops without a decomposed gradient, ops off the gradient path,
--- and programs without a loss.
+-- Silent on static shapes, ops that Paddle 3 exempts, ops off the gradient path, ONNX, and programs without a loss.
+WITH skipped AS (
+    SELECT program_id, op_id, op_type, format = 'program_desc' AND coalesce(version < '3', TRUE) AS is_paddle_2
+    FROM dynamic_shape_ops_of(NULL, targets := _loss_ids())
+    INNER JOIN main.programs USING (program_id)
+    WHERE
+        format <> 'onnx'
+        AND (skipped_in_3 OR is_paddle_2)
+        AND op_id NOT IN (SELECT parent_op_id FROM main.blocks WHERE parent_op_id IS NOT NULL)
+)
+
 SELECT
     program_id,
     min(op_id) AS op_id,
     format(
-        'Paddle {} would not decompose the gradient of {} ({}), because of an operand of shape {}.',
-        if(bool_or(skipped_in_3), '3', '2.6'),
-        op_type,
+        'A dynamic dimension keeps Paddle {} from decomposing the gradient of {}: {}.',
+        if(is_paddle_2, '2.6', '3'),
         _counted(count(*), 'op'),
-        _shape_text(arg_min(shape, op_id))
+        _first_few(list(DISTINCT op_type ORDER BY op_type))
     ) AS message,
-    op_type AS subject
-FROM dynamic_shape_ops_of(NULL, targets := _loss_ids())
-INNER JOIN main.programs USING (program_id)
-WHERE has_decomposed_gradient AND (skipped_in_3 OR (format = 'program_desc' AND version LIKE '2.%'))
-GROUP BY program_id, op_type;
+    '' AS subject
+FROM skipped
+GROUP BY program_id, is_paddle_2;

@@ -69,8 +69,8 @@ WHERE _chosen(program_id, program_ids) AND coalesce(kind, '') NOT IN ('none', 's
 -- a dynamic dimension. Paddle 2.6 skips them all. Paddle 3 looks only at dense tensors, and exempts some ops.
 --
 -- program_ids, targets, sources, no_gradient: as in parameter_gradients_of.
--- Returns program_id, op_id, op_type, skipped_in_3, has_decomposed_gradient (if not, skipping changes nothing), the
--- value_id and shape of its first dynamic operand, layer and source.
+-- Returns program_id, op_id, op_type, skipped_in_3, the value_id and shape of its first dynamic operand, layer and
+-- source.
 --
 -- Example:
 --   SELECT op_type, count(*) FROM dynamic_shape_ops_of([1]) WHERE skipped_in_3 GROUP BY ALL;
@@ -109,7 +109,6 @@ SELECT
         known.dynamic_shape_vjp IS TRUE,
         ops.kind IN (SELECT kind FROM exempt_kinds)
     ) AS skipped_in_3,
-    known.has_decomposed_gradient,
     dynamic.value_id,
     dynamic.shape,
     ops.layer,

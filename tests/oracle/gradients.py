@@ -1,6 +1,7 @@
 """What Paddle's own backward builder decides for forward programs, to check predictions against."""
 
 import json
+import random
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -80,6 +81,26 @@ def _packed(vector):
     return maker.operands_source() if maker.name() == "builtin.combine" else []
 
 
+def restricted(folder, seeds):
+    """Save programs, and differentiate each with one value in the no-gradient set. Gives path, loss, no_gradient,
+    parameters (those that get a gradient), source (one parameter) and effective (the ops between it and the loss).
+    """
+    paddle.enable_static()
+    return [isolated(_restricted, seed, Path(folder, f"{seed}{SUFFIX}")) for seed in seeds]
+
+
+def _restricted(seed, path):
+    forward = gradient_programs.build(seed, control_flow=False)
+    loss, ops, chance = _save(forward, path), forward.main.global_block().ops, random.Random(seed)
+    kinds = ("pd_op.add", "pd_op.multiply") if PIR else ("elementwise_add", "elementwise_mul")
+    position = chance.choice([k for k, op in enumerate(ops) if (op.name() if PIR else op.type) in kinds])
+    name = _result_names(path)[position][0] if PIR else ops[position].output("Out")[0]
+    source = chance.choice(sorted(forward.parameters))
+    effective = _effective(forward, [forward.parameters[source]])
+    parameters = sorted(_gradients(forward, [ops[position].result(0) if PIR else name]))
+    return dict(path=str(path), loss=loss, no_gradient=name, parameters=parameters, source=source, effective=effective)
+
+
 def dynamic_shapes(folder, seeds):
     """Save programs with a dynamic batch. Gives path, loss, and `skipped`: for each op that this version's helper
     was asked about, [block, position, whether it keeps the decomposed gradient from being used].
@@ -147,24 +168,24 @@ def _result_names(path):
     return [[f"%{result['%']}" for result in ([op["O"]] if op["#"] == "p" else op["O"])] for op in ops]
 
 
-def _effective(forward):
+def _effective(forward, sources=()):
     block = forward.main.global_block()
     if not PIR:
         stopped = {name for name, variable in block.vars.items() if variable.stop_gradient}
-        kept = paddle.base.backward._find_op_path_(block, [forward.loss], [], stopped)
+        kept = paddle.base.backward._find_op_path_(block, [forward.loss], sources, stopped)
     elif backward_utils.is_inplace_net(block.ops):
         kept = block.ops  # Paddle does not prune these
     else:
         stopped = backward_utils.ValueSet()
         backward_utils.update_no_grad_set_by_stopgradient(block, stopped)
         targets = backward_utils.ValueSet([forward.loss])
-        kept, _ = ir_backward.prune_ops(block.ops, backward_utils.ValueSet(), targets, stopped)
+        kept, _ = ir_backward.prune_ops(block.ops, backward_utils.ValueSet(list(sources)), targets, stopped)
     return [position for position, op in enumerate(block.ops) if op in kept]
 
 
-def _gradients(forward):
+def _gradients(forward, no_gradient=None):
     with static.program_guard(forward.main, forward.startup):
-        pairs = static.append_backward(forward.loss)
+        pairs = static.append_backward(forward.loss, no_grad_set=no_gradient)
     return {parameter.name: gradient for parameter, gradient in pairs if gradient is not None}
 
 
@@ -172,12 +193,12 @@ def _compute(seed):
     forward = _build(seed)
     gradients = _gradients(forward)
     executor = static.Executor(paddle.CPUPlace())
-    random = np.random.default_rng(seed)
+    numbers = np.random.default_rng(seed)
     paddle.seed(seed)
     executor.run(forward.startup)
     nonzero = set()
     for _ in range(_SAMPLES):
-        feeds = {name: random.standard_normal([2, gradient_programs.WIDTH], "float32") for name in ("x0", "x1")}
+        feeds = {name: numbers.standard_normal([2, gradient_programs.WIDTH], "float32") for name in ("x0", "x1")}
         arrays = executor.run(forward.main, feeds, list(gradients.values()))
         nonzero |= {name for name, array in zip(gradients, arrays, strict=True) if np.any(array)}
     return {"nonzero": sorted(nonzero)}
