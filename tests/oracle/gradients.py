@@ -98,7 +98,8 @@ def _restricted(seed, path):
     source = chance.choice(sorted(forward.parameters))
     effective = _effective(forward, [forward.parameters[source]])
     parameters = sorted(_gradients(forward, [ops[position].result(0) if PIR else name]))
-    return dict(path=str(path), loss=loss, no_gradient=name, parameters=parameters, source=source, effective=effective)
+    question = {"path": str(path), "loss": loss, "no_gradient": name, "source": source}
+    return question | {"parameters": parameters, "effective": effective}
 
 
 def dynamic_shapes(folder, seeds):
