@@ -8,6 +8,8 @@ from typing import Any
 
 import pytest
 
+from analyzer import catalog
+
 Row = dict[str, Any]
 
 CATALOG = Path(__file__).parents[1] / "analyzer/catalog"
@@ -204,3 +206,12 @@ def test_todays_name(op_type: str, legacy: str, today: str | None) -> None:
 def test_eager_arguments_are_those_of_the_dense_op() -> None:
     assert OPS["pd_op.matmul"]["arguments"] == ["x", "y", "transpose_x", "transpose_y"]
     assert OPS["pd_op.cast"]["arguments"] == ["x", "dtype"]
+
+
+def test_the_eager_dialect_is_pir_with_its_own_rows_on_top() -> None:
+    eager = catalog.load("eager")
+    assert eager["matmul"].inputs == catalog.load("pir")["pd_op.matmul"].inputs
+    assert eager["detach"].forward_only
+    assert [slot.takes_gradient for slot in eager["assign_out_"].inputs] == [True, False]
+    assert [slot.writes for slot in eager["batch_norm"].outputs[:3]] == [None, 1, 2]
+    assert all(info.has_gradient or info.forward_only for info in eager.values())

@@ -54,16 +54,15 @@ class OpInfo(Struct, frozen=True):
 
 
 def dialects() -> list[str]:
-    return [*sorted(path.stem for path in FOLDER.glob("*.jsonl")), "eager"]
+    return sorted(path.stem for path in FOLDER.glob("*.jsonl"))
 
 
 @cache
 def load(dialect: str) -> dict[str, OpInfo]:
     """The known ops of a dialect, by op type."""
-    if dialect == "eager":
-        infos = [_as_eager(info) for info in load("pir").values() if info.op_type.startswith("pd_op.")]
-    else:
-        infos = msgspec.json.Decoder(OpInfo).decode_lines((FOLDER / f"{dialect}.jsonl").read_bytes())
+    infos = msgspec.json.Decoder(OpInfo).decode_lines((FOLDER / f"{dialect}.jsonl").read_bytes())
+    if dialect == "eager":  # its file holds only what differs from PIR
+        infos = [_as_eager(info) for info in load("pir").values() if info.op_type.startswith("pd_op.")] + infos
     return {info.op_type: info for info in infos}
 
 
@@ -74,7 +73,7 @@ def lookup(dialect: str, op_type: str) -> OpInfo:
 
 
 def _as_eager(info: OpInfo) -> OpInfo:
-    """Eager mode runs PIR's ops under their bare names."""
+    """Eager mode runs PIR's ops under their bare names, and passes one without a gradient rule silently."""
     names = {"op_type": info.op_type, "gradient_op": info.gradient_op, "forward_op": info.forward_op}
     bare = {field: name and name.removeprefix("pd_op.") for field, name in names.items()}
-    return msgspec.structs.replace(info, **bare)
+    return msgspec.structs.replace(info, forward_only=info.has_gradient is False, **bare)
