@@ -88,6 +88,7 @@ def test_ordinary_cuts_are_silent(found):
     straight_through = p.op("add", h, detach(p, p.op("subtract", p.op("round", h), h)))
     mask = p.op("cast", p.op("greater_than", h, label, stop_gradient=True), stop_gradient=True)
     backbone = p.op("matmul", x, p.parameter("backbone", trainable=False), stop_gradient=True)
+    p.parameter("lstm_0.w_0")
     statistics = [p.parameter(name, trainable=False) for name in ("mean", "variance")]
     trained_on(
         p,
@@ -125,6 +126,15 @@ def test_ops_that_need_no_rule_are_silent(found):
     x, w = p.data("x"), p.parameter("w")
     p.op("fc", w)
     trained_on(p, w, p.op("fc", w, stop_gradient=True), p.op("fc", x), p.op("full_like", w, p.full(1)))
+    assert found(RULES, p) == []
+
+
+def test_the_backward_pass_of_a_training_program_is_not_differentiated(found):
+    p = Pir()
+    w, index = p.parameter("w"), p.full(0, "int64")
+    loss = p.op("mean", w, p.int_array([]), shape=[])
+    gradient = p.op("mean_grad", w, p.op("full_like", loss, p.full(1), shape=[]), p.int_array([]))
+    p.op("array_read", p.op("tensor_to_array", w, gradient), index)
     assert found(RULES, p) == []
 
 

@@ -12,7 +12,7 @@
 -- Silent on static shapes, ops that Paddle 3 exempts, ops off the gradient path, ONNX, and programs without a loss.
 WITH skipped AS (
     SELECT program_id, op_id, op_type, format = 'program_desc' AND coalesce(version < '3', TRUE) AS is_paddle_2
-    FROM dynamic_shape_ops_of(NULL, targets := _loss_ids())
+    FROM dynamic_shape_ops_of(getvariable('_losses'), targets := _loss_ids())
     INNER JOIN main.programs USING (program_id)
     WHERE
         format <> 'onnx'

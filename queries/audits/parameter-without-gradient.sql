@@ -9,9 +9,9 @@
 -- gradient is lost, and those that get a gradient but no update where other parameters have an optimizer. Parameters
 -- that only some branches use make a note.
 --
--- Silent on frozen weights, running statistics, optimizer state, averaged and teacher copies, tied weights with one
--- good path, parameters of a second loss, and exports without a loss. A program without stop_gradient flags, and
--- what lies behind an unknown op, are not checked.
+-- Silent on frozen weights, running statistics, optimizer state, averaged and teacher copies, the unused packed weight
+-- of a recurrent layer, tied weights with one good path, parameters of a second loss, and exports without a loss. A
+-- program without stop_gradient flags, and what lies behind an unknown op, are not checked.
 WITH judged AS (
     SELECT
         trainable.*,

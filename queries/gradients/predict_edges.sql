@@ -105,12 +105,20 @@ captured AS (
     WHERE is_forwarded
 ),
 
--- A program with these ops is not pruned before it is differentiated.
+backward_starts AS MATERIALIZED (
+    SELECT program_id, min(op_id) AS backward_id
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND category = 'gradient'
+    GROUP BY program_id
+),
+
+-- A program with these ops is not pruned before it is differentiated. A backward pass that it has came later.
 unpruned AS MATERIALIZED (
     SELECT program_id, op_id
     FROM steps
     INNER JOIN asked USING (program_id)
-    WHERE by_id AND kind IN ('assign_out', 'array_write', 'array_read')
+    LEFT JOIN backward_starts USING (program_id)
+    WHERE by_id AND kind IN ('assign_out', 'array_write', 'array_read') AND (op_id > backward_id) IS NOT TRUE
 ),
 
 -- The catalog is consulted once for each op type and slot, which keeps text out of the large joins.
@@ -272,7 +280,8 @@ WHERE origin = 'merge' AND op_id IS NOT NULL
 UNION ALL
 SELECT DISTINCT program_id, 0, NULL::BIGINT, NULL::BIGINT, NULL::INTEGER, NULL::BIGINT, op_id, 'filler', NULL, 8
 FROM around
-WHERE program_id IN (SELECT program_id FROM unpruned);
+LEFT JOIN backward_starts USING (program_id)
+WHERE program_id IN (SELECT program_id FROM unpruned) AND (op_id > backward_id) IS NOT TRUE;
 
 -- The doubts with which a gradient arrives over an edge, as bits:
 --    1 it passed an op that the catalog does not know

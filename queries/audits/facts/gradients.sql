@@ -6,7 +6,7 @@ CREATE MACRO _loss_ids() AS
 (SELECT coalesce(list(value_id), []) FROM main._losses);
 
 -- The parameters that are not frozen. is_copy: it is meant to follow another one, by its name or because something
--- other than a gradient updates it.
+-- other than a gradient updates it; or it is the spare that Paddle's recurrent layers keep to pack their weights in.
 CREATE VIEW _trainable AS
 WITH updates AS (
     SELECT loaded.value_id
@@ -21,7 +21,8 @@ SELECT
     fates.*,
     updates.value_id IS NOT NULL AS is_updated,
     (is_updated AND NOT gets_gradient)
+    OR (reason IS NOT DISTINCT FROM 'unused' AND regexp_full_match(parameter, '(lstm|gru|simple_rnn)_\d+\.w_0'))
     OR regexp_matches(lower(coalesce(structured_name, parameter)), '(^|[._])(ema|teacher)([._]|$)') AS is_copy
-FROM parameter_gradients_of(NULL, targets := _loss_ids()) AS fates
+FROM parameter_gradients_of(getvariable('_losses'), targets := _loss_ids()) AS fates
 LEFT JOIN updates USING (value_id)
 WHERE reason IS DISTINCT FROM 'frozen';
