@@ -1,6 +1,7 @@
 import json
 import os
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -194,6 +195,40 @@ def test_across_formats_only_interface_and_parameters_count(repo):
         "input",
         "output",
         "parameter",
+    }
+
+
+def test_onnx_settings_count_and_weights_do_not(repo, tmp_path):
+    def build(name, target="2,4", setting="s", weights="1,2,3,4", op="Mul"):
+        text = f"""g (float[N,4] x) => (float[2,4] z) <int64[2] {setting} = {{{target}}}> {{
+            w = Constant<value = float[4] {{{weights}}}>()
+            y = {op}(x, w)
+            z = Reshape(y, {setting})
+        }}"""
+        return pytest.importorskip("tests.onnx_models").save(tmp_path / f"{name}.onnx", text)
+
+    old, retrained = build("old"), build("retrained", setting="val_7", weights="5,6,7,8")
+    assert rows(repo, old, retrained) == [] and hashes(repo, old) == hashes(repo, retrained)
+    reshaped = build("reshaped", target="-1,4")
+    assert rows(repo, old, reshaped) == [("op", "changed", "Reshape", "shape", "[2,4]", "[-1,4]")]
+    assert hashes(repo, old) != hashes(repo, reshaped)
+    assert [row[1:3] for row in rows(repo, old, build("added", op="Add"))] == [("removed", "Mul"), ("added", "Add")]
+
+
+def test_weight_shapes_keep_layers_in_step_when_all_attributes_change(compare):
+    def build(widths, **attributes):
+        p = Pir()
+        value = p.data("x")
+        for width in widths:
+            value = p.op("conv2d", value, p.parameter(f"w_{p.last_id}", shape=[width]), **attributes)
+        p.fetch(value)
+        return p
+
+    found = compare(build([1, 2, 2, 2, 3]), build([1, 1, 1, 1, 2, 2, 2, 3], groups=2))
+    assert Counter((row[0], row[1], row[3]) for row in found) == {
+        ("op", "changed", "groups"): 5,
+        ("op", "added", None): 3,
+        ("parameter", "added", None): 3,
     }
 
 

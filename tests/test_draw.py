@@ -36,7 +36,7 @@ def arrows(graph):
 
 def drawn_ops(graph):
     """How many ops the boxes stand for."""
-    counts = [re.search(r">([\d,]+) ops<", node.attr["label"]) for node in graph.nodes()]
+    counts = [re.search(r">([\d,]+) ops[< ]", node.attr["label"]) for node in graph.nodes()]
     return sum(int(count[1].replace(",", "")) if count else 1 for count in counts)
 
 
@@ -160,6 +160,16 @@ def test_names_stay_text(repo, tmp_path, name, shown):
     assert not list(svg.iter(f"{SVG}script"))
     card = ElementTree.fromstring(program._repr_html_().replace("<br>", "<br/>"))
     assert f"{shown}: float32 2×2" in "".join(card.itertext())
+
+
+def test_slices_and_gradients_show_in_a_notebook(repo):
+    def text(thing):
+        return " ".join(ElementTree.fromstring(thing._repr_html_().replace("<br>", "<br/>")).itertext())
+
+    step = repo.program(EXAMPLES / "detached_parameter/model.pdmodel")
+    assert "gradients reach 2 of 4 parameters" in text(step.gradients())
+    assert "slice of 3 ops" in text(step.prune(to="linear_1.tmp_1"))
+    assert step.draw()._repr_svg_().startswith("<svg")
 
 
 def test_an_empty_name(repo, tmp_path):

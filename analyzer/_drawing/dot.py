@@ -153,11 +153,14 @@ def _folded_text(box: Box) -> tuple[str, list[str], str]:
     if first.role in (*_ENDS, "parameter"):
         return counted(len(box.nodes), first.role), [first.title, f"to {last.title}"], " "
     kinds = Counter(node.title for node in box.nodes if node.role in ("op", "constant"))
-    size = counted(kinds.total(), "op")
+    size = counted(kinds.total(), "op") if kinds else counted(len(box.nodes), "value")
     commonest = ", ".join(f"{count:,} {title}" for title, count in kinds.most_common(2))
     details = [commonest + ", …" * (len(kinds) > 2)] if kinds else []
     if box.layer:
         return box.layer[-1], [size, *details], _text(shortened(f"/{'/'.join(box.layer)}/", 300))
+    outermost = {(node.layer or "").strip("/").partition("/")[0] for node in box.nodes}
+    if len(outermost) == 1 and (name := outermost.pop()):
+        size += f" of {name}"
     return size, details, _text(shortened(f"{first.value or first.title} to {last.value or last.title}", 300))
 
 

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from math import ceil
 
 from analyzer._drawing.sketch import Node
 
@@ -82,16 +81,28 @@ def _opened(boxes: list[Box], size: int) -> Iterator[Box]:
 
 
 def _in_stretches(rows: list[list[Box]], limit: int) -> list[Box]:
-    """Short rows, such as the inputs, stay as they are while there is room."""
-    short = [row for row in rows if len(row) <= _FEW]
-    if sum(map(len, short)) > limit // 2:
-        short = []
-    long = [row for row in rows if not short or len(row) > _FEW]
-    boxes = [box for row in short for box in row]
-    length = ceil(sum(map(len, long)) / max(1, limit - len(boxes) - len(long) + 1))
-    for row in long:
-        for start in range(0, len(row), length):
-            stretch = row[start : start + length]
-            nodes = [node for box in stretch for node in box.nodes]
-            boxes.append(stretch[0] if len(stretch) == 1 else Box(nodes, stretch[0].block_id))
-    return boxes
+    """Joins small neighbours first, so that large layers keep their names. Short rows stay while there is room."""
+    has_room = sum(len(row) for row in rows if len(row) <= _FEW) <= limit // 2
+
+    def stretches(size: int) -> list[list[Box]]:
+        return [stretch for row in rows for stretch in _packed(row, 0 if has_room and len(row) <= _FEW else size)]
+
+    total = sum(len(box.nodes) for row in rows for box in row)
+    size = bisect_left(range(total), True, key=lambda size: len(stretches(size)) <= limit)
+    return [_joined(stretch) for stretch in stretches(size)]
+
+
+def _packed(row: list[Box], size: int) -> list[list[Box]]:
+    stretches: list[list[Box]] = []
+    room = 0
+    for box in row:
+        if len(box.nodes) > room:
+            stretches.append([])
+            room = size
+        stretches[-1].append(box)
+        room -= len(box.nodes)
+    return stretches
+
+
+def _joined(boxes: list[Box]) -> Box:
+    return boxes[0] if len(boxes) == 1 else Box([node for box in boxes for node in box.nodes], boxes[0].block_id)

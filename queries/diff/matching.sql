@@ -117,14 +117,26 @@ _weights AS (
 ),
 
 _labels AS MATERIALIZED (
-    SELECT program_id, node_id, is_old, hash(kind) AS kind, hash(kind, detail, weights) AS label
+    SELECT
+        program_id,
+        node_id,
+        is_old,
+        subject,
+        name,
+        hash(kind, detail, weights) AS label,
+        hash(kind, weights) AS sized_kind,
+        hash(kind) AS kind
     FROM query_table(nodes)
     LEFT JOIN _weights USING (program_id, node_id)
     WHERE is_comparable AND subject NOT IN ('input', 'output')
 ),
 
 _ports AS MATERIALIZED (
-    SELECT _links.*, hash(_links.way, _labels.label) AS port, hash(_links.way, _labels.kind) AS loose_port
+    SELECT
+        _links.*,
+        hash(_links.way, _labels.label) AS port,
+        hash(_links.way, _labels.sized_kind) AS sized_port,
+        hash(_links.way, _labels.kind) AS loose_port
     FROM _links
     LEFT JOIN _labels ON _links.program_id = _labels.program_id AND _links.neighbour_id = _labels.node_id
 ),
@@ -152,6 +164,7 @@ _surroundings AS MATERIALIZED (
         program_id,
         node_id,
         _labels.is_old,
+        _labels.subject,
         abs(node_id) AS place,
         _near.is_read,
         hash(_labels.label, _far.around) AS signature,
@@ -165,12 +178,23 @@ _operand_ports AS (
     SELECT * FROM _ports WHERE is_upstream
 ),
 
+_sized_ports AS (
+    SELECT * REPLACE (sized_port AS port) FROM _ports
+),
+
+_sized_operand_ports AS (
+    SELECT * FROM _sized_ports WHERE is_upstream
+),
+
 _loose_ports AS (
     SELECT * REPLACE (loose_port AS port) FROM _ports
 ),
 
 _landmarks AS (
-    SELECT * FROM _surroundings QUALIFY count(*) OVER (PARTITION BY program_id, is_old, signature) = 1
+    SELECT *
+    FROM _surroundings
+    WHERE subject = 'op'
+    QUALIFY count(*) OVER (PARTITION BY program_id, is_old, signature) = 1
 ),
 
 _unread AS (
@@ -179,6 +203,10 @@ _unread AS (
 
 _lookalikes AS (
     SELECT * REPLACE (loose_signature AS signature) FROM _surroundings
+),
+
+_namesakes AS (
+    SELECT *, node_id AS place, hash(name, label) AS signature FROM _labels WHERE subject = 'parameter'
 ),
 
 _interface AS MATERIALIZED (
@@ -203,13 +231,25 @@ _with_unread AS MATERIALIZED (
     SELECT * FROM _pair_alike('_unchanged', '_unread', FALSE)
 ),
 
+_same_weights_behind AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_with_unread', '_sized_operand_ports')
+),
+
+_same_weights AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_same_weights_behind', '_sized_ports')
+),
+
 _same_kind AS MATERIALIZED (
-    SELECT * FROM _pair_neighbours('_with_unread', '_loose_ports')
+    SELECT * FROM _pair_neighbours('_same_weights', '_loose_ports')
 ),
 
 -- What is left is cut off by changes on all sides. Only here does the order of ops have a say.
 _with_islands AS MATERIALIZED (
     SELECT * FROM _pair_alike('_same_kind', '_lookalikes', TRUE)
+),
+
+_around_islands AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_with_islands', '_loose_ports')
 )
 
-SELECT program_id, old_id, new_id FROM _pair_neighbours('_with_islands', '_loose_ports');
+SELECT program_id, old_id, new_id FROM _pair_alike('_around_islands', '_namesakes', FALSE);

@@ -4,7 +4,7 @@
 CREATE MACRO _output_node(program_id, place) AS
 (4000000000000000000 + program_id::BIGINT * 10000000 + place);
 
--- Small constants as text, with their type where it is not the usual one.
+-- Small constants as text, with their type where it is not the usual one. Weights are none, however stored.
 CREATE MACRO _literals(program_ids) AS TABLE
 SELECT
     made.value_id,
@@ -18,8 +18,11 @@ FROM main._constants AS constants
 INNER JOIN main.ssa_values AS made USING (program_id, value_id)
 WHERE
     _chosen(program_id, program_ids)
-    AND made.persistable IS NOT TRUE
-    AND made.op_id NOT IN (SELECT op_id FROM main.uses WHERE _chosen(program_id, program_ids))
+    AND (made.op_id IS NULL OR made.persistable IS NOT TRUE)
+    AND coalesce(made.op_id, 0) NOT IN (SELECT op_id FROM main.uses WHERE _chosen(program_id, program_ids))
+    AND made.value_id NOT IN (
+        SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND value IS NULL
+    )
 GROUP BY made.value_id, made.dtype, made.shape;
 
 -- Each scale that changes nothing: value_id is its result and source_id its operand. literals names a relation
@@ -190,6 +193,10 @@ _given AS (
     GROUP BY node_id
 ),
 
+_absorbed AS MATERIALIZED (
+    SELECT source_id AS node_id FROM query_table(edges) WHERE literal IS NOT NULL
+),
+
 _ends AS MATERIALIZED (
     SELECT program_id, -value_id AS node_id, 'input' AS subject, name, position, value_id, NULL AS trainable
     FROM main.inputs
@@ -201,7 +208,16 @@ _ends AS MATERIALIZED (
     UNION ALL
     SELECT program_id, -value_id, 'parameter', name, NULL, value_id, trainable
     FROM main.parameters
-    WHERE _chosen(program_id, program_ids) AND value_id NOT IN (SELECT value_id FROM main.inputs)
+    WHERE
+        _chosen(program_id, program_ids)
+        AND value_id NOT IN (SELECT value_id FROM main.inputs)
+        AND -value_id NOT IN (SELECT node_id FROM _absorbed)
+),
+
+_declaring AS (
+    SELECT op_id
+    FROM main.ssa_values
+    WHERE _chosen(program_id, program_ids) AND op_id IS NOT NULL AND -value_id IN (SELECT node_id FROM _ends)
 ),
 
 _nodes AS (
@@ -229,7 +245,8 @@ _nodes AS (
     WHERE
         _chosen(program_id, program_ids)
         AND ops.category NOT IN ('input', 'output', 'parameter')
-        AND op_id NOT IN (SELECT source_id FROM query_table(edges) WHERE literal IS NOT NULL)
+        AND op_id NOT IN (SELECT node_id FROM _absorbed)
+        AND op_id NOT IN (SELECT op_id FROM _declaring)
     UNION ALL BY NAME
     SELECT
         program_id,
@@ -244,6 +261,7 @@ _nodes AS (
         _chosen(program_id, program_ids)
         AND -value_id IN (SELECT unnest([source_id, node_id]) FROM query_table(edges))
         AND -value_id NOT IN (SELECT node_id FROM _ends)
+        AND -value_id NOT IN (SELECT node_id FROM _absorbed)
 )
 
 SELECT _nodes.* REPLACE (concat_ws(' ', _nodes.detail, _given.text) AS detail)

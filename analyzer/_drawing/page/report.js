@@ -92,6 +92,12 @@ function showSeverities() {
   show("severities", buttons);
 }
 
+// Names differ most at their ends, so it is the part before the end that gives way.
+function keepingEnd(name) {
+  const letters = [...name];
+  return [letters.slice(0, -14), letters.slice(-14)].map((part) => html("span", {}, part.join("")));
+}
+
 function facets(key, rows, describe) {
   const longest = rows.reduce((most, [, counts]) => Math.max(most, sum(counts)), 1);
   return rows.map(([thing, counts]) => {
@@ -103,7 +109,7 @@ function facets(key, rows, describe) {
       key,
       thing,
       { title: hint, class: sum(counts) ? "" : "none" },
-      html("span", { class: "name" }, name),
+      html("span", { class: "name" }, keepingEnd(name)),
       html("span", { class: "bar" }, parts),
       html("span", { class: "count" }, number(sum(counts))),
     );
@@ -120,9 +126,10 @@ function showOverview() {
     silent.length && html("p", { title: silent.join("\n") }, `${counted(silent.length, "rule")} with nothing to show`),
   );
 
+  const listsClean = !filter.severity && !filter.rule;
   const isNamed = ({ name, path }) => filter.words.every((word) => `${name}\n${path}`.toLowerCase().includes(word));
   const byProgram = tally(programs, "program", matching("program")).filter(
-    ([program, counts]) => sum(counts) || program === filter.program || (!filter.severity && !filter.rule && isNamed(program)),
+    ([program, counts]) => sum(counts) || program === filter.program || (listsClean && isNamed(program)),
   );
   const more = () => {
     view.programsListed += 10 * PAGE;
