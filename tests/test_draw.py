@@ -139,6 +139,17 @@ def test_real_programs_can_be_drawn(corpus_repo):
         assert 0 < sum(group.get("class", "").startswith("node") for group in svg.iter(f"{SVG}g")) <= 200
 
 
+def test_onnx_programs_have_ends_without_ops(corpus, repo):
+    pytest.importorskip("onnx")
+    for path in sorted(corpus.glob("onnx/*/*.onnx"))[:: 1 if FULL else 4]:
+        program = repo.program(path)
+        drawing = program.draw(program.prune())
+        graph = parsed(drawing)
+        outputs = [node for node in graph.nodes() if ">output" in node.attr["label"]]
+        assert [node.attr["class"] for node in outputs] == ["kept"] * len(program.outputs)
+        assert "<svg" in drawing.svg
+
+
 @pytest.mark.parametrize(
     ("name", "shown"),
     [

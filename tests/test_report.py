@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 
 import pandas as pd
@@ -228,3 +230,9 @@ def test_findings_of_another_database_are_refused(repo, examples):
         repo.report(examples[0].assign(program_id=1))
     with pytest.raises(OpgraphError, match="lack the columns message"):
         repo.report(examples[0].drop(columns="message"))
+
+
+def test_the_command(opgraph, tmp_path):
+    found = opgraph("audit", EXAMPLES / "frozen_batch", "--html", tmp_path / "out/audit.html", "--format", "json")
+    data = re.search(r'type="application/json">(.*)</script>', (tmp_path / "out/audit.html").read_text())
+    assert len(json.loads(data[1])["findings"]) == len(found.rows) > 0
