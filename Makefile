@@ -19,6 +19,7 @@ lint: .venvs/dev/.ready
 
 docs: .venvs/dev/.ready
 	$(DEV)/python -m scripts.reference
+	$(DEV)/python -m scripts.rule_reference
 
 bench: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready
 	$(DEV)/python -m benchmarks

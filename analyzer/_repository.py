@@ -12,6 +12,7 @@ from analyzer._drawing import api as drawing_api
 from analyzer._errors import UnreadableFile
 from analyzer._gradient_maps import api as gradient_maps_api
 from analyzer._lookup import program_id_named
+from analyzer._paddle_zlib import refuse_rather_than_crash
 from analyzer._program import Program, load_program
 from analyzer._scale import api as scale_api
 from analyzer._statements import api as statements_api
@@ -33,6 +34,7 @@ class Repository:
     """
 
     def __init__(self, path: PathLike = "opgraph.duckdb", *, read_only: bool = False) -> None:
+        refuse_rather_than_crash()
         self._database = Database(path, read_only)
 
     # Each of these is written, and documented, beside the code that answers it.

@@ -11,7 +11,8 @@ from duckdb_engine import Dialect
 from analyzer import DatabaseError, ReadOnlyError, Repository, migrations
 from analyzer._store import library
 from analyzer.schema import metadata
-from tests.conftest import EXAMPLES
+from tests import oracle
+from tests.conftest import EXAMPLES, ROOT
 
 
 def run_directly(path, sql):
@@ -146,3 +147,9 @@ def test_check_finds_damage_and_no_walk_hangs_on_it(repo, damage, problem):
     repo._database.execute("INSERT INTO uses BY NAME SELECT * REPLACE (value_id + 3 AS value_id) FROM uses")
     for walk in ("dead_ops", "captures", "parameter_gradients", "value_gradients", "sliced_ops([20], [12])"):
         assert repo.rows(f"SELECT count(*) < 100 FROM {walk}").rows == [(True,)]
+
+
+def test_after_paddle_2_a_repository_opens_or_says_why_not_but_never_crashes(db):
+    script = "import sys, paddle; from analyzer import Repository; print(len(Repository(sys.argv[1]).programs()))"
+    done = subprocess.run([oracle.python("2.6.2"), "-c", script, db], capture_output=True, text=True, cwd=ROOT)
+    assert done.stdout == "0\n" or "before `import paddle`" in done.stderr

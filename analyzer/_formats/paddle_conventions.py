@@ -25,7 +25,8 @@ def layer_path(scope: object) -> str | None:
 
 
 def true_flags(attributes: tuple[Attribute, ...]) -> set[str]:
-    return {attribute.name for attribute in attributes if attribute.value == "true"}
+    """Old converters stored flags as integers."""
+    return {attribute.name for attribute in attributes if attribute.value in ("true", "1")}
 
 
 def leaves_statistics_alone(kind: str, attributes: tuple[Attribute, ...]) -> bool:

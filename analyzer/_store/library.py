@@ -28,7 +28,10 @@ class Definition:
 
 def definitions() -> list[Definition]:
     """Each comes after all that it mentions, since DuckDB binds a definition when it is created."""
-    by_name = {definition.name: definition for path in _sql_files() for definition in _parse(path)}
+    by_name: dict[str, Definition] = {}
+    for definition in (definition for path in _sql_files() for definition in _parse(path)):
+        if by_name.setdefault(definition.name, definition) is not definition:
+            raise ValueError(f"{definition.name} is defined twice, the second time in {definition.path}")
     mentions = {name: sorted(_mentions(d.sql) & by_name.keys() - {name}) for name, d in by_name.items()}
     return [by_name[name] for name in graphlib.TopologicalSorter(mentions).static_order()]
 
