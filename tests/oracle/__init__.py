@@ -22,12 +22,12 @@ def call(version, function, /, *, timeout=900, **kwargs):
 
     Arguments and result travel as JSON, paths as strings. Importing Paddle takes seconds, so batch the work.
     """
-    python = _python(version)
+    executable = python(version)
     environment = {**os.environ, "PYTHONPATH": str(_REPO), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory(prefix="oracle-") as folder:
         request, reply, noise = (Path(folder, name) for name in ("request.json", "reply.json", "noise.txt"))
         request.write_text(json.dumps(kwargs, default=os.fspath))
-        command = [python, "-m", "tests.oracle._serve", function, request, reply]
+        command = [executable, "-m", "tests.oracle._serve", function, request, reply]
         with noise.open("w") as sink:
             try:
                 done = subprocess.run(command, env=environment, stdout=sink, stderr=sink, timeout=timeout, check=False)
@@ -56,9 +56,9 @@ def exported(version, *names):
     return [folder / name / f"model{SUFFIX[version]}" for name in names]
 
 
-def _python(version):
-    python = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
-    if not python.exists():
+def python(version):
+    executable = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
+    if not executable.exists():
         # Imported here because Paddle's environments, which also import this package, have no pytest.
         import pytest
 
@@ -66,4 +66,4 @@ def _python(version):
         if os.environ.get("CI") == "true":
             pytest.fail(reason)
         pytest.skip(reason)
-    return python
+    return executable
