@@ -61,7 +61,12 @@ def _entry(definition: library.Definition) -> str:
     about, _, example = definition.comment.partition("Example:\n")
     purpose, _, details = about.strip().partition("\n\n")
     signature = " ".join(definition.sql.partition(" AS")[0].split()[2:])
-    parts = [f"### {definition.name}", f"`{signature}`" if "(" in signature else "", purpose, f"```text\n{details}\n```"]
+    parts = [
+        f"### {definition.name}",
+        f"`{signature}`" if "(" in signature else "",
+        purpose,
+        f"```text\n{details}\n```",
+    ]
     return "\n\n".join(filter(None, parts[: 3 + bool(details)])) + f"\n\n```sql\n{textwrap.dedent(example)}\n```\n"
 
 

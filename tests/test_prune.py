@@ -84,6 +84,29 @@ def test_a_write_through_shared_memory_keeps_the_op_that_shared_it(repo, tmp_pat
     assert "share_data" in kinds(repo.program(d.save(tmp_path / "p.pdmodel")).prune())
 
 
+def test_memory_that_is_shared_late_in_one_round_of_a_loop_is_shared_early_in_the_next(repo, tmp_path):
+    p = Pir()
+    go, outer = p.data("go", "bool"), p.data("outer")
+
+    def body(carried, total):
+        p.op("relu_", carried)
+        return [go, outer, p.op("add", total, outer)]
+
+    p.fetch(p.loop(go, [p.data("a"), p.data("b")], body)[1])
+    d = Desc()
+    for name in ("go", "outer", "carried"):
+        d.feed(name)
+    with d.body("while", "go"):
+        d.op("sin", {"X": "outer"}, {"Out": "outer"})
+        d.op("relu", {"X": "carried"}, {"Out": "carried"})
+        d.op("cos", {"X": "outer"}, {"Out": d.var("local")})
+        d.op("assign", {"X": "local"}, {"Out": "go"})
+        d.op("share_data", {"X": "outer"}, {"Out": "carried"})
+    d.fetch("go")
+    assert "relu_" in kinds(repo.program(p.save(tmp_path / "p.json")).prune())
+    assert "relu" in kinds(repo.program(d.save(tmp_path / "d.pdmodel")).prune())
+
+
 def test_the_effects_option(repo, tmp_path):
     d = Desc()
     d.op("elementwise_add", {"X": d.feed("x"), "Y": d.var("calls", persistable=True)}, {"Out": "y"})

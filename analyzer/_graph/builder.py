@@ -198,13 +198,6 @@ class GraphBuilder:
             if body.is_outer(variable):
                 variable.value = before
 
-    def spread_writes(self, body: Body) -> None:
-        """Call at the end of a loop's body: memory shared late in one round is written early in the next."""
-        for variable in list(body.before):
-            for other in variable.sharers or ():
-                if other not in body.before and variable.value is not None:
-                    self.write_through(other, variable.value)
-
     def merge_branches(self, op: Op, bodies: Sequence[Body], exhaustive: bool) -> dict[Variable, Value]:
         """Give each outer variable that a body writes a value that is any of those writes, or the old one."""
         merges = {}

@@ -13,6 +13,8 @@ class Memory:
         # A vector refers to its elements' memory.
         self.elements: dict[int, list[int]] = {}
         self.keyword_arguments: list[Value] = []
+        self.share_log: list[int] = []
+        self._first_ids: dict[Variable, int] = {}
         self._aliases: dict[int, tuple[Value, Value]] = {}
 
     def is_visible(self, id_: int) -> bool:
@@ -41,11 +43,19 @@ class Memory:
         if variable is None:
             value = self.defined[id_]
             variable = self.variables[id_] = Variable(value.block_id, value)
+            self._first_ids[variable] = id_
         return variable
 
     def share(self, first: int, second: int) -> None:
         if first in self.defined and second in self.defined:
             self.builder.share(self.variable(first), self.variable(second))
+            self.share_log.append(first)
+
+    def lasting_sharers(self, since: int, arguments: list[int]) -> list[list[int]]:
+        """Right after a loop: the groups of ids that it made share memory, and that outlive one of its rounds."""
+        touched = (self.variable(id_).sharers or [] for id_ in self.share_log[since:])
+        groups = [[self._first_ids[v] for v in sharers] for sharers in {id(s): s for s in touched}.values()]
+        return [[id_ for id_ in group if id_ in arguments or self.is_visible(id_)] for group in groups]
 
     def overwrite(self, op: Op, target: int, value: Value, result: int | None = None) -> None:
         """The op writes `value` over `target`. If it has a result for that, the two ids become one tensor."""

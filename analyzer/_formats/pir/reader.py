@@ -20,7 +20,7 @@ def read(data: bytes) -> Graph:
         if file.base_code.magic != "pir":
             raise UnreadableFile(f"has the magic {file.base_code.magic!r} where a PIR program has 'pir'.")
         (root,) = file.program.regions[0].blocks
-        graph = _Reader().read(root)
+        graph = _read_root(root).graph
     except msgspec.ValidationError as error:
         raise UnreadableFile(f"is JSON but not a well-formed PIR program: {error}.") from None
     except msgspec.DecodeError as error:
@@ -35,9 +35,17 @@ def read(data: bytes) -> Graph:
 
 def read_memory(data: bytes) -> Memory:
     """Which ids share memory, in a file that `read` has accepted."""
-    reader = _Reader()
-    reader.read(syntax.decode_file(syntax.without_bom(data)).program.regions[0].blocks[0])
-    return reader.memory
+    return _read_root(syntax.decode_file(syntax.without_bom(data)).program.regions[0].blocks[0]).memory
+
+
+def _read_root(root: syntax.Block) -> "_Reader":
+    """Memory that a loop shares late in one round is shared all through the next, which takes a second reading."""
+    reader = _Reader({})
+    reader.read(root)
+    if reader.shared_in_loops:
+        reader = _Reader(reader.shared_in_loops)
+        reader.read(root)
+    return reader
 
 
 class _Signature(NamedTuple):
@@ -72,21 +80,21 @@ class _Handover(NamedTuple):
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, shared_in_loops: dict[int, list[list[int]]]) -> None:
+        self.shared_in_loops = shared_in_loops  # by op, the groups of ids that may share memory in any round
         self.builder = GraphBuilder("pir", "pir")
         self.graph = self.builder.graph
         self.memory = Memory(self.builder)
         self.parameter_info = catalog.lookup("pir", "builtin.parameter")
         self.pushed: dict[object, list[Value]] = {}
 
-    def read(self, root: syntax.Block) -> Graph:
+    def read(self, root: syntax.Block) -> None:
         arguments = self._arguments(root, "initial")
         self._ops(root)
         self.memory.finish()
         graph = self.graph
         graph.inputs += [Input(0, v.name, v.value_id) for v in arguments + self.memory.keyword_arguments]
         self.builder.number_interface()
-        return graph
 
     def _arguments(self, block: syntax.Block, origin: str) -> list[Value]:
         values = []
@@ -251,11 +259,19 @@ class _Reader:
             arguments = self._arguments(block, "argument")
             for argument, start in zip(block.args, initial, strict=True):
                 memory.share(argument.id, start.id)
+            for first, *others in self.shared_in_loops.get(op.op_id, ()):
+                for other in others:
+                    memory.share(first, other)
+            shares_before = len(memory.share_log)
             self._ops(block)
             condition, *yields = self._yields(block)
             for argument, following in zip(block.args, yields, strict=False):
                 memory.share(argument.id, following.id)
-            builder.spread_writes(body)
+        if body.last_writes:
+            groups = memory.lasting_sharers(shares_before, [argument.id for argument in block.args])
+            # An argument and its first value share memory from the start.
+            if news := [group for group in groups if len(set(group) - set(operands)) > 1]:
+                self.shared_in_loops[op.op_id] = news
         builder.merge_loop(op, body)
         condition.use.is_forwarded = True
         builder.implicit_use(op, values[condition.use.value_id], "condition")

@@ -19,6 +19,7 @@ WEIGHT_KINDS = {"tensor", "selected_rows", "sparse_coo", "sparse_csr", "tensor_a
 FORWARDING_SLOTS = {"while": "X", "conditional_block": "Input", "conditional_block_infer": "Input"}
 # These leave part or all of an output as it was.
 _PARTIAL_WRITERS = {"write_to_array", "select_output", "share_buffer"}
+_SHARING = (b"share_data", b"share_buffer")
 
 
 def read(data: bytes) -> Graph:
@@ -81,6 +82,7 @@ class _Reader:
         self.builder = GraphBuilder("program_desc", "program_desc")
         self.graph = self.builder.graph
         self.has_feeds = any(op.type == b"feed" for op in blocks[0].ops)
+        self.sharing_ops = [(i, op) for i, body in enumerate(blocks) if i for op in body.ops if op.type in _SHARING]
         self.visited = {0}
         # Blocks whose locals are filled by an op that runs them in its own way.
         self.opaque_blocks: set[int] = set()
@@ -184,9 +186,8 @@ class _Reader:
         elif op.category == "output" and len(uses) > first_use:
             fetched = self.graph.ssa_values[uses[first_use].value_id]
             self.graph.outputs.append(Output(column, fetched.name, fetched.value_id, op.op_id))
-        elif op.op_type in ("share_data", "share_buffer"):
-            for name, output in zip(_slot(saved.inputs, b"X"), outputs, strict=False):
-                builder.share(self.scopes.find(index, name), output.variable)
+        elif saved.type in _SHARING:
+            self._share(index, saved)
 
     def _read(self, index: int, name: bytes) -> Value:
         variable = self.scopes.find(index, name)
@@ -271,10 +272,20 @@ class _Reader:
         with self.builder.body(op, body_index, index) as body:
             if is_opaque:
                 self.opaque_blocks.add(body.block.block_id)
-            self._block(index)
             if op and op.category == "loop":
-                self.builder.spread_writes(body)
+                self._share_ahead(index)
+            self._block(index)
         return body
+
+    def _share_ahead(self, loop_index: int) -> None:
+        """Memory that is shared late in one round of a loop is shared all through the next."""
+        for index, saved in self.sharing_ops:
+            if index == loop_index or loop_index in self.scopes.search_order(index):
+                self._share(index, saved)
+
+    def _share(self, index: int, saved: Any) -> None:
+        for names in zip(_slot(saved.inputs, b"X"), _slot(saved.outputs, b"Out"), strict=False):
+            self.builder.share(*(self.scopes.find(index, name) for name in names))
 
 
 def _slot(slots: Any, name: bytes) -> list[bytes]:

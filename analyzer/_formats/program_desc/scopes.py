@@ -35,12 +35,12 @@ class Scopes:
         return found
 
     def find_outside(self, index: int, name: bytes) -> Declared | None:
-        for outer in self._search_order(index):
+        for outer in self.search_order(index):
             if found := self.declared[outer].get(name):
                 return found
         return None
 
-    def _search_order(self, index: int) -> list[int]:
+    def search_order(self, index: int) -> list[int]:
         """A grad block runs in its forward block's scope, so that comes before its parent. The root is last."""
         if index not in self._search_orders:
             order = [index]
