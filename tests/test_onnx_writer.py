@@ -80,7 +80,12 @@ def test_every_value_of_a_real_model(name, corpus, repo, tmp_path):
 def test_a_real_model_with_weights_and_branches(corpus, repo, tmp_path):
     path = corpus / "onnx" / "silero-vad" / "silero_model_micro.onnx"
     numbers = all_values(path, {"input": np.random.default_rng(0).uniform(-1, 1, (1, 4000)).astype("float32")})
-    assert "If" in op_types(check(repo.program(path).prune(), tmp_path / "cut", numbers))
+    program = repo.program(path)
+    assert "If" in op_types(check(program.prune(), tmp_path / "cut", numbers))
+    ranked = program.find_values().query("block == 0").dropna(subset="shape")
+    ranks = {name: len(shape) for name, shape in zip(ranked["value"], ranked["shape"], strict=True) if name in numbers}
+    assert ranks == {name: numbers[name].ndim for name in ranks} and len(ranks) > 0.9 * len(numbers)
+    check(program.prune(to=ranks), tmp_path / "cut", numbers)
 
 
 def test_functions_stay_whole_or_go(repo, tmp_path):

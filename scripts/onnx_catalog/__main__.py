@@ -14,7 +14,7 @@ from scripts.catalog.__main__ import write_rows
 from scripts.onnx_catalog import labels
 
 Row = dict[str, Any]
-Parameter = defs.OpSchema.FormalParameter
+Parameter = Any  # a FormalParameter, whose stubs lack the names of its enums
 
 _STATED = {"Differentiable": True, "NonDifferentiable": False}
 _BINARY_OPERANDS = (["A", "B"], ["X", "Y"])
@@ -59,7 +59,7 @@ def _row(op_type: str, history: list[defs.OpSchema]) -> Row:
 
 
 def _canonical_names(kind: str, schema: defs.OpSchema) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     if counterpart := next((info for info in catalog.load("pir").values() if info.kind == kind), None):
         operands = [parameter.name for parameter in schema.inputs]
         by_place = 2 if operands in _BINARY_OPERANDS or kind.startswith("conv2d") else 1

@@ -102,5 +102,5 @@ def drop_weights(tensor: TensorProto) -> None:
     """Shape inference reads only small tensors, and passes over one that is marked as external."""
     if len(tensor.dims) > 1 or not 0 <= math.prod(tensor.dims) <= 1024:
         for field in _DATA_FIELDS:
-            tensor.ClearField(field)  # type: ignore[arg-type]
+            tensor.ClearField(field)
         tensor.data_location = TensorProto.EXTERNAL

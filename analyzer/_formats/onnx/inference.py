@@ -1,6 +1,7 @@
 """Works out the types that a file leaves out, with onnx's shape inference."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, helper, shape_inference
 
@@ -10,43 +11,104 @@ from analyzer._formats.onnx import syntax
 _MAX_ROUNDS = 24
 
 Place = tuple[int, str]  # a block_id, and a name in that block
+Types = dict[str, ValueInfoProto]
 
 
 def infer(model: ModelProto) -> ModelProto:
     """A copy with the types in its `value_info`.
 
-    onnx gives what a Loop carries no shape, since that may change from round to round, and so nothing after the
-    loop has a rank. Here a rank is proved by induction: assume that the body's argument has the rank of the
-    initial value, and see whether the body then yields that rank.
+    A slice can end only at a value of known rank, and where onnx gives one up, all that follows loses its rank too.
+    So the ranks that can still be told are added, and onnx goes on from them. That of a Loop's variable is proved
+    by induction: assume that the body's argument has the initial value's rank, and see whether the body yields it.
     """
-    ranks: dict[Place, TypeProto] = {}
+    added: dict[Place, TypeProto] = {}
     refuted: set[Place] = set()
-    unassuming = None
+    proved = model
     for _ in range(_MAX_ROUNDS):
-        inferred = shape_inference.infer_shapes(_declared(model, ranks), data_prop=True)
-        unassuming = unassuming or inferred
-        found: dict[Place, TypeProto] = {}
-        unproved = set()
-        for argument, result, initial, yielded in _carried(inferred):
-            rank = _rank(initial)
-            if rank is None or argument in refuted:
-                continue
-            found[argument] = helper.make_tensor_type_proto(initial.tensor_type.elem_type, [None] * rank)
-            if _rank(yielded) == rank:
-                found[result] = _common(initial, yielded)
-            else:
-                unproved.add(argument)
-        if found.keys() - ranks.keys():
-            ranks = found | ranks
+        inferred = shape_inference.infer_shapes(_declared(model, added), data_prop=True)
+        found, unproved = _findings(inferred, refuted)
+        if not unproved & added.keys():
+            proved = inferred
+        if found.keys() - added.keys():
+            added = found | added
         elif unproved:
-            ranks, refuted = {}, refuted | unproved
+            added, refuted = {}, refuted | unproved
         else:
-            return inferred
-    return unassuming or model
+            break
+    return proved
+
+
+def _findings(model: ModelProto, refuted: set[Place]) -> tuple[dict[Place, TypeProto], set[Place]]:
+    """More ranks, and the loop arguments whose rank is only assumed."""
+    found, unproved = {}, set()
+    for node, block_id, body_ids, types in _nodes(model.graph, 0, {}, count(1)):
+        if body_ids and syntax.node_type(node) == "Loop":
+            body = syntax.bodies(node)[0]
+            for start, argument, yielded, result in zip(
+                node.input[2:], body.input[2:], body.output[1:], node.output, strict=False
+            ):
+                initial, place = _type(types, start), (body_ids[0], argument.name)
+                if (rank := _rank(initial)) is not None and place not in refuted:
+                    found[place] = _with_rank(initial, rank)
+                    if _rank(yielded.type) == rank:
+                        found[block_id, result] = _common(initial, yielded.type)
+                    else:
+                        unproved.add(place)
+        for result in node.output:
+            type_ = _type(types, result)
+            if (
+                type_.tensor_type.elem_type
+                and _rank(type_) is None
+                and (rank := _rank_by_rule(node, types)) is not None
+            ):
+                found[block_id, result] = _with_rank(type_, rank)
+    return found, unproved
+
+
+def _rank_by_rule(node: NodeProto, types: Types) -> int | None:
+    """For ops whose result has no shape in onnx unless their second operand is a constant, or their first is known."""
+    first, second = (_type(types, name) for name in [*node.input, "", ""][:2])
+    rank, dims = _rank(first), second.tensor_type.shape.dim
+    length = dims[0].dim_value if len(dims) == 1 and 0 < dims[0].dim_value <= 64 else None
+    match syntax.node_type(node):
+        case "Reshape":
+            return length
+        case "Conv" | "ConvTranspose":
+            return _rank(second)
+        case "Pad" | "Resize" | "Slice" | "Split" | "Tile" | "Upsample":
+            return rank
+        case "Expand" if rank is not None and length:
+            return max(rank, length)
+        case "Unsqueeze" if rank is not None and length:
+            return rank + length
+        case "Squeeze" if rank and length and rank >= length:
+            return rank - length
+    return None
+
+
+def _nodes(
+    graph: GraphProto, block_id: int, outer: Types, ids: Iterator[int]
+) -> Iterator[tuple[NodeProto, int, list[int], Types]]:
+    """Each node with its block's id, those of its bodies, and the types that it can see."""
+    visible = outer | types_in(graph)
+    for node in graph.node:
+        body_ids = []
+        for body in syntax.bodies(node):
+            body_ids.append(next(ids))
+            yield from _nodes(body, body_ids[-1], visible, ids)
+        yield node, block_id, body_ids, visible
+
+
+def _type(types: Types, name: str) -> TypeProto:
+    return types[name].type if name in types else TypeProto()
 
 
 def _rank(type_: TypeProto) -> int | None:
     return len(type_.tensor_type.shape.dim) if type_.tensor_type.HasField("shape") else None
+
+
+def _with_rank(type_: TypeProto, rank: int) -> TypeProto:
+    return helper.make_tensor_type_proto(type_.tensor_type.elem_type, [None] * rank)
 
 
 def _common(initial: TypeProto, yielded: TypeProto) -> TypeProto:
@@ -70,33 +132,7 @@ def _declared(model: ModelProto, types: dict[Place, TypeProto]) -> ModelProto:
     return copy
 
 
-def _carried(model: ModelProto) -> Iterator[tuple[Place, Place, TypeProto, TypeProto]]:
-    """Each variable of each Loop: its argument, its result, and the types that start it and that the body yields."""
-    next_id = 0
-
-    def visit(
-        graph: GraphProto, outer: dict[str, ValueInfoProto]
-    ) -> Iterator[tuple[Place, Place, TypeProto, TypeProto]]:
-        nonlocal next_id
-        block_id, next_id = next_id, next_id + 1
-        parents = [(node, body) for node in graph.node for body in syntax.bodies(node)]
-        visible = outer | types_in(graph) if parents else outer
-        for node, body in parents:
-            for initial, argument, yielded, result in _variables(node, body):
-                if initial in visible:
-                    yield (next_id, argument.name), (block_id, result), visible[initial].type, yielded.type
-            yield from visit(body, visible)
-
-    return visit(model.graph, {})
-
-
-def _variables(node: NodeProto, body: GraphProto) -> list[tuple[str, ValueInfoProto, ValueInfoProto, str]]:
-    if syntax.node_type(node) != "Loop":
-        return []
-    return list(zip(node.input[2:], body.input[2:], body.output[1:], node.output, strict=False))
-
-
-def types_in(graph: GraphProto) -> dict[str, ValueInfoProto]:
+def types_in(graph: GraphProto) -> Types:
     """The declarations, and the initializers that have none."""
     found = syntax.declarations(graph)
     for tensor in graph.initializer:

@@ -216,7 +216,7 @@ class _Reader:
     def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, Use], results: dict[int, Value]) -> None:
         builder = self.builder
         use = None if lane.operand is None else uses.get(lane.operand)
-        initial = use and self.graph.ssa_values[use.value_id]
+        initial = self.graph.ssa_values[use.value_id] if use else None
         yielded = None if lane.yielded is None else ends.yields[lane.yielded]
         if lane.argument is not None:
             builder.flow(ends.arguments[lane.argument], initial, "enter")

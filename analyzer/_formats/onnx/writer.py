@@ -1,5 +1,6 @@
 """Cuts an ONNX model by deleting from it, so whatever is kept stays exactly as its exporter wrote it."""
 
+from collections import Counter
 from collections.abc import Collection, MutableSequence
 from typing import Any
 
@@ -41,16 +42,15 @@ def _interface(source: Source, cut: Cut) -> tuple[list[ValueInfoProto], list[Val
     stated = {info.name: info for info in (*model.graph.output, *model.graph.input) if _is_complete(info)}
     known = types_in((with_types(model) or model).graph) | stated
 
-    def declare(end: End) -> ValueInfoProto:
-        if end.value.version and any(
-            v.name == end.value.name and v.block_id == 0 and v is not end.value for v in values
-        ):
-            raise OpgraphError(f"{source.path} defines {end.value.name} twice, which ONNX forbids. Export it again.")
-        info = ValueInfoProto(name=end.value.name)
-        info.MergeFrom(known.get(info.name, info))
-        return info
+    graph = model.graph
+    definitions = Counter([*_names_given(graph), *(name for node in graph.node for name in node.output)])
 
-    values = source.graph.ssa_values
+    def declare(end: End) -> ValueInfoProto:
+        name = end.value.name
+        if definitions[name] != 1:
+            raise OpgraphError(f"{source.path} is not valid ONNX: it must define {name} once. Export it again.")
+        return known.get(name) or ValueInfoProto(name=name)
+
     inputs = list(map(declare, cut.inputs))
     for info in inputs:
         if syntax.value_type(info.type).dtype is None and not _is_complete(info):
@@ -110,12 +110,12 @@ class _Cutter:
         every = lanes(node, bodies) or []
         unneeded = list(filter(is_unneeded, every))
         scanned = [lane for lane in every if lane.argument is None]
-        for attribute in node.attribute:
+        for place, attribute in reversed(list(enumerate(node.attribute))):
             if attribute.name in ("scan_output_axes", "scan_output_directions"):
                 _delete(
                     attribute.ints, [k for k, lane in enumerate(scanned[: len(attribute.ints)]) if lane in unneeded]
                 )
-        _delete(node.attribute, [k for k, a in enumerate(node.attribute) if a.name.startswith("scan_") and not a.ints])
+                _delete(node.attribute, [] if attribute.ints else [place])
         _delete(node.input, [lane.operand for lane in unneeded])
         _delete(node.output, [lane.result for lane in unneeded])
         for body in bodies:
@@ -159,7 +159,7 @@ def _names_read(block: syntax.Block) -> set[str]:
 
 
 def _names_given(graph: GraphProto) -> set[str]:
-    names = {named.name for named in (*graph.input, *graph.initializer)}
+    names = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
     return names | {tensor.values.name for tensor in graph.sparse_initializer}
 
 
