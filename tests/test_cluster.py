@@ -15,14 +15,13 @@ import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
-from analyzer import DatabaseError, OpgraphError, Repository
+from analyzer import DatabaseError, OpgraphError, Repository, ShardedRepository
 from analyzer._ingest.finding import Candidate
 from analyzer._scale import tasks
 from analyzer._scale.planning import MAX_SHARD_FILES, Entry, Plan
-from analyzer._scale.shards import ShardedRepository
-from benchmarks import programs
-from tests import cluster
+from benchmarks import cluster, programs
 from tests.conftest import EXAMPLES, ROOT
+from tests.docs import run_examples
 from tests.fabricate import Pir
 
 FULL = bool(os.environ.get("OPGRAPH_FULL"))
@@ -87,7 +86,7 @@ def assert_same_but_ids(gathered, expected):
 
 def kill_when_busy(dask, worker, task):
     """Kills the worker from a thread once it runs such a task. Gives the thread, and the tasks that it was on."""
-    address = next(address for address, pid in dask.client.run(os.getpid).items() if pid == worker.pid)
+    address = next(address for address, pid in dask.pids().items() if pid == worker.pid)
     lost = []
 
     def watch():
@@ -129,7 +128,7 @@ def test_audit_sql_and_merge_equal_one_machines(dask, two_workers, shards, fleet
 
 
 def test_the_cluster_listens_on_loopback_only(dask, two_workers):
-    pids = [*dask.client.run(os.getpid).values(), dask.client.run_on_scheduler(os.getpid)]
+    pids = [*dask.pids().values(), dask.client.run_on_scheduler(os.getpid)]
     sockets = [s for pid in pids for s in psutil.Process(pid).net_connections() if s.status == psutil.CONN_LISTEN]
     assert len(pids) == 3 and {s.laddr.ip for s in sockets} == {"127.0.0.1"}
 
@@ -168,6 +167,39 @@ def test_sql_keeps_types_and_gives_each_rows_origin(shards):
             shards.sql(query, combine=combine)
 
 
+def test_the_commands(dask, opgraph, tmp_path):
+    on_dask = ("--scheduler", dask.address, "--format", "json")
+    (tmp_path / "empty.pdmodel").touch()
+    files = opgraph("ingest", EXAMPLES, tmp_path / "empty.pdmodel", *on_dask, status=1).rows
+    total = opgraph("sql", "SELECT count(*) AS n FROM files", "--combine", "SELECT sum(n) AS n FROM results", *on_dask)
+    assert total.rows == [{"n": len(files)}]
+    findings = opgraph("audit", "--fail-on", "warning", *on_dask, status=1).rows
+    assert {"dead-code", "unused-input"} <= {finding["rule"] for finding in findings}
+    assert "needs --scheduler" in opgraph("sql", "SELECT 1", "--combine", "FROM results", status=2).stderr
+
+
+def test_audit_options_reach_the_workers(shards, repo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # which is not the workers' directory
+    small_program(tmp_path / "earlier.json", 7)
+    (tmp_path / "ops.txt").write_text("relu\n")
+    (tmp_path / "mine.sql").write_text(
+        "-- id: mine\n-- severity: note\n-- precision: high\n-- title: Any.\n-- remedy: None.\n"
+        "SELECT program_id, name AS message FROM programs"
+    )
+    options = {"select": "mine,export-drift,unsupported-op", "rules": "mine.sql", "against": "earlier.json"}
+    expected = repo.audit(EXAMPLES, target="ops.txt", **options)
+    assert expected["rule"].nunique() == 3
+    assert_same_but_ids(shards.audit(EXAMPLES, target="ops.txt", save="known", **options), expected)
+    new = shards.audit(target="ops.txt", baseline="known", **options)
+    assert new.empty and new.attrs["in_baseline"] == len(expected)
+
+
+def test_the_manual(dask, tmp_path, monkeypatch):
+    monkeypatch.setenv("SCHEDULER", dask.address)
+    names = run_examples("docs/scale.md", tmp_path)
+    assert len(names["commonest"]) == 3 and len(names["findings"]) and (tmp_path / "parquet" / "ops.parquet").exists()
+
+
 def test_a_shard_with_an_older_library_is_refreshed(shards):
     shards.ingest(EXAMPLES / "unused_input")
     with duckdb.connect(shards.folder / "00000.duckdb") as connection:
@@ -202,7 +234,7 @@ def test_an_address_without_a_scheduler(tmp_path):
 
 def test_without_dask_the_error_says_what_to_install():
     code = (
-        "import sys; sys.modules['distributed'] = None; from analyzer._scale.shards import ShardedRepository;"
+        "import sys; sys.modules['distributed'] = None; from analyzer import ShardedRepository;"
         "ShardedRepository(scheduler='unused')"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)

@@ -6,7 +6,7 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository
+from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository, Symbol
 from analyzer._scale import lasting
 from analyzer._scale.merging import counter_of
 from analyzer.schema import metadata
@@ -78,13 +78,7 @@ def test_merging_overlapping_parts_gives_the_whole(new, repo, tmp_path):
     p.fetch(p.op("relu", p.data("x")))
     p.save(tmp_path / "later.json")
     repo.ingest(tmp_path / "later.json")
-    for table, column in [
-        ("programs", "program_id"),
-        ("blocks", "block_id"),
-        ("ops", "op_id"),
-        ("ssa_values", "value_id"),
-    ]:
-        assert repo.rows(f"SELECT count(*) - count(DISTINCT {column}) FROM {table}").rows == [(0,)]
+    assert repo.check().empty
 
 
 def test_one_path_with_two_programs_keeps_both_in_either_order(new, tmp_path):
@@ -112,6 +106,18 @@ def test_saved_findings_are_carried_once(new, repo):
     stored = repo.sql("FROM findings JOIN audits USING (audit)")
     assert sorted(stored["fingerprint"]) == sorted({*ours["fingerprint"], *theirs["fingerprint"]})
     assert repo.audit(baseline="nightly").empty
+
+
+def test_statement_programs_and_their_cache_are_carried(new, repo):
+    with Repository(path := new("statements")) as other:
+        ir = other.statements.create()
+        ir.add_output(ir.call_api("tan", [Symbol("x")], outputs="y").outputs)
+        other.statements.runtime_cache.set_free_vars(ir.name, {"n": 1})
+        expected = repr(ir)
+    repo.ingest(FOLDERS[0])
+    repo.merge(path)
+    assert repr(repo.statements["SIR_0"]) == expected and repo.statements.create().name == "SIR_1"
+    assert repo.statements.runtime_cache.get_free_vars("SIR_0") == {"n": 1}
 
 
 def test_a_users_own_tables_are_named_and_left(new, repo):

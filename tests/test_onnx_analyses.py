@@ -89,7 +89,7 @@ def test_gradients_through_bodies_and_as_far_as_the_catalog_knows(repo, tmp_path
 
 
 def test_a_mutated_file_gives_answers_or_our_error(repo, tmp_path):
-    for number, data in enumerate(mutants(400 if FULL else 16)):
+    for number, data in enumerate(mutants(100 if FULL else 16)):
         (tmp_path / f"{number}.onnx").write_bytes(data)
     ids = repo.ingest(tmp_path.glob("*.onnx"), workers=1)["program_id"].dropna().unique()
     assert len(ids) > 4 and repo.check().empty

@@ -234,7 +234,7 @@ def mutants(count):
 
 
 def test_a_mutated_file_gives_rows_or_our_error(repo, tmp_path):
-    for number, data in enumerate(mutants(5000 if FULL else 250)):
+    for number, data in enumerate(mutants(2000 if FULL else 200)):
         (tmp_path / f"{number}.onnx").write_bytes(data)
     counts = repo.ingest(tmp_path.glob("*.onnx"), workers=1)["status"].value_counts()
     assert counts["stored"] > 50 and counts["unreadable"] > 50

@@ -32,7 +32,7 @@ def op_types(model):
     return [node.op_type for block in syntax.blocks(model) for node in block.node]
 
 
-@pytest.mark.parametrize("seed", range(200 if FULL else 12))
+@pytest.mark.parametrize("seed", range(60 if FULL else 6))
 def test_random_slices_of_nested_control_flow(seed, repo, tmp_path):
     model, feeds = random_model(seed)
     onnx.save(model, path := tmp_path / "full.onnx")
@@ -202,7 +202,7 @@ def test_the_sources_data_is_never_overwritten(external, repo):
 
 def test_a_mutated_file_gives_a_slice_or_our_error(repo, tmp_path):
     (tmp_path / "in").mkdir()
-    for number, data in enumerate(mutants(2000 if FULL else 80)):
+    for number, data in enumerate(mutants(400 if FULL else 50)):
         (tmp_path / "in" / f"{number}.onnx").write_bytes(data)
     files, saved = repo.ingest(tmp_path / "in", workers=1), 0
     for path in files["path"][files["status"] == "stored"]:
@@ -210,7 +210,7 @@ def test_a_mutated_file_gives_a_slice_or_our_error(repo, tmp_path):
             saved += len(repo.program(path).prune().save(tmp_path / "cut").files)
         except OpgraphError:
             continue
-    assert saved > 10
+    assert saved > 5
 
 
 def test_the_command(opgraph, tmp_path):

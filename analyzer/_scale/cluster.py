@@ -28,7 +28,7 @@ class Cluster:
         try:
             if not address.strip():  # Dask would take that as a wish for a cluster of its own
                 raise ValueError("the address is empty")
-            self.client: Any = distributed.Client(address, set_as_default=False, name="opgraph")
+            self.client: Any = distributed.Client(address, set_as_default=False, name="opgraph")  # type: ignore[no-untyped-call]
         except (OSError, ValueError, TypeError) as error:
             raise OpgraphError(
                 f"cannot reach a Dask scheduler at {address!r} ({error}). Start one with `dask scheduler`, and give "
@@ -57,7 +57,7 @@ class Cluster:
         futures = self.client.map(tasks.run, calls, key=f"opgraph-{task.__name__}", pure=False, retries=_RETRIES)
         pending, results = dict(zip(futures, arguments, strict=True)), {}
         try:
-            for future in distributed.as_completed(futures, loop=self.client.loop):
+            for future in distributed.as_completed(futures, loop=self.client.loop):  # type: ignore[no-untyped-call]
                 results[pending[future]] = self._result(future)
                 future.release()
                 if progress:

@@ -3,12 +3,19 @@
 from analyzer._scale.streams import incoming
 from analyzer._store.database import Database
 
-TABLES = {"audits", "findings"}
+TABLES = {"audits", "findings", "statement_runtime_cache", "_statement_counter"}
 
 
 def add(database: Database, source: Database) -> list[str]:
     """Gives notes for the user."""
     _add_findings(database, source)
+    # An incoming statement program takes over its name, so the entry of that name goes with it.
+    with incoming(database, source, "FROM main.statement_runtime_cache"):
+        database.execute("INSERT OR REPLACE INTO main.statement_runtime_cache BY NAME FROM _incoming")
+    counter = "SELECT next_number FROM main._statement_counter"
+    if numbers := database.column(counter) + source.column(counter):
+        database.execute("DELETE FROM main._statement_counter")
+        database.execute("INSERT INTO main._statement_counter VALUES ($next)", next=max(numbers))
     return []
 
 

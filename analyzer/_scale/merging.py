@@ -106,7 +106,7 @@ def _add_programs(database: Database, source: Database, program_ids: set[int]) -
     for table in program_tables(database):
         if table != "files":
             columns = database.column(f"SELECT column_name FROM (DESCRIBE main.{table})")
-            shifted = ", ".join(f"{c} + {shifts[counter]} AS {c}" for c in columns if (counter := counter_of(c)))
+            shifted = ", ".join(f"{c} + {shifts[kind]} AS {c}" for c in columns if (kind := counter_of(c)))
             with incoming(database, source, f"FROM main.{table} {within}"):
                 database.execute(
                     f"INSERT INTO main.{table} BY NAME SELECT * REPLACE ({shifted}) FROM _incoming "
