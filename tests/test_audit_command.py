@@ -125,6 +125,12 @@ def test_against_without_paths_stores_the_earlier_file(opgraph, tmp_path):
     assert (row["program"], row["message"]) == ("new", "The input mask is new.")
 
 
+def test_a_program_is_not_compared_with_the_export_that_replaced_it(opgraph, tmp_path):
+    opgraph("ingest", faulty().save(tmp_path / "net.json"))
+    faulty("mask").save(tmp_path / "net.json")
+    assert "has replaced it" in opgraph("audit", tmp_path / "net.json", "--against", "net", status=2).stderr
+
+
 def test_a_folder_without_programs_is_no_clean_audit(opgraph, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "no program file" in opgraph("audit", tmp_path / "empty", status=2).stderr

@@ -35,7 +35,7 @@ def test_the_audit_foretells_paddle2onnx_on_pir(repo):
     outcomes = converter_and_audit(repo, paths)
     for path, verdict, rules in outcomes:
         assert ("unsupported-op" in rules, not rules) == (verdict["lacks_op"], verdict["accepted"]), path
-    assert sum(verdict["lacks_op"] for _, verdict, _ in outcomes) >= 9
+    assert sum(verdict["lacks_op"] for _, verdict, _ in outcomes) >= 10
     assert sum(verdict["accepted"] for _, verdict, _ in outcomes) >= 15
 
 

@@ -82,7 +82,7 @@ def test_a_list_adds_plugins_to_a_built_in_target(found, tmp_path):
         "# ours\nmatmul  # fast\nrelu\n# tanh",
         "matmul, relu",
         '["matmul_v2", "relu"]',
-        'op\n"matmul";\n"relu";\n',
+        'sep=;\nop\n"matmul";\n"relu";\n',
         "- matmul\n- relu\u00a0\n",
         "mat*\nrelu",
     ],

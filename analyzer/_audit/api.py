@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from analyzer._errors import ReadOnlyError
+from analyzer._errors import NotFound, ReadOnlyError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,8 +48,14 @@ def audit(
     chosen = rule_files.choose(rule_files.load(_several(rules)), _several(select), _several(ignore), given)
     runtime = targets.load(target_names)
     known = [] if baseline is None else baselines.load(database, baseline)
+    earlier = None if against is None else repository.program(against)
     audited = choosing.named(repository, programs) if programs else choosing.everything(repository)
-    earlier_id = None if against is None else repository.program(against).program_id
+    earlier_id = earlier.program_id if earlier else None
+    if earlier and not database.all("FROM main.programs WHERE program_id = $id", id=earlier_id):
+        raise NotFound(
+            f"the stored {earlier.name} is gone: a new export at its path has replaced it. "
+            "Keep the earlier file under another path, and compare against that."
+        )
     settings = targets.settings(database, runtime) if target_names else {}
 
     findings = engine.run(database, audited, chosen, settings, earlier_id, progress)

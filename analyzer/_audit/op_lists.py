@@ -20,6 +20,8 @@ def read(path: Path) -> list[str]:
         name for dialect in catalog.dialects() for info in catalog.load(dialect).values() for name in spellings(info)
     }
     for number, line in enumerate(read_text(path).splitlines(), 1):
+        if number == 1 and line.startswith("sep="):  # a spreadsheet's own header
+            continue
         words = [word for word in _SEPARATORS.split(line.partition("#")[0].lower()) if word]
         words = words[len(words) > 1 and words[0] in _BULLETS :]
         for word in words:

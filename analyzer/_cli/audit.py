@@ -103,6 +103,8 @@ def audit(
     with ExitStack() as stack:
         repository = _open(stack, db, scheduler, against, writes=bool(paths) or save is not None)
         rules = repository.rules(*own_rules or ())
+        # Before the paths are stored, or a name would come to mean the new export.
+        earlier = repository.program(against) if against and isinstance(repository, analyzer.Repository) else against
         stored = []
         unreadable: dict[str, str] = {}
         if paths:
@@ -119,7 +121,7 @@ def audit(
                 ignore=ignore or (),
                 rules=own_rules or (),
                 target=target,
-                against=against,
+                against=earlier,
                 baseline=baseline,
                 save=save,
                 progress=progress,

@@ -167,7 +167,7 @@ def _inert(text: str) -> str:
 
 
 def _width() -> int:
-    return max(40, min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST))
+    return max(40, min(shutil.get_terminal_size().columns, _WIDEST)) if sys.stdout.isatty() else _WIDEST
 
 
 def _styled(text: str, **style: Any) -> str:
