@@ -146,11 +146,9 @@ WITH outermost AS (
 ),
 
 forward AS MATERIALIZED (
-    SELECT port.op_id, port.direction, port.value_id, port.element, rule.gradient_position, op.signature, op.turn
-    FROM query_table(signatures) AS op
-    INNER JOIN query_table(ports) AS port USING (op_id)
+    SELECT port.op_id, direction, port.value_id, port.element, rule.gradient_position
+    FROM query_table(ports) AS port
     INNER JOIN query_table(rules) AS rule USING (op_type, direction, position)
-    WHERE op.side = 'forward' AND (port.direction = 'output' OR op.turn = 0)
 ),
 
 backward AS MATERIALIZED (
@@ -168,12 +166,13 @@ backward AS MATERIALIZED (
 SELECT
     'forward' AS side,
     coalesce(outermost.outermost_id, value_id) AS source,
-    concat_ws(' ', forward.signature, forward.gradient_position, forward.element) AS label,
-    -forward.op_id AS target,
-    forward.op_id AS via
+    concat_ws(' ', op.signature, forward.gradient_position, forward.element) AS label,
+    -op_id AS target,
+    op_id AS via
 FROM forward
+INNER JOIN query_table(signatures) AS op USING (op_id)
 LEFT JOIN outermost USING (value_id)
-WHERE forward.direction = 'output'
+WHERE forward.direction = 'output' AND op.side = 'forward'
 UNION ALL
 SELECT 'forward', -op_id, concat_ws(' ', gradient_position, element), value_id, op_id
 FROM forward

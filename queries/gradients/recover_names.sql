@@ -40,14 +40,14 @@ SELECT chosen.*, stems.stem FROM chosen LEFT JOIN stems USING (program_id, name)
 -- Each gradient op with its forward op. Branches and loops share a scope variable; other ops share names.
 CREATE MACRO _named_op_pairs(named_ops, reads, writes) AS TABLE
 WITH control AS MATERIALIZED (
-    SELECT scope.producer_id AS op_id, scope.op_id AS gradient_op_id
+    SELECT scope.producer_id AS op_id, scope.op_id AS gradient_op_id, reader.op_type = 'pylayer_grad' AS is_users_own
     FROM query_table(reads) AS scope
     INNER JOIN query_table(named_ops) AS reader USING (op_id)
     WHERE scope.kind = 'scope' AND reader.category = 'gradient' AND scope.producer_id < scope.op_id
 ),
 
 mirrors AS (
-    SELECT back.block_id, min(forth.block_id) AS home
+    SELECT back.block_id, min(forth.block_id) AS home, bool_or(control.is_users_own) AS is_users_own
     FROM control
     INNER JOIN main.blocks AS forth ON control.op_id = forth.parent_op_id
     INNER JOIN main.blocks AS back ON control.gradient_op_id = back.parent_op_id
@@ -72,7 +72,7 @@ backward AS MATERIALIZED (
     SELECT program_id, op_id, op_type AS type, coalesce(mirrors.home, block_id) AS home, pass
     FROM query_table(named_ops)
     LEFT JOIN mirrors USING (block_id)
-    WHERE is_backward AND op_id NOT IN (SELECT gradient_op_id FROM control)
+    WHERE is_backward AND mirrors.is_users_own IS NOT TRUE AND op_id NOT IN (SELECT gradient_op_id FROM control)
 ),
 
 -- The best clue is the block with a result and an operand. The others serve an op that has no gradient to name on
@@ -111,6 +111,7 @@ backward_clues AS MATERIALIZED (
         if(operand.stem IS NULL, [operand.slot, operand.name], ['result', operand.stem])
     FROM backward
     INNER JOIN query_table(reads) AS operand USING (op_id)
+    ANTI JOIN query_table(writes) AS result ON operand.op_id = result.op_id AND operand.stem = result.stem
     WHERE operand.stem IS NULL OR ends_with(operand.slot, '@GRAD') OR NOT ends_with(backward.type, '_grad')
     UNION ALL
     SELECT backward.*, 4, ['operand', result.stem]
@@ -182,11 +183,23 @@ _amounts AS (
     WHERE _chosen(program_id, program_ids) AND name = 'value'
 ),
 
-_named_ops AS MATERIALIZED (
+-- Paddle can drop a loop's gradient op and leave its block behind.
+_unattached AS (
+    SELECT block_id FROM main.blocks WHERE _chosen(program_id, program_ids) AND parent_op_id IS NULL AND position > 0
+),
+
+_abandoned AS (
+    SELECT block_id FROM _unattached
+    UNION
+    SELECT block_id FROM _enclosing(program_ids) WHERE outer_block_id IN (FROM _unattached)
+),
+
+_all_ops AS MATERIALIZED (
     SELECT
         ops.program_id,
         ops.op_id,
         ops.block_id,
+        _abandoned.block_id IS NOT NULL AS is_abandoned,
         op_type,
         ops.category,
         known.gradient_op,
@@ -202,9 +215,12 @@ _named_ops AS MATERIALIZED (
     FROM main.ops
     LEFT JOIN main.op_catalog AS known USING (dialect, op_type)
     LEFT JOIN _amounts USING (attribute_set_id)
+    LEFT JOIN _abandoned ON ops.block_id = _abandoned.block_id
     LEFT JOIN _writers AS writers ON ops.op_id = writers.op_id
     WHERE _chosen(ops.program_id, program_ids) AND ops.program_id IN (SELECT program_id FROM _variables)
 ),
+
+_named_ops AS MATERIALIZED (FROM _all_ops WHERE NOT is_abandoned),
 
 _op_pairs AS MATERIALIZED (FROM _named_op_pairs('_named_ops', '_reads', '_writes')),
 
@@ -320,11 +336,12 @@ SELECT
     op_id AS gradient_op_id,
     'unknown' AS role,
     CASE
+        WHEN is_abandoned THEN 'no op runs its block'
         WHEN category = 'gradient' OR ends_with(op_type, '_grad') THEN 'its variables single out no forward op'
         WHEN category IN ('collective', 'network') THEN 'it exchanges data between trainers, and has no forward op'
         ELSE 'it is an ordinary op that matches no gradient rule, as in a decomposed backward pass'
     END AS reason
-FROM _named_ops
+FROM _all_ops
 WHERE
     is_backward
     AND block_id NOT IN (SELECT block_id FROM _mirrored_blocks WHERE is_users_own)

@@ -161,3 +161,58 @@ def many_results():
     rows, _ = paddle.meshgrid(a, b)
     first, _ = paddle.split(paddle.flip(rows, [0]), [1, 3])
     append_backward(paddle.einsum("ij,jk->ik", first, paddle.sign(rows) + rows).mean())
+
+
+def loop_that_keeps_nothing():
+    """The gradient of a transposition needs no forward value."""
+    start = [paddle.full([1], 0, "int64"), paddle.sin(_weight("w"))]
+    _, state = static.nn.while_loop(lambda i, _: i < 3, lambda i, x: [i + 1, x.transpose([1, 0])], start)
+    append_backward(state.mean())
+
+
+def mixed_precision():
+    with paddle.amp.auto_cast(dtype="bfloat16") if PIR else static.amp.bf16.bf16_guard():
+        loss = nn.Linear(4, 4)(paddle.tanh(nn.Linear(4, 4)(_input()))).mean()
+    optimizer = paddle.optimizer.Momentum(0.1)
+    (optimizer if PIR else static.amp.bf16.decorate_bf16(optimizer)).minimize(loss)
+
+
+def seed_like_another_value():
+    first, second = paddle.tanh(_weight("w")), paddle.tanh(v := _weight("v"))
+    static.gradients([second], [v], [paddle.ones_like(first)])
+
+
+def many_kinds():
+    """Breadth over the catalog's slot names."""
+    functional = nn.functional
+    a, b, row = paddle.sin(_weight("a")), paddle.cos(_weight("b")), _weight("row", [4])
+    image, index = _weight("image", [2, 4, 4, 4]) * 2, static.data("index", [4], "int64")
+    unary = (
+        "abs acos asinh ceil cumsum digamma erf exp expm1 lgamma log log1p logit logsumexp max min neg prod reciprocal "
+        "rsqrt sqrt square std sum trace tril triu var inverse diag diagonal flatten squeeze sort amax nansum t"
+    )
+    binary = "atan2 divide fmax maximum minimum kron pow dist dot outer inner heaviside hypot multiply"
+    activations = "celu elu gelu hardswish hardtanh leaky_relu log_softmax mish relu6 selu silu softmax softplus glu"
+    losses = "mse_loss l1_loss smooth_l1_loss kl_div binary_cross_entropy binary_cross_entropy_with_logits"
+    layers = [
+        nn.Conv2D(4, 4, 3, groups=4), nn.Conv2DTranspose(4, 2, 3), nn.GroupNorm(2, 4), nn.InstanceNorm2D(4),
+        nn.LayerNorm(4), nn.BatchNorm2D(4), nn.PReLU(4), nn.AvgPool2D(2), nn.AdaptiveMaxPool2D(2), nn.Dropout(),
+        nn.Upsample(scale_factor=2, mode="bilinear"), nn.PixelShuffle(2), nn.Pad2D(1), nn.Unfold(2),
+    ]  # fmt: skip
+    results = [
+        *(getattr(paddle, name)(a) for name in unary.split()),
+        *(getattr(paddle, name)(a, b) for name in binary.split()),
+        *(getattr(functional, name)(a) for name in activations.split()),
+        *(getattr(functional, name)(a, b) for name in losses.split()),
+        *(layer(image) for layer in layers),
+        *nn.GRU(4, 4, direction="bidirect")(image[0]),
+        *paddle.broadcast_tensors([a, b[:1]]),
+        *paddle.linalg.svd(a),
+        *paddle.chunk(a, 2),
+        paddle.addmm(a, a, b), paddle.lerp(a, b, a), paddle.clip(a, 0, 1), paddle.gather(a, index),
+        paddle.index_select(a, index), paddle.scatter(a, index, b), paddle.tile(a, [2, 1]), paddle.expand(row, [3, 4]),
+        paddle.roll(a, 1), paddle.flip(a, 0), paddle.unsqueeze(a, 0), paddle.mv(a, row), paddle.add_n([a, b, a]),
+        paddle.linalg.multi_dot([a, b, a]), paddle.take_along_axis(a, index[None], 0), a[1:, ::2], a[index],
+        static.setitem(a * 1, 0, row), paddle.as_real(paddle.as_complex(a[:, :2])), functional.embedding(index, a),
+    ]  # fmt: skip
+    append_backward(paddle.add_n([result.sum() for result in results]))

@@ -25,12 +25,79 @@ def _train(path, name):
     with _watching_state() if PIR else _watching_gradient_makers() as report:
         program = _build(name)
     links = report(program)
+    _save(program, path)
+    return {"path": path.name, **links}
+
+
+def _save(program, path):
     if PIR:
         paddle.set_flags({"FLAGS_save_cf_stack_op": True})
         core.serialize_pir_program(program, str(path))
     else:
         path.write_bytes(program.desc.serialize_to_string())
-    return {"path": path.name, **links}
+
+
+def edit(folder, names):
+    """What the helpers of `backward_utils` would do to each program, which is saved before Paddle has tidied it."""
+    paddle.enable_static()
+    return {name: isolated(_edit, Path(folder, f"untidy_{name}{SUFFIX}"), name) for name in names}
+
+
+def _edit(path, name):
+    from paddle.autograd import backward_utils, ir_backward
+
+    states = []
+    with (
+        mock.patch.object(ir_backward, "State", lambda block: states.append(backward_utils.State(block)) or states[-1]),
+        mock.patch.object(ir_backward, "while_prune_check", return_value=False),
+        mock.patch.object(ir_backward, "remove_useless_full_like_ops"),
+        mock.patch.object(ir_backward, "remove_op"),
+    ):
+        program = _build(name)
+    _save(program, path)
+    root, (state,), names = program.global_block(), states, value_names(program)
+    numbers = {op: number for number, op in enumerate(ops_in_order(root))}
+    with mock.patch.object(backward_utils, "remove_op") as remove:
+        backward_utils.remove_useless_full_like_ops(root, root.ops, state)
+    loops = [op for op in numbers if op.name() == "pd_op.while" and _is_backward_loop(op)]
+    pops = {loop: [op for op in loop.as_while_op().body().ops if op.name() == "cf.tuple_pop"] for loop in loops}
+    made = {op for ops in state.op_to_opgrad.values() for op in ops}
+    return {
+        "path": path.name,
+        "fills": sorted(numbers[call.args[1]] for call in remove.call_args_list),
+        "loops": [(numbers[loop], backward_utils.while_prune_check(pops[loop])) for loop in loops],
+        "removals": [(numbers[op], _removal(op, state, names)) for op in root.ops if op in made],
+        "terms": _value_links(state.value_to_sumvaluegrad.items(), names),
+        "copy_is_shallow": all(state.copy(root).op_to_opgrad[op] is ops for op, ops in state.op_to_opgrad.items()),
+    }
+
+
+def _is_backward_loop(loop):
+    return loop.operand_source(0).get_defining_op().name() == "cf.has_elements"
+
+
+def _removal(op, state, names):
+    """Let `remove_op` work on a copy of the State, and on no block."""
+    from paddle.autograd import backward_utils
+
+    trial = state.copy(state.block)
+    trial.op_to_opgrad = {forward: list(made) for forward, made in state.op_to_opgrad.items()}
+    trial.turn_map()
+    backward_utils.remove_op(mock.Mock(), op, trial)
+    emptied = [v for v, before in state.value_to_valuegrad.items() if before and not trial.value_to_valuegrad[v]]
+    return {
+        "emptied": [names[owner] for value in emptied for owner in _owners(value, op, state)],
+        "is_still_listed": any(op in made for made in trial.op_to_opgrad.values()),
+        "is_still_inverted": any(trial.valuegrad_to_value[result] for result in op.results()),
+    }
+
+
+def _owners(value, op, state):
+    """Paddle empties a whole vector's entry for the gradient of one element. Give that element."""
+    if not value.is_combine():
+        return [value]
+    pairs = zip(value.first_use().owner().results(), state.value_to_valuegrad[value][0], strict=True)
+    return [element for element, gradient in pairs if gradient.get_defining_op() == op]
 
 
 def _build(name):

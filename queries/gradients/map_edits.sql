@@ -1,0 +1,102 @@
+-- What the edits of a gradient map need to know of one program. removed_ids lists the ops that the map has lost.
+
+-- The ops that go with some removed ones: themselves, those in their bodies, and those that unpack their results.
+CREATE MACRO _going_with(program, op_ids) AS TABLE
+WITH given AS (SELECT unnest(op_ids::BIGINT[]) AS op_id)
+
+SELECT op_id
+FROM main.ops
+WHERE
+    program_id = program
+    AND (
+        op_id IN (FROM given)
+        OR block_id IN (SELECT block_id FROM _enclosing([program]) SEMI JOIN given USING (op_id))
+        OR (
+            category = 'unpack'
+            AND op_id IN (SELECT user_id FROM main.edges WHERE program_id = program AND producer_id IN (FROM given))
+        )
+    );
+
+-- Who still reads each value. reader_id is NULL where the value flows on or is an output.
+CREATE MACRO _remaining_reads(program, removed_ids) AS TABLE
+WITH removed AS (SELECT unnest(removed_ids::BIGINT[]) AS op_id),
+
+reads AS (
+    SELECT op_id, value_id FROM main.uses WHERE program_id = program
+    UNION ALL
+    SELECT op_id, value_id FROM main.implicit_uses WHERE program_id = program
+)
+
+SELECT op_id AS reader_id, value_id FROM reads ANTI JOIN removed USING (op_id)
+UNION ALL
+SELECT NULL, source_id FROM main.flows WHERE program_id = program AND kind IN ('yield', 'repeat', 'bypass')
+UNION ALL
+SELECT NULL, value_id FROM main.outputs WHERE program_id = program;
+
+-- The unread `full_like` ops in a block and its bodies, with the constants that only they read.
+CREATE MACRO _unused_fills(program, block, removed_ids) AS TABLE
+WITH reads AS MATERIALIZED (FROM _remaining_reads(program, removed_ids)),
+
+results AS MATERIALIZED (
+    SELECT op_id, ops.block_id, ops.kind, ops.category, ssa_values.value_id
+    FROM main.ops
+    INNER JOIN main.ssa_values USING (program_id, op_id)
+    WHERE program_id = program AND ops.effect IS NULL AND op_id NOT IN (SELECT unnest(removed_ids::BIGINT[]))
+),
+
+fills AS MATERIALIZED (
+    SELECT results.op_id
+    FROM results
+    LEFT JOIN reads USING (value_id)
+    WHERE
+        results.kind = 'full_like'
+        AND (
+            results.block_id = block
+            OR results.block_id IN (SELECT block_id FROM _enclosing([program]) WHERE outer_block_id = block)
+        )
+    GROUP BY results.op_id
+    HAVING count(reads.value_id) = 0
+),
+
+amounts AS (
+    SELECT value_id FROM main.uses SEMI JOIN fills USING (op_id) WHERE program_id = program AND position = 1
+)
+
+SELECT op_id FROM fills
+UNION ALL
+SELECT results.op_id
+FROM results
+SEMI JOIN amounts USING (value_id)
+INNER JOIN reads USING (value_id)
+LEFT JOIN fills ON reads.reader_id = fills.op_id
+WHERE results.category = 'constant'
+GROUP BY results.op_id
+HAVING count(fills.op_id) = count(*);
+
+-- The values that a loop keeps from each round and its backward loop still reads: those that it pops, or, where
+-- rounds are kept as scopes, the variables that the forward body writes.
+CREATE MACRO _kept_values_read(program, loop_id, backward_loop_id, removed_ids) AS TABLE
+WITH own AS MATERIALIZED (
+    SELECT ssa_values.value_id, ssa_values.name, ssa_values.position, ops.kind, blocks.parent_op_id
+    FROM main.ssa_values
+    INNER JOIN main.blocks USING (program_id, block_id)
+    LEFT JOIN main.ops USING (program_id, op_id)
+    WHERE program_id = program
+),
+
+popped AS MATERIALIZED (
+    SELECT value_id FROM own WHERE parent_op_id = backward_loop_id AND kind = 'tuple_pop' AND position IS NOT NULL
+),
+
+kept AS (
+    SELECT value_id FROM popped
+    UNION ALL
+    SELECT value_id
+    FROM own
+    WHERE name IN (SELECT name FROM own WHERE parent_op_id = loop_id) AND NOT EXISTS (FROM popped)
+)
+
+SELECT DISTINCT value_id
+FROM _remaining_reads(program, removed_ids)
+SEMI JOIN kept USING (value_id)
+WHERE reader_id <> backward_loop_id AND reader_id IN (FROM _going_with(program, [backward_loop_id]));
