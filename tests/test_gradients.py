@@ -377,6 +377,7 @@ def test_the_command(opgraph):
     assert "share_data" in opgraph("grad", DETACHED, "--why", "linear_0.w_0").stdout.splitlines()[-1]
     ops = opgraph("grad", DETACHED, "--loss", "tanh_0.tmp_0", "--show", "ops", "--format", "json").rows
     assert [row["gradient_op"] for row in ops] == ["tanh_grad", "elementwise_add_grad", "matmul_v2_grad"]
+    assert "2 values: 36 bytes, with each" in opgraph("grad", DETACHED, "--show", "saved").stderr
     assert "Give one of them" in opgraph("grad", DETACHED, "--why", "w", "--show", "ops", status=2).stderr
 
 

@@ -62,6 +62,9 @@ def grad(
         elif show == Table.parameters:
             print_frame(_brief(gradients.parameters) if format == Format.table else gradients.parameters, format)
             say(_summary(gradients.parameters))
+        elif show == Table.saved:
+            print_frame(gradients.saved, format)
+            say(_memory(gradients.saved))
         else:
             print_frame(getattr(gradients, show.name), format)
         for note in gradients.notes:
@@ -72,6 +75,13 @@ def _brief(parameters: "pd.DataFrame") -> "pd.DataFrame":
     """For reading: no ids, and no column that is empty throughout."""
     optional = parameters[["caveat", "detail", "layer", "source", "structured_name"]].dropna(axis=1, how="all")
     return parameters[["parameter", "gets_gradient", "reason", *optional.columns]]
+
+
+def _memory(saved: "pd.DataFrame") -> str:
+    computed = saved[~saved["is_parameter"]]
+    scale = ", with each dynamic dimension taken as 1" if computed["bytes"].isna().any() else ""
+    total = counted(int(computed["unit_bytes"].sum()), "byte")
+    return f"Besides parameters, the backward pass keeps {counted(len(computed), 'value')}: {total}{scale}."
 
 
 def _summary(parameters: "pd.DataFrame") -> str:

@@ -29,7 +29,7 @@ END;
 --   decides                           a merge's gradient makes Paddle differentiate its whole branch or loop
 --   filler, stale                     no dependency, yet Paddle gives zeros; or gives a later write's gradient
 --   input, detach, no rule, in place  passes nothing
--- stop is why the value takes none: flag or excluded. doubt is NULL if nothing passes; see _gradient_reach.
+-- stop is why the value takes none: flag or excluded. doubt is NULL if nothing passes; see _gradient_doubts.
 --
 -- Here and in the other files, `(x IN (...)) IS TRUE` makes DuckDB hash the short list and not the large table.
 CREATE MACRO _gradient_edges(program_ids, roots, no_gradient) AS TABLE
@@ -282,48 +282,3 @@ SELECT DISTINCT program_id, 0, NULL::BIGINT, NULL::BIGINT, NULL::INTEGER, NULL::
 FROM around
 LEFT JOIN backward_starts USING (program_id)
 WHERE program_id IN (SELECT program_id FROM unpruned) AND (op_id > backward_id) IS NOT TRUE;
-
--- The doubts with which a gradient arrives over an edge, as bits:
---    1 it passed an op that the catalog does not know
---    2 it passed a step function or an integer
---    4 it belongs to a later write of the same variable
---    8 it is zeros that stand in for a gradient
---   16 nothing arrives, but the node is still one that Paddle would differentiate
-CREATE MACRO _gradient_doubts(before, edge) AS
-(if(edge.doubt = 8, before & 1, before) | edge.doubt)::TINYINT;
-
--- The nodes other than parameters that the gradient reaches, once for each set of doubts that it arrives with.
-CREATE MACRO _gradient_reach(program_ids, edges) AS TABLE
-WITH RECURSIVE _loaded AS (
-    SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
-),
-
-_onward AS MATERIALIZED (
-    -- Nothing lies behind a parameter, and half of all edges end at one.
-    SELECT node_id, source_node_id, doubt
-    FROM query_table(edges) AS edge
-    ANTI JOIN _loaded USING (value_id)
-    WHERE doubt IS NOT NULL
-),
-
-_reached (node_id, doubts) AS (
-    SELECT 0::BIGINT, 0::TINYINT
-    UNION
-    SELECT _onward.source_node_id, _gradient_doubts(_reached.doubts, _onward)
-    FROM _reached
-    INNER JOIN _onward USING (node_id)
-)
-
-SELECT node_id, doubts FROM _reached;
-
--- Aggregates over the doubts, below 16, with which gradients arrive: whether one surely does, and what is wrong
--- with the best of them.
-CREATE MACRO _gradient_certainty(doubts) AS
-if(bool_or(doubts & 1 = 0), TRUE, NULL);
-
-CREATE MACRO _gradient_caveat(doubts) AS
-CASE
-    WHEN min(doubts) >= 8 THEN 'zero'
-    WHEN min(doubts) >= 4 THEN 'overwritten'
-    WHEN min(doubts) >= 2 THEN 'flat'
-END;

@@ -129,7 +129,7 @@ carried AS (
     INNER JOIN main.blocks ON head.block_id = blocks.block_id
     WHERE _chosen(flows.program_id, program_ids) AND _chosen(head.program_id, program_ids) AND flows.kind = 'repeat'
     GROUP BY cut_values.value_id
-    UNION ALL
+    UNION
     SELECT value_id, parent_op_id FROM cut_values INNER JOIN main.blocks USING (block_id) WHERE origin = 'argument'
 ),
 
