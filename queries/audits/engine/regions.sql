@@ -28,7 +28,7 @@ INNER JOIN query_table(trees) AS there ON link.other_id = there.node_id;
 
 -- The connected regions of a graph, as node_id and region_id. Spreading labels over nodes takes quadratic time on a
 -- long chain, so nodes are first joined into trees and trees into groves, and only groves exchange labels.
-CREATE MACRO _connected_regions(links) AS TABLE
+CREATE MACRO _connected_regions(links) AS TABLE -- noqa: CP02
 WITH RECURSIVE _in_trees AS MATERIALIZED ( -- noqa: PRS
     SELECT node_id, tree_id FROM _trees(links)
 ),
