@@ -120,6 +120,22 @@ def test_statement_programs_and_their_cache_are_carried(new, repo):
     assert repo.statements.runtime_cache.get_free_vars("SIR_0") == {"n": 1}
 
 
+def test_gradient_maps_are_carried_and_none_is_lost_to_another_of_its_name(new, repo):
+    training = EXAMPLES / "detached_parameter" / "model.pdmodel"
+    with Repository(path := new("maps")) as other:
+        for name in ("same", "clash", "theirs"):
+            other.program(training).gradient_map().save(name)
+        other._database.execute("UPDATE gradient_map_ops SET role = 'removed' WHERE map_name = 'clash'")
+    for name in ("same", "clash"):
+        repo.program(training).gradient_map().save(name)
+    first, second = repo.merge(path, path)["notes"]
+    sizes = dict(repo.rows("SELECT map_name, count(*) FROM gradient_map_values GROUP BY ALL").rows)
+    (renamed,) = sizes.keys() - {"same", "clash", "theirs"}
+    assert renamed in first[0] and second == [] and len(set(sizes.values())) == 1
+    assert repo.rows("SELECT DISTINCT map_name FROM gradient_map_ops WHERE role = 'removed'").rows == [(renamed,)]
+    assert repo.gradient_maps["theirs"].ops.equals(repo.gradient_maps["same"].ops)
+
+
 def test_a_users_own_tables_are_named_and_left(new, repo):
     path = new("own", FOLDERS[0])
     with duckdb.connect(path) as connection:

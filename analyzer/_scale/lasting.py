@@ -3,7 +3,22 @@
 from analyzer._scale.streams import incoming
 from analyzer._store.database import Database
 
-TABLES = {"audits", "findings", "statement_runtime_cache", "_statement_counter"}
+TABLES = {
+    "audits", "findings", "statement_runtime_cache", "_statement_counter",
+    "gradient_maps", "gradient_map_ops", "gradient_map_values",
+}  # fmt: skip
+
+_MAP_DIGESTS = """
+    WITH links AS (
+        SELECT map_name AS name, json_merge_patch(to_json(o), '{"map_name": null}') AS link FROM main.gradient_map_ops o
+        UNION ALL
+        SELECT map_name, json_merge_patch(to_json(v), '{"map_name": null}') FROM main.gradient_map_values v
+    )
+    SELECT name, md5(concat(sha256, block, string_agg(link, '' ORDER BY link::TEXT)))
+    FROM main.gradient_maps LEFT JOIN links USING (name)
+    GROUP BY name, sha256, block
+    ORDER BY name
+"""
 
 
 def add(database: Database, source: Database) -> list[str]:
@@ -16,7 +31,32 @@ def add(database: Database, source: Database) -> list[str]:
     if numbers := database.column(counter) + source.column(counter):
         database.execute("DELETE FROM main._statement_counter")
         database.execute("INSERT INTO main._statement_counter VALUES ($next)", next=max(numbers))
-    return []
+    return _add_gradient_maps(database, source)
+
+
+def _add_gradient_maps(database: Database, source: Database) -> list[str]:
+    """They are edits, so one whose name is taken by another is kept too, under a name made from its content."""
+    ours = dict(database.all(_MAP_DIGESTS))
+    theirs = dict(source.all(_MAP_DIGESTS))
+    names = {}
+    for name, digest in theirs.items():
+        new_name = name
+        while ours.get(new_name, digest) != digest or (new_name != name and new_name in theirs.keys() - ours.keys()):
+            new_name += f"@{digest[:8]}"
+        if new_name not in ours:
+            names[name] = new_name
+    keys = {"gradient_maps": "name", "gradient_map_ops": "map_name", "gradient_map_values": "map_name"}
+    for table, key in keys.items() if names else ():
+        with incoming(database, source, f"FROM main.{table}"):
+            database.execute(
+                f"INSERT INTO main.{table} BY NAME SELECT * REPLACE ($new[list_position($old, {key})] AS {key}) "
+                f"FROM _incoming WHERE list_contains($old, _incoming.{key})",
+                old=list(names),
+                new=list(names.values()),
+            )
+    return [
+        f"Another gradient map is named {old!r}, so this one is {new!r}." for old, new in names.items() if old != new
+    ]
 
 
 def _add_findings(database: Database, source: Database) -> None:
