@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from analyzer._drawing.drawing import Drawing
     from analyzer._drawing.report import Report
     from analyzer._errors import DatabaseError, NotFound, OpgraphError, ReadOnlyError, UnreadableFile
+    from analyzer._gradient_maps.gradient_map import GradientMap
+    from analyzer._gradient_maps.saved import GradientMaps
     from analyzer._gradients.prediction import Gradients
     from analyzer._handles import Block, Op, Value
     from analyzer._program import Program
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from analyzer._prune.slice import Slice
     from analyzer._repository import Repository
     from analyzer._scale.shards import ShardedRepository
+    from analyzer._sharding.draft import Draft
     from analyzer._statements.arguments import Opaque, Symbol, TensorMeta
     from analyzer._statements.ir import StatementIR
     from analyzer._statements.named import NamedPrograms
@@ -32,6 +35,8 @@ _HOMES = {
     "_drawing.drawing": ("Drawing",),
     "_drawing.report": ("Report",),
     "_errors": ("DatabaseError", "NotFound", "OpgraphError", "ReadOnlyError", "UnreadableFile"),
+    "_gradient_maps.gradient_map": ("GradientMap",),
+    "_gradient_maps.saved": ("GradientMaps",),
     "_gradients.prediction": ("Gradients",),
     "_handles": ("Block", "Op", "Value"),
     "_program": ("Program",),
@@ -39,6 +44,7 @@ _HOMES = {
     "_prune.slice": ("Slice",),
     "_repository": ("Repository",),
     "_scale.shards": ("ShardedRepository",),
+    "_sharding.draft": ("Draft",),
     "_statements.arguments": ("Opaque", "Symbol", "TensorMeta"),
     "_statements.ir": ("StatementIR",),
     "_statements.named": ("NamedPrograms",),
@@ -53,8 +59,11 @@ _HOMES = {
 __all__ = [
     "Block",
     "DatabaseError",
+    "Draft",
     "Drawing",
     "Executor",
+    "GradientMap",
+    "GradientMaps",
     "Gradients",
     "NamedPrograms",
     "NotFound",

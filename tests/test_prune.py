@@ -170,6 +170,15 @@ def test_a_value_that_shares_memory_with_one_that_is_read_later_cannot_be_fed(re
     assert not list(tmp_path.glob("*cut*"))
 
 
+def test_a_model_cannot_end_at_what_only_one_side_of_a_branch_writes(repo, tmp_path):
+    d = Desc()
+    d.var("side")
+    with d.body("conditional_block", d.feed("go", "bool")):
+        d.op("assign", {"X": "go"}, {"Out": "side"})
+    with pytest.raises(OpgraphError, match="only if its branch runs"):
+        repo.program(d.save(tmp_path / "p.pdmodel")).prune(to="side").save(tmp_path / "cut")
+
+
 def test_a_target_that_is_overwritten_later_is_copied(repo, tmp_path):
     d = Desc()
     d.op("sin", {"X": d.feed("x")}, {"Out": "y"})

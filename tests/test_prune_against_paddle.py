@@ -94,7 +94,9 @@ def middle_cut(repo, program):
         """
         WITH fed AS (FROM inputs WHERE program_id = $id),
         varying AS (FROM downstream('fed', [$id]) JOIN ssa_values USING (value_id, op_id) WHERE block_id = $root),
-        middle AS (SELECT quantile_disc(op_id, 0.5) AS op_id FROM varying)
+        middle AS (
+            SELECT quantile_disc(op_id, 0.4) AS op_id FROM varying JOIN ops USING (op_id) WHERE category = 'compute'
+        )
         SELECT DISTINCT name || '#' || version FROM varying, middle
         WHERE varying.op_id <= middle.op_id AND kind = 'tensor'
             AND value_id IN (SELECT value_id FROM uses WHERE op_id > middle.op_id)

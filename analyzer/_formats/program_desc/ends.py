@@ -59,12 +59,22 @@ class Ends:
         saved = next((self._saved_ops.get(output.op_id or 0) for output in outputs), None)
         if saved is None and value.type.kind != "tensor_array":
             require_tensor(value)
+            self._require_written(value)
         name = self._var(value).name
         if any(self._overwrites(other, value) for other in self._versions[value.name]):
             copy = self._declare_copy(value).name
             self.copies.setdefault(value.op_id, []).append(_op(b"assign", name, copy))
             name, saved = copy, None
         return _with_column(saved or _op(b"fetch", name, self._holder(b"fetch")), column)
+
+    def _require_written(self, value: Value) -> None:
+        """A `cond` is two ops, and each leaves its own variables empty when the other runs."""
+        is_conditional = value.origin == "merge" and self._graph.ops[value.op_id or 0].category == "branch"
+        if is_conditional and not any(f.value_id == value.value_id and f.kind == "bypass" for f in self._graph.flows):
+            raise OpgraphError(
+                f"{value.name} is written only if its branch runs, so a model cannot end there. "
+                "Choose a value before the branch, or where its two sides are joined."
+            )
 
     def _overwrites(self, other: Value, target: Value) -> bool:
         is_written = other.value_id in self._fed or (other.op_id in self._cut.ops and other.origin != "merge")

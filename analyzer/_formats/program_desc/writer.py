@@ -38,7 +38,8 @@ class _Writer:
         root = blocks[0]
         saved_ops = dict(zip((op.op_id for op in self.layout.ops[0]), root.ops, strict=True))
         ends = Ends(self.graph, self.cut, self.program, saved_ops)
-        ops = ends.feeds + ends.copies.get(None, [])
+        # `jit.load` ignores the columns, and takes the last feed op for the first input.
+        ops = ends.feeds[::-1] + ends.copies.get(None, [])
         for op_id, saved in saved_ops.items():
             if op_id in self.cut.ops and op_id not in ends.hoisted:
                 self._cut_bodies(self.graph.ops[op_id], saved)
