@@ -6,6 +6,7 @@ tensor then gets an `alias` version, with a `view` flow for the numbers and a `b
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from analyzer import catalog
@@ -121,9 +122,10 @@ class Recorder:
     def record_detach_in_place(self, tensor: Any) -> None:
         tracked = self.tensors[tensor]
         op = self._op(Call(catalog.lookup("eager", "detach_"), {"x": [tensor]}))
+        # Another handle on the tensor, such as `x[:]`, keeps the history. A parameter gets it back when unfrozen.
+        if tracked.parameter is None:
+            tracked = self.tensors[tensor] = replace(tracked, history=None)
         tracked.value = self._result(op, tensor, tracked.value.name, True, "out", 0, 0)
-        if tracked.parameter is None:  # a parameter collects gradients again once it is unfrozen
-            tracked.history = None
 
     def add_name(self, tensor: Any, name: str) -> None:
         """Let the tensor's current version be found under a second name."""

@@ -92,7 +92,7 @@ _HEADER = ["import paddle", "import paddle.nn.functional as F", "def forward(x, 
 class EagerProgram(NamedTuple):
     source: str
     parameters: int
-    cuts: dict[str, list[int]]  # for each parameter, the line of the first cut on each of its ways to the loss
+    cuts: dict[str, list[int]]  # for each parameter, the lines of the cuts on its ways to the loss
 
 
 def with_cuts(seed):
@@ -104,12 +104,14 @@ def with_cuts(seed):
         a, out = rng.choice(list(routes)[-3:]), f"h{step}"
         if step and (step == 3 or rng.random() < 0.25):
             lines.append("    " + rng.choice(CUTS).format(a=a, out=out))
-            routes[out] = {(name, line or len(lines)) for name, line in routes[a]}
+            routes[out] = _cut(routes[a], len(lines))
         else:
             index = rng.randrange(parameters) if parameters and rng.random() < 0.15 else parameters
             parameters = max(parameters, index + 1)
             lines.append("    " + rng.choice(LAYERS).format(a=a, out=out, w=f"p[{index}]"))
             routes[out] = routes[a] | {(str(index), None)}
+            if "> 0" in lines[-1]:  # the way through a condition is cut
+                routes[out] |= _cut(routes[a], len(lines))
         ends = [end for end in ends if end != a] + [out]
     lines.append(f"    return paddle.add_n([{', '.join(ends)}]).mean()")
     cuts = {}
@@ -117,6 +119,10 @@ def with_cuts(seed):
         if line:
             cuts.setdefault(name, []).append(line)
     return EagerProgram("\n".join(lines) + "\n", parameters + 1, cuts)
+
+
+def _cut(routes, here):
+    return {(name, cut) for name, line in routes for cut in (line or here, here)}
 
 
 def with_mutations(seed):
