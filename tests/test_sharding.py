@@ -1,5 +1,7 @@
 """Drafts and the sweep, on programs small enough to read."""
 
+import random
+
 import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository
@@ -244,6 +246,52 @@ def test_crops_are_saved_and_a_read_sees_the_write_before(repo, store):
     assert saved.outputs[0].producer.op_type == "sum"
 
 
+def writers(repo, program):
+    """For each operand, the op whose write it sees. Ops are counted in program order."""
+    sql = """
+        SELECT user_id - first, position, producer_id - first
+        FROM edges, (SELECT min(op_id) AS first FROM ops WHERE program_id = $1) WHERE program_id = $1 ORDER BY ALL
+    """
+    return repo.rows(sql, [program.program_id]).rows
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_removing_writes_in_place_gives_the_program_without_them(repo, store, seed):
+    chance, p = random.Random(seed), Pir()
+    tensors = [p.data(name) for name in "xyz"]
+
+    def fill(depth):
+        for _ in range(chance.randint(1, 4) if depth else 12):
+            if chance.random() < 0.3 and depth < 2:
+                p.branch(tensors[0], lambda: fill(depth + 1), lambda: fill(depth + 1), results=0)
+            else:
+                p.op(chance.choice(["relu_", "relu_", "sin"]), chance.choice(tensors))
+
+    def remove_some(draft, saved):
+        for op, entry in zip(draft.ops, list(saved), strict=True):
+            for body, region in zip(op.bodies, entry.get("regions", ()), strict=True):
+                remove_some(draft.child(body), region["blocks"][0]["ops"])
+            if op.kind == "relu" and chance.random() < 0.7:
+                draft.remove(op)
+                saved.remove(entry)
+
+    fill(0)
+    for tensor in tensors:
+        p.fetch(tensor)
+    draft = store(p).draft("x")
+    remove_some(draft, p.root)
+    assert writers(repo, draft.save()) == writers(repo, store(p, "edited"))
+    assert repo.check().empty
+
+
+def test_an_unedited_draft_is_saved_as_it_was(repo, corpus):
+    for name in ("pir/Paddle2ONNX/ifelse.json", "onnx/onnx/loop16_seq_none.onnx"):
+        program = repo.program(corpus / name)
+        saved = program.draft().save()
+        assert (listing(repo, saved), writers(repo, saved)) == (listing(repo, program), writers(repo, program))
+        assert repo.diff(program, saved).empty
+
+
 def test_ops_can_go_in_any_order_and_where_paddle_raises(store):
     d = backward()
     update(d, "a")
@@ -310,3 +358,8 @@ def test_the_manual(tmp_path):
     names = run_examples("docs/sharding.md", tmp_path)
     assert names["drops"]["op_type"].tolist() == ["sgd"]
     assert names["by_hand"].sha256 == names["swept"].sha256
+
+
+def test_a_program_of_statements_is_not_saved_without_them(repo):
+    with pytest.raises(OpgraphError, match=r"repo\.statements"):
+        repo.statements.create("empty").program.draft().save()

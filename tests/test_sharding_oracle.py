@@ -145,7 +145,7 @@ def take(draft, action, op, argument):
     return draft.should_remove(op) if action == "should_remove" else getattr(draft, action)(op, argument)
 
 
-def test_each_step_agrees(answered):
+def test_each_step_agrees(repo, answered):
     seen = Counter()
     for program, case, answer in answered:
         root = program.draft(case["start"])
@@ -168,6 +168,9 @@ def test_each_step_agrees(answered):
             assert draft.deleted - deleted == set(step["deleted"]), (case, step)
             seen[action, outcome, bool(step["block"])] += 1
         assert_state(root, answer["walked"], case)
+        if FULL or case["seed"] % 5 == 0:
+            root.save()
+    assert repo.check().empty
     print(f"{len(answered)} cases, {seen.total()} steps: {seen}")
     assert {("remove", None, True), ("should_remove", True, False), ("crop_input", "ValueError", False)} <= set(seen)
 

@@ -24,6 +24,8 @@ _TABLES = {
 def save(origin: Program, edits: Edits, name: str | None) -> Program:
     if name is not None and not name.strip():
         raise OpgraphError("the new program's name is empty.")
+    if origin.format == "statements":
+        raise OpgraphError(f"{origin.name} is made of statements, which a draft lacks. Edit it in `repo.statements`.")
     database = origin._database
     with database.transaction():
         load_program(database, origin.program_id)  # it may have been removed since
