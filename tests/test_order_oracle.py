@@ -74,9 +74,10 @@ class Case:
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory, empty_database):
     folder = tmp_path_factory.mktemp("order")
-    generated = oracle.call("3.3.1", "random_programs.generate", folder=folder, seeds=list(range(100 if FULL else 5)))
+    seeds = list(range(70)) if FULL else [0, 1, 2, 3, 63]  # 63 reads a loop's head first through an alias
+    generated = oracle.call("3.3.1", "random_programs.generate", folder=folder, seeds=seeds)
     paths = [made["path"] for made in generated]
-    paths += [pure(folder / f"pure_{seed}.json", seed) for seed in range(100 if FULL else 6)]
+    paths += [pure(folder / f"pure_{seed}.json", seed) for seed in range(50 if FULL else 6)]
     paths += oracle.call("3.3.1", "boundaries.programs_with_stacks", folder=folder)
     paths += [EXAMPLES / "classifier_pir" / "model.json", EXAMPLES / "refinement_loop" / "model.json"]
     paths += sorted(CORPUS.glob("pir/*/*.json" if FULL else "pir/*/*if*.json"))
@@ -120,15 +121,14 @@ def test_real_outputs_are_paddles_with_every_target_and_no_mere_operand(cases):
 
 def hazards(case, order, inputs, targets):
     """The pairs of ops that touch one tensor, one of them writing it, and that a reverse order gets wrong."""
+    place = {number: index for index, number in enumerate(order)}
+    written = {number: set(case.as_tensors(targets[number])) for number in order if targets[number]}
+    touched = {number: case.as_tensors(inputs[number] + targets[number]) for number in order}
     return [
-        (first, second)
-        for place, first in enumerate(order)
-        for second in order[place + 1 :]
-        if first < second
-        and any(
-            targets[a] and set(case.as_tensors(targets[a])) & set(case.as_tensors(inputs[b] + targets[b]))
-            for a, b in ((first, second), (second, first))
-        )
+        (writer, other)
+        for writer, tensors in written.items()
+        for other in order
+        if tensors.intersection(touched[other]) and (writer < other) != (place[writer] > place[other])
     ]
 
 

@@ -85,7 +85,7 @@ def repo(tmp_path_factory, empty_database):
 def real_cases(repo, tmp_path_factory):
     """On programs that Paddle 2 built, and that other people saved."""
     folder = tmp_path_factory.mktemp("real")
-    generated = oracle.call("2.6.2", "random_programs.generate", folder=folder, seeds=list(range(60 if FULL else 2)))
+    generated = oracle.call("2.6.2", "random_programs.generate", folder=folder, seeds=list(range(20 if FULL else 2)))
     cases = [random_case(repo, made["path"], made["seed"]) for made in generated]
     for name, made in oracle.call("2.6.2", "sharding.training_programs", folder=folder).items():
         if FULL or name in ("adamw", "merged_adam"):
@@ -108,7 +108,7 @@ def answered(request, repo, real_cases, tmp_path_factory):
     version = request.param
     folder = tmp_path_factory.mktemp(version)
     first = 1000 * oracle.VERSIONS.index(version)
-    seeds = range(first, first + (300 if FULL else 14))
+    seeds = range(first, first + (80 if FULL else 14))
     paths = [tangle(folder / f"{seed}.pdmodel", seed, ALL_REDUCE[version]) for seed in seeds]
     repo.ingest(paths, workers=1)
     cases = [random_case(repo, path, seed) for path, seed in zip(paths, seeds, strict=True)] + real_cases

@@ -51,7 +51,7 @@ stand_ins AS MATERIALIZED (
         flows.value_id,
         flows.source_id,
         ssa_values.block_id,
-        flows.source_id IN (SELECT value_id FROM inner_reads) AS is_source_read
+        flows.kind = 'bypass' AND flows.source_id IN (SELECT value_id FROM inner_reads) AS is_read_earlier
     FROM main.flows
     INNER JOIN main.ssa_values USING (value_id)
     WHERE
@@ -62,11 +62,11 @@ stand_ins AS MATERIALIZED (
         AND ssa_values.block_id IN (SELECT block_id FROM around)
 ),
 
--- A source that is read itself has a walk of its own, so stopping there keeps long runs of writes linear.
+-- An earlier write that is read itself has a walk of its own, so stopping there keeps long runs of writes linear.
 candidates (block_id, value_id, first_read, is_last) AS (
     SELECT block_id, value_id, first_read, FALSE FROM inner_reads
     UNION
-    SELECT stand_ins.block_id, stand_ins.source_id, candidates.first_read, stand_ins.is_source_read
+    SELECT stand_ins.block_id, stand_ins.source_id, candidates.first_read, stand_ins.is_read_earlier
     FROM candidates
     INNER JOIN stand_ins USING (value_id)
     WHERE NOT candidates.is_last
