@@ -53,6 +53,9 @@ class Case:
         self.names = dict(self.rows("SELECT value_id, name FROM ssa_values WHERE program_id = $p"))
         # An in-place result and its target are one tensor under two names.
         self.tensors = dict(self.rows("SELECT name, variable FROM _variables([$p])"))
+        # So are a stack, its inlet and its outlet.
+        for stack in (op.results for op in self.ops if op.kind == "stack_create"):
+            self.tensors.update(dict.fromkeys((value.name for value in stack), stack[0].name))
         self.writers = {op_id - self.first for (op_id,) in self.rows("SELECT op_id FROM in_place_writes_of([$p])")}
         self.has_stacks = any(op.kind == "tuple_push" for op in self.ops)
 
