@@ -34,15 +34,17 @@ _FONT = "Arial,Liberation Sans,Helvetica,sans-serif"
 _ENDS = ("input", "output")
 _LONGEST_NAME = 36
 _EXTRAS_SHOWN = 4
-# Labels take up a rank each, and crossings take long to untangle.
-_MOST_EDGES_WITH_CARE = 500
+# Graphviz routes an edge past each box between its ends, as from a forward op to its gradient. With more such
+# passings than this, a careful layout takes minutes.
+_MOST_PASSINGS_WITH_CARE = 6000
 
 
 def source(heading: str, subheading: str, boxes: list[Box], bodies: list[Body], meanings: dict[State, str]) -> str:
-    names = {box: f"n{number}" for number, box in enumerate(boxes)}
+    numbers = {box: number for number, box in enumerate(boxes)}
+    names = {box: f"n{number}" for box, number in numbers.items()}
     box_of = {node.node_id: box for box in boxes for node in box.nodes}
     edges = _edges(boxes, box_of)
-    is_crowded = len(edges) > _MOST_EDGES_WITH_CARE
+    is_crowded = sum(abs(numbers[end] - numbers[start]) for start, end in edges) > _MOST_PASSINGS_WITH_CARE
     present = {item.state for box in boxes for node in box.nodes for item in (node, *node.extras)}
     legend = {state: meaning for state, meaning in meanings.items() if state in present}
     lines = [
