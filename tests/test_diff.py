@@ -267,7 +267,7 @@ def in_random_order(graph, rng):
     return p
 
 
-@pytest.mark.parametrize("seed", range(150 if FULL else 8))
+@pytest.mark.parametrize("seed", range(150) if FULL else [0, 1, 24, 33, 52, 62, 81, 109])
 def test_random_graphs_in_random_order(repo, tmp_path, seed):
     rng = random.Random(seed)
     graph = random_graph(rng)

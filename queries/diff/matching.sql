@@ -146,14 +146,19 @@ _near AS MATERIALIZED (
         program_id,
         node_id,
         sum(port) AS around,
+        sum(loose_port) AS wiring,
         coalesce(sum(loose_port) FILTER (is_upstream), sum(loose_port)) AS sources,
         NOT bool_and(is_upstream) AS is_read
     FROM _ports
     GROUP BY ALL
 ),
 
-_far AS (
-    SELECT _ports.program_id, _ports.node_id, sum(hash(_ports.port, _near.around)) AS around
+_far AS MATERIALIZED (
+    SELECT
+        _ports.program_id,
+        _ports.node_id,
+        sum(hash(_ports.port, _near.around)) AS around,
+        sum(hash(_ports.loose_port, _near.wiring)) AS wiring
     FROM _ports
     INNER JOIN _near ON _ports.program_id = _near.program_id AND _ports.neighbour_id = _near.node_id
     GROUP BY ALL
@@ -174,8 +179,23 @@ _surroundings AS MATERIALIZED (
     LEFT JOIN _far USING (program_id, node_id)
 ),
 
-_operand_ports AS (
-    SELECT * FROM _ports WHERE is_upstream
+-- If every op has a counterpart with the same kinds around it, nothing was added or removed, and an op that looks
+-- different is still the same op.
+_same_wiring AS (
+    SELECT program_id
+    FROM _labels
+    LEFT JOIN _far USING (program_id, node_id)
+    GROUP BY program_id
+    HAVING sum(hash(_labels.kind, _far.wiring)::HUGEINT * if(_labels.is_old, 1, -1)) = 0
+),
+
+_first_ports AS (
+    SELECT _ports.* REPLACE (hash(_ports.loose_port, _far.wiring) AS port)
+    FROM _ports
+    INNER JOIN _far ON _ports.program_id = _far.program_id AND _ports.neighbour_id = _far.node_id
+    WHERE _ports.program_id IN (SELECT program_id FROM _same_wiring)
+    UNION ALL
+    SELECT * FROM _ports WHERE is_upstream AND program_id NOT IN (SELECT program_id FROM _same_wiring)
 ),
 
 _sized_ports AS (
@@ -216,7 +236,7 @@ _interface AS MATERIALIZED (
 -- Operands have one slot each, so this alone pairs all that the outputs of two equal programs need. Going one
 -- way also leaves an extra block in one piece, where walks from both ends would meet inside it.
 _behind_outputs AS MATERIALIZED (
-    SELECT * FROM _pair_neighbours('_interface', '_operand_ports')
+    SELECT * FROM _pair_neighbours('_interface', '_first_ports')
 ),
 
 _with_landmarks AS MATERIALIZED (
@@ -248,8 +268,22 @@ _with_islands AS MATERIALIZED (
     SELECT * FROM _pair_alike('_same_kind', '_lookalikes', TRUE)
 ),
 
+-- No walk chooses between several readers of one kind. Any choice is better than none.
+_siblings AS (
+    SELECT program_id, _labels.node_id, is_old, label AS place, hash(kind, sum(hash(way, source.new_id))) AS signature
+    FROM _links
+    INNER JOIN _labels USING (program_id, node_id)
+    INNER JOIN _paired('_with_islands') AS source (program_id, neighbour_id) USING (program_id, neighbour_id)
+    WHERE _links.is_upstream
+    GROUP BY program_id, _labels.node_id, is_old, label, kind
+),
+
+_with_siblings AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_with_islands', '_siblings', FALSE)
+),
+
 _around_islands AS MATERIALIZED (
-    SELECT * FROM _pair_neighbours('_with_islands', '_loose_ports')
+    SELECT * FROM _pair_neighbours('_with_siblings', '_loose_ports')
 )
 
 SELECT program_id, old_id, new_id FROM _pair_alike('_around_islands', '_namesakes', FALSE);
