@@ -9,7 +9,6 @@ import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_programs
 from analyzer._cli.output import say
-from analyzer._drawing.api import MAX_BOXES
 from analyzer._errors import OpgraphError
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def draw(
     ] = None,
     grad: Annotated[bool, typer.Option("--grad", help="Colour the gradient path.")] = False,
     loss: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the gradient path of this.")] = None,
-    max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = MAX_BOXES,
+    max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = 200,
     db: Db = DEFAULT_DB,
     format: Annotated[
         Picture | None,

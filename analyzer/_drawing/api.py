@@ -13,10 +13,8 @@ if TYPE_CHECKING:
     from analyzer._prune.slice import Slice
     from analyzer._repository import ProgramLike, Repository
 
-MAX_BOXES = 200
 
-
-def draw(program: "Program", highlight: "Slice | Gradients | None" = None, *, max_boxes: int = MAX_BOXES) -> "Drawing":
+def draw(program: "Program", highlight: "Slice | Gradients | None" = None, *, max_boxes: int = 200) -> "Drawing":
     """A picture of the program, in which a slice or a gradient path of it may be coloured.
 
     A program that needs more than `max_boxes` boxes is folded by layer until it needs about that many.

@@ -15,7 +15,11 @@ WITH skipped AS (
     FROM dynamic_shape_ops_of(getvariable('_losses'), targets := _loss_ids())
     INNER JOIN main.programs USING (program_id)
     WHERE
-        format <> 'onnx'
+        op_id IN (
+            SELECT op_id
+            FROM main.ops
+            WHERE dialect IN (SELECT dialect FROM main.op_catalog WHERE has_decomposed_gradient)
+        )
         AND (skipped_in_3 OR is_paddle_2)
         AND op_id NOT IN (SELECT parent_op_id FROM main.blocks WHERE parent_op_id IS NOT NULL)
 )

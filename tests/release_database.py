@@ -1,0 +1,68 @@
+"""Writes a database with every kind of stored thing, for later versions to open.
+
+Run `python -m tests.release_database` once for a release that adds a revision, and commit the file.
+"""
+
+import contextlib
+import lzma
+import pickle
+import shutil
+import tempfile
+from collections import OrderedDict
+from pathlib import Path
+
+from analyzer import Repository, Symbol, migrations
+from tests import onnx_models
+from tests.conftest import EXAMPLES, ROOT
+
+FOLDER = ROOT / "tests" / "releases"
+
+
+def fill(repo):
+    for name in ("refinement_loop", "dead_auxiliary_head", "detached_parameter", "classifier_program_desc"):
+        shutil.copytree(EXAMPLES / name, name)
+    Path("classifier_program_desc/model.pdopt").write_bytes(pickle.dumps(OrderedDict(), 2))
+    Path("empty.pdmodel").touch()
+    onnx_models.save("relu.onnx", "main (float[2] x) => (float[2] y) { y = Relu(x) }")
+    repo.audit(".", save="release")
+
+    training = repo.program("detached_parameter")
+    links = training.gradient_map()
+    links.remove_op(links.gradients("linear_2.w_0")[0].producer)
+    links.save("edited")
+    draft = training.draft()
+    draft.sweep("linear_2.w_0")
+    draft.save("shard")
+
+    with repo.tracer("step") as tracer:
+        tracer.input("x", dtype="float32", shape=[8, 4])
+        tracer.parameter("w")
+        tracer.trace_op("matmul_v2", {"X": "x", "Y": "w"}, {"Out": "y"})
+        tracer.output("y")
+
+    statements = repo.statements.create("sine")
+    statements.call_api("paddle.sin", [Symbol("x")], outputs="y")
+    statements.add_output("y")
+    repo.statements.runtime_cache.set_origin_inputs("sine", [Symbol("x")])
+
+
+def hide_paths(repo, *folders):
+    columns = repo.rows(
+        "SELECT table_name, column_name FROM duckdb_columns() JOIN _library ON table_name = name "
+        "WHERE type = 'TABLE' AND data_type = 'VARCHAR'"
+    )
+    for table, column in columns.rows:
+        for folder in folders:
+            change = f"""SET "{column}" = replace("{column}", $folder, '/models') WHERE contains("{column}", $folder)"""
+            repo._database.execute(f"UPDATE {table} {change}", folder=str(folder))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        with Repository("release.duckdb") as repository:
+            fill(repository)
+            hide_paths(repository, scratch, ROOT)
+            repository._database.execute("CREATE TABLE owners AS SELECT sha256, 'vision' AS team FROM programs")
+            repository._database.execute("CREATE VIEW my_dead_ops AS FROM dead_ops")
+        target = FOLDER / f"{migrations.revisions()[-1]}.duckdb.xz"
+        target.write_bytes(lzma.compress(Path("release.duckdb").read_bytes()))
