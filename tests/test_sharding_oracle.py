@@ -202,7 +202,7 @@ def test_the_sweep_agrees_and_saves_what_paddle_leaves(repo, answered):
         drops = program.shard_drops(case["unowned"], start=case["start"], reserved=case["reserved"])
         assert sorted(drops[["block", "position"]].to_numpy().tolist()) == answer["dropped"], case
         seen.update(["body" if block else "top" for block in drops["block"]])
-        if FULL or number % 2:
+        if FULL or number % 2 or "parameters" in case:
             draft = program.draft(case["start"])
             draft.sweep(case["unowned"], case["reserved"])
             assert_state(draft, answer["swept"], case)

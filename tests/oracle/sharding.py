@@ -46,7 +46,7 @@ def _answer(case):
         shard = Shard()
         shard.worker_idx, shard.global_params = 0, set(case.parameters)
         shard.global_param2device = {name: int(name in case.unowned) for name in case.parameters}
-        ends = [name for name in block.vars if shard.is_opti_var(name) and not shard.has_opt_var(name)]
+        ends = ends + [name for name in block.vars if shard.is_opti_var(name) and not shard.has_opt_var(name)]
     deps = ProgramDeps(block, case.start, ends)
     answer = {"built": _state(deps), "steps": list(_walk(deps, random.Random(case.seed), ends))}
     answer["walked"] = _state(deps)
