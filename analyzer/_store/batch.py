@@ -2,10 +2,12 @@
 
 import typing
 from collections.abc import Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from analyzer._graph.rows import Graph, ValueType
 
@@ -41,15 +43,15 @@ def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
     graphs = [graph for _, graph in programs]
     tables = {}
     for name, row_type in _ROW_TYPES.items():
-        rows: list[Any] = []
+        cells: list[Any] = []
         members: list[int] = []
         for member, graph in enumerate(graphs):
             own = getattr(graph, name)
-            rows += own
+            cells += chain.from_iterable(map(astuple, own))
             members += [member] * len(own)
-        if rows:
+        if cells:
             table = "_attribute_sets" if name == "attribute_sets" else name
-            tables[table] = pa.table({"member": pa.array(members, pa.int32()), **_columns(rows, row_type)})
+            tables[table] = pa.table({"member": pa.array(members, pa.int32()), **_columns(cells, row_type)})
     return Batch([header for header, _ in programs], [_id_counts(graph) for graph in graphs], tables)
 
 
@@ -58,10 +60,12 @@ def _id_counts(graph: Graph) -> dict[str, int]:
     return counts | {"attribute_set_id": max(map(attrgetter("attribute_set_id"), graph.ops), default=-1) + 1}
 
 
-def _columns(rows: list[Any], row_type: type) -> dict[str, pa.Array]:
+def _columns(row_after_row: list[Any], row_type: type) -> dict[str, pa.Array]:
+    """Slicing one flat list takes half the time of visiting every row once for each column."""
     columns: dict[str, pa.Array] = {}
-    for name, hint in typing.get_type_hints(row_type).items():
-        cells = list(map(attrgetter(name), rows))
+    hints = typing.get_type_hints(row_type)
+    for place, (name, hint) in enumerate(hints.items()):
+        cells = row_after_row[place :: len(hints)]
         if hint is ValueType:
             columns |= _type_columns(cells)
         else:
@@ -70,8 +74,10 @@ def _columns(rows: list[Any], row_type: type) -> dict[str, pa.Array]:
 
 
 def _type_columns(types: list[ValueType]) -> dict[str, pa.Array]:
-    distinct = {type_: index for index, type_ in enumerate(dict.fromkeys(types))}
-    indices = pa.array(list(map(distinct.__getitem__, types)), pa.int32())
+    """Readers give equal types as one object, and its identity is cheaper to compare than its content."""
+    identities = list(map(id, types))
+    distinct = dict(zip(identities, types, strict=True)).values()
+    indices = pa.array(identities, pa.uint64()).dictionary_encode().indices
     arrow_types = (pa.string(), pa.string(), pa.list_(pa.int64()))
     return {
         name: pa.array(cells, arrow_type).take(indices)

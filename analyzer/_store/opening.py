@@ -26,7 +26,9 @@ def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
     try:
         connection.execute(
             "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-            "SET python_enable_replacements = false; SET enable_progress_bar = false"
+            "SET python_enable_replacements = false; SET enable_progress_bar = false;"
+            # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
+            "SET checkpoint_threshold = '256MB'"
         )
         connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
         _bring_up_to_date(connection, path, read_only)

@@ -47,8 +47,8 @@ class _Writer:
         self.sharing = Sharing(reader.read_memory(source.data), source.graph, cut)
         self.last_id = max(self.sharing.memory.defined, default=0)
         self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
-        taken = [*self.graph.inputs, *self.graph.outputs, *self.graph.parameters]
-        self.names = Names(end.name for end in taken)
+        named = (self.graph.inputs, self.graph.outputs, self.graph.parameters)
+        self.names = Names(row.name for rows in named for row in rows)
         # The source's top-level ops, which stay as they are.
         self.saved = dict(zip((op.op_id for op in self.layout.ops[0]), _objects(root.get("ops", b"[]")), strict=True))
 
