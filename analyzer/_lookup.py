@@ -1,5 +1,6 @@
 """Finds the program or the value that a user's text names."""
 
+import os
 import re
 
 from analyzer._errors import NotFound, close_matches
@@ -27,6 +28,10 @@ def program_id_named(database: Database, text: str) -> int:
     if matches:
         listed = ", ".join(f"{sha256[:12]} ({path})" if path else sha256[:12] for _, sha256, path in matches[:8])
         raise NotFound(f"{text!r} matches {len(matches)} programs. Give a path or a hash prefix: {listed}.")
+    if os.path.isdir(text):  # noqa: PTH112 (Path raises for a name that is too long for a file)
+        raise NotFound(f"{text} is a folder. Name a program file in it, or store them all with `opgraph ingest`.")
+    if os.path.isfile(text):  # noqa: PTH113
+        raise NotFound(f"{text} is not stored.")
     names = database.column("SELECT DISTINCT name FROM main.programs")
     raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
 

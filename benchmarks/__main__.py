@@ -81,7 +81,7 @@ def scaling(scratch: Path) -> None:
     slower("Ten slices of one program: among 10,000 against among 10", large, small, 2)
 
 
-def commands(program: Path, twin: Path, scratch: Path) -> dict[str, list[object]]:
+def commands(program: Path, twin: Path, ops: int, scratch: Path) -> dict[str, list[object]]:
     return {
         "ingest": ["ingest", program, twin],
         "show": ["show", program, "--ops"],
@@ -92,7 +92,7 @@ def commands(program: Path, twin: Path, scratch: Path) -> dict[str, list[object]
         "audit": ["audit", program],
         "diff": ["diff", program, twin],
         "draw": ["draw", program, "-o", scratch / "picture.svg"],
-        "shard": ["shard", program, "--unowned", "weight", "--start", "weight"],
+        "shard": ["shard", program, "--start", "x", "--unowned", f"%{ops - 1}"],  # its worst case: all goes
         "order": ["order", program],
         "check": ["check"],
     }
@@ -106,7 +106,7 @@ def large_programs(scratch: Path) -> None:
             shape(program, ops)
             twin.write_bytes(program.read_bytes().replace(b'"1.sin"', b'"1.tan"', 1))
             shutil.copy(new_database(scratch), db)
-            listed = commands(program, twin, scratch).items()
+            listed = commands(program, twin, ops, scratch).items()
             costs.append({name: whole_process("-m", "analyzer", *line, "--db", db) for name, line in listed})
         for name, large in costs[0].items():
             slower(f"`{name}`, {shape.__name__}: 100,000 ops against 10,000", large, costs[1][name], 15)

@@ -25,6 +25,19 @@ def test_exit_statuses(opgraph, tmp_path):
     assert "empty.pdmodel is empty" in opgraph("ingest", tmp_path / "empty.pdmodel", EXAMPLES, status=1).stderr
     assert "Close matches: frozen_batch" in opgraph("show", "frozen_bach", status=2).stderr
     assert "only queries that read" in opgraph("sql", "DROP TABLE ops", status=2).stderr
+    assert "is a folder" in opgraph("grad", EXAMPLES / "frozen_batch", status=2).stderr
+    assert "without it" in opgraph("show", "frozen_batch", "--ops", "--layer", "x", status=2).stderr
+    assert "source's format" in opgraph("prune", "frozen_batch", "-o", tmp_path / "m.onnx", status=2).stderr
+
+
+def test_audit_takes_a_stored_name_and_no_gate_passes_on_nothing(opgraph):
+    assert "holds no program" in opgraph("audit", "--fail-on", "error", status=2).stderr
+    opgraph("ingest", EXAMPLES)
+    assert {row["program"] for row in opgraph("audit", "frozen_batch", "--format", "json").rows} == {"frozen_batch"}
+
+
+def test_the_version():
+    assert subprocess.check_output([sys.executable, "-m", "analyzer", "--version"], cwd=ROOT).startswith(b"opgraph 1.")
 
 
 def test_names_stay_text(opgraph, tmp_path):

@@ -13,3 +13,10 @@ def test_counts_equal_the_manifest(corpus, corpus_repo):
 def test_the_damaged_file_is_reported_by_its_cause(corpus_repo):
     ((error,),) = corpus_repo.rows("SELECT error FROM files WHERE program_id IS NULL").rows
     assert "tar header" in error
+
+
+def test_state_in_a_training_program_without_flags_is_not_taken_for_a_lost_gradient(corpus, corpus_repo):
+    rows = corpus_repo.program(next(corpus.rglob("resnet50_trainer1_main_program*"))).gradients().parameters
+    lost = rows[rows["reason"].notna() & (rows["reason"] != "frozen")]
+    assert rows["gets_gradient"].sum() == 161
+    assert sorted(lost["parameter"]) == ["learning_rate", "learning_rate_warmup"]

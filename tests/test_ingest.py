@@ -95,7 +95,7 @@ def test_files_as_people_save_them_read_like_clean_ones(repo, tmp_path):
     for name, content in variants.items():
         (tmp_path / name).write_bytes(content)
         program = repo.program(tmp_path / name)
-        cut = repo.program(program.prune(to="%14").save(tmp_path / "cut" / name.upper()).files[0])
+        cut = repo.program(program.prune(to="%14").save(tmp_path / "cut" / str(len(listings))).files[0])
         listings.append([(op.op_type, list(map(str, op.operands)), op.attributes) for op in cut.ops[::5]])
     assert all(listing == listings[0] for listing in listings) and len(listings[0]) == 5
 

@@ -1,6 +1,7 @@
 """The `audit` and `rules` commands."""
 
 import json
+import os
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
@@ -55,7 +56,7 @@ OwnRules = Annotated[
 @commands.command()
 def audit(
     paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Program files, or folders to search.")
+        list[Path] | None, typer.Argument(metavar="PATH", help="Program files, folders to search, or stored names.")
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -107,16 +108,18 @@ def audit(
         earlier = repository.program(against) if against and isinstance(repository, analyzer.Repository) else against
         stored = []
         unreadable: dict[str, str] = {}
-        if paths:
+        names = [str(path) for path in paths or () if scheduler is None and not os.path.lexists(path.expanduser())]
+        if on_disk := [path for path in paths or () if str(path) not in names]:
             with progress_bar("Reading") as progress:
-                stored.append(repository.ingest(paths, progress=progress))
+                stored.append(repository.ingest(on_disk, progress=progress))
             unreadable = dict(stored[0][["path", "error"]].dropna().itertuples(index=False))
             _report_unreadable(list(unreadable.values()))
             if stored[0].empty:
-                raise NotFound(f"there is no program file in {', '.join(map(str, paths))}.")
+                raise NotFound(f"there is no program file in {', '.join(map(str, on_disk))}.")
         with progress_bar("Auditing") as progress:
             findings = repository.audit(
                 *stored,
+                *names,
                 select=select or (),
                 ignore=ignore or (),
                 rules=own_rules or (),
@@ -127,8 +130,10 @@ def audit(
                 progress=progress,
             )
         if html and isinstance(repository, analyzer.Repository):
-            report = repository.report(findings, programs=stored[0] if stored else None, rules=rules)
+            report = repository.report(findings, programs=stored[0] if stored and not names else None, rules=rules)
             say(f"Wrote {report.save(html)}.")
+    if fail_on and not findings.attrs["program_ids"] and not unreadable:
+        raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
     if format == FindingsFormat.table:
         audit_summary.print_summary(findings, rules, show_all, suggests_target=not (target or select))
     elif format == FindingsFormat.sarif:

@@ -26,7 +26,7 @@ def open_shards(db: Path, scheduler: str) -> "ShardedRepository":
 
 @commands.command()
 def merge(
-    databases: Annotated[list[Path], typer.Argument(metavar="DATABASE...", help="Databases, or folders of shards.")],
+    databases: Annotated[list[Path], typer.Argument(metavar="DATABASE", help="Databases, or folders of shards.")],
     db: Db = DEFAULT_DB,
     format: FormatOption = Format.table,
 ) -> None:

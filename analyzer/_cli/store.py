@@ -28,7 +28,7 @@ commands = typer.Typer()
 
 @commands.command()
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Program files, or folders to search.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Program files, or folders to search.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Reading processes. [default: all cores]")] = None,
     scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
@@ -94,11 +94,14 @@ def show(
 
     Example: opgraph show det/inference.json --layer Backbone --op-type relu
     """
+    finds_values = values or {name, layer, op_type} != {"*"}
+    if ops and finds_values:
+        raise OpgraphError("--ops lists all ops. --values, --name, --layer and --op-type find values, without it.")
     with open_programs(db, program) as (repository, (found,)):
         chosen = {"id": found.program_id}
         if ops:
             print_rows(*repository.rows("FROM listing($id)", chosen), format)
-        elif values or {name, layer, op_type} != {"*"}:
+        elif finds_values:
             print_frame(found.find_values(name=name, layer=layer, op_type=op_type), format)
         else:
             columns, rows = repository.rows("FROM program_summary WHERE program_id = $id", chosen)
@@ -167,11 +170,11 @@ def sql(
 
 @commands.command()
 def rm(
-    programs: Annotated[list[str], typer.Argument(metavar="PROGRAM...", help="Files, names or hash prefixes.")],
+    programs: Annotated[list[str], typer.Argument(metavar="PROGRAM", help="Files, names or hash prefixes.")],
     db: Db = DEFAULT_DB,
     format: FormatOption = Format.table,
 ) -> None:
-    """Remove programs from the database. No file on disk is touched.
+    """Remove programs from the database. No file on disk is touched, and saved findings and maps stay.
 
     Example: opgraph rm det
     """

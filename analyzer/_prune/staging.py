@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from analyzer._errors import OpgraphError
-from analyzer._formats import STAGING_SUFFIX
+from analyzer._formats import STAGING_SUFFIX, SUFFIXES
 from analyzer._graph.cut import Source
 
 
@@ -65,6 +65,10 @@ def staged_model(prefix: str | os.PathLike[str], suffixes: tuple[str, ...], sour
     text = os.fspath(prefix)
     if os.path.basename(text) in ("", ".", ".."):  # noqa: PTH119 (Path drops a final slash)
         raise OpgraphError(f"{text!r} is a folder. Give a prefix for the files, such as {Path(text, 'model')}.")
+    if text.endswith(tuple({own[0] for own in SUFFIXES.values()} - {suffixes[0]})):
+        raise OpgraphError(
+            f"a slice keeps its source's format, so it cannot be {text}. Give a prefix, without a suffix."
+        )
     model = StagedModel(Path(text.removesuffix(suffixes[0])).expanduser(), suffixes, source)
     del source
     try:

@@ -7,19 +7,19 @@ WITH RECURSIVE _edges AS MATERIALIZED (
     WHERE source_node_id IS NOT NULL
 ),
 
-_first_seen (node_id, needed_by, distance) USING KEY (node_id) AS (
-    SELECT 0::BIGINT, NULL::BIGINT, 0
-    UNION ALL
-    SELECT _edges.source_node_id, min(_edges.node_id), min(frontier.distance) + 1
-    FROM _first_seen AS frontier
-    INNER JOIN _edges USING (node_id)
-    LEFT JOIN recurring._first_seen AS seen ON _edges.source_node_id = seen.node_id
-    WHERE seen.node_id IS NULL
-    GROUP BY _edges.source_node_id
+_distances (node_id, distance) USING KEY (node_id, min(distance)) AS (
+    SELECT 0::BIGINT, 0
+    UNION
+    SELECT _edges.source_node_id, _distances.distance + 1 FROM _distances INNER JOIN _edges USING (node_id)
 ),
 
 _tree AS MATERIALIZED (
-    SELECT node_id, needed_by, distance FROM _first_seen WHERE node_id <> 0
+    SELECT needed.node_id, min(needing.node_id) AS needed_by, needed.distance
+    FROM _edges
+    INNER JOIN _distances AS needing USING (node_id)
+    INNER JOIN _distances AS needed ON _edges.source_node_id = needed.node_id
+    WHERE needed.distance = needing.distance + 1
+    GROUP BY needed.node_id, needed.distance
 ),
 
 _path (node_id, needed_by, distance) AS (

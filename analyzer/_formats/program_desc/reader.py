@@ -10,6 +10,7 @@ from analyzer._errors import UnreadableFile
 from analyzer._formats.paddle_conventions import layer_path, leaves_statistics_alone, role_name, true_flags
 from analyzer._formats.program_desc import messages, syntax
 from analyzer._formats.program_desc.messages import text
+from analyzer._formats.program_desc.roles import mark_untrained
 from analyzer._formats.program_desc.scopes import Declared, Scopes
 from analyzer._graph.builder import Body, GraphBuilder, Variable
 from analyzer._graph.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value
@@ -95,6 +96,7 @@ class _Reader:
             if index not in self.visited:
                 self._body(None, None, index, is_opaque=True)
         self.builder.number_interface()
+        mark_untrained(graph)
         if self.local_path_bytes:
             graph.program_properties.append(Property("local_path_bytes", str(self.local_path_bytes)))
         return graph
