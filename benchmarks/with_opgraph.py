@@ -11,7 +11,7 @@ def main(work: str, database: str, path: str = "") -> None:
     import_module("pandas")  # start-up, which the stopwatch leaves out
     with Repository(database, read_only=not work.startswith("ingest")) as repo, stopwatch():
         if work.startswith("ingest"):
-            repo.ingest(path)
+            assert repo.ingest(path)["error"].isna().all()
         if work in ("ingest-and-dead-ops", "dead-ops"):
             repo.sql("FROM dead_ops")
         elif work == "gradients":

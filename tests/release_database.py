@@ -40,6 +40,7 @@ def fill(repo):
         tracer.trace_op("matmul_v2", {"X": "x", "Y": "w"}, {"Out": "y"})
         tracer.output("y")
 
+    repo.statements.create()
     statements = repo.statements.create("sine")
     statements.call_api("paddle.sin", [Symbol("x")], outputs="y")
     statements.add_output("y")

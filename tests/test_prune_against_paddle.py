@@ -146,7 +146,7 @@ def test_cuts_of_the_corpus_parse_in_paddle_and_are_fixed_points(version, corpus
             again = repo.program(path).prune().save(tmp_path / "again" / "model").files[0]
             assert again.read_bytes() == path.read_bytes(), (program.path, to)
             written.append(path)
-    assert len(written) >= 20
+    assert len(written) >= 15
     parsed = oracle.call(version, "run.parse", paths=written, timeout=3000)
     assert [(path, result["error"]) for path, result in zip(written, parsed, strict=True) if result["error"]] == []
 

@@ -21,8 +21,7 @@ from analyzer._store.batch import Batch, make_batch
 
 Result = tuple[list[Reading], Batch]
 
-# PyArrow would import pandas, which takes half a second and is of no use here.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; sys.modules['pandas'] = None; from {__name__} import serve; serve()"
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 def read_in_parallel(groups: list[list[Candidate]], count: int) -> Generator[list[Result], None, None]:
