@@ -55,9 +55,11 @@ def _cores() -> int:
 
 
 def _weight(candidate: Candidate) -> int:
-    """Large files are mostly weights, of which only the first bytes are read."""
-    is_weights = candidate.path.lower().endswith((".pdiparams", ".pdparams", ".pdopt"))
-    return 4096 if is_weights else max(candidate.size, 4096)
+    """How much work a file is. Of weights only the first bytes are read, and a ProgramDesc is mostly call stacks."""
+    path = candidate.path.lower()
+    if path.endswith((".pdiparams", ".pdparams", ".pdopt")):
+        return 4096
+    return max(candidate.size // (3 if path.endswith(".pdmodel") else 1), 4096)
 
 
 def _group(candidates: list[Candidate]) -> list[list[Candidate]]:

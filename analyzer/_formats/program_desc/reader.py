@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
+from msgspec import Struct
 
 from analyzer import catalog
 from analyzer._errors import UnreadableFile
@@ -67,7 +68,15 @@ def _attributes(raws: tuple[bytes, ...]) -> _Attributes:
     )
 
 
-class _Listed(NamedTuple):
+_slot_name = lru_cache(1 << 12)(text)
+
+
+@lru_cache(1 << 12)
+def _info(op_type: bytes) -> catalog.OpInfo:
+    return catalog.lookup("program_desc", text(op_type))
+
+
+class _Listed(Struct, gc=False):
     """A variable in an op's inputs or outputs."""
 
     variable: Declared
@@ -149,20 +158,20 @@ class _Reader:
     def _op(self, index: int, saved: Any) -> None:
         builder, uses = self.builder, self.graph.uses
         raws, source = [], None
-        for raw in saved.attrs:
+        for raw in saved.attrs[:]:  # a slice is a list, and much faster to go through than protobuf's container
             if raw.startswith(syntax.CALL_STACK_PREFIX):
                 source, has_local_path = syntax.call_stack(raw)
                 self.local_path_bytes += has_local_path * len(raw)
             else:
                 raws.append(raw)
         attributes = _attributes(tuple(raws))
-        info = catalog.lookup("program_desc", text(saved.type))
+        info = _info(saved.type)
         op = builder.op(info, attributes.rows, attributes.layer, source, attributes.role)
 
         first_use, position = len(uses), 0
-        for slot in saved.inputs:
-            slot_name = text(slot.name)
-            for slot_index, name in enumerate(slot.variables):
+        for slot in saved.inputs[:]:
+            slot_name = _slot_name(slot.name)
+            for slot_index, name in enumerate(slot.variables[:]):
                 if name != syntax.EMPTY:
                     uses.append(Use(op.op_id, self._read(index, name).value_id, slot_name, slot_index, position))
                 position += 1
@@ -170,9 +179,9 @@ class _Reader:
             builder.implicit_use(op, self._read(index, name), "attribute")
 
         outputs, position = [], 0
-        for slot in saved.outputs:
-            slot_name = text(slot.name)
-            for slot_index, name in enumerate(slot.variables):
+        for slot in saved.outputs[:]:
+            slot_name = _slot_name(slot.name)
+            for slot_index, name in enumerate(slot.variables[:]):
                 if name != syntax.EMPTY:
                     outputs.append(_Listed(self.scopes.find(index, name), slot_name, slot_index, position))
                 position += 1

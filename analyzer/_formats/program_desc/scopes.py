@@ -54,14 +54,14 @@ class Scopes:
 
 
 def _declare(var: Any) -> Declared:
-    if not var.HasField("type"):
+    if not (raw_type := var.type):
         raise UnreadableFile(
             "is a ProgramDesc in the layout of early 2018, whose variables have no type. Paddle 2 and 3 refuse it too."
         )
     return Declared(
         0,
         name=text(var.name),
-        type=syntax.value_type(var.type),
+        type=syntax.value_type(raw_type),
         stop_gradient=var.stop_gradient if var.HasField("stop_gradient") else None,
         persistable=var.persistable,
         is_parameter=var.is_parameter if var.HasField("is_parameter") else None,
