@@ -191,8 +191,7 @@ def test_audit_options_reach_the_workers(shards, repo, tmp_path, monkeypatch):
     assert expected["rule"].nunique() == 3
     assert_same_but_ids(shards.audit(EXAMPLES, target="ops.txt", save="known", **options), expected)
     new = shards.audit(target="ops.txt", baseline="known", **options)
-    # As on one machine, comparing against a file stores it, so an audit of everything now covers it too.
-    assert set(new["program"]) == {"earlier"} and new.attrs["in_baseline"] == len(expected)
+    assert new.empty and new.attrs["in_baseline"] == len(expected)
 
 
 def test_the_manual(dask, tmp_path, monkeypatch):

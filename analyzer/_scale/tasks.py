@@ -112,7 +112,8 @@ def audit(shard: Path, files: list[pd.DataFrame], options: dict[str, Any]) -> tu
     """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
     with _reading(shard) if options["against"] is None else _copy(shard, shard, publish=False) as repository:
         audited = choosing.named(repository, files) if files else choosing.everything(repository)
-        return repository.audit(*files, **options), audited
+        # Named one by one, so that the earlier program is not among them.
+        return repository.audit(pd.DataFrame(audited, columns=Audited._fields), **options), audited
 
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:

@@ -6,7 +6,7 @@ WITH RECURSIVE _aliases AS MATERIALIZED (
 ),
 
 _steps (given_id, value_id) AS (
-    SELECT given_id, given_id FROM (SELECT unnest(value_ids::BIGINT[]) AS given_id)
+    SELECT given_id, given_id FROM unnest(value_ids::BIGINT[]) AS given (given_id)
     UNION
     SELECT _steps.given_id, _aliases.source_id FROM _steps INNER JOIN _aliases USING (value_id)
 )
@@ -16,6 +16,10 @@ SELECT given_id, value_id FROM _steps ANTI JOIN _aliases USING (value_id);
 -- The next run reads what this one leaves in a weight, so a slice that reads the weight needs its last write.
 -- Training is the exception: its updates are what a slice to a prediction is meant to lose.
 CREATE MACRO _next_run_dependencies(program_ids) AS TABLE
+WITH later AS (
+    FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND version > 0
+)
+
 SELECT
     program_id,
     _node(loaded.origin, loaded.op_id, loaded.value_id) AS node_id,
@@ -24,8 +28,7 @@ SELECT
     'next run' AS reason
 FROM main.parameters
 INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
-INNER JOIN (FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND version > 0) AS later
-    USING (program_id, block_id)
+INNER JOIN later USING (program_id, block_id)
 WHERE
     _chosen(program_id, program_ids)
     AND loaded.name = later.name

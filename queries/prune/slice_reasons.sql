@@ -1,7 +1,7 @@
 -- A shortest path from a kept op to what a slice keeps it for; no rows if the op is not kept. Each row is one
 -- step: from node_id, through value_id, to the node of the next row.
 CREATE MACRO _slice_path(start, targets, sources, effects, program_ids) AS TABLE
-WITH RECURSIVE _edges AS MATERIALIZED (
+WITH RECURSIVE _edges AS MATERIALIZED ( -- noqa: PRS
     SELECT node_id, source_node_id, value_id, reason
     FROM _slice_dependencies(targets, sources, effects, program_ids)
     WHERE source_node_id IS NOT NULL

@@ -6,7 +6,8 @@ from analyzer._graph.rows import Graph
 def mark_untrained(graph: Graph) -> None:
     unknown = {parameter.value_id: parameter for parameter in graph.parameters if parameter.is_parameter is None}
     read = {flow.source_id for flow in graph.flows} | {use.value_id for use in graph.implicit_uses}
-    updated, optimizer_state = set(), set()
+    updated: set[int] = set()
+    optimizer_state: set[int] = set()
     for use in graph.uses:
         if parameter := unknown.get(use.value_id):
             op = graph.ops[use.op_id]
