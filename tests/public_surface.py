@@ -43,7 +43,9 @@ def _python():
 
 
 def _commands():
-    for name, command in typer.main.get_group(app).commands.items():
+    group = typer.main.get_group(app)
+    yield from (flag for option in group.params for flag in option.opts)
+    for name, command in group.commands.items():
         for option in command.params:
             flags = [flag for flag in option.opts if flag.startswith("-")]
             yield from (f"{name} {flag}" for flag in flags)
