@@ -1,11 +1,11 @@
 """`make bench`, or `python -m benchmarks PART...` for some parts. It prints the rows of docs/performance.md."""
 
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from analyzer import Repository
 from benchmarks import programs
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
 
@@ -105,17 +105,11 @@ def large_programs(scratch: Path) -> None:
             program, twin, db = (scratch / f"{shape.__name__}{ops}{end}" for end in (".json", "b.json", ".duckdb"))
             shape(program, ops)
             twin.write_bytes(program.read_bytes().replace(b'"1.sin"', b'"1.tan"', 1))
-            shutil.copy(new_database(scratch), db)
+            Repository(db).close()
             listed = commands(program, twin, ops, scratch).items()
             costs.append({name: whole_process("-m", "analyzer", *line, "--db", db) for name, line in listed})
         for name, large in costs[0].items():
             slower(f"`{name}`, {shape.__name__}: 100,000 ops against 10,000", large, costs[1][name], 15)
-
-
-def new_database(scratch: Path) -> Path:
-    db = scratch / "new.duckdb"
-    whole_process("-m", "analyzer", "sql", "SELECT 1", "--db", db)
-    return db
 
 
 def start_up(scratch: Path) -> None:

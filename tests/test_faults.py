@@ -211,3 +211,13 @@ def test_files_past_the_limits_are_refused_under_a_cap_on_memory_and_time(db, tm
     errors = process.communicate()[1]
     assert process.returncode == 1
     assert all(cause in errors for cause in ("too deeply", "more than 2,000,000 ops", "the limit is 2,147,483,647"))
+
+
+@pytest.mark.parametrize(("memory", "threads"), [("100MB", 1), ("1GB", 8), ("none", 32)])
+def test_no_more_threads_run_than_the_memory_limit_can_feed(db, monkeypatch, memory, threads):
+    monkeypatch.setenv("OPGRAPH_MEMORY", memory)
+    connect = duckdb.connect
+    Repository(db).close()
+    monkeypatch.setattr(duckdb, "connect", lambda *path, **mode: connect(*path, **mode, config={"threads": 32}))
+    with Repository(db, read_only=True) as repo:
+        assert repo.rows("SELECT current_setting('threads')").rows == [(threads,)]

@@ -14,6 +14,7 @@ from analyzer._store import library
 IN_MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 3.0
 _HEADER_BYTES = 3 * 4096
+_BYTES_PER_THREAD = 128_000_000
 
 # The files that this process has open, once for each connection.
 open_files: list[Path] = []
@@ -30,7 +31,7 @@ def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
             # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
             "SET checkpoint_threshold = '256MB'"
         )
-        connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
+        _limit_memory(connection)
         _bring_up_to_date(connection, path, read_only)
     except BaseException:
         connection.close()
@@ -41,6 +42,15 @@ def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
 def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
     stored = connection.execute("SELECT name FROM main._library WHERE type = 'FINGERPRINT'").fetchall()
     return stored == [(library.fingerprint(),)]
+
+
+def _limit_memory(connection: duckdb.DuckDBPyConnection) -> None:
+    """Each thread pins buffers that cannot spill, so on many cores a large query would fail for lack of memory."""
+    connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
+    connection.execute(
+        "SET threads = least(current_setting('threads'), "
+        f"1 + try(parse_formatted_bytes(current_setting('memory_limit'))) // {_BYTES_PER_THREAD})"
+    )
 
 
 def _check_header(path: Path, read_only: bool) -> None:
