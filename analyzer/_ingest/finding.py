@@ -39,7 +39,7 @@ def find(paths: Iterable[PathLike]) -> list[Candidate]:
                 found.setdefault(candidate.path, candidate)
         else:
             if path.parent not in sidecars_by_folder:
-                sidecars_by_folder[path.parent] = _sidecars_by_prefix(map(str, path.parent.glob("*")))
+                sidecars_by_folder[path.parent] = _sidecars_in(path.parent)
             found[str(path)] = _candidate(str(path), sidecars_by_folder[path.parent], is_named=True)
     return list(found.values())
 
@@ -68,6 +68,14 @@ def _walk(top: str, seen_folders: set[tuple[int, int]]) -> Iterator[Candidate]:
             elif entry.name != ".git" and not entry.name.endswith(STAGING_SUFFIX):
                 folders.append(entry.path)
         pending += reversed(folders)
+
+
+def _sidecars_in(folder: Path) -> dict[str, list[str]]:
+    try:
+        with os.scandir(folder) as scan:
+            return _sidecars_by_prefix(entry.path for entry in scan)
+    except PermissionError:  # a file can be readable in a folder that cannot be listed
+        return {}
 
 
 def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:

@@ -45,11 +45,11 @@ def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
 
 def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:
     """Without a stamp, the next ingest tries the file again."""
-    shown = _storable(path)
-    return Reading(shown, stamp, _storable(f"{shown} {cause}"))
+    shown = storable(path)
+    return Reading(shown, stamp, storable(f"{shown} {cause}"))
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -78,7 +78,7 @@ def _read_program(candidate: Candidate, format: str, programs: dict[str, tuple[H
     limit = MAX_JSON_BYTES if format == "pir" else MAX_FILE_BYTES
     if candidate.size > limit:
         raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {limit:,}.")
-    if _storable(candidate.path) != candidate.path:
+    if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
     data = path.read_bytes()
     beside = sidecars.read([] if format == "onnx" else list(map(Path, candidate.sidecars)))

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from analyzer._graph.rows import READER_VERSION
 from analyzer._ingest.finding import Candidate, PathLike, find
-from analyzer._ingest.reading import Reading, read_files
+from analyzer._ingest.reading import Reading, read_files, storable
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows, remove_programs
@@ -26,14 +26,17 @@ def ingest(
     progress: Progress | None = None,
 ) -> dict[str, str]:
     """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`."""
+    candidates = find(paths)
     current = dict(
         database.all(
-            "SELECT path, stamp FROM main.files JOIN main.programs USING (program_id) WHERE reader_version >= $version",
+            "SELECT path, stamp FROM main.files JOIN main.programs USING (program_id) "
+            "WHERE reader_version >= $version AND path IN (SELECT unnest($paths::VARCHAR[]))",
             version=READER_VERSION,
+            paths=[storable(candidate.path) for candidate in candidates],
         )
     )
     statuses, changed = {}, []
-    for candidate in find(paths):
+    for candidate in candidates:
         if candidate.stamp and current.get(candidate.path) == candidate.stamp:
             statuses[candidate.path] = "unchanged"
         else:

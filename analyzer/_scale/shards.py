@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from analyzer._errors import DatabaseError, OpgraphError
 from analyzer._ingest.finding import Candidate, PathLike, absolute, find
-from analyzer._ingest.reading import _storable
+from analyzer._ingest.reading import storable
 from analyzer._ingest.run import Progress
 from analyzer._repository import Repository
 from analyzer._scale import gathering, tasks
@@ -60,7 +60,7 @@ class ShardedRepository:
                 Repository(empty).close()
             work = {number: (self._shard(number), change, empty) for number, change in changes.items()}
             after = before | self._cluster.map(tasks.fill, work, progress)
-        return gathering.statuses([_storable(candidate.path) for candidate in candidates], before, after)
+        return gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
 
     def audit(
         self, *paths: PathLike | Iterable[PathLike] | pd.DataFrame, progress: Progress | None = None, **options: Any
