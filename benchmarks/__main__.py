@@ -3,9 +3,9 @@
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from analyzer import Repository
 from benchmarks import programs
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
 
@@ -103,9 +103,10 @@ def large_programs(scratch: Path) -> None:
         costs = []
         for ops in (100_000, 10_000):
             program, twin, db = (scratch / f"{shape.__name__}{ops}{end}" for end in (".json", "b.json", ".duckdb"))
-            shape(program, ops)
+            with ProcessPoolExecutor(1) as apart:  # every later command would inherit this process's peak memory
+                apart.submit(shape, program, ops).result()
             twin.write_bytes(program.read_bytes().replace(b'"1.sin"', b'"1.tan"', 1))
-            Repository(db).close()
+            whole_process("-c", "import analyzer, sys; analyzer.Repository(sys.argv[1]).close()", db)
             listed = commands(program, twin, ops, scratch).items()
             costs.append({name: whole_process("-m", "analyzer", *line, "--db", db) for name, line in listed})
         for name, large in costs[0].items():
