@@ -52,6 +52,13 @@ def test_names_stay_text(opgraph, tmp_path):
     assert list(csv.reader(io.StringIO(opgraph("sql", query, "--format", "csv").stdout)))[1] == ["'" + shown]
 
 
+def test_a_blob_is_printed_in_hex(opgraph):
+    opgraph("ingest", EXAMPLES / "frozen_batch")
+    query = "SELECT unhex('00ff') AS one, [unhex('61')] AS many"
+    assert opgraph("sql", query, "--format", "json").rows == [{"one": "0x00ff", "many": ["0x61"]}]
+    assert opgraph("sql", query).stdout.splitlines()[-1].split() == ["0x00ff", '["0x61"]']
+
+
 def test_help_and_plain_sql_import_nothing_heavy(db):
     script = (
         "import atexit, sys; from analyzer._cli import main;"

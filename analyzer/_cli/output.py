@@ -61,7 +61,7 @@ def _for_json(value: Any) -> Any:
         return float(value)
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)  # JSON has no such numbers
-    return value if value is None or isinstance(value, int | float | str) else str(value)
+    return value if value is None or isinstance(value, int | float | str) else _text(value)
 
 
 def _cell(value: Any) -> str:
@@ -69,7 +69,11 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, bool | list | tuple | dict):
         return json.dumps(_for_json(value), ensure_ascii=False)
-    return str(value)
+    return _text(value)
+
+
+def _text(value: Any) -> str:
+    return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
 
 
 def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
