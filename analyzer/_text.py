@@ -1,4 +1,4 @@
-"""Keeps text from a model file inert in a terminal and in a spreadsheet."""
+"""Keeps text from a model file harmless in the database, in a terminal and in a spreadsheet."""
 
 import re
 
@@ -6,6 +6,11 @@ import re
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def storable(text: object) -> str:
+    """Python keeps the bytes of a file name that is not UTF-8 as lone surrogates, which DuckDB refuses."""
+    return str(text).encode(errors="backslashreplace").decode()
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,8 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
+from analyzer._text import storable
+
 _OPAQUE = object()
 _LITERAL_TYPES = {"int", "int_or_bool", "float", "str", "bytes_or_str"}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
@@ -82,7 +84,7 @@ class _Machine:
             parts = ["<extension>", str(argument)]
         else:
             return
-        self.found.globals[".".join(parts).encode(errors="backslashreplace").decode()] = None
+        self.found.globals[storable(".".join(parts))] = None
 
 
 def _result(opcode: pickletools.OpcodeInfo, argument: Any, operands: list[Any]) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from analyzer._formats import pickles
 from analyzer._graph.rows import Graph
+from analyzer._text import storable
 
 INFO_SUFFIX = ".pdiparams.info"
 SUFFIXES = (INFO_SUFFIX, ".pdparams", ".pdopt")
@@ -44,7 +45,7 @@ def _flags(entry: dict[str, object]) -> Flags:
     return Flags(
         stop_gradient if isinstance(stop_gradient, bool) else None,
         trainable if isinstance(trainable, bool) else None,
-        name.encode(errors="backslashreplace").decode() if isinstance(name, str) else None,
+        storable(name) if isinstance(name, str) else None,
     )
 
 

@@ -12,6 +12,7 @@ from analyzer._formats import sidecars, sniff
 from analyzer._graph.rows import Graph
 from analyzer._ingest.finding import Candidate
 from analyzer._store.batch import Batch, Header, make_batch
+from analyzer._text import storable
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 MAX_JSON_BYTES = 2**30
@@ -47,10 +48,6 @@ def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:
     """Without a stamp, the next ingest tries the file again."""
     shown = storable(path)
     return Reading(shown, stamp, storable(f"{shown} {cause}"))
-
-
-def storable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) -> Reading | None:

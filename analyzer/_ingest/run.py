@@ -6,10 +6,11 @@ from contextlib import closing
 
 from analyzer._graph.rows import READER_VERSION
 from analyzer._ingest.finding import Candidate, PathLike, find
-from analyzer._ingest.reading import Reading, read_files, storable
+from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows, remove_programs
+from analyzer._text import storable
 
 Progress = Callable[[int, int], None]
 

@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from analyzer._errors import DatabaseError, OpgraphError
 from analyzer._ingest.finding import Candidate, PathLike, absolute, find
-from analyzer._ingest.reading import storable
 from analyzer._ingest.run import Progress
 from analyzer._repository import Repository
 from analyzer._scale import gathering, tasks
 from analyzer._scale.auditing import Audit
 from analyzer._scale.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
 from analyzer._store.database import Parameters, Rows
+from analyzer._text import storable
 
 
 class ShardedRepository:

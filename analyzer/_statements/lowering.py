@@ -9,7 +9,8 @@ from analyzer._statements import meaning
 from analyzer._statements.arguments import Symbol, TensorMeta, symbols_in
 from analyzer._statements.calls import Callee, Linker, unbound_symbols
 from analyzer._statements.ir import StatementIR
-from analyzer._statements.statement import Statement, storable
+from analyzer._statements.statement import Statement
+from analyzer._text import storable
 from analyzer.catalog import OpInfo
 
 FORMAT = "statements"

@@ -19,7 +19,8 @@ from analyzer._paddle import release, require_paddle
 from analyzer._statements.arguments import Symbol, TensorMeta, meta_of, without_addresses
 from analyzer._statements.capture import Break, Capture
 from analyzer._statements.ir import StatementIR
-from analyzer._statements.statement import make_statement, storable
+from analyzer._statements.statement import make_statement
+from analyzer._text import storable
 
 # The methods of OpcodeExecutor that end a subgraph early, in Paddle 2 and 3.
 _BREAKS = {

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from analyzer._errors import OpgraphError
 from analyzer._statements.arguments import Symbol, TensorMeta, from_json, meta_of, require_name, symbols_in, to_json
-from analyzer._text import printable
+from analyzer._text import printable, storable
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)|^(\S.*):(\d+)$')
 # Paddle's norm layers keep their running statistics among their parameters.
@@ -99,11 +99,6 @@ def make_statement(
         type_, name, tuple(args), dict(kwargs or {}), _named(outputs), tuple(map(storable, frames)), tuple(contexts),
         _facts_of(layer), None if layer is None else _weakly(layer),
     )  # fmt: skip
-
-
-def storable(text: object) -> str:
-    """Python keeps the bytes of a file name that is not UTF-8 as lone surrogates, which DuckDB refuses."""
-    return str(text).encode(errors="backslashreplace").decode()
 
 
 def _named(outputs: Any) -> Any:
