@@ -76,11 +76,10 @@ class GradientMap:
 
     def gradients(self, value: str | Value) -> list[Value]:
         """The whole gradient, once for each backward pass. A value that a body yields has that of the outer one."""
-        current: Value | None = self._value(value)
-        while current:
-            if links := self._links.values.gradients(current.value_id):
+        own = self._value(value).value_id
+        for value_id in (own, *self._outward.get(own, ())):
+            if links := self._links.values.gradients(value_id):
                 return [self._values[gradient] for gradient, link in links.items() if link.is_final is not False]
-            current = self.outer_value(current)
         return []
 
     def partial_gradients(self, value: str | Value) -> list[Value]:
@@ -104,11 +103,8 @@ class GradientMap:
 
     def outer_value(self, value: str | Value) -> Value | None:
         """The result that a value becomes when its own body, or this map's block, yields it."""
-        inner = self.program.value(value)
-        results = self._yields.get((self.block.block_id, inner.value_id)) or self._yields.get(
-            (inner.block_id, inner.value_id)
-        )
-        return self._values[results[-1]] if results else None
+        results = self._outward.get(self.program.value(value).value_id)
+        return self._values[results[0]] if results else None
 
     def inner_values(self, value: str | Value) -> list[Value]:
         """What the bodies of a branch or a loop yield as this result."""
@@ -263,6 +259,11 @@ class GradientMap:
             program=self.program.program_id,
         )
         return {(block_id, value_id): results for block_id, value_id, results in rows}
+
+    @cached_property
+    def _outward(self) -> dict[int, list[int]]:
+        sql = "FROM main._yielded_outward($program, $block)"
+        return dict(self._database.all(sql, program=self.program.program_id, block=self.block.block_id))
 
     @cached_property
     def _updates(self) -> list[tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer._errors import OpgraphError
-from analyzer._handles import Value
+from analyzer._handles import Value, find_ops
 
 if TYPE_CHECKING:
     from analyzer._program import Program
@@ -42,9 +42,12 @@ def at_top_level(program: "Program", name: str | Value) -> Value:
         value = producer.operands[0]
     if value.block == program.blocks[0]:
         return value
-    outer = value.block.parent
-    while outer and outer.parent:
-        outer = outer.parent
+    around = "SELECT op_id, outer_block_id FROM main._enclosing([$program]) WHERE block_id = $id"
+    outermost = (
+        f"op_id IN (SELECT op_id FROM ({around}) WHERE outer_block_id IN "
+        "(SELECT block_id FROM main.blocks WHERE program_id = $program AND parent_op_id IS NULL))"
+    )
+    outer = next(iter(find_ops(program._database, program.program_id, outermost, id=value.block_id)), None)
     if outer is None:
         raise OpgraphError(f"{value} is in a block that no op of {program.name} runs. Choose a top-level value.")
     results = [str(result) for result in outer.results if result.kind != "scope"]

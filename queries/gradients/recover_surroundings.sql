@@ -83,3 +83,25 @@ LEFT JOIN listed
     ON result.op_id = listed.op_id AND result.position = listed.position AND flows.source_id = listed.value_id
 WHERE flows.kind = 'yield'
 GROUP BY ALL;
+
+-- For each yielded value, the results that it becomes on its way out of the bodies, nearest first. Where several
+-- bodies yield it, `block` counts before its own.
+CREATE MACRO _yielded_outward(program, block) AS TABLE
+WITH RECURSIVE steps AS MATERIALIZED (
+    SELECT value_id, arg_max(yielded.outer_value_id, (yielded.block_id = block, yielded.outer_value_id)) AS next_id
+    FROM main.yielded_values AS yielded
+    INNER JOIN main.ssa_values USING (program_id, value_id)
+    WHERE program_id = program AND yielded.block_id IN (block, ssa_values.block_id)
+    GROUP BY value_id
+),
+
+outward (value_id, last_id, outer_ids) AS (
+    SELECT value_id, next_id, [next_id] FROM steps
+    UNION ALL
+    SELECT outward.value_id, steps.next_id, list_append(outward.outer_ids, steps.next_id)
+    FROM outward
+    INNER JOIN steps ON outward.last_id = steps.value_id
+    WHERE NOT list_contains(outward.outer_ids, steps.next_id)
+)
+
+SELECT value_id, arg_max(outer_ids, len(outer_ids)) AS outer_ids FROM outward GROUP BY value_id;
