@@ -56,6 +56,16 @@ def test_batches_and_subsets_find_the_same(repo, monkeypatch):
     assert repo.audit(target="paddle-lite").equals(whole)
 
 
+def test_a_comparison_runs_in_batches_and_finds_the_same(repo, monkeypatch):
+    repo.ingest(EXAMPLES)
+    drift = {"select": "export-drift", "against": "frozen_batch"}
+    whole, steps = repo.audit(**drift), []
+    assert whole["program_id"].nunique() == 8
+    monkeypatch.setattr(engine, "COMPARED_OPS", 1)
+    assert repo.audit(**drift, progress=lambda done, _: steps.append(done)).equals(whole)
+    assert len(steps) == 9
+
+
 def test_nothing_to_audit(repo):
     assert repo.audit().empty
     assert {"rule", "severity", "program_id", "path", "message"} <= set(repo.audit(target="paddle2onnx").columns)

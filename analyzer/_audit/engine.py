@@ -1,5 +1,6 @@
 """Runs rules over stored programs, and locates and fingerprints what they find."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
 BATCH_OPS = 1_000_000
+# A comparison holds some 10 kB for each op, and a copy of the earlier program for each later one.
+COMPARED_OPS = 20_000
 
 _REQUIRED_COLUMNS = ("program_id", "message")
 _OPTIONAL_COLUMNS = ("op_id", "value_id", "severity", "subject", "path")
@@ -67,26 +70,29 @@ def _passes(
     """A user's rule may compare programs with each other, so it sees them all at once."""
     if not program_ids:
         return []
-    batches = _batches(database, program_ids)
-    comparing = [rule for rule in rules if rule.needs == "against"]
-    whole = [rule for rule in rules if rule not in comparing and not rule.is_built_in and len(batches) > 1]
-    batched = [rule for rule in rules if rule not in comparing + whole]
-    passes = [(batch, batched) for batch in batches]
-    passes += [(program_ids, whole), (sorted({*program_ids, earlier_id or program_ids[0]}), comparing)]
+    earlier = [] if earlier_id is None else [earlier_id]
+    sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
+    sizes = Counter(dict(database.all(sql, first=min(program_ids + earlier), last=max(program_ids + earlier))))
+    passes = []
+    for compares, beside, room in ((False, [], BATCH_OPS), (True, earlier, COMPARED_OPS)):
+        chosen = [rule for rule in rules if (rule.needs == "against") == compares]
+        batches = _batches({key: sum(sizes[each] for each in (key, *beside)) for key in program_ids}, room)
+        whole = [rule for rule in chosen if not rule.is_built_in and len(batches) > 1]
+        batched = [rule for rule in chosen if rule not in whole]
+        passes += [(sorted({*batch, *beside}), batched) for batch in batches]
+        passes.append((sorted({*program_ids, *beside}), whole))
     return [(ids, chosen) for ids, chosen in passes if chosen]
 
 
-def _batches(database: Database, program_ids: list[int]) -> list[list[int]]:
-    sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
-    sizes = dict(database.all(sql, first=program_ids[0], last=program_ids[-1]))
+def _batches(sizes: Mapping[int, int], batch_ops: int) -> list[list[int]]:
     batches: list[list[int]] = []
     room = 0
-    for program_id in program_ids:
+    for program_id, size in sizes.items():
         if room <= 0:
             batches.append([])
-            room = BATCH_OPS
+            room = batch_ops
         batches[-1].append(program_id)
-        room -= sizes.get(program_id, 0)
+        room -= size
     return batches
 
 
