@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
 BATCH_OPS = 1_000_000
-# A comparison holds some 10 kB for each op, and a copy of the earlier program for each later one.
-COMPARED_OPS = 20_000
+# A comparison can hold 50 kB for each op, and a copy of the earlier program for each later one.
+COMPARED_OPS = 5_000
 
 _REQUIRED_COLUMNS = ("program_id", "message")
 _OPTIONAL_COLUMNS = ("op_id", "value_id", "severity", "subject", "path")
