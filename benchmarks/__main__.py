@@ -63,8 +63,18 @@ def against_paddle(scratch: Path) -> None:
             faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 50)
             ours = best(after_start_up, *OURS, "gradients", db)
             faster("PIR: gradients, against loading and `prune_ops`", ours, paddle(format, "gradients"), 20)
-        ours = best(after_start_up, *OURS, "audit", db)
-        faster(f"{name}: every rule, against only loading", ours, paddle(format, "load"), 5)
+
+
+def audits(scratch: Path) -> None:
+    for format, name in (("pir", "PIR"), ("program_desc", "ProgramDesc")):
+        folder, db = folder_of(format, 1000), scratch / f"{format}.duckdb"
+        whole_process(*OURS, "ingest", db, folder)
+        loading = paddle(format, "load")
+        for work, rules in (("audit", "the default rules"), ("audit-for-target", "those and a target's")):
+            faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 5)
+        if format == "pir":
+            tenth = after_start_up(*OURS, "audit-with-drift", db, min(folder.iterdir()))
+            slower("PIR: every rule on 100 programs, against loading 1,000", tenth, loading, None)
 
 
 def scaling(scratch: Path) -> None:
@@ -123,7 +133,7 @@ def start_up(scratch: Path) -> None:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (against_paddle, scaling, large_programs, start_up)}
+    parts = {part.__name__: part for part in (against_paddle, audits, scaling, large_programs, start_up)}
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")
     INPUTS.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,11 @@ def main(work: str, database: str, path: str = "") -> None:
             repo.sql("FROM parameter_gradients")
         elif work == "audit":
             repo.audit()
+        elif work == "audit-for-target":
+            repo.audit(target="paddle2onnx")
+        elif work == "audit-with-drift":
+            tenth = repo.sql("SELECT program_id FROM programs ORDER BY name")[::10]
+            assert len(repo.audit(tenth, target="paddle2onnx", against=path).attrs["rules"]) == len(repo.rules())
         elif work == "slice":
             for _ in range(10):
                 assert len(repo.program(path).prune().ops)
