@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from analyzer._drawing.drawing import Drawing
     from analyzer._drawing.report import Report
-    from analyzer._errors import DatabaseError, NotFound, OpgraphError, ReadOnlyError, UnreadableFile
+    from analyzer._errors import (
+        DatabaseError,
+        NotFound,
+        OpgraphError,
+        ReadOnlyError,
+        StaleWarning,
+        UnreadableFile,
+        UnreadableWarning,
+    )
     from analyzer._gradient_maps.gradient_map import GradientMap
     from analyzer._gradient_maps.saved import GradientMaps
     from analyzer._gradients.prediction import Gradients
@@ -34,7 +42,15 @@ if TYPE_CHECKING:
 _HOMES = {
     "_drawing.drawing": ("Drawing",),
     "_drawing.report": ("Report",),
-    "_errors": ("DatabaseError", "NotFound", "OpgraphError", "ReadOnlyError", "UnreadableFile"),
+    "_errors": (
+        "DatabaseError",
+        "NotFound",
+        "OpgraphError",
+        "ReadOnlyError",
+        "StaleWarning",
+        "UnreadableFile",
+        "UnreadableWarning",
+    ),
     "_gradient_maps.gradient_map": ("GradientMap",),
     "_gradient_maps.saved": ("GradientMaps",),
     "_gradients.prediction": ("Gradients",),
@@ -80,6 +96,7 @@ __all__ = [
     "SavedModel",
     "ShardedRepository",
     "Slice",
+    "StaleWarning",
     "Statement",
     "StatementIR",
     "Symbol",
@@ -87,6 +104,7 @@ __all__ = [
     "Trace",
     "Tracer",
     "UnreadableFile",
+    "UnreadableWarning",
     "Value",
 ]
 

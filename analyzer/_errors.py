@@ -19,8 +19,20 @@ class DatabaseError(OpgraphError):
     """The database cannot be opened or written, or refuses a query."""
 
 
+class QueryError(DatabaseError):
+    """DuckDB's own message, which may take several lines."""
+
+
 class ReadOnlyError(DatabaseError):
     """The request has to write, and the database is open read-only."""
+
+
+class StaleWarning(UserWarning):
+    """An answer is about a program as it was stored, which may not be what its file holds now."""
+
+
+class UnreadableWarning(UserWarning):
+    """A file was left out because it holds no program that opgraph can read."""
 
 
 def close_matches(name: str, known: Iterable[str]) -> str:

@@ -1,23 +1,25 @@
 """The library's front door."""
 
+import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from analyzer._audit import api as audit_api
 from analyzer._diff import api as diff_api
 from analyzer._drawing import api as drawing_api
-from analyzer._errors import UnreadableFile
+from analyzer._errors import NotFound
 from analyzer._gradient_maps import api as gradient_maps_api
-from analyzer._lookup import program_id_named
+from analyzer._lookup import Found, find_program, program_id_named
 from analyzer._paddle_zlib import refuse_rather_than_crash
+from analyzer._paths import absolute
 from analyzer._program import Program, load_program
 from analyzer._scale import api as scale_api
 from analyzer._statements import api as statements_api
 from analyzer._store import opening
 from analyzer._store.database import Database, Parameters, Rows
+from analyzer._text import storable
 from analyzer._tracing import api as tracing_api
 
 if TYPE_CHECKING:
@@ -36,6 +38,10 @@ class Repository:
     def __init__(self, path: PathLike = "opgraph.duckdb", *, read_only: bool = False) -> None:
         refuse_rather_than_crash()
         self._database = Database(path, read_only)
+        if not read_only:
+            from analyzer._ingest import moves
+
+            moves.follow(self._database)
 
     # Each of these is written, and documented, beside the code that answers it.
     gradient_maps = property(gradient_maps_api.gradient_maps)
@@ -104,26 +110,27 @@ class Repository:
         return self._database.frame("FROM main.program_summary ORDER BY program_id")
 
     def program(self, program: ProgramLike) -> Program:
-        """By file (stored on first use, and again when it has changed), stored name, hash prefix or id."""
-        if isinstance(program, Program):
-            return program if program._database is self._database else self.program(program.sha256)
-        if hasattr(program, "__index__"):
-            return load_program(self._database, program.__index__())
-        from analyzer._ingest.finding import absolute
+        """By file, stored name, hash prefix or id.
 
-        text = os.fspath(program)
-        path = str(absolute(text))
-        if Path(path).is_file():
-            from analyzer._ingest.run import ingest
+        A file or a name means what the file holds now, which is stored first if it has changed. If the file is gone,
+        the stored program answers, with a `StaleWarning`.
+        """
+        from analyzer._ingest.files import warn_if_stale
 
-            ingest(self._database, [path])
-        for program_id, error in self._database.all(
-            "SELECT program_id, error FROM main.files WHERE path = $path", path=path
-        ):
-            if error:
-                raise UnreadableFile(error)
-            return load_program(self._database, program_id, path)
-        return load_program(self._database, program_id_named(self._database, text))
+        found = self._find(program)
+        if isinstance(program, str | os.PathLike):
+            warn_if_stale(self._database, found.program_id, found.path, is_refreshed=found.is_by_name)
+        return load_program(self._database, found.program_id, found.path)
+
+    def _find(self, program: ProgramLike, keep: Collection[int] = (), as_stored: bool = False) -> Found:
+        if isinstance(program, str | os.PathLike):
+            return find_program(self._database, os.fspath(program), keep, as_stored)
+        if not isinstance(program, Program):
+            return Found(load_program(self._database, operator.index(program)).program_id)
+        held = self._database.column("SELECT program_id FROM main.programs WHERE sha256 = $hash", hash=program.sha256)
+        if not held:
+            raise NotFound(f"{program.name} is not in {self._database.path}: it was removed, replaced or never stored.")
+        return Found(held[0], program.path if program._database is self._database else None)
 
     def check(self) -> "pd.DataFrame":
         """A row for each broken rule of the store: `program_id`, `problem`. Damaged bytes raise DatabaseError."""
@@ -132,25 +139,23 @@ class Repository:
         return problems(self._database)
 
     def remove(self, *programs: ProgramLike) -> "pd.DataFrame":
-        """Forget programs, with all their files' rows; no file on disk is touched. Gives what was removed.
+        """Forget programs or files; nothing on disk is touched. Gives what was removed.
 
-        The path of an unreadable file forgets that row.
+        A name, hash or id forgets the program with all its files. A path forgets that file, and its program unless
+        another file holds it.
         """
-        from analyzer._ingest.finding import absolute
+        from analyzer._ingest.files import forget
         from analyzer._store.programs import remove_programs
 
-        stored = dict(self._database.all("SELECT path, program_id FROM main.files"))
-        program_ids: list[int] = []
-        paths = []
+        stored = set(self._database.column("SELECT path FROM main.files"))
+        program_ids, paths = [], []
         for program in programs:
-            path = str(absolute(program)) if isinstance(program, str | os.PathLike) else None
-            if path in stored:
+            if not isinstance(program, str | os.PathLike):
+                program_ids.append(self._find(program).program_id)
+            elif (path := storable(absolute(program))) in stored:
                 paths.append(path)
-                program_ids += filter(None, [stored[path]])
-            elif isinstance(program, str | os.PathLike):
-                program_ids.append(program_id_named(self._database, os.fspath(program)))
             else:
-                program_ids.append(self.program(program).program_id)
+                program_ids.append(program_id_named(self._database, os.fspath(program)))
         with self._database.transaction():
             removed = self._database.frame(
                 "SELECT program_id, name, sha256, path FROM main.programs FULL JOIN main.files USING (program_id) "
@@ -158,6 +163,6 @@ class Repository:
                 ids=program_ids,
                 paths=paths,
             )
-            self._database.execute("DELETE FROM main.files WHERE list_contains($paths, path)", paths=paths)
+            forget(self._database, paths)
             remove_programs(self._database, program_ids)
         return removed

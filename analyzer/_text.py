@@ -21,3 +21,7 @@ def csv_text(text: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
     is_formula = _FORMULA.match(text.lstrip(" ")) and not _NUMBER.fullmatch(text)
     return "'" * bool(is_formula) + "\n".join(map(printable, text.split("\n")))
+
+
+def from_csv_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:].lstrip(" ")) else cell

@@ -27,7 +27,7 @@ findings = Table(
     integer("position", "That op's place in its block.", null=True),
     text("layer", "As in `ops`.", null=True),
     text("source", "As in `ops`.", null=True),
-    text("value", "The name of the value that it is about.", null=True),
+    text("value", "The name of the value that it is about, or else of its op's first result.", null=True),
     text("fingerprint", "The same for the same finding in a new export."),
     comment="The findings of saved audits. Saving again replaces those of the same rule in the same file.",
 )

@@ -59,7 +59,7 @@ next_ids = Table(
 library = Table(
     "_library",
     metadata,
-    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, or `FINGERPRINT` for the hash of them all."),
+    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT`, or the database's last `FOLDER`."),
     text("name", "The object's name."),
     comment="The objects that opgraph installed. All others are the user's, and are left alone.",
 )

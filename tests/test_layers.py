@@ -7,8 +7,8 @@ from tests.conftest import ROOT
 # A part imports nothing from the lines below its own. Features are methods of Program and Repository, and may use
 # them and each other, so they are one layer.
 LAYERS = [
-    "_errors _text catalog schema migrations",
-    "_graph _paddle _paddle_zlib",
+    "_errors _text _paths catalog schema migrations",
+    "_graph _paddle _paddle_zlib _output",
     "_formats",
     "_store",
     "_ingest _handles",
@@ -49,7 +49,7 @@ def test_readers_and_writers_know_no_database():
 
 def test_the_command_line_uses_only_the_public_library():
     used = {p for _, part, imported in modules() if part == "_cli" for p in parts_in(imported)}
-    assert used <= {"_cli", "_errors", "_text"}
+    assert used <= {"_cli", "_errors", "_text", "_paths"}
 
 
 def test_nothing_imports_paddle_by_name():

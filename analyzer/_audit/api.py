@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from analyzer._errors import NotFound, ReadOnlyError
+from analyzer._errors import ReadOnlyError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,23 +21,23 @@ def audit(
     target: "PathLike | Iterable[PathLike] | None" = None,
     against: "ProgramLike | None" = None,
     baseline: "PathLike | pd.DataFrame | None" = None,
-    save: str | None = None,
+    save: str | Literal[False] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "pd.DataFrame":
     """Run the rules. Gives a row for each finding in each file, worst first.
 
     `programs` are files and folders (which are stored first), stored programs, or a frame with a `path` or
-    `program_id` column, such as the one that `ingest` gives. With none, all stored programs are audited.
+    `program_id` column, such as the one that `ingest` gives. With none, all stored files are audited as they are now.
 
     `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is a
     built-in name, the path of an op list, or several of them. `against` is the earlier program for `export-drift`.
 
     Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
-    wrote. All findings go into the `findings` table under the name `save`, or under `last` if none is given and the
-    repository can be written. The frame's `attrs` has the `program_ids` and `rules` that were covered, and how many
-    findings were `in_baseline`.
+    wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
+    repository can be written. The frame's `attrs` has the `program_ids`, `paths` and `rules` that were covered, the
+    errors of the `unreadable` files, the other `inputs` that were read, and how many findings were `in_baseline`.
     """
-    from analyzer._audit import baselines, choosing, engine, targets
+    from analyzer._audit import baselines, choosing, engine, outcome, targets
     from analyzer._audit import rules as rule_files
 
     database = repository._database
@@ -47,27 +47,18 @@ def audit(
     given = {option for option, is_given in (("target", target_names), ("against", against is not None)) if is_given}
     chosen = rule_files.choose(rule_files.load(_several(rules)), _several(select), _several(ignore), given)
     runtime = targets.load(target_names)
-    known = [] if baseline is None else baselines.load(database, baseline)
-    earlier = None if against is None else repository.program(against)
-    audited = choosing.named(repository, programs) if programs else choosing.everything(repository)
-    earlier_id = earlier.program_id if earlier else None
-    if earlier and not database.all("FROM main.programs WHERE program_id = $id", id=earlier_id):
-        raise NotFound(
-            f"the stored {earlier.name} is gone: a new export at its path has replaced it. "
-            "Keep the earlier file under another path, and compare against that."
-        )
+    known = baselines.load(database, baseline)
+    earlier = None if against is None else repository._find(against, as_stored=True)
+    keep = [earlier.program_id] if earlier else []
+    scope = choosing.named(repository, programs, keep, progress) if programs else choosing.everything(database, keep)
+    if earlier:
+        choosing.refuse_to_compare_with_itself(database, earlier, scope.audited)
     settings = targets.settings(database, runtime) if target_names else {}
 
-    findings = engine.run(database, audited, chosen, settings, earlier_id, progress)
-    if save is not None or not database.read_only:
-        baselines.save(database, baselines.LAST if save is None else save, findings, audited, chosen)
-    new = baselines.only_new(findings, known) if known else findings
-    new.attrs = {
-        "program_ids": sorted({item.program_id for item in audited}),
-        "rules": [rule.id for rule in chosen],
-        "in_baseline": len(findings) - len(new),
-    }
-    return new
+    findings = engine.run(database, scope.audited, chosen, settings, earlier and earlier.program_id, progress)
+    if save is None and database.read_only:
+        save = False
+    return outcome.conclude(database, findings, scope, chosen, known, save, [baseline, *target_names])
 
 
 def rules(repository: "Repository", *folders: "PathLike") -> "pd.DataFrame":

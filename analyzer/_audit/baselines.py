@@ -1,29 +1,31 @@
 """Saves findings, and tells new ones from those of a baseline."""
 
-import csv
-import io
-import json
 import os
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from analyzer._audit import baseline_files
 from analyzer._audit.engine import Audited
 from analyzer._audit.rules import Rule
-from analyzer._audit.text_files import read_text
 from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._paths import absolute, relative, without_local_paths
 from analyzer._store.database import Database
+from analyzer._text import printable
 
 LAST = "last"
-SARIF_FINGERPRINT = "opgraph/v1"
 
-# A fingerprint and the path of its file.
-Known = list[tuple[str, str | None]]
-_Key = TypeVar("_Key")
+Finding = dict[str, Any]
+
+
+class Baseline(NamedTuple):
+    findings: list[Finding]
+    audit: str | None = None  # the name that it is saved under
+    bases: tuple[Path, ...] = ()  # of a file: the folders that its paths may start from, likeliest first
 
 
 def save(
@@ -50,65 +52,99 @@ def save(
         )
         database.connection.register("_incoming", findings)
         database.execute(
-            "INSERT INTO main.findings BY NAME SELECT $name AS audit, * EXCLUDE (program_id, op_id, value_id) "
-            "FROM _incoming",
+            "INSERT INTO main.findings BY NAME SELECT $name AS audit, "
+            "COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard')) FROM _incoming",
             name=name,
         )
         database.connection.unregister("_incoming")
 
 
-def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame) -> Known:
+def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | None) -> Baseline:
+    if baseline is None:
+        return Baseline([])
     if isinstance(baseline, pd.DataFrame):
         if not {"fingerprint", "path"} <= set(baseline.columns):
             raise OpgraphError("a baseline needs the columns `fingerprint` and `path`, as `audit` gives them.")
-        return _keys(baseline)
+        return Baseline(_records(baseline))
     name = os.fspath(baseline)
-    if (path := Path(name).expanduser()).is_file():
-        return _read(path)
+    if (path := absolute(name)).is_file():
+        findings, base = baseline_files.read(path)
+        return Baseline(findings, bases=(base, Path.cwd(), *path.parents))
     names = database.column("SELECT audit FROM main.audits")
     if name not in (*names, LAST):
         hint = close_matches(name, names) or " Save one with `opgraph audit --save NAME`."
         raise NotFound(f"the baseline {name!r} is neither a file nor a saved audit.{hint}")
-    return database.all("SELECT fingerprint, path FROM main.findings WHERE audit = $name", name=name)
+    return Baseline(_records(database.frame("FROM main.findings WHERE audit = $name", name=name)), audit=name)
 
 
-def only_new(findings: pd.DataFrame, known: Known) -> pd.DataFrame:
-    """Each known finding excuses one: in the same file if it is still there, and else in a file that has moved."""
-    keys, in_place = _keys(findings), Counter(known)
-    unmatched = [row for row, key in enumerate(keys) if not _take(in_place, key)]
-    moved = Counter(fingerprint for fingerprint, _ in in_place.elements())
-    return findings.iloc[[row for row in unmatched if not _take(moved, keys[row][0])]].reset_index(drop=True)
+def excused(findings: pd.DataFrame, baseline: Baseline) -> "pd.Series[bool]":
+    """Each known finding excuses one at the same place in the same file."""
+    is_known = [False] * len(findings)
+    found = _records(findings) if baseline.findings else []
+    paths = _paths_now(baseline, found)
+    unused = dict(enumerate(baseline.findings))
+    # A fingerprint counts equal findings off in order, so a new one ahead of an old one changes the old one's.
+    for identify in (_fingerprint, _wording):
+        candidates = defaultdict(list)
+        for number, known in unused.items():
+            candidates[paths.get(known["path"]), identify(known)].append(number)
+        for row, finding in enumerate(found):
+            numbers = [] if is_known[row] else candidates[finding["path"], identify(finding)]
+            if (match := next((n for n in numbers if _is_same_place(unused[n], finding)), None)) is not None:
+                numbers.remove(match)
+                del unused[match]
+                is_known[row] = True
+    return pd.Series(is_known, index=findings.index, dtype=bool)
 
 
-def _take(counts: Counter[_Key], key: _Key) -> bool:
-    counts[key] -= 1
-    return counts[key] >= 0
+def _records(frame: pd.DataFrame) -> list[Finding]:
+    return [
+        {str(key): None if pd.isna(cell) else cell for key, cell in row.items()} for row in frame.to_dict("records")
+    ]
 
 
-def _keys(findings: pd.DataFrame) -> Known:
-    paths = [path if isinstance(path, str) else None for path in findings["path"]]
-    return list(zip(findings["fingerprint"], paths, strict=True))
+def _fingerprint(finding: Finding) -> object:
+    return finding["fingerprint"]
 
 
-def _read(path: Path) -> Known:
-    text = read_text(path).lstrip()
-    try:
-        if text.startswith("{"):
-            results = [result for run in json.loads(text)["runs"] for result in run["results"]]
-            return [(str(r["partialFingerprints"][SARIF_FINGERPRINT]), _sarif_path(r)) for r in results]
-        if text.startswith("["):
-            rows = json.loads(text)
-        else:
-            rows = csv.DictReader(io.StringIO(text))
-            if "fingerprint" not in (rows.fieldnames or ()):
-                raise KeyError("fingerprint")
-        return [(str(row["fingerprint"]), str(row["path"] or "") or None) for row in rows]
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, csv.Error):
-        raise OpgraphError(
-            f"{path} is no baseline. Write one with `opgraph audit --format json`, `csv` or `sarif`."
-        ) from None
+def _wording(finding: Finding) -> object:
+    path = finding["path"] and str(absolute(finding["path"]))
+    message = printable(without_local_paths(finding.get("message") or "", Path.cwd(), path))
+    return finding.get("rule"), finding.get("severity"), message, None if path else finding.get("program")
 
 
-def _sarif_path(result: dict[str, Any]) -> str | None:
-    place = result["locations"][0].get("physicalLocation")
-    return place and str(Path(unquote(place["artifactLocation"]["uri"].removeprefix("file://"))).absolute())
+def _is_same_place(known: Finding, found: Finding) -> bool:
+    """Judged by what the baseline has. A new export renumbers temporaries, so a value's digits do not count."""
+    if any(printable(known[key] or "") != printable(found[key] or "") for key in ("op_type", "layer") if key in known):
+        return False
+    return not known.get("value") or len({re.sub(r"\d+", "", printable(f["value"] or "")) for f in (known, found)}) == 1
+
+
+def _paths_now(baseline: Baseline, found: list[Finding]) -> dict[str, str]:
+    """The audited file that each path of the baseline means, or else the path itself."""
+    audited = {finding["path"]: finding["sha256"] for finding in found if finding["path"]}
+    stated = {known["path"]: known.get("sha256") for known in baseline.findings if known["path"]}
+    here = Path.cwd()
+    base = next((base for base in baseline.bases if any((base / path).exists() for path in stated)), here)
+    now = {path: str(absolute(base / path)) for path in stated}
+    if baseline.bases and all(Path(path).is_absolute() and not Path(path).is_relative_to(here) for path in stated):
+        now |= _in_this_checkout([path for path in stated if path not in audited], audited.keys() - stated.keys())
+    newcomers = defaultdict(list)
+    for path in sorted(audited.keys() - now.values()):
+        newcomers[audited[path]].append(path)
+    for path, sha256 in stated.items():
+        if newcomers[sha256] and not os.path.lexists(now[path]):  # moved, and otherwise the same
+            now[path] = newcomers[sha256].pop(0)
+    return now
+
+
+def _in_this_checkout(stated: list[str], audited: set[str]) -> dict[str, str]:
+    """Absolute paths from another checkout end in what are paths from the working folder here."""
+    by_tail = {Path(relative(path, Path.cwd())).parts: path for path in audited}
+    roots: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for path in stated:
+        parts = Path(path).parts
+        for cut in range(1, len(parts)):
+            if parts[cut:] in by_tail:
+                roots[parts[:cut]][path] = by_tail[parts[cut:]]
+    return max(roots.values(), key=len, default={})

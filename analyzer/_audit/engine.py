@@ -12,7 +12,7 @@ import pyarrow as pa
 from analyzer._audit.rules import SEVERITIES, Rule
 from analyzer._audit.workspace import Workspace
 from analyzer._errors import DatabaseError, OpgraphError
-from analyzer._ingest.reading import _program_name
+from analyzer._ingest.reading import program_name
 from analyzer._store.database import Database
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def run(
     passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
     done, total = 0, sum(len(chosen) for _, chosen in passes)
     with database.errors(), closing(Workspace(database)) as workspace:
-        names = [path and _program_name(Path(path)) for _, path in audited]
+        names = [path and program_name(Path(path)) for _, path in audited]
         columns = [[item.program_id for item in audited], [item.path for item in audited], names]
         workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
         workspace.put("_rule_rows", pa.table({"rule": pa.array([], pa.string())}))

@@ -10,16 +10,21 @@ from analyzer._errors import OpgraphError
 # Names are set apart by any of these, so a list pasted from Python or JSON reads too.
 _SEPARATORS = re.compile(r"""[\s,;|，、'"“”‘’`\[\]{}()\u200b\ufeff]+""")
 _NAME = re.compile(r"[\w*?][\w.:*?-]*")
+_PATTERN_OR_DOMAIN = re.compile(r"[*?]|[a-z]\.[a-z]|::")
+_FLAT_LIST = re.compile(r"[\[{(][^\[\]{}():]*[\]})]")
+_VERDICTS = {"no", "false", "0", "unsupported"}
 _BULLETS = {"-", "*", "•"}
 
 
 def read(path: Path) -> list[str]:
     """The names and glob patterns in the file, in lower case."""
-    names, mixed_lines = [], []
+    names = []
+    text = read_text(path)
+    is_literal = bool(_FLAT_LIST.fullmatch(re.sub("#.*", "", text).strip()))
     known = {
         name for dialect in catalog.dialects() for info in catalog.load(dialect).values() for name in spellings(info)
     }
-    for number, line in enumerate(read_text(path).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if number == 1 and line.startswith("sep="):  # a spreadsheet's own header
             continue
         words = [word for word in _SEPARATORS.split(line.partition("#")[0].lower()) if word]
@@ -27,16 +32,14 @@ def read(path: Path) -> list[str]:
         for word in words:
             if not _NAME.fullmatch(word):
                 raise OpgraphError(f"{path}, line {number}: {word[:60]!r} is no op name. Put one name on each line.")
-        if words and words[0] in known and len(words) > 1 and known.isdisjoint(words[1:]):
-            mixed_lines.append((number, words))
+        # Beside an op, a word that is none may say that it is not supported, and must not be read past.
+        others = [word for word in words if word not in known and not _PATTERN_OR_DOMAIN.search(word)]
+        if len(words) > 1 and others and (not is_literal or _VERDICTS.intersection(others)):
+            raise OpgraphError(
+                f"{path}, line {number}: {others[0]!r} is no known op and shares its line, so this looks like a "
+                "table. Keep only the names of the supported ops, one on each line, and start a comment with #."
+            )
         names += words
-    # A second column may say that an op is not supported, and must not be read past.
-    if len(mixed_lines) > 1:
-        number, words = mixed_lines[0]
-        raise OpgraphError(
-            f"{path}, line {number}: {words[1]!r} follows the op {words[0]!r}, so this looks like a table. "
-            "Keep only the names of the supported ops, one on each line, and start a comment with #."
-        )
     if not names:
         raise OpgraphError(f"{path} lists no op. Put one name on each line.")
     return names

@@ -2,13 +2,15 @@
 
 import os
 import sys
+import warnings
+from functools import cache
 from typing import Annotated
 
 import typer
 
 from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
 from analyzer._cli.output import say
-from analyzer._errors import OpgraphError
+from analyzer._errors import OpgraphError, QueryError, UnreadableWarning
 
 app = typer.Typer(
     help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
@@ -39,10 +41,18 @@ def _options(
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
+    warnings.showwarning = lambda message, *_: _warn(str(message))  # type: ignore[assignment]
     try:
         app(prog_name="opgraph")
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (OpgraphError, OSError) as error:
-        say(f"error: {error}")
+        # DuckDB shows a query's fault on further lines.
+        say(*f"error: {error}".split("\n") if isinstance(error, QueryError) else [f"error: {error}"])
         sys.exit(2)
+
+
+@cache
+def _warn(message: str) -> None:
+    say(f"warning: {message}")

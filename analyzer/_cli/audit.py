@@ -1,8 +1,6 @@
 """The `audit` and `rules` commands."""
 
 import json
-import os
-from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,14 +15,17 @@ from analyzer._cli.options import (
     FormatOption,
     open_for_reading,
     open_for_writing,
-    open_programs,
     progress_bar,
+    reading_if_possible,
 )
 from analyzer._cli.output import Format, counted, print_frame, say
 from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._paths import seen_from
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from analyzer import Repository, ShardedRepository
 
 commands = typer.Typer()
@@ -95,63 +96,51 @@ def audit(
         FindingsFormat, typer.Option("--format", case_sensitive=False, help="How to print the findings.")
     ] = FindingsFormat.table,
 ) -> None:
-    """Store the paths and audit them. With no path, audit all stored programs.
+    """Store the paths and audit them. With no path, audit all stored files as they are now.
 
     Example: opgraph audit models/ --target paddle2onnx --fail-on error
     """
     if html and scheduler is not None:
         raise OpgraphError("--html draws from one database. Join the shards with `opgraph merge`, and audit that.")
-    with ExitStack() as stack:
-        repository = _open(stack, db, scheduler, against, writes=bool(paths) or save is not None)
+    names = list(map(str, paths or ()))
+
+    def run(repository: "Repository | ShardedRepository") -> "tuple[pd.DataFrame, pd.DataFrame]":
         rules = repository.rules(*own_rules or ())
-        # Before the paths are stored, or a name would come to mean the new export.
-        earlier = repository.program(against) if against and isinstance(repository, analyzer.Repository) else against
-        stored = []
-        unreadable: dict[str, str] = {}
-        names = [str(path) for path in paths or () if scheduler is None and not os.path.lexists(path.expanduser())]
-        if on_disk := [path for path in paths or () if str(path) not in names]:
-            with progress_bar("Reading") as progress:
-                stored.append(repository.ingest(on_disk, progress=progress))
-            unreadable = dict(stored[0][["path", "error"]].dropna().itertuples(index=False))
-            _report_unreadable(list(unreadable.values()))
-            if stored[0].empty:
-                raise NotFound(f"there is no program file in {', '.join(map(str, on_disk))}.")
         with progress_bar("Auditing") as progress:
             findings = repository.audit(
-                *stored,
                 *names,
                 select=select or (),
                 ignore=ignore or (),
                 rules=own_rules or (),
                 target=target,
-                against=earlier,
+                against=against,
                 baseline=baseline,
-                save=save,
+                save=save if writes else False,
                 progress=progress,
             )
+        _report_unreadable(list(findings.attrs["unreadable"].values()))
+        if names and not (findings.attrs["program_ids"] or findings.attrs["unreadable"]):
+            raise NotFound(f"there is no program file in {', '.join(names)}.")
         if html and isinstance(repository, analyzer.Repository):
-            report = repository.report(findings, programs=stored[0] if stored and not names else None, rules=rules)
-            say(f"Wrote {report.save(html)}.")
+            say(f"Wrote {repository.report(findings, rules=rules).save(html)}.")
+        return findings, rules
+
+    if writes := bool(names) or save is not None or scheduler is not None:
+        with open_for_writing(db) if scheduler is None else open_shards(db, scheduler) as repository:
+            findings, rules = run(repository)
+    else:
+        findings, rules = reading_if_possible(db, filter(None, [against]), run)
+    unreadable = findings.attrs["unreadable"]
     if fail_on and not findings.attrs["program_ids"] and not unreadable:
         raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
     if format == FindingsFormat.table:
         audit_summary.print_summary(findings, rules, show_all, suggests_target=not (target or select))
     elif format == FindingsFormat.sarif:
-        print(json.dumps(sarif.log(findings, rules, unreadable), indent=1))
+        print(json.dumps(sarif.log(findings, rules), indent=1))
     else:
-        print_frame(findings, Format(format))
+        print_frame(seen_from(Path.cwd(), findings), Format(format))
     failing = list(Severity)[: list(Severity).index(fail_on) + 1] if fail_on else []
     raise typer.Exit(int(bool(unreadable) or findings["severity"].isin([str(s) for s in failing]).any()))
-
-
-def _open(
-    stack: ExitStack, db: Path, scheduler: str | None, against: str | None, writes: bool
-) -> "Repository | ShardedRepository":
-    if scheduler is not None:
-        return stack.enter_context(open_shards(db, scheduler))
-    if writes:
-        return stack.enter_context(open_for_writing(db))
-    return stack.enter_context(open_programs(db, *filter(None, [against])))[0]
 
 
 def _report_unreadable(errors: list[str]) -> None:

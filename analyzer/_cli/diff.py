@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_programs
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, reading_if_possible
 from analyzer._cli.output import Format, counted, print_frame, say
 
 commands = typer.Typer()
@@ -23,12 +23,11 @@ def diff(
 
     Example: opgraph diff v1/inference.json v2/inference.json
     """
-    with open_programs(db, old, new) as (repository, (earlier, later)):
-        differences = repository.diff(earlier, later)
+    differences = reading_if_possible(db, [old, new], lambda repository: repository.diff(old, new))
     if format != Format.table:
         print_frame(differences, format)
     elif len(differences):
         print_frame(differences.loc[:, :"location"], format)
-    if earlier.format != later.format:
-        say(f"The formats differ ({earlier.format}, {later.format}), so ops were not compared.")
-    say(f"{counted(len(differences), 'difference')}." if len(differences) else "No differences.")
+    verdict = counted(len(differences), "difference") if len(differences) else "No differences"
+    left_out = "; ".join(differences.attrs["not_compared"])
+    say(f"{verdict} in what was compared. Not compared: {left_out}." if left_out else f"{verdict}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_programs
+from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_program
 from analyzer._cli.output import say
 from analyzer._errors import OpgraphError
 
@@ -50,7 +50,7 @@ def draw(
         raise OpgraphError("a picture shows a slice (--to, --from) or a gradient path (--grad, --loss), not both.")
     if output and format and output.suffix.lower().replace(".gv", ".dot") != f".{format}":
         raise OpgraphError(f"--format {format} does not go with {output}. End the name in .{format}.")
-    with open_programs(db, program) as (_, (found,)):
+    with open_program(db, program) as (_, found):
         highlight: Slice | Gradients | None = None
         if to or from_:
             highlight = found.prune(to or [], from_ or [])

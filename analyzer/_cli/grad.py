@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_programs
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_program
 from analyzer._cli.output import Format, counted, print_frame, say
 from analyzer._errors import OpgraphError
 
@@ -52,7 +52,7 @@ def grad(
     """
     if why is not None and show != Table.parameters:
         raise OpgraphError("--why and --show each choose what to list. Give one of them.")
-    with open_programs(db, program) as (_, (found,)):
+    with open_program(db, program) as (_, found):
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
         if why is not None:
             print_frame(gradients.path_to_cut(why), format)

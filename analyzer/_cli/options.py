@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from analyzer import Program, Repository
 
 DEFAULT_DB = Path("opgraph.duckdb")
+
+Result = TypeVar("Result")
 
 Db = Annotated[Path, typer.Option("--db", envvar="OPGRAPH_DB", metavar="FILE", help="The database.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")]
@@ -46,22 +48,35 @@ def _is_writable(db: Path) -> bool:
     return bool(db.stat().st_mode & 0o222) and os.access(db, os.W_OK)
 
 
+def reading_if_possible(db: Path, names: Iterable[str], work: Callable[["Repository"], Result]) -> Result:
+    """Takes the write lock only if the work meets a new or changed file, which it must store first."""
+    if db.exists() or not any(map(os.path.isfile, names)):
+        try:
+            with open_for_reading(db) as repository:
+                return work(repository)
+        except analyzer.ReadOnlyError:
+            if not _is_writable(db):
+                raise
+    with open_for_writing(db) as repository:
+        return work(repository)
+
+
 @contextmanager
-def open_programs(db: Path, *names: str) -> Iterator[tuple["Repository", list["Program"]]]:
-    """Read-only, after storing any of them that is a new or changed file."""
-    if db.exists() or not any(Path(name).is_file() for name in names):
+def open_program(db: Path, name: str) -> Iterator[tuple["Repository", "Program"]]:
+    """Read-only, after storing it if it is a new or changed file."""
+    if db.exists() or not os.path.isfile(name):  # noqa: PTH113 (Path raises for a name too long for a file)
         with open_for_reading(db) as repository:
             try:
-                programs = [repository.program(name) for name in names]
+                program = repository.program(name)
             except analyzer.ReadOnlyError:
                 pass
             else:
-                yield repository, programs
+                yield repository, program
                 return
     with open_for_writing(db) as repository:
-        stored = [repository.program(name) for name in names]
+        stored = repository.program(name)
     with open_for_reading(db) as repository:
-        yield repository, [repository.program(program.path or program.sha256) for program in stored]
+        yield repository, repository.program(stored.path or stored.program_id)
 
 
 @contextmanager

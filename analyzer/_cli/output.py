@@ -25,8 +25,9 @@ class Format(StrEnum):
     csv = "csv"
 
 
-def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+def say(*lines: str) -> None:
+    """A line break inside a line comes from a user's text, and is escaped like any other control character."""
+    print("\n".join(map(printable, lines)), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

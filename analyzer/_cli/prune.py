@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_programs
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_program
 from analyzer._cli.output import Format, counted, print_frame, say
 
 commands = typer.Typer()
@@ -40,7 +40,7 @@ def prune(
 
     Example: opgraph prune det/inference.json --to %412 -o backbone
     """
-    with open_programs(db, program) as (_, (found,)):
+    with open_program(db, program) as (_, found):
         part = found.prune(to or [], from_ or [], effects=effects.value)
         rows = part.ops if why is None else part.why(why)
         saved = None if output is None else part.save(output, weights=weights)

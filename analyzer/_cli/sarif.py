@@ -1,12 +1,11 @@
 """Findings as a SARIF 2.1.0 log, which code hosts and editors display."""
 
-from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from analyzer._cli.audit_summary import Finding, nearby, place, records
+from analyzer._cli.audit_summary import Finding, place, records
+from analyzer._paths import relative, repository_root, seen_from, without_local_paths
 from analyzer._text import printable
 
 if TYPE_CHECKING:
@@ -14,22 +13,27 @@ if TYPE_CHECKING:
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 FINGERPRINT = "opgraph/v1"
+_FOR_BASELINES = ("program", "sha256", "message", "op_type", "layer", "value")
 
 
-def log(findings: "pd.DataFrame", rules: "pd.DataFrame", unreadable: Mapping[str, str]) -> dict[str, Any]:
-    """`unreadable` has the error of each file that could not be audited."""
+def log(findings: "pd.DataFrame", rules: "pd.DataFrame") -> dict[str, Any]:
+    root = repository_root()
     ran = [rule for rule in records(rules) if rule["rule"] in findings.attrs["rules"]]
     indices = {rule["rule"]: index for index, rule in enumerate(ran)}
     notifications = [
-        {"level": "error", "message": _message(error), "locations": [{"physicalLocation": _file(path)}]}
-        for path, error in unreadable.items()
+        {
+            "level": "error",
+            "message": _message(without_local_paths(error, root, path)),
+            "locations": [{"physicalLocation": _file(relative(path, root))}],
+        }
+        for path, error in findings.attrs["unreadable"].items()
     ]
     driver = {"name": "opgraph", "version": version("opgraph-analyzer"), "rules": [_rule(rule) for rule in ran]}
     run = {
         "tool": {"driver": driver},
-        "originalUriBaseIds": {"SRCROOT": {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "originalUriBaseIds": {"SRCROOT": {"description": _message("The root of the repository.")}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
-        "results": [_result(finding, indices[finding["rule"]]) for finding in records(findings)],
+        "results": [_result(finding, indices[finding["rule"]]) for finding in records(seen_from(root, findings))],
     }
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
 
@@ -61,12 +65,12 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
         "message": _message(finding["message"] + (where and f" At {where}.")),
         "locations": [location],
         "partialFingerprints": {FINGERPRINT: finding["fingerprint"]},
+        "properties": {key: finding[key] for key in _FOR_BASELINES},
     }
 
 
 def _file(path: str) -> dict[str, Any]:
-    near = nearby(path)
-    artifact = {"uri": near.as_uri()} if near.is_absolute() else {"uri": quote(near.as_posix()), "uriBaseId": "SRCROOT"}
+    artifact = {"uri": quote(path), "uriBaseId": "SRCROOT"}
     # A model has no lines to point at, but some viewers show nothing without a region.
     return {"artifactLocation": artifact, "region": {"startLine": 1}}
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_programs
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_program
 from analyzer._cli.output import Format, counted, print_frame, print_rows, say
 from analyzer._errors import NotFound
 
@@ -35,7 +35,7 @@ def shard(
 
     Example: opgraph shard train/main_program --unowned 'fc_0.*' --save shard_1
     """
-    with open_programs(db, program) as (_, (found,)):
+    with open_program(db, program) as (_, found):
         drops = found.shard_drops(unowned, start=start or None, reserved=reserved or ())
     if save is not None:
         with open_for_writing(db) as repository:
@@ -62,7 +62,7 @@ def order(
 
     Example: opgraph order det/inference.json --reverse
     """
-    with open_programs(db, program) as (repository, (found,)):
+    with open_program(db, program) as (repository, found):
         sql = "SELECT position FROM main.blocks WHERE program_id = ? ORDER BY position"
         indexes = [index for (index,) in repository.rows(sql, [found.program_id]).rows]
         if block not in indexes:

@@ -13,7 +13,7 @@ from analyzer._cli.options import (
     ProgramArgument,
     open_for_reading,
     open_for_writing,
-    open_programs,
+    open_program,
     progress_bar,
 )
 from analyzer._cli.output import Format, counted, print_frame, print_rows, say
@@ -97,7 +97,7 @@ def show(
     finds_values = values or {name, layer, op_type} != {"*"}
     if ops and finds_values:
         raise OpgraphError("--ops lists all ops. --values, --name, --layer and --op-type find values, without it.")
-    with open_programs(db, program) as (repository, (found,)):
+    with open_program(db, program) as (repository, found):
         chosen = {"id": found.program_id}
         if ops:
             print_rows(*repository.rows("FROM listing($id)", chosen), format)
@@ -138,7 +138,7 @@ def schema(
             "WHERE table_name = $name AND database_name = current_database() ORDER BY column_index",
             {"name": name},
         )
-        say(f"{about[name] or ''}\n")
+        say(*(about[name] or "").split("\n"), "")
         if columns.rows or format != Format.table:
             print_rows(*columns, format)
 

@@ -1,6 +1,7 @@
 """A picture of one program."""
 
 import os
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,8 @@ from analyzer._drawing import dot, sketch
 from analyzer._drawing.folding import fold
 from analyzer._drawing.text import counted
 from analyzer._errors import OpgraphError
+from analyzer._ingest.files import inputs
+from analyzer._output import write_text
 
 if TYPE_CHECKING:
     from analyzer._gradients.prediction import Gradients
@@ -34,8 +37,9 @@ _BODIES = """
 class Drawing:
     """Get one from `Program.draw`. `dot` is its Graphviz source."""
 
-    def __init__(self, dot: str) -> None:
+    def __init__(self, dot: str, inputs: Collection[Path] = ()) -> None:
         self.dot = dot
+        self._inputs = inputs
 
     @cached_property
     def svg(self) -> str:
@@ -55,10 +59,7 @@ class Drawing:
         suffix = path.suffix.lower()
         if suffix not in (".svg", ".dot", ".gv"):
             raise OpgraphError(f"cannot tell which format {path} is to have. End its name in .svg or .dot.")
-        text = self.svg if suffix == ".svg" else self.dot
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-        return path
+        return write_text(path, self.svg if suffix == ".svg" else self.dot, self._inputs)
 
     def _repr_svg_(self) -> str:
         return self.svg
@@ -77,4 +78,4 @@ def draw(program: "Program", highlight: "Slice | Gradients | None", max_boxes: i
     bodies = [dot.Body(*row) for row in database.all(_BODIES, program=program.program_id)]
     (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
     subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
-    return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings))
+    return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))

@@ -4,9 +4,7 @@ import base64
 import hashlib
 import html
 import json
-import os
-from collections.abc import Hashable, Iterable
-from itertools import takewhile
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +13,9 @@ import pandas as pd
 from analyzer._audit import choosing
 from analyzer._drawing.text import markup, shortened, visible
 from analyzer._errors import OpgraphError
+from analyzer._ingest.files import inputs
+from analyzer._output import write_text
+from analyzer._paths import PathLike, relative, seen_from, without_local_paths
 
 if TYPE_CHECKING:
     from analyzer._repository import ProgramLike, Repository
@@ -35,14 +36,13 @@ _File = tuple[int, str | None]
 class Report:
     """Get one from `Repository.report`. `html` is the whole page, which loads nothing else."""
 
-    def __init__(self, html: str) -> None:
+    def __init__(self, html: str, inputs: Collection[Path] = ()) -> None:
         self.html = html
+        self._inputs = inputs
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        path = Path(path).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(self.html, encoding="utf-8")
-        return path
+    def save(self, path: PathLike) -> Path:
+        """It never replaces the database, a stored model, or another file that the audit read."""
+        return write_text(path, self.html, self._inputs)
 
     def _repr_html_(self) -> str:
         style = "width:100%;height:760px;border:1px solid #8885;border-radius:8px"
@@ -73,10 +73,11 @@ def build(
     database = repository._database
     if findings is None:
         findings = repository.audit() if programs is None else repository.audit(programs)
-    rows = _checked_rows(database, findings)
-    files = _files(repository, findings, programs, rows)
-    unreadable = _unreadable(programs)
-    folder = _common_folder([path for _, path in files if path] + [path for path, _ in unreadable])
+    here = Path.cwd()
+    rows = _checked_rows(database, findings, here)
+    audited, unreadable = _scope(repository, findings, programs)
+    listed = [(program_id, path and relative(path, here)) for program_id, path in audited]
+    files = list(dict.fromkeys(listed + [(row["program_id"], row["path"]) for row in rows]))
     rule_ids = [*dict.fromkeys([*(row["rule"] for row in rows), *findings.attrs.get("rules", ())])]
     texts, pictures, rule_numbers = _Pool(), _Pool(), {rule: number for number, rule in enumerate(rule_ids)}
     file_numbers = {file: number for number, file in enumerate(files)}
@@ -86,8 +87,8 @@ def build(
         "title": visible(title),
         "inBaseline": findings.attrs.get("in_baseline", 0),
         "rules": _rules(repository.rules() if rules is None else rules, rule_ids),
-        "programs": _programs(database, files, folder),
-        "unreadable": [visible(error.replace(folder, "")) for _, error in unreadable],
+        "programs": _programs(database, files),
+        "unreadable": [visible(without_local_paths(error, here, path)) for path, error in unreadable.items()],
         "findings": [
             [
                 _SEVERITIES.index(row["severity"]),
@@ -101,14 +102,15 @@ def build(
         "pictures": list(pictures.numbers),
         "texts": list(texts.numbers),
     }
-    return Report(_page(title, data))
+    return Report(_page(title, data), [*inputs(database), *map(Path, findings.attrs.get("inputs", ()))])
 
 
-def _checked_rows(database: "Database", findings: pd.DataFrame) -> list[dict[Any, Any]]:
+def _checked_rows(database: "Database", findings: pd.DataFrame, base: Path) -> list[dict[Any, Any]]:
     if missing := [column for column in _NEEDED if column not in findings]:
         raise OpgraphError(f"the findings lack the columns {', '.join(missing)}. Give the frame that `audit` gave.")
     if strange := set(findings["severity"]) - set(_SEVERITIES):
         raise OpgraphError(f"{strange.pop()!r} is no severity. Use one of {', '.join(_SEVERITIES)}.")
+    findings = seen_from(base, findings)
     rows = findings.astype(object).where(findings.notna(), None).to_dict("records")
     hashes = dict(database.all("SELECT program_id, sha256 FROM main.programs"))
     for row in rows:
@@ -121,34 +123,18 @@ def _checked_rows(database: "Database", findings: pd.DataFrame) -> list[dict[Any
     return sorted(rows, key=lambda row: _SEVERITIES.index(row["severity"]))
 
 
-def _files(
-    repository: "Repository", findings: pd.DataFrame, programs: object, rows: list[dict[Any, Any]]
-) -> list[_File]:
+def _scope(repository: "Repository", findings: pd.DataFrame, programs: object) -> choosing.Scope:
+    """What the page lists: the `programs`, or else what the audit covered."""
     if programs is not None:
-        audited = choosing.named(repository, [programs])
-    else:
-        audited = choosing.everything(repository)
-        if "program_ids" in findings.attrs:
-            covered = set(findings.attrs["program_ids"])
-            audited = [item for item in audited if item.program_id in covered]
-    files = [(item.program_id, item.path) for item in audited]
-    return list(dict.fromkeys(files + [(row["program_id"], row["path"]) for row in rows]))
+        return choosing.named(repository, [programs])
+    audited = choosing.stored(repository._database)
+    if "program_ids" in findings.attrs:
+        program_ids, paths = set(findings.attrs["program_ids"]), {None, *findings.attrs["paths"]}
+        audited = [item for item in audited if item.program_id in program_ids and item.path in paths]
+    return choosing.Scope(audited, findings.attrs.get("unreadable", {}))
 
 
-def _unreadable(programs: object) -> list[tuple[str, str]]:
-    if isinstance(programs, pd.DataFrame) and "error" in programs:
-        return list(programs[["path", "error"]].dropna().itertuples(index=False, name=None))
-    return []
-
-
-def _common_folder(paths: list[str]) -> str:
-    """Left out of every path: it only takes up room, and tells a reader where the files were kept."""
-    levels = zip(*(Path(path).parent.parent.parts for path in paths), strict=False)
-    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
-    return f"{Path(*shared)}{os.sep}" if len(shared) > 1 else ""
-
-
-def _programs(database: "Database", files: list[_File], folder: str) -> list[list[object]]:
+def _programs(database: "Database", files: list[_File]) -> list[list[object]]:
     facts = {
         program_id: rest
         for program_id, *rest in database.all(
@@ -157,7 +143,7 @@ def _programs(database: "Database", files: list[_File], folder: str) -> list[lis
         )
     }
     return [
-        [visible(name), visible((path or "").removeprefix(folder)), visible(format), ops]
+        [visible(name), visible(path or ""), visible(format), ops]
         for program_id, path in files
         for name, format, ops in [facts[program_id]]
     ]

@@ -15,17 +15,21 @@ from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 
-from analyzer._errors import OpgraphError
+from analyzer import _formats
+from analyzer._errors import OpgraphError, UnreadableFile
 from analyzer._formats import sniff
 from analyzer._formats.program_desc import messages
 from analyzer._formats.program_desc.syntax import DTYPES
-from analyzer._formats.sidecars import INFO_SUFFIX
+from analyzer._formats.sidecars import INFO_SUFFIX, SUFFIXES
 from analyzer._graph.cut import Create, Source
-from analyzer._graph.rows import ValueType
+from analyzer._graph.rows import Graph, ValueType
 
 SUFFIX = ".pdiparams"
 # What Paddle 1.x users called the combined file.
 _OLD_NAMES = ("__params__", "params")
+# `jit.save(combine_params=True)` writes this beside one file that has the weights of all the layer's functions.
+_COMBINED_MARK = ".meta"
+_PROGRAM_SUFFIXES = (".json", ".pdmodel")
 _CHUNK_BYTES = 1 << 22
 _LONGEST_DESCRIPTION = 4096
 
@@ -33,8 +37,6 @@ _LONGEST_DESCRIPTION = 4096
 def write(source: Source, kept: set[str], create: Create) -> list[str]:
     if not kept:
         return []
-    graph = source.graph
-    types = {p.name: graph.ssa_values[p.value_id].type for p in sorted(graph.parameters, key=lambda p: p.name.encode())}
     location = source.weights or _find(source.path, kept)
     if location is None:
         return [
@@ -45,31 +47,109 @@ def write(source: Source, kept: set[str], create: Create) -> list[str]:
         raise OpgraphError(f"there are no weights at {location}.")
     out = create(SUFFIX)
     if location.is_dir():
-        for name in filter(kept.__contains__, types):
-            with _records(_file_of(location, name)) as file:
-                _pass_record(file, name, types[name], out)
+        for name, type_ in _types([source.graph]).items():
+            if name in kept:
+                with _records(_file_of(location, name)) as file:
+                    _pass_record(file, name, type_, out)
     else:
+        others = [_read(path) for path in _functions(location) if not path.samefile(source.path)]
         with _records(location) as file:
-            for name, type_ in types.items():
+            for name, type_ in _types([*others, source.graph]).items():
                 _pass_record(file, name, type_, out if name in kept else None)
     # Only copied, never loaded. Paddle does not mind that it lists dropped weights.
-    if info := _beside(source.path, source.path.stem + INFO_SUFFIX):
+    if info := _own(source.path, INFO_SUFFIX):
         with info.open("rb") as file:
             _copy(file, info.stat().st_size, create(INFO_SUFFIX))
     return []
 
 
+def files_of(source: Source) -> list[Path]:
+    names = {parameter.name for parameter in source.graph.parameters}
+    location = source.weights or _find(source.path, names)
+    found = [source.path.with_suffix(SUFFIX), location, _own(source.path, INFO_SUFFIX)]
+    if location and location.is_dir():
+        found += [location / name for name in names]
+    return [path for path in found if path]
+
+
+def files_in(folder: Path, parameter_names: set[str]) -> list[Path]:
+    return [
+        path
+        for path in folder.glob("*")
+        if path.name in parameter_names or path.name in _OLD_NAMES or path.name.lower().endswith((SUFFIX, *SUFFIXES))
+    ]
+
+
+def owns(program: Path, path: Path) -> bool:
+    """Records have no names, so all that can be checked is that they fit."""
+    if path.name.endswith(INFO_SUFFIX):
+        return True
+    try:
+        types = _types([_read(program)])
+        with _records(path) as file:
+            for name, type_ in types.items():
+                _pass_record(file, name, type_, None)
+    except OpgraphError:
+        return False
+    return True
+
+
+def users_of(path: Path) -> list[Path]:
+    weights = path.with_name(path.name.removesuffix(".info"))
+    named_alike = [other for other in _programs_in(path.parent) if other.stem == weights.stem]
+    return named_alike + _functions(weights)
+
+
+def _types(graphs: list[Graph]) -> dict[str, ValueType]:
+    """In the order of a combined file."""
+    types = {p.name: graph.ssa_values[p.value_id].type for graph in graphs for p in graph.parameters}
+    return {name: types[name] for name in sorted(types, key=str.encode)}
+
+
+def _read(program: Path) -> Graph:
+    try:
+        return _formats.read(str(sniff.format_of_file(program)), program.read_bytes())
+    except UnreadableFile as error:
+        raise OpgraphError(f"{program} {error}") from None
+
+
+def _programs_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if _is_program(path)]
+
+
+def _is_program(path: Path) -> bool:
+    is_named_so = path.suffix.lower() in _PROGRAM_SUFFIXES or sniff.is_named_like_a_program(path)
+    return is_named_so and sniff.format_of_file(path) in ("pir", "program_desc")
+
+
+def _functions(weights: Path) -> list[Path]:
+    """`model.pdmodel`, `model.encode.pdmodel` and so on, if they were saved with one file of weights."""
+    if not weights.with_suffix(_COMBINED_MARK).is_file():
+        return []
+    return [path for path in _programs_in(weights.parent) if _own(path, SUFFIX) == weights]
+
+
 def _find(program: Path, kept: set[str]) -> Path | None:
-    if combined := _beside(program, program.stem + SUFFIX):
+    if combined := _own(program, SUFFIX):
         return combined
     if kept & {path.name for path in program.parent.iterdir() if path != program}:
         return program.parent
-    return next(filter(None, (_beside(program, name) for name in _OLD_NAMES)), None)
+    # Such a name does not say whose it is. `__model__` has the first claim; any other must be the only one in need.
+    rivals = [path for path in _programs_in(program.parent) if path != program and not _own(path, SUFFIX)]
+    if rivals and program.name != "__model__":
+        return None
+    return next((path for path in map(program.with_name, _OLD_NAMES) if path.is_file()), None)
 
 
-def _beside(program: Path, name: str) -> Path | None:
-    matches = (path for path in program.parent.iterdir() if path.name.lower() == name.lower() and path.is_file())
-    return min(matches, key=lambda path: path.name != name, default=None)
+def _own(program: Path, suffix: str) -> Path | None:
+    """The file with the program's stem and this suffix, which may be in capitals."""
+    stems = [program.stem]
+    if program.with_name(Path(program.stem).stem + _COMBINED_MARK).is_file():
+        stems.append(Path(program.stem).stem)
+    beside = sorted((path for path in program.parent.iterdir() if path.name.lower().endswith(suffix)), reverse=True)
+    return next(
+        (path for stem in stems for path in beside if path.name[: -len(suffix)] == stem and path.is_file()), None
+    )
 
 
 def _file_of(folder: Path, name: str) -> Path:
@@ -130,8 +210,10 @@ def _pass_record(file: BinaryIO, name: str, declared: ValueType, out: BinaryIO |
 
 
 def _fits(shape: tuple[int, ...], declared: tuple[int, ...] | None) -> bool:
-    """Only the element count must agree: quantized models store other types, and old ones [1] for a scalar."""
-    return declared is None or min(declared, default=0) < 0 or math.prod(shape) == math.prod(declared)
+    """The type may differ, as quantized models store another. Old models have [1] for a scalar."""
+    if declared is None or math.prod(shape) == math.prod(declared) == 1:
+        return True
+    return len(shape) == len(declared) and all(dim in (size, -1) for size, dim in zip(shape, declared, strict=True))
 
 
 def _item_bytes(dtype: str) -> int:

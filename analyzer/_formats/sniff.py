@@ -43,6 +43,13 @@ def format_of(head: bytes) -> str | None:
     return next((name for name, start in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
 
 
+def format_of_file(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return format_of(file.read(HEAD_BYTES))
+
+
 def describe(head: bytes) -> str:
     """What a file that holds no program is, as the rest of a sentence that starts with its name."""
     for start, description in _LOOK_ALIKES.items():

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from analyzer._errors import OpgraphError
-from analyzer._formats import STAGING_SUFFIX
 from analyzer._formats.sidecars import SUFFIXES
-
-PathLike = str | os.PathLike[str]
+from analyzer._output import STAGING_SUFFIX
+from analyzer._paths import PathLike, absolute
 
 
 class Candidate(NamedTuple):
@@ -20,11 +19,6 @@ class Candidate(NamedTuple):
     sidecars: tuple[str, ...] = ()
     is_named: bool = False  # by the user, who is then told even if it is plainly no program
     error: str | None = None
-
-
-def absolute(path: PathLike) -> Path:
-    """Links stay unresolved: in a hub's cache the link has the name and the sidecars, not its target."""
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def find(paths: Iterable[PathLike]) -> list[Candidate]:
@@ -61,11 +55,13 @@ def _walk(top: str, seen_folders: set[tuple[int, int]]) -> Iterator[Candidate]:
         sidecars = _sidecars_by_prefix(entry.path for entry in entries)
         folders = []
         for entry in entries:
+            if entry.name.endswith(STAGING_SUFFIX):
+                continue
             if not os.path.isdir(entry):  # noqa: PTH112 (false for a link loop, where DirEntry.is_dir raises)
                 yield _candidate(entry.path, sidecars, is_named=False)
             elif entry.is_symlink():
                 pending.insert(0, entry.path)  # last, so that a folder is stored under its own name
-            elif entry.name != ".git" and not entry.name.endswith(STAGING_SUFFIX):
+            elif entry.name != ".git":
                 folders.append(entry.path)
         pending += reversed(folders)
 

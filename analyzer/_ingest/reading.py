@@ -87,9 +87,9 @@ def _read_program(candidate: Candidate, format: str, programs: dict[str, tuple[H
     if sha256 not in programs:
         graph = _formats.read(format, data)
         sidecars.apply_flags(graph, beside.flags)
-        programs[sha256] = Header(_program_name(path), sha256, format, graph.version, len(data)), graph
+        programs[sha256] = Header(program_name(path), sha256, format, graph.version, len(data)), graph
     return Reading(candidate.path, candidate.stamp, None, content_sha256, sha256, tuple(beside.globals))
 
 
-def _program_name(path: Path) -> str:
+def program_name(path: Path) -> str:
     return (path.stem.lower() in _SAYS_LITTLE and path.parent.name) or path.stem

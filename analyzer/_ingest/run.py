@@ -1,15 +1,19 @@
 """One ingest: decides what to read, and stores each group of files in a transaction of its own."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
+from pathlib import Path
 
+from analyzer._errors import ReadOnlyError
 from analyzer._graph.rows import READER_VERSION
-from analyzer._ingest.finding import Candidate, PathLike, find
+from analyzer._ingest import files
+from analyzer._ingest.finding import Candidate, find
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
+from analyzer._paths import PathLike, absolute
 from analyzer._store.database import Database
-from analyzer._store.programs import add_batch, insert_rows, remove_programs
+from analyzer._store.programs import add_batch, insert_rows
 from analyzer._text import storable
 
 Progress = Callable[[int, int], None]
@@ -25,33 +29,73 @@ def ingest(
     paths: Iterable[PathLike],
     workers: int | None = None,
     progress: Progress | None = None,
+    keep: Collection[int] = (),
 ) -> dict[str, str]:
-    """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`."""
-    candidates = find(paths)
-    current = dict(
-        database.all(
-            "SELECT path, stamp FROM main.files JOIN main.programs USING (program_id) "
-            "WHERE reader_version >= $version AND path IN (SELECT unnest($paths::VARCHAR[]))",
-            version=READER_VERSION,
-            paths=[storable(candidate.path) for candidate in candidates],
-        )
-    )
-    statuses, changed = {}, []
-    for candidate in candidates:
-        if candidate.stamp and current.get(candidate.path) == candidate.stamp:
-            statuses[candidate.path] = "unchanged"
-        else:
-            # What was a program and is none now must not keep its row in silence.
-            changed.append(candidate._replace(is_named=True) if candidate.path in current else candidate)
+    """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`.
+
+    A program that no file holds any more is removed, unless it is in `keep`.
+    """
+    given = list(map(absolute, paths))
+    candidates = find(given)
+    changed = _changed(database, candidates, READER_VERSION)
+    if database.read_only and (named := [candidate.path for candidate in changed if candidate.is_named]):
+        raise _needs_writing(database, named[0])
+    statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     groups, done = _group(changed), 0
     with closing(_read(groups, workers or _cores())) as results:
         for group, parts in zip(groups, results, strict=True):
             for readings, batch in parts:
-                statuses |= _store(database, (readings, batch))
+                statuses |= _store(database, (readings, batch), keep)
             done += len(group)
             if progress:
                 progress(done, len(changed))
+    folders = list(filter(Path.is_dir, given))
+    copies = [path for path, status in statuses.items() if status == "duplicate"]
+    if (folders or copies) and not database.read_only:
+        files.forget_departed(database, folders, copies)
     return statuses
+
+
+def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
+    """Read again those of some stored files that have changed. A read-only database is fine if they hold the same."""
+    present = list(filter(os.path.isfile, paths))
+    if not database.read_only:
+        ingest(database, present, keep=keep)
+        return
+    for group in _group(_changed(database, find(present), oldest_reader=0)):
+        for reading in read_files(group)[0]:
+            stored = database.all(
+                "SELECT sha256, files.error, sidecar, found.name, found.error FROM main.files "
+                "LEFT JOIN main.programs USING (program_id) LEFT JOIN main.sidecar_globals AS found USING (path) "
+                "WHERE path = $path",
+                path=reading.path,
+            )
+            scanned = reading.sidecar_globals or [(None, None, None)]
+            if set(stored) != {(reading.sha256, reading.error, *found) for found in scanned}:
+                raise _needs_writing(database, reading.path)
+
+
+def _needs_writing(database: Database, path: str) -> ReadOnlyError:
+    return ReadOnlyError(
+        f"{path} is new or has changed, and {database.path} is open read-only. Open it without `read_only` to store it."
+    )
+
+
+def _changed(database: Database, candidates: list[Candidate], oldest_reader: int) -> list[Candidate]:
+    stamps = dict(
+        database.all(
+            "SELECT path, if(reader_version >= $version, stamp, NULL) "
+            "FROM main.files JOIN main.programs USING (program_id) WHERE path IN (SELECT unnest($paths::VARCHAR[]))",
+            version=oldest_reader,
+            paths=[storable(candidate.path) for candidate in candidates],
+        )
+    )
+    return [
+        # What was a program and is none now must not keep its row in silence.
+        candidate._replace(is_named=True) if candidate.path in stamps else candidate
+        for candidate in candidates
+        if not candidate.stamp or stamps.get(candidate.path) != candidate.stamp
+    ]
 
 
 def _cores() -> int:
@@ -85,14 +129,14 @@ def _read(groups: list[list[Candidate]], workers: int) -> Generator[list[Result]
     return ([read_files(group)] for group in groups)
 
 
-def _store(database: Database, result: Result) -> dict[str, str]:
+def _store(database: Database, result: Result, keep: Collection[int] = ()) -> dict[str, str]:
     readings, batch = result
     if not readings:
         return {}
     with database.transaction():
         (newest,) = database.column("SELECT coalesce(max(program_id), 0) FROM main.programs")
         ids = add_batch(database, batch)
-        before = _replace_files(database, readings, ids)
+        before = _replace_files(database, readings, ids, keep)
     statuses = {}
     for reading in readings:
         program_id = ids.get(reading.sha256 or "")
@@ -105,13 +149,12 @@ def _store(database: Database, result: Result) -> dict[str, str]:
     return statuses
 
 
-def _replace_files(database: Database, readings: list[Reading], ids: dict[str, int]) -> dict[str, int | None]:
-    """Gives the programs that the files held before. One that no file holds any more is removed."""
-    paths = [reading.path for reading in readings]
-    before = dict(
-        database.all("DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id", paths=paths)
-    )
-    files = [
+def _replace_files(
+    database: Database, readings: list[Reading], ids: dict[str, int], keep: Collection[int]
+) -> dict[str, int | None]:
+    """Gives the programs that the files held before."""
+    before = files.delete_rows(database, [reading.path for reading in readings])
+    rows = [
         {
             "path": reading.path,
             "program_id": ids.get(reading.sha256 or ""),
@@ -121,14 +164,8 @@ def _replace_files(database: Database, readings: list[Reading], ids: dict[str, i
         }
         for reading in readings
     ]
-    insert_rows(database, "files", files)
-    if before:
-        database.execute("DELETE FROM main.sidecar_globals WHERE list_contains($paths, path)", paths=paths)
-        orphans = database.column(
-            "SELECT unnest($ids::INTEGER[]) EXCEPT SELECT program_id FROM main.files",
-            ids=[program_id for program_id in before.values() if program_id],
-        )
-        remove_programs(database, orphans)
+    insert_rows(database, "files", rows)
+    files.settle(database, before.values(), keep)
     scanned = [
         {"path": reading.path, "sidecar": sidecar, "name": name, "error": error}
         for reading in readings

@@ -3,14 +3,15 @@
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from analyzer import _formats
 from analyzer._errors import OpgraphError
 from analyzer._graph.cut import Cut, End, Source
 from analyzer._graph.rows import READER_VERSION, Graph
+from analyzer._output import staged
+from analyzer._prune import destinations
 from analyzer._prune.ends import listing
-from analyzer._prune.staging import staged_model
 
 if TYPE_CHECKING:
     from analyzer._program import Program
@@ -31,12 +32,24 @@ class SavedModel(NamedTuple):
 def save(slice_: "Slice", prefix: PathLike, weights: PathLike | None) -> SavedModel:
     program = slice_.program
     source = _source(program, None if weights is None else Path(weights).expanduser())
-    with staged_model(prefix, _formats.SUFFIXES[program.format], source) as model:
-        notes = _formats.write(program.format, source, _cut(slice_, source.graph, model.prefix), model.create)
+    planned = destinations.of_model(prefix, program.format)
+    program_suffix = next(iter(planned))
+    stem = Path(str(planned[program_suffix].path).removesuffix(program_suffix))
+    sources = [*program._database.own_files, *_formats.files_of(source)]
+    files: dict[str, BinaryIO] = {}
+    with staged(list(planned.values()), sources) as create:
+
+        def create_with(suffix: str) -> BinaryIO:
+            files[suffix] = create(planned[suffix].path)
+            return files[suffix]
+
+        notes = _formats.write(program.format, source, _cut(slice_, source.graph, stem), create_with)
         del source  # an ONNX file can hold its weights
-        written = _formats.read(program.format, model.read_program())
+        files[program_suffix].seek(0)
+        written = _formats.read(program.format, files[program_suffix].read())
     inputs, outputs = ([end.name for end in ends] for ends in (written.inputs, written.outputs))
-    return SavedModel(model.files, inputs, outputs, slice_.notes + notes)
+    paths = [destination.path for suffix, destination in planned.items() if suffix in files]
+    return SavedModel(paths, inputs, outputs, slice_.notes + notes)
 
 
 def _source(program: "Program", weights: Path | None) -> Source:

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from analyzer._audit import baselines
+from analyzer._audit import baselines, outcome
 from analyzer._audit import rules as rule_files
 from analyzer._audit.api import _several
-from analyzer._audit.engine import Audited
-from analyzer._errors import NotFound
-from analyzer._ingest.finding import PathLike, absolute
+from analyzer._audit.choosing import Scope
+from analyzer._errors import NotFound, OpgraphError
+from analyzer._paths import PathLike, absolute
 from analyzer._repository import Repository
 from analyzer._scale import gathering
 
@@ -27,12 +28,13 @@ class Audit:
         target: PathLike | Iterable[PathLike] | None = None,
         against: PathLike | None = None,
         baseline: PathLike | pd.DataFrame | None = None,
-        save: str | None = None,
+        save: str | Literal[False] | None = None,
     ) -> None:
         if against is not None and not absolute(against).is_file():
             raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
         self.path = path
-        self.name = baselines.LAST if save is None else save
+        self.save = save
+        self.named = [baseline, *_several(target)]
         self.rule_paths = list(map(absolute, _several(rules)))
         # Workers have other working directories.
         self.options = {
@@ -42,26 +44,24 @@ class Audit:
             "target": [absolute(name) if Path(name).expanduser().is_file() else name for name in _several(target)],
             "against": against and os.fspath(absolute(against)),
         }
-        self.known: baselines.Known = []
-        if baseline is not None:
-            with Repository(path) as repository:
-                self.known = baselines.load(repository._database, baseline)
+        with Repository(path) as repository:
+            self.baseline = baselines.load(repository._database, baseline)
 
-    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, list[Audited]]]) -> pd.DataFrame:
+    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]]) -> pd.DataFrame:
         with Repository(self.path) as repository:
             # Without a shard to audit there are no findings, but still columns and rules.
             frames = {shard: frame for shard, (frame, _) in answers.items()} or {
-                0: repository.audit([], **self.options, save=self.name)  # type: ignore[arg-type]
+                0: repository.audit([], **self.options, save=False)  # type: ignore[arg-type]
             }
-            audited = [item for _, own in answers.values() for item in own]
+            scopes = [scope for _, scope in answers.values()]
+            scope = Scope(
+                [item for own in scopes for item in own.audited],
+                dict(sorted(item for own in scopes for item in own.unreadable.items())),
+            )
+            later = {os.path.realpath(item.path or "") for item in scope.audited}
+            if (against := self.options["against"]) and later == {os.path.realpath(str(against))}:
+                raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
             rule_ids = next(iter(frames.values())).attrs["rules"]
             ran = [rule for rule in rule_files.load(self.rule_paths) if rule.id in rule_ids]
             findings = gathering.findings(frames)
-            baselines.save(repository._database, self.name, findings.drop(columns="shard"), audited, ran)
-        new = baselines.only_new(findings, self.known) if self.known else findings
-        new.attrs = {
-            "program_ids": sorted({item.program_id for item in audited}),
-            "rules": rule_ids,
-            "in_baseline": len(findings) - len(new),
-        }
-        return new
+            return outcome.conclude(repository._database, findings, scope, ran, self.baseline, self.save, self.named)

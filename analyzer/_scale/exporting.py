@@ -1,39 +1,52 @@
 """Writes tables and views as Parquet files."""
 
-import os
-import tempfile
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._output import Destination, staged
+from analyzer._paths import PathLike, absolute
 from analyzer._store.database import Database
 from analyzer._store.install import identifier
 
 # Bookkeeping that means nothing outside this database.
 _LEFT_OUT = {"_library", "_next_ids"}
+# In each file's metadata, so that a later export can tell which files are its to replace.
+_MARK = b"opgraph.table"
+_ROW_GROUP = 122_880
 
 
-def export(database: Database, folder: str | os.PathLike[str], names: list[str]) -> pd.DataFrame:
-    target = Path(folder).expanduser().absolute()
+def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFrame:
     names = list(dict.fromkeys(names)) or _default_names(database)
     _check(database, names)
-    rows = []
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-        # Nothing is replaced until all are written, so a failure never leaves files of two exports together.
-        with tempfile.TemporaryDirectory(dir=target, prefix=".export-") as staging:
-            for number, name in enumerate(names):
-                (count,) = database.column(
-                    f"COPY (FROM main.{identifier(name)}) TO $path (FORMAT parquet, COMPRESSION zstd)",
-                    path=str(Path(staging, str(number))),
-                )
-                rows.append((name, str(target / f"{name}.parquet"), count))
-            for number, (_, path, _) in enumerate(rows):
-                Path(staging, str(number)).replace(path)
-    except OSError as error:
-        raise OpgraphError(f"cannot export to {target}: {error}.") from None
+    paths = {name: absolute(folder) / f"{name}.parquet" for name in names}
+    with staged([Destination(path, _unless_exported) for path in paths.values()], database.own_files) as create:
+        rows = [(name, str(path), _write(database, name, create(path))) for name, path in paths.items()]
     return pd.DataFrame(rows, columns=["table", "path", "rows"])
+
+
+def _write(database: Database, name: str, file: BinaryIO) -> int:
+    count = 0
+    with database.errors():
+        batches = database.connection.execute(f"FROM main.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
+        with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
+            writer.add_key_value_metadata({_MARK: name})
+            for batch in batches:
+                writer.write_batch(batch)
+                count += len(batch)
+    return count
+
+
+def _unless_exported(path: Path) -> str | None:
+    with suppress(pa.ArrowException, OSError):
+        if (parquet.read_metadata(path).metadata or {}).get(_MARK) == path.stem.encode():
+            return None
+    return "it has no mark of an earlier export, so it may be someone's own. Delete it if it is not"
 
 
 def _default_names(database: Database) -> list[str]:

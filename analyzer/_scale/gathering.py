@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from analyzer._audit.rules import SEVERITIES
-from analyzer._errors import DatabaseError
+from analyzer._errors import DatabaseError, QueryError
 from analyzer._scale.planning import Entry
 
 
@@ -48,6 +48,7 @@ def combined(tables: Mapping[int, pa.Table], combine: str | None) -> Iterator[du
     settings: dict[str, str | bool | int | float | list[str]] = {
         "enable_external_access": False,
         "python_enable_replacements": False,
+        "lock_configuration": True,
     }
     try:
         with closing(duckdb.connect(config=settings)) as connection:
@@ -59,7 +60,7 @@ def combined(tables: Mapping[int, pa.Table], combine: str | None) -> Iterator[du
     except pa.ArrowException as error:
         raise DatabaseError(f"the shards gave columns of different types: {error}. Cast them to one type.") from None
     except duckdb.Error as error:
-        raise DatabaseError(f"the combining query, which reads only the table `results`, failed: {error}") from error
+        raise QueryError(f"the combining query, which reads only the table `results`, failed: {error}") from error
 
 
 def _with_origin(shard: int, table: pa.Table) -> pa.Table:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from analyzer._errors import DatabaseError, OpgraphError
-from analyzer._ingest.finding import Candidate, PathLike, absolute, find
+from analyzer._ingest.finding import Candidate, find
 from analyzer._ingest.run import Progress
+from analyzer._paths import PathLike, absolute
 from analyzer._repository import Repository
 from analyzer._scale import gathering, tasks
 from analyzer._scale.auditing import Audit
@@ -73,8 +73,9 @@ class ShardedRepository:
         frames = [given for given in paths if isinstance(given, pd.DataFrame)]
         if named := [given for given in paths if not isinstance(given, pd.DataFrame)]:
             frames.append(self.ingest(*named))
-            for error in frames[-1]["error"].dropna():
-                warnings.warn(f"not audited: {error}", stacklevel=2)
+        elif not frames:
+            listings = self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._stored()})
+            self.ingest({entry.path for own in listings.values() for entry in own if Path(entry.path).is_file()})
         if not all({"shard", "path"} <= set(frame) for frame in frames):
             raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
         if frames:

@@ -1,6 +1,7 @@
 """What Dask's workers run. Any task may be cut short, or run twice at once, so none changes a shard in place."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from analyzer._audit.engine import Audited
 from analyzer._errors import OpgraphError, ReadOnlyError
 from analyzer._formats import sniff
 from analyzer._graph.rows import READER_VERSION
+from analyzer._ingest.files import forget
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import read_files
 from analyzer._ingest.run import _group, _store
@@ -25,7 +27,7 @@ from analyzer._repository import Repository
 from analyzer._scale.planning import Change, Entry
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters
-from analyzer._store.programs import read_next_ids, remove_programs, write_next_ids
+from analyzer._store.programs import read_next_ids, write_next_ids
 
 STAGING = ".staging"
 # Each shard numbers its programs from a multiple of this, so that gathered rows do not confuse two programs.
@@ -94,26 +96,18 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
             write_next_ids(database, next_ids)
         for group in _group(change.ingest):
             _store(database, read_files(group))
-        _forget(database, change.forget)
+        forget(database, change.forget)
         return _entries(database)
 
 
-def _forget(database: Database, paths: list[str]) -> None:
-    with database.transaction():
-        held = database.column(
-            "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING program_id", paths=paths
-        )
-        database.execute("DELETE FROM main.sidecar_globals WHERE list_contains($paths, path)", paths=paths)
-        still_held = database.column("SELECT program_id FROM main.files")
-        remove_programs(database, sorted(set(held) - {None, *still_held}))
-
-
-def audit(shard: Path, files: list[pd.DataFrame], options: dict[str, Any]) -> tuple[pd.DataFrame, list[Audited]]:
+def audit(shard: Path, files: list[pd.DataFrame], options: dict[str, Any]) -> tuple[pd.DataFrame, choosing.Scope]:
     """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
     with _reading(shard) if options["against"] is None else _copy(shard, shard, publish=False) as repository:
-        audited = choosing.named(repository, files) if files else choosing.everything(repository)
+        scope = choosing.named(repository, files) if files else choosing.everything(repository._database)
+        if options["against"]:
+            options = options | {"against": repository.program(options["against"]).program_id}
         # Named one by one, so that the earlier program is not among them.
-        return repository.audit(pd.DataFrame(audited, columns=Audited._fields), **options), audited
+        return repository.audit(pd.DataFrame(scope.audited, columns=Audited._fields), **options, save=False), scope
 
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
@@ -123,24 +117,39 @@ def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
             return result.to_arrow_table()
 
 
-def _reading(shard: Path) -> Repository:
+@contextmanager
+def _reading(shard: Path) -> Iterator[Repository]:
     """A shard that an older opgraph wrote is upgraded first."""
+    with _private_name(shard) as path:
+        # DuckDB caches open files by path, so under its own name a replaced shard could show what it used to hold.
+        try:
+            path.hardlink_to(shard)
+        except OSError:  # not every file system has links
+            shutil.copyfile(shard, path)
+        if repository := _if_current(path):
+            with repository:
+                yield repository
+            return
+    with _copy(shard, shard, publish=True):
+        pass
+    with _reading(shard) as repository:
+        yield repository
+
+
+def _if_current(path: Path) -> Repository | None:
     with suppress(ReadOnlyError):
-        repository = Repository(shard, read_only=True)
+        repository = Repository(path, read_only=True)
         if repository.is_current:
             return repository
         repository.close()
-    with _copy(shard, shard, publish=True):
-        pass
-    return Repository(shard, read_only=True)
+    return None
 
 
 @contextmanager
 def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Repository]:
     """A private, writable copy, which can then take the shard's place in one step."""
-    (shard.parent / STAGING).mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=shard.parent / STAGING, ignore_cleanup_errors=True) as folder:
-        path = shutil.copyfile(original, Path(folder, shard.name))
+    with _private_name(shard) as path:
+        shutil.copyfile(original, path)
         with _opening:
             repository = Repository(path)
         with repository:
@@ -148,3 +157,12 @@ def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Repository]:
             repository._database.execute("CHECKPOINT")  # closing would hide a full disk, and leave rows in the log
         if publish:
             path.replace(shard)
+
+
+@contextmanager
+def _private_name(shard: Path) -> Iterator[Path]:
+    staging = None
+    if os.access(shard.parent, os.W_OK):
+        (staging := shard.parent / STAGING).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as folder:
+        yield Path(folder, shard.name)

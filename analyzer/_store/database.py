@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
-from analyzer._errors import DatabaseError, ReadOnlyError
+from analyzer._errors import DatabaseError, QueryError, ReadOnlyError
 from analyzer._store import opening
-from analyzer._store.read_only import change_made_by
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+# PIVOT parses as MULTI.
+_READING = {"SELECT", "EXPLAIN", "MULTI"}
 
 
 class Rows(NamedTuple):
@@ -36,6 +38,10 @@ class Database:
             self.connection = opening.connect(self.path, read_only)
         self._is_open = True
         opening.open_files.append(Path(self.path))
+
+    @property
+    def own_files(self) -> list[Path]:
+        return [] if self.path == opening.IN_MEMORY else [Path(self.path), Path(f"{self.path}.wal")]
 
     def close(self) -> None:
         if not self._is_open:
@@ -108,15 +114,18 @@ class Database:
     def untrusted(
         self, sql: str, parameters: Parameters = None, connection: duckdb.DuckDBPyConnection | None = None
     ) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Run a user's SQL so that it can change nothing, and give the connection to fetch the result from."""
+        """Run a user's SQL, and give the connection to fetch the result from.
+
+        The read-only transaction guards the tables, and the settings that `opening` locks guard all other files.
+        """
         connection = connection or self.connection
         with self.errors():
             statements = connection.extract_statements(sql)
             if not statements:
                 raise DatabaseError("the query is empty.")
             for statement in statements:
-                if change := change_made_by(statement):
-                    raise DatabaseError(f"only queries that read are allowed, not {change}.")
+                if statement.type.name not in _READING:
+                    raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
             connection.execute("BEGIN TRANSACTION READ ONLY")
             try:
                 yield connection.execute(sql, parameters)
@@ -130,7 +139,7 @@ class Database:
         try:
             yield
         except duckdb.Error as error:
-            raise DatabaseError(str(error)) from error
+            raise QueryError(str(error)) from error
         except RuntimeError as error:
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None

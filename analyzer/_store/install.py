@@ -36,6 +36,7 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
         comments.append(("TABLE", table.name, table.comment or ""))
         comments += [("COLUMN", f'{table.name}."{column.name}"', column.comment or "") for column in table.c]
     connection.execute(";".join(f"COMMENT ON {t} main.{name} IS {literal(text)}" for t, name, text in comments))
+    installed += connection.execute("FROM main._library WHERE type = 'FOLDER'").fetchall()
     _replace_rows(connection, "_library", ["type", "name"], installed)
     _replace_rows(connection, "op_catalog", op_catalog.c.keys(), _op_rows())
     _replace_rows(connection, "op_slots", op_slots.c.keys(), _slot_rows())

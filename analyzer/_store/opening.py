@@ -15,6 +15,7 @@ IN_MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 3.0
 _HEADER_BYTES = 3 * 4096
 _BYTES_PER_THREAD = 128_000_000
+_UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion"]
 
 # The files that this process has open, once for each connection.
 open_files: list[Path] = []
@@ -25,13 +26,7 @@ def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
         _check_header(Path(path), read_only)
     connection = _connect_when_free(path, read_only)
     try:
-        connection.execute(
-            "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-            "SET python_enable_replacements = false; SET enable_progress_bar = false;"
-            # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
-            "SET checkpoint_threshold = '256MB'"
-        )
-        _limit_memory(connection)
+        _configure(connection)
         _bring_up_to_date(connection, path, read_only)
     except BaseException:
         connection.close()
@@ -44,13 +39,20 @@ def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
     return stored == [(library.fingerprint(),)]
 
 
-def _limit_memory(connection: duckdb.DuckDBPyConnection) -> None:
-    """Each thread pins buffers that cannot spill, so on many cores a large query would fail for lack of memory."""
-    connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
-    connection.execute(
-        "SET threads = least(current_setting('threads'), "
-        f"1 + try(parse_formatted_bytes(current_setting('memory_limit'))) // {_BYTES_PER_THREAD})"
-    )
+def _configure(connection: duckdb.DuckDBPyConnection) -> None:
+    """Locked, so that no query can reach a file. The connections of one process to one file share the lock."""
+    if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(False,)]:
+        connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
+        connection.execute(
+            # Each thread pins buffers that cannot spill, so on many cores a large query would run out of memory.
+            "SET threads = least(current_setting('threads'), "
+            f"1 + try(parse_formatted_bytes(current_setting('memory_limit'))) // {_BYTES_PER_THREAD});"
+            # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
+            "SET checkpoint_threshold = '256MB';"
+            "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+            f"SET allowed_configs = {_UNLOCKED}; SET enable_external_access = false; SET lock_configuration = true"
+        )
+    connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
 
 
 def _check_header(path: Path, read_only: bool) -> None:
@@ -61,6 +63,8 @@ def _check_header(path: Path, read_only: bool) -> None:
                 raise DatabaseError(f"there is no database at {path}. Make one with `opgraph ingest PATH`.")
             path.parent.mkdir(parents=True, exist_ok=True)
             return
+        if not path.is_file():
+            raise DatabaseError(f"{path} is no regular file, so it cannot be a database. It was left as it is.")
         size = path.stat().st_size
         if size and not _starts_like_duckdb(path):
             raise DatabaseError(f"{path} is not an opgraph database. It was left as it is.")

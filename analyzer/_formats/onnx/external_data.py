@@ -4,7 +4,8 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from analyzer._errors import OpgraphError
+from analyzer._errors import OpgraphError, UnreadableFile
+from analyzer._formats import sniff
 from analyzer._formats.onnx import provenance, syntax
 from analyzer._graph.cut import Create, Source
 
@@ -13,12 +14,22 @@ _CHUNK_BYTES = 1 << 24
 _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
 
 
-def refuse_to_overwrite(model: ModelProto, source: Source, prefix: Path) -> None:
-    """Saving replaces or removes both files of the prefix, and the source may keep its weights in either."""
-    replaced = {Path(f"{prefix}{suffix}").resolve() for suffix in (".onnx", SUFFIX)}
-    for location in _by_location(model):
-        if "\0" not in location and (path := (_folder(source) / location).resolve()) in replaced:
-            raise OpgraphError(f"{path} belongs to the source, which is never overwritten. Choose another prefix.")
+def files_of(source: Source) -> list[Path]:
+    locations = [fact.value for fact in source.graph.program_properties if fact.name == "external_data"]
+    return [folder / name for folder in (source.path.parent, _folder(source)) for name in locations if "\0" not in name]
+
+
+def owns(program: Path, path: Path) -> bool:
+    try:
+        locations = _by_location(syntax.parse(program.read_bytes()))
+    except UnreadableFile:
+        return False
+    return any("\0" not in name and (program.parent / name).resolve() == path.resolve() for name in locations)
+
+
+def users_of(path: Path) -> list[Path]:
+    models = (other for other in sorted(path.parent.iterdir()) if sniff.format_of_file(other) == "onnx")
+    return [model for model in models if owns(model, path)]
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
@@ -31,16 +42,16 @@ def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> lis
         return [f"No weights were written: {missing[0]} is not beside the source. The slice still refers to it."]
     if not tensors:
         return []
-    with create(SUFFIX) as target:
-        for location, path in paths.items():
-            with path.open("rb") as file:
-                for tensor in tensors[location]:
-                    offset, length = _extent(tensor, path)
-                    target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
-                    _point(tensor, prefix.name + SUFFIX, target.tell(), length)
-                    file.seek(offset)
-                    for start in range(0, length, _CHUNK_BYTES):
-                        target.write(file.read(min(_CHUNK_BYTES, length - start)))
+    target = create(SUFFIX)
+    for location, path in paths.items():
+        with path.open("rb") as file:
+            for tensor in tensors[location]:
+                offset, length = _extent(tensor, path)
+                target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
+                _point(tensor, prefix.name + SUFFIX, target.tell(), length)
+                file.seek(offset)
+                for start in range(0, length, _CHUNK_BYTES):
+                    target.write(file.read(min(_CHUNK_BYTES, length - start)))
     return []
 
 
@@ -79,7 +90,7 @@ def _extent(tensor: TensorProto, path: Path) -> tuple[int, int]:
     size = path.stat().st_size
     try:
         offset = int(entries.get("offset") or 0)
-        length = int(entries.get("length") or size - offset)
+        length = int(entries.get("length") or 0) or syntax.data_bytes(tensor)
     except ValueError:
         offset = length = -1
     if min(offset, length) < 0 or offset + length > size:

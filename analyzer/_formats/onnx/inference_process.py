@@ -6,6 +6,7 @@ One process serves all models, and ends when its input closes.
 import atexit
 import faulthandler
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -14,12 +15,14 @@ from typing import IO
 
 from onnx import ModelProto
 
+from analyzer._errors import UnreadableFile
 from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.attributes import drop_weights
 from analyzer._formats.onnx.inference import infer
 
 _MAX_SECONDS = 60
 _MAX_MEMORY_BYTES = 2 << 30
+_CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS")}
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 _lock = threading.Lock()
@@ -31,18 +34,39 @@ def with_types(model: ModelProto) -> ModelProto | None:
     for block in syntax.blocks(model):
         for tensor in syntax.tensors(block):
             drop_weights(tensor)
+    request = model.SerializeToString()
     with _lock:
-        process = _processes.get(os.getpid()) or _start()
-        assert process.stdin and process.stdout
-        try:
-            _send(process.stdin, model.SerializeToString())
-            answer = _receive(process.stdout)
-        except BaseException as error:
-            _stop()  # after Ctrl-C too, or the next model would get this one's answer
-            if isinstance(error, OSError | EOFError):
-                return None
-            raise
-    return ModelProto.FromString(answer) if answer else None
+        # A process that was killed while it waited says nothing about this model, so a new one is asked.
+        for _ in range(2):
+            try:
+                answer = _ask(request)
+            except _Killed:
+                continue
+            return ModelProto.FromString(answer) if answer else None
+    raise UnreadableFile("could not be read: the process that infers its types was killed. Try again.")
+
+
+class _Killed(Exception):
+    """From outside, as for want of memory, and not by a fault of the model."""
+
+
+def _ask(request: bytes) -> bytes:
+    process = _processes.get(os.getpid()) or _start()
+    assert process.stdin and process.stdout
+    try:
+        _send(process.stdin, request)
+        return _receive(process.stdout)
+    except (OSError, EOFError):
+        if process.wait() < 0 and -process.returncode not in _CRASHES:
+            raise _Killed from None
+        return b""
+    except BaseException:
+        process.kill()  # after Ctrl-C, or the next model would get this one's answer
+        process.wait()
+        raise
+    finally:
+        if process.returncode is not None:
+            _stop()
 
 
 def _start() -> subprocess.Popen[bytes]:

@@ -1,5 +1,7 @@
 """The shape of an ONNX file: its blocks in the order that numbers them, its names and its types."""
 
+import math
+import re
 from collections.abc import Iterator
 
 from google.protobuf.message import DecodeError
@@ -31,6 +33,12 @@ def parse(data: bytes) -> ModelProto:
 def text(raw: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8."""
     return raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")
+
+
+def data_bytes(tensor: TensorProto) -> int:
+    """Types of fewer than 8 bits are packed."""
+    bits = re.search(r"\d+", DTYPES.get(tensor.data_type, ""))
+    return -(-math.prod(tensor.dims) * (int(bits[0]) if bits else 8) // 8)
 
 
 def op_type(domain: str, name: str, overload: str) -> str:

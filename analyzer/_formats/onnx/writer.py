@@ -16,7 +16,6 @@ from analyzer._graph.cut import Create, Cut, End, Names, Source
 
 def write(source: Source, cut: Cut, create: Create) -> list[str]:
     model = syntax.parse(source.data)
-    external_data.refuse_to_overwrite(model, source, cut.prefix)
     inputs, outputs = _interface(source, cut)
     _Cutter(source, cut).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)

@@ -45,9 +45,17 @@ WITH with_values AS (
     LEFT JOIN main.ssa_values AS named USING (program_id, value_id)
 ),
 
+-- A finding about an op goes by the name of that op's first result.
+first_results AS (
+    SELECT op_id, arg_min(name || if(version > 0, '#' || version, ''), value_id) AS value
+    FROM main.ssa_values
+    WHERE origin = 'result' AND op_id IN (SELECT op_id FROM with_values)
+    GROUP BY op_id
+),
+
 located AS (
     SELECT
-        found.* REPLACE (audited.path AS path),
+        found.* REPLACE (audited.path AS path, coalesce(found.value, first_results.value) AS value),
         coalesce(audited.name, programs.name) AS program,
         programs.sha256,
         ops.op_type,
@@ -60,6 +68,7 @@ located AS (
         ON found.program_id = audited.program_id AND (found.path IS NULL OR found.path = audited.path)
     INNER JOIN main.programs ON found.program_id = programs.program_id
     LEFT JOIN main.ops ON found.program_id = ops.program_id AND found.op_id = ops.op_id
+    LEFT JOIN first_results ON found.op_id = first_results.op_id
     LEFT JOIN main.blocks ON ops.block_id = blocks.block_id
 )
 

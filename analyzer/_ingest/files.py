@@ -1,0 +1,112 @@
+"""Keeps the table `files`, and the programs that its rows hold, in step with the disk."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from analyzer import _formats
+from analyzer._errors import StaleWarning
+from analyzer._ingest.finding import find
+from analyzer._ingest.reading import program_name
+from analyzer._store.database import Database
+from analyzer._store.programs import remove_programs
+
+
+def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> None:
+    if paths:
+        with database.transaction():
+            settle(database, delete_rows(database, paths).values(), keep)
+
+
+def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
+    """Gives the programs that the files held, for `settle`."""
+    held = database.all(
+        "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id", paths=paths
+    )
+    if held:
+        database.execute("DELETE FROM main.sidecar_globals WHERE list_contains($paths, path)", paths=paths)
+    return dict(held)
+
+
+def settle(database: Database, program_ids: Iterable[int | None], keep: Collection[int]) -> None:
+    """Programs have lost files. One with none left goes, unless it is to be kept; any other is named by one it has."""
+    if not (ids := list(filter(None, program_ids))):
+        return
+    programs = database.all(
+        "SELECT program_id, name, list(path ORDER BY path) FILTER (path IS NOT NULL) "
+        "FROM main.programs LEFT JOIN main.files USING (program_id) WHERE list_contains($ids, program_id) GROUP BY ALL",
+        ids=ids,
+    )
+    remove_programs(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
+    for program_id, name, paths in programs:
+        if paths and name not in (names := [program_name(Path(path)) for path in paths]):
+            database.execute(
+                "UPDATE main.programs SET name = $name WHERE program_id = $id", name=names[0], id=program_id
+            )
+
+
+def forget_departed(database: Database, folders: list[Path], new_paths: list[str]) -> None:
+    """Drop the rows of vanished files that say nothing any more: the file was unreadable, or another has its program.
+
+    Only those in `folders`, and those with the content of a new path, are looked at. The last file of a program
+    stays, since the database may be all that is left of it.
+    """
+    rows = database.all(
+        """
+        SELECT path, program_id
+        FROM main.files
+        QUALIFY (error IS NOT NULL OR count(*) OVER (PARTITION BY program_id) > 1) AND (
+            list_bool_or([starts_with(path, folder) FOR folder IN $folders::VARCHAR[]])
+            OR bool_or(path IN (SELECT unnest($new::VARCHAR[]))) OVER (PARTITION BY content_sha256)
+        )
+        """,
+        folders=[os.path.join(folder, "") for folder in folders],  # noqa: PTH118 (with a final separator)
+        new=new_paths,
+    )
+    if gone := {path: program_id for path, program_id in rows if not os.path.lexists(path)}:
+        twins = database.all(
+            "SELECT program_id, path FROM main.files WHERE list_contains($ids, program_id)", ids=list(gone.values())
+        )
+        held = {program_id for program_id, path in twins if os.path.lexists(path)}
+        forget(database, [path for path, program_id in gone.items() if program_id is None or program_id in held])
+
+
+def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:
+    """Say so if no file is known to hold the program now."""
+    stamps = dict(
+        database.all(
+            "SELECT path, stamp FROM main.files WHERE program_id = $id AND path = coalesce($path, path)",
+            id=program_id,
+            path=path,
+        )
+    )
+    if not (present := list(filter(os.path.lexists, stamps))):
+        warn_if_gone(stamps)
+    elif not (
+        path or is_refreshed or any(stamps[now.path] == now.stamp for now in find(present) if now.path in stamps)
+    ):
+        message = f"{present[0]} was written since it was stored, and the answer is about what was stored."
+        warnings.warn(StaleWarning(message), stacklevel=3)
+
+
+def warn_if_gone(paths: Iterable[str | None]) -> None:
+    if gone := [path for path in paths if path and not os.path.lexists(path)]:
+        subject = f"{gone[0]} is" if len(gone) == 1 else f"{gone[0]} and {len(gone) - 1:,} more are"
+        warnings.warn(StaleWarning(f"{subject} gone, so the answer is about what was stored."), stacklevel=4)
+
+
+def inputs(database: Database) -> list[Path]:
+    """What no output may replace: the database, the files that it has read, and their weights."""
+    stored = database.all(
+        """
+        SELECT path, list(value) FILTER (name = 'external_data')
+        FROM main.files LEFT JOIN main.program_properties USING (program_id)
+        GROUP BY path
+        """
+    )
+    paths = [Path(path) for path, _ in stored]
+    external = [Path(path).parent / location for path, locations in stored for location in locations or ()]
+    names = set(database.column("SELECT DISTINCT name FROM main.parameters"))
+    weights = [file for folder in {path.parent for path in paths} for file in _formats.weights_in(folder, names)]
+    return [*database.own_files, *paths, *external, *weights]

@@ -1,0 +1,44 @@
+"""Follows a database that was moved or copied with its project, so that its paths mean the files beside it."""
+
+import os
+from pathlib import Path
+
+from analyzer._errors import ReadOnlyError
+from analyzer._store.database import Database
+
+_PATH_COLUMNS = [("files", "path"), ("sidecar_globals", "path"), ("sidecar_globals", "sidecar"), ("findings", "path")]
+
+
+def follow(database: Database) -> None:
+    if not database.own_files:
+        return
+    folder = Path(database.path).parent
+    recorded = database.column("SELECT name FROM main._library WHERE type = 'FOLDER'")
+    if recorded == [str(folder)]:
+        return
+    moves = _moves(database, Path(recorded[0]), folder) if recorded else {}
+    if database.read_only:
+        if moves:
+            raise ReadOnlyError(f"{database.path} was moved with its files. Open it once without `read_only`.")
+        return
+    with database.transaction():
+        database.execute("DELETE FROM main._library WHERE type = 'FOLDER'")
+        database.execute("INSERT INTO main._library VALUES ('FOLDER', $folder)", folder=str(folder))
+        for table, column in _PATH_COLUMNS if moves else ():
+            database.execute(
+                f"UPDATE main.{table} SET {column} = move.new "
+                f"FROM (SELECT unnest($old) AS old, unnest($new) AS new) AS move WHERE {column} = move.old",
+                old=list(moves),
+                new=list(moves.values()),
+            )
+
+
+def _moves(database: Database, before: Path, now: Path) -> dict[str, str]:
+    """Each stored path that has a counterpart in the new place."""
+    while before.name and before.name == now.name:  # the database may lie deep inside the project
+        before, now = before.parent, now.parent
+    stored = set(
+        database.column(" UNION ".join(f"SELECT {c} FROM main.{t} WHERE {c} NOTNULL" for t, c in _PATH_COLUMNS))
+    )
+    moves = {path: str(now / Path(path).relative_to(before)) for path in stored if Path(path).is_relative_to(before)}
+    return {old: new for old, new in moves.items() if new not in stored and os.path.lexists(new)}

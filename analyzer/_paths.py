@@ -1,0 +1,57 @@
+"""Paths are absolute in the database, and relative in whatever a user may pass on."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PathLike = str | os.PathLike[str]
+
+
+def absolute(path: PathLike) -> Path:
+    """Links stay unresolved: in a hub's cache the link has the name and the sidecars, not its target."""
+    whole = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path raises for an unknown user)
+    if ".." not in whole.parts:
+        return whole
+    walked = Path()
+    for part in whole.parts:
+        if part == ".." and walked.is_symlink():  # as for the system, it leads to the parent of the link's target
+            walked = Path(os.path.realpath(walked))
+        walked = walked.parent if part == ".." else walked / part
+    return walked
+
+
+def relative(path: PathLike, base: Path) -> str:
+    return Path(os.path.relpath(path, base)).as_posix()
+
+
+def without_local_paths(text: str, base: Path, about: str | None = None) -> str:
+    """A message or a source location, with the paths in it as seen from `base`. `about` is the file it is about."""
+    folders = [(Path(about).parent, f"{relative(Path(about).parent, base)}/".removeprefix("./"))] if about else []
+    for folder, shown in (*folders, (base, ""), (Path.home(), "~/")):
+        if folder.name and f"{folder}{os.sep}" in text:
+            text = shown.join(re.split(rf"(?<![\w./~]){re.escape(f'{folder}{os.sep}')}", text))
+    return text
+
+
+def repository_root() -> Path:
+    """The top of the checkout that holds the working folder, or else that folder."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def seen_from(base: Path, findings: "pd.DataFrame") -> "pd.DataFrame":
+    """The findings, with the paths in all their columns relative to `base`."""
+    paths = [path if isinstance(path, str) else None for path in findings["path"]]
+    texts = {
+        column: [
+            without_local_paths(text, base, path) if isinstance(text, str) else None
+            for text, path in zip(findings[column], paths, strict=True)
+        ]
+        for column in ("message", "source")
+        if column in findings
+    }
+    return findings.assign(path=[path and relative(path, base) for path in paths], **texts)
