@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +46,7 @@ def repository_root() -> Path:
 def seen_from(base: Path, findings: "pd.DataFrame") -> "pd.DataFrame":
     """The findings, with the paths in all their columns relative to `base`."""
     paths = [path if isinstance(path, str) else None for path in findings["path"]]
-    texts = {
+    columns: dict[str, Any] = {
         column: [
             without_local_paths(text, base, path) if isinstance(text, str) else None
             for text, path in zip(findings[column], paths, strict=True)
@@ -54,4 +54,5 @@ def seen_from(base: Path, findings: "pd.DataFrame") -> "pd.DataFrame":
         for column in ("message", "source")
         if column in findings
     }
-    return findings.assign(path=[path and relative(path, base) for path in paths], **texts)
+    columns["path"] = [path and relative(path, base) for path in paths]
+    return findings.assign(**columns)

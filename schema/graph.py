@@ -96,8 +96,8 @@ implicit_uses = Table(
     text(
         "kind",
         "`attribute` (one that names a variable), `previous` (what a partial write keeps), `condition` (of a "
-        "loop's next round), `element` (of a vector operand), `weight` (of a layer that a statement calls) or `body` "
-        "(written by a body that is kept whole).",
+        "loop's next round), `element` (of a vector operand), `weight` (of a layer that a statement calls), `body` "
+        "(written by a body that is kept whole) or `annotation` (the scale or zero point stated for a tensor).",
     ),
     comment="What ops read without listing it as an operand.",
 )

@@ -80,8 +80,9 @@ def refuse_to_compare_with_itself(database: Database, earlier: Found, later: lis
     files = {os.path.realpath(path) for path in ([earlier.path] if earlier.path else holders)}
     if files <= {os.path.realpath(path) for item in later for path in ([item.path] if item.path else holders)}:
         replaced = database.column(
-            "SELECT sha256[:12] FROM main.programs ANTI JOIN main.files USING (program_id) WHERE size_bytes IS NOT NULL "
-            "AND name = (SELECT name FROM main.programs WHERE program_id = $id) ORDER BY program_id DESC",
+            "SELECT sha256[:12] FROM main.programs ANTI JOIN main.files USING (program_id) "
+            "WHERE size_bytes IS NOT NULL AND name = (SELECT name FROM main.programs WHERE program_id = $id) "
+            "ORDER BY program_id DESC",
             id=earlier.program_id,
         )
         raise OpgraphError(

@@ -42,7 +42,7 @@ def _options(
 
 def main() -> None:
     warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
-    warnings.showwarning = lambda message, *_: _warn(str(message))  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: _warn(str(message))
     try:
         app(prog_name="opgraph")
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -22,6 +22,11 @@ def read(format: str, data: bytes) -> Graph:
     return graph
 
 
+def with_settings(format: str, path: Path, data: bytes) -> tuple[bytes, list[str]]:
+    """The program with the settings that it keeps in other files, and those files' paths from its folder."""
+    return _weights(format).with_settings(path, data) if format == "onnx" else (data, [])
+
+
 def write(format: str, source: Source, cut: Cut, create: Create) -> list[str]:
     """Gives notes for the user."""
     notes: list[str] = import_module(f"{__name__}.{format}.writer").write(source, cut, create)

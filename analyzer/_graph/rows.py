@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 # Raise it when a reader starts to give other rows for the same file: ingest then reads stored files again.
-READER_VERSION = 1
+READER_VERSION = 2
 
 # Longer attribute values are data, such as a constant tensor, and only their hash is kept.
 MAX_ATTRIBUTE_CHARS = 4096

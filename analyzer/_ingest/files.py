@@ -83,9 +83,7 @@ def warn_if_stale(database: Database, program_id: int, path: str | None, is_refr
     )
     if not (present := list(filter(os.path.lexists, stamps))):
         warn_if_gone(stamps)
-    elif not (
-        path or is_refreshed or any(stamps[now.path] == now.stamp for now in find(present) if now.path in stamps)
-    ):
+    elif not (path or is_refreshed or any(now.is_unchanged(stamps.get(now.path)) for now in find(present))):
         message = f"{present[0]} was written since it was stored, and the answer is about what was stored."
         warnings.warn(StaleWarning(message), stacklevel=3)
 

@@ -1,5 +1,6 @@
 """Lists the files under some paths, with their sidecars and what tells whether they have changed."""
 
+import json
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,18 @@ class Candidate(NamedTuple):
     sidecars: tuple[str, ...] = ()
     is_named: bool = False  # by the user, who is then told even if it is plainly no program
     error: str | None = None
+
+    def stamp_with(self, neighbours: list[str]) -> str | None:
+        """The stamp to store, if the program also names these files, from its folder, and was read from them."""
+        if not (self.stamp and neighbours):
+            return self.stamp
+        paths = {name: Path(self.path).parent / name for name in neighbours}
+        stamps = {name: _stamp([path.stat()]) if path.is_file() else None for name, path in paths.items()}
+        return f"{self.stamp}\n{json.dumps(stamps)}"
+
+    def is_unchanged(self, stored_stamp: str | None) -> bool:
+        neighbours = json.loads((stored_stamp or "").partition("\n")[2] or "{}")
+        return bool(stored_stamp) and stored_stamp == self.stamp_with(list(neighbours))
 
 
 def find(paths: Iterable[PathLike]) -> list[Candidate]:
@@ -92,6 +105,9 @@ def _candidate(path: str, sidecars_by_prefix: dict[str, list[str]], is_named: bo
         return Candidate(path, is_named=is_named, error=f"cannot be read: {error.strerror}.")
     if not stat.S_ISREG(statuses[0].st_mode):
         return Candidate(path, is_named=is_named, error="is not a regular file.")
-    # The change time shows a rewrite even where a copy has kept the size and the modification time.
-    stamp = " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)
-    return Candidate(path, statuses[0].st_size, stamp, sidecars, is_named)
+    return Candidate(path, statuses[0].st_size, _stamp(statuses), sidecars, is_named)
+
+
+def _stamp(statuses: list[os.stat_result]) -> str:
+    """The change time shows a rewrite even where a copy has kept the size and the modification time."""
+    return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)

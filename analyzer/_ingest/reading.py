@@ -81,14 +81,17 @@ def _read_program(candidate: Candidate, format: str, programs: dict[str, tuple[H
     beside = sidecars.read([] if format == "onnx" else list(map(Path, candidate.sidecars)))
     digest = hashlib.sha256(data)
     content_sha256 = digest.hexdigest()
+    whole, holders = _formats.with_settings(format, path, data)
+    if whole is not data:
+        digest = hashlib.sha256(whole)
     if beside.flags:
         digest.update(json.dumps(beside.flags, sort_keys=True).encode())
     sha256 = digest.hexdigest()
     if sha256 not in programs:
-        graph = _formats.read(format, data)
+        graph = _formats.read(format, whole)
         sidecars.apply_flags(graph, beside.flags)
         programs[sha256] = Header(program_name(path), sha256, format, graph.version, len(data)), graph
-    return Reading(candidate.path, candidate.stamp, None, content_sha256, sha256, tuple(beside.globals))
+    return Reading(candidate.path, candidate.stamp_with(holders), None, content_sha256, sha256, tuple(beside.globals))
 
 
 def program_name(path: Path) -> str:

@@ -94,7 +94,7 @@ def _changed(database: Database, candidates: list[Candidate], oldest_reader: int
         # What was a program and is none now must not keep its row in silence.
         candidate._replace(is_named=True) if candidate.path in stamps else candidate
         for candidate in candidates
-        if not candidate.stamp or stamps.get(candidate.path) != candidate.stamp
+        if not candidate.is_unchanged(stamps.get(candidate.path))
     ]
 
 

@@ -34,6 +34,7 @@ def _write(database: Database, name: str, file: BinaryIO) -> int:
     count = 0
     with database.errors():
         batches = database.connection.execute(f"FROM main.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
+        assert batches
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})
             for batch in batches:

@@ -47,7 +47,7 @@ class Plan:
         changed = []
         for candidate in candidates:
             entries = [entry for _, entry in self.homes.get(candidate.path, ())]
-            if not candidate.stamp or [entry.stamp for entry in entries] != [candidate.stamp]:
+            if len(entries) != 1 or not candidate.is_unchanged(entries[0].stamp):
                 changed.append(candidate._replace(is_named=True) if entries else candidate)
         return changed
 

@@ -13,7 +13,10 @@
 -- Silent on renumbered temporaries and layers, the order of ops, call stacks, attributes at their default, a scale by
 -- one, and dead code. Across formats, only the interface and the parameters are compared.
 WITH changes AS MATERIALIZED (
-    SELECT *, subject IN ('input', 'output') AS is_interface FROM differences(getvariable('against'), NULL)
+    SELECT *, subject IN ('input', 'output') AS is_interface
+    FROM differences(getvariable('against'), NULL)
+    -- No caller has to feed a new input that has a default.
+    WHERE NOT (subject = 'input' AND change = 'added' AND coalesce(new, '') LIKE '% optional')
 ),
 
 unused_names AS (

@@ -13,6 +13,11 @@ FROM main.parameters
 WHERE program_id IN (old_id, new_id) AND value IS NULL
 HAVING count(*) > 0
 UNION ALL
-SELECT 3, 'settings that an older opgraph did not store for ' || name || '. Ingest its file again'
+SELECT 3, 'tensors of over 64 numbers in external data, and any that could not be read from it'
+FROM main.program_properties
+WHERE program_id IN (old_id, new_id) AND name = 'external_data'
+HAVING count(*) > 0
+UNION ALL
+SELECT 4, 'settings that an older opgraph did not store for ' || name || '. Ingest its file again'
 FROM _both
 WHERE reader_version < reader AND size_bytes IS NOT NULL;

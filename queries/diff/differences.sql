@@ -12,7 +12,14 @@ GROUP BY op_id, ops.layer, ops.source;
 
 -- The properties in which paired nodes differ. couples has the columns of two nodes, as structs `was` and `now`.
 CREATE MACRO _changed_properties(couples, settings) AS TABLE
-WITH _declared AS (
+WITH _named AS (
+    SELECT *, sum(hash(was.name)) OVER alike = sum(hash(now.name)) OVER alike AS has_same_names
+    FROM query_table(couples)
+    WHERE now.subject IN ('input', 'output', 'parameter')
+    WINDOW alike AS (PARTITION BY program_id, now.subject)
+),
+
+_declared AS (
     SELECT
         program_id,
         old_id,
@@ -25,13 +32,16 @@ WITH _declared AS (
             (
                 'name', was.name, now.name,
                 CASE now.subject
-                    WHEN 'parameter' THEN now.is_comparable AND _without_numbers(was.name) <> _without_numbers(now.name)
+                    -- An export renumbers its parameters. With the same names on both sides, they were swapped.
+                    WHEN 'parameter'
+                        THEN
+                            now.is_comparable
+                            AND if(has_same_names, was.name <> now.name, _without_numbers(was.name) <> _without_numbers(now.name))
                     ELSE _interface_name(was.name) <> _interface_name(now.name)
                 END
             )
         ]) AS fact
-    FROM query_table(couples)
-    WHERE now.subject IN ('input', 'output', 'parameter')
+    FROM _named
 ),
 
 _altered AS MATERIALIZED (
@@ -165,7 +175,7 @@ _both_nodes AS MATERIALIZED (
     FROM query_table(compared) AS side
     INNER JOIN _structure_nodes(program_ids, '_own_edges', '_own_settings') AS node
         ON side.own_program_id = node.program_id
-    WHERE side.is_comparable OR node.subject IN ('input', 'output', 'parameter')
+    WHERE side.is_comparable OR node.kind IN ('input', 'output', 'parameter')
 ),
 
 _both_edges AS MATERIALIZED (

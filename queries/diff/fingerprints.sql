@@ -20,6 +20,7 @@ _own_settings AS MATERIALIZED (
 _own_nodes AS MATERIALIZED (
     SELECT program_id, node_id, concat_ws(' ', kind, position) AS kind, detail
     FROM _structure_nodes(program_ids, '_own_edges', '_own_settings')
+    WHERE kind <> 'optional input'
 ),
 
 _wires AS MATERIALIZED (

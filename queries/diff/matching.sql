@@ -62,7 +62,7 @@ CASE WHEN regexp_matches(name, 'tmp_\d|^(fetch_name_|_jst\.|%-?)\d') THEN _witho
 -- parameters, by name and type, then by type, then by name.
 CREATE MACRO _pair_declared(nodes) AS TABLE
 WITH _declared AS MATERIALIZED (
-    SELECT program_id, node_id, is_old, subject, name, detail, (position, name) AS place
+    SELECT program_id, node_id, is_old, subject, kind, name, detail, (position, name) AS place
     FROM query_table(nodes)
     WHERE subject IN ('input', 'output') OR (subject = 'parameter' AND NOT is_comparable)
 ),
@@ -72,11 +72,11 @@ _none AS (
 ),
 
 _by_name AS (
-    SELECT *, subject || if(subject = 'parameter', detail || name, _interface_name(name)) AS signature FROM _declared
+    SELECT *, kind || if(subject = 'parameter', detail || name, _interface_name(name)) AS signature FROM _declared
 ),
 
 _by_type AS (
-    SELECT *, subject || if(subject = 'parameter', detail, '') AS signature FROM _declared
+    SELECT *, kind || if(subject = 'parameter', detail, '') AS signature FROM _declared
 ),
 
 _by_name_alone AS (

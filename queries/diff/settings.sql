@@ -8,41 +8,62 @@ OR name IN (
 );
 
 -- The attributes that bear on what an op computes, once for each op type and attribute set. is_default says that
--- leaving it out would mean the same. Exports differ in which optional extras they keep, so an extra that the
--- catalog does not list counts as a default while it is switched off.
+-- leaving it out would mean the same in the catalog's version of the op. Paddle's exports differ in which optional
+-- extras they keep, so an extra that the catalog does not list counts as a default while it is switched off.
 CREATE MACRO _settings(program_ids) AS TABLE
-WITH used AS (
+WITH used AS MATERIALIZED (
     SELECT DISTINCT program_id, attribute_set_id, dialect, op_type, category
     FROM main.ops
     WHERE _chosen(program_id, program_ids)
+),
+
+stated AS MATERIALIZED (
+    SELECT used.*, sets.name, sets.value
+    FROM used
+    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+    WHERE _chosen(sets.program_id, program_ids) AND (dialect = 'onnx' OR NOT _is_bookkeeping(sets.name, sets.type))
+),
+
+-- What an ONNX op takes from its opset or its function, as `NAME=JSON`.
+implied AS (
+    SELECT used.*, split_part(facts.value, '=', 1) AS name, facts.value[instr(facts.value, '=') + 1:] AS value
+    FROM used
+    INNER JOIN main.program_properties AS facts
+        ON used.program_id = facts.program_id AND facts.name = 'implied:' || used.op_type
+),
+
+effective AS (
+    SELECT * FROM stated
+    UNION ALL
+    SELECT * FROM implied ANTI JOIN stated USING (program_id, attribute_set_id, op_type, name)
 )
 
 SELECT
-    used.program_id,
+    program_id,
     attribute_set_id,
-    used.op_type,
-    sets.name,
-    sets.value,
+    effective.op_type,
+    effective.name,
+    _narrowed_json(effective.value) AS value,
     coalesce(
         CASE
             WHEN slots.name IS NULL
                 THEN
-                    used.category <> 'unknown'
+                    effective.category <> 'unknown'
+                    AND effective.dialect <> 'onnx'
                     AND (
-                        sets.value IN ('false', '""', '[]', '0.0')
-                        OR (sets.name ILIKE 'scale\_%' ESCAPE '\' AND sets.value IN ('1.0', '[1.0]'))
+                        effective.value IN ('false', '""', '[]', '0.0')
+                        OR (effective.name ILIKE 'scale\_%' ESCAPE '\' AND effective.value IN ('1.0', '[1.0]'))
                     )
-            WHEN sets.type = 'float32' THEN try_cast(sets.value AS FLOAT) = try_cast(slots.default_value AS FLOAT)
-            ELSE sets.value = slots.default_value
+            ELSE
+                effective.value = slots.default_value
+                OR try_cast(_narrowed(effective.value) AS DOUBLE) = try_cast(_narrowed(slots.default_value) AS DOUBLE)
         END,
         FALSE
     ) AS is_default
-FROM used
-INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+FROM effective
 LEFT JOIN main.op_slots AS slots
     ON
-        used.dialect = slots.dialect
-        AND used.op_type = slots.op_type
+        effective.dialect = slots.dialect
+        AND effective.op_type = slots.op_type
         AND slots.direction = 'attribute'
-        AND sets.name = slots.name
-WHERE _chosen(sets.program_id, program_ids) AND NOT _is_bookkeeping(sets.name, sets.type);
+        AND effective.name = slots.name;

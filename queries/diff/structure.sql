@@ -4,27 +4,6 @@
 CREATE MACRO _output_node(program_id, place) AS
 (4000000000000000000 + program_id::BIGINT * 10000000 + place);
 
--- Small constants as text, with their type where it is not the usual one. Weights are none, however stored.
-CREATE MACRO _literals(program_ids) AS TABLE
-SELECT
-    made.value_id,
-    concat_ws(
-        ' ',
-        min(constants.value),
-        CASE WHEN made.dtype NOT IN ('float32', 'int64') THEN made.dtype END,
-        CASE WHEN len(made.shape) > 1 THEN 'shaped ' || made.shape::VARCHAR END
-    ) AS literal
-FROM main._constants AS constants
-INNER JOIN main.ssa_values AS made USING (program_id, value_id)
-WHERE
-    _chosen(program_id, program_ids)
-    AND (made.op_id IS NULL OR made.persistable IS NOT TRUE)
-    AND coalesce(made.op_id, 0) NOT IN (SELECT op_id FROM main.uses WHERE _chosen(program_id, program_ids))
-    AND made.value_id NOT IN (
-        SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND value IS NULL
-    )
-GROUP BY made.value_id, made.dtype, made.shape;
-
 -- Each scale that changes nothing: value_id is its result and source_id its operand. literals names a relation
 -- like _literals.
 CREATE MACRO _identity_scales(program_ids, literals) AS TABLE
@@ -116,10 +95,14 @@ _reads AS MATERIALIZED (
     INNER JOIN _kept_ops USING (op_id)
     WHERE _chosen(uses.program_id, program_ids) AND (NOT uses.is_forwarded OR _kept_ops.category = 'terminator')
     UNION ALL
-    SELECT op_id, kind, value_id
-    FROM main.implicit_uses
-    SEMI JOIN _kept_ops USING (op_id)
-    WHERE _chosen(program_id, program_ids) AND kind <> 'element'
+    -- A call reads each value that its function returns, in a slot that tells which result that is.
+    SELECT implicit.op_id, concat_ws(' ', implicit.kind, regexp_extract(returned.name, '\d+$')), value_id
+    FROM main.implicit_uses AS implicit
+    INNER JOIN _kept_ops USING (program_id, op_id)
+    INNER JOIN main.ssa_values AS yielded USING (program_id, value_id)
+    LEFT JOIN (FROM main.program_properties WHERE name LIKE 'returns:%') AS returned
+        ON implicit.program_id = returned.program_id AND returned.value = concat(yielded.name, '#', yielded.version)
+    WHERE _chosen(implicit.program_id, program_ids) AND implicit.kind <> 'element'
     UNION ALL
     SELECT _output_node(program_id, position), 'value', value_id
     FROM main.outputs
@@ -139,10 +122,13 @@ _all_reads AS (
     FROM (
         SELECT node_id, slot, value_id FROM _reads
         UNION ALL
-        SELECT -value_id, kind, source_id
+        -- Which branch yields a value counts, even if it is a constant and so no op inside that branch.
+        SELECT -flows.value_id, concat_ws(' ', flows.kind, nullif(blocks.body_index, 0)), flows.source_id
         FROM main.flows
         SEMI JOIN _read_values USING (value_id)
-        WHERE _chosen(program_id, program_ids) AND kind <> 'stack'
+        LEFT JOIN main.ssa_values AS yielded ON flows.kind = 'yield' AND flows.source_id = yielded.value_id
+        LEFT JOIN main.blocks ON yielded.block_id = blocks.block_id
+        WHERE _chosen(flows.program_id, program_ids) AND flows.kind <> 'stack'
     ) AS listed
     LEFT JOIN _unscaled USING (value_id)
 )
@@ -230,6 +216,25 @@ _nodes AS (
     FROM _ends
     INNER JOIN main.ssa_values AS typed USING (value_id)
     WHERE _chosen(typed.program_id, program_ids)
+    UNION ALL BY NAME
+    -- An initializer that a caller may override is part of the interface too. It has no position and no edges.
+    SELECT
+        program_id,
+        _output_node(program_id, -row_number() OVER (PARTITION BY program_id ORDER BY value_id)) AS node_id,
+        'input' AS subject,
+        'optional input' AS kind,
+        typed.name,
+        value_id,
+        typed.dtype,
+        typed.shape,
+        concat_ws(' ', typed.dtype, typed.shape::VARCHAR, 'optional') AS detail
+    FROM main.program_properties AS listed
+    INNER JOIN main.ssa_values AS typed USING (program_id)
+    WHERE
+        _chosen(program_id, program_ids)
+        AND listed.name = 'overridable'
+        AND listed.value = typed.name
+        AND typed.version = 0
     UNION ALL BY NAME
     SELECT
         program_id,

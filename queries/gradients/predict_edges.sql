@@ -165,7 +165,7 @@ links AS (
     SELECT
         program_id, op_id, op_id, steps.block_id, NULL, value_id,
         CASE
-            WHEN implicit_uses.kind IN ('attribute', 'condition') THEN 'input'
+            WHEN implicit_uses.kind IN ('attribute', 'condition', 'annotation') THEN 'input'
             WHEN steps.has_gradient IS NULL THEN 'unknown'
             WHEN implicit_uses.kind = 'previous' AND steps.has_gradient THEN 'open'
             ELSE 'input'

@@ -2,17 +2,18 @@
 
 import hashlib
 import math
+import re
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
-from analyzer._formats.onnx.syntax import DTYPES, text, value_type
+from analyzer._formats.onnx.syntax import DTYPES, is_float, text, value_type
 from analyzer._graph.rows import Attribute
 
-_MAX_SETTING_ELEMENTS = 64
-_LISTED_DTYPES = {TensorProto.INT64, TensorProto.BOOL}
-_SCALAR_DTYPES = {TensorProto.INT32, TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE}
+MAX_SETTING_ELEMENTS = 64
+_JSON_DTYPES = {number for number, name in DTYPES.items() if re.fullmatch(r"bool|(u?int|float)(8|16|32|64)", name)}
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
 # Our name for the type, by the field that holds one such value and by the field that holds a list.
 _FIELDS = {
@@ -41,17 +42,17 @@ def of_node(node: NodeProto) -> tuple[Attribute, ...]:
     for attribute in node.attribute:
         if not attribute.HasField("g") and not attribute.graphs:
             holds_tensors = attribute.HasField("t") or attribute.type not in _FIELD_OF_TYPE
-            row = _row(attribute) if holds_tensors else _cached_row(attribute.SerializeToString())
-            rows[row.name] = row
+            found = row(attribute) if holds_tensors else _cached_row(attribute.SerializeToString())
+            rows[found.name] = found
     return tuple(sorted(rows.values()))
 
 
 @lru_cache(1 << 10)
 def _cached_row(raw: bytes) -> Attribute:
-    return _row(AttributeProto.FromString(raw))
+    return row(AttributeProto.FromString(raw))
 
 
-def _row(attribute: AttributeProto) -> Attribute:
+def row(attribute: AttributeProto) -> Attribute:
     name = text(attribute.name)
     if attribute.ref_attr_name:  # in a function, whose caller gives the value
         return Attribute.of(name, "reference", {"attribute": text(attribute.ref_attr_name)})
@@ -71,31 +72,48 @@ def _plain(item: Any) -> object:
     if isinstance(item, SparseTensorProto):
         return {"shape": list(item.dims), "values": _fingerprint(item.values), "indices": _fingerprint(item.indices)}
     if isinstance(item, TensorProto):
-        value = setting(item, scalar_rank=1)
+        value = None if is_float(item) and math.prod(item.dims) != 1 else numbers(item)
         return _fingerprint(item) if value is None else value
     return value_type(item)._asdict()
 
 
-def setting(tensor: TensorProto, scalar_rank: int = 0) -> object | None:
-    """The numbers of a scalar, or of a short list of indices or flags. All else may be weights."""
-    rank, size = len(tensor.dims), math.prod(tensor.dims[:1])
-    is_list = tensor.data_type in _LISTED_DTYPES and rank <= 1 and 0 <= size <= _MAX_SETTING_ELEMENTS
-    is_scalar = tensor.data_type in _SCALAR_DTYPES and rank <= scalar_rank and size == 1
-    if not (is_list or is_scalar) or tensor.data_location == TensorProto.EXTERNAL or tensor.HasField("segment"):
+def numbers(tensor: TensorProto) -> object | None:
+    """Those of a scalar or a short list, if the file has them and JSON can hold them."""
+    if len(tensor.dims) > 1 or not 0 <= math.prod(tensor.dims) <= MAX_SETTING_ELEMENTS:
         return None
-    try:
-        numbers: object = numpy_helper.to_array(tensor).tolist()
-    except ValueError:  # its data does not fill its shape
+    array = _array(tensor) if tensor.data_type in _JSON_DTYPES else None
+    return None if array is None else array.tolist()
+
+
+def digest(tensor: TensorProto | SparseTensorProto) -> str | None:
+    """Of the numbers, whichever field holds them. None if they are in another file."""
+    if isinstance(tensor, SparseTensorProto):
+        parts = digest(tensor.values), digest(tensor.indices)
+        return hashlib.sha256(repr(parts).encode()).hexdigest() if all(parts) else None
+    if is_elsewhere(tensor):
         return None
-    return numbers
+    array = None if tensor.HasField("raw_data") or tensor.string_data else _array(tensor)
+    fields = TensorProto(**{field: getattr(tensor, field) for field in _DATA_FIELDS[1:]}).SerializeToString()
+    return hashlib.sha256(tensor.raw_data or (fields if array is None else array.tobytes())).hexdigest()
+
+
+def is_elsewhere(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL and not tensor.HasField("raw_data")
+
+
+def _array(tensor: TensorProto) -> np.ndarray | None:
+    if is_elsewhere(tensor) or tensor.HasField("segment"):
+        return None
+    fields = {field: getattr(tensor, field) for field in _DATA_FIELDS if getattr(tensor, field)}
+    try:  # as a new tensor, or onnx would open its external data
+        return numpy_helper.to_array(TensorProto(dims=tensor.dims, data_type=tensor.data_type, **fields))
+    except (ValueError, TypeError, KeyError):  # its data does not fill its shape, or its type is unknown
+        return None
 
 
 def _fingerprint(tensor: TensorProto) -> dict[str, object]:
     described: dict[str, object] = {"dtype": DTYPES.get(tensor.data_type), "shape": list(tensor.dims)}
-    if tensor.data_location != TensorProto.EXTERNAL:
-        data = tensor.raw_data or TensorProto(**{f: getattr(tensor, f) for f in _DATA_FIELDS}).SerializeToString()
-        described["sha256"] = hashlib.sha256(data).hexdigest()
-    return described
+    return described | ({"sha256": found} if (found := digest(tensor)) else {})
 
 
 def drop_weights(tensor: TensorProto) -> None:
@@ -104,3 +122,5 @@ def drop_weights(tensor: TensorProto) -> None:
         for field in _DATA_FIELDS:
             tensor.ClearField(field)
         tensor.data_location = TensorProto.EXTERNAL
+    elif not is_elsewhere(tensor):
+        tensor.ClearField("data_location")

@@ -1,5 +1,7 @@
-"""Copies the external data of a slice's tensors into one file. It is read only from inside the model's folder."""
+"""Reads the settings in a model's external data, and copies a slice's. Only the model's own folder is opened."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto
@@ -7,7 +9,9 @@ from onnx import ModelProto, TensorProto
 from analyzer._errors import OpgraphError, UnreadableFile
 from analyzer._formats import sniff
 from analyzer._formats.onnx import provenance, syntax
+from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
 from analyzer._graph.cut import Create, Source
+from analyzer._graph.rows import Graph
 
 SUFFIX = ".onnx.data"
 _CHUNK_BYTES = 1 << 24
@@ -30,6 +34,25 @@ def owns(program: Path, path: Path) -> bool:
 def users_of(path: Path) -> list[Path]:
     models = (other for other in sorted(path.parent.iterdir()) if sniff.format_of_file(other) == "onnx")
     return [model for model in models if owns(model, path)]
+
+
+def with_settings(path: Path, data: bytes) -> tuple[bytes, list[str]]:
+    """The model with the external tensors in it that are short enough to be settings, and their locations."""
+    if b"\x0a\x08location" not in data:  # the key, as protobuf writes it
+        return data, []
+    model = syntax.parse(data)
+    locations, is_changed = [], False
+    for location, tensors in _by_location(model).items():
+        if short := [tensor for tensor in tensors if 0 <= math.prod(tensor.dims) <= MAX_SETTING_ELEMENTS]:
+            with suppress(OpgraphError, OSError):  # the graph can be read without them
+                holder = _inside_folder(Source(path, data, Graph("onnx"), None), location)
+                locations.append(location)
+                for tensor in short if holder.is_file() else ():
+                    offset, _ = _extent(tensor, holder)
+                    with holder.open("rb") as file:
+                        file.seek(offset)
+                        tensor.raw_data, is_changed = file.read(syntax.data_bytes(tensor)), True
+    return model.SerializeToString() if is_changed else data, locations
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:

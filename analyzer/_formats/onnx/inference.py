@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import count
 
-from onnx import GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, helper, shape_inference
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, shape_inference
 
 from analyzer._formats.onnx import syntax
+from analyzer._formats.onnx.normal_form import normalize
 
 # Each loop in a row of loops takes two or three.
 _MAX_ROUNDS = 24
@@ -15,7 +16,36 @@ Types = dict[str, ValueInfoProto]
 
 
 def infer(model: ModelProto) -> ModelProto:
-    """A copy with the types in its `value_info`.
+    """A copy with the types in its `value_info`, and its blocks in their old order. It changes the model."""
+    for block in syntax.blocks(model):
+        for place, node in enumerate(block.node):
+            node.doc_string = str(place)
+        if isinstance(block, GraphProto):
+            _declare_sparse_initializers(block)
+    if model.ir_version >= 4:  # a caller may override these, so nothing follows from their numbers or their shapes
+        inputs = {info.name for info in model.graph.input}
+        for place in reversed(range(len(model.graph.initializer))):
+            if model.graph.initializer[place].name in inputs:
+                del model.graph.initializer[place]
+    normalize(model)
+    inferred = _with_ranks(model)
+    for block in reversed(syntax.blocks(inferred)):
+        block.node.sort(key=lambda node: int(node.doc_string))
+    return inferred
+
+
+def _declare_sparse_initializers(graph: GraphProto) -> None:
+    """Ops read them as dense tensors."""
+    for sparse in graph.sparse_initializer:
+        values = sparse.values
+        graph.initializer.add(
+            name=values.name, data_type=values.data_type, dims=sparse.dims, data_location=TensorProto.EXTERNAL
+        )
+    del graph.sparse_initializer[:]
+
+
+def _with_ranks(model: ModelProto) -> ModelProto:
+    """Inference, again and again.
 
     A slice can end only at a value of known rank, and where onnx gives one up, all that follows loses its rank too.
     So the ranks that can still be told are added, and onnx goes on from them. That of a Loop's variable is proved

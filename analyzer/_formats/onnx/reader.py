@@ -1,16 +1,16 @@
-"""Reads an ONNX model into rows. It keeps no weights and opens no other file."""
+"""Reads an ONNX model into rows. It keeps no weights."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from analyzer import catalog
-from analyzer._formats.onnx import attributes, provenance, syntax
+from analyzer._formats.onnx import attributes, constants, definitions, provenance, syntax
+from analyzer._formats.onnx.constants import Constant
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference_process import with_types
-from analyzer._formats.onnx.syntax import DTYPES, text
+from analyzer._formats.onnx.syntax import DTYPES, is_float, text
 from analyzer._graph.builder import GraphBuilder
 from analyzer._graph.rows import Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
 
@@ -24,7 +24,7 @@ def read(data: bytes) -> Graph:
     model = syntax.parse(data)
     graph = _Reader(model).read()
     graph.version = str(model.ir_version)
-    graph.program_properties += provenance.properties(model)
+    graph.program_properties += provenance.properties(model) + definitions.properties(model)
     typed = with_types(model)
     if typed is None:
         graph.program_properties.append(Property("shape_inference", "failed"))
@@ -66,17 +66,20 @@ class _Reader:
         self.graph = self.builder.graph
         self.scopes: list[_Scope] = []
         self.undefined: dict[str, Value] = {}
-        self.opset = next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), 1)
+        self.opset = syntax.opsets(model).get("", 1)
+        self.constants: list[Constant] = []
         self.functions = {syntax.function_type(function) for function in model.functions}
 
     def read(self) -> Graph:
         graph = self.graph
         ends = self._block(self.model.graph, [info.name for info in self.model.graph.input], "initial")
-        loaded = {parameter.value_id for parameter in graph.parameters}
+        loaded = {constant.parameter.value_id for constant in self.constants}
         graph.inputs += [Input(0, v.name, v.value_id) for v in ends.arguments if v.value_id not in loaded]
         graph.outputs += [Output(0, value.name, value.value_id) for value in ends.yields]
         self.builder.number_interface()
         self._functions()
+        graph.parameters += [constant.parameter for constant in self.constants]
+        constants.describe(graph, self.constants)
         return graph
 
     def _functions(self) -> None:
@@ -87,9 +90,14 @@ class _Reader:
         for function in self.model.functions:
             name, first_op = syntax.function_type(function), len(ops)
             self.undefined = {}
+            self.opset = (syntax.opsets(self.model) | syntax.opsets(function)).get("", 1)
             with builder.body(None, None) as body:
                 yields[name] = self._block(function, list(function.input), "argument").yields
             self.graph.program_properties.append(Property(f"function:{name}", str(body.block.position)))
+            self.graph.program_properties += [
+                Property(f"returns:{name}:{place}", f"{value.name}#{value.version}")
+                for place, value in enumerate(yields[name])
+            ]
             for op in ops[first_op:]:
                 op.layer = op.layer or f"/{name}/"
                 owners[op.op_id] = name
@@ -118,36 +126,38 @@ class _Reader:
         if isinstance(block, GraphProto):
             self._initializers(block, scope)
         results = [self._declare_results(node, scope) for node in block.node]
+        annotations = self._annotations(block) if isinstance(block, GraphProto) else {}
         for node, values in zip(block.node, results, strict=True):
-            self._node(node, values)
+            op = self._node(node, values)
+            for name in dict.fromkeys([*node.input, *node.output]) if annotations else ():
+                for value in annotations.get(name, ()):
+                    self.builder.implicit_use(op, value, "annotation")
         yields = list(map(self._read, outputs))
         self.scopes.pop()
         return _Ends(arguments, yields)
 
     def _initializers(self, block: GraphProto, scope: _Scope) -> None:
-        dense = [("tensor", tensor, tensor.dims) for tensor in block.initializer]
-        sparse = [("sparse_coo", tensor.values, tensor.dims) for tensor in block.sparse_initializer]
-        for kind, tensor, dims in dense + sparse:
-            listed = scope.defined.get(tensor.name)
+        tensors: list[TensorProto | SparseTensorProto] = [*block.initializer, *block.sparse_initializer]
+        for tensor in tensors:
+            kind, dense = ("tensor", tensor) if isinstance(tensor, TensorProto) else ("sparse_coo", tensor.values)
+            listed = scope.defined.get(dense.name)
             if listed and (listed.origin == "argument" or listed.persistable):
                 continue
-            value = scope.defined[tensor.name] = listed or self.builder.value(
-                text(tensor.name), "initial", None, _UNTYPED
+            value = scope.defined[dense.name] = listed or self.builder.value(
+                text(dense.name), "initial", None, _UNTYPED
             )
-            value.type, value.persistable = ValueType(kind, DTYPES.get(tensor.data_type), tuple(dims)), True
+            value.type, value.persistable = ValueType(kind, DTYPES.get(dense.data_type), tuple(tensor.dims)), True
             # Since IR 4, one that is listed as an input is only a default, which a caller may override.
-            is_fixed = kind == "tensor" and not (listed and self.model.ir_version >= 4)
-            setting = attributes.setting(tensor)
-            is_float = _is_float(tensor)
-            self.graph.parameters.append(
-                Parameter(
-                    value.name,
-                    value.value_id,
-                    is_parameter=None if is_float or setting is None else False,
-                    trainable=None if is_float else False,
-                    value=json.dumps(setting, separators=(",", ":")) if is_fixed and setting is not None else None,
-                )
-            )
+            is_overridable = listed is not None and self.model.ir_version >= 4
+            self.constants.append(Constant(Parameter(value.name, value.value_id), tensor, is_overridable))
+
+    def _annotations(self, block: GraphProto) -> dict[str, list[Value]]:
+        """The initializers that hold a tensor's scale and zero point, by the tensor's name."""
+        loaded = self.scopes[-1].defined
+        return {
+            entry.tensor_name: [loaded[p.value] for p in entry.quant_parameter_tensor_names if p.value in loaded]
+            for entry in block.quantization_annotation
+        }
 
     def _declare_results(self, node: NodeProto, scope: _Scope) -> dict[int, Value]:
         """By place; an omitted result has no value."""
@@ -169,7 +179,7 @@ class _Reader:
             self.undefined[name] = self.builder.value(text(name), "undefined", None, _UNTYPED)
         return self.undefined[name]
 
-    def _node(self, node: NodeProto, results: dict[int, Value]) -> None:
+    def _node(self, node: NodeProto, results: dict[int, Value]) -> Op:
         info = catalog.lookup("onnx", syntax.node_type(node))
         if info.category == "unknown" and info.op_type in self.functions:
             info = catalog.OpInfo(info.op_type, info.op_type, category="call")
@@ -192,13 +202,14 @@ class _Reader:
             self.scopes[-1].defined[node.output[position]] = value
         if op.category == "constant" and 0 in results:
             self._constant(node, results[0])
+        return op
 
     def _constant(self, node: NodeProto, value: Value) -> None:
         """Paddle2ONNX stores a model's weights as Constant ops."""
         for tensor in (attribute.t for attribute in node.attribute if attribute.HasField("t")):
             value.type = ValueType("tensor", DTYPES.get(tensor.data_type), tuple(tensor.dims))
-            if _is_float(tensor) and all(tensor.dims) and any(dim > 1 for dim in tensor.dims):
-                self.graph.parameters.append(Parameter(value.name, value.value_id))
+            if is_float(tensor) and all(tensor.dims) and any(dim > 1 for dim in tensor.dims):
+                self.constants.append(Constant(Parameter(value.name, value.value_id), tensor))
             return
 
     def _bodies(self, op: Op, node: NodeProto, uses: dict[int, Use], results: dict[int, Value]) -> None:
@@ -238,8 +249,3 @@ def _slot(slots: tuple[catalog.Slot, ...], position: int, before: tuple[str, ...
     if slots and slots[-1].is_list and position >= len(slots):
         return slots[-1].name, position - len(slots) + 1
     return slots[position].name if position < len(slots) else None, 0
-
-
-def _is_float(tensor: TensorProto) -> bool:
-    dtype = DTYPES.get(tensor.data_type, "")
-    return "float" in dtype or "complex" in dtype

@@ -41,9 +41,23 @@ def data_bytes(tensor: TensorProto) -> int:
     return -(-math.prod(tensor.dims) * (int(bits[0]) if bits else 8) // 8)
 
 
-def op_type(domain: str, name: str, overload: str) -> str:
+def is_float(tensor: TensorProto) -> bool:
+    dtype = DTYPES.get(tensor.data_type, "")
+    return "float" in dtype or "complex" in dtype
+
+
+def domain(stated: str) -> str:
+    """The default domain has two spellings."""
+    return "" if stated == "ai.onnx" else text(stated)
+
+
+def opsets(importer: ModelProto | FunctionProto) -> dict[str, int]:
+    return {domain(opset.domain): opset.version for opset in importer.opset_import}
+
+
+def op_type(stated_domain: str, name: str, overload: str) -> str:
     """As ONNX's own text format writes it."""
-    prefix = "" if domain in ("", "ai.onnx") else f"{text(domain)}."
+    prefix = f"{text(stated_domain)}." if domain(stated_domain) else ""
     return prefix + text(name) + (f":{text(overload)}" if overload else "")
 
 
@@ -134,3 +148,21 @@ def value_type(declared: TypeProto) -> ValueType:
             return value_type(declared.optional_type.elem_type)._replace(kind="optional")
         case field:
             return ValueType(field and field.removesuffix("_type"))
+
+
+def names_read(block: Block) -> set[str]:
+    """By the block's nodes and outputs, and by their bodies from outside those bodies."""
+    names = set(block.output) if isinstance(block, FunctionProto) else {info.name for info in block.output}
+    return names.union(*map(operands, block.node))
+
+
+def operands(node: NodeProto) -> set[str]:
+    """With the outer values that its bodies read."""
+    return set(node.input).union(*(names_read(body) - set(names_defined(body)) for body in bodies(node)))
+
+
+def names_defined(graph: GraphProto) -> list[str]:
+    """Once for each definition. An input and its initializer are one."""
+    given = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
+    given |= {tensor.values.name for tensor in graph.sparse_initializer}
+    return [*given, *(name for node in graph.node for name in node.output)]

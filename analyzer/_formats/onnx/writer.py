@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Collection, MutableSequence
+from graphlib import CycleError
 from typing import Any
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from analyzer._errors import OpgraphError
 from analyzer._formats.onnx import external_data, syntax
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference import types_in
 from analyzer._formats.onnx.inference_process import with_types
+from analyzer._formats.onnx.normal_form import normalize
 from analyzer._graph.cut import Create, Cut, End, Names, Source
+
+_LOOPS_NEED_NO_VARIABLE = 11  # the first such opset
 
 
 def write(source: Source, cut: Cut, create: Create) -> list[str]:
@@ -22,6 +26,12 @@ def write(source: Source, cut: Cut, create: Create) -> list[str]:
     _replace_interface(model, inputs, outputs)
     for block in syntax.blocks(model):
         _drop_unused_declarations(block)
+    try:
+        normalize(model)
+    except CycleError:
+        raise OpgraphError(
+            f"the ops of {source.path} form a cycle, so no slice of them can run. Export it again."
+        ) from None
     notes = external_data.copy(model, source, cut.prefix, create)
     if unranked := [end.name for end in inputs + outputs if not _is_complete(end)]:
         notes.append(
@@ -42,7 +52,7 @@ def _interface(source: Source, cut: Cut) -> tuple[list[ValueInfoProto], list[Val
     known = types_in((with_types(model) or model).graph) | stated
 
     graph = model.graph
-    definitions = Counter([*_names_given(graph), *(name for node in graph.node for name in node.output)])
+    definitions = Counter(syntax.names_defined(graph))
 
     def declare(end: End) -> ValueInfoProto:
         name = end.value.name
@@ -83,6 +93,28 @@ class _Cutter:
             for position, name in enumerate(node.output):
                 if name in self.fed:
                     node.output[position] = self.names.new(f"{name}_replaced")
+        blocks = list(syntax.nested(model.graph))
+        # A body may have a name of its own that the outer graph defines after it, but not one of an input.
+        for body in (body for block in blocks for node in block.node for body in syntax.bodies(node)):
+            for name in sorted(self.fed.intersection(syntax.names_defined(body))):
+                _rename(body, name, self.names.new(f"{name}_inner"))
+        if syntax.opsets(model).get("", 1) < _LOOPS_NEED_NO_VARIABLE:
+            for block in reversed(blocks):
+                self._give_loops_a_variable(block)
+
+    def _give_loops_a_variable(self, block: syntax.Block) -> None:
+        """One that nothing reads."""
+        for place, node in reversed(list(enumerate(block.node))):
+            if syntax.node_type(node) == "Loop" and len(node.input) <= 2:
+                first, before, after, last = (self.names.new(f"unused_{end}") for end in ("first", "in", "out", "last"))
+                (body,) = syntax.bodies(node)
+                node.input[:] = [*[*node.input, "", ""][:2], first]
+                node.output.insert(0, last)
+                body.input.append(helper.make_tensor_value_info(before, TensorProto.FLOAT, []))
+                body.output.insert(1, helper.make_tensor_value_info(after, TensorProto.FLOAT, []))
+                body.node.append(helper.make_node("Identity", [before], [after]))
+                zero = helper.make_tensor(first, TensorProto.FLOAT, [], [0])
+                block.node.insert(place, helper.make_node("Constant", [], [first], value=zero))
 
     def _cut(self, graph: GraphProto, block_id: int) -> None:
         dropped = []
@@ -137,7 +169,7 @@ def _replace_interface(model: ModelProto, inputs: list[ValueInfoProto], outputs:
     graph = model.graph
     del graph.output[:]
     graph.output.extend(outputs)
-    weights = _names_read(graph) - {info.name for info in inputs}
+    weights = _names_needed(graph) - {info.name for info in inputs}
     _keep(graph.initializer, weights, [tensor.name for tensor in graph.initializer])
     _keep(graph.sparse_initializer, weights, [tensor.values.name for tensor in graph.sparse_initializer])
     # Initializers that were listed as inputs stay so: IR 3 demands it, and later it makes them overridable.
@@ -147,30 +179,36 @@ def _replace_interface(model: ModelProto, inputs: list[ValueInfoProto], outputs:
     graph.input.extend(inputs + listed)
 
 
-def _names_read(block: syntax.Block) -> set[str]:
-    """By the block's nodes and outputs, and by their bodies from outside those bodies."""
-    names = set(block.output) if isinstance(block, FunctionProto) else {info.name for info in block.output}
-    for node in block.node:
-        names.update(node.input)
-        for body in syntax.bodies(node):
-            names |= _names_read(body) - _names_given(body)
-    return names
-
-
-def _names_given(graph: GraphProto) -> set[str]:
-    names = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
-    return names | {tensor.values.name for tensor in graph.sparse_initializer}
+def _names_needed(graph: GraphProto) -> set[str]:
+    """Those that are read, and the scales and zero points that annotate a tensor that is still there."""
+    read = syntax.names_read(graph)
+    present = read | {name for node in graph.node for name in node.output}
+    annotations = (entry for entry in graph.quantization_annotation if entry.tensor_name in present)
+    return read | {pair.value for entry in annotations for pair in entry.quant_parameter_tensor_names}
 
 
 def _drop_unused_declarations(block: syntax.Block) -> None:
     if isinstance(block, GraphProto):
-        read = _names_read(block)
+        read = _names_needed(block)
         _keep(block.initializer, read | {info.name for info in block.input}, [t.name for t in block.initializer])
         _keep(block.sparse_initializer, read, [tensor.values.name for tensor in block.sparse_initializer])
         present = read | {name for node in block.node for name in node.output}
         _keep(block.value_info, present, [info.name for info in block.value_info])
         annotations = block.quantization_annotation
         _keep(annotations, present, [annotation.tensor_name for annotation in annotations])
+
+
+def _rename(graph: GraphProto, old: str, new: str) -> None:
+    """In a body, and in the bodies inside it."""
+    for block in syntax.nested(graph):
+        assert isinstance(block, GraphProto)
+        sparse = (tensor.values for tensor in block.sparse_initializer)
+        declared: list[Any] = [*block.input, *block.output, *block.value_info, *block.initializer, *sparse]
+        for named in declared:
+            if named.name == old:
+                named.name = new
+        for names in (names for node in block.node for names in (node.input, node.output)):
+            names[:] = [new if name == old else name for name in names]
 
 
 def _drop_unused_functions(model: ModelProto) -> None:

@@ -1,0 +1,64 @@
+"""Tells an ONNX file's settings from its weights, as far as their types and their readers show it.
+
+A short setting is stored as numbers. Any other tensor that may be one is stored as a digest, in a property
+`digest:NAME#VERSION`, and `_literals` in SQL decides from what it reaches.
+"""
+
+import json
+import math
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from onnx import SparseTensorProto, TensorProto
+
+from analyzer._formats.onnx import attributes
+from analyzer._formats.onnx.syntax import is_float
+from analyzer._graph.rows import Graph, Op, Parameter, Property
+
+_MAX_DIGEST_ELEMENTS = 1024  # of floats and of 8-bit integers, which beyond this are weights
+_NARROW = re.compile(r"u?int[248]")
+_QUANTIZED_OP = re.compile(r"Quant|QLinear|Integer|NBits|Bnb|\.Q[A-Z]")
+_LAYER = re.compile(r"Conv|Gemm|MatMul|Normalization|PRelu|LSTM|GRU|RNN")
+_TAKES_FLOAT_SETTINGS = {"Resize", "Upsample", "OneHot", "Pad", "Clip", "Pow"}
+
+
+class Constant(NamedTuple):
+    parameter: Parameter
+    tensor: TensorProto | SparseTensorProto
+    is_overridable: bool = False
+
+
+def describe(graph: Graph, constants: list[Constant]) -> None:
+    readers: dict[int, list[tuple[Op, int]]] = defaultdict(list)
+    biased = set()  # the ops that take a matrix product
+    for use in graph.uses:
+        readers[use.value_id].append((graph.ops[use.op_id], use.position))
+        if (writer := graph.ssa_values[use.value_id].op_id) is not None and graph.ops[writer].op_type == "MatMul":
+            biased.add(use.op_id)
+    for parameter, tensor, is_overridable in constants:
+        value = graph.ssa_values[parameter.value_id]
+        dense = tensor if isinstance(tensor, TensorProto) else tensor.values
+        size, uses = math.prod(tensor.dims), readers[value.value_id]
+        is_small = size <= _MAX_DIGEST_ELEMENTS
+        if is_float(dense):
+            is_weight = any(_LAYER.search(op.op_type) or (op.op_type == "Add" and op.op_id in biased) for op, _ in uses)
+            is_argument = any(position and op.op_type in _TAKES_FLOAT_SETTINGS for op, position in uses)
+            is_setting = is_argument or (size == 1 and not is_weight and not _is_quantized(uses))
+        else:
+            parameter.trainable = False
+            is_setting = not _is_quantized(uses) and (is_small or not _NARROW.fullmatch(value.type.dtype or ""))
+        is_setting |= not tensor.dims
+        if is_setting and (tensor.dims or not is_float(dense)):  # a float scalar may be learnt too
+            parameter.is_parameter = False
+        numbers = attributes.numbers(dense) if is_setting and dense is tensor and not is_overridable else None
+        if numbers is not None:
+            parameter.value = json.dumps(numbers, separators=(",", ":"))
+        elif (is_setting or (is_small and is_float(dense))) and (digest := attributes.digest(tensor)):
+            graph.program_properties.append(Property(f"digest:{value.name}#{value.version}", digest))
+        if is_overridable:
+            graph.program_properties.append(Property("overridable", value.name))
+
+
+def _is_quantized(uses: list[tuple[Op, int]]) -> bool:
+    return any(_QUANTIZED_OP.search(op.op_type) for op, _ in uses)

@@ -1,0 +1,123 @@
+-- A float32 that was widened, as Paddle's version patches do, in the short spelling that it had.
+CREATE MACRO _narrowed(number) AS
+CASE
+    WHEN
+        try_cast(number AS DOUBLE) = try_cast(try_cast(number AS DOUBLE) AS FLOAT)::DOUBLE
+        AND regexp_matches(number, '\.\d{9}')
+        THEN number::DOUBLE::FLOAT::VARCHAR
+    ELSE number
+END;
+
+-- JSON text of a number, or of a list of them, with each narrowed.
+CREATE MACRO _narrowed_json(json_text) AS
+CASE
+    WHEN NOT regexp_matches(json_text, '\.\d{9}') THEN json_text
+    WHEN json_text LIKE '[%'
+        THEN '[' || array_to_string(list_transform(string_split(json_text[2:-2], ','), lambda n: _narrowed(n)), ',') || ']'
+    ELSE _narrowed(json_text)
+END;
+
+-- The values that set what an op does: those in a slot that no gradient can enter, and the scalars and lists that
+-- they are computed from. Statistics and quantized weights sit in such slots too, and are left out.
+CREATE MACRO _setting_values(program_ids) AS TABLE
+WITH RECURSIVE _onnx_uses AS MATERIALIZED (
+    SELECT uses.program_id, op_id, ops.op_type, uses.slot, uses.position, uses.value_id
+    FROM main.uses
+    INNER JOIN main.ops USING (op_id)
+    WHERE _chosen(uses.program_id, program_ids) AND ops.dialect = 'onnx' AND ops.op_type NOT IN ('Shape', 'Size')
+),
+
+_steps AS MATERIALIZED (
+    SELECT made.value_id, _onnx_uses.value_id AS source_id
+    FROM main.ssa_values AS made
+    INNER JOIN _onnx_uses USING (op_id)
+    WHERE _chosen(made.program_id, program_ids) AND coalesce(len(made.shape), 0) <= 1
+    UNION ALL
+    SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids)
+    UNION ALL
+    -- From a function's argument to what each call passes for it.
+    SELECT argument.value_id, _onnx_uses.value_id
+    FROM _onnx_uses
+    INNER JOIN main.program_properties AS defined
+        ON _onnx_uses.program_id = defined.program_id AND defined.name = 'function:' || _onnx_uses.op_type
+    INNER JOIN main.blocks ON defined.program_id = blocks.program_id AND defined.value = blocks.position::VARCHAR
+    INNER JOIN main.ssa_values AS argument
+        ON blocks.block_id = argument.block_id AND argument.origin = 'argument' AND _onnx_uses.position = argument.position
+),
+
+_reached (value_id) AS (
+    SELECT _onnx_uses.value_id
+    FROM _onnx_uses
+    INNER JOIN main.op_slots AS slots ON _onnx_uses.op_type = slots.op_type AND _onnx_uses.slot = slots.name
+    WHERE
+        slots.dialect = 'onnx'
+        AND slots.direction = 'input'
+        AND NOT slots.takes_gradient
+        AND slots.op_type NOT SIMILAR TO 'BatchNormalization|QLinear.*|.*Integer'
+    UNION
+    SELECT _steps.source_id FROM _reached INNER JOIN _steps USING (value_id)
+)
+
+SELECT value_id FROM _reached;
+
+-- Settings as text, with their type where the text does not show it. Weights are none, however stored.
+CREATE MACRO _literals(program_ids) AS TABLE
+WITH _values AS MATERIALIZED (
+    SELECT * FROM main.ssa_values WHERE _chosen(program_id, program_ids)
+),
+
+_stated AS (
+    SELECT value_id, _narrowed_json(value) AS value
+    FROM main._constants
+    WHERE
+        _chosen(program_id, program_ids)
+        AND value_id NOT IN (
+            SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND value IS NULL
+        )
+    UNION ALL
+    -- A setting that is too long to store, or that a caller may override, is known by its digest.
+    SELECT value_id, 'sha256:' || digests.value[:16]
+    FROM main.parameters
+    INNER JOIN _values USING (program_id, value_id)
+    INNER JOIN main.program_properties AS digests
+        ON parameters.program_id = digests.program_id AND digests.name = concat('digest:', _values.name, '#', version)
+    WHERE NOT is_parameter OR shape = [] OR value_id IN (SELECT value_id FROM _setting_values(program_ids))
+),
+
+-- Paddle's `fill_constant` takes its number from this text, where it has one.
+_exact AS (
+    SELECT op_id, trim(sets.value, '"') AS value
+    FROM main.ops
+    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+    WHERE _chosen(program_id, program_ids) AND sets.name = 'str_value' AND sets.value <> '""'
+),
+
+_known AS (
+    SELECT
+        value_id,
+        dtype,
+        shape,
+        min(
+            CASE
+                WHEN try_cast(_exact.value AS DOUBLE) <> try_cast(_stated.value AS DOUBLE) THEN _narrowed(_exact.value)
+                ELSE _stated.value
+            END
+        ) AS text
+    FROM _stated
+    INNER JOIN _values USING (value_id)
+    LEFT JOIN _exact USING (op_id)
+    WHERE
+        (op_id IS NULL OR persistable IS NOT TRUE)
+        AND coalesce(op_id, 0) NOT IN (SELECT op_id FROM main.uses WHERE _chosen(program_id, program_ids))
+    GROUP BY ALL
+)
+
+SELECT
+    value_id,
+    concat_ws(
+        ' ',
+        text,
+        CASE WHEN dtype <> if(regexp_matches(text, '[.eIN]'), 'float32', 'int64') THEN dtype END,
+        CASE WHEN len(shape) > 1 THEN 'shaped ' || shape::VARCHAR END
+    ) AS literal
+FROM _known;
