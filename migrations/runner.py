@@ -1,5 +1,7 @@
 """Runs Alembic on an open DuckDB connection."""
 
+import threading
+
 import duckdb
 import sqlalchemy as sa
 from alembic import command
@@ -8,6 +10,8 @@ from alembic.ddl.impl import DefaultImpl
 from duckdb_engine import ConnectionWrapper
 
 from . import FOLDER
+
+_one_at_a_time = threading.Lock()  # Alembic keeps its state in globals
 
 
 class DuckDBImpl(DefaultImpl):
@@ -25,7 +29,7 @@ def upgrade(connection: duckdb.DuckDBPyConnection, revision: str = "head") -> No
         "duckdb://", creator=lambda: ConnectionWrapper(connection.cursor()), poolclass=sa.NullPool
     )
     try:
-        with engine.begin() as transaction:
+        with _one_at_a_time, engine.begin() as transaction:
             config.attributes["connection"] = transaction
             command.upgrade(config, revision)
     except sa.exc.DBAPIError as error:

@@ -54,9 +54,9 @@ def corpus_repo(corpus, tmp_path_factory, empty_database):
 def opgraph(db):
     """Runs the real command on `db`, checks its exit status, and parses `--format json`."""
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, cwd=ROOT):
         command = [sys.executable, "-m", "analyzer", *map(str, arguments), "--db", str(db)]
-        result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=300)
+        result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=300)
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr
         result.rows = json.loads(result.stdout) if "json" in arguments and result.stdout else None

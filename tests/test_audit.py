@@ -183,10 +183,10 @@ def test_a_baseline_leaves_only_new_findings_after_a_new_export(repo, tmp_path):
 
 def test_a_baseline_follows_a_moved_folder_but_excuses_each_finding_once(repo, tmp_path):
     old = repo.audit(faulty("mask").save(tmp_path / "b" / "det" / "model.json"), **LIVENESS)
-    moved = faulty("mask", first_id=9).save(tmp_path / "a" / "det" / "model.json")
+    moved = (tmp_path / "b").rename(tmp_path / "a")
     assert repo.audit(moved, baseline=old, **LIVENESS).empty
-    assert list(repo.audit(baseline=old, **LIVENESS)["path"]) == [str(moved)]
-    assert len(repo.audit(faulty("mask").save(tmp_path / "rec" / "model.json"), baseline=old, **LIVENESS)) == 1
+    faulty("mask").save(moved / "twin" / "det" / "model.json")
+    assert len(repo.audit(moved, baseline=old, **LIVENESS)) == 1
 
 
 def test_saving_replaces_only_what_was_audited_again(repo, tmp_path):

@@ -105,7 +105,7 @@ def test_hostile_names_stay_text(opgraph, hostile):
     table = opgraph("audit", hostile, status=1).stdout
     assert "\\x1b[2J" in table
     assert not set(table) & set("\x1b\x07")
-    assert any(HOSTILE in row["message"] for row in opgraph("audit", "--format", "json").rows)
+    assert any(HOSTILE in row["message"] for row in opgraph("audit", "--format", "json", status=1).rows)
     text = opgraph("audit", "--format", "csv").stdout
     assert "\x1b" not in text
     assert {row["program"][:5] for row in csv.DictReader(io.StringIO(text))} == {"'=1+1", "no_ou"}
@@ -125,10 +125,11 @@ def test_against_without_paths_stores_the_earlier_file(opgraph, tmp_path):
     assert (row["program"], row["message"]) == ("new", "The input mask is new.")
 
 
-def test_a_program_is_not_compared_with_the_export_that_replaced_it(opgraph, tmp_path):
+def test_a_program_is_compared_with_the_export_that_replaced_it(opgraph, tmp_path):
     opgraph("ingest", faulty().save(tmp_path / "net.json"))
     faulty("mask").save(tmp_path / "net.json")
-    assert "has replaced it" in opgraph("audit", tmp_path / "net.json", "--against", "net", status=2).stderr
+    assert "The input mask is new" in opgraph("audit", tmp_path / "net.json", "--against", "net").stdout
+    assert "both sides" in opgraph("audit", tmp_path / "net.json", "--against", "net", status=2).stderr
 
 
 def test_a_folder_without_programs_is_no_clean_audit(opgraph, tmp_path):

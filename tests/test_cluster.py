@@ -111,7 +111,17 @@ def test_audit_equals_one_machines_although_a_worker_is_killed(dask, shards, fle
             thread.join()
             assert lost and victim.wait() == -9
         assert_same_but_ids(result, expected)
+    shards.ingest(paths)
     assert not (shards.folder / tasks.STAGING).exists()
+
+
+def test_a_replaced_shard_is_not_read_from_duckdbs_cache(db, tmp_path):
+    shard = shutil.copy(db, tmp_path / "00000.duckdb")
+    with Repository(db) as repository:
+        repository.ingest(EXAMPLES / "unused_input")
+    with Repository(shard, read_only=True):  # as a task that has not ended yet
+        db.replace(shard)
+        assert len(tasks.listing(shard)) == 1
 
 
 def test_audit_sql_and_merge_equal_one_machines(dask, two_workers, shards, fleet, repo):

@@ -108,13 +108,15 @@ def test_every_example_in_the_library_runs_on_a_plain_connection_without_our_pac
         "WITH copied AS (COPY ops TO '{out}') FROM copied",
         "WITH copied AS MATERIALIZED ( /* */ copy ops TO '{out}') FROM copied",
         "FROM enable_logging(storage_path = '{out}')",
+        "FROM query('FROM enable_logging(storage_path = ''{out}'')')",
+        "WITH copied AS (COPY ops TO '{db}' (USE_TMP_FILE false)) FROM copied",
         "ATTACH '{out}' AS other",
     ],
 )
 def test_sql_cannot_change_anything(repo, tmp_path, statement):
     repo.ingest(EXAMPLES / "refinement_loop")
     with pytest.raises(DatabaseError):
-        repo.sql(statement.format(out=tmp_path / "out"))
+        repo.sql(statement.format(out=tmp_path / "out", db=tmp_path / "repo.duckdb"))
     assert repo.rows("SELECT count(*) FROM ops").rows == [(28,)]
     assert not (tmp_path / "out").exists()
 

@@ -240,7 +240,7 @@ def test_the_architecture_sees_where_a_block_is(repo, tmp_path):
 
 def test_fingerprints_do_not_depend_on_the_database_or_the_release(repo):
     repo.ingest(EXAMPLES / "unused_input")
-    assert hashes(repo, EXAMPLES / "classifier_pir/model.json") == ("b2717eb5b2f9315b", "86601e826bf269e7")
+    assert hashes(repo, EXAMPLES / "classifier_pir/model.json") == ("b2717eb5b2f9315b", "56a50f36b8fe5662")
 
 
 def random_graph(rng):

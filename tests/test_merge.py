@@ -177,7 +177,7 @@ def test_export_refusals(repo, tmp_path):
     with pytest.raises(NotFound, match=r"Close matches: .*dead_ops"):
         repo.export(tmp_path / "out", tables="dead_op")
     (tmp_path / "file").touch()
-    with pytest.raises(OpgraphError, match="cannot export"):
+    with pytest.raises(OpgraphError, match="cannot save"):
         repo.export(tmp_path / "file")
     assert not (tmp_path / "out").exists()
 

@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import signal
 import subprocess
 import sys
 import warnings
@@ -215,7 +216,7 @@ def test_layers_and_stack_traces(trace):
 def test_a_crash_of_shape_inference_costs_only_the_inferred_types():
     data = random_model(0)[0].SerializeToString()
     whole = _formats.read("onnx", data)
-    inference_process._processes[os.getpid()].kill()
+    inference_process._processes[os.getpid()].send_signal(signal.SIGSEGV)
     untyped = _formats.read("onnx", data)
     assert untyped.uses == whole.uses and untyped.program_properties[-1].name == "shape_inference"
     assert _formats.read("onnx", data) == whole

@@ -256,7 +256,7 @@ def test_the_source_is_never_overwritten(repo, two_layers, tmp_path):
     with pytest.raises(OpgraphError, match="never overwritten"):
         repo.program(two_layers).prune().save(tmp_path / "link" / "model")
     two_layers.unlink()
-    with pytest.raises(OpgraphError, match=r"model\.pdiparams belongs to the source"):
+    with pytest.raises(OpgraphError, match=r"model\.pdiparams: it is an input"):
         repo.program(renamed).prune().save(two_layers.with_suffix(""))
 
 

@@ -99,7 +99,9 @@ def test_op_lists_as_people_save_them(found, tmp_path, text):
     [
         (b"\n# none\n", "lists no op"),
         ("relu".encode("utf-16"), "is not UTF-8"),
-        (b"relu,yes\ntanh,no\n", "line 1: 'yes' follows the op 'relu'"),
+        (b"relu,yes\ntanh,no\n", "line 1: 'yes' is no known op"),
+        (b"relu\ntanh,no\n", "line 2: 'no' is no known op"),
+        (b"| no | tanh |\n", "line 1: 'no' is no known op"),
         (b"relu\n<html>\n", "line 2: '<html>' is no op name"),
     ],
 )

@@ -126,7 +126,10 @@ def _functions(weights: Path) -> list[Path]:
     """`model.pdmodel`, `model.encode.pdmodel` and so on, if they were saved with one file of weights."""
     if not weights.with_suffix(_COMBINED_MARK).is_file():
         return []
-    return [path for path in _programs_in(weights.parent) if _own(path, SUFFIX) == weights]
+    # Paddle 3 names that file after the layer. Paddle 2 appends each function's name to it in turn.
+    stem = f"{weights.stem}."
+    programs = {path: f"{path.stem}." for path in _programs_in(weights.parent)}
+    return [path for path, own in programs.items() if own.startswith(stem) or stem.startswith(own)]
 
 
 def _find(program: Path, kept: set[str]) -> Path | None:

@@ -33,8 +33,7 @@ def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFra
 def _write(database: Database, name: str, file: BinaryIO) -> int:
     count = 0
     with database.errors():
-        batches = database.connection.execute(f"FROM main.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
-        assert batches
+        batches = database.connection.sql(f"FROM main.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})
             for batch in batches:

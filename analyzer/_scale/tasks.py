@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -32,8 +31,6 @@ from analyzer._store.programs import read_next_ids, write_next_ids
 STAGING = ".staging"
 # Each shard numbers its programs from a multiple of this, so that gathered rows do not confuse two programs.
 _PROGRAM_IDS_PER_SHARD = 100_000
-
-_opening = threading.Lock()  # Alembic keeps its state in globals, and a worker can have many threads
 
 
 def version() -> tuple[str, int]:
@@ -150,9 +147,7 @@ def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Repository]:
     """A private, writable copy, which can then take the shard's place in one step."""
     with _private_name(shard) as path:
         shutil.copyfile(original, path)
-        with _opening:
-            repository = Repository(path)
-        with repository:
+        with Repository(path) as repository:
             yield repository
             repository._database.execute("CHECKPOINT")  # closing would hide a full disk, and leave rows in the log
         if publish:

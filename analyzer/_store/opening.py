@@ -26,8 +26,9 @@ def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
         _check_header(Path(path), read_only)
     connection = _connect_when_free(path, read_only)
     try:
+        revision = _revision(connection, path)
         _configure(connection)
-        _bring_up_to_date(connection, path, read_only)
+        _bring_up_to_date(connection, path, revision, read_only)
     except BaseException:
         connection.close()
         raise
@@ -42,7 +43,9 @@ def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
 def _configure(connection: duckdb.DuckDBPyConnection) -> None:
     """Locked, so that no query can reach a file. The connections of one process to one file share the lock."""
     if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(False,)]:
-        connection.execute("SET memory_limit = $1", [os.environ.get("OPGRAPH_MEMORY", "1GB")])
+        memory = os.environ.get("OPGRAPH_MEMORY", "1GB").replace("'", "''")
+        # Not as a parameter, since binding one makes DuckDB import pandas.
+        connection.execute(f"SET memory_limit = '{memory}'")
         connection.execute(
             # Each thread pins buffers that cannot spill, so on many cores a large query would run out of memory.
             "SET threads = least(current_setting('threads'), "
@@ -104,8 +107,7 @@ def _connect_when_free(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
             time.sleep(0.05)
 
 
-def _bring_up_to_date(connection: duckdb.DuckDBPyConnection, path: str, read_only: bool) -> None:
-    revision = _revision(connection, path)
+def _bring_up_to_date(connection: duckdb.DuckDBPyConnection, path: str, revision: str | None, read_only: bool) -> None:
     if revision != migrations.revisions()[-1]:
         if read_only:
             raise ReadOnlyError(f"{path} needs an upgrade. Open it once without `read_only`.")

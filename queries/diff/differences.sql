@@ -36,7 +36,8 @@ _declared AS (
                     WHEN 'parameter'
                         THEN
                             now.is_comparable
-                            AND if(has_same_names, was.name <> now.name, _without_numbers(was.name) <> _without_numbers(now.name))
+                            AND was.name <> now.name
+                            AND (has_same_names OR _without_numbers(was.name) <> _without_numbers(now.name))
                     ELSE _interface_name(was.name) <> _interface_name(now.name)
                 END
             )

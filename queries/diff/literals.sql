@@ -13,44 +13,48 @@ CREATE MACRO _narrowed_json(json_text) AS
 CASE
     WHEN NOT regexp_matches(json_text, '\.\d{9}') THEN json_text
     WHEN json_text LIKE '[%'
-        THEN '[' || array_to_string(list_transform(string_split(json_text[2:-2], ','), lambda n: _narrowed(n)), ',') || ']'
+        THEN '[' || array_to_string([_narrowed(n) FOR n IN string_split(json_text[2:-2], ',')], ',') || ']'
     ELSE _narrowed(json_text)
 END;
 
 -- The values that set what an op does: those in a slot that no gradient can enter, and the scalars and lists that
 -- they are computed from. Statistics and quantized weights sit in such slots too, and are left out.
 CREATE MACRO _setting_values(program_ids) AS TABLE
-WITH RECURSIVE _onnx_uses AS MATERIALIZED (
-    SELECT uses.program_id, op_id, ops.op_type, uses.slot, uses.position, uses.value_id
+WITH RECURSIVE _operands AS MATERIALIZED (
+    SELECT uses.program_id, op_id, ops.dialect, ops.op_type, uses.slot, uses.position, uses.value_id
     FROM main.uses
     INNER JOIN main.ops USING (op_id)
-    WHERE _chosen(uses.program_id, program_ids) AND ops.dialect = 'onnx' AND ops.op_type NOT IN ('Shape', 'Size')
+    WHERE
+        _chosen(uses.program_id, program_ids)
+        AND uses.program_id IN (SELECT program_id FROM main.program_properties WHERE name LIKE 'digest:%')
+        AND ops.kind NOT IN ('shape', 'numel')
 ),
 
 _steps AS MATERIALIZED (
-    SELECT made.value_id, _onnx_uses.value_id AS source_id
+    SELECT made.value_id, _operands.value_id AS source_id
     FROM main.ssa_values AS made
-    INNER JOIN _onnx_uses USING (op_id)
+    INNER JOIN _operands USING (op_id)
     WHERE _chosen(made.program_id, program_ids) AND coalesce(len(made.shape), 0) <= 1
     UNION ALL
     SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids)
     UNION ALL
     -- From a function's argument to what each call passes for it.
-    SELECT argument.value_id, _onnx_uses.value_id
-    FROM _onnx_uses
+    SELECT argument.value_id, _operands.value_id
+    FROM _operands
     INNER JOIN main.program_properties AS defined
-        ON _onnx_uses.program_id = defined.program_id AND defined.name = 'function:' || _onnx_uses.op_type
+        ON _operands.program_id = defined.program_id AND defined.name = 'function:' || _operands.op_type
     INNER JOIN main.blocks ON defined.program_id = blocks.program_id AND defined.value = blocks.position::VARCHAR
     INNER JOIN main.ssa_values AS argument
-        ON blocks.block_id = argument.block_id AND argument.origin = 'argument' AND _onnx_uses.position = argument.position
+        ON blocks.block_id = argument.block_id AND _operands.position = argument.position
+    WHERE argument.origin = 'argument'
 ),
 
 _reached (value_id) AS (
-    SELECT _onnx_uses.value_id
-    FROM _onnx_uses
-    INNER JOIN main.op_slots AS slots ON _onnx_uses.op_type = slots.op_type AND _onnx_uses.slot = slots.name
+    SELECT _operands.value_id
+    FROM _operands
+    INNER JOIN main.op_slots AS slots ON _operands.op_type = slots.op_type AND _operands.slot = slots.name
     WHERE
-        slots.dialect = 'onnx'
+        slots.dialect = _operands.dialect
         AND slots.direction = 'input'
         AND NOT slots.takes_gradient
         AND slots.op_type NOT SIMILAR TO 'BatchNormalization|QLinear.*|.*Integer'

@@ -21,11 +21,11 @@ stated AS MATERIALIZED (
     SELECT used.*, sets.name, sets.value
     FROM used
     INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
-    WHERE _chosen(sets.program_id, program_ids) AND (dialect = 'onnx' OR NOT _is_bookkeeping(sets.name, sets.type))
+    WHERE _chosen(sets.program_id, program_ids) AND NOT _is_bookkeeping(sets.name, sets.type)
 ),
 
 -- What an ONNX op takes from its opset or its function, as `NAME=JSON`.
-implied AS (
+implied AS MATERIALIZED (
     SELECT used.*, split_part(facts.value, '=', 1) AS name, facts.value[instr(facts.value, '=') + 1:] AS value
     FROM used
     INNER JOIN main.program_properties AS facts
@@ -48,8 +48,8 @@ SELECT
         CASE
             WHEN slots.name IS NULL
                 THEN
-                    effective.category <> 'unknown'
-                    AND effective.dialect <> 'onnx'
+                    effective.category NOT IN ('unknown', 'call')
+                    AND (program_id, effective.op_type) NOT IN (SELECT (program_id, op_type) FROM implied)
                     AND (
                         effective.value IN ('false', '""', '[]', '0.0')
                         OR (effective.name ILIKE 'scale\_%' ESCAPE '\' AND effective.value IN ('1.0', '[1.0]'))

@@ -100,8 +100,11 @@ _reads AS MATERIALIZED (
     FROM main.implicit_uses AS implicit
     INNER JOIN _kept_ops USING (program_id, op_id)
     INNER JOIN main.ssa_values AS yielded USING (program_id, value_id)
-    LEFT JOIN (FROM main.program_properties WHERE name LIKE 'returns:%') AS returned
-        ON implicit.program_id = returned.program_id AND returned.value = concat(yielded.name, '#', yielded.version)
+    LEFT JOIN main.program_properties AS returned
+        ON
+            implicit.program_id = returned.program_id
+            AND returned.name LIKE 'returns:%'
+            AND returned.value = concat(yielded.name, '#', yielded.version)
     WHERE _chosen(implicit.program_id, program_ids) AND implicit.kind <> 'element'
     UNION ALL
     SELECT _output_node(program_id, position), 'value', value_id

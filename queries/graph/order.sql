@@ -9,7 +9,7 @@ WITH named AS MATERIALIZED (
 ),
 
 reads AS MATERIALIZED (
-    SELECT inputs.op_id, inputs.position, value_id, named.op_id AS writer_id, named.variable, named.program_id
+    SELECT inputs.op_id, inputs.position, value_id, named.op_id AS writer_id, named.variable
     FROM real_inputs_of(program_ids) AS inputs
     INNER JOIN named USING (value_id)
 ),
@@ -32,10 +32,6 @@ early_reads AS MATERIALIZED (
     WHERE NOT EXISTS (SELECT 1 FROM main.blocks WHERE parent_op_id = reads.op_id AND parent_op_id = early.writer_id)
 ),
 
-single_assignment AS (
-    SELECT program_id FROM main.programs WHERE format = 'onnx'
-),
-
 accesses AS (
     SELECT member.block_id, variable, op_id, bool_or(is_write) AS is_write
     FROM (
@@ -43,7 +39,7 @@ accesses AS (
         SELECT op_id, variable, FALSE AS is_write
         FROM reads
         ANTI JOIN early_reads USING (op_id, value_id)
-        WHERE writer_id IS NULL OR writer_id <= op_id OR program_id NOT IN (SELECT program_id FROM single_assignment)
+        WHERE writer_id IS NULL OR writer_id <= op_id
         UNION ALL
         SELECT op_id, variable, TRUE FROM named
     ) AS touched

@@ -58,3 +58,26 @@ def _network(variant):
         nn.Flatten(),
         nn.Linear(8, 7 if variant == "classes" else 10),
     )
+
+
+def export_combined(prefix):
+    """Two functions of one layer, each with weights of its own, saved with one file of weights."""
+    import paddle
+
+    class Two(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = paddle.nn.Linear(4, 3), paddle.nn.Linear(4, 5)
+
+        @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([1, 4], name="x")], full_graph=True)
+        def forward(self, x):
+            return self.first(x)
+
+        @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([1, 4], name="x")], full_graph=True)
+        def infer(self, x):
+            return self.second(x)
+
+    layer = Two()
+    paddle.jit.save(layer, prefix, combine_params=True)
+    x = paddle.ones([1, 4])
+    return {"forward": layer.first(x).tolist(), "infer": layer.second(x).tolist()}
