@@ -8,7 +8,7 @@ import sys
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 
-from analyzer._formats.program_desc import messages
+from analyzer._formats.paddle import messages
 
 Op = tuple[bool, list[Hashable], list[Hashable]]  # whether it is a fetch, what it reads, and what it writes
 

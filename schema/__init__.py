@@ -1,10 +1,45 @@
 """The tables, as SQLAlchemy Core metadata. `migrations/` creates them, and a test holds the two equal.
 
-Only small tables have keys: an index on a large one makes loading several times slower and the file several
-times larger. `opgraph check` verifies their integrity with a query instead.
+Keys are declared here, but only small tables have them in the database: an index on a large one makes loading several
+times slower and the file several times larger. `opgraph check` verifies their integrity with a query instead.
 """
 
-from . import catalog, findings, gradients, graph, statements, store
 from ._columns import metadata
+from .auditing import audits, findings
+from .catalog import dialects, op_catalog, op_slots
+from .gradients import gradient_map_ops, gradient_map_values, gradient_maps
+from .graph import attribute_sets, blocks, flows, implicit_uses, inputs, ops, outputs, parameters, ssa_values, uses
+from .statement_ir import statement_counter, statement_programs, statement_runtime_cache, statements
+from .store import files, library, next_ids, program_properties, programs, sidecar_globals
 
-__all__ = ["catalog", "findings", "gradients", "graph", "metadata", "statements", "store"]
+__all__ = [
+    "attribute_sets",
+    "audits",
+    "blocks",
+    "dialects",
+    "files",
+    "findings",
+    "flows",
+    "gradient_map_ops",
+    "gradient_map_values",
+    "gradient_maps",
+    "implicit_uses",
+    "inputs",
+    "library",
+    "metadata",
+    "next_ids",
+    "op_catalog",
+    "op_slots",
+    "ops",
+    "outputs",
+    "parameters",
+    "program_properties",
+    "programs",
+    "sidecar_globals",
+    "ssa_values",
+    "statement_counter",
+    "statement_programs",
+    "statement_runtime_cache",
+    "statements",
+    "uses",
+]

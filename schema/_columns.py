@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer, MetaData, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, MetaData, Text
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -30,4 +30,21 @@ def flag(name: str, about: str, *, null: bool = False) -> Column[Any]:
 
 def program_id() -> Column[Any]:
     """Rows of a table with this column are removed with their program."""
-    return integer("program_id", "The program that the row belongs to.")
+    return refers(integer("program_id", "The program that the row belongs to."), "programs.program_id")
+
+
+def refers(holder: Column[Any], target: str) -> Column[Any]:
+    """The key is declared for joins and for `merge`, which shifts ids. The database does not enforce it."""
+    holder.append_foreign_key(ForeignKey(target))
+    return holder
+
+
+def reference(name: str, target: str, about: str, *, null: bool = False) -> Column[Any]:
+    return refers(big(name, about, null=null), target)
+
+
+def identity(name: str, about: str) -> Column[Any]:
+    """An id at home. It is drawn from the counter of its name in `_next_ids`."""
+    made = big(name, about)
+    made.info["is_identity"] = True
+    return made

@@ -41,3 +41,16 @@ op_slots = Table(
     text("default_value", "An attribute's default, as JSON text.", null=True),
     comment="The inputs, outputs and attributes of each known op type.",
 )
+
+dialects = Table(
+    "dialects",
+    metadata,
+    text("dialect", "As in `op_catalog`, and as `programs.format` for the formats of files."),
+    flag("has_named_slots", "An op lists its operands under names, and a branch or a loop lists all that it touches."),
+    flag("has_gradient_rules", "Its ops say how they are differentiated."),
+    column("zero_filling", ARRAY(Text()), "The categories of op that give all they capture a gradient, if of zeros."),
+    flag("sums_gradients_by_name", "All writes of a name share one gradient."),
+    flag("sends_gradients_by_id", "A gradient goes to the op that made an id, past later writes to it."),
+    text("newest_version", "The newest `programs.version` whose ops the catalog has.", null=True),
+    comment="What a query needs to know of a format, so that it need not name one. Others have none of these traits.",
+)

@@ -2,14 +2,19 @@
 
 from sqlalchemy import ARRAY, BigInteger, Table
 
-from ._columns import big, column, flag, integer, metadata, program_id, text
+from ._columns import column, flag, identity, integer, metadata, program_id, reference, text
 
 blocks = Table(
     "blocks",
     metadata,
     program_id(),
-    big("block_id", "Unique in the database. A block's id is greater than that of each block around it."),
-    big("parent_op_id", "The op whose body this is; NULL for the root and for unattached blocks.", null=True),
+    identity("block_id", "Unique in the database. A block's id is greater than that of each block around it."),
+    reference(
+        "parent_op_id",
+        "ops.op_id",
+        "The op whose body this is; NULL for the root and for unattached blocks.",
+        null=True,
+    ),
     integer("position", "The block's index in the file; 0 is the root."),
     integer("body_index", "Which of its parent's bodies it is: 0 for then, 1 for else.", null=True),
     comment="The root block of each program, and the bodies of its branches and loops.",
@@ -19,8 +24,8 @@ ops = Table(
     "ops",
     metadata,
     program_id(),
-    big("op_id", "Unique in the database. Rises in program order, with a body's ops after their parent."),
-    big("block_id", "The block that holds the op."),
+    identity("op_id", "Unique in the database. Rises in program order, with a body's ops after their parent."),
+    reference("block_id", "blocks.block_id", "The block that holds the op."),
     integer("position", "Place in its block, from 0."),
     text("dialect", "With `op_type`, the key into `op_catalog`."),
     text("op_type", "The framework's own name: `pd_op.matmul`, `matmul_v2`, `MatMul`."),
@@ -32,9 +37,10 @@ ops = Table(
         "`forward`, `loss`, `seed`, `backward`, `optimize`, `schedule` or `distributed`, if the file says.",
         null=True,
     ),
-    big("attribute_set_id", "Its attributes; the `attributes` view resolves them."),
+    identity("attribute_set_id", "Its attributes; the `attributes` view resolves them."),
     text("layer", "Path of the layer that made the op, such as `/Encoder/Linear/`.", null=True),
     text("source", "`file:line` of the user's code that made the op.", null=True),
+    text("own_effect", "`state` if this very op writes a weight. With the catalog it decides `effect`.", null=True),
     comment="One row for each op in the file, no more.",
 )
 
@@ -42,7 +48,9 @@ attribute_sets = Table(
     "_attribute_sets",
     metadata,
     program_id(),
-    big("attribute_set_id", "Shared by the ops of one program that have the same attributes."),
+    reference(
+        "attribute_set_id", "ops.attribute_set_id", "Shared by the ops of one program that have the same attributes."
+    ),
     text("name", "The attribute's name."),
     text("type", "The type that the file stores it as."),
     text("value", "JSON text."),
@@ -53,9 +61,9 @@ ssa_values = Table(
     "ssa_values",
     metadata,
     program_id(),
-    big("value_id", "Unique in the database."),
-    big("op_id", "The op that writes it; NULL if it enters a block from outside.", null=True),
-    big("block_id", "The block where it comes to be."),
+    identity("value_id", "Unique in the database."),
+    reference("op_id", "ops.op_id", "The op that writes it; NULL if it enters a block from outside.", null=True),
+    reference("block_id", "blocks.block_id", "The block where it comes to be."),
     text("name", "The variable's name; in PIR `%12`, as numbered in the file."),
     integer("version", "Which write of that name, from 0."),
     text(
@@ -78,8 +86,8 @@ uses = Table(
     "uses",
     metadata,
     program_id(),
-    big("op_id", "The op that reads."),
-    big("value_id", "The write that it sees."),
+    reference("op_id", "ops.op_id", "The op that reads."),
+    reference("value_id", "ssa_values.value_id", "The write that it sees."),
     text("slot", "Name of the operand slot.", null=True),
     integer("slot_index", "Place within that slot."),
     integer("position", "Place among all the op's operands. An omitted operand leaves a gap."),
@@ -91,8 +99,8 @@ implicit_uses = Table(
     "implicit_uses",
     metadata,
     program_id(),
-    big("op_id", "The op that reads."),
-    big("value_id", "The write that it sees."),
+    reference("op_id", "ops.op_id", "The op that reads."),
+    reference("value_id", "ssa_values.value_id", "The write that it sees."),
     text(
         "kind",
         "`attribute` (one that names a variable), `previous` (what a partial write keeps), `condition` (of a "
@@ -106,8 +114,8 @@ flows = Table(
     "flows",
     metadata,
     program_id(),
-    big("value_id", "The value that receives."),
-    big("source_id", "The value that flows into it."),
+    reference("value_id", "ssa_values.value_id", "The value that receives."),
+    reference("source_id", "ssa_values.value_id", "The value that flows into it."),
     text(
         "kind",
         "`enter` (into a body), `repeat` (into the next round), `yield` (out of a body), `bypass` (the write "
@@ -122,7 +130,7 @@ inputs = Table(
     program_id(),
     integer("position", "Place among the inputs, from 0."),
     text("name", "The name that it is fed by."),
-    big("value_id", "The fed value."),
+    reference("value_id", "ssa_values.value_id", "The fed value."),
     comment="What a caller feeds.",
 )
 
@@ -132,8 +140,8 @@ outputs = Table(
     program_id(),
     integer("position", "Place among the outputs, from 0."),
     text("name", "The name that it is fetched by."),
-    big("value_id", "The fetched value."),
-    big("op_id", "The op that fetches it, in formats that have one.", null=True),
+    reference("value_id", "ssa_values.value_id", "The fetched value."),
+    reference("op_id", "ops.op_id", "The op that fetches it, in formats that have one.", null=True),
     comment="What a caller gets back.",
 )
 
@@ -142,7 +150,7 @@ parameters = Table(
     metadata,
     program_id(),
     text("name", "Its name among the weights."),
-    big("value_id", "The value as loaded, before any write."),
+    reference("value_id", "ssa_values.value_id", "The value as loaded, before any write."),
     flag("is_parameter", "False for other state, such as optimizer moments; NULL if unknown.", null=True),
     flag("trainable", "NULL if neither the file nor its sidecar says.", null=True),
     text("structured_name", "Its key in the layer's state dict, from the sidecar.", null=True),

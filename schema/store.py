@@ -2,7 +2,7 @@
 
 from sqlalchemy import Table
 
-from ._columns import big, integer, metadata, program_id, text
+from ._columns import big, integer, metadata, program_id, refers, text
 
 programs = Table(
     "programs",
@@ -31,7 +31,9 @@ files = Table(
     "files",
     metadata,
     text("path", "Absolute path. Unique."),
-    integer("program_id", "The program in the file; NULL if it is unreadable.", null=True),
+    refers(
+        integer("program_id", "The program in the file; NULL if it is unreadable.", null=True), "programs.program_id"
+    ),
     text("error", "Why the file is unreadable.", null=True),
     text("content_sha256", "Hash of the file's bytes when it was read.", null=True),
     text("stamp", "Sizes and times of the file and its sidecars; NULL to have it read again.", null=True),
@@ -59,7 +61,7 @@ next_ids = Table(
 library = Table(
     "_library",
     metadata,
-    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT`, or the database's last `FOLDER`."),
+    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, or the last `FOLDER`."),
     text("name", "The object's name."),
     comment="The objects that opgraph installed. All others are the user's, and are left alone.",
 )

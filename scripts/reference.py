@@ -9,9 +9,9 @@ from pathlib import Path
 import typer
 from duckdb_engine import Dialect
 
+from analyzer import schema
 from analyzer._cli import app
 from analyzer._store import library
-from analyzer.schema import metadata
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
@@ -43,7 +43,7 @@ array of objects. The exit status is 0 when done; 1 when done, but a file was un
 
 def sql_page() -> str:
     lines = [_SQL_INTRODUCTION, "## Tables\n"]
-    for name, table in sorted(metadata.tables.items()):
+    for name, table in sorted(schema.metadata.tables.items()):
         if not name.startswith("_"):
             lines += [f"### {name}\n", f"{table.comment}\n", "| Column | Type | Meaning |", "|---|---|---|"]
             lines += [f"| `{c.name}` | {c.type.compile(Dialect())} | {c.comment} |" for c in table.c] + [""]

@@ -1,4 +1,4 @@
-"""Write one file of analyzer/targets/ by putting small programs to the real converter or runtime.
+"""Write one file of analyzer/_audit/runtimes/ by putting small programs to the real converter or runtime.
 
 Usage: python -m scripts.targets TOOL PYTHON
 
@@ -15,7 +15,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from analyzer import Repository, catalog
+from analyzer import Repository
+from analyzer._model import catalog
 
 ROOT = Path(__file__).resolve().parents[1]
 PROBE_EXPORTERS = {"pir": "3.3.1", "program_desc": "2.6.2"}
@@ -188,7 +189,7 @@ def main() -> None:
     if len(sys.argv) != 3 or sys.argv[1] not in ORIGINS:
         sys.exit(__doc__)
     target = describe(Tool(*sys.argv[1:]))
-    path = ROOT / "analyzer/targets" / f"{target['name']}-{target['version']}.json"
+    path = ROOT / "analyzer/_audit/runtimes" / f"{target['name']}-{target['version']}.json"
     # Innermost lists stay on one line, so that a diff shows an op a line.
     text = re.sub(r"\[[^][{}]*\]", lambda flat: re.sub(r"\n *", "", flat[0]), json.dumps(target, indent=1))
     path.write_text(text + "\n")

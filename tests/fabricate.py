@@ -9,9 +9,10 @@ import math
 import struct
 from contextlib import contextmanager
 
+from analyzer._formats.paddle import messages
+from analyzer._formats.paddle.messages import DTYPES
 from analyzer._formats.pir.syntax import DTYPES as PIR_DTYPES
-from analyzer._formats.program_desc import messages
-from analyzer._formats.program_desc.syntax import ATTRIBUTE_TYPES, DTYPES, KINDS
+from analyzer._formats.program_desc.syntax import ATTRIBUTE_TYPES, KINDS
 
 SHAPE = (2, 2)
 

@@ -7,7 +7,7 @@ import onnx
 from onnx import AttributeProto, numpy_helper
 
 from analyzer._formats.onnx import syntax
-from analyzer._formats.program_desc import messages
+from analyzer._formats.paddle import messages
 
 _WORDS = ["SAME", "VALID", "max", "avg", "NHWC", "linear", "nearest", "edge", "reflect", "upscale_in_train", "GRU"]
 

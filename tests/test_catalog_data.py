@@ -8,11 +8,11 @@ from typing import Any
 
 import pytest
 
-from analyzer import catalog
+from analyzer._model import catalog
 
 Row = dict[str, Any]
 
-CATALOG = Path(__file__).parents[1] / "analyzer/catalog"
+CATALOG = Path(__file__).parents[1] / "analyzer/_model/catalog"
 
 
 def read_rows(name: str) -> list[Row]:

@@ -16,9 +16,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from analyzer import DatabaseError, OpgraphError, Repository, ShardedRepository
+from analyzer._cluster import tasks
+from analyzer._cluster.planning import MAX_SHARD_FILES, Entry, Plan
 from analyzer._ingest.finding import Candidate
-from analyzer._scale import tasks
-from analyzer._scale.planning import MAX_SHARD_FILES, Entry, Plan
 from benchmarks import cluster, programs
 from tests.conftest import EXAMPLES, ROOT
 from tests.docs import run_examples

@@ -6,11 +6,11 @@ import sys
 
 import duckdb
 import pytest
+from analyzer.schema import metadata
 from duckdb_engine import Dialect
 
 from analyzer import DatabaseError, ReadOnlyError, Repository, migrations
 from analyzer._store import library
-from analyzer.schema import metadata
 from tests import oracle
 from tests.conftest import EXAMPLES, ROOT
 
@@ -64,11 +64,10 @@ def test_a_stale_library_is_refreshed_and_a_users_objects_stay(db):
 
 
 def test_an_older_schema_is_upgraded_only_by_a_writer(tmp_path):
-    from analyzer.migrations import runner
 
     path = tmp_path / "old.duckdb"
     with duckdb.connect(path) as connection:
-        runner.upgrade(connection, migrations.revisions()[0])
+        migrations.upgrade(connection, migrations.revisions()[0])
         connection.execute("INSERT INTO files (path, error) VALUES ('kept', 'is empty.')")
     with pytest.raises(ReadOnlyError, match="needs an upgrade"):
         Repository(path, read_only=True)

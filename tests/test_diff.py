@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from analyzer import Repository
-from analyzer._formats.program_desc import messages
+from analyzer._formats.paddle import messages
 from benchmarks import programs as generated
 from tests import oracle
 from tests.conftest import EXAMPLES

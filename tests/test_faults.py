@@ -13,9 +13,8 @@ import duckdb
 import psutil
 import pytest
 
-from analyzer import DatabaseError, Repository
+from analyzer import DatabaseError, Repository, migrations
 from analyzer._store import opening
-from analyzer.migrations import runner
 from benchmarks.programs import chain
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, weight_record
@@ -25,7 +24,7 @@ SIZES = range(2000, 2024)
 
 # Imports come first, and then a line, so that a kill lands in the work and not in start-up.
 PREAMBLE = """
-import sys, pandas, analyzer._repository, analyzer.migrations.runner, analyzer._prune.saving
+import sys, pandas, analyzer._api.program, analyzer._edit.saving
 from analyzer import Repository
 from analyzer._ingest import run
 run._GROUP_BYTES = run._PARALLEL_BYTES = 1 << 20
@@ -96,7 +95,7 @@ def test_a_killed_migration(db, tmp_path):
         expected = repo.rows("FROM program_summary ORDER BY ALL")
     old = tmp_path / "old.duckdb"
     with duckdb.connect(old) as connection:
-        runner.upgrade(connection, "0001")
+        migrations.upgrade(connection, "0001")
         tables = connection.execute("SELECT table_name FROM duckdb_tables() WHERE table_name !~ '_library|alembic.*'")
         copies = [f"INSERT INTO {table} BY NAME FROM new.{table}" for (table,) in tables.fetchall()]
         connection.execute(";".join([f"ATTACH '{db}' AS new", *copies]))

@@ -10,8 +10,7 @@ import shutil
 import pytest
 
 from analyzer import OpgraphError
-from analyzer._formats import pickles
-from analyzer._formats.program_desc import messages
+from analyzer._formats.paddle import messages, pickles
 from tests.conftest import EXAMPLES
 from tests.test_liveness import DescMaker, PirMaker
 

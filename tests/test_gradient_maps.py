@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import duckdb
 import pytest
+from analyzer.migrations import upgrade
+from analyzer.schema import metadata
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository
-from analyzer.migrations.runner import upgrade
-from analyzer.schema import metadata
 from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.docs import code_blocks, run_examples

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from analyzer import OpgraphError, UnreadableFile
-from analyzer._graph import builder
 from analyzer._ingest import reading, run
+from analyzer._model import builder
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir, weight_record
 

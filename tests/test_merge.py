@@ -5,11 +5,11 @@ import shutil
 import duckdb
 import pyarrow.parquet as pq
 import pytest
+from analyzer.schema import metadata
 
 from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository, Symbol
-from analyzer._scale import lasting
-from analyzer._scale.merging import counter_of
-from analyzer.schema import metadata
+from analyzer._store import merging_saved as lasting
+from analyzer._store.merging import counter_of
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 

@@ -14,8 +14,9 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from analyzer import UnreadableFile, _formats, catalog
+from analyzer import UnreadableFile, _formats
 from analyzer._formats.onnx import inference_process
+from analyzer._model import catalog
 from tests.conftest import ROOT
 from tests.onnx_models import random_model, save
 

@@ -197,7 +197,9 @@ def test_functions_that_share_one_file_of_weights(repo, home, version):
     expected = oracle.call(version, "variants.export_combined", prefix=home / "two")
     np.savez(home / "feeds.npz", x=np.ones((1, 4), "float32"))
     for name in expected:
-        repo.program(home / (f"two.{name}".removesuffix(".forward") + oracle.SUFFIX[version])).prune().save(home / "out" / name)
+        repo.program(home / (f"two.{name}".removesuffix(".forward") + oracle.SUFFIX[version])).prune().save(
+            home / "out" / name
+        )
     jobs = [{"prefix": home / "out" / n, "feeds": home / "feeds.npz", "out": home / f"{n}.npz"} for n in expected]
     assert [result["error"] for result in oracle.call(version, "run.run", jobs=jobs)] == [None, None]
     for name, answer in expected.items():

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from analyzer import NotFound, OpgraphError
-from analyzer._formats.program_desc import messages
+from analyzer._formats.paddle import messages
 from tests.conftest import EXAMPLES, ROOT
 from tests.docs import run_examples
 from tests.fabricate import Desc, Pir, weight_record

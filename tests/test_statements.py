@@ -218,7 +218,7 @@ def test_a_callee_may_come_later_or_go_away(repo, main):
 
 
 def test_calls_that_double_at_each_level_are_not_expanded_without_end(repo, monkeypatch):
-    monkeypatch.setattr("analyzer._statements.calls.MAX_OPS", 100)
+    monkeypatch.setattr("analyzer._capture.statements.calls.MAX_OPS", 100)
     levels = [repo.statements.create(f"f{i}") for i in range(8)]
     for i, ir in enumerate(levels[1:]):
         ir.call_program(f"f{i}")
@@ -415,14 +415,14 @@ def test_a_change_that_could_not_be_saved_is_refused(db):
 
 
 def test_the_migration_keeps_what_a_database_holds(repo, tmp_path):
-    from analyzer.migrations import runner
+    from analyzer import migrations
 
     program = repo.program(EXAMPLES / "classifier_pir" / "model.json")
     count = len(program.ops)
     repo.close()
     filled = shutil.copy(tmp_path / "repo.duckdb", tmp_path / "filled.duckdb")
     with duckdb.connect(tmp_path / "old.duckdb") as old:
-        runner.upgrade(old, "0002")
+        migrations.upgrade(old, "0002")
         old.execute(f"ATTACH '{filled}' AS filled (READ_ONLY)")
         for table in ("programs", "blocks", "ops", "_next_ids"):
             old.execute(f"INSERT INTO {table} BY NAME FROM filled.{table}")

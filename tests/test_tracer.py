@@ -5,7 +5,8 @@ import types
 
 import pytest
 
-from analyzer import NotFound, OpgraphError, PaddleExecutor, ReadOnlyError, Repository, catalog
+from analyzer import NotFound, OpgraphError, PaddleExecutor, ReadOnlyError, Repository
+from analyzer._model import catalog
 
 
 def ops(repo):

@@ -5,21 +5,20 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from analyzer._analyses.choosing import Audited
 from analyzer._audit import baseline_files
-from analyzer._audit.engine import Audited
 from analyzer._audit.rules import Rule
-from analyzer._errors import NotFound, OpgraphError, close_matches
-from analyzer._paths import absolute, relative, without_local_paths
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.findings import Finding, records
+from analyzer._model.paths import absolute, relative, without_local_paths
+from analyzer._model.text import printable
 from analyzer._store.database import Database
-from analyzer._text import printable
 
 LAST = "last"
-
-Finding = dict[str, Any]
 
 
 class Baseline(NamedTuple):
@@ -50,13 +49,12 @@ def save(
             paths=[path for _, path in audited if path],
             ids=[program_id for program_id, path in audited if not path],
         )
-        database.connection.register("_incoming", findings)
-        database.execute(
-            "INSERT INTO main.findings BY NAME SELECT $name AS audit, "
-            "COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard')) FROM _incoming",
-            name=name,
-        )
-        database.connection.unregister("_incoming")
+        with database.incoming(findings):
+            database.execute(
+                "INSERT INTO main.findings BY NAME SELECT $name AS audit, "
+                "COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard')) FROM _incoming",
+                name=name,
+            )
 
 
 def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | None) -> Baseline:
@@ -65,7 +63,7 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
     if isinstance(baseline, pd.DataFrame):
         if not {"fingerprint", "path"} <= set(baseline.columns):
             raise OpgraphError("a baseline needs the columns `fingerprint` and `path`, as `audit` gives them.")
-        return Baseline(_records(baseline))
+        return Baseline(records(baseline))
     name = os.fspath(baseline)
     if (path := absolute(name)).is_file():
         findings, base = baseline_files.read(path)
@@ -74,13 +72,13 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
     if name not in (*names, LAST):
         hint = close_matches(name, names) or " Save one with `opgraph audit --save NAME`."
         raise NotFound(f"the baseline {name!r} is neither a file nor a saved audit.{hint}")
-    return Baseline(_records(database.frame("FROM main.findings WHERE audit = $name", name=name)), audit=name)
+    return Baseline(records(database.frame("FROM main.findings WHERE audit = $name", name=name)), audit=name)
 
 
 def excused(findings: pd.DataFrame, baseline: Baseline) -> "pd.Series[bool]":
     """Each known finding excuses one at the same place in the same file."""
     is_known = [False] * len(findings)
-    found = _records(findings) if baseline.findings else []
+    found = records(findings) if baseline.findings else []
     paths = _paths_now(baseline, found)
     unused = dict(enumerate(baseline.findings))
     # A fingerprint counts equal findings off in order, so a new one ahead of an old one changes the old one's.
@@ -95,12 +93,6 @@ def excused(findings: pd.DataFrame, baseline: Baseline) -> "pd.Series[bool]":
                 del unused[match]
                 is_known[row] = True
     return pd.Series(is_known, index=findings.index, dtype=bool)
-
-
-def _records(frame: pd.DataFrame) -> list[Finding]:
-    return [
-        {str(key): None if pd.isna(cell) else cell for key, cell in row.items()} for row in frame.to_dict("records")
-    ]
 
 
 def _fingerprint(finding: Finding) -> object:

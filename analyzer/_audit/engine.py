@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
 
-from analyzer._audit.rules import SEVERITIES, Rule
+from analyzer._analyses.choosing import Audited
+from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import Workspace
-from analyzer._errors import DatabaseError, OpgraphError
 from analyzer._ingest.reading import program_name
+from analyzer._model.errors import DatabaseError, OpgraphError
+from analyzer._model.findings import SEVERITIES
 from analyzer._store.database import Database
 
 if TYPE_CHECKING:
@@ -25,13 +27,6 @@ COMPARED_OPS = 5_000
 
 _REQUIRED_COLUMNS = ("program_id", "message")
 _OPTIONAL_COLUMNS = ("op_id", "value_id", "severity", "subject", "path")
-
-
-class Audited(NamedTuple):
-    """A file, or a program that has none."""
-
-    program_id: int
-    path: str | None
 
 
 def run(
@@ -53,7 +48,7 @@ def run(
         for name, rows in settings.items():
             workspace.put(name, rows)
         workspace.keep("_readable_twins")
-        workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])
+        workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # as the manual tells rules
         for program_ids, chosen in passes:
             with workspace.narrowed(program_ids, chosen):
                 for rule in chosen:

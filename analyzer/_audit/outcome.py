@@ -7,12 +7,12 @@ from typing import Literal
 
 import pandas as pd
 
+from analyzer._analyses.choosing import Scope
 from analyzer._audit import baselines
-from analyzer._audit.choosing import Scope
 from analyzer._audit.rules import Rule
-from analyzer._errors import UnreadableWarning
 from analyzer._ingest.files import warn_if_gone
-from analyzer._paths import absolute
+from analyzer._model.errors import UnreadableWarning
+from analyzer._model.paths import absolute
 from analyzer._store.database import Database
 
 

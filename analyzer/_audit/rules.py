@@ -6,13 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from analyzer._audit.text_files import read_text
-from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.findings import SEVERITIES
 from analyzer._store.library import QUERIES
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 BUILT_IN = QUERIES / "audits"
-SEVERITIES = ("error", "warning", "note", "not-checked")
 
 _REQUIRED = ("id", "severity", "precision", "title", "remedy")
 _CHOICES = {
@@ -126,3 +130,13 @@ def _check(path: Path, fields: dict[str, str]) -> None:
     for name, choices in _CHOICES.items():
         if fields.get(name, choices[0]) not in choices:
             raise OpgraphError(f"the rule {path} has `{name}: {fields[name]}`. Use one of: {', '.join(choices)}.")
+
+
+def listing(sources: Iterable[str | os.PathLike[str]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path"]
+    rows = [
+        (r.id, r.severity, r.precision, r.title, r.remedy, r.description, r.needs, str(r.path)) for r in load(sources)
+    ]
+    return pd.DataFrame(rows, columns=columns)

@@ -1,4 +1,4 @@
-"""A deployment target: one of analyzer/targets/, users' op lists, or both. It answers which ops it has."""
+"""A deployment target: one of analyzer/_audit/runtimes/, users' op lists, or both. It answers which ops it has."""
 
 import os
 import re
@@ -11,13 +11,12 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from analyzer import catalog
 from analyzer._audit import op_lists
-from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._model import catalog
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._store.database import Database
-from analyzer._store.library import PACKAGE
 
-FOLDER = PACKAGE / "targets"
+FOLDER = Path(__file__).with_name("runtimes")
 OPSETS = range(7, 24)
 
 # Every runtime has some way to do these, under whatever name.
@@ -28,7 +27,7 @@ _LEGACY_EXPORTER = "2.6.2"
 
 
 class Runtime(msgspec.Struct, frozen=True):
-    """A file of analyzer/targets/."""
+    """A file of analyzer/_audit/runtimes/."""
 
     name: str
     version: str

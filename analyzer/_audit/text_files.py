@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from analyzer._errors import OpgraphError
+from analyzer._model.errors import OpgraphError
 
 
 def read_text(path: Path) -> str:

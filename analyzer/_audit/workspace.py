@@ -7,7 +7,6 @@ over all programs, and still pays only for those that are audited.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 
 import pyarrow as pa
 
@@ -15,6 +14,7 @@ from analyzer._audit.rules import BUILT_IN, Rule
 from analyzer._store import library
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
+from analyzer._store.quoting import identifier
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
@@ -26,7 +26,7 @@ class Workspace:
         self.database = database
         self.connection = database.connection.cursor()
         self.connection.execute("SET enable_progress_bar = false")
-        self._stored = _identifier(database.column("SELECT current_database()")[0]) + ".main"
+        self._stored = identifier(database.column("SELECT current_database()")[0]) + ".main"
         self._tables = program_tables(database)
         self._program_ids = set(database.column("SELECT program_id FROM main.programs"))
 
@@ -61,13 +61,17 @@ class Workspace:
                 made += [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
             else:
                 self.keep(name)
-                self.connection.execute(
-                    f"SET VARIABLE {name} = (SELECT coalesce(list(DISTINCT program_id), []) FROM temp.{name})"
-                )
+                if name == "_losses":
+                    self._list_programs_with_losses()
                 made.append(f"TABLE temp.{name}")
         yield
         for thing in reversed(made):
             self.connection.execute(f"DROP {thing}")
+
+    def _list_programs_with_losses(self) -> None:
+        """As a constant, by which DuckDB can skip the rows of all others."""
+        ids = [id_ for (id_,) in self.connection.execute("SELECT DISTINCT program_id FROM temp._losses").fetchall()]
+        self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
     def _narrow(self, program_ids: Sequence[int]) -> list[str]:
         first, last = min(program_ids), max(program_ids)
@@ -83,7 +87,7 @@ def _shared_facts(rules: Iterable[Rule]) -> list[str]:
     """The shared macros and the views of queries/audits/facts that the rules reach, each after those it reads."""
     reached = {word for rule in rules for word in _words(rule.sql)}
     facts = []
-    for definition in reversed(_definitions()):
+    for definition in reversed(library.definitions()):
         if definition.name in reached:
             reached |= _words(definition.sql)
             is_fact = definition.type == "VIEW" and definition.path.parent == BUILT_IN / "facts"
@@ -92,12 +96,5 @@ def _shared_facts(rules: Iterable[Rule]) -> list[str]:
     return facts[::-1]
 
 
-_definitions = cache(library.definitions)
-
-
 def _words(sql: str) -> set[str]:
     return set(re.findall(r"\w+", _COMMENT.sub("", sql).lower()))
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
-from analyzer._cli.output import say
-from analyzer._errors import OpgraphError, QueryError, UnreadableWarning
+from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
+from analyzer._present.tables import say
 
 app = typer.Typer(
     help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"

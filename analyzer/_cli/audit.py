@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import analyzer
-from analyzer._cli import audit_summary, sarif
 from analyzer._cli.options import (
     DEFAULT_DB,
     Db,
@@ -18,10 +17,12 @@ from analyzer._cli.options import (
     progress_bar,
     reading_if_possible,
 )
-from analyzer._cli.output import Format, counted, print_frame, say
 from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._errors import NotFound, OpgraphError, close_matches
-from analyzer._paths import seen_from
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.paths import seen_from
+from analyzer._model.text import counted
+from analyzer._present import audit_summary, sarif
+from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, reading_if_possible
-from analyzer._cli.output import Format, counted, print_frame, say
+from analyzer._model.text import counted
+from analyzer._present.tables import Format, print_frame, say
 
 commands = typer.Typer()
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_program
-from analyzer._cli.output import say
-from analyzer._errors import OpgraphError
+from analyzer._model.errors import OpgraphError
+from analyzer._present.tables import say
 
 if TYPE_CHECKING:
     from analyzer import Gradients, Slice

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_program
-from analyzer._cli.output import Format, counted, print_frame, say
-from analyzer._errors import OpgraphError
+from analyzer._model.errors import OpgraphError
+from analyzer._model.text import counted
+from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
     import pandas as pd

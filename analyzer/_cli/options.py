@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 import analyzer
-from analyzer._cli.output import Format
+from analyzer._present.tables import Format
 
 if TYPE_CHECKING:
     from analyzer import Program, Repository

@@ -7,7 +7,7 @@ import typer
 
 import analyzer
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_for_reading, open_for_writing, progress_bar
-from analyzer._cli.output import Format, print_frame, say
+from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
     from analyzer import ShardedRepository

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_program
-from analyzer._cli.output import Format, counted, print_frame, print_rows, say
-from analyzer._errors import NotFound
+from analyzer._model.errors import NotFound
+from analyzer._model.text import counted
+from analyzer._present.tables import Format, print_frame, print_rows, say
 
 commands = typer.Typer()
 

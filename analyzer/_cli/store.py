@@ -16,9 +16,10 @@ from analyzer._cli.options import (
     open_program,
     progress_bar,
 )
-from analyzer._cli.output import Format, counted, print_frame, print_rows, say
 from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.text import counted
+from analyzer._present.tables import Format, print_frame, print_rows, say
 
 if TYPE_CHECKING:
     import pandas as pd

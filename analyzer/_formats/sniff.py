@@ -1,17 +1,10 @@
-"""Tells a file's format from its first bytes, and says what a look-alike is. Names only decide who is told."""
+"""Says what a file is that holds no program. Its name only decides whether the user is told."""
 
 import re
 from pathlib import Path
 
 HEAD_BYTES = 4096
 
-_FORMATS = {
-    "pir": rb'(\xef\xbb\xbf)?\s*\{(.*"base_code"\s*:|\s*"program"\s*:\s*\{\s*"regions")',
-    # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent. U+FFFD there means a mangled file.
-    "program_desc": rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10(?!\xef\xbf\xbd)",
-    # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
-    "onnx": rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]",
-}
 _LOOK_ALIKES = {
     rb"\s*\Z": "is empty.",
     rb"version https://git-lfs": "is a Git LFS pointer, not a model. Run `git lfs pull` to fetch it.",
@@ -37,17 +30,6 @@ _PROGRAM_NAME = re.compile(
     r"(.*\.(pdmodel|onnx|nb|pbtxt|desc)|.*__model__|.*_program(\.bin)?|model|(model|inference)\.json)",
     re.IGNORECASE | re.DOTALL,
 )
-
-
-def format_of(head: bytes) -> str | None:
-    return next((name for name, start in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
-
-
-def format_of_file(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return format_of(file.read(HEAD_BYTES))
 
 
 def describe(head: bytes) -> str:

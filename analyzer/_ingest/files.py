@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from analyzer import _formats
-from analyzer._errors import StaleWarning
+from analyzer._formats.registry import FORMATS
 from analyzer._ingest.finding import find
 from analyzer._ingest.reading import program_name
+from analyzer._model.errors import StaleWarning
 from analyzer._store.database import Database
 from analyzer._store.programs import remove_programs
 
@@ -106,5 +106,10 @@ def inputs(database: Database) -> list[Path]:
     paths = [Path(path) for path, _ in stored]
     external = [Path(path).parent / location for path, locations in stored for location in locations or ()]
     names = set(database.column("SELECT DISTINCT name FROM main.parameters"))
-    weights = [file for folder in {path.parent for path in paths} for file in _formats.weights_in(folder, names)]
+    weights = [
+        file
+        for folder in {path.parent for path in paths}
+        for format in FORMATS.values()
+        for file in format.weights_in(folder, names)
+    ]
     return [*database.own_files, *paths, *external, *weights]

@@ -3,14 +3,14 @@
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from analyzer._errors import OpgraphError
-from analyzer._formats.sidecars import SUFFIXES
-from analyzer._output import STAGING_SUFFIX
-from analyzer._paths import PathLike, absolute
+from analyzer._formats.registry import FORMATS
+from analyzer._model.errors import OpgraphError
+from analyzer._model.output import STAGING_SUFFIX
+from analyzer._model.paths import PathLike, absolute
 
 
 class Candidate(NamedTuple):
@@ -21,7 +21,7 @@ class Candidate(NamedTuple):
     is_named: bool = False  # by the user, who is then told even if it is plainly no program
     error: str | None = None
 
-    def stamp_with(self, neighbours: list[str]) -> str | None:
+    def stamp_with(self, neighbours: Collection[str]) -> str | None:
         """The stamp to store, if the program also names these files, from its folder, and was read from them."""
         if not (self.stamp and neighbours):
             return self.stamp
@@ -89,9 +89,10 @@ def _sidecars_in(folder: Path) -> dict[str, list[str]]:
 
 def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:
     by_prefix: dict[str, list[str]] = {}
+    suffixes = tuple({suffix for format in FORMATS.values() for suffix in format.sidecar_suffixes})
     for path in paths:
         lowered = path.lower()
-        for suffix in SUFFIXES if lowered.endswith(SUFFIXES) else ():
+        for suffix in suffixes if lowered.endswith(suffixes) else ():
             if lowered.endswith(suffix) and Path(path).is_file():
                 by_prefix.setdefault(path[: -len(suffix)], []).append(path)
     return by_prefix

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from analyzer._errors import ReadOnlyError
+from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import Database
 
 _PATH_COLUMNS = [("files", "path"), ("sidecar_globals", "path"), ("sidecar_globals", "sidecar"), ("findings", "path")]

@@ -6,16 +6,14 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from analyzer import _formats
-from analyzer._errors import UnreadableFile
-from analyzer._formats import sidecars, sniff
-from analyzer._graph.rows import Graph
+from analyzer._formats import sniff
+from analyzer._formats.format import Format, SidecarGlobal, head_of
+from analyzer._formats.registry import format_of
 from analyzer._ingest.finding import Candidate
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import Graph
+from analyzer._model.text import storable
 from analyzer._store.batch import Batch, Header, make_batch
-from analyzer._text import storable
-
-MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
-MAX_JSON_BYTES = 2**30
 
 _SAYS_LITTLE = {"model", "__model__", "inference"}
 
@@ -28,7 +26,7 @@ class Reading(NamedTuple):
     error: str | None = None
     content_sha256: str | None = None
     sha256: str | None = None
-    sidecar_globals: tuple[tuple[str, str | None, str | None], ...] = ()
+    sidecar_globals: tuple[SidecarGlobal, ...] = ()
 
 
 def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
@@ -55,9 +53,8 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
     cause = candidate.error
     try:
         if not cause:
-            with path.open("rb") as file:
-                head = file.read(sniff.HEAD_BYTES)
-            if format := sniff.format_of(head):
+            head = head_of(path)
+            if format := format_of(head):
                 return _read_program(candidate, format, programs)
             cause = sniff.describe(head)
     except UnreadableFile as error:
@@ -70,28 +67,26 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
     return unreadable(candidate.path, cause) if is_expected else None
 
 
-def _read_program(candidate: Candidate, format: str, programs: dict[str, tuple[Header, Graph]]) -> Reading:
+def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
     path = Path(candidate.path)
-    limit = MAX_JSON_BYTES if format == "pir" else MAX_FILE_BYTES
-    if candidate.size > limit:
-        raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {limit:,}.")
+    if candidate.size > format.max_bytes:
+        raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
     if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
     data = path.read_bytes()
-    beside = sidecars.read([] if format == "onnx" else list(map(Path, candidate.sidecars)))
+    content = format.gather(path, data, map(Path, candidate.sidecars))
     digest = hashlib.sha256(data)
     content_sha256 = digest.hexdigest()
-    whole, holders = _formats.with_settings(format, path, data)
-    if whole is not data:
-        digest = hashlib.sha256(whole)
-    if beside.flags:
-        digest.update(json.dumps(beside.flags, sort_keys=True).encode())
+    if content.data is not data:
+        digest = hashlib.sha256(content.data)
+    if content.extras:
+        digest.update(json.dumps(content.extras, sort_keys=True).encode())
     sha256 = digest.hexdigest()
     if sha256 not in programs:
-        graph = _formats.read(format, whole)
-        sidecars.apply_flags(graph, beside.flags)
-        programs[sha256] = Header(program_name(path), sha256, format, graph.version, len(data)), graph
-    return Reading(candidate.path, candidate.stamp_with(holders), None, content_sha256, sha256, tuple(beside.globals))
+        graph = format.read(content)
+        programs[sha256] = Header(program_name(path), sha256, format.name, graph.version, len(data)), graph
+    stamp = candidate.stamp_with(content.named_files)
+    return Reading(candidate.path, stamp, None, content_sha256, sha256, content.sidecar_globals)
 
 
 def program_name(path: Path) -> str:

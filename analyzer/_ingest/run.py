@@ -1,22 +1,21 @@
 """One ingest: decides what to read, and stores each group of files in a transaction of its own."""
 
 import os
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Collection, Generator, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from analyzer._errors import ReadOnlyError
-from analyzer._graph.rows import READER_VERSION
 from analyzer._ingest import files
 from analyzer._ingest.finding import Candidate, find
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
-from analyzer._paths import PathLike, absolute
+from analyzer._model.arguments import Progress
+from analyzer._model.errors import ReadOnlyError
+from analyzer._model.paths import PathLike, absolute
+from analyzer._model.rows import READER_VERSION
+from analyzer._model.text import storable
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows
-from analyzer._text import storable
-
-Progress = Callable[[int, int], None]
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
 _GROUP_BYTES = 12 << 20
@@ -41,11 +40,11 @@ def ingest(
     if database.read_only and (named := [candidate.path for candidate in changed if candidate.is_named]):
         raise _needs_writing(database, named[0])
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
-    groups, done = _group(changed), 0
+    groups, done = grouped(changed), 0
     with closing(_read(groups, workers or _cores())) as results:
         for group, parts in zip(groups, results, strict=True):
             for readings, batch in parts:
-                statuses |= _store(database, (readings, batch), keep)
+                statuses |= store(database, (readings, batch), keep)
             done += len(group)
             if progress:
                 progress(done, len(changed))
@@ -62,7 +61,7 @@ def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()
     if not database.read_only:
         ingest(database, present, keep=keep)
         return
-    for group in _group(_changed(database, find(present), oldest_reader=0)):
+    for group in grouped(_changed(database, find(present), oldest_reader=0)):
         for reading in read_files(group)[0]:
             stored = database.all(
                 "SELECT sha256, files.error, sidecar, found.name, found.error FROM main.files "
@@ -110,7 +109,7 @@ def _weight(candidate: Candidate) -> int:
     return max(candidate.size // (3 if path.endswith(".pdmodel") else 1), 4096)
 
 
-def _group(candidates: list[Candidate]) -> list[list[Candidate]]:
+def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
     groups: list[list[Candidate]] = []
     room = 0
     for candidate in candidates:
@@ -129,7 +128,7 @@ def _read(groups: list[list[Candidate]], workers: int) -> Generator[list[Result]
     return ([read_files(group)] for group in groups)
 
 
-def _store(database: Database, result: Result, keep: Collection[int] = ()) -> dict[str, str]:
+def store(database: Database, result: Result, keep: Collection[int] = ()) -> dict[str, str]:
     readings, batch = result
     if not readings:
         return {}

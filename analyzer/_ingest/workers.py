@@ -1,103 +1,77 @@
 """Reads groups of files in worker processes.
 
-They are plain subprocesses. `multiprocessing` would either fork a process in which DuckDB's threads run, or
-import the user's script again, which then needs a `__main__` guard. A worker ends when its input closes, so
-none outlives a killed parent. Pickle carries only our own tuples over our own pipes.
+The pool is loky's. `multiprocessing` would either fork a process in which DuckDB's threads run, or import the user's
+script again, which then needs a `__main__` guard.
 """
 
 import os
-import pickle
-import subprocess
-import sys
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Generator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from queue import SimpleQueue
+from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
 
+from analyzer._formats import registry
+from analyzer._formats.format import Format
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import Reading, read_files, unreadable
 from analyzer._store.batch import Batch, make_batch
 
 Result = tuple[list[Reading], Batch]
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-
 
 def read_in_parallel(groups: list[list[Candidate]], count: int) -> Generator[list[Result], None, None]:
     """The results of each group, in order, so that ids do not depend on timing."""
-    workers = [_Worker() for _ in range(count)]
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-
-    def read(group: list[Candidate]) -> list[Result]:
-        worker = idle.get()
+    waiting = deque(groups)
+    while waiting:
         try:
-            return worker.read(group)
-        finally:
-            idle.put(worker)
+            with _pool(count) as pool:
+                started: deque[Future[Result]] = deque()
+                while waiting:
+                    # No more than these are under way, which bounds the memory of batches that wait to be stored.
+                    started.extend(pool.submit(read_files, group) for group in islice(waiting, len(started), 2 * count))
+                    yield [started.popleft().result()]
+                    waiting.popleft()
+        except BrokenProcessPool:
+            yield _read_singly(waiting.popleft())
 
-    threads = ThreadPoolExecutor(count)
-    pending: deque[Future[list[Result]]] = deque()
+
+def _read_singly(group: list[Candidate]) -> list[Result]:
+    """After a worker has died, so that only a file that is to blame is lost."""
+    results: list[Result] = []
+    while len(results) < len(group):
+        try:
+            with _pool(1) as pool:
+                for file in group[len(results) :]:
+                    results.append(pool.submit(read_files, [file]).result())
+        except BrokenProcessPool:
+            cause = "stopped the process that was reading it, perhaps for lack of memory."
+            results.append(([unreadable(group[len(results)].path, cause)], make_batch([])))
+    return results
+
+
+@contextmanager
+def _pool(count: int) -> Generator[Any, None, None]:
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(count, initializer=_prepare, initargs=(os.getpid(), list(registry.FORMATS.values())))
     try:
-        for group in groups:
-            pending.append(threads.submit(read, group))
-            if len(pending) > 2 * count:  # bounds the memory of batches that wait to be stored
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield pool
     finally:
-        for worker in workers:
-            worker.is_dismissed = True
-            if worker.process:
-                worker.process.kill()
-        threads.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.stop()
+        pool.shutdown(kill_workers=True)
 
 
-class _Worker:
-    def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self.is_dismissed = False
+def _prepare(parent: int, formats: list[Format]) -> None:
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(0)
 
-    def read(self, group: list[Candidate]) -> list[Result]:
-        """If the process dies, each file gets a second try alone, so that only a culprit is lost."""
-        if result := self._try(group):
-            return [result]
-        cause = "stopped the process that was reading it, perhaps for lack of memory."
-        return [self._try([file]) or ([unreadable(file.path, cause)], make_batch([])) for file in group]
-
-    def _try(self, group: list[Candidate]) -> Result | None:
-        if self.is_dismissed:
-            return None
-        process = self.process = self.process or subprocess.Popen(
-            [sys.executable, "-c", _START, *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the parent to handle
-        )
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump(group, process.stdin)
-            process.stdin.flush()
-            result: Result = pickle.load(process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            self.stop()
-            return None
-        return result
-
-    def stop(self) -> None:
-        if self.process:
-            with suppress(OSError), self.process:
-                self.process.kill()
-            self.process = None
-
-
-def serve() -> None:
-    with suppress(EOFError, BrokenPipeError):
-        while True:
-            pickle.dump(read_files(pickle.load(sys.stdin.buffer)), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
-            sys.stdout.buffer.flush()
-    os._exit(0)  # without flushing into a pipe that is gone
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    registry.register(*formats)

@@ -9,17 +9,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from msgspec.structs import astuple
 
-from analyzer._graph.rows import Graph, ValueType
+from analyzer._model.rows import ROW_TYPES, Graph, ValueType
 
 # The list of a Graph whose length is the number of ids that it takes up.
 ID_LISTS = {"block_id": "blocks", "op_id": "ops", "value_id": "ssa_values"}
 
 _ARROW_TYPES = {int: pa.int32(), str: pa.string(), bool: pa.bool_()}
-_ROW_TYPES = {
-    name: typing.get_args(hint)[0]
-    for name, hint in typing.get_type_hints(Graph).items()
-    if typing.get_origin(hint) is list
-}
 
 
 class Header(NamedTuple):
@@ -42,7 +37,7 @@ class Batch(NamedTuple):
 def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
     graphs = [graph for _, graph in programs]
     tables = {}
-    for name, row_type in _ROW_TYPES.items():
+    for name, row_type in ROW_TYPES.items():
         cells: list[Any] = []
         members: list[int] = []
         for member, graph in enumerate(graphs):

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
-from analyzer._errors import DatabaseError, QueryError, ReadOnlyError
+from analyzer._model.errors import DatabaseError, QueryError, ReadOnlyError
 from analyzer._store import opening
+from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
     import pandas as pd
+    from sqlalchemy import ClauseElement
+
+    Statement = str | ClauseElement
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -34,8 +38,10 @@ class Database:
         self._in_transaction = False
         self._is_open = False
         self._deferred: Callable[[], None] | None = None
-        with self.errors():
-            self.connection = opening.connect(self.path, read_only)
+        refuse_rather_than_crash()
+        with self.errors(), ExitStack() as cleanup:
+            self.connection, self.is_current = opening.connect(self.path, read_only, cleanup)
+            self._cleanup = cleanup.pop_all()
         self._is_open = True
         opening.open_files.append(Path(self.path))
 
@@ -51,12 +57,12 @@ class Database:
         finally:
             self._is_open = False
             self._deferred = None
-            self.connection.close()
+            self._cleanup.close()
             opening.open_files.remove(Path(self.path))
 
     def defer(self, write: Callable[[], None]) -> None:
         """Run `write` before the next statement or on closing, so that many small edits cost one write."""
-        self._require_writable()
+        self.require_writable()
         if not self._is_open:
             raise DatabaseError(f"{self.path} is closed. Open it again to change it.")
         self._deferred = write
@@ -70,29 +76,45 @@ class Database:
                 self._deferred = write
                 raise
 
-    def _require_writable(self) -> None:
+    def require_writable(self) -> None:
         if self.read_only:
             raise ReadOnlyError(f"{self.path} is open read-only. Open it without `read_only` to change it.")
 
-    def execute(self, sql: str, /, **parameters: Any) -> None:
+    def execute(self, statement: "Statement", /, **parameters: Any) -> None:
         with self.errors():
-            self.connection.execute(sql, parameters)
+            self._run(statement, parameters)
 
-    def all(self, sql: str, /, **parameters: Any) -> list[tuple[Any, ...]]:
+    def all(self, statement: "Statement", /, **parameters: Any) -> list[tuple[Any, ...]]:
         with self.errors():
-            return self.connection.execute(sql, parameters).fetchall()
+            return self._run(statement, parameters).fetchall()
 
-    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
-        return [row[0] for row in self.all(sql, **parameters)]
+    def column(self, statement: "Statement", /, **parameters: Any) -> list[Any]:
+        return [row[0] for row in self.all(statement, **parameters)]
 
-    def frame(self, sql: str, /, **parameters: Any) -> "pd.DataFrame":
+    def frame(self, statement: "Statement", /, **parameters: Any) -> "pd.DataFrame":
         with self.errors():
-            return self.connection.execute(sql, parameters).df()
+            return self._run(statement, parameters).df()
+
+    def _run(self, statement: "Statement", parameters: dict[str, Any]) -> duckdb.DuckDBPyConnection:
+        """SQLAlchemy only writes the SQL, so that all statements share this connection and its transaction."""
+        if isinstance(statement, str):
+            return self.connection.execute(statement, parameters)
+        from sqlalchemy.engine.default import DefaultDialect
+
+        compiled: Any = statement.compile(dialect=DefaultDialect("qmark"), compile_kwargs={"render_postcompile": True})
+        return self.connection.execute(str(compiled), [compiled.params[name] for name in compiled.positiontup])
+
+    @contextmanager
+    def incoming(self, rows: object) -> Iterator[None]:
+        """Makes a DataFrame, or an Arrow table or stream, readable as `_incoming`."""
+        self.connection.register("_incoming", rows)
+        yield
+        self.connection.unregister("_incoming")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside another, it is part of that one."""
-        self._require_writable()
+        self.require_writable()
         self._write_deferred()
         if self._in_transaction:
             yield

@@ -1,16 +1,16 @@
-"""Puts this version's SQL library, op catalog and column comments into a database."""
+"""Puts this version's SQL library, op catalog and column comments into a database, and renews derived facts."""
 
 import json
 from collections.abc import Sequence
 
 import duckdb
+import msgspec
 import pyarrow as pa
 
-from analyzer import catalog
-from analyzer._errors import DatabaseError
-from analyzer._store import library
-from analyzer.schema import metadata
-from analyzer.schema.catalog import op_catalog, op_slots
+from analyzer import schema
+from analyzer._model import catalog
+from analyzer._store import library, template
+from analyzer._store.quoting import identifier, literal
 
 
 def refresh(connection: duckdb.DuckDBPyConnection) -> None:
@@ -18,37 +18,25 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     for type_, name in connection.execute("FROM main._library WHERE type SIMILAR TO 'VIEW|MACRO.*'").fetchall():
         kind = {"VIEW": "VIEW", "MACRO": "MACRO"}.get(type_, "MACRO TABLE")
         connection.execute(f"DROP {kind} IF EXISTS main.{identifier(name)}")
-    installed = [("FINGERPRINT", library.fingerprint()), *(("TABLE", name) for name in metadata.tables)]
+    installed = [("FINGERPRINT", library.fingerprint()), ("EDITION", str(template.edition()))]
+    installed += [("TABLE", name) for name in schema.metadata.tables]
     comments = []
     for definition in library.definitions():
-        try:
-            connection.execute(definition.sql)
-        except duckdb.CatalogException as error:
-            if "already exists" not in str(error):
-                raise
-            raise DatabaseError(
-                f"this version of opgraph needs the name {definition.name!r}, which an object of yours has. "
-                "Rename yours with DuckDB, then open the database again."
-            ) from None
+        connection.execute(definition.sql)
         installed.append((definition.type, definition.name))
         comments.append((definition.type, definition.name, definition.comment))
-    for table in metadata.tables.values():
+    for table in schema.metadata.tables.values():
         comments.append(("TABLE", table.name, table.comment or ""))
         comments += [("COLUMN", f'{table.name}."{column.name}"', column.comment or "") for column in table.c]
     connection.execute(";".join(f"COMMENT ON {t} main.{name} IS {literal(text)}" for t, name, text in comments))
     installed += connection.execute("FROM main._library WHERE type = 'FOLDER'").fetchall()
     _replace_rows(connection, "_library", ["type", "name"], installed)
-    _replace_rows(connection, "op_catalog", op_catalog.c.keys(), _op_rows())
-    _replace_rows(connection, "op_slots", op_slots.c.keys(), _slot_rows())
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    """COMMENT takes no parameters."""
-    return "'" + text.replace("'", "''") + "'"
+    connection.execute("CREATE TEMP TABLE _former_catalog AS FROM main.op_catalog")
+    _replace_rows(connection, "op_catalog", schema.op_catalog.c.keys(), _op_rows())
+    _replace_rows(connection, "op_slots", schema.op_slots.c.keys(), _slot_rows())
+    traits = [(dialect, *msgspec.structs.astuple(own)) for dialect, own in catalog.stated_traits().items()]
+    _replace_rows(connection, "dialects", schema.dialects.c.keys(), traits)
+    connection.execute(library.query("store.follow_catalog"))
 
 
 def _replace_rows(
@@ -60,7 +48,7 @@ def _replace_rows(
 
 
 def _op_rows() -> list[tuple[object, ...]]:
-    fields = op_catalog.c.keys()[1:]
+    fields = schema.op_catalog.c.keys()[1:]
     return [
         (dialect, *(getattr(info, field) for field in fields))
         for dialect in catalog.dialects()

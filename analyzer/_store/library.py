@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent.parent
-QUERIES = PACKAGE / "queries"
+from analyzer import migrations
+
+# `queries`, `schema` and `migrations` lie side by side, in a wheel and in a checkout.
+QUERIES = migrations.FOLDER.with_name("queries")
+_CALLS = QUERIES / "calls"
 
 _DEFINITION = re.compile(r"((?:^--.*\n)*)^(CREATE (VIEW|MACRO) (\w+)(?s:.*?);)$", re.MULTILINE)
 _TABLE_MACRO = re.compile(r"CREATE MACRO \w+\((?s:[^;]*?)\) AS TABLE\b")
@@ -26,6 +29,19 @@ class Definition:
     path: Path
 
 
+def query(name: str) -> str:
+    """The statements under `-- name: NAME` in queries/calls/FILE.sql, given as `FILE.NAME`. They are not stored."""
+    file, _, section = name.partition(".")
+    return _sections(file)[section]
+
+
+@cache
+def _sections(file: str) -> dict[str, str]:
+    _, *parts = re.split(r"(?m)^-- name: (\w+)\n", (_CALLS / f"{file}.sql").read_text(encoding="utf-8"))
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+@cache
 def definitions() -> list[Definition]:
     """Each comes after all that it mentions, since DuckDB binds a definition when it is created."""
     by_name: dict[str, Definition] = {}
@@ -42,15 +58,15 @@ def fingerprint() -> str:
     digest = hashlib.sha256()
     for path in (
         *_sql_files(),
-        *sorted(PACKAGE.glob("catalog/*.jsonl")),
-        *sorted(PACKAGE.glob("schema/*.py")),
+        *sorted(Path(__file__).parents[1].glob("_model/catalog/*.json*")),
+        *sorted(QUERIES.parent.glob("schema/*.py")),
     ):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
 def _sql_files() -> list[Path]:
-    return sorted(QUERIES.glob("**/*.sql"))
+    return sorted(path for path in QUERIES.glob("**/*.sql") if path.parent != _CALLS)
 
 
 def _mentions(sql: str) -> set[str]:

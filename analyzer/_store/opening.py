@@ -2,14 +2,19 @@
 
 import os
 import re
+import shutil
+import tempfile
 import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import NamedTuple, NoReturn
 
 import duckdb
 
 from analyzer import migrations
-from analyzer._errors import DatabaseError, ReadOnlyError
-from analyzer._store import library
+from analyzer._model.errors import DatabaseError, ReadOnlyError
+from analyzer._store import library, template
+from analyzer._store.quoting import literal
 
 IN_MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 3.0
@@ -21,31 +26,54 @@ _UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossles
 open_files: list[Path] = []
 
 
-def connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
-    if path != IN_MEMORY:
-        _check_header(Path(path), read_only)
-    connection = _connect_when_free(path, read_only)
-    try:
-        revision = _revision(connection, path)
-        _configure(connection)
-        _bring_up_to_date(connection, path, revision, read_only)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+class Opened(NamedTuple):
+    connection: duckdb.DuckDBPyConnection
+    is_current: bool  # if not, the connection is to an upgraded copy
 
 
-def is_current(connection: duckdb.DuckDBPyConnection) -> bool:
-    stored = connection.execute("SELECT name FROM main._library WHERE type = 'FINGERPRINT'").fetchall()
-    return stored == [(library.fingerprint(),)]
+def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
+    """`cleanup` gets all that must be closed or removed."""
+    if path == IN_MEMORY:  # a copy of the template is ready long before a database in memory would be
+        path, read_only = str(_scratch(cleanup) / "memory.duckdb"), False
+    _check_header(Path(path), read_only)
+    connection = cleanup.enter_context(closing(_connect_when_free(path, read_only)))
+    was_current = is_current(connection, path)
+    _configure(connection)
+    if was_current or not read_only:
+        if not was_current:
+            _upgrade(connection, path)
+        return Opened(connection, True)
+    copy = _scratch(cleanup) / Path(path).name
+    for suffix in ("", ".wal"):  # while the connection keeps writers out
+        with suppress(FileNotFoundError):
+            shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
+    connection.close()
+    with ExitStack() as upgrading:
+        connect(str(copy), False, upgrading)
+    return Opened(connect(str(copy), True, cleanup).connection, False)
+
+
+def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
+    """Refuses a database that is not opgraph's, or is a newer opgraph's."""
+    revision = _revision(connection, path)
+    if revision is None:
+        return False
+    stamps = dict(connection.execute("FROM main._library WHERE type IN ('FINGERPRINT', 'EDITION')").fetchall())
+    if int(stamps.get("EDITION", 0)) > template.edition():
+        _refuse(connection, f"{path} was written by a newer opgraph (edition {stamps['EDITION']}). Upgrade opgraph.")
+    return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
+
+
+def _scratch(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opgraph-", ignore_cleanup_errors=True)))
 
 
 def _configure(connection: duckdb.DuckDBPyConnection) -> None:
     """Locked, so that no query can reach a file. The connections of one process to one file share the lock."""
     if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(False,)]:
-        memory = os.environ.get("OPGRAPH_MEMORY", "1GB").replace("'", "''")
+        memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
         # Not as a parameter, since binding one makes DuckDB import pandas.
-        connection.execute(f"SET memory_limit = '{memory}'")
+        connection.execute(f"SET memory_limit = {literal(memory)}")
         connection.execute(
             # Each thread pins buffers that cannot spill, so on many cores a large query would run out of memory.
             "SET threads = least(current_setting('threads'), "
@@ -64,7 +92,7 @@ def _check_header(path: Path, read_only: bool) -> None:
         if not path.exists():
             if read_only:
                 raise DatabaseError(f"there is no database at {path}. Make one with `opgraph ingest PATH`.")
-            path.parent.mkdir(parents=True, exist_ok=True)
+            template.copy_to(path)
             return
         if not path.is_file():
             raise DatabaseError(f"{path} is no regular file, so it cannot be a database. It was left as it is.")
@@ -75,6 +103,7 @@ def _check_header(path: Path, read_only: bool) -> None:
             if read_only:
                 raise ReadOnlyError(f"{path} is empty. Fill it with `opgraph ingest PATH`.")
             path.unlink()
+            template.copy_to(path)
     except OSError as error:
         raise DatabaseError(f"cannot open {path}: {error.strerror}.") from None
 
@@ -107,19 +136,16 @@ def _connect_when_free(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
             time.sleep(0.05)
 
 
-def _bring_up_to_date(connection: duckdb.DuckDBPyConnection, path: str, revision: str | None, read_only: bool) -> None:
-    if revision != migrations.revisions()[-1]:
-        if read_only:
-            raise ReadOnlyError(f"{path} needs an upgrade. Open it once without `read_only`.")
-        from analyzer.migrations import runner
+def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:
+    """Each of the three steps is a transaction, and after a crash the next opening takes those that are left."""
+    from analyzer._store import install, name_clashes
 
-        runner.upgrade(connection)
-    if not read_only and not is_current(connection):
-        from analyzer._store import install
-
-        connection.begin()
-        install.refresh(connection)
-        connection.commit()
+    name_clashes.make_room(connection)
+    if _revision(connection, path) != migrations.revisions()[-1]:
+        migrations.upgrade(connection)
+    connection.begin()
+    install.refresh(connection)
+    connection.commit()
 
 
 def _revision(connection: duckdb.DuckDBPyConnection, path: str) -> str | None:
@@ -134,7 +160,11 @@ def _revision(connection: duckdb.DuckDBPyConnection, path: str) -> str | None:
             return None
     if found and found[0] in migrations.revisions():
         return str(found[0])
-    connection.execute("PRAGMA disable_checkpoint_on_shutdown")
     if found:
-        raise DatabaseError(f"{path} was written by a newer opgraph (schema {found[0]}). Upgrade opgraph.")
-    raise DatabaseError(f"{path} is a DuckDB database, but not opgraph's. It was left as it is.")
+        _refuse(connection, f"{path} was written by a newer opgraph (schema {found[0]}). Upgrade opgraph.")
+    return _refuse(connection, f"{path} is a DuckDB database, but not opgraph's. It was left as it is.")
+
+
+def _refuse(connection: duckdb.DuckDBPyConnection, message: str) -> NoReturn:
+    connection.execute("PRAGMA disable_checkpoint_on_shutdown")
+    raise DatabaseError(message)

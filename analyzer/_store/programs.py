@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from analyzer._graph.rows import READER_VERSION, Graph
+from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueType
 from analyzer._store.batch import Batch, Header, make_batch
 from analyzer._store.database import Database
 
-# Each column that holds an id, and the counter that the id is drawn from.
+# The keys of `schema/` for the rows of a Graph, so that an ingest need not import SQLAlchemy. A test compares them.
 ID_COLUMNS = {
     "block_id": "block_id",
     "op_id": "op_id",
@@ -50,12 +50,15 @@ def add_batch(database: Database, batch: Batch) -> dict[str, int]:
             for name, table in batch.tables.items():
                 _insert_renumbered(database, name, table, firsts)
             write_next_ids(database, next_ids)
-        for old_id, sha256 in stale.items():
-            database.execute(
-                "UPDATE main.files SET program_id = $new WHERE program_id = $old", new=ids[sha256], old=old_id
-            )
-        remove_programs(database, list(stale))
+        supersede(database, {old_id: ids[sha256] for old_id, sha256 in stale.items()})
     return ids
+
+
+def supersede(database: Database, new_ids: dict[int, int]) -> None:
+    """Older readings of programs give way to newer ones, which take over their files."""
+    for old, new in new_ids.items():
+        database.execute("UPDATE main.files SET program_id = $new WHERE program_id = $old", new=new, old=old)
+    remove_programs(database, list(new_ids))
 
 
 def read_next_ids(database: Database) -> dict[str, int]:
@@ -88,9 +91,8 @@ def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: d
 
 
 def _insert(database: Database, name: str, table: pa.Table, select: str, **parameters: Any) -> None:
-    database.connection.register("_incoming", table)
-    database.execute(f"INSERT INTO main.{name} BY NAME {select}", **parameters)
-    database.connection.unregister("_incoming")
+    with database.incoming(table):
+        database.execute(f"INSERT INTO main.{name} BY NAME {select}", **parameters)
 
 
 def program_tables(database: Database) -> list[str]:
@@ -111,3 +113,24 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
             for table in program_tables(database):
                 database.execute(f'DELETE FROM main."{table}" WHERE _chosen(program_id, $ids)', ids=list(program_ids))
             database.execute("DELETE FROM main.sidecar_globals WHERE path NOT IN (SELECT path FROM main.files)")
+
+
+def stored_graph(database: Database, program_id: int) -> Graph:
+    """With the database's ids."""
+    chosen = {"program": program_id}
+    ((format, version),) = database.all(
+        "SELECT format, version FROM main.programs WHERE program_id = $program", **chosen
+    )
+    graph = Graph(format, version)
+    for name, row_type in ROW_TYPES.items():
+        table = "_attribute_sets" if name == "attribute_sets" else name
+        columns = ", ".join(
+            "(kind, dtype, shape)" if (row_type, column) == (Value, "type") else f'"{column}"'
+            for column in row_type.__struct_fields__
+        )
+        rows = database.all(f"SELECT {columns} FROM main.{table} WHERE program_id = $program ORDER BY rowid", **chosen)
+        setattr(graph, name, [row_type(*row) for row in rows])
+    for value in graph.ssa_values:
+        kind, dtype, shape = value.type
+        value.type = ValueType(kind, dtype, None if shape is None else tuple(shape))
+    return graph

@@ -11,7 +11,7 @@
 -- Silent on a model's own functions, and on unknown ops that the target has. Unknown ops in a file that is newer than
 -- the catalog are not checked.
 WITH newest_known (format, version) AS (
-    VALUES ('pir', '4'), ('program_desc', '3.3.1')
+    SELECT dialect, newest_version FROM main.dialects
 ),
 
 bound AS (

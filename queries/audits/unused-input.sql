@@ -10,7 +10,7 @@
 --
 -- Silent on inputs that serve only as a shape, as a condition or inside a body, and on outputs that are random,
 -- constant or a parameter as it is. A program that declares no outputs is not checked.
-WITH RECURSIVE doubtful AS MATERIALIZED (
+WITH RECURSIVE candidates AS MATERIALIZED (
     -- A lone output that no input reaches leaves every input unused, which is reported already.
     SELECT program_id
     FROM main.outputs
@@ -21,7 +21,7 @@ WITH RECURSIVE doubtful AS MATERIALIZED (
 ),
 
 needs AS MATERIALIZED (
-    SELECT node_id, source_node_id FROM _dependencies(NULL) WHERE program_id IN (SELECT program_id FROM doubtful)
+    SELECT node_id, source_node_id FROM _dependencies(NULL) WHERE program_id IN (SELECT program_id FROM candidates)
 ),
 
 varying (node_id) AS (
@@ -29,9 +29,9 @@ varying (node_id) AS (
         SELECT _node(origin, op_id, value_id)
         FROM main.inputs
         INNER JOIN main.ssa_values USING (program_id, value_id)
-        WHERE program_id IN (SELECT program_id FROM doubtful)
+        WHERE program_id IN (SELECT program_id FROM candidates)
         UNION ALL
-        SELECT op_id FROM main.ops WHERE effect IS NOT NULL AND program_id IN (SELECT program_id FROM doubtful)
+        SELECT op_id FROM main.ops WHERE effect IS NOT NULL AND program_id IN (SELECT program_id FROM candidates)
     )
     UNION
     SELECT needs.node_id FROM varying INNER JOIN needs ON varying.node_id = needs.source_node_id
@@ -41,7 +41,7 @@ fixed_outputs AS MATERIALIZED (
     SELECT program_id, outputs.name, value_id, _node(fetched.origin, fetched.op_id, value_id) AS node_id
     FROM main.outputs
     INNER JOIN main.ssa_values AS fetched USING (program_id, value_id)
-    WHERE program_id IN (SELECT program_id FROM doubtful) AND node_id NOT IN (SELECT node_id FROM varying)
+    WHERE program_id IN (SELECT program_id FROM candidates) AND node_id NOT IN (SELECT node_id FROM varying)
 ),
 
 -- A parameter that is only copied or described on its way out is metadata, so computing starts at another op.

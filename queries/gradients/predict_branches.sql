@@ -78,7 +78,7 @@ guarded AS MATERIALIZED (
     LEFT JOIN (
         SELECT node_id, value_id, bit_or(scenarios) AS scenarios FROM handovers GROUP BY node_id, value_id
     ) AS handed USING (node_id, value_id)
-    WHERE edge.doubt < 4 AND edge.program_id IN (SELECT program_id FROM tests)
+    WHERE edge.caveat_bit < 4 AND edge.program_id IN (SELECT program_id FROM tests)
 ),
 
 running (node_id, scenarios) USING KEY (node_id, bit_or(scenarios)) AS (

@@ -6,7 +6,7 @@
 -- and next_node_id and next_value_id (the first step towards it).
 CREATE MACRO _gradient_cuts(program_ids, edges, reached, wanted_programs) AS TABLE
 WITH RECURSIVE sound AS MATERIALIZED ( -- noqa: PRS
-    SELECT node_id FROM query_table(reached) WHERE doubts = 0
+    SELECT node_id FROM query_table(reached) WHERE caveats = 0
 ),
 
 rest AS MATERIALIZED (
@@ -28,8 +28,8 @@ judged AS (
         rest.*,
         ops.kind,
         rest.node_id IN (SELECT node_id FROM feeding) AS feeds_loss,
-        rest.node_id IN (SELECT node_id FROM query_table(reached) WHERE doubts < 4) AS is_reached,
-        coalesce(rest.doubt < 4, FALSE) AS is_open
+        rest.node_id IN (SELECT node_id FROM query_table(reached) WHERE caveats < 4) AS is_reached,
+        coalesce(rest.caveat_bit < 4, FALSE) AS is_open
     FROM rest
     LEFT JOIN (FROM main.ops WHERE _chosen(program_id, program_ids)) AS ops USING (op_id)
     WHERE rest.link <> 'decides'
@@ -38,7 +38,7 @@ judged AS (
 candidates AS (
     SELECT
         *,
-        CASE WHEN NOT is_open OR NOT feeds_loss THEN 'none' WHEN doubt = 1 THEN 'unknown' ELSE 'flat' END AS question,
+        CASE WHEN NOT is_open OR NOT feeds_loss THEN 'none' WHEN caveat_bit = 1 THEN 'unknown' ELSE 'flat' END AS question,
         CASE
             WHEN NOT feeds_loss THEN 'off path'
             WHEN is_open AND link = 'open' THEN 'integer'
@@ -53,7 +53,7 @@ candidates AS (
     FROM judged
     WHERE
         NOT is_open
-        OR (doubt > 0 AND is_reached)
+        OR (caveat_bit > 0 AND is_reached)
         OR (NOT feeds_loss AND node_id NOT IN (SELECT source_node_id FROM rest))
 ),
 
@@ -73,7 +73,7 @@ nearest (node_id, question, cut) USING KEY (node_id, question, min(cut)) AS (
         struct_update(cut, distance := cut.distance + 1, next_node_id := node_id, next_value_id := rest.value_id)
     FROM nearest
     INNER JOIN rest USING (node_id)
-    WHERE rest.doubt < 4
+    WHERE rest.caveat_bit < 4
 )
 
 SELECT node_id, question, cut FROM nearest;
@@ -111,7 +111,7 @@ asked AS MATERIALIZED (
             ELSE 'none'
         END AS question
     FROM (
-        SELECT source_node_id, stop, _gradient_doubts(_reach.doubts, _edges) AS arriving
+        SELECT source_node_id, stop, _with_caveat(_reach.caveats, _edges) AS arriving
         FROM _edges
         LEFT JOIN _reach USING (node_id)
         WHERE value_id = weight

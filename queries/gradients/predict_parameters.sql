@@ -20,7 +20,7 @@ WHERE
     AND _chosen(ssa_values.program_id, program_ids)
     AND (trainable OR coalesce(is_parameter, parameters.program_id NOT IN (SELECT program_id FROM telling)));
 
--- Each parameter's fate, with the op to blame. parameter_gradients_of puts it into words.
+-- Each parameter's verdict, with the op to blame. parameter_gradients_of puts it into words.
 CREATE MACRO _gradient_verdicts(program_ids, targets, sources, no_gradient) AS TABLE
 WITH _roots AS MATERIALIZED (
     FROM _gradient_roots(program_ids, targets)
@@ -39,7 +39,7 @@ weights AS MATERIALIZED (
 ),
 
 arrivals AS (
-    SELECT value_id, _gradient_doubts(_reach.doubts, _edges) AS doubts
+    SELECT value_id, _with_caveat(_reach.caveats, _edges) AS caveats
     FROM _edges
     LEFT JOIN _reach USING (node_id)
     WHERE value_id IN (SELECT value_id FROM weights WHERE NOT is_frozen)
@@ -48,9 +48,9 @@ arrivals AS (
 received AS (
     SELECT
         value_id,
-        _gradient_certainty(if(doubts < 16, doubts, NULL)) AS is_certain,
-        _gradient_caveat(if(doubts < 16, doubts, NULL)) AS caveat,
-        bool_or(doubts < 16) AS is_reached
+        _gradient_certainty(if(caveats < 16, caveats, NULL)) AS is_certain,
+        _gradient_caveat(if(caveats < 16, caveats, NULL)) AS caveat,
+        bool_or(caveats < 16) AS is_reached
     FROM arrivals
     GROUP BY value_id
 ),
@@ -63,7 +63,7 @@ starts AS (
     GROUP BY program_id
 ),
 
-fates AS MATERIALIZED (
+verdicts AS MATERIALIZED (
     SELECT
         weights.*,
         is_flagged IS NULL OR lacks_flags IS TRUE AS is_assumed,
@@ -71,29 +71,31 @@ fates AS MATERIALIZED (
             WHEN is_frozen THEN 'frozen'
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
             WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
-            WHEN program_id IN (SELECT program_id FROM main.programs WHERE format = 'statements') THEN 'statements'
+            WHEN program_id IN (
+                SELECT program_id FROM main.programs INNER JOIN main.dialects ON format = dialect WHERE NOT has_gradient_rules
+            ) THEN 'no rules'
             WHEN starts.program_id IS NULL THEN 'no loss'
             WHEN received.value_id IS NULL THEN 'unused'
             WHEN is_reached IS NOT TRUE THEN 'none'
             WHEN is_certain IS NULL THEN 'unknown'
             ELSE coalesce(received.caveat, 'sound')
-        END AS fate
+        END AS verdict
     FROM weights
     LEFT JOIN starts USING (program_id)
     LEFT JOIN received USING (value_id)
 ),
 
 _puzzles AS MATERIALIZED (
-    SELECT DISTINCT program_id FROM fates WHERE fate IN ('none', 'zero', 'overwritten', 'unknown', 'flat')
+    SELECT DISTINCT program_id FROM verdicts WHERE verdict IN ('none', 'zero', 'overwritten', 'unknown', 'flat')
 )
 
 SELECT
-    fates.*,
+    verdicts.*,
     cuts.cut,
     value_id IN (SELECT value_id FROM _gradient_in_some_branches(program_ids, '_edges')) AS is_conditional
-FROM fates
+FROM verdicts
 LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
-    ON fates.node_id = cuts.node_id AND cuts.question = if(fate IN ('zero', 'overwritten'), 'none', fate);
+    ON verdicts.node_id = cuts.node_id AND cuts.question = if(verdict IN ('zero', 'overwritten'), 'none', verdict);
 
 -- Which parameters get a gradient, and why the others do not.
 --
@@ -165,7 +167,7 @@ located AS (
         ops.layer,
         ops.source,
         CASE
-            WHEN cut IS NULL THEN if(fate IN ('none', 'zero', 'overwritten'), 'off path', fate)
+            WHEN cut IS NULL THEN if(verdict IN ('none', 'zero', 'overwritten'), 'off path', verdict)
             WHEN cut.cause = 'off path' AND ops.kind IN ('numpy', 'item') THEN 'python'
             WHEN cut.cause <> 'flag' THEN cut.cause
             WHEN ops.category IN ('loop', 'branch') THEN ops.category
@@ -180,12 +182,12 @@ located AS (
 SELECT
     located.program_id,
     located.name AS parameter,
-    CASE WHEN fate NOT IN ('unknown', 'no loss', 'statements') THEN fate IN ('sound', 'flat', 'zero', 'overwritten') END
+    CASE WHEN verdict NOT IN ('unknown', 'no loss', 'no rules') THEN verdict IN ('sound', 'flat', 'zero', 'overwritten') END
         AS gets_gradient,
     CASE WHEN gets_gradient IS NOT TRUE THEN words.reason END AS reason,
     CASE
-        WHEN fate IN ('flat', 'zero', 'overwritten') THEN fate
-        WHEN fate = 'sound' AND is_conditional THEN 'some branches'
+        WHEN verdict IN ('flat', 'zero', 'overwritten') THEN verdict
+        WHEN verdict = 'sound' AND is_conditional THEN 'some branches'
     END AS caveat,
     nullif(
         concat(

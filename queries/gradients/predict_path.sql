@@ -1,5 +1,5 @@
--- The edges over which a gradient goes from the targets towards the sources, with the doubts that it arrives with.
--- Those into an op without a rule are among them, with NULL doubts: a gradient is wanted there and cannot be had.
+-- The edges over which a gradient goes from the targets towards the sources, with the caveats that it arrives with.
+-- Those into an op without a rule are among them, with NULL caveats: a gradient is wanted there and cannot be had.
 CREATE MACRO _gradient_flow(program_ids, targets, sources, no_gradient) AS TABLE
 WITH RECURSIVE _roots AS MATERIALIZED (
     FROM _gradient_roots(program_ids, targets)
@@ -10,7 +10,7 @@ _edges AS MATERIALIZED (
 ),
 
 passable AS MATERIALIZED (
-    FROM _edges WHERE node_id <> 0 AND stop IS NULL AND (doubt < 16 OR link = 'no rule')
+    FROM _edges WHERE node_id <> 0 AND stop IS NULL AND (caveat_bit < 16 OR link = 'no rule')
 ),
 
 -- Without flags, a value needs a gradient if it is computed from a parameter that is not frozen.
@@ -34,12 +34,12 @@ needing (node_id) AS (
 
 SELECT
     program_id, node_id, op_id, block_id, position, value_id, link,
-    if(link = 'no rule', NULL, _gradient_doubts(reach.doubts, _edges)) AS doubts
+    if(link = 'no rule', NULL, _with_caveat(reach.caveats, _edges)) AS caveats
 FROM _edges
 INNER JOIN _gradient_reach(program_ids, '_edges') AS reach USING (node_id)
 WHERE
     value_id IS NOT NULL
-    AND if(link = 'no rule', stop IS NULL AND reach.doubts < 16, _gradient_doubts(reach.doubts, _edges) < 16)
+    AND if(link = 'no rule', stop IS NULL AND reach.caveats < 16, _with_caveat(reach.caveats, _edges) < 16)
     AND (value_id IN (SELECT value_id FROM wanted) OR source_node_id IN (SELECT node_id FROM needing));
 
 -- The values that get a gradient.
@@ -52,9 +52,9 @@ WHERE
 --   FROM differentiated_values_of([1]);
 CREATE MACRO differentiated_values_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
 WITH received AS (
-    SELECT value_id, _gradient_certainty(doubts) AS gets_gradient, _gradient_caveat(doubts) AS caveat
+    SELECT value_id, _gradient_certainty(caveats) AS gets_gradient, _gradient_caveat(caveats) AS caveat
     FROM _gradient_flow(program_ids, targets, sources, no_gradient)
-    WHERE doubts IS NOT NULL
+    WHERE caveats IS NOT NULL
     GROUP BY value_id
 )
 
@@ -79,7 +79,7 @@ WITH passing AS (
         CASE
             WHEN bool_or(link = 'no rule') THEN 'no gradient rule'
             WHEN bool_and(link = 'unknown') THEN 'unknown op'
-            ELSE nullif(_gradient_caveat(doubts), 'flat')
+            ELSE nullif(_gradient_caveat(caveats), 'flat')
         END AS caveat
     FROM _gradient_flow(program_ids, targets, sources, no_gradient) AS flow
     WHERE
@@ -131,7 +131,7 @@ WITH arrivals AS MATERIALIZED (
         greatest(flow.block_id, made.block_id) AS block_id
     FROM _gradient_flow(program_ids, targets, sources, no_gradient) AS flow
     INNER JOIN main.ssa_values AS made USING (program_id, value_id)
-    WHERE _chosen(program_id, program_ids) AND doubts IS NOT NULL AND (flow.op_id IS NOT NULL OR node_id = 0)
+    WHERE _chosen(program_id, program_ids) AND caveats IS NOT NULL AND (flow.op_id IS NOT NULL OR node_id = 0)
 ),
 
 terms AS (

@@ -1,13 +1,13 @@
--- The doubts with which a gradient arrives over an edge, as bits:
+-- What is amiss with a gradient after one more edge. Its caveats are bits:
 --    1 it passed an op that the catalog does not know
 --    2 it passed a step function or an integer
 --    4 it belongs to a later write of the same variable
 --    8 it is zeros that stand in for a gradient
 --   16 nothing arrives, but the node is still one that Paddle would differentiate
-CREATE MACRO _gradient_doubts(before, edge) AS
-(if(edge.doubt = 8, before & 1, before) | edge.doubt)::TINYINT;
+CREATE MACRO _with_caveat(before, edge) AS
+(if(edge.caveat_bit = 8, before & 1, before) | edge.caveat_bit)::TINYINT;
 
--- The nodes other than parameters that the gradient reaches, once for each set of doubts that it arrives with.
+-- The nodes other than parameters that the gradient reaches, once for each set of caveats that it arrives with.
 CREATE MACRO _gradient_reach(program_ids, edges) AS TABLE
 WITH RECURSIVE _loaded AS (
     SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
@@ -15,30 +15,30 @@ WITH RECURSIVE _loaded AS (
 
 _onward AS MATERIALIZED (
     -- Nothing lies behind a parameter, and half of all edges end at one.
-    SELECT node_id, source_node_id, doubt
+    SELECT node_id, source_node_id, caveat_bit
     FROM query_table(edges) AS edge
     ANTI JOIN _loaded USING (value_id)
-    WHERE doubt IS NOT NULL
+    WHERE caveat_bit IS NOT NULL
 ),
 
-_reached (node_id, doubts) AS (
+_reached (node_id, caveats) AS (
     SELECT 0::BIGINT, 0::TINYINT
     UNION
-    SELECT _onward.source_node_id, _gradient_doubts(_reached.doubts, _onward)
+    SELECT _onward.source_node_id, _with_caveat(_reached.caveats, _onward)
     FROM _reached
     INNER JOIN _onward USING (node_id)
 )
 
-SELECT node_id, doubts FROM _reached;
+SELECT node_id, caveats FROM _reached;
 
--- Aggregates over the doubts, below 16, with which gradients arrive: whether one surely does, and what is wrong
+-- Aggregates over the caveats, below 16, with which gradients arrive: whether one surely does, and what is wrong
 -- with the best of them.
-CREATE MACRO _gradient_certainty(doubts) AS
-if(bool_or(doubts & 1 = 0), TRUE, NULL);
+CREATE MACRO _gradient_certainty(caveats) AS
+if(bool_or(caveats & 1 = 0), TRUE, NULL);
 
-CREATE MACRO _gradient_caveat(doubts) AS
+CREATE MACRO _gradient_caveat(caveats) AS
 CASE
-    WHEN min(doubts) >= 8 THEN 'zero'
-    WHEN min(doubts) >= 4 THEN 'overwritten'
-    WHEN min(doubts) >= 2 THEN 'flat'
+    WHEN min(caveats) >= 8 THEN 'zero'
+    WHEN min(caveats) >= 4 THEN 'overwritten'
+    WHEN min(caveats) >= 2 THEN 'flat'
 END;

@@ -25,7 +25,7 @@ FROM (
     ),
     ('unknown', 'unknown op', 'The catalog does not say whether {0} passes a gradient to {1}.'),
     (
-        'statements', 'unknown op',
+        'no rules', 'unknown op',
         'Statements have no gradient rules, and eager code between subgraphs is unseen. Use `repo.trace`.'
     ),
     ('flat', NULL, 'Its gradient passes through {0}, whose derivative is zero.'),

@@ -1,3 +1,5 @@
+-- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+
 -- The fills that may start a gradient flow: ones like a value (a seed) and zeros like one. A forward `ones_like`
 -- looks the same, so a seed is certain only if it flows into a gradient op or an optimizer, or the user says so.
 CREATE MACRO _flow_fills(flow_ops, flow_values, operands, backward_steps, loss_ids) AS TABLE
@@ -188,7 +190,7 @@ _unknown AS MATERIALIZED (
 ),
 
 -- An op that cannot be followed may be adding a gradient to others.
-_doubted AS (
+_maybe_partial AS (
     SELECT DISTINCT _back.source AS gradient
     FROM _back
     INNER JOIN _unknown ON _back.via = _unknown.op_id
@@ -199,7 +201,7 @@ SELECT
     _values.program_id,
     link.forward AS value_id,
     link.gradient AS gradient_value_id,
-    CASE WHEN link.summed_by <> [] THEN TRUE WHEN _doubted.gradient IS NULL THEN FALSE END AS is_partial,
+    CASE WHEN link.summed_by <> [] THEN TRUE WHEN _maybe_partial.gradient IS NULL THEN FALSE END AS is_partial,
     NOT link.is_handed_on AND NOT is_partial AND coalesce(made_in.depth, 0) <= coalesce(held_in.depth, 0) AS is_final,
     link.summed_by
 FROM _value_links AS link
@@ -207,7 +209,7 @@ INNER JOIN _values ON link.gradient = _values.value_id
 INNER JOIN _values AS held ON link.forward = held.value_id
 LEFT JOIN _places AS made_in ON _values.block_id = made_in.block_id
 LEFT JOIN _places AS held_in ON held.block_id = held_in.block_id
-LEFT JOIN _doubted ON link.gradient = _doubted.gradient
+LEFT JOIN _maybe_partial ON link.gradient = _maybe_partial.gradient
 UNION ALL BY NAME
 SELECT _ops.program_id, link.op_id, link.gradient_op_id, link.role
 FROM _op_links AS link

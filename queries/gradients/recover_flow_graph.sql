@@ -1,3 +1,5 @@
+-- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+
 -- PIR names nothing, so its backward pass is recovered from the gradient flow. These macros lay a program out as
 -- Paddle's backward builder saw it. Each takes the names of the relations that `_recovered_by_flow` has made.
 

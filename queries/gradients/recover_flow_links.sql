@@ -1,3 +1,5 @@
+-- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+
 -- Turns the pairs that the walk found into links between values and between ops, and lists what it left out.
 
 -- The steps that lead on from each pair.

@@ -1,3 +1,5 @@
+-- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+
 -- The backward pass mirrors the forward pass. Both are cut into steps (side, source, label, target, via), where a
 -- node is a value_id or a negated op_id: from a result to its op, and from the op to an operand. A backward step
 -- has the label of the forward step that it mirrors, so a gradient and its value can be followed side by side.
@@ -203,6 +205,8 @@ fetched AS MATERIALIZED (
     WHERE array_.kind = 'array_read' AND array_.position = 0 AND item.direction = 'output'
 ),
 
+-- Paddle differentiates an array_write with four ops in a row: it reads the item's gradient, makes a zero, fills a
+-- tensor like the item with it, and writes that back. Only their distance, 3, ties the write to the read.
 cleared AS MATERIALIZED (
     SELECT fetched.op_id, fetched.array_id, fetched.item_id, model.value_id AS model_id
     FROM written
@@ -233,6 +237,7 @@ FROM fetched
 INNER JOIN placed USING (op_id)
 LEFT JOIN outermost USING (item_id)
 UNION ALL
+-- It differentiates an array_read with three: it reads the item's gradient so far, adds a term, and writes the sum.
 SELECT 'backward', term.value_id, placed.label, -written.op_id, written.op_id
 FROM written
 INNER JOIN placed USING (op_id)

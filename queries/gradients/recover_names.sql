@@ -1,3 +1,5 @@
+-- This is about ProgramDesc's own convention: a gradient is named after its variable, with `@GRAD`.
+
 -- ProgramDesc names a gradient after its variable. A name can be written many times, so names pair the ops first,
 -- and the ops then tell which write a gradient belongs to.
 
@@ -137,7 +139,7 @@ backward_turns AS (
 ),
 
 matches AS (
-    SELECT forth.op_id, back.op_id AS gradient_op_id, back.priority * 2 AS doubt
+    SELECT forth.op_id, back.op_id AS gradient_op_id, back.priority * 2 AS weakness
     FROM backward_turns AS back
     INNER JOIN forward_turns AS forth USING (program_id, type, clue)
     WHERE forth.is_alone AND forth.turn = 1
@@ -152,7 +154,7 @@ best_matches AS (
     SELECT op_id, gradient_op_id
     FROM matches
     WHERE op_id < gradient_op_id
-    QUALIFY doubt = min(doubt) OVER (PARTITION BY gradient_op_id)
+    QUALIFY weakness = min(weakness) OVER (PARTITION BY gradient_op_id)
 )
 
 SELECT op_id, gradient_op_id FROM control

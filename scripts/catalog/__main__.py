@@ -1,4 +1,4 @@
-"""Regenerate the op catalog in analyzer/catalog/ from the Paddle wheels under .venvs/.
+"""Regenerate the op catalog in analyzer/_model/catalog/ from the Paddle wheels under .venvs/.
 
 Usage: python -m scripts.catalog
 """
@@ -19,7 +19,7 @@ from scripts.catalog.pir_rows import build_pir_rows
 Row = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parents[2]
-CATALOG = ROOT / "analyzer/catalog"
+CATALOG = ROOT / "analyzer/_model/catalog"
 
 # For these, a missing field means "unknown", so false and empty values are written.
 UNKNOWN_IF_ABSENT = {"has_gradient", "takes_gradient", "default"}

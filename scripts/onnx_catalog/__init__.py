@@ -1,1 +1,1 @@
-"""Generates analyzer/catalog/onnx.jsonl."""
+"""Generates analyzer/_model/catalog/onnx.jsonl."""

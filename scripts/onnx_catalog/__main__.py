@@ -1,4 +1,4 @@
-"""Regenerate analyzer/catalog/onnx.jsonl from the op schemas of the installed onnx package.
+"""Regenerate analyzer/_model/catalog/onnx.jsonl from the op schemas of the installed onnx package.
 
 Usage: python -m scripts.onnx_catalog
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from onnx import AttributeProto, defs, helper
 
-from analyzer import catalog
+from analyzer._model import catalog
 from scripts.catalog.__main__ import write_rows
 from scripts.onnx_catalog import labels
 

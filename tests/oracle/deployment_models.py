@@ -117,7 +117,7 @@ def _models(paddle):
 
 def write_stubs(folder, dialect):
     """A program of one op, for each op of the dialect that can stand alone. Gives their paths by op type."""
-    from analyzer import catalog
+    from analyzer._model import catalog
 
     write = {"pir": _pir_stub, "program_desc": _program_desc_stub}[dialect]
     return {

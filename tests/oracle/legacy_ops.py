@@ -3,7 +3,8 @@
 import numpy as np
 import paddle
 
-from analyzer import OpgraphError, PaddleExecutor, Repository, catalog
+from analyzer import OpgraphError, PaddleExecutor, Repository
+from analyzer._model import catalog
 
 
 def run(db):

@@ -137,7 +137,7 @@ def _conduct(repo):
         _static(models.in_place)(x, x + 1)
     with repo.capture_statements("threshold", min_graph_size=1000):
         _static(models.breaking_helper)(x, x)
-    with patch("analyzer._statements.capture.MAX_JOINED_STATEMENTS", 10), repo.capture_statements("long"):
+    with patch("analyzer._capture.statements.capture.MAX_JOINED_STATEMENTS", 10), repo.capture_statements("long"):
         for _ in range(5):
             _static(models.in_place)(x, x)
 

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text, value_type
-from analyzer._graph.rows import Attribute
+from analyzer._model.rows import Attribute
 
 MAX_SETTING_ELEMENTS = 64
 _JSON_DTYPES = {number for number, name in DTYPES.items() if re.fullmatch(r"bool|(u?int|float)(8|16|32|64)", name)}

@@ -14,7 +14,7 @@ from onnx import SparseTensorProto, TensorProto
 
 from analyzer._formats.onnx import attributes
 from analyzer._formats.onnx.syntax import is_float
-from analyzer._graph.rows import Graph, Op, Parameter, Property
+from analyzer._model.rows import Graph, Op, Parameter, Property
 
 _MAX_DIGEST_ELEMENTS = 1024  # of floats and of 8-bit integers, which beyond this are weights
 _NARROW = re.compile(r"u?int[248]")

@@ -9,7 +9,7 @@ from functools import cache
 from onnx import AttributeProto, FunctionProto, ModelProto, defs
 
 from analyzer._formats.onnx import attributes, syntax
-from analyzer._graph.rows import Property
+from analyzer._model.rows import Property
 
 # Attributes that later opsets added, and whose defaults mean what the op did without them.
 _ADDITIONS = {

@@ -1,17 +1,18 @@
 """Reads the settings in a model's external data, and copies a slice's. Only the model's own folder is opened."""
 
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from analyzer._errors import OpgraphError, UnreadableFile
-from analyzer._formats import sniff
+from analyzer._formats.format import Content
 from analyzer._formats.onnx import provenance, syntax
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
-from analyzer._graph.cut import Create, Source
-from analyzer._graph.rows import Graph
+from analyzer._model.cut import Create, Source
+from analyzer._model.errors import OpgraphError, UnreadableFile
+from analyzer._model.files import File
 
 SUFFIX = ".onnx.data"
 _CHUNK_BYTES = 1 << 24
@@ -31,34 +32,34 @@ def owns(program: Path, path: Path) -> bool:
     return any("\0" not in name and (program.parent / name).resolve() == path.resolve() for name in locations)
 
 
-def users_of(path: Path) -> list[Path]:
-    models = (other for other in sorted(path.parent.iterdir()) if sniff.format_of_file(other) == "onnx")
-    return [model for model in models if owns(model, path)]
-
-
-def with_settings(path: Path, data: bytes) -> tuple[bytes, list[str]]:
-    """The model with the external tensors in it that are short enough to be settings, and their locations."""
+def with_settings(file: File, data: bytes) -> Content:
+    """The model with the external tensors in it that are short enough to be settings."""
     if b"\x0a\x08location" not in data:  # the key, as protobuf writes it
-        return data, []
+        return Content(data)
     model = syntax.parse(data)
     locations, is_changed = [], False
     for location, tensors in _by_location(model).items():
         if short := [tensor for tensor in tensors if 0 <= math.prod(tensor.dims) <= MAX_SETTING_ELEMENTS]:
             with suppress(OpgraphError, OSError):  # the graph can be read without them
-                holder = _inside_folder(Source(path, data, Graph("onnx"), None), location)
+                holder = _neighbour(file, location)
                 locations.append(location)
-                for tensor in short if holder.is_file() else ():
-                    offset, _ = _extent(tensor, holder)
-                    with holder.open("rb") as file:
-                        file.seek(offset)
-                        tensor.raw_data, is_changed = file.read(syntax.data_bytes(tensor)), True
-    return model.SerializeToString() if is_changed else data, locations
+                if holder.is_file():
+                    with holder.open("rb") as stream:
+                        for tensor in short:
+                            stream.seek(_extent(tensor, holder, stream.seek(0, os.SEEK_END))[0])
+                            tensor.raw_data, is_changed = stream.read(syntax.data_bytes(tensor)), True
+    return Content(model.SerializeToString() if is_changed else data, named_files=tuple(locations))
+
+
+def _neighbour(file: File, location: str) -> File:
+    """An archive has no links, and nothing outside itself."""
+    return _inside_folder(file, file.parent, location) if isinstance(file, Path) else file.parent / location
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
     """Points the tensors at the new file, and gives notes for the user."""
     tensors = _by_location(model)
-    paths = {location: _inside_folder(source, location) for location in tensors}
+    paths = {location: _inside_folder(source.path, _folder(source), location) for location in tensors}
     if missing := [location for location, path in paths.items() if not path.is_file()]:
         if source.weights:
             raise OpgraphError(f"there is no {missing[0]} in {_folder(source)}. Give the folder that holds it.")
@@ -69,7 +70,7 @@ def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> lis
     for location, path in paths.items():
         with path.open("rb") as file:
             for tensor in tensors[location]:
-                offset, length = _extent(tensor, path)
+                offset, length = _extent(tensor, path, path.stat().st_size)
                 target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
                 _point(tensor, prefix.name + SUFFIX, target.tell(), length)
                 file.seek(offset)
@@ -93,24 +94,23 @@ def _folder(source: Source) -> Path:
     return source.weights if source.weights.is_dir() else source.weights.parent
 
 
-def _inside_folder(source: Source, location: str) -> Path:
+def _inside_folder(model: Path, folder: Path, location: str) -> Path:
     """In a hub's cache the model and its data are both links into another folder, which is then the model's too."""
     stated = Path(location)
     if "\0" not in location and not stated.is_absolute():
-        folder = _folder(source).resolve()
+        folder = folder.resolve()
         path = (folder / stated).resolve()
-        is_beside_target = ".." not in stated.parts and path.parent == source.path.resolve().parent
+        is_beside_target = ".." not in stated.parts and path.parent == model.resolve().parent
         if path.is_relative_to(folder) or is_beside_target:
             return path
     raise OpgraphError(
-        f"{source.path} keeps weights in {location!r}, which is outside its folder and was not opened. "
+        f"{model} keeps weights in {location!r}, which is outside its folder and was not opened. "
         "If you trust the model, save it again with its data beside it."
     )
 
 
-def _extent(tensor: TensorProto, path: Path) -> tuple[int, int]:
+def _extent(tensor: TensorProto, path: File, size: int) -> tuple[int, int]:
     entries = {entry.key: syntax.text(entry.value) for entry in tensor.external_data}
-    size = path.stat().st_size
     try:
         offset = int(entries.get("offset") or 0)
         length = int(entries.get("length") or 0) or syntax.data_bytes(tensor)

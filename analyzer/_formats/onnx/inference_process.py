@@ -15,10 +15,10 @@ from typing import IO
 
 from onnx import ModelProto
 
-from analyzer._errors import UnreadableFile
 from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.attributes import drop_weights
 from analyzer._formats.onnx.inference import infer
+from analyzer._model.errors import UnreadableFile
 
 _MAX_SECONDS = 60
 _MAX_MEMORY_BYTES = 2 << 30

@@ -6,7 +6,7 @@ from onnx import ModelProto, NodeProto, TensorProto
 
 from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.syntax import text
-from analyzer._graph.rows import Property
+from analyzer._model.rows import Property
 
 # Python's frames, and TorchScript's.
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d+)|^([^\s(][^\n(]*\.py)\((\d+)\): ', re.MULTILINE)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from analyzer import catalog
 from analyzer._formats.onnx import attributes, constants, definitions, provenance, syntax
 from analyzer._formats.onnx.constants import Constant
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference_process import with_types
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text
-from analyzer._graph.builder import GraphBuilder
-from analyzer._graph.rows import Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
+from analyzer._model import catalog
+from analyzer._model.builder import GraphBuilder
+from analyzer._model.rows import Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
 
 _UNTYPED = ValueType()
 # Operands that were listed otherwise before some opset. The catalog has today's.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from google.protobuf.message import DecodeError
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
 
-from analyzer._errors import UnreadableFile
-from analyzer._graph.rows import ValueType
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import ValueType
 
 Block = GraphProto | FunctionProto
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from analyzer._errors import OpgraphError
 from analyzer._formats.onnx import external_data, syntax
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference import types_in
 from analyzer._formats.onnx.inference_process import with_types
 from analyzer._formats.onnx.normal_form import normalize
-from analyzer._graph.cut import Create, Cut, End, Names, Source
+from analyzer._model.cut import Create, Cut, End, Names, Source
+from analyzer._model.errors import OpgraphError
 
 _LOOPS_NEED_NO_VARIABLE = 11  # the first such opset
 

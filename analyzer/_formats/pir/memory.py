@@ -1,7 +1,7 @@
 """Which write a PIR id refers to. Ids look like SSA, but after an in-place op the old id sees the write too."""
 
-from analyzer._graph.builder import GraphBuilder, Variable
-from analyzer._graph.rows import Op, Value, ValueType
+from analyzer._model.builder import GraphBuilder, Variable
+from analyzer._model.rows import Op, Value, ValueType
 
 
 class Memory:

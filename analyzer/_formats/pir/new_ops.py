@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from analyzer._graph.rows import Value
+from analyzer._model.rows import Value
 
 
 def data(name: str, id_: int, type_: Any, value: Value) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from analyzer import catalog
-from analyzer._errors import UnreadableFile
-from analyzer._formats.paddle_conventions import leaves_statistics_alone
+from analyzer._formats.paddle.conventions import leaves_statistics_alone
 from analyzer._formats.pir import syntax
 from analyzer._formats.pir.memory import Memory
-from analyzer._graph.builder import Body, GraphBuilder
-from analyzer._graph.rows import Attribute, Graph, Input, Op, Output, Parameter, Use, Value
+from analyzer._model import catalog
+from analyzer._model.builder import Body, GraphBuilder
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Use, Value
 
 
 def read(data: bytes) -> Graph:

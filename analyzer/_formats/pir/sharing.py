@@ -1,11 +1,11 @@
 """What shared memory means for the two ends of a cut of a PIR program."""
 
-from analyzer import catalog
-from analyzer._errors import OpgraphError
 from analyzer._formats.pir.memory import Memory
-from analyzer._graph.builder import Variable
-from analyzer._graph.cut import Cut
-from analyzer._graph.rows import Graph, Op, Value
+from analyzer._model import catalog
+from analyzer._model.builder import Variable
+from analyzer._model.cut import Cut
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Graph, Op, Value
 
 
 def id_of(value: Value) -> int:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from analyzer._formats.paddle_conventions import layer_path, role_name
-from analyzer._graph.rows import Attribute, ValueType
+from analyzer._formats.paddle.conventions import layer_path, role_name
+from analyzer._model.rows import Attribute, ValueType
 
 DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "dist_op"}
 DTYPES = {

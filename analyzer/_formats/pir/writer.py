@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from analyzer._formats import paddle_weights
+from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.pir import new_ops, reader, syntax
 from analyzer._formats.pir.sharing import Sharing, id_of
-from analyzer._graph.cut import Create, Cut, End, Names, Source, require_tensor
-from analyzer._graph.layout import Layout
-from analyzer._graph.rows import Op, Value
+from analyzer._model.cut import Create, Cut, End, Names, Source, require_tensor
+from analyzer._model.layout import Layout
+from analyzer._model.rows import Op, Value
 
 Object = dict[str, Any]
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from analyzer._errors import OpgraphError
-from analyzer._formats.program_desc import messages, syntax
-from analyzer._formats.program_desc.messages import text
-from analyzer._graph.cut import Cut, End, Names, require_tensor
-from analyzer._graph.rows import Graph, Value
+from analyzer._formats.paddle import messages
+from analyzer._formats.paddle.messages import text
+from analyzer._formats.program_desc import syntax
+from analyzer._model.cut import Cut, End, Names, require_tensor
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Graph, Value
 
 _HOLDER_TYPES = {b"feed": 9, b"fetch": 10}
 

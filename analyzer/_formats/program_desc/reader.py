@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 from msgspec import Struct
 
-from analyzer import catalog
-from analyzer._errors import UnreadableFile
-from analyzer._formats.paddle_conventions import layer_path, leaves_statistics_alone, role_name, true_flags
-from analyzer._formats.program_desc import messages, syntax
-from analyzer._formats.program_desc.messages import text
+from analyzer._formats.paddle import messages
+from analyzer._formats.paddle.conventions import layer_path, leaves_statistics_alone, role_name, true_flags
+from analyzer._formats.paddle.messages import text
+from analyzer._formats.program_desc import syntax
 from analyzer._formats.program_desc.roles import mark_untrained
 from analyzer._formats.program_desc.scopes import Declared, Scopes
-from analyzer._graph.builder import Body, GraphBuilder, Variable
-from analyzer._graph.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value
+from analyzer._model import catalog
+from analyzer._model.builder import Body, GraphBuilder, Variable
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value
 
 WEIGHT_KINDS = {"tensor", "selected_rows", "sparse_coo", "sparse_csr", "tensor_array", "vocab", "strings"}
 # Slots through which the parent of a body only passes variables on.

@@ -1,6 +1,6 @@
 """Old files and exports do not say which persistables are trained. How ops use them rules some out."""
 
-from analyzer._graph.rows import Graph
+from analyzer._model.rows import Graph
 
 
 def mark_untrained(graph: Graph) -> None:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from analyzer._errors import UnreadableFile
+from analyzer._formats.paddle.messages import text
 from analyzer._formats.program_desc import syntax
-from analyzer._formats.program_desc.messages import text
-from analyzer._graph.builder import Variable
-from analyzer._graph.rows import ValueType
+from analyzer._model.builder import Variable
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import ValueType
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

@@ -4,17 +4,12 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from analyzer._formats.program_desc import messages
-from analyzer._formats.program_desc.messages import text
-from analyzer._graph.rows import Attribute, ValueType
+from analyzer._formats.paddle import messages
+from analyzer._formats.paddle.messages import DTYPES, text
+from analyzer._model.rows import Attribute, ValueType
 
 EMPTY = b"@EMPTY@"  # a hole in a slot, not a variable
 
-DTYPES = {
-    0: "bool", 1: "int16", 2: "int32", 3: "int64", 4: "float16", 5: "float32", 6: "float64", 19: "uint64",
-    20: "uint8", 21: "int8", 22: "bfloat16", 23: "complex64", 24: "complex128", 32: "float8_e4m3fn",
-    33: "float8_e5m2", 36: "uint16", 37: "uint32", 38: "uint64",
-}  # fmt: skip
 KINDS = {
     7: "tensor", 8: "selected_rows", 9: "holder", 10: "holder", 11: "scope", 12: "rank_table",
     13: "tensor_array", 14: "place_list", 15: "reader", 17: "raw", 18: "tuple", 25: "string", 26: "strings",

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from analyzer._formats import paddle_weights
-from analyzer._formats.program_desc import messages, syntax
+from analyzer._formats.paddle import messages
+from analyzer._formats.paddle import weights as paddle_weights
+from analyzer._formats.paddle.messages import text
+from analyzer._formats.program_desc import syntax
 from analyzer._formats.program_desc.ends import Ends
-from analyzer._formats.program_desc.messages import text
 from analyzer._formats.program_desc.reader import FORWARDING_SLOTS
-from analyzer._graph.cut import Create, Cut, Source
-from analyzer._graph.layout import Layout
-from analyzer._graph.rows import Op
+from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.layout import Layout
+from analyzer._model.rows import Op
 
 
 def write(source: Source, cut: Cut, create: Create) -> list[str]:

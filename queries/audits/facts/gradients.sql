@@ -2,6 +2,10 @@
 CREATE VIEW _losses AS
 SELECT program_id, value_id FROM main.gradient_targets WHERE is_loss;
 
+-- Narrows a walk. NULL is all programs; an audit puts the list of those in _losses in its place, as a constant.
+CREATE MACRO _programs_with_losses() AS
+NULL::INTEGER[];
+
 CREATE MACRO _loss_ids() AS
 (SELECT coalesce(list(value_id), []) FROM main._losses);
 
@@ -18,11 +22,11 @@ WITH updates AS (
 )
 
 SELECT
-    fates.*,
+    verdicts.*,
     updates.value_id IS NOT NULL AS is_updated,
     (is_updated AND NOT gets_gradient)
     OR (reason IS NOT DISTINCT FROM 'unused' AND regexp_full_match(parameter, '(lstm|gru|simple_rnn)_\d+\.w_0'))
     OR regexp_matches(lower(coalesce(structured_name, parameter)), '(^|[._])(ema|teacher)([._]|$)') AS is_copy
-FROM parameter_gradients_of(getvariable('_losses'), targets := _loss_ids()) AS fates
+FROM parameter_gradients_of(_programs_with_losses(), targets := _loss_ids()) AS verdicts
 LEFT JOIN updates USING (value_id)
 WHERE reason IS DISTINCT FROM 'frozen';

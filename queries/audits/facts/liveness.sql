@@ -1,5 +1,4 @@
--- An audit computes each view of this folder once, if a chosen rule reads it. Each has a program_id, and
--- getvariable('NAME') then lists the programs in that view, to narrow a walk with. Outside an audit it is NULL: all.
+-- An audit computes each view of this folder once, if a chosen rule reads it.
 
 -- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
 -- and neither.

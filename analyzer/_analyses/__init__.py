@@ -1,0 +1,1 @@
+"""Questions about stored programs. Each is handed a database, and leaves the walking to `queries/`."""

@@ -1,0 +1,122 @@
+"""Turns what a caller names into stored programs and their files."""
+
+import operator
+import os
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from analyzer._handles.program import StoredProgram, load_program, path_in
+from analyzer._ingest import moves, run
+from analyzer._ingest.lookup import Found, find_program
+from analyzer._model.arguments import Progress, listed
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.paths import absolute
+from analyzer._model.text import storable
+from analyzer._store.database import Database
+
+
+class Audited(NamedTuple):
+    """A file, or a program that has none."""
+
+    program_id: int
+    path: str | None
+
+
+class Scope(NamedTuple):
+    audited: list[Audited]
+    unreadable: dict[str, str]  # the error of each file that was asked for and holds no program
+
+
+def find(database: Database, program: Any, keep: Collection[int] = (), as_stored: bool = False) -> Found:
+    """By handle or id, or by a text as `find_program` takes it."""
+    if isinstance(program, str | os.PathLike):
+        return find_program(database, os.fspath(program), keep, as_stored)
+    if not isinstance(program, StoredProgram):
+        return Found(load_program(StoredProgram, database, operator.index(program)).program_id)
+    held = database.column("SELECT program_id FROM main.programs WHERE sha256 = $hash", hash=program.sha256)
+    if not held:
+        raise NotFound(f"{program.name} is not in {database.path}: it was removed, replaced or never stored.")
+    return Found(held[0], path_in(database, program))
+
+
+def everything(database: Database, keep: Collection[int] = ()) -> Scope:
+    """What the stored files hold now, and the programs that never had a file."""
+    moves.follow(database)
+    run.refresh(database, database.column("SELECT path FROM main.files"), keep)
+    replaced = set(database.column("SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL"))
+    return Scope(
+        [item for item in stored(database) if item.path or item.program_id not in replaced],
+        {path: error for path, error in _errors(database).items() if os.path.lexists(path)},
+    )
+
+
+def stored(database: Database) -> list[Audited]:
+    sql = "SELECT program_id, path FROM main.programs LEFT JOIN main.files USING (program_id) ORDER BY ALL"
+    return [Audited(*row) for row in database.all(sql)]
+
+
+def named(
+    database: Database, things: Iterable[Any], keep: Collection[int] = (), progress: Progress | None = None
+) -> Scope:
+    """Files and folders are stored first. A program stands for all its files, unless it was got by one."""
+    paths, others = [], []
+    wanted_paths: set[str] = set()
+    wanted_ids: set[int] = set()
+    for thing in listed(things):
+        if hasattr(thing, "columns"):  # a DataFrame
+            pathless = thing[thing["path"].isna()] if "path" in thing else thing
+            if len(pathless) and "program_id" not in thing:
+                raise NotFound("a DataFrame of things to audit needs a `path` or a `program_id` in every row.")
+            wanted_paths.update(path for path in thing.get("path", ()) if isinstance(path, str))
+            wanted_ids.update(pathless.get("program_id", ()))
+        elif not isinstance(thing, str | os.PathLike):
+            others.append(thing)
+        elif os.path.lexists(absolute(thing)):
+            paths.append(thing)
+        else:
+            _refuse_if_deleted(database, thing)
+            others.append(thing)
+    if paths:
+        wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep))
+    for found in (find(database, thing, keep) for thing in others):
+        wanted_paths.add(found.path) if found.path else wanted_ids.add(found.program_id)
+    wanted_paths = {storable(absolute(path)) for path in wanted_paths}
+    return Scope(
+        [item for item in stored(database) if item.path in wanted_paths or item.program_id in wanted_ids],
+        {path: error for path, error in _errors(database).items() if path in wanted_paths},
+    )
+
+
+def refuse_to_compare_with_itself(database: Database, earlier: Found, later: list[Audited]) -> None:
+    """A name or a path follows its file, so after an export in place both sides would be the new program."""
+    if not (earlier.path or earlier.is_by_name) or {item.program_id for item in later} != {earlier.program_id}:
+        return
+    holders = [item.path for item in stored(database) if item.program_id == earlier.program_id and item.path]
+    files = {os.path.realpath(path) for path in ([earlier.path] if earlier.path else holders)}
+    if files <= {os.path.realpath(path) for item in later for path in ([item.path] if item.path else holders)}:
+        replaced = database.column(
+            "SELECT sha256[:12] FROM main.programs ANTI JOIN main.files USING (program_id) "
+            "WHERE size_bytes IS NOT NULL AND name = (SELECT name FROM main.programs WHERE program_id = $id) "
+            "ORDER BY program_id DESC",
+            id=earlier.program_id,
+        )
+        raise OpgraphError(
+            f"both sides of the comparison are {earlier.path or holders[0]} as it is now. "
+            + (f"The export that it replaced is stored as {replaced[0]}." if replaced else "Name an earlier export.")
+        )
+
+
+def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> None:
+    """A gate must not pass on what a deleted file or folder used to hold."""
+    path = storable(absolute(thing))
+    for (sha256,) in database.all(
+        "SELECT sha256[:12] FROM main.files JOIN main.programs USING (program_id) "
+        "WHERE path = $path OR starts_with(path, $folder) ORDER BY path LIMIT 1",
+        path=path,
+        folder=path + os.sep,
+    ):
+        raise NotFound(f"{path} is gone. To audit what was stored from it, give its hash, such as {sha256}.")
+
+
+def _errors(database: Database) -> dict[str, str]:
+    return dict(database.all("SELECT path, error FROM main.files WHERE error IS NOT NULL ORDER BY path"))

@@ -1,0 +1,1 @@
+"""Predicted backward passes, and maps of saved ones."""

@@ -1,0 +1,144 @@
+"""A predicted backward pass. Each table is one call of a macro in queries/gradients, made when first read."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from analyzer._handles.graph import Value, find_values
+from analyzer._handles.program import StoredProgram, Values
+from analyzer._model import catalog
+from analyzer._model.arguments import listed
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.text import first_few
+from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_NAMES_SHOWN = 4
+
+
+class Prediction:
+    def __init__(
+        self,
+        database: Database,
+        program: StoredProgram,
+        loss: Values | None,
+        sources: Values | None,
+        no_gradient: Values,
+    ) -> None:
+        self.program = program
+        self._database = database
+        self._targets = None if loss is None else list(map(program.value, listed(loss)))
+        if self._targets == []:
+            raise OpgraphError("`loss` is an empty list. Name a value, or leave it out to use the program's own loss.")
+        self._arguments = {
+            "targets": _ids(self._targets),
+            "sources": None if sources is None else _ids(list(map(self._as_loaded, listed(sources)))),
+            "no_gradient": _ids(list(map(self._as_loaded, listed(no_gradient)))),
+        }
+
+    def __repr__(self) -> str:
+        return f"Gradients({self.program.name!r}, loss={[str(target) for target in self.targets]})"
+
+    @cached_property
+    def targets(self) -> list[Value]:
+        """The values that the backward pass starts from."""
+        own = "value_id IN (SELECT value_id FROM gradient_targets_of([$program]))"
+        return self._targets or find_values(self._database, self.program.program_id, own)
+
+    @cached_property
+    def parameters(self) -> "pd.DataFrame":
+        """A row for each parameter: `parameter`, `gets_gradient` (missing if unknown), `reason`, and where."""
+        return self._table("parameter_gradients_of", "value_id").astype({"gets_gradient": "boolean", "op_id": "Int64"})
+
+    @cached_property
+    def values(self) -> "pd.DataFrame":
+        """The values that get a gradient."""
+        return self._table("differentiated_values_of", "value_id").astype({"gets_gradient": "boolean"})
+
+    @cached_property
+    def ops(self) -> "pd.DataFrame":
+        """The ops on the gradient path in backward order, each with its `gradient_op`."""
+        return self._table("gradient_path_of", "step")
+
+    @cached_property
+    def sums(self) -> "pd.DataFrame":
+        """The gradients that are sums, with a row for each term."""
+        return self._table("gradient_sums_of", "value_id, block_id, op_id DESC, position")
+
+    @cached_property
+    def saved(self) -> "pd.DataFrame":
+        """The forward values that the backward pass keeps alive, largest first."""
+        return self._table("saved_values_of", "unit_bytes DESC, value_id")
+
+    @cached_property
+    def dynamic_shapes(self) -> "pd.DataFrame":
+        """The ops on the path whose decomposed gradient Paddle 2.6 skips, and whether Paddle 3 does too."""
+        return self._table("dynamic_shape_ops_of", "op_id DESC")
+
+    def path_to_cut(self, parameter: str) -> "pd.DataFrame":
+        """The ops from a parameter to the place where its gradient is lost. Empty if there is no such place."""
+        rows = self.parameters
+        named = rows[(rows["parameter"] == parameter) | (rows["structured_name"] == parameter)]
+        if named.empty:
+            hint = close_matches(parameter, [*rows["parameter"], *rows["structured_name"].dropna()])
+            raise NotFound(f"no parameter named {parameter!r} in {self.program.name}.{hint}")
+        return self._database.frame(
+            "FROM path_to_cut($program, $weight, targets := $targets, no_gradient := $no_gradient)",
+            program=self.program.program_id,
+            weight=int(named["value_id"].iloc[0]),
+            targets=self._arguments["targets"],
+            no_gradient=self._arguments["no_gradient"],
+        )
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was assumed, and what limits the answer, as sentences."""
+        if not catalog.traits(self.program.format).has_gradient_rules:
+            return ["Statements have no gradient rules, so what gets a gradient is unknown. Use `repo.trace`."]
+        if not self.targets:
+            return ["The program has no loss and no outputs, so nothing is known. Name a loss."]
+        notes = []
+        if self._targets is None:
+            (is_loss, *_) = self._database.column(
+                "SELECT is_loss FROM gradient_targets_of([$program])", program=self.program.program_id
+            )
+            what = "its own loss" if is_loss else "its outputs"
+            notes.append(f"No loss was named, so the program is differentiated from {what}: {_few(self.targets)}.")
+        if any(target.stop_gradient is None for target in self.targets):
+            notes.append(
+                "The file has no stop_gradient flags. Assumed: no value has one, inputs need no gradient, and every "
+                "float parameter is trainable unless the file or its sidecar says otherwise."
+            )
+        if stopped := [target for target in self.targets if target.stop_gradient]:
+            notes.append(f"No gradient starts from a value with stop_gradient: {_few(stopped)}.")
+        for caveat, sentence in (
+            ("unknown op", "What lies behind these ops is unknown, since the catalog lacks their gradient rules: {}."),
+            ("no gradient rule", "A real backward pass fails at these ops, which have no gradient rule: {}."),
+        ):
+            if op_types := sorted(set(self.ops["op_type"][self.ops["caveat"] == caveat])):
+                notes.append(sentence.format(_few(op_types)))
+        return notes
+
+    def _as_loaded(self, name: str | Value) -> Value:
+        if isinstance(name, str):
+            named = (
+                "SELECT value_id FROM main.parameters WHERE program_id = $program AND $name IN (name, structured_name)"
+            )
+            for value in find_values(self._database, self.program.program_id, f"value_id IN ({named})", name=name):
+                return value
+        return self.program.value(name)
+
+    def _table(self, macro: str, order: str) -> "pd.DataFrame":
+        arguments = ", ".join(f"{name} := ${name}" for name in self._arguments)
+        sql = f"SELECT * EXCLUDE (program_id) FROM {macro}([$program], {arguments}) ORDER BY {order}"
+        return self._database.frame(sql, program=self.program.program_id, **self._arguments)
+
+
+def _ids(values: list[Value] | None) -> list[int] | None:
+    return None if values is None else [value.value_id for value in values]
+
+
+def _few(things: list[Value] | list[str]) -> str:
+    return first_few([thing.name if isinstance(thing, Value) else thing for thing in things], _NAMES_SHOWN)

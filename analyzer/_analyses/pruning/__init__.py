@@ -1,0 +1,1 @@
+"""Slices, and the drafts that sharding edits."""

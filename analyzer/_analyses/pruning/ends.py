@@ -1,0 +1,56 @@
+"""Resolves the names that bound a slice, and refuses those that cannot."""
+
+from typing import NamedTuple
+
+from analyzer._handles.graph import Value, find_ops
+from analyzer._handles.program import StoredProgram
+from analyzer._model.errors import OpgraphError
+from analyzer._model.text import first_few
+from analyzer._store.database import Database
+
+
+class Target(NamedTuple):
+    value: Value
+    name: str | None = None  # if it is one of the program's outputs
+    fetch_id: int | None = None
+
+
+def targets(database: Database, program: StoredProgram, given: list[str | Value]) -> list[Target]:
+    sql = "SELECT name, op_id FROM main.outputs WHERE program_id = $program ORDER BY position"
+    names = database.all(sql, program=program.program_id)
+    outputs = [Target(value, *named) for value, named in zip(program.outputs, names, strict=True)]
+    if not given:
+        if not outputs:
+            raise OpgraphError(
+                f"{program.name} declares no outputs, so say what to keep with --to. "
+                "`opgraph show PROGRAM --values` lists its values."
+            )
+        return outputs
+    chosen = []
+    for name in given:
+        value = at_top_level(database, program, name)
+        same = [output for output in outputs if output.value == value]
+        chosen.append(next((output for output in same if output.name == name), same[0] if same else Target(value)))
+    return list(dict.fromkeys(chosen))
+
+
+def at_top_level(database: Database, program: StoredProgram, name: str | Value) -> Value:
+    value = program.value(name)
+    if (producer := value.producer) and producer.kind == "fetch":  # its result stands for what it fetches
+        value = producer.operands[0]
+    if value.block == program.blocks[0]:
+        return value
+    around = "SELECT op_id, outer_block_id FROM main._enclosing([$program]) WHERE block_id = $id"
+    outermost = (
+        f"op_id IN (SELECT op_id FROM ({around}) WHERE outer_block_id IN "
+        "(SELECT block_id FROM main.blocks WHERE program_id = $program AND parent_op_id IS NULL))"
+    )
+    outer = next(iter(find_ops(database, program.program_id, outermost, id=value.block_id)), None)
+    if outer is None:
+        raise OpgraphError(f"{value} is in a block that no op of {program.name} runs. Choose a top-level value.")
+    results = [str(result) for result in outer.results if result.kind != "scope"]
+    raise OpgraphError(
+        f"{value} is inside the body of a {outer.op_type} op, where it may be written many times or never. "
+        "Choose a value before that op, or "
+        + (f"one of its results: {first_few(results)}." if results else "after it.")
+    )

@@ -1,0 +1,171 @@
+"""A slice of a stored program."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+from analyzer._analyses.pruning import ends
+from analyzer._handles.graph import Op, Value, find_values
+from analyzer._handles.program import StoredProgram
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.text import first_few
+from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_REMARKS = {
+    "training": "Still in training mode: {}. For inference, export the model after `eval()` and cut that.",
+    "effect": "Dropped with their side effects: {}. `--effects all` keeps them.",
+}
+
+
+Effects = Literal["state", "all", "none"]
+
+
+class Kept(NamedTuple):
+    """A slice in the database's ids."""
+
+    nodes: set[int]  # as `_node` numbers them: ops above zero, and values that no op computes below
+    inputs: list[tuple[int, str | None]]  # values, with the names that they have as the program's own ends
+    outputs: list[tuple[int, str | None]]
+
+
+class Slicing:
+    """The part of a program between two sets of values. The public `Slice` can also save it."""
+
+    def __init__(
+        self,
+        database: Database,
+        program: StoredProgram,
+        to: list[str | Value],
+        from_: list[str | Value],
+        effects: Effects,
+    ) -> None:
+        if effects not in get_args(Effects):
+            raise OpgraphError(f"effects must be state, all or none, not {effects!r}.")
+        self.program = program
+        self._database = database
+        self._targets = ends.targets(database, program, to)
+        self.outputs = [target.value for target in self._targets]
+        sources = [ends.at_top_level(database, program, name) for name in from_]
+        self._question = {
+            "targets": [value.value_id for value in self.outputs],
+            "sources": [value.value_id for value in sources],
+            "effects": effects,
+            "programs": [program.program_id],
+        }
+        ((nodes, fed_ids),) = self._database.all(
+            "SELECT list(node_id) FILTER (node_id IS NOT NULL), list(fed_id) FILTER (fed_id IS NOT NULL) "
+            "FROM _slice($targets, $sources, $effects, $programs)",
+            **self._question,
+        )
+        self._nodes: set[int] = set(nodes or ())
+        self._op_ids = sorted(node for node in self._nodes if node > 0)
+        self._notes: list[str] = []
+        self._input_names = self._needed_inputs()
+        self.inputs = [value for value in program.inputs if value.value_id in self._input_names]
+        if sources:
+            self.inputs = self._fed(sources, {*(fed_ids or ()), *self._input_names})
+
+    def __repr__(self) -> str:
+        inputs, outputs = (first_few(list(map(str, values))) for values in (self.inputs, self.outputs))
+        return f"<Slice of {self.program.name}: {len(self._listed_ids)} ops from [{inputs}] to [{outputs}]>"
+
+    @cached_property
+    def ops(self) -> "pd.DataFrame":
+        """The kept ops in program order, with the columns of `listing`."""
+        return self._database.frame(
+            "FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id",
+            program=self.program.program_id,
+            kept=self._listed_ids,
+        )
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """How the slice differs from what one might assume: dropped inputs and effects, ops in training mode."""
+        rows = self._database.all(
+            "FROM _slice_remarks($program, $kept)", program=self.program.program_id, kept=self._op_ids
+        )
+        notes = list(self._notes)
+        for remark, text in _REMARKS.items():
+            if counts := [f"{count} {op_type}" for kind, op_type, count in rows if kind == remark]:
+                notes.append(text.format(first_few(counts)))
+        return notes
+
+    def why(self, op: Op | int | str | Value) -> "pd.DataFrame":
+        """A shortest path from a kept op (or the op that writes a value) to a target or a kept side effect.
+
+        Each row is an op, the `value` through which the next row needs it, and the `reason`.
+        """
+        if isinstance(op, str | Value):
+            value = self.program.value(op)
+            if (producer := value.producer) is None:
+                raise NotFound(f"no op writes {value}.")
+            op = producer
+        op_id = op.op_id if isinstance(op, Op) else int(op)
+        fetched = [target.value for target in self._targets if target.fetch_id == op_id]
+        if fetched:
+            raise OpgraphError(f"op {op_id} only fetches {fetched[0]}, which is a target.")
+        if op_id not in self._nodes:
+            raise NotFound(f"op {op_id} is not in the slice: no target needs it.")
+        return self._database.frame(
+            """
+            WITH own AS (FROM main.ssa_values WHERE program_id = $programs[1])
+            SELECT
+                ops.op_id, ops.op_type, via.name || if(via.version > 0, '#' || via.version, '') AS value,
+                step.reason, ops.layer, ops.source
+            FROM _slice_path($start, $targets, $sources, $effects, $programs) AS step
+            LEFT JOIN own AS via USING (value_id)
+            LEFT JOIN own AS passing ON passing.value_id = -step.node_id
+            LEFT JOIN (FROM main.ops WHERE program_id = $programs[1]) AS ops
+                ON ops.op_id = if(step.node_id > 0, step.node_id, passing.op_id)
+            ORDER BY step.distance DESC
+            """,
+            start=op_id,
+            **self._question,
+        )
+
+    def _kept(self) -> Kept:
+        inputs = [(value.value_id, self._input_names.get(value.value_id)) for value in self.inputs]
+        return Kept(self._nodes, inputs, [(target.value.value_id, target.name) for target in self._targets])
+
+    @property
+    def _listed_ids(self) -> list[int]:
+        return self._op_ids + [target.fetch_id for target in self._targets if target.fetch_id]
+
+    def _needed_inputs(self) -> dict[int, str]:
+        rows = self._database.all(
+            "SELECT value_id, inputs.name, _node(origin, op_id, value_id) "
+            "FROM main.inputs JOIN main.ssa_values USING (program_id, value_id) "
+            "WHERE program_id = $program ORDER BY inputs.position",
+            program=self.program.program_id,
+        )
+        unused = [name for _, name, node in rows if node not in self._nodes]
+        if unused and not self._question["sources"]:
+            self._notes.append(f"No longer inputs, since no target needs them: {first_few(unused)}.")
+        return {value_id: name for value_id, name, node in rows if node in self._nodes}
+
+    def _fed(self, sources: list[Value], read: set[int]) -> list[Value]:
+        program = self.program
+        writes = dict(
+            self._database.all(
+                "FROM _unaliased($sources, $programs)", sources=self._question["sources"], programs=[program.program_id]
+            )
+        )
+        missing = [
+            name if program.value(name).value_id == value_id else f"{name}#0"
+            for value_id, name in self._input_names.items()
+            if value_id not in writes.values()
+        ]
+        if missing:
+            raise OpgraphError(
+                f"the --from values do not suffice: the slice also reads the input{'s' * (len(missing) > 1)} "
+                f"{first_few(missing)}. Add {'them' if len(missing) > 1 else 'it'} with --from, or cut at every "
+                "path from there. Without --from, `--why NAME` shows such a path."
+            )
+        if unused := [str(value) for value in sources if writes[value.value_id] not in read]:
+            self._notes.append(f"Not inputs, since no target needs them: {first_few(unused)}.")
+        ids = [id_ for id_ in dict.fromkeys(writes[value.value_id] for value in sources) if id_ in read]
+        order = "list_position($ids::BIGINT[], value_id)"
+        return find_values(self._database, program.program_id, f"{order} IS NOT NULL", order, ids=ids)

@@ -1,0 +1,71 @@
+"""Which variables a user's names and globs mean."""
+
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from analyzer._handles.graph import Value
+from analyzer._handles.program import StoredProgram, Values
+from analyzer._model.arguments import listed
+from analyzer._model.errors import NotFound, close_matches
+from analyzer._store.database import Database
+
+Variable = str | Value
+
+WITH_NAMES = """
+    WITH _named AS MATERIALIZED (FROM _variables([$program])),
+    _names AS MATERIALIZED (FROM _variable_names([$program], '_named'))
+"""
+
+
+class Names:
+    def __init__(self, database: Database, program: StoredProgram) -> None:
+        self._database = database
+        self._program = program
+        sql = f"{WITH_NAMES} SELECT name, variable FROM _names"
+        self._meanings: dict[str, str] = dict(self._database.all(sql, program=program.program_id))
+
+    def find(self, name: Variable) -> str | None:
+        return self._meanings.get(name if isinstance(name, str) else self._program.value(name).name)
+
+    def variable(self, name: Variable) -> str:
+        if (found := self.find(name)) is None:
+            raise NotFound(
+                f"no variable named {name!r} in {self._program.name}."
+                + (close_matches(str(name), self._meanings) or " `opgraph show PROGRAM --values` lists them.")
+            )
+        return found
+
+    def variables(self, names: Values) -> list[str]:
+        return self._expand(names, "variable")
+
+    def parameters(self, names: Values) -> list[str]:
+        """An exact name can be any variable's, but a glob matches only parameters."""
+        return self._expand(names, "parameter")
+
+    def _expand(self, names: Values, noun: str) -> list[str]:
+        found: list[str] = []
+        for name in listed(names):
+            if isinstance(name, Value) or name in self._meanings or not set(name) & set("*?["):
+                found.append(self.variable(name))
+                continue
+            matches = [
+                variable
+                for known, variable in self._meanings.items()
+                if (noun == "variable" or variable in self._parameters) and fnmatchcase(known, name)
+            ]
+            if not matches:
+                raise NotFound(f"no {noun} of {self._program.name} matches {name!r}.")
+            found += matches
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _parameters(self) -> set[str]:
+        """What the optimizers update, since the weights also hold the learning rate; or else all weights."""
+        database, program = self._database, self._program.program_id
+        updated = database.column(
+            "SELECT variable FROM _optimizer_operands([$program]) JOIN _variables([$program]) USING (value_id) "
+            "WHERE slot = 'param'",
+            program=program,
+        )
+        weights = set(database.column("SELECT name FROM main.parameters WHERE program_id = $program", program=program))
+        return weights.intersection(updated) or weights

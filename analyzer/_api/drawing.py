@@ -1,0 +1,115 @@
+"""A picture of one program."""
+
+import os
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from analyzer._api.results import Gradients, Slice
+from analyzer._handles.program import StoredProgram
+from analyzer._ingest.files import inputs
+from analyzer._model.errors import OpgraphError
+from analyzer._model.output import write_text
+from analyzer._model.text import counted
+from analyzer._present import dot, sketch
+from analyzer._present.folding import fold
+from analyzer._present.notebook import card, first_lines
+from analyzer._present.text import byte_size
+from analyzer._store.database import Database
+
+_BODIES = """
+    SELECT
+        blocks.block_id, parent.block_id, parent.op_id,
+        CASE
+            WHEN parent.op_id IS NULL THEN 'block ' || blocks.position
+            WHEN parent.category = 'branch' THEN if(blocks.body_index = 0, 'then', 'else')
+            WHEN parent.category = 'loop' THEN 'loop body'
+            ELSE 'body'
+        END
+    FROM main.blocks
+    LEFT JOIN (FROM main.ops WHERE program_id = $program) AS parent ON blocks.parent_op_id = parent.op_id
+    WHERE blocks.program_id = $program AND blocks.position > 0
+    ORDER BY blocks.block_id
+"""
+
+
+class Drawing:
+    """Get one from `Program.draw`. `dot` is its Graphviz source."""
+
+    def __init__(self, dot: str, inputs: Collection[Path] = ()) -> None:
+        self.dot = dot
+        self._inputs = inputs
+
+    @cached_property
+    def svg(self) -> str:
+        """Laid out by Graphviz, which the `draw` extra installs."""
+        try:
+            import pygraphviz
+        except ImportError:
+            raise OpgraphError(
+                "SVG needs pygraphviz. Run `pip install 'opgraph-analyzer[draw]'`, or write DOT, which needs nothing."
+            ) from None
+        picture: str = pygraphviz.AGraph(string=self.dot).draw(format="svg", prog="dot").decode()
+        return picture[picture.index("<svg") :]
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write SVG or DOT, as the name's ending says."""
+        path = Path(path).expanduser()
+        suffix = path.suffix.lower()
+        if suffix not in (".svg", ".dot", ".gv"):
+            raise OpgraphError(f"cannot tell which format {path} is to have. End its name in .svg or .dot.")
+        return write_text(path, self.svg if suffix == ".svg" else self.dot, self._inputs)
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+def draw(database: Database, program: StoredProgram, highlight: Slice | Gradients | None, max_boxes: int) -> Drawing:
+    if max_boxes < 1:
+        raise OpgraphError(f"max_boxes must be at least 1, not {max_boxes}.")
+    if highlight is not None and getattr(highlight, "program", None) != program:
+        raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
+    nodes = list(map(sketch.node_of, database.all("FROM _sketch($program)", program=program.program_id)))
+    meanings = _colour(nodes, highlight)
+    nodes = sketch.tuck_in(nodes)
+    boxes = fold(nodes, max_boxes)
+    bodies = [dot.Body(*row) for row in database.all(_BODIES, program=program.program_id)]
+    (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
+    subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
+    return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))
+
+
+def _colour(nodes: list[sketch.Node], highlight: Slice | Gradients | None) -> dict[sketch.State, str]:
+    if isinstance(highlight, Gradients):
+        on_path, differentiated = set(highlight.ops["op_id"]), set(highlight.values["value_id"])
+        return sketch.colour_gradient_path(nodes, on_path, differentiated, highlight.parameters)
+    if highlight:
+        kept = {*highlight.ops["op_id"], *highlight._kept().nodes}
+        return sketch.colour_slice(nodes, kept, {value.value_id for value in highlight.outputs})
+    return {"dead": "dead: reaches no output"}
+
+
+def program_card(database: Database, program: StoredProgram) -> str:
+    chosen = {"program": program.program_id}
+    ((version, ops, blocks, parameters, size),) = database.all(
+        "SELECT version, ops, blocks, parameters, parameter_bytes FROM main.program_summary "
+        "WHERE program_id = $program",
+        **chosen,
+    )
+    ends = database.all(
+        "SELECT side, concat_ws(' ', name || ':', dtype, _shape_text(shape)) FROM main.interfaces "
+        "WHERE program_id = $program ORDER BY position",
+        **chosen,
+    )
+    kinds = database.column(
+        "SELECT ops || ' ' || kind FROM op_usage_of([$program]) "
+        "WHERE category NOT IN ('input', 'output', 'parameter', 'constant') ORDER BY ops DESC, kind",
+        **chosen,
+    )
+    facts: dict[str, list[str]] = {
+        "Inputs": first_lines([text for side, text in ends if side == "input"]),
+        "Outputs": first_lines([text for side, text in ends if side == "output"]),
+        "Parameters": [f"{counted(parameters, 'tensor')}, {byte_size(size)}"],
+        "Ops": [f"{ops:,} in {counted(blocks, 'block')}", ", ".join(first_lines(kinds))],
+    }
+    return card(program.name, " ".join(filter(None, (program.format, version, "·", program.sha256[:12]))), facts)

@@ -1,0 +1,285 @@
+"""The library's front door. A method imports what only it needs, so that no command pays for the others."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from analyzer._ingest import moves
+from analyzer._model.arguments import Progress, listed
+from analyzer._model.paths import PathLike
+from analyzer._store.database import Database, Parameters, Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from analyzer._analyses.gradients.saved_maps import GradientMaps
+    from analyzer._api.program import Program
+    from analyzer._api.report import Report
+    from analyzer._capture.paddle.trace import Trace
+    from analyzer._capture.paddle.tracer import Executor, Tracer
+    from analyzer._capture.statements.ir import StatementIR
+    from analyzer._capture.statements.named import NamedPrograms
+
+    ProgramLike = Program | PathLike | int
+
+
+class Repository:
+    """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
+
+    Many processes can have a file open read-only, or one for writing.
+    """
+
+    def __init__(self, path: PathLike = "opgraph.duckdb", *, read_only: bool = False) -> None:
+        self._database = Database(path, read_only)
+        if not read_only:
+            moves.follow(self._database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Repository({self._database.path!r})"
+
+    def close(self) -> None:
+        self._database.close()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the file is this version's. An older one that is open read-only answers from an upgraded copy."""
+        return self._database.is_current
+
+    # Programs
+
+    def ingest(
+        self,
+        *paths: PathLike | Iterable[PathLike],
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> "pd.DataFrame":
+        """Store files and folders. Gives a row for each file: `path`, `status`, `program_id`, `name`, `error`.
+
+        `status` is `stored`, `duplicate`, `unchanged` or `unreadable`. `workers` defaults to all cores, and
+        `progress` is called with the files done and the files to read.
+        """
+        from analyzer._ingest.run import ingest
+
+        statuses = ingest(self._database, listed(paths), workers, progress)
+        frame = self._database.frame(
+            "SELECT path, program_id, name, error FROM main.files LEFT JOIN main.programs USING (program_id) "
+            "ORDER BY path"
+        )
+        frame.insert(1, "status", frame["path"].map(statuses))
+        return frame[frame["status"].notna()].reset_index(drop=True)
+
+    def programs(self) -> "pd.DataFrame":
+        """The rows of `program_summary`."""
+        return self._database.frame("FROM main.program_summary ORDER BY program_id")
+
+    def program(self, program: "ProgramLike") -> "Program":
+        """By file, stored name, hash prefix or id.
+
+        A file or a name means what the file holds now, which is stored first if it has changed. If the file is gone,
+        the stored program answers, with a `StaleWarning`.
+        """
+        from analyzer._analyses.choosing import find
+        from analyzer._api.program import Program
+        from analyzer._handles.program import load_program
+        from analyzer._ingest.files import warn_if_stale
+
+        found = find(self._database, program)
+        if isinstance(program, str | os.PathLike):
+            warn_if_stale(self._database, found.program_id, found.path, is_refreshed=found.is_by_name)
+        return load_program(Program, self._database, found.program_id, found.path)
+
+    def remove(self, *programs: "ProgramLike") -> "pd.DataFrame":
+        """Forget programs or files; nothing on disk is touched. Gives what was removed.
+
+        A name, hash or id forgets the program with all its files. A path forgets that file, and its program unless
+        another file holds it.
+        """
+        from analyzer._analyses.choosing import find
+        from analyzer._ingest.lookup import remove
+
+        given = [p if isinstance(p, str | os.PathLike) else find(self._database, p).program_id for p in programs]
+        return remove(self._database, given)
+
+    # Questions
+
+    def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
+        """Run a query that only reads. `parameters` fill its `?` or `$name` placeholders."""
+        with self._database.untrusted(query, parameters) as result:
+            return result.df()
+
+    def rows(self, query: str, parameters: Parameters = None) -> Rows:
+        """Like `sql`, but as plain tuples, and without importing pandas."""
+        with self._database.untrusted(query, parameters) as result:
+            return Rows([column[0] for column in result.description], result.fetchall())
+
+    def diff(self, old: "ProgramLike", new: "ProgramLike") -> "pd.DataFrame":
+        """A row for each difference in structure, and none if there is none.
+
+        The columns are `subject` (`input`, `output`, `parameter`, `op` or `value`), `change` (`added`, `removed` or
+        `changed`), `name`, `property`, `old`, `new`, `location`, `old_op_id`, `op_id` and `value_id`. Across formats,
+        only inputs, outputs and parameters are compared. The frame's `attrs["not_compared"]` names what was left out.
+
+        As `old`, a stored name means the program that was stored, even if its file has a new export by now.
+        """
+        from analyzer._analyses.diff import differences
+
+        return differences(self._database, old, new)
+
+    @property
+    def gradient_maps(self) -> "GradientMaps":
+        """The saved gradient maps, by name."""
+        from analyzer._analyses.gradients.saved_maps import GradientMaps
+
+        return GradientMaps(self._database, self.program)
+
+    # Audits
+
+    def audit(
+        self,
+        *programs: "ProgramLike | Iterable[ProgramLike] | pd.DataFrame",
+        select: str | Iterable[str] = (),
+        ignore: str | Iterable[str] = (),
+        rules: PathLike | Iterable[PathLike] = (),
+        target: PathLike | Iterable[PathLike] | None = None,
+        against: "ProgramLike | None" = None,
+        baseline: "PathLike | pd.DataFrame | None" = None,
+        save: str | Literal[False] | None = None,
+        progress: Progress | None = None,
+    ) -> "pd.DataFrame":
+        """Run the rules. Gives a row for each finding in each file, worst first.
+
+        `programs` are files and folders (which are stored first), stored programs, or a frame with a `path` or
+        `program_id` column, such as the one that `ingest` gives. With none, all stored files are audited as they are
+        now.
+
+        `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
+        a built-in name, the path of an op list, or several of them. `against` is the earlier program for
+        `export-drift`.
+
+        Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
+        wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
+        repository can be written. The frame's `attrs` has the `program_ids`, `paths` and `rules` that were covered, the
+        errors of the `unreadable` files, the other `inputs` that were read, and how many findings were `in_baseline`.
+        """
+        from analyzer._audit.running import Options, audit
+
+        options = Options(listed(select), listed(ignore), listed(rules), listed(target), against)
+        if save is None and self._database.read_only:
+            save = False
+        return audit(self._database, listed(programs) if programs else None, options, baseline, save, progress)
+
+    def rules(self, *folders: PathLike) -> "pd.DataFrame":
+        """A row for each rule, built in or in the `folders`.
+
+        Columns: `rule`, `severity`, `precision`, `title`, `remedy`, `description`, `needs` and `path`.
+        """
+        from analyzer._audit.rules import listing
+
+        return listing(folders)
+
+    def report(
+        self,
+        findings: "pd.DataFrame | None" = None,
+        *,
+        programs: "pd.DataFrame | Iterable[ProgramLike] | None" = None,
+        rules: "pd.DataFrame | None" = None,
+        title: str = "Model audit",
+    ) -> "Report":
+        """A web page of the `findings` that `audit` gave; by default, those of all stored programs.
+
+        `programs` says what was audited, so that the page can count the programs without findings: some programs, or
+        the frame that `ingest` gave, whose unreadable files are then listed. By default it is those that
+        `findings.attrs` names, or else all. `rules` is the frame that `Repository.rules` gives, if the audit had rules
+        of your own.
+        """
+        from analyzer._api.report import build
+
+        if findings is None:
+            findings = self.audit() if programs is None else self.audit(programs)
+        return build(self._database, findings, programs, self.rules() if rules is None else rules, title)
+
+    # Live models
+
+    def tracer(self, name: str, executor: "Executor | None" = None) -> "Tracer":
+        """Record ops one by one with `trace_op`, in a `with` block. It needs no framework.
+
+        With an executor, such as `PaddleExecutor()`, each op is also run.
+        """
+        from analyzer._capture.paddle.tracer import Tracer, check_name
+        from analyzer._capture.recording.storing import store_trace
+
+        check_name(name, "a trace")
+        self._database.require_writable()
+        return Tracer(name, lambda graph: self.program(store_trace(self._database, name, graph)), executor)
+
+    def trace(self, name: str, model: Any = None) -> "Trace":
+        """Record each op that Paddle runs eagerly in a `with` block, and store them as a program at its end.
+
+        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names.
+        """
+        from analyzer._capture.paddle.trace import Trace
+
+        return Trace(self.tracer(name), model)
+
+    @cached_property
+    def statements(self) -> "NamedPrograms":
+        """The statement programs by name, with `create`, `update`, `clear` and `runtime_cache`."""
+        from analyzer._capture.statements.named import NamedPrograms
+
+        return NamedPrograms(self._database, self.program)
+
+    @contextmanager
+    def capture_statements(self, name: str, *, min_graph_size: int | None = 0) -> Iterator["StatementIR"]:
+        """Store each subgraph that `paddle.jit.to_static(..., full_graph=False)` runs in the block.
+
+        They become the statement programs `name/0`, `name/1` and so on. The program `name`, which `as` gives and the
+        end of the block fills, calls them in the order that they ran. The views `subgraphs` and `graph_breaks` show
+        where the model breaks. Paddle runs a subgraph eagerly, and so unseen, if it is smaller than `min_graph_size`;
+        None leaves Paddle's own threshold. If the block raises, nothing is stored.
+        """
+        from analyzer._capture.paddle.sot import watch
+        from analyzer._capture.statements.capture import Capture
+
+        capture = Capture(self.statements, name)
+        self._database.require_writable()
+        with watch(capture, min_graph_size):
+            yield capture.whole
+        self.statements._replace_capture(name, capture.finish())
+
+    # The whole database
+
+    def check(self) -> "pd.DataFrame":
+        """A row for each broken rule of the store: `program_id`, `problem`. Damaged bytes raise DatabaseError."""
+        from analyzer._store.integrity import problems
+
+        return problems(self._database)
+
+    def merge(
+        self, *databases: "PathLike | Repository | Iterable[PathLike | Repository]", progress: Progress | None = None
+    ) -> "pd.DataFrame":
+        """Add all that other databases hold. A folder, such as one of shards, stands for its `.duckdb` files.
+
+        Each is added whole or not at all, and is never changed. Gives a row for each: `database`, `added` and
+        `duplicate` (counts of programs), and `notes` on what could not be carried over.
+        """
+        from analyzer._store.merging import merge
+
+        sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
+        return merge(self._database, sources, progress)
+
+    def export(self, folder: PathLike, *, tables: str | Iterable[str] = ()) -> "pd.DataFrame":
+        """Write `folder/NAME.parquet` for each of opgraph's tables, or for the named tables and views.
+
+        Gives a row for each: `table`, `path`, `rows`.
+        """
+        from analyzer._store.exporting import export
+
+        return export(self._database, folder, listed(tables))

@@ -1,0 +1,1 @@
+"""Makes programs of what a framework runs."""

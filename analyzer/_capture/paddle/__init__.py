@@ -1,0 +1,1 @@
+"""Paddle's hooks, and its names for ops."""

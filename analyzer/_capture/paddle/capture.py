@@ -1,0 +1,187 @@
+"""The state of one eager capture: which thread it follows, which layer is running, and whose weights these are."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from analyzer._capture.recording.calls import Call, Slots, listed
+from analyzer._capture.recording.recorder import Recorder
+from analyzer._capture.recording.sites import user_line
+from analyzer._model import catalog
+from analyzer._model.rows import Output, Value
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+# Records a call that has returned. It is given the capture, the result, the arguments and the keywords.
+Describe = Callable[["Capture", Any, Arguments, Keywords], None]
+
+
+def invoke(function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+    """Some of Paddle's C++ functions tell empty keywords from none, and refuse them."""
+    return function(*arguments, **keywords) if keywords else function(*arguments)
+
+
+class Capture:
+    def __init__(self, paddle: Any, recorder: Recorder, model: Any) -> None:
+        self.paddle = paddle
+        self.tensor_type = paddle.Tensor
+        self.parameter_type = paddle.base.framework.EagerParamBase
+        self.recorder = recorder
+        self._model = model
+        self._thread: int | None = threading.get_ident()
+        self._is_paused = False
+        self._layers: dict[int, tuple[Any, str]] = {}
+        self._buffers: dict[int, tuple[Any, str]] = {}
+        self._readers: list[dict[int, Any]] = []  # what each running PyLayer has read
+        self._losses: list[Value] = []
+        recorder.graph.version = paddle.__version__
+        self._learn_names()
+
+    def is_listening(self) -> bool:
+        """Not inside a call that is recorded whole, on another thread, or while `to_static` builds a program."""
+        return self._thread == threading.get_ident() and not self._is_paused and self.paddle.in_dynamic_mode()
+
+    def finish(self) -> None:
+        self._thread = None
+        self._learn_names()  # a model may make layers as it runs
+        if not (outputs := self.recorder.graph.outputs):
+            outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
+        # A wrapper that someone has kept must not keep the model.
+        self._model = None
+        self._layers.clear()
+        self._buffers.clear()
+
+    def observe(self, function: Any, describe: Describe, arguments: Arguments, keywords: Keywords, skip: int) -> Any:
+        """Call one of Paddle's functions and record it. The first `skip` arguments are not read."""
+
+        def call() -> Any:
+            self._notice((arguments[skip:], keywords))
+            result = invoke(function, arguments, keywords)
+            if result is not NotImplemented:
+                describe(self, result, arguments, keywords)
+            return result
+
+        return self._paused(call)
+
+    def record(self, op_type: str, arguments: Keywords, result: Any) -> None:
+        """Record an op that has one output slot."""
+        info = catalog.lookup("eager", op_type)
+        self.record_call(Call(info, *self.split(arguments)), {info.outputs[0].name: result})
+
+    def record_call(self, call: Call, results: Keywords) -> None:
+        no_grad = not self.paddle.is_grad_enabled()
+        self.recorder.record(call, {slot: listed(result) for slot, result in results.items()}, no_grad)
+
+    def split(self, arguments: Keywords) -> tuple[Slots, Keywords]:
+        """Operands and attributes. A list like `[n, -1]` with a tensor in it is both."""
+        inputs: Slots = {}
+        attributes: Keywords = {}
+        is_tracked = self.recorder.tensors.get
+        for name, value in arguments.items():
+            if not isinstance(value, list | tuple):
+                if is_tracked(value):
+                    inputs[name] = [value]
+                else:
+                    attributes[name] = value
+            elif any(isinstance(item, self.tensor_type) for item in value):
+                inputs[name] = [item if isinstance(item, self.tensor_type) else None for item in value]
+                if any(item is None for item in inputs[name]):
+                    attributes[name] = [None if isinstance(item, self.tensor_type) else item for item in value]
+            else:
+                attributes[name] = value
+        return inputs, attributes
+
+    def tensors_in(self, nested: Iterable[Any]) -> Iterator[Any]:
+        for item in nested:
+            if isinstance(item, self.tensor_type):
+                yield item
+            elif isinstance(item, list | tuple):
+                yield from self.tensors_in(item)
+            elif isinstance(item, dict):
+                yield from self.tensors_in(item.values())
+            elif isinstance(item, slice):
+                yield from self.tensors_in((item.start, item.stop, item.step))
+
+    def declare_if_weight(self, tensor: Any) -> None:
+        """A buffer, or a parameter from outside the model, is listed once something reads it."""
+        if self.recorder.tensors.get(tensor) is None:
+            if isinstance(tensor, self.parameter_type):
+                self.recorder.declare_parameter(tensor, tensor.name, tensor.trainable)
+            elif id(tensor) in self._buffers:
+                self.recorder.declare_parameter(tensor, self._buffers[id(tensor)][1], False, is_parameter=False)
+
+    def call_layer(self, function: Any, layer: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        outer = self.recorder.layer
+        known = self._layers.get(id(layer))
+        self.recorder.layer = (known[1] or None) if known else f"{outer or '/'}{type(layer).__name__}/"
+        try:
+            return function(layer, *arguments, **keywords)
+        finally:
+            self.recorder.layer = outer
+
+    def call_pylayer(self, function: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
+        """Its forward ops run without gradients and are recorded so. One more op stands for its own backward.
+
+        That backward may also reach what the forward ops read without being given it, as `recompute` does.
+        """
+        self._paused(lambda: self._notice((arguments, keywords)))
+        self._readers.append({})
+        try:
+            result = invoke(function, arguments, keywords)
+        finally:
+            read = self._readers.pop()
+
+        def record() -> None:
+            inputs, results = list(self.tensors_in((arguments, keywords))), list(self.tensors_in([result]))
+            operands = {
+                "inputs": inputs,
+                "captured": [tensor for key, tensor in read.items() if key not in map(id, inputs)],
+                "results": [tensor for tensor in results if self.recorder.tensors.get(tensor)],
+            }
+            self.record_call(Call(catalog.lookup("eager", "pylayer"), operands, {"name": name}), {"out": results})
+
+        self._paused(record)
+        return result
+
+    def call_backward(self, function: Any, arguments: Arguments, keywords: Keywords, has_losses: bool) -> Any:
+        """The backward pass is not part of the program, nor are the hooks that it runs."""
+
+        def call() -> Any:
+            if has_losses:
+                self._losses += [self.recorder.notice(loss).value for loss in self.tensors_in(arguments[:1])]
+            return invoke(function, arguments, keywords)
+
+        return self._paused(call)
+
+    def _paused(self, action: Callable[[], Any]) -> Any:
+        """Run it at the user's current line, unseen by the wrappers and by a `to_static` that is compiling frames.
+
+        This cannot be a context manager: Paddle puts its frame hook back whenever a generator yields.
+        """
+        set_frame_hook = self.paddle.base.core.set_eval_frame
+        frame_hook = set_frame_hook(None)
+        self._is_paused = True
+        try:
+            self.recorder.source = user_line()
+            return action()
+        finally:
+            self._is_paused = False
+            set_frame_hook(frame_hook)
+
+    def _notice(self, nested: Iterable[Any]) -> None:
+        for tensor in self.tensors_in(nested):
+            self.declare_if_weight(tensor)
+            if not self.recorder.notice(tensor).value.stop_gradient:
+                for read in self._readers:
+                    read[id(tensor)] = tensor
+
+    def _learn_names(self) -> None:
+        if self._model is None:
+            return
+        for name, parameter in self._model.named_parameters():
+            self.recorder.declare_parameter(parameter, name, parameter.trainable)
+        self._buffers = {id(buffer): (buffer, name) for name, buffer in self._model.named_buffers()}
+        self._layers = {
+            id(layer): (layer, name and f"/{name.replace('.', '/')}/")
+            for name, layer in self._model.named_sublayers(include_self=True)
+        }

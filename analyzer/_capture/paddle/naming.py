@@ -1,0 +1,179 @@
+"""Resolves the names that a caller gives an op, its slots and its attributes to today's."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from analyzer._capture.recording.calls import Call, Slots
+from analyzer._formats.paddle.messages import DTYPES
+from analyzer._model import catalog
+from analyzer._model.catalog import OpInfo, Slot
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+
+# Legacy attributes that choose a kernel or describe the program, and so change no number.
+_HINTS = frozenset(
+    {
+        "force_cpu", "in_dtype", "mkldnn_data_type", "op_callstack", "op_device", "op_namescope", "op_role",
+        "op_role_var", "place_type", "use_calc_stream", "use_cudnn", "use_mkldnn", "use_quantizer", "with_quant_attr",
+    }
+)  # fmt: skip
+
+# Legacy ops that are of one kind with an op of today, and take or give values of another shape.
+_ONLY_ALIKE = frozenset({"isinf", "isnan", "lookup_table", "select_input"})
+
+
+class Spelling(NamedTuple):
+    """One set of names for an op. Its tables lead from these names to today's; None is no counterpart."""
+
+    given: OpInfo
+    today: OpInfo
+    dialect: str
+    inputs: dict[str, str | None]
+    outputs: dict[str, str | None]
+    attributes: dict[str, str | None]
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.given is not self.today
+
+
+def spelling_of(op_type: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Iterable[str]) -> Spelling:
+    """The names that a call uses. The slots decide: `sum` with `x` reduces, and `sum` with `X` is `add_n`."""
+    used = {"input": list(inputs), "output": list(outputs), "attribute": [a for a in attributes if a not in _HINTS]}
+    spellings = _spellings(op_type)
+    if not spellings:
+        info = catalog.lookup("eager", op_type)
+        tables: list[dict[str, str | None]] = [{name: name for name in names} for names in used.values()]
+        return Spelling(info, info, "eager", *tables)
+
+    def misfits(spelling: Spelling) -> list[tuple[str, str]]:
+        return [(side, name) for side, names in used.items() for name in names if name not in _side(spelling, side)]
+
+    best = min(spellings, key=lambda spelling: len(misfits(spelling)))
+    for side, name in misfits(best):
+        known = ", ".join(slot.name for slot in getattr(best.given, f"{side}s")) or "none"
+        raise NotFound(f"{op_type} has no {side} named {name!r}. Its {side}s: {known}.")
+    return best
+
+
+def legacy_spelling(op_type: str) -> Spelling | None:
+    info = catalog.load("program_desc").get(op_type)
+    return None if info is None else _legacy(info)
+
+
+def translate(spelling: Spelling, inputs: Slots, attributes: Mapping[str, Any]) -> Call:
+    """What has no counterpart keeps its name, unless it is an attribute that changes nothing."""
+    operands = {spelling.inputs.get(name) or name: tensors for name, tensors in inputs.items() if tensors}
+    defaults = {slot.name: slot.default for slot in spelling.given.attributes if slot.default is not None}
+    settings = {}
+    # A legacy default can differ from today's.
+    for name, value in ((defaults if spelling.is_legacy else {}) | dict(attributes)).items():
+        today = spelling.attributes.get(name)
+        if today is None and (name in _HINTS or value == defaults.get(name)):
+            continue
+        is_dtype_number = (today or name).endswith("dtype") and type(value) is int
+        if today not in operands:  # a tensor overrides the attribute
+            settings[today or name] = DTYPES.get(value) if is_dtype_number else value
+    call = Call(spelling.today, operands, settings, spelling.dialect)
+    return _restate(call) if spelling.is_legacy else call
+
+
+def check_operands(op_type: str, spelling: Spelling, inputs: Slots, call: Call) -> None:
+    slots = {slot.name: slot for slot in (*spelling.today.inputs, *spelling.given.inputs)}
+    for name, tensors in inputs.items():
+        if name in slots and len(tensors) > 1 and not slots[name].is_list:
+            raise OpgraphError(f"the input {name!r} of {op_type} takes one value, not {len(tensors)}.")
+    for slot in spelling.given.inputs:
+        today = spelling.inputs[slot.name] or slot.name
+        if not (slot.optional or slot.default is not None or today in call.inputs or today in call.attributes):
+            raise OpgraphError(f"{op_type} needs a value for its input {slot.name!r}.")
+
+
+def check_runnable(spelling: Spelling, call: Call) -> None:
+    """Refuse what today's op would compute differently."""
+    info, op_type = call.info, spelling.given.op_type
+    if info.category == "unknown":
+        known = [*catalog.load("eager"), *catalog.load("program_desc")]
+        raise NotFound(f"no op is named {op_type!r}, so it cannot be run.{close_matches(op_type, known)}")
+    way_out = "A tracer without an executor can record it."
+    if call.dialect != "eager":
+        raise OpgraphError(f"{op_type} has no counterpart among today's ops, so it cannot be run. {way_out}")
+    slots = {slot.name for slot in (*info.inputs, *info.attributes)}
+    if lacking := [name for name in (*call.inputs, *call.attributes) if name not in slots]:
+        raise OpgraphError(f"today's {info.op_type} has nothing like {lacking[0]!r} of {op_type}. {way_out}")
+    if op_type == "mul" and any(len(tensor.shape) != 2 for (tensor,) in call.inputs.values()):
+        raise OpgraphError("mul flattens its operands and today's matmul does not. Reshape them to two dimensions.")
+
+
+def in_place_variant(call: Call, pairs: set[tuple[str, str]]) -> OpInfo | None:
+    """The op that writes each of these (input, output) pairs in place."""
+    for info in (call.info, catalog.load(call.dialect).get(f"{call.info.op_type}_")):
+        if info and pairs <= {(info.inputs[s.writes].name, s.name) for s in info.outputs if s.writes is not None}:
+            return info
+    return None
+
+
+def _side(spelling: Spelling, side: str) -> dict[str, str | None]:
+    return {"input": spelling.inputs, "output": spelling.outputs, "attribute": spelling.attributes}[side]
+
+
+def _restate(call: Call) -> Call:
+    """Legacy attributes that today's API says in another way."""
+    settings = call.attributes
+    if "axis" in settings and not any(slot.name == "reduce_all" for slot in call.info.attributes):
+        settings["axis"] = [] if settings.pop("reduce_all", False) else settings["axis"]
+    if call.info.op_type == "split" and settings.get("num"):
+        call.info = catalog.lookup("eager", "split_with_num")
+        settings.pop("sections", None)
+    if call.info.op_type.endswith("_interp") and isinstance(scale := settings.get("scale"), int | float):
+        axes = {"linear_interp": 1, "trilinear_interp": 3}.get(call.info.op_type, 2)
+        settings["scale"] = [float(scale)] * axes if scale > 0 else []
+    if call.info.op_type == "full" and "str_value" in settings:
+        text = settings.pop("str_value")
+        if "value" not in call.inputs:
+            settings["value"] = int(text) if text.lstrip("-").isdigit() else float(text)
+    return call
+
+
+@cache
+def _spellings(op_type: str) -> list[Spelling]:
+    """Today's first, then the legacy op of that name, then the legacy ops that became this one."""
+    legacy = catalog.load("program_desc")
+    found = [_legacy(legacy[op_type])] if op_type in legacy else []
+    if today := catalog.load("eager").get(op_type):
+        ancestors = [info for info in legacy.values() if _successor(info) is today and info.op_type != op_type]
+        return [_unchanged(today, "eager"), *found, *map(_legacy, ancestors)]
+    return found
+
+
+def _successor(legacy: OpInfo) -> OpInfo | None:
+    """An optimizer, for one, exists only in place today. Control flow has no eager form."""
+    eager = catalog.load("eager")
+    if legacy.category in ("branch", "loop", "call", "input", "output") or legacy.op_type in _ONLY_ALIKE:
+        return None
+    return eager.get(legacy.kind) or eager.get(f"{legacy.kind}_")
+
+
+def _unchanged(info: OpInfo, dialect: str) -> Spelling:
+    def names(*slots: Slot) -> dict[str, str | None]:
+        return {slot.name: slot.name for slot in slots}
+
+    # Axes, shapes and factors are operands in the catalog, and callers mostly give them as constants.
+    return Spelling(
+        info, info, dialect, names(*info.inputs), names(*info.outputs), names(*info.attributes, *info.inputs)
+    )
+
+
+def _legacy(info: OpInfo) -> Spelling:
+    successor = _successor(info)
+    if successor is None:
+        return _unchanged(info, "program_desc")
+    today = _unchanged(successor, "eager")
+    return Spelling(
+        info,
+        successor,
+        "eager",
+        today.inputs | {slot.name: slot.canonical for slot in info.inputs},
+        today.outputs | {slot.name: slot.canonical for slot in info.outputs},
+        today.attributes | {slot.name: slot.canonical for slot in info.attributes},
+    )

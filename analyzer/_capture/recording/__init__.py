@@ -1,0 +1,1 @@
+"""Turns ops on live tensors into rows, for any framework."""

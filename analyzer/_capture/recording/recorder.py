@@ -1,0 +1,287 @@
+"""Turns ops on mutable tensors into rows with one value for each write, keeping eager autograd's rules.
+
+Those rules: a gradient follows a tensor's own history. A write that autograd does not record (under `no_grad`,
+by an op without a gradient, or through another view) changes the numbers and leaves that history in place. The
+tensor then gets an `alias` version, with a `view` flow for the numbers and a `bypass` flow for the history.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from analyzer._capture.recording.calls import Call, Slots, attribute_rows
+from analyzer._capture.recording.tensors import Framework, Memory, Tracked, TrackedTensors
+from analyzer._model import catalog
+from analyzer._model.builder import GraphBuilder
+from analyzer._model.errors import OpgraphError, UnreadableFile
+from analyzer._model.rows import Graph, Input, Op, Output, Parameter, Use, Value
+
+
+class Recorder:
+    """Call `notice` on each operand before an op runs, since it may change them, and `record` after."""
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
+        self._builder = GraphBuilder("trace", framework.dialect)
+        self.graph = self._builder.graph
+        self.tensors = TrackedTensors()
+        # Where the next ops come from.
+        self.layer: str | None = None
+        self.source: str | None = None
+        self._parameters: list[Tracked] = []
+        self._unnamed_inputs: dict[Tracked, Input] = {}
+
+    def declare_input(self, tensor: Any, name: str) -> None:
+        tracked = self.tensors.get(tensor)
+        if tracked is None and not self._framework.has_history(tensor):
+            tracked = self._enter(tensor, name)
+        elif (tracked := self.notice(tensor)) in self._unnamed_inputs:
+            self._unnamed_inputs.pop(tracked).name = name
+            return
+        self.graph.inputs.append(Input(len(self.graph.inputs), name, tracked.value.value_id))
+
+    def declare_parameter(self, tensor: Any, name: str, trainable: bool, is_parameter: bool = True) -> None:
+        """Declaring one again renames it."""
+        tracked = self.tensors.get(tensor) or self._enter(tensor, name, persistable=True)
+        if tracked.parameter is None:
+            tracked.parameter = Parameter(name, tracked.value.value_id, is_parameter, trainable)
+            tracked.memory.is_persistable = True
+            self.graph.parameters.append(tracked.parameter)
+            self._parameters.append(tracked)
+        tracked.parameter.name = tracked.parameter.structured_name = name
+
+    def declare_output(self, tensor: Any, name: str) -> None:
+        self.graph.outputs.append(Output(len(self.graph.outputs), name, self.notice(tensor).value.value_id))
+
+    def finish(self) -> Graph:
+        for tracked in self._parameters:
+            self._catch_up(tracked)
+        return self.graph
+
+    def notice(self, tensor: Any) -> Tracked:
+        """Bring what is known of the tensor up to date."""
+        tracked = self.tensors.get(tensor)
+        if tracked is None:
+            return self._unseen_result(tensor) if self._framework.has_history(tensor) else self._unnamed_input(tensor)
+        count = self._framework.write_count(tensor)
+        if not self._catch_up(tracked) and count != tracked.write_count:
+            op = self._op(self._own_call("unseen", {"x": [tensor]}))
+            self._write(op, tensor, keeps_history=True)
+        tracked.write_count = count
+        self.follow_flag(tensor)
+        return tracked
+
+    def follow_flag(self, tensor: Any) -> None:
+        """Record it if the tensor's `stop_gradient` has been set."""
+        tracked, stopped = self.tensors[tensor], self._framework.is_stopped(tensor)
+        if stopped == tracked.value.stop_gradient:
+            return
+        if not stopped:
+            self._resume_history(tracked)
+        becomes_trainable = tracked.parameter is not None and tracked.history is None and not stopped
+        op = self._op(self._own_call("set_stop_gradient", {"x": [tensor]}, {"value": stopped}))
+        self._advance(tracked, self._result(op, tensor, tracked.value.name, stopped, "out", 0, 0))
+        if becomes_trainable and tracked.parameter is not None:
+            # Gradients collect in the version that takes them, and earlier readers saw a frozen weight.
+            tracked.parameter.value_id, tracked.parameter.trainable = tracked.value.value_id, True
+
+    def record(self, call: Call, results: Slots, no_grad: bool, names: Mapping[int, str] | None = None) -> None:
+        """`names` are for new results, by their `id`."""
+        info = call.info
+        if no_grad:
+            call.attributes["no_grad"] = True
+        slots = {slot.name: slot for slot in info.outputs}
+        targets = self._targets(call, results)
+        keeps_history = bool(targets) and (no_grad or not self._is_differentiated(call))
+        if not keeps_history:
+            for target in targets.values():
+                if not self._framework.is_stopped(target):
+                    self._resume_history(self.tensors[target])
+        op = self._op(call)
+        position = 0
+        for name, tensors in results.items():
+            slot = slots.get(name)
+            viewed = None if slot is None else slot.views if slot.shares is None else slot.shares
+            base = None if viewed is None else next(iter(call.inputs.get(info.inputs[viewed].name, ())), None)
+            for index, tensor in enumerate(tensors):
+                if (target := targets.pop((name, index), None)) is not None:
+                    self._write(op, target, keeps_history, name, index, position)
+                    if tensor is not target and tensor is not None:
+                        self._bind_copy(tensor, self.tensors[target])
+                elif tensor is not None:
+                    own = names.get(id(tensor)) if names else None
+                    value = self._result(op, tensor, own, self._framework.is_stopped(tensor), name, index, position)
+                    shared = self.tensors.get(tensor if base is None else base)
+                    self._bind(tensor, value, shared.memory if shared else Memory())
+                position += 1
+        for (name, index), target in targets.items():
+            self._write(op, target, keeps_history, name, index)
+
+    def record_detach_in_place(self, tensor: Any) -> None:
+        tracked = self.tensors[tensor]
+        op = self._op(self._own_call("detach_", {"x": [tensor]}))
+        # Another handle on the tensor, such as `x[:]`, keeps the history. A parameter gets it back when unfrozen.
+        if tracked.parameter is None:
+            tracked = self.tensors[tensor] = replace(tracked, history=None)
+        tracked.value = self._result(op, tensor, tracked.value.name, True, "out", 0, 0)
+
+    def add_name(self, tensor: Any, name: str) -> None:
+        """Let the tensor's current version be found under a second name."""
+        value = self.tensors[tensor].value
+        if name != value.name:
+            alias = self._builder.value(name, "alias", value.op_id, value.type, value.stop_gradient)
+            self._builder.flow(alias, value, "alias")
+
+    def _is_differentiated(self, call: Call) -> bool:
+        blocked = {slot.name for slot in call.info.inputs if slot.takes_gradient is False}
+        return call.info.has_gradient is not False and any(
+            tensor is not None and not self.tensors[tensor].value.stop_gradient
+            for name, tensors in call.inputs.items()
+            if name not in blocked
+            for tensor in tensors
+        )
+
+    def _targets(self, call: Call, results: Slots) -> dict[tuple[str, int], Any]:
+        """The operands that the op overwrites, by the result that stands for each."""
+        info = call.info
+        if info.category == "unknown":
+            operands = {id(tensor) for tensors in call.inputs.values() for tensor in tensors if tensor is not None}
+            return {
+                (name, i): t for name, tensors in results.items() for i, t in enumerate(tensors) if id(t) in operands
+            }
+        targets = {
+            (slot.name, index): target
+            for slot in info.outputs
+            if slot.writes is not None
+            for index, target in enumerate(call.inputs.get(info.inputs[slot.writes].name, ()))
+            if target is not None
+        }
+        return {} if targets and self._framework.skips_writes(call) else targets
+
+    def _own_call(self, op_type: str, inputs: Slots, attributes: dict[str, Any] | None = None) -> Call:
+        """An op that stands for something that the framework does without one."""
+        return Call(catalog.lookup(self._framework.dialect, op_type), inputs, attributes or {})
+
+    def _op(self, call: Call) -> Op:
+        try:
+            op = self._builder.op(call.info, attribute_rows(call.attributes), self.layer, self.source)
+        except UnreadableFile as error:
+            raise OpgraphError(f"the trace {error} Trace one step, not a whole training run.") from None
+        op.dialect = call.dialect or op.dialect
+        position = 0
+        for name in dict.fromkeys([*(slot.name for slot in call.info.inputs), *call.inputs]):
+            is_attribute = name in call.inputs and any(slot.name == name for slot in call.info.attributes)
+            for index, tensor in enumerate(call.inputs.get(name) or [None]):
+                if tensor is not None and is_attribute:
+                    self._builder.implicit_use(op, self.tensors[tensor].value, "attribute")
+                elif tensor is not None:
+                    self.graph.uses.append(Use(op.op_id, self.tensors[tensor].value.value_id, name, index, position))
+                position += 1
+        return op
+
+    def _result(
+        self,
+        op: Op,
+        tensor: Any,
+        name: str | None,
+        stopped: bool | None,
+        slot: str | None = None,
+        index: int | None = None,
+        position: int | None = None,
+    ) -> Value:
+        name = name or f"%{len(self.graph.ssa_values)}"
+        return self._builder.value(
+            name, "result", op.op_id, self._framework.value_type(tensor), stopped, False, slot, index, position
+        )
+
+    def _write(
+        self,
+        op: Op,
+        tensor: Any,
+        keeps_history: bool,
+        slot: str | None = None,
+        index: int | None = None,
+        position: int | None = None,
+    ) -> None:
+        tracked, stopped = self.tensors[tensor], self._framework.is_stopped(tensor)
+        previous = tracked.value
+        written = self._result(op, tensor, previous.name, keeps_history or stopped, slot, index, position)
+        self._advance(tracked, written)
+        if keeps_history and not stopped:
+            self._alias(tracked, written, previous, stopped)
+        tracked.memory.last_write = tracked.seen_write = written
+        tracked.write_count = self._framework.write_count(tensor)
+        if tracked.memory.is_persistable:
+            self._builder.changes_state(op)
+
+    def _catch_up(self, tracked: Tracked) -> bool:
+        """Let a write through another view show. That write read the earlier ones, so the last is enough."""
+        written = tracked.memory.last_write
+        if written is None or written is tracked.seen_write:
+            return False
+        self._alias(tracked, written, tracked.value, tracked.value.stop_gradient, tracked.value)
+        tracked.seen_write = written
+        return True
+
+    def _resume_history(self, tracked: Tracked) -> None:
+        if not tracked.value.stop_gradient or tracked.history is None:
+            return
+        if tracked.seen_write is not None and tracked.seen_write.value_id > tracked.history.value_id:
+            self._alias(tracked, tracked.value, tracked.history, False)
+        else:
+            tracked.value = tracked.history
+
+    def _alias(
+        self, tracked: Tracked, numbers: Value, history: Value, stopped: bool | None, like: Value | None = None
+    ) -> None:
+        value = self._builder.value(tracked.value.name, "alias", numbers.op_id, (like or numbers).type, stopped, False)
+        self._builder.flow(value, numbers, "view")
+        self._builder.flow(value, history, "bypass")
+        self._advance(tracked, value)
+
+    def _advance(self, tracked: Tracked, value: Value) -> None:
+        value.persistable = tracked.value.persistable
+        tracked.value = value
+        if not value.stop_gradient:
+            tracked.history = value
+
+    def _bind(self, tensor: Any, value: Value, memory: Memory) -> Tracked:
+        history = None if value.stop_gradient else value
+        tracked = self.tensors[tensor] = Tracked(
+            value, memory, memory.last_write, self._framework.write_count(tensor), history
+        )
+        return tracked
+
+    def _bind_copy(self, tensor: Any, target: Tracked) -> None:
+        """A second handle on what an op wrote in place, as batch norm returns for its statistics."""
+        written = target.seen_write
+        assert written is not None
+        name = f"%{len(self.graph.ssa_values)}"
+        value = self._builder.value(
+            name, "alias", written.op_id, written.type, self._framework.is_stopped(tensor), False
+        )
+        self._builder.flow(value, written, "alias")
+        self._bind(tensor, value, target.memory)
+
+    def _enter(self, tensor: Any, name: str, persistable: bool = False) -> Tracked:
+        value = self._builder.value(
+            name, "initial", None, self._framework.value_type(tensor), self._framework.is_stopped(tensor), persistable
+        )
+        return self._bind(tensor, value, Memory())
+
+    def _unnamed_input(self, tensor: Any) -> Tracked:
+        tracked = self._enter(tensor, f"%{len(self.graph.ssa_values)}")
+        position = len(self.graph.inputs)
+        self._unnamed_inputs[tracked] = Input(position, f"input_{position}", tracked.value.value_id)
+        self.graph.inputs.append(self._unnamed_inputs[tracked])
+        return tracked
+
+    def _unseen_result(self, tensor: Any) -> Tracked:
+        """It may have been computed from any tensor that takes gradients.
+
+        Its `grad_fn` could say which, but Paddle leaks each one that is asked for, with the tensors that it saved.
+        """
+        sources = [tracked.value for tracked in self.tensors.alive() if not tracked.value.stop_gradient]
+        op = self._op(self._own_call("unseen", {}))
+        self.graph.uses += [Use(op.op_id, value.value_id, "x", i, i) for i, value in enumerate(sources)]
+        return self._bind(tensor, self._result(op, tensor, None, False, "out", 0, 0), Memory())

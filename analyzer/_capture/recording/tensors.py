@@ -1,0 +1,66 @@
+"""What is remembered of live tensors. They are held weakly, and only their metadata is read."""
+
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from analyzer._capture.recording.calls import Call
+from analyzer._model.rows import Parameter, Value, ValueType
+
+
+@dataclass(slots=True, eq=False)
+class Memory:
+    """Shared by a tensor and its views. Each catches up with the last write when it is next read."""
+
+    last_write: Value | None = None
+    is_persistable: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Tracked:
+    value: Value  # the version that a read sees
+    memory: Memory = field(default_factory=Memory)
+    seen_write: Value | None = None
+    write_count: int = 0  # the framework's own count, which shows writes that were not recorded
+    # The last version that took gradients. Stopping a tensor only hides its history, which can come back.
+    history: Value | None = None
+    parameter: Parameter | None = None
+
+
+class TrackedTensors:
+    """By identity: tensors overload `==`."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Any], Tracked]] = {}
+
+    def get(self, tensor: Any) -> Tracked | None:
+        entry = self._entries.get(id(tensor))
+        return entry[1] if entry and entry[0]() is tensor else None
+
+    def __getitem__(self, tensor: Any) -> Tracked:
+        return self._entries[id(tensor)][1]
+
+    def __setitem__(self, tensor: Any, tracked: Tracked) -> None:
+        self._entries[id(tensor)] = weakref.ref(tensor), tracked
+
+    def alive(self) -> Iterator[Tracked]:
+        self._entries = {key: entry for key, entry in self._entries.items() if entry[0]() is not None}
+        return iter(sorted({tracked for _, tracked in self._entries.values()}, key=lambda t: t.value.value_id))
+
+
+class Framework(Protocol):
+    """What the recorder must be told of a framework and its tensors."""
+
+    dialect: str  # its catalog has `unseen`, `set_stop_gradient` and `detach_`
+
+    def value_type(self, tensor: Any) -> ValueType: ...
+
+    def is_stopped(self, tensor: Any) -> bool | None: ...
+
+    def has_history(self, tensor: Any) -> bool: ...
+
+    def write_count(self, tensor: Any) -> int: ...
+
+    def skips_writes(self, call: Call) -> bool:
+        """Whether this call leaves alone the operands that its op can overwrite."""

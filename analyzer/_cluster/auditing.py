@@ -1,0 +1,65 @@
+"""The client's side of an audit of shards: the options that workers get, the baseline, and saving."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from analyzer._analyses.choosing import Scope
+from analyzer._audit import baselines, outcome, running
+from analyzer._audit import rules as rule_files
+from analyzer._cluster import gathering
+from analyzer._model.arguments import listed
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.paths import PathLike, absolute
+from analyzer._store.database import Database
+
+
+class Audit:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        select: str | Iterable[str] = (),
+        ignore: str | Iterable[str] = (),
+        rules: PathLike | Iterable[PathLike] = (),
+        target: PathLike | Iterable[PathLike] | None = None,
+        against: PathLike | None = None,
+        baseline: PathLike | pd.DataFrame | None = None,
+        save: str | Literal[False] | None = None,
+    ) -> None:
+        if against is not None and not absolute(against).is_file():
+            raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
+        self.path = path
+        self.save = save
+        self.named = [baseline, *listed(target)]
+        # Workers have other working directories.
+        targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
+        earlier = against and os.fspath(absolute(against))
+        self.options = running.Options(
+            listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier
+        )
+        with closing(Database(path)) as database:
+            self.baseline = baselines.load(database, baseline)
+
+    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]]) -> pd.DataFrame:
+        with closing(Database(self.path)) as database:
+            # Without a shard to audit there are no findings, but still columns and rules.
+            frames = {shard: frame for shard, (frame, _) in answers.items()} or {
+                0: running.audit(database, [], self.options)
+            }
+            scopes = [scope for _, scope in answers.values()]
+            scope = Scope(
+                [item for own in scopes for item in own.audited],
+                dict(sorted(item for own in scopes for item in own.unreadable.items())),
+            )
+            later = {os.path.realpath(item.path or "") for item in scope.audited}
+            if (against := self.options.against) and later == {os.path.realpath(str(against))}:
+                raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
+            rule_ids = next(iter(frames.values())).attrs["rules"]
+            ran = [rule for rule in rule_files.load(self.options.rules) if rule.id in rule_ids]
+            findings = gathering.findings(frames)
+            return outcome.conclude(database, findings, scope, ran, self.baseline, self.save, self.named)

@@ -1,0 +1,149 @@
+"""A repository that is split into many databases, which the workers of a Dask cluster fill and query."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from analyzer._api.repository import Repository
+from analyzer._audit.rules import listing
+from analyzer._cluster import gathering, tasks
+from analyzer._cluster.auditing import Audit
+from analyzer._cluster.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
+from analyzer._ingest.finding import Candidate, find
+from analyzer._model.arguments import Progress, listed
+from analyzer._model.errors import DatabaseError, OpgraphError
+from analyzer._model.paths import PathLike, absolute
+from analyzer._model.text import storable
+from analyzer._store.database import Parameters, Rows
+
+
+class ShardedRepository:
+    """Programs in the folder `PATH.shards`, which the Dask workers of `scheduler` read and write.
+
+    That folder and the programs' files must have the same paths on every machine. Each result has a `shard`
+    column. A `program_id` is unique across the shards, and all other ids only within theirs.
+    """
+
+    def __init__(self, path: PathLike = "opgraph.duckdb", *, scheduler: str) -> None:
+        from analyzer._cluster.cluster import Cluster  # only now is Dask needed
+
+        self._path = absolute(path)
+        self.folder = Path(f"{self._path}.shards")
+        self._cluster = Cluster(scheduler, self.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"ShardedRepository({str(self._path)!r}, scheduler={self._cluster.address!r})"
+
+    def close(self) -> None:
+        self._cluster.close()
+
+    def ingest(self, *paths: PathLike | Iterable[PathLike], progress: Progress | None = None) -> pd.DataFrame:
+        """As `Repository.ingest`. `progress` counts shards."""
+        candidates = find(listed(paths))
+        with self._writing() as staging:
+            before = self._listings()
+            plan = Plan(before)
+            changes = plan.changes(self._keyed(plan.changed(candidates)), self._cluster.threads())
+            empty = staging / "empty.duckdb"  # copying one is much faster than making one
+            if changes.keys() - before.keys():
+                Repository(empty).close()
+            work = {number: (self._shard(number), change, empty) for number, change in changes.items()}
+            after = before | self._cluster.map(tasks.fill, work, progress)
+        return gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
+
+    def audit(
+        self, *paths: PathLike | Iterable[PathLike] | pd.DataFrame, progress: Progress | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """As `Repository.audit`, of files and folders, of the frame that `ingest` gives, or of all that is stored.
+
+        `against` must be a file. Saved findings, and so named baselines, are in the database at PATH itself.
+        """
+        audit = Audit(self._path, **options)
+        frames = [given for given in paths if isinstance(given, pd.DataFrame)]
+        if named := [given for given in paths if not isinstance(given, pd.DataFrame)]:
+            frames.append(self.ingest(*named))
+        elif not frames:
+            listings = self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._stored()})
+            self.ingest({entry.path for own in listings.values() for entry in own if Path(entry.path).is_file()})
+        if not all({"shard", "path"} <= set(frame) for frame in frames):
+            raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
+        chosen: dict[int, list[str] | None]
+        if frames:
+            files = pd.concat(frames)[["shard", "path"]]
+            chosen = {int(own["shard"].iloc[0]): list(own["path"]) for _, own in files.groupby("shard")}
+        else:
+            chosen = dict.fromkeys(self._stored())
+        work = {number: (self._shard(number), own, audit.options) for number, own in chosen.items()}
+        return audit.finish(self._cluster.map(tasks.audit, work, progress))
+
+    def rules(self, *folders: PathLike) -> pd.DataFrame:
+        """As `Repository.rules`."""
+        return listing(folders)
+
+    def sql(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> pd.DataFrame:
+        """Run a query that only reads on every shard, and gather the rows.
+
+        `combine` is a final query over them, as the table `results`: it sums counts, or sorts and limits.
+        """
+        with gathering.combined(self._answers(query, parameters), combine) as result:
+            return result.df()
+
+    def rows(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> Rows:
+        """Like `sql`, but as plain tuples."""
+        with gathering.combined(self._answers(query, parameters), combine) as result:
+            return Rows([column[0] for column in result.description], result.fetchall())
+
+    def _answers(self, query: str, parameters: Parameters) -> dict[int, pa.Table]:
+        return self._cluster.map(tasks.query, {n: (self._shard(n), query, parameters) for n in self._stored()})
+
+    def _shard(self, number: int) -> Path:
+        return self.folder / f"{number:05}.duckdb"
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob("[0-9]" * 5 + ".duckdb"))
+
+    def _stored(self) -> list[int]:
+        if numbers := self._numbers():
+            return numbers
+        raise DatabaseError(
+            f"there are no shards in {self.folder}. Make them with `opgraph ingest PATH --scheduler ADDRESS`."
+        )
+
+    def _listings(self) -> dict[int, list[Entry]]:
+        return self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._numbers()})
+
+    def _keyed(self, candidates: list[Candidate]) -> list[tuple[Candidate, str]]:
+        size = min(len(candidates) // (SHARDS_PER_THREAD * self._cluster.threads()) + 1, MAX_SHARD_FILES)
+        groups = {start: (candidates[start : start + size],) for start in range(0, len(candidates), size)}
+        keys = [key for group in self._cluster.map(tasks.keys, groups).values() for key in group]
+        return [(candidate, key) for candidate, key in zip(candidates, keys, strict=True) if key]
+
+    @contextmanager
+    def _writing(self) -> Iterator[Path]:
+        """One ingest at a time. Gives the staging folder, cleared of what killed workers left."""
+        import locket
+
+        staging = self.folder / tasks.STAGING
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with locket.lock_file(self.folder / ".lock", timeout=0):
+                shutil.rmtree(staging, ignore_errors=True)
+                try:
+                    yield staging
+                finally:
+                    shutil.rmtree(staging, ignore_errors=True)
+        except locket.LockError:
+            raise DatabaseError(f"another ingest is writing {self.folder}. Try again when it is done.") from None
+        except OSError as error:
+            raise DatabaseError(f"cannot write {self.folder}: {error}.") from None

@@ -1,0 +1,153 @@
+"""What Dask's workers run. Any task may be cut short, or run twice at once, so none changes a shard in place."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from analyzer._analyses import choosing
+from analyzer._analyses.choosing import Audited
+from analyzer._audit import running
+from analyzer._audit.running import Options
+from analyzer._cluster.planning import Change, Entry
+from analyzer._formats import sniff
+from analyzer._formats.format import head_of
+from analyzer._formats.registry import format_of
+from analyzer._ingest.files import forget
+from analyzer._ingest.finding import Candidate
+from analyzer._ingest.reading import read_files
+from analyzer._ingest.run import grouped, store
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import READER_VERSION
+from analyzer._store import library
+from analyzer._store.database import Database, Parameters
+from analyzer._store.programs import read_next_ids, write_next_ids
+
+STAGING = ".staging"
+# Each shard numbers its programs from a multiple of this, so that gathered rows do not confuse two programs.
+_PROGRAM_IDS_PER_SHARD = 100_000
+
+
+def version() -> tuple[str, int]:
+    return library.fingerprint(), READER_VERSION
+
+
+@dataclass(frozen=True)
+class Call:
+    """One object, because Dask would search lists and tuples of arguments for the names of its own tasks."""
+
+    version: tuple[str, int]
+    folder: Path
+    task: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def run(call: Call) -> Any:
+    if version() != call.version:
+        raise OpgraphError("a worker has another version of opgraph. Install the same one on every machine.")
+    if not call.folder.is_dir():
+        raise OpgraphError(f"a worker cannot see {call.folder}. It must be on storage that all mount at the same path.")
+    return call.task(*call.arguments)
+
+
+def keys(candidates: list[Candidate]) -> list[str | None]:
+    """What each file is placed by; None for one that is plainly no program."""
+    return list(map(_key, candidates))
+
+
+def _key(candidate: Candidate) -> str | None:
+    path = Path(candidate.path)
+    if not candidate.error:
+        with suppress(OSError):
+            if format_of(head_of(path)):
+                with path.open("rb") as file:
+                    return hashlib.file_digest(file, "sha256").hexdigest()
+    return candidate.path if candidate.is_named or sniff.is_named_like_a_program(path) else None
+
+
+def listing(shard: Path) -> list[Entry]:
+    with _reading(shard) as database:
+        return _entries(database)
+
+
+def _entries(database: Database) -> list[Entry]:
+    rows = database.all(
+        "SELECT path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error "
+        "FROM main.files LEFT JOIN main.programs USING (program_id)",
+        version=READER_VERSION,
+    )
+    return [Entry(*row) for row in rows]
+
+
+def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
+    with _copy(shard, shard if shard.exists() else empty, publish=True) as database:
+        with database.transaction():
+            next_ids = read_next_ids(database)
+            next_ids["program_id"] = max(next_ids["program_id"], int(shard.stem) * _PROGRAM_IDS_PER_SHARD)
+            write_next_ids(database, next_ids)
+        for group in grouped(change.ingest):
+            store(database, read_files(group))
+        forget(database, change.forget)
+        return _entries(database)
+
+
+def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.DataFrame, choosing.Scope]:
+    """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
+    with _reading(shard) if options.against is None else _copy(shard, shard, publish=False) as database:
+        files = pd.DataFrame({"path": paths or []})
+        scope = choosing.everything(database) if paths is None else choosing.named(database, [files])
+        if options.against:
+            options = options._replace(against=choosing.find(database, options.against).program_id)
+        # Named one by one, so that the earlier program is not among them.
+        return running.audit(database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options), scope
+
+
+def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
+    with _reading(shard) as database:
+        database.execute("SET arrow_lossless_conversion = true")  # or a sum would come back as a decimal
+        with database.untrusted(sql, parameters) as result:
+            return result.to_arrow_table()
+
+
+@contextmanager
+def _reading(shard: Path) -> Iterator[Database]:
+    with _private_name(shard) as path:
+        # DuckDB caches open files by path, so under its own name a replaced shard could show what it used to hold.
+        try:
+            path.hardlink_to(shard)
+        except OSError:  # not every file system has links
+            shutil.copyfile(shard, path)
+        with closing(Database(path, read_only=True)) as database:
+            yield database
+    if not database.is_current and os.access(shard.parent, os.W_OK):
+        with _copy(shard, shard, publish=True):  # so that it is upgraded only once more
+            pass
+
+
+@contextmanager
+def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Database]:
+    """A private, writable copy, which can then take the shard's place in one step."""
+    with _private_name(shard) as path:
+        shutil.copyfile(original, path)
+        with closing(Database(path)) as database:
+            yield database
+            database.execute("CHECKPOINT")  # closing would hide a full disk, and leave rows in the log
+        if publish:
+            path.replace(shard)
+
+
+@contextmanager
+def _private_name(shard: Path) -> Iterator[Path]:
+    staging = None
+    if os.access(shard.parent, os.W_OK):
+        (staging := shard.parent / STAGING).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=staging, ignore_cleanup_errors=True) as folder:
+        yield Path(folder, shard.name)

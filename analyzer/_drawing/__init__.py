@@ -1,1 +1,0 @@
-"""Pictures of programs, and the audit's web page."""

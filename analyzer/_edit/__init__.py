@@ -1,0 +1,1 @@
+"""Writes changed models, in whatever format their source has."""

@@ -1,0 +1,72 @@
+"""What opgraph asks of a file format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from analyzer._formats.sniff import HEAD_BYTES
+from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.errors import OpgraphError
+from analyzer._model.files import File
+from analyzer._model.rows import Graph
+
+SidecarGlobal = tuple[str, str | None, str | None]  # a row of `sidecar_globals`: sidecar, name, error
+
+
+class Content(NamedTuple):
+    """All that a program is read from. Equal `data` and `extras` are one program."""
+
+    data: bytes
+    extras: dict[str, Any] | None = None  # what other files say of it, as JSON data
+    named_files: tuple[str, ...] = ()  # those beside it that it names and that were read, whose changes count too
+    sidecar_globals: tuple[SidecarGlobal, ...] = ()
+
+
+class Format(ABC):
+    """A subclass must be cheap to import, since every file is shown to it. It imports its reader when asked."""
+
+    name: str  # for `programs.format`
+    title: str  # for people
+    suffixes: tuple[str, ...]  # of the files of one saved model, the program's first
+    sidecar_suffixes: tuple[str, ...] = ()  # of the files with the program's stem that `gather` wants
+    max_bytes = 2**31 - 1  # protobuf's own limit
+
+    @abstractmethod
+    def recognises(self, head: bytes) -> bool:
+        """From a file's first bytes."""
+
+    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+        return Content(data)
+
+    @abstractmethod
+    def read(self, content: Content) -> Graph:
+        """Raises UnreadableFile with the rest of a sentence that starts with the file's name."""
+
+    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+        """Gives notes for the user."""
+        raise OpgraphError(f"opgraph cannot write {self.title} files.")
+
+    def weight_files(self, source: Source) -> list[Path]:
+        """All that may hold the program's weights."""
+        return []
+
+    def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
+        """The files that a runtime would take for weights by their names alone."""
+        return []
+
+    def owns(self, program: Path, path: Path) -> bool:
+        """Whether the file holds that program's weights, and no others."""
+        return False
+
+    def users_of(self, path: Path) -> list[Path]:
+        """The programs beside a file of weights that would load it."""
+        return []
+
+    def starts(self, path: Path) -> bool:
+        return path.is_file() and self.recognises(head_of(path))
+
+
+def head_of(file: File) -> bytes:
+    with file.open("rb") as stream:
+        return stream.read(HEAD_BYTES)

@@ -1,0 +1,60 @@
+"""ONNX as a `Format`. All but recognising a file needs the `onnx` extra."""
+
+import re
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+
+from analyzer._formats.format import Content, Format
+from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.files import File
+from analyzer._model.rows import Graph
+
+
+class Onnx(Format):
+    name, title, suffixes = "onnx", "ONNX", (".onnx", ".onnx.data")
+
+    def recognises(self, head: bytes) -> bool:
+        # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
+        return bool(re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head))
+
+    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+        _require_onnx()
+        from analyzer._formats.onnx.external_data import with_settings
+
+        return with_settings(file, data)
+
+    def read(self, content: Content) -> Graph:
+        _require_onnx()
+        from analyzer._formats.onnx.reader import read
+
+        return read(content.data)
+
+    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+        from analyzer._formats.onnx.writer import write
+
+        return write(source, cut, create)
+
+    def weight_files(self, source: Source) -> list[Path]:
+        from analyzer._formats.onnx.external_data import files_of
+
+        return files_of(source)
+
+    def owns(self, program: Path, path: Path) -> bool:
+        from analyzer._formats.onnx.external_data import owns
+
+        return owns(program, path)
+
+    def users_of(self, path: Path) -> list[Path]:
+        return [model for model in sorted(path.parent.iterdir()) if self.starts(model) and self.owns(model, path)]
+
+
+def _require_onnx() -> None:
+    try:
+        import_module("onnx")
+    except ImportError as error:
+        raise UnreadableFile(
+            f"looks like an ONNX model, and onnx cannot be imported ({error}). "
+            "Install it: pip install 'opgraph-analyzer[onnx]'"
+        ) from None

@@ -1,0 +1,1 @@
+"""What Paddle's two formats share."""

@@ -1,0 +1,53 @@
+"""What both of Paddle's formats do alike: sidecars and files of weights."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+
+from analyzer._formats.format import Content, Format
+from analyzer._formats.paddle import neighbours
+from analyzer._formats.paddle import sidecars as pickled
+from analyzer._model.cut import Source
+from analyzer._model.files import File
+from analyzer._model.rows import Graph
+
+WEIGHT_SUFFIXES = (".pdiparams", pickled.INFO_SUFFIX)
+
+
+class PaddleFormat(Format):
+    sidecar_suffixes = pickled.SUFFIXES
+
+    def __init_subclass__(cls) -> None:
+        neighbours.FORMATS.append(cls())
+
+    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+        found = pickled.read(sidecars)
+        return Content(data, found.flags, sidecar_globals=tuple(found.globals))
+
+    def read(self, content: Content) -> Graph:
+        graph = self.read_program(content.data)
+        pickled.apply_flags(graph, content.extras or {})
+        return graph
+
+    @abstractmethod
+    def read_program(self, data: bytes) -> Graph: ...
+
+    def weight_files(self, source: Source) -> list[Path]:
+        from analyzer._formats.paddle.weights import files_of
+
+        return files_of(source)
+
+    def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
+        from analyzer._formats.paddle.weights import files_in
+
+        return files_in(folder, parameter_names)
+
+    def owns(self, program: Path, path: Path) -> bool:
+        from analyzer._formats.paddle.weights import owns
+
+        return owns(program, path)
+
+    def users_of(self, path: Path) -> list[Path]:
+        from analyzer._formats.paddle.weights import users_of
+
+        return users_of(path)

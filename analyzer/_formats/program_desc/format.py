@@ -1,0 +1,25 @@
+"""ProgramDesc as a `Format`."""
+
+import re
+
+from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat
+from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.rows import Graph
+
+
+class ProgramDesc(PaddleFormat):
+    name, title, suffixes = "program_desc", "ProgramDesc", (".pdmodel", *WEIGHT_SUFFIXES)
+
+    def recognises(self, head: bytes) -> bool:
+        # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent. U+FFFD there means a mangled file.
+        return bool(re.match(rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10(?!\xef\xbf\xbd)", head))
+
+    def read_program(self, data: bytes) -> Graph:
+        from analyzer._formats.program_desc.reader import read
+
+        return read(data)
+
+    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+        from analyzer._formats.program_desc.writer import write
+
+        return write(source, cut, create)

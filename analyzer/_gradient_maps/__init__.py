@@ -1,1 +1,0 @@
-"""The links between forward and backward ops of a saved training program."""

@@ -1,0 +1,1 @@
+"""References to stored programs, blocks, ops and values."""

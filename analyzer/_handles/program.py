@@ -1,0 +1,131 @@
+"""A stored program: what it is made of, and its values by name."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
+
+from analyzer._handles.graph import Block, Op, Value, find_ops, find_values, listed_values
+from analyzer._model.errors import NotFound, close_matches
+from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Values = str | Value | Iterable[str | Value]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredProgram:
+    """The public `Program` adds the analyses, which are written against this."""
+
+    _database: Database = field(repr=False)
+    program_id: int
+    name: str
+    sha256: str = field(repr=False)
+    format: str
+    # The file that it was asked for by. Programs with one graph and other weights differ only in this.
+    path: str | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The root comes first."""
+        sql = "SELECT block_id FROM main.blocks WHERE program_id = $program ORDER BY position"
+        return [
+            Block(self._database, self.program_id, id_) for id_ in self._database.column(sql, program=self.program_id)
+        ]
+
+    @property
+    def ops(self) -> list[Op]:
+        """The ops of all blocks, in program order."""
+        return find_ops(self._database, self.program_id)
+
+    @property
+    def inputs(self) -> list[Value]:
+        return listed_values(self._database, self.program_id, "inputs")
+
+    @property
+    def outputs(self) -> list[Value]:
+        return listed_values(self._database, self.program_id, "outputs")
+
+    @property
+    def parameters(self) -> dict[str, Value]:
+        """Every tensor that is loaded from the weights, by its name there."""
+        sql = "SELECT value_id, name FROM main.parameters WHERE program_id = $program"
+        names = dict(self._database.all(sql, program=self.program_id))
+        values = find_values(self._database, self.program_id, f"value_id IN (SELECT value_id FROM ({sql}))")
+        return {names[value.value_id]: value for value in values}
+
+    def value(self, name: str | Value) -> Value:
+        """By its own name, or that of an input, output or parameter. `NAME#k` is version k, not the last."""
+        if isinstance(name, str):
+            return _value_named(self._database, self.program_id, self.name, name)
+        if name.block != Block(self._database, self.program_id, name.block_id):
+            raise NotFound(f"{name} is a value of another program than {self.name}.")
+        return name
+
+    def find_values(self, *, name: str = "*", layer: str = "*", op_type: str = "*") -> "pd.DataFrame":
+        """The values whose name, layer path and op type (or kind) match these glob patterns.
+
+        A layer pattern without a wildcard matches anywhere in the path. The `value` column is what `value`,
+        `prune` and `gradients` take.
+        """
+        return self._database.frame(
+            """
+            SELECT
+                v.name || if(max(v.version) OVER (PARTITION BY v.name) > 0, '#' || v.version, '') AS value,
+                v.dtype, v.shape, ops.op_type, v.slot, ops.layer, ops.source,
+                blocks.position AS block, v.value_id, v.op_id
+            FROM main.ssa_values AS v
+            JOIN main.blocks USING (program_id, block_id)
+            LEFT JOIN (FROM main.ops WHERE program_id = $program) AS ops USING (op_id)
+            WHERE v.program_id = $program
+            QUALIFY v.name GLOB $name
+                AND (coalesce(ops.layer, '') GLOB $layer OR contains(ops.layer, $layer))
+                AND (coalesce(ops.op_type, '') GLOB $op_type OR ops.kind GLOB $op_type)
+            ORDER BY v.value_id
+            """,
+            program=self.program_id,
+            name=name,
+            layer=layer,
+            op_type=op_type,
+        )
+
+
+AnyProgram = TypeVar("AnyProgram", bound=StoredProgram)
+
+
+def load_program(kind: type[AnyProgram], database: Database, program_id: int, path: str | None = None) -> AnyProgram:
+    rows = database.all("SELECT name, sha256, format FROM main.programs WHERE program_id = $id", id=program_id)
+    if not rows:
+        raise NotFound(f"there is no program with the id {program_id}.")
+    name, sha256, format = rows[0]
+    return kind(database, program_id, name, sha256, format, path)
+
+
+def path_in(database: Database, program: StoredProgram) -> str | None:
+    """The file that the program was asked for by, if that was in this database."""
+    return program.path if program == replace(program, _database=database) else None
+
+
+def _value_named(database: Database, program_id: int, program_name: str, text: str) -> Value:
+    """`NAME` is the last write, and `NAME#k` version k."""
+    versioned = re.fullmatch(r"(.+)#(\d{1,9})", text, re.DOTALL)
+    for name, version in [(text, None), *([(versioned[1], int(versioned[2]))] if versioned else [])]:
+        best = "value_id IN (SELECT value_id FROM _values_named($program, $name, $version::INTEGER) WHERE rank = 1)"
+        if found := find_values(database, program_id, best, name=name, version=version):
+            return found[0]
+    if versioned:
+        sql = "SELECT max(version) FROM _values_named($program, $name, NULL)"
+        (last,) = database.column(sql, program=program_id, name=versioned[1])
+        if last is not None:
+            raise NotFound(f"{versioned[1]!r} in {program_name} has versions 0 to {last}, not {versioned[2]}.")
+    tables = ("ssa_values", "inputs", "outputs", "parameters")
+    names = database.column(
+        " UNION ".join(f"SELECT name FROM main.{table} WHERE program_id = $program" for table in tables),
+        program=program_id,
+    )
+    raise NotFound(
+        f"no value named {text!r} in {program_name}."
+        + (close_matches(text, names) or " `opgraph show PROGRAM --values` lists them.")
+    )

@@ -1,0 +1,114 @@
+"""Finds the program that a user's text names."""
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING, NamedTuple
+
+from analyzer._ingest import files, moves, run
+from analyzer._model.errors import NotFound, UnreadableFile, close_matches
+from analyzer._model.paths import PathLike, absolute
+from analyzer._model.text import storable
+from analyzer._store.database import Database
+from analyzer._store.programs import remove_programs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SHORTEST_HASH_PREFIX = 4
+
+
+class Found(NamedTuple):
+    program_id: int
+    path: str | None = None  # the file that it was asked for by
+    is_by_name: bool = False
+
+
+def find_program(database: Database, text: str, keep: Collection[int] = (), as_stored: bool = False) -> Found:
+    """A path or a name means what the file holds now, so that is stored first; a hash means what was stored.
+
+    With `as_stored`, a name does too. `keep` has programs that must outlast their file's new content.
+    """
+    path = storable(absolute(text))
+    if os.path.isfile(absolute(text)):  # noqa: PTH113
+        run.ingest(database, [text], keep=keep)
+    if program_ids := _programs_in(database, [path]):
+        return Found(program_ids[0], path)
+    moves.follow(database)
+    paths = database.column(
+        "SELECT path FROM main.files JOIN main.programs USING (program_id) WHERE name = $name", name=storable(text)
+    )
+    if present := list(filter(os.path.lexists, paths)):
+        if not as_stored:
+            run.refresh(database, present, keep)
+        # A new export may equal a program that is stored under another name.
+        held = _programs_in(database, present)
+        return Found(_only(database, text, held + _named(database, text, made_here=True)), is_by_name=True)
+    return Found(program_id_named(database, text), is_by_name=bool(paths))
+
+
+def _programs_in(database: Database, paths: list[str]) -> list[int]:
+    rows = database.all("SELECT program_id, error FROM main.files WHERE list_contains($paths, path)", paths=paths)
+    for _, error in rows:
+        if error:
+            raise UnreadableFile(error)
+    return [program_id for program_id, _ in rows]
+
+
+def _named(database: Database, name: str, made_here: bool = False) -> list[int]:
+    """`made_here` leaves out the programs that were read from files."""
+    return database.column(
+        "SELECT program_id FROM main.programs WHERE name = $name AND (size_bytes IS NULL OR NOT $made_here)",
+        name=storable(name),
+        made_here=made_here,
+    )
+
+
+def _only(database: Database, text: str, program_ids: list[int]) -> int:
+    if len(set(program_ids)) == 1:
+        return program_ids[0]
+    matches = database.all(
+        "SELECT sha256, min(path) FROM main.programs LEFT JOIN main.files USING (program_id) "
+        "WHERE list_contains($ids, program_id) GROUP BY program_id, sha256 ORDER BY program_id",
+        ids=program_ids,
+    )
+    listed = ", ".join(f"{sha256[:12]} ({path})" if path else sha256[:12] for sha256, path in matches[:8])
+    raise NotFound(f"{text!r} matches {len(matches)} programs. Give a path or a hash prefix: {listed}.")
+
+
+def program_id_named(database: Database, text: str) -> int:
+    """By stored name, or else by a prefix of the hash. No file is looked at."""
+    matches = _named(database, text)
+    if not matches and len(text) >= _SHORTEST_HASH_PREFIX:
+        sql = "SELECT program_id FROM main.programs WHERE starts_with(sha256, $prefix)"
+        matches = database.column(sql, prefix=storable(text).lower())
+    if matches:
+        return _only(database, text, matches)
+    if os.path.isdir(text):  # noqa: PTH112 (Path raises for a name that is too long for a file)
+        raise NotFound(f"{text} is a folder. Name a program file in it, or store them all with `opgraph ingest`.")
+    if os.path.isfile(text):  # noqa: PTH113
+        raise NotFound(f"{text} is not stored.")
+    names = database.column("SELECT DISTINCT name FROM main.programs")
+    raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
+
+
+def remove(database: Database, given: list[PathLike | int]) -> "pd.DataFrame":
+    """A stored path stands for that file, and any other text or an id for a whole program."""
+    stored = set(database.column("SELECT path FROM main.files"))
+    program_ids, paths = [], []
+    for thing in given:
+        if isinstance(thing, int):
+            program_ids.append(thing)
+        elif (path := storable(absolute(thing))) in stored:
+            paths.append(path)
+        else:
+            program_ids.append(program_id_named(database, os.fspath(thing)))
+    with database.transaction():
+        removed = database.frame(
+            "SELECT program_id, name, sha256, path FROM main.programs FULL JOIN main.files USING (program_id) "
+            "WHERE list_contains($ids, program_id) OR list_contains($paths, path) ORDER BY ALL",
+            ids=program_ids,
+            paths=paths,
+        )
+        files.forget(database, paths)
+        remove_programs(database, program_ids)
+    return removed

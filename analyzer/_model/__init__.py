@@ -1,0 +1,1 @@
+"""What every layer shares: rows, their builder, edits, the op catalog and errors."""

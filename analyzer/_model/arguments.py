@@ -1,0 +1,13 @@
+"""What the library's methods accept."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+Progress = Callable[[int, int], None]  # takes what is done, and the total
+
+
+def listed(given: Any) -> list[Any]:
+    """One thing, None, or any nesting of several, as a flat list. A text and a DataFrame are one thing each."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes) and not hasattr(given, "columns"):
+        return [thing for item in given for thing in listed(item)]
+    return [] if given is None else [given]

@@ -1,0 +1,262 @@
+"""Turns reassigned names into one value for each write, through branches, loops and shared memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from analyzer._model.catalog import OpInfo
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.rows import (
+    Attribute,
+    AttributeRow,
+    Block,
+    Flow,
+    Graph,
+    ImplicitUse,
+    Input,
+    Op,
+    Output,
+    Value,
+    ValueType,
+)
+
+MAX_OPS = 2_000_000
+MAX_NESTING = 64
+# Writes to shared memory and loop merges add values that no file lists, so a small file could make very many.
+MAX_VALUES = 5 * MAX_OPS
+
+
+@dataclass(slots=True, eq=False)
+class Variable:
+    """Something that can be written more than once."""
+
+    block_id: int  # where it is declared
+    value: Value | None = None  # the write that a read would see now
+    sharers: "list[Variable] | None" = None  # all that may use the same memory, itself included
+
+
+@dataclass(slots=True)
+class Body:
+    """A block that is being read, and then what it did to variables."""
+
+    block: Block
+    first_value: int
+    first_use: int
+    first_implicit_use: int
+    first_flow: int
+    before: dict[Variable, Value | None] = field(default_factory=dict)
+    last_writes: dict[Variable, Value] = field(default_factory=dict)
+
+    def is_outer(self, variable: Variable) -> bool:
+        return variable.block_id < self.block.block_id
+
+
+class GraphBuilder:
+    """Collects the rows of one program, in program order. It starts inside the root block."""
+
+    def __init__(self, format: str, dialect: str) -> None:
+        self.graph = Graph(format, blocks=[Block(0, None, 0, None)])
+        self.dialect = dialect
+        self.block_id = 0
+        self.open_blocks = {0}
+        self._bodies: list[Body] = []
+        self._op_counts = [0]
+        self._versions: dict[str, int] = {}
+        self._attribute_sets: dict[tuple[Attribute, ...], int] = {}
+
+    def op(
+        self,
+        info: OpInfo,
+        attributes: tuple[Attribute, ...] = (),
+        layer: str | None = None,
+        source: str | None = None,
+        role: str | None = None,
+    ) -> Op:
+        """Append an op to the current block."""
+        ops = self.graph.ops
+        if len(ops) == MAX_OPS:
+            raise UnreadableFile(f"has more than {MAX_OPS:,} ops, which is the limit.")
+        set_id = self._attribute_sets.get(attributes)
+        if set_id is None:
+            set_id = self._attribute_sets[attributes] = len(self._attribute_sets)
+            self.graph.attribute_sets += [AttributeRow(set_id, *attribute) for attribute in attributes]
+        block_id = self.block_id
+        position = self._op_counts[block_id]
+        self._op_counts[block_id] = position + 1
+        op = Op(
+            len(ops), block_id, position, self.dialect, info.op_type, info.kind, info.category, info.effect,
+            role, set_id, layer, source,
+        )  # fmt: skip
+        ops.append(op)
+        return op
+
+    def value(
+        self,
+        name: str,
+        origin: str,
+        op_id: int | None,
+        type_: ValueType,
+        stop_gradient: bool | None = None,
+        persistable: bool | None = None,
+        slot: str | None = None,
+        slot_index: int | None = None,
+        position: int | None = None,
+    ) -> Value:
+        """Add the next version of a name to the current block."""
+        values = self.graph.ssa_values
+        version = self._versions[name] = self._versions.get(name, -1) + 1
+        value = Value(
+            len(values), op_id, self.block_id, name, version, origin, type_, stop_gradient, persistable,
+            slot, slot_index, position,
+        )  # fmt: skip
+        values.append(value)
+        return value
+
+    def next_version(self, like: Value, origin: str, op_id: int | None) -> Value:
+        """A write that the file does not list."""
+        if len(self.graph.ssa_values) >= MAX_VALUES:
+            raise UnreadableFile(f"has more than {MAX_VALUES:,} values, which is the limit.")
+        return self.value(like.name, origin, op_id, like.type, like.stop_gradient, like.persistable)
+
+    def flow(self, value: Value, source: Value | None, kind: str) -> None:
+        if source is not None:
+            self.graph.flows.append(Flow(value.value_id, source.value_id, kind))
+
+    def implicit_use(self, op: Op, value: Value | None, kind: str) -> None:
+        if value is not None:
+            self.graph.implicit_uses.append(ImplicitUse(op.op_id, value.value_id, kind))
+
+    def number_interface(self) -> None:
+        """Sort inputs and outputs by the positions that the file gave them, and close the gaps."""
+        _renumber(self.graph.inputs)
+        _renumber(self.graph.outputs)
+
+    def bind(self, variable: Variable, value: Value) -> None:
+        """Make later reads of the variable see the value."""
+        if self._bodies:
+            self._bodies[-1].before.setdefault(variable, variable.value)
+        variable.value = value
+
+    def write(self, variable: Variable, value: Value) -> None:
+        """Bind, and make a new version of all that may share the variable's memory."""
+        self.bind(variable, value)
+        for other in variable.sharers or ():
+            if other is not variable:
+                self.write_through(other, value)
+
+    def write_through(self, variable: Variable, written: Value) -> None:
+        """Record that a write to something else may have changed this variable."""
+        previous = variable.value
+        if previous is None or variable.block_id not in self.open_blocks:
+            return
+        changed = self.next_version(previous, "alias", written.op_id)
+        self.flow(changed, written, "view")
+        self.flow(changed, previous, "bypass")
+        self.bind(variable, changed)
+        if previous.persistable and written.op_id is not None:
+            self.changes_state(self.graph.ops[written.op_id])
+
+    def share(self, first: Variable, second: Variable) -> None:
+        """From now on, a write to either may change the other."""
+        larger, smaller = sorted((v.sharers or [v] for v in (first, second)), key=len, reverse=True)
+        if first is second or larger is smaller:
+            return
+        larger += smaller
+        for variable in (larger[0], *smaller):
+            variable.sharers = larger
+
+    @staticmethod
+    def changes_state(op: Op) -> None:
+        """The op writes something that outlives the run."""
+        op.own_effect = "state"
+        if op.effect in (None, "random"):
+            op.effect = "state"
+
+    @contextmanager
+    def body(self, parent: Op | None, body_index: int | None, position: int | None = None) -> Iterator[Body]:
+        """Read a nested block. Its writes to outer variables are undone on leaving, until they are merged."""
+        graph = self.graph
+        if len(self._bodies) == MAX_NESTING:
+            raise UnreadableFile(f"nests blocks more than {MAX_NESTING} deep, which is the limit.")
+        outer_id, block_id = self.block_id, len(graph.blocks)
+        block = Block(
+            block_id, parent.op_id if parent else None, block_id if position is None else position, body_index
+        )
+        graph.blocks.append(block)
+        body = Body(block, len(graph.ssa_values), len(graph.uses), len(graph.implicit_uses), len(graph.flows))
+        self._bodies.append(body)
+        self._op_counts.append(0)
+        self.block_id = block_id
+        self.open_blocks.add(block_id)
+        yield body
+        self.open_blocks.remove(block_id)
+        self.block_id = outer_id
+        self._bodies.pop()
+        for variable, before in body.before.items():
+            assert variable.value is not None
+            body.last_writes[variable] = variable.value
+            if body.is_outer(variable):
+                variable.value = before
+
+    def merge_branches(self, op: Op, bodies: Sequence[Body], exhaustive: bool) -> dict[Variable, Value]:
+        """Give each outer variable that a body writes a value that is any of those writes, or the old one."""
+        merges = {}
+        for variable in dict.fromkeys(v for body in bodies for v in body.last_writes if body.is_outer(v)):
+            writes = [body.last_writes[variable] for body in bodies if variable in body.last_writes]
+            merged = merges[variable] = self.next_version(writes[0], "merge", op.op_id)
+            for write in writes:
+                self.flow(merged, write, "yield")
+            if not exhaustive or len(writes) < len(bodies):
+                self.flow(merged, variable.value, "bypass")
+            self.bind(variable, merged)
+        return merges
+
+    def merge_loop(self, op: Op, body: Body) -> dict[Variable, Value]:
+        """Merge at the loop's head, where the next round reads a body's writes, and again after the loop."""
+        graph = self.graph
+        inner_values = graph.ssa_values[body.first_value :]
+        heads: dict[int, Value] = {}
+        carried = []
+        for variable, before in body.before.items():
+            if before is None or (before.value_id >= body.first_value and before.origin != "undefined"):
+                continue
+            head = heads[before.value_id] = self.next_version(before, "merge", None)
+            head.block_id = body.block.block_id
+            carried.append((head, before, body.last_writes[variable]))
+        if heads:
+            self._redirect_reads(body, heads)
+            self._number_heads_first(list(heads.values()), inner_values)
+        for head, before, last in carried:
+            self.flow(head, before, "enter")
+            self.flow(head, last, "repeat")
+        return self.merge_branches(op, [body], exhaustive=False)
+
+    def _redirect_reads(self, body: Body, heads: dict[int, Value]) -> None:
+        graph = self.graph
+        for uses in (graph.uses[body.first_use :], graph.implicit_uses[body.first_implicit_use :]):
+            for use in uses:
+                if head := heads.get(use.value_id):
+                    use.value_id = head.value_id
+        for flow in graph.flows[body.first_flow :]:
+            if head := heads.get(flow.source_id):
+                flow.source_id = head.value_id
+
+    @staticmethod
+    def _number_heads_first(heads: list[Value], inner_values: list[Value]) -> None:
+        """A head is found after the body's writes, but comes before them."""
+        by_name: dict[str, list[Value]] = {}
+        for head in heads:
+            by_name.setdefault(head.name, []).append(head)
+        for value in inner_values:
+            if value.name in by_name and value.origin != "undefined":
+                by_name[value.name].append(value)
+        for values in by_name.values():
+            for value, version in zip(values, sorted(v.version for v in values), strict=True):
+                value.version = version
+
+
+def _renumber(ends: list[Input] | list[Output]) -> None:
+    ends.sort(key=attrgetter("position"))
+    for position in range(len(ends)):
+        ends[position].position = position

@@ -1,0 +1,148 @@
+"""The rows of one program. Fields are the columns of `schema/graph.py`, with ids that count from 0."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+from msgspec import Struct
+
+# Raise it when a reader starts to give other rows for the same file: ingest then reads stored files again.
+READER_VERSION = 2
+
+# Longer attribute values are data, such as a constant tensor, and only their hash is kept.
+MAX_ATTRIBUTE_CHARS = 4096
+
+
+class ValueType(NamedTuple):
+    kind: str | None = None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+
+
+class Attribute(NamedTuple):
+    name: str
+    type: str
+    value: str
+
+    @classmethod
+    def of(cls, name: str, type_: str, value: object) -> "Attribute":
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        if len(text) > MAX_ATTRIBUTE_CHARS:
+            text = json.dumps({"sha256": hashlib.sha256(text.encode()).hexdigest()})
+        return cls(name, type_, text)
+
+
+class Block(Struct, gc=False):
+    block_id: int
+    parent_op_id: int | None
+    position: int
+    body_index: int | None
+
+
+class Op(Struct, gc=False):
+    op_id: int
+    block_id: int
+    position: int
+    dialect: str
+    op_type: str
+    kind: str
+    category: str
+    effect: str | None
+    role: str | None
+    attribute_set_id: int
+    layer: str | None
+    source: str | None
+    own_effect: str | None = None
+
+
+class AttributeRow(Struct, gc=False):
+    attribute_set_id: int
+    name: str
+    type: str
+    value: str
+
+
+class Value(Struct, gc=False):
+    value_id: int
+    op_id: int | None
+    block_id: int
+    name: str
+    version: int
+    origin: str
+    type: ValueType
+    stop_gradient: bool | None = None
+    persistable: bool | None = None
+    slot: str | None = None
+    slot_index: int | None = None
+    position: int | None = None
+
+
+class Use(Struct, gc=False):
+    op_id: int
+    value_id: int
+    slot: str | None
+    slot_index: int
+    position: int
+    is_forwarded: bool = False
+
+
+class ImplicitUse(Struct, gc=False):
+    op_id: int
+    value_id: int
+    kind: str
+
+
+class Flow(Struct, gc=False):
+    value_id: int
+    source_id: int
+    kind: str
+
+
+class Input(Struct, gc=False):
+    position: int
+    name: str
+    value_id: int
+
+
+class Output(Struct, gc=False):
+    position: int
+    name: str
+    value_id: int
+    op_id: int | None = None
+
+
+class Parameter(Struct, gc=False):
+    name: str
+    value_id: int
+    is_parameter: bool | None = None
+    trainable: bool | None = None
+    structured_name: str | None = None
+    value: str | None = None
+
+
+class Property(Struct, gc=False):
+    name: str
+    value: str
+
+
+class Graph(Struct):
+    """Each list is named after its table."""
+
+    format: str
+    version: str | None = None
+    blocks: list[Block] = []
+    ops: list[Op] = []
+    attribute_sets: list[AttributeRow] = []
+    ssa_values: list[Value] = []
+    uses: list[Use] = []
+    implicit_uses: list[ImplicitUse] = []
+    flows: list[Flow] = []
+    inputs: list[Input] = []
+    outputs: list[Output] = []
+    parameters: list[Parameter] = []
+    program_properties: list[Property] = []
+
+
+ROW_TYPES: dict[str, Any] = {
+    name: get_args(hint)[0] for name, hint in get_type_hints(Graph).items() if get_origin(hint) is list
+}

@@ -1,0 +1,165 @@
+"""Findings for a person at a terminal: a summary first, then no more than fits on a screen or two."""
+
+import os
+import shutil
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from analyzer._model.findings import Finding, records
+from analyzer._model.text import counted, printable
+from analyzer._present.tables import Format, print_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FINDINGS_SHOWN = 20
+PROGRAMS_SHOWN = 10
+_LONGEST_TEXT = 400
+_WIDEST = 120
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "not-checked": "magenta"}
+
+
+def nearby(path: str) -> Path:
+    """Relative to the working folder, if it is inside it."""
+    return Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else Path(path)
+
+
+def place(finding: Finding) -> str:
+    """`relu, op 7 of block 2, /Encoder/, model.py:31`. Empty for a finding about the whole program."""
+    if finding["op_type"] is None:
+        return ""
+    position = f"op {finding['position']}" + (f" of block {finding['block']}" if finding["block"] else "")
+    return ", ".join(filter(None, [finding["op_type"], position, finding["layer"], finding["source"]]))
+
+
+def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, suggests_target: bool) -> None:
+    findings = records(frame)
+    shown = findings if show_all else _sample(findings)
+    print(_headline(findings, frame.attrs))
+    if findings:
+        print()
+        _print_by_rule(findings)
+    if len(shown) < len(_worst(findings)):
+        print()
+        _print_by_program(findings)
+    _print_findings(shown)
+    if not (findings or suggests_target):
+        return
+    print()
+    if len(shown) < len(findings):
+        hidden = Counter(f["severity"] for f in findings) - Counter(f["severity"] for f in shown)
+        print(f"Not listed: {_tally(hidden)}. Add --all, or --html FILE for a report.")
+    if suggests_target:
+        print(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
+    if findings:
+        print(f"`opgraph rules {findings[0]['rule']}` explains that rule and its remedy.")
+
+
+def print_rule(rule: "pd.Series[Any]") -> None:
+    needs = f", needs --{rule['needs']}" if isinstance(rule["needs"], str) else ""
+    print(_styled(f"{rule['rule']}: {printable(rule['title'])}", bold=True))
+    print(f"{rule['severity']}, {rule['precision']} precision{needs}")
+    for paragraph in filter(None, [*rule["description"].split("\n\n"), f"Remedy: {rule['remedy']}"]):
+        print(f"\n{textwrap.fill(printable(' '.join(paragraph.split())), _width())}")
+    print(f"\nIts SQL is in {printable(rule['path'])}")
+
+
+def _headline(findings: list[Finding], covered: dict[Any, Any]) -> str:
+    scope = f"{counted(len(covered['program_ids']), 'program')}, {counted(len(covered['rules']), 'rule')}"
+    known = covered["in_baseline"]
+    tally = _tally(Counter(finding["severity"] for finding in findings)) or ("nothing" if known else "no findings")
+    return _styled(f"{scope}: {tally}" + (f" beyond the {known:,} in the baseline" if known else ""), bold=True)
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(
+        f"{counts[severity]:,} not checked" if severity == "not-checked" else counted(counts[severity], severity)
+        for severity in _COLOURS
+        if counts[severity]
+    )
+
+
+def _print_by_rule(findings: list[Finding]) -> None:
+    groups = _grouped(findings, "severity", "rule")
+    rule_width, count_width = max(len(rule) for _, rule in groups), len(f"{len(findings):,}")
+    severity_width = max(len(severity) for severity, _ in groups)
+    room = _width() - severity_width - rule_width - count_width - 8
+    for (severity, rule), members in groups.items():
+        by_file = Counter((finding["program"], finding["path"], finding["program_id"]) for finding in members)
+        names = _as_many_as_fit([_inert(name) for (name, _, _), _ in by_file.most_common()], room)
+        label = _styled(severity.ljust(severity_width), fg=_COLOURS[severity])
+        print(f"  {label}  {rule.ljust(rule_width)}  {len(members):>{count_width},}  {names}")
+
+
+def _print_by_program(findings: list[Finding]) -> None:
+    counts = {
+        _title(members[0]): [sum(finding["severity"] == severity for finding in members) for severity in _COLOURS]
+        for members in _grouped(findings, "path", "program_id").values()
+    }
+    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:PROGRAMS_SHOWN]
+    heading = "program" if len(worst) == len(counts) else f"the worst {len(worst)} of {len(counts):,} programs"
+    print_rows(["errors", "warnings", "notes", heading], [(*counts[name][:3], name) for name in worst], Format.table)
+
+
+def _print_findings(findings: list[Finding]) -> None:
+    for members in _grouped(findings, "path", "program_id").values():
+        print(f"\n{_styled(_title(members[0]), bold=True)}")
+        for finding in members:
+            where = place(finding)
+            label = _styled(finding["severity"], fg=_COLOURS[finding["severity"]])
+            print(f"  {label} {finding['rule']}" + (where and _styled(f"  at {_inert(where)}", dim=True)))
+            print(
+                textwrap.indent(textwrap.fill(_inert(finding["message"]), _width() - 4, break_on_hyphens=False), "    ")
+            )
+
+
+def _worst(findings: list[Finding]) -> list[Finding]:
+    """Errors and warnings, or everything if there are none."""
+    return [finding for finding in findings if finding["severity"] in ("error", "warning")] or findings
+
+
+def _sample(findings: list[Finding]) -> list[Finding]:
+    """Rules take turns, so that a noisy one hides no other."""
+    worst, turns = _worst(findings), Counter[tuple[str, str]]()
+    ranks = []
+    for index, finding in enumerate(worst):
+        turns[finding["severity"], finding["rule"]] += 1
+        ranks.append((turns[finding["severity"], finding["rule"]], index))
+    return [worst[index] for index in sorted(index for _, index in sorted(ranks)[:FINDINGS_SHOWN])]
+
+
+def _grouped(findings: Iterable[Finding], *columns: str) -> dict[tuple[Any, ...], list[Finding]]:
+    groups: dict[tuple[Any, ...], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(tuple(finding[column] for column in columns), []).append(finding)
+    return groups
+
+
+def _as_many_as_fit(names: list[str], room: int) -> str:
+    for count in range(min(len(names), 4), 0, -1):
+        text = ", ".join(names[:count]) + (f" and {len(names) - count:,} more" if count < len(names) else "")
+        if len(text) <= room or len(names) == 1:
+            return text
+    return counted(len(names), "program")
+
+
+def _title(finding: Finding) -> str:
+    return _inert(str(nearby(finding["path"])) if finding["path"] else f"{finding['program']} {finding['sha256'][:12]}")
+
+
+def _inert(text: str) -> str:
+    return printable(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...")
+
+
+def _width() -> int:
+    return max(40, min(shutil.get_terminal_size().columns, _WIDEST)) if sys.stdout.isatty() else _WIDEST
+
+
+def _styled(text: str, **style: Any) -> str:
+    return typer.style(text, **style) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text

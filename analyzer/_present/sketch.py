@@ -1,0 +1,84 @@
+"""The nodes of a picture, each in the state that decides its colour."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+State = Literal["plain", "kept", "dead", "cut", "stopped"]
+
+
+class Read(NamedTuple):
+    source_id: int
+    way: str
+    shape: str | None
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A row of `_sketch`. Parameters and constants are listed in the nodes that read them, as `extras`."""
+
+    node_id: int
+    role: str
+    title: str
+    op_id: int | None
+    value_id: int | None
+    value: str | None
+    dtype: str | None
+    shape: str | None
+    block_id: int
+    layer: str | None
+    source: str | None
+    state: State
+    reads: list[Read]
+    extras: list["Node"] = field(default_factory=list)
+
+
+def node_of(row: Sequence[Any]) -> Node:
+    *facts, is_dead, reads = row
+    return Node(*facts, "dead" if is_dead else "plain", [Read(*read[1:]) for read in reads])  # type: ignore[call-arg]
+
+
+def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[State, str]:
+    """Sets the nodes' states, and gives what each state means. `kept` are nodes, and `outputs` values."""
+    for node in nodes:
+        if node.node_id in kept or (node.role == "output" and node.op_id is None and node.value_id in outputs):
+            node.state = "kept"
+        elif node.state == "plain":
+            node.state = "cut"
+    return {"kept": "kept", "cut": "cut away", "dead": "dead in the whole program too"}
+
+
+def colour_gradient_path(
+    nodes: list[Node], on_path: set[int], differentiated: set[int], parameters: "pd.DataFrame"
+) -> dict[State, str]:
+    """Likewise. `on_path` are ops, and `differentiated` values."""
+    # Frozen weights and running statistics get no gradient on purpose, and have no op that loses it.
+    starved = parameters[parameters["gets_gradient"].eq(False).fillna(False) & parameters["op_id"].notna()]
+    losing, starved_ids = set(starved["op_id"]), set(starved["value_id"])
+    for node in nodes:
+        if node.node_id in losing or (node.role == "parameter" and node.value_id in starved_ids):
+            node.state = "stopped"
+        elif node.node_id in on_path or (node.role != "op" and node.value_id in differentiated):
+            node.state = "kept"
+        elif node.state == "plain":
+            node.state = "cut"
+    return {"kept": "on the gradient path", "stopped": "gradient lost", "cut": "off the path", "dead": "dead"}
+
+
+def tuck_in(nodes: list[Node]) -> list[Node]:
+    """Move parameters and constants into the ops that read them. Those that anything else reads, or nothing, stay."""
+    minor = {node.node_id: node for node in nodes if node.role in ("parameter", "constant") and not node.reads}
+    for node in nodes:
+        if node.role != "op":
+            for read in node.reads:
+                minor.pop(read.source_id, None)
+    tucked = set()
+    for node in nodes:
+        if node.role == "op":
+            node.extras = [minor[read.source_id] for read in node.reads if read.source_id in minor]
+            node.reads = [read for read in node.reads if read.source_id not in minor]
+            tucked.update(node.extras)
+    return [node for node in nodes if node not in tucked]

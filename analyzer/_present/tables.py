@@ -1,0 +1,109 @@
+"""Prints rows as a table, JSON or CSV. Only rows go to standard output; all else goes to standard error."""
+
+import csv
+import json
+import math
+import shutil
+import sys
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from analyzer._model.text import csv_text, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NARROWEST_COLUMN = 12
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+def say(*lines: str) -> None:
+    """A line break inside a line comes from a user's text, and is escaped like any other control character."""
+    print("\n".join(map(printable, lines)), file=sys.stderr)
+
+
+def print_frame(frame: "pd.DataFrame", format: Format) -> None:
+    import pyarrow as pa
+
+    columns = [column.to_pylist() for column in pa.Table.from_pandas(frame, preserve_index=False).columns]
+    print_rows(list(frame.columns), list(zip(*columns, strict=True)), format)
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], format: Format) -> None:
+    if format == Format.json:
+        keys = [name if name not in columns[:i] else f"{name}_{i}" for i, name in enumerate(columns)]
+        objects = (json.dumps(_for_json(dict(zip(keys, row, strict=True)))) for row in rows)
+        print("[" + ",\n ".join(objects) + "]")
+    elif format == Format.csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([csv_text(_cell(value)) for value in row] for row in (columns, *rows))
+    else:
+        _print_table(columns, rows)
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # JSON has no such numbers
+    return value if value is None or isinstance(value, int | float | str) else _text(value)
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool | list | tuple | dict):
+        return json.dumps(_for_json(value), ensure_ascii=False)
+    return _text(value)
+
+
+def _text(value: Any) -> str:
+    return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
+
+
+def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Plain aligned text, which a pipe can use. On a terminal that is too narrow for it, cells wrap."""
+    lines = [[printable(_cell(value)) for value in row] for row in (columns, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    is_number = [all(type(row[i]) in (int, float, type(None)) for row in rows) for i in range(len(columns))]
+    room = shutil.get_terminal_size().columns
+    if sys.stdout.isatty() and sum(min(w, _NARROWEST_COLUMN) + 2 for w in widths) < room < sum(widths) + 2 * len(
+        widths
+    ):
+        _print_wrapped(lines, is_number)
+        return
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        padding = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [pad + cell if right else cell + pad for cell, pad, right in zip(line, padding, is_number, strict=True)]
+        print("  ".join(cells).rstrip())
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _print_wrapped(lines: list[list[str]], is_number: list[bool]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, right in zip(lines[0], is_number, strict=True):
+        table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
+    Console().print(table)

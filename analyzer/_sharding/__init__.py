@@ -1,1 +1,0 @@
-"""Sharding's dependency pruning, and the order of ops."""

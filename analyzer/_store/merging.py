@@ -1,0 +1,128 @@
+"""Adds the content of other databases to one. Rows stream across as Arrow batches, in their stored order."""
+
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sqlalchemy import Column, func, select
+
+from analyzer import schema
+from analyzer._model.arguments import Progress
+from analyzer._model.errors import OpgraphError
+from analyzer._model.paths import PathLike
+from analyzer._store import merging_saved
+from analyzer._store.database import Database
+from analyzer._store.programs import read_next_ids, supersede, write_next_ids
+from analyzer._store.streams import incoming
+
+
+def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> pd.DataFrame:
+    sources = _databases(given)
+    rows = []
+    for source in sources:
+        name = source.path if isinstance(source, Database) else str(source)
+        if source is database or source == Path(database.path):
+            continue  # so that a folder can be merged into one of its own files
+        opening = nullcontext(source) if isinstance(source, Database) else closing(Database(source, read_only=True))
+        with opening as opened, database.transaction():
+            rows.append((name, *_add(database, opened)))
+        if progress:
+            progress(len(rows), len(sources))
+    return pd.DataFrame(rows, columns=["database", "added", "duplicate", "notes"])
+
+
+def _databases(given: list[PathLike | Database]) -> list[Path | Database]:
+    sources: list[Path | Database] = []
+    for item in given:
+        if isinstance(item, Database):
+            sources.append(item)
+        elif (path := Path(item).expanduser().resolve()).is_dir():
+            if not (files := sorted(path.glob("*.duckdb"))):
+                raise OpgraphError(f"the folder {path} holds no .duckdb file to merge.")
+            sources += [file.resolve() for file in files]
+        elif path.exists():
+            sources.append(path)
+        else:
+            raise OpgraphError(f"there is no database or folder at {path}.")
+    return sources
+
+
+def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
+    """Of two readings of one program, that of the later reader stays."""
+    readings = select(*schema.programs.c["sha256", "program_id", "reader_version"])
+    ours = {sha256: (program_id, version) for sha256, program_id, version in database.all(readings)}
+    theirs = source.all(readings)
+    wanted = {id_: sha256 for sha256, id_, version in theirs if sha256 not in ours or version > ours[sha256][1]}
+    if wanted:
+        shift = _add_programs(database, source, set(wanted))
+        supersede(database, {ours[sha256][0]: id_ + shift for id_, sha256 in wanted.items() if sha256 in ours})
+    added = len(set(wanted.values()) - ours.keys())
+    notes = _add_files(database, source) + merging_saved.add(database, source)
+    if own := source.column(
+        "SELECT table_name FROM information_schema.tables WHERE table_catalog = current_database() "
+        "AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version' ORDER BY 1"
+    ):
+        notes.append(f"Your own tables and views were not copied, since ids change in a merge: {', '.join(own)}.")
+    return added, len(theirs) - added, notes
+
+
+def _add_programs(database: Database, source: Database, program_ids: set[int]) -> int:
+    """Each kind of id is shifted by a constant, which keeps every order that ids express. Gives the programs'."""
+    span = range(min(program_ids), max(program_ids) + 1)
+    is_new = [program_id in program_ids for program_id in span]  # a join would not keep the rows in program order
+    tables = [
+        table for table in schema.metadata.tables.values() if "program_id" in table.c and table is not schema.files
+    ]
+    next_ids, shifts = read_next_ids(database), {}
+    for home in {home for table in tables for home in map(home_of, table.c) if home is not None}:
+        within = home.table.c.program_id.between(span[0], span[-1])
+        ((first, last),) = source.all(select(func.min(home), func.max(home)).where(within))
+        shifts[home] = next_ids[home.name] - (first or 0)
+        next_ids[home.name] += 0 if first is None else last - first + 1
+    for table in tables:
+        shifted = ", ".join(f"{c.name} + {shifts[own]} AS {c.name}" for c in table.c if (own := home_of(c)) is not None)
+        with incoming(database, source, f"FROM main.{table.name} WHERE program_id BETWEEN {span[0]} AND {span[-1]}"):
+            database.execute(
+                f"INSERT INTO main.{table.name} BY NAME SELECT * REPLACE ({shifted}) FROM _incoming "
+                "WHERE $is_new[_incoming.program_id - $first + 1]",
+                is_new=is_new,
+                first=span[0],
+            )
+    write_next_ids(database, next_ids)
+    return int(shifts[schema.programs.c.program_id])
+
+
+def home_of(column: Column[Any]) -> Column[Any] | None:
+    """The column whose ids this one holds, by the keys in `schema/`."""
+    is_home = column.info.get("is_identity") or column is schema.programs.c.program_id
+    return column if is_home else next((key.column for key in column.foreign_keys), None)
+
+
+def _add_files(database: Database, source: Database) -> list[str]:
+    """Of two rows for one path, that of the file's later state stays. No program is removed with the other."""
+    with incoming(database, source, "FROM main.files LEFT JOIN main.programs USING (program_id)"):
+        database.execute(
+            """
+            CREATE TEMP TABLE _merged_files AS
+            SELECT
+                theirs.path, programs.program_id, theirs.error, theirs.content_sha256, theirs.stamp,
+                ours.path IS NULL OR _last_change(theirs.stamp) > _last_change(ours.stamp) AS wins,
+                ours.path IS NOT NULL AND ours.program_id IS DISTINCT FROM programs.program_id AS differs
+            FROM _incoming AS theirs
+            LEFT JOIN main.programs USING (sha256)
+            LEFT JOIN main.files AS ours USING (path)
+            """
+        )
+    winners = "path IN (SELECT path FROM _merged_files WHERE wins)"
+    database.execute(
+        f"DELETE FROM main.files WHERE {winners}; DELETE FROM main.sidecar_globals WHERE {winners};"
+        "INSERT INTO main.files BY NAME SELECT * EXCLUDE (wins, differs) FROM _merged_files WHERE wins ORDER BY path"
+    )
+    with incoming(database, source, "FROM main.sidecar_globals"):
+        database.execute(f"INSERT INTO main.sidecar_globals BY NAME FROM _incoming WHERE {winners}")
+    ((count, first),) = database.all("SELECT count(*), min(path) FROM _merged_files WHERE differs")
+    database.execute("DROP TABLE _merged_files")
+    more = f" and {count - 1:,} more" * (count > 1)
+    note = f"The databases differ on what is in {first}{more}. Both programs are kept, and the path means the newer."
+    return [note] * bool(count)

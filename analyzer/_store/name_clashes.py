@@ -1,0 +1,103 @@
+"""Renames a user's table or view whose name a new version of opgraph needs, and keeps their views on it working."""
+
+import re
+import warnings
+from itertools import count
+
+import duckdb
+
+from analyzer import schema
+from analyzer._model.errors import DatabaseError, RenamedWarning
+from analyzer._store import library
+from analyzer._store.quoting import identifier, literal
+
+_NAME = re.compile(r'"((?:[^"]|"")*)"|\w+')
+
+
+def make_room(connection: duckdb.DuckDBPyConnection) -> None:
+    """All or nothing."""
+    objects = connection.execute(library.query("store.named_objects")).fetchall()
+    if not any(name == "_library" for _, name, *_ in objects):
+        return
+    ours = {name for (name,) in connection.execute("SELECT name FROM main._library").fetchall()}
+    theirs = [(place, name, *rest) for place, name, *rest in objects if place != "main" or name not in ours]
+    needed = {*schema.metadata.tables, *(definition.name for definition in library.definitions())}
+    taken = needed | {name.lower() for _, name, *_ in objects}
+    clashes = {name: type_ for place, name, type_, *_ in theirs if place == "main" and name.lower() in needed}
+    new_names = {
+        name.lower(): next(new for n in count(1) if (new := f"{'my_' * n}{name}").lower() not in taken)
+        for name in clashes
+    }
+    try:
+        connection.begin()
+        for name, type_ in clashes.items():
+            _rename(connection, type_, name, new_names[name.lower()])
+        for place, name, type_, sql, comment in theirs:
+            own = {other.lower() for home, other, *_ in theirs if home == place != "main"}
+            if (rewritten := _pointed_at(new_names, sql or "", type_, own)) is not None:
+                view = (
+                    f"{identifier(place)}.{identifier(new_names.get(name.lower(), name) if place == 'main' else name)}"
+                )
+                if type_ != "VIEW":
+                    raise duckdb.DependencyException(f"your macro {name!r} reads it")
+                connection.execute(f"CREATE OR REPLACE VIEW {view} {rewritten}")
+                connection.execute(f"COMMENT ON VIEW {view} IS {'NULL' if comment is None else literal(comment)}")
+        connection.commit()
+    except (
+        duckdb.DependencyException,
+        duckdb.ParserException,
+        duckdb.BinderException,
+        duckdb.CatalogException,
+    ) as error:
+        connection.rollback()
+        raise DatabaseError(
+            f"this version of opgraph needs the name {', '.join(clashes)}, and yours cannot be renamed: {error}. "
+            "Nothing was changed. Rename it with DuckDB, then open the database again."
+        ) from None
+    for name, type_ in clashes.items():
+        message = f"opgraph now needs the name {name!r}, so your {type_.lower()} is {new_names[name.lower()]!r}."
+        warnings.warn(RenamedWarning(f"{message} Your views still read yours."), stacklevel=2)
+
+
+def _rename(connection: duckdb.DuckDBPyConnection, type_: str, name: str, new_name: str) -> None:
+    """DuckDB renames no macro, and no table while it has an index."""
+    if type_ == "MACRO":
+        raise duckdb.DependencyException("it is a macro")
+    indexes = connection.execute(
+        "SELECT index_name, is_unique, sql FROM duckdb_indexes() WHERE schema_name = 'main' AND table_name = $1", [name]
+    ).fetchall()
+    for index, _, _ in indexes:
+        connection.execute(f"DROP INDEX main.{identifier(index)}")
+    connection.execute(f"ALTER {type_} main.{identifier(name)} RENAME TO {identifier(new_name)}")
+    for index, is_unique, sql in indexes:
+        columns = sql[next(start for start, word in _tokens(sql) if word == "(") :]
+        connection.execute(
+            f"CREATE {'UNIQUE' * is_unique} INDEX {identifier(index)} ON {identifier(new_name)} {columns}"
+        )
+
+
+def _pointed_at(new_names: dict[str, str], sql: str, type_: str, hidden: set[str]) -> str | None:
+    """What follows a view's name, so that it reads the renamed objects; None if it names none of them.
+
+    Each old name becomes a CTE, which leaves alone every column and alias that is spelled the same.
+    """
+    tokens = _tokens(sql)
+    words = [word for _, word in tokens]
+    body = words.index("as") + 1 if type_ == "VIEW" else 0
+    if not (named := sorted(new_names.keys() & set(words[body:]) - hidden)):
+        return None
+    text = sql
+    for place in reversed(range(body + 2, len(tokens))):
+        if words[place] in named and words[place - 2 : place] == ["main", "."]:
+            text = text[: tokens[place - 2][0]] + text[tokens[place][0] :]
+    columns = sql[tokens[words.index("(")][0] : tokens[body - 1][0]] if "(" in words[:body] else ""
+    ctes = ", ".join(f"{identifier(name)} AS (FROM main.{identifier(new_names[name])})" for name in named)
+    return f"{columns}AS WITH {ctes} FROM ({text[tokens[body][0] :].rstrip().removesuffix(';')})"
+
+
+def _tokens(sql: str) -> list[tuple[int, str]]:
+    """Each with its start. A name is in lower case, and without its quotes."""
+    encoded = sql.encode()
+    starts = [len(encoded[:offset].decode()) for offset, _ in duckdb.tokenize(sql)]
+    names = [(start, _NAME.match(sql, start)) for start in starts]
+    return [(start, (name[1] or name[0]).replace('""', '"').lower() if name else sql[start]) for start, name in names]

@@ -1,0 +1,17 @@
+"""Hands the result of a query in one database to a statement in another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from analyzer._store.database import Database
+
+
+@contextmanager
+def incoming(database: Database, source: Database, sql: str) -> Iterator[None]:
+    """The rows are `_incoming`, which can be read once. Unlike ATTACH, this works for a source that is open."""
+    with (
+        source.errors(),
+        source.connection.cursor() as cursor,
+        database.incoming(cursor.sql(sql).to_arrow_reader(1 << 17)),
+    ):
+        yield

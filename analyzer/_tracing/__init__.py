@@ -1,1 +1,0 @@
-"""Records eagerly run ops as a program."""

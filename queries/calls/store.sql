@@ -1,0 +1,68 @@
+-- Statements that analyzer/_store runs.
+
+-- name: named_objects
+-- Every table, view and macro of the database, ours and the user's, with the SQL that reads others.
+SELECT schema_name, table_name, 'TABLE' AS type, NULL AS sql, comment
+FROM duckdb_tables()
+WHERE database_name = current_database()
+UNION ALL
+SELECT schema_name, view_name, 'VIEW', sql, comment
+FROM duckdb_views()
+WHERE database_name = current_database() AND NOT internal
+UNION ALL
+SELECT schema_name, function_name, 'MACRO', macro_definition, comment
+FROM duckdb_functions()
+WHERE database_name = current_database() AND NOT internal;
+
+-- name: follow_catalog
+-- Gives stored ops the kind, category and effect of a corrected catalog. `_former_catalog` is the one that they had.
+UPDATE main.ops
+SET
+    -- A reader may have put the op's own rank in its kind: `conv3d` for the catalog's `conv2d`.
+    kind = if(
+        ops.kind <> corrected.former_kind,
+        regexp_replace(corrected.kind, '2d', coalesce(nullif(regexp_extract(ops.kind, '\dd'), ''), '2d')),
+        corrected.kind
+    ),
+    category = corrected.category,
+    effect = if(corrected.effect <> 'random', corrected.effect, coalesce(ops.own_effect, corrected.effect))
+FROM (
+    SELECT op_catalog.*, former.kind AS former_kind
+    FROM main.op_catalog
+    LEFT JOIN _former_catalog AS former USING (dialect, op_type)
+    WHERE
+        (op_catalog.kind, op_catalog.category, op_catalog.effect)
+        IS DISTINCT FROM (former.kind, former.category, former.effect)
+) AS corrected
+WHERE ops.dialect = corrected.dialect AND ops.op_type = corrected.op_type;
+
+-- A call of a model's own function has the strongest effect of the ops that it runs, at any depth.
+UPDATE main.ops
+SET effect = strongest.effect
+FROM (
+    WITH RECURSIVE bodies AS (
+        SELECT ops.op_id, blocks.block_id
+        FROM main.program_properties AS defined
+        INNER JOIN main.ops ON defined.program_id = ops.program_id AND defined.name = 'function:' || ops.op_type
+        INNER JOIN main.blocks ON defined.program_id = blocks.program_id AND defined.value = blocks.position::VARCHAR
+        WHERE ops.category = 'call'
+    ),
+
+    -- The blocks that each call runs: its function, the bodies in that, and the functions that those call.
+    reached (call_id, block_id) AS (
+        SELECT op_id, block_id FROM bodies
+        UNION
+        SELECT reached.call_id, inside.block_id
+        FROM reached
+        INNER JOIN main.ops USING (block_id)
+        INNER JOIN (FROM bodies UNION ALL SELECT parent_op_id, block_id FROM main.blocks) AS inside USING (op_id)
+    )
+
+    SELECT call_id, max(effect) FILTER (op_id NOT IN (SELECT op_id FROM bodies)) AS effect
+    FROM reached
+    INNER JOIN main.ops USING (block_id)
+    GROUP BY call_id
+) AS strongest
+WHERE ops.op_id = strongest.call_id AND ops.effect IS DISTINCT FROM strongest.effect;
+
+DROP TABLE _former_catalog;
