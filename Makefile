@@ -3,19 +3,35 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 DEV = .venvs/dev/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo quick test tools lowest lint docs generated bench
 
 demo: .venvs/demo/.ready
 	@.venvs/demo/bin/opgraph audit examples --db .cache/demo.duckdb
 
-test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready
+quick: .venvs/dev/.ready
+	OPGRAPH_QUICK=1 $(DEV)/pytest -q -n auto --dist loadfile
+
+test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready tools lowest
 	$(DEV)/pytest -n auto --dist loadfile
+
+# For the tests of the page and of SARIF. Where Debian's packages cannot be installed they skip, and in CI they fail.
+tools:
+	@for tool in chromium npm; do command -v $$tool > /dev/null || (apt-get update -qq && apt-get install -qq -y $$tool); done; true
+
+# Some tests of every layer, with the oldest version of each dependency that pyproject.toml allows.
+lowest: .venvs/lowest/.ready
+	.venvs/lowest/bin/python -m pytest -q -n auto tests/cli/test_commands.py tests/ingest tests/audit/test_audit.py \
+		tests/store/test_merge.py tests/store/test_upgrades.py tests/formats/test_onnx_unusual.py tests/analyses/test_prune.py
 
 lint: .venvs/dev/.ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(DEV)/lint-imports
 	$(DEV)/sqlfluff lint queries
+
+generated: docs
+	$(DEV)/python -m scripts.empty_database
 
 docs: .venvs/dev/.ready
 	$(DEV)/python -m scripts.reference
@@ -26,6 +42,7 @@ bench: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready
 
 INSTALL_demo = --editable .
 INSTALL_dev = --editable '.[dev]'
+INSTALL_lowest = --editable . $(shell $(PYTHON) -m scripts.lowest_versions) onnxruntime pytest pytest-xdist psutil
 # The oracles. They also get opgraph, for the tests of live capture.
 INSTALL_paddle3 = --editable . paddlepaddle==3.3.1 paddle2onnx==2.1.0 packaging setuptools
 INSTALL_paddle2 = --editable . paddlepaddle==2.6.2 'numpy<2' setuptools

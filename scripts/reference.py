@@ -1,4 +1,4 @@
-"""Write docs/sql.md from the schema and the SQL library, and docs/commands.md from the command line's help.
+"""Write docs/reference/sql.md from the schema and the SQL library, and docs/reference/commands.md from the command line's help.
 
 Usage: python -m scripts.reference
 """
@@ -13,7 +13,7 @@ from analyzer import schema
 from analyzer._cli import app
 from analyzer._store import library
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs/reference"
 
 _SQL_INTRODUCTION = """\
 # SQL reference
@@ -34,7 +34,7 @@ _COMMANDS_INTRODUCTION = """\
 
 <!-- Generated from the help of each command by `make docs`. -->
 
-PROGRAM is a file (stored on first use), a stored name or a hash prefix. [Cutting a model](pruning.md#naming-values)
+PROGRAM is a file (stored on first use), a stored name or a hash prefix. [Cutting a model](../guides/pruning.md#naming-values)
 tells how to name a VALUE. Rows go to standard output and all else to standard error; `--format json` prints one
 array of objects. The exit status is 0 when done; 1 when done, but a file was unreadable, `--fail-on` was reached or
 `check` found a problem; 2 when the command could not run.

@@ -1,4 +1,4 @@
-"""Write docs/rules.md from the headers of the rules.
+"""Write docs/reference/rules.md from the headers of the rules.
 
 Usage: python -m scripts.rule_reference
 """
@@ -7,15 +7,15 @@ from pathlib import Path
 
 from analyzer._audit.rules import Rule, load
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "rules.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/rules.md"
 
 _INTRODUCTION = """\
 # Audit rules
 
 <!-- Generated from queries/audits/ by `python -m scripts.rule_reference`. -->
 
-[Auditing](auditing.md) tells how to run them, and [Writing a rule](writing-a-rule.md) how to add one. *Live* means
-that an output or a side effect needs it. An *inference program* has outputs, and no gradient or optimizer op. The
+[Auditing](../guides/auditing.md) tells how to run them, and [Writing a rule](../guides/writing-a-rule.md) how to add
+one. *Live* means that an output or a side effect needs it. An *inference program* has outputs, and no gradient or optimizer op. The
 severity is the rule's usual one: its text says where a finding gets another.
 
 | Rule | Severity | Needs | Finds |
@@ -35,7 +35,7 @@ def _section(rule: Rule) -> str:
     return (
         f"\n## {rule.id}\n\n"
         f"**{rule.title}.** {rule.severity.capitalize()}, {rule.precision.replace('-', ' ')} precision. "
-        f"[SQL](../queries/audits/{rule.path.name})\n\n"
+        f"[SQL](../../queries/audits/{rule.path.name})\n\n"
         f"{rule.description}\n\n"
         f"**Remedy.** {rule.remedy}\n"
     )

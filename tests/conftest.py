@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,14 @@ from analyzer import Repository
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 CORPUS = ROOT.parent / "shared" / "corpus"
+
+# `make quick` leaves out the tests that start processes, and those that read the corpus.
+_SLOW_FIXTURES = {"opgraph", "browser", "dask", "corpus"}
+
+
+def pytest_collection_modifyitems(items):
+    if os.environ.get("OPGRAPH_QUICK"):
+        items[:] = [i for i in items if not i.get_closest_marker("slow") and _SLOW_FIXTURES.isdisjoint(i.fixturenames)]
 
 
 @pytest.fixture(scope="session")

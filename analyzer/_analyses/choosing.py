@@ -13,6 +13,7 @@ from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import absolute
 from analyzer._model.text import storable
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 class Audited(NamedTuple):
@@ -51,7 +52,7 @@ def everything(database: Database, keep: Collection[int] = ()) -> Scope:
 
 
 def stored(database: Database) -> list[Audited]:
-    sql = "SELECT program_id, path FROM main.programs LEFT JOIN main.files USING (program_id) ORDER BY ALL"
+    sql = query("programs.with_files")
     return [Audited(*row) for row in database.all(sql)]
 
 
@@ -95,9 +96,7 @@ def refuse_to_compare_with_itself(database: Database, earlier: Found, later: lis
     files = {os.path.realpath(path) for path in ([earlier.path] if earlier.path else holders)}
     if files <= {os.path.realpath(path) for item in later for path in ([item.path] if item.path else holders)}:
         replaced = database.column(
-            "SELECT sha256[:12] FROM main.programs ANTI JOIN main.files USING (program_id) "
-            "WHERE size_bytes IS NOT NULL AND name = (SELECT name FROM main.programs WHERE program_id = $id) "
-            "ORDER BY program_id DESC",
+            query("programs.replaced_namesakes"),
             id=earlier.program_id,
         )
         raise OpgraphError(
@@ -110,8 +109,7 @@ def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> Non
     """A gate must not pass on what a deleted file or folder used to hold."""
     path = storable(absolute(thing))
     for (sha256,) in database.all(
-        "SELECT sha256[:12] FROM main.files JOIN main.programs USING (program_id) "
-        "WHERE path = $path OR starts_with(path, $folder) ORDER BY path LIMIT 1",
+        query("programs.one_under"),
         path=path,
         folder=path + os.sep,
     ):

@@ -16,21 +16,7 @@ from analyzer._present.folding import fold
 from analyzer._present.notebook import card, first_lines
 from analyzer._present.text import byte_size
 from analyzer._store.database import Database
-
-_BODIES = """
-    SELECT
-        blocks.block_id, parent.block_id, parent.op_id,
-        CASE
-            WHEN parent.op_id IS NULL THEN 'block ' || blocks.position
-            WHEN parent.category = 'branch' THEN if(blocks.body_index = 0, 'then', 'else')
-            WHEN parent.category = 'loop' THEN 'loop body'
-            ELSE 'body'
-        END
-    FROM main.blocks
-    LEFT JOIN (FROM main.ops WHERE program_id = $program) AS parent ON blocks.parent_op_id = parent.op_id
-    WHERE blocks.program_id = $program AND blocks.position > 0
-    ORDER BY blocks.block_id
-"""
+from analyzer._store.library import query
 
 
 class Drawing:
@@ -73,7 +59,7 @@ def draw(database: Database, program: StoredProgram, highlight: Slice | Gradient
     meanings = _colour(nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)
-    bodies = [dot.Body(*row) for row in database.all(_BODIES, program=program.program_id)]
+    bodies = [dot.Body(*row) for row in database.all(query("pictures.bodies"), program=program.program_id)]
     (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
     subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
     return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))
@@ -97,13 +83,11 @@ def program_card(database: Database, program: StoredProgram) -> str:
         **chosen,
     )
     ends = database.all(
-        "SELECT side, concat_ws(' ', name || ':', dtype, _shape_text(shape)) FROM main.interfaces "
-        "WHERE program_id = $program ORDER BY position",
+        query("pictures.ends"),
         **chosen,
     )
     kinds = database.column(
-        "SELECT ops || ' ' || kind FROM op_usage_of([$program]) "
-        "WHERE category NOT IN ('input', 'output', 'parameter', 'constant') ORDER BY ops DESC, kind",
+        query("pictures.kinds"),
         **chosen,
     )
     facts: dict[str, list[str]] = {

@@ -15,6 +15,7 @@ from analyzer._model.output import write_text
 from analyzer._model.paths import PathLike, relative, seen_from, without_local_paths
 from analyzer._present.report_page import Content, Place, place, render
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
 # The worst findings come first. Beyond this many places, the page would take long to write and to open.
@@ -44,13 +45,7 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
     audited, unreadable = _scope(database, findings, programs)
     files = [(program_id, path and relative(path, here)) for program_id, path in audited]
     files += [(row["program_id"], row["path"]) for row in rows]
-    facts = {
-        program_id: rest
-        for program_id, *rest in database.all(
-            "SELECT program_id, name, concat_ws(' ', format, version), count(op_id) "
-            "FROM main.programs LEFT JOIN main.ops USING (program_id) GROUP BY ALL"
-        )
-    }
+    facts = {program_id: rest for program_id, *rest in database.all(query("pictures.programs"))}
     known = {rule["rule"]: rule for rule in rules.fillna("").to_dict("records")}
     places = [where for where in dict.fromkeys(map(place, rows)) if where[1:] != (None, None)]
     content = Content(
@@ -98,15 +93,7 @@ def _surroundings(database: Database, places: list[Place]) -> dict[Place, dict[i
         return {}
     program_ids, op_ids, value_ids = map(list, zip(*places, strict=True))
     rows = database.all(
-        """
-        WITH _places AS MATERIALIZED (
-            SELECT
-                generate_subscripts($ops::BIGINT[], 1) - 1 AS place_id,
-                unnest($ops::BIGINT[]) AS op_id,
-                unnest($values::BIGINT[]) AS value_id
-        )
-        FROM _surroundings('_places', $programs)
-        """,
+        query("pictures.surroundings"),
         ops=op_ids,
         values=value_ids,
         programs=sorted(set(program_ids)),

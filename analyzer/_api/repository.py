@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from analyzer._ingest import moves
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.paths import PathLike
+from analyzer._store import library
 from analyzer._store.database import Database, Parameters, Rows
 
 if TYPE_CHECKING:
@@ -69,10 +70,7 @@ class Repository:
         from analyzer._ingest.run import ingest
 
         statuses = ingest(self._database, listed(paths), workers, progress)
-        frame = self._database.frame(
-            "SELECT path, program_id, name, error FROM main.files LEFT JOIN main.programs USING (program_id) "
-            "ORDER BY path"
-        )
+        frame = self._database.frame(library.query("files.with_programs"))
         frame.insert(1, "status", frame["path"].map(statuses))
         return frame[frame["status"].notna()].reset_index(drop=True)
 

@@ -17,6 +17,7 @@ from analyzer._model.findings import Finding, records
 from analyzer._model.paths import absolute, relative, without_local_paths
 from analyzer._model.text import printable
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 LAST = "last"
 
@@ -37,13 +38,7 @@ def save(
         database.execute("DELETE FROM main.audits WHERE audit = $name", name=name)
         database.execute("INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())))", name=name)
         database.execute(
-            """
-            DELETE FROM main.findings
-            WHERE audit = $name AND list_contains($rules, rule) AND (
-                path IN (SELECT unnest($paths::VARCHAR[]))
-                OR path IS NULL AND sha256 IN (SELECT sha256 FROM main.programs WHERE list_contains($ids, program_id))
-            )
-            """,
+            query("audits.forget_findings"),
             name=name,
             rules=[rule.id for rule in rules],
             paths=[path for _, path in audited if path],
@@ -51,8 +46,7 @@ def save(
         )
         with database.incoming(findings):
             database.execute(
-                "INSERT INTO main.findings BY NAME SELECT $name AS audit, "
-                "COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard')) FROM _incoming",
+                query("audits.save_findings"),
                 name=name,
             )
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -33,13 +33,11 @@ def open_for_writing(db: Path) -> "Repository":
 
 def open_for_reading(db: Path) -> "Repository":
     """Takes the write lock only for a moment, and only if an older opgraph wrote the file."""
-    try:
+    with suppress(analyzer.ReadOnlyError):
         repository = analyzer.Repository(db, read_only=True)
         if repository.is_current or not _is_writable(db):
             return repository
         repository.close()
-    except analyzer.ReadOnlyError:
-        pass
     open_for_writing(db).close()
     return analyzer.Repository(db, read_only=True)
 

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_program
-from analyzer._model.errors import NotFound
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
 
@@ -63,11 +62,9 @@ def order(
 
     Example: opgraph order det/inference.json --reverse
     """
+    from analyzer._api import listings
+
     with open_program(db, program) as (repository, found):
-        sql = "SELECT position FROM main.blocks WHERE program_id = ? ORDER BY position"
-        indexes = [index for (index,) in repository.rows(sql, [found.program_id]).rows]
-        if block not in indexes:
-            raise NotFound(f"{found.name} has no block {block}. Its last is {indexes[-1]}.")
-        ops = found.topological_order(found.blocks[indexes.index(block)], reverse=reverse)
+        ops = found.topological_order(listings.block(repository, found, block), reverse=reverse)
     rows = [(op.op_id, op.position, op.op_type, op.layer, op.source) for op in ops]
     print_rows(["op_id", "position", "op_type", "layer", "source"], rows, format)

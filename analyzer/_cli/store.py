@@ -17,7 +17,7 @@ from analyzer._cli.options import (
     progress_bar,
 )
 from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import OpgraphError
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
 
@@ -72,12 +72,15 @@ def ls(
 
     Example: opgraph ls --format csv
     """
-    brief = "program_id, name, sha256[:12] AS sha256, format, version, ops, parameters, parameter_bytes"
-    query = f"SELECT {brief if format == Format.table else '*'} FROM program_summary ORDER BY program_id"
-    if unreadable:
-        query = "SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path"
+    from analyzer._api import listings
+
     with open_for_reading(db) as repository:
-        print_rows(*repository.rows(query), format)
+        rows = (
+            listings.unreadable_files(repository)
+            if unreadable
+            else listings.programs(repository, format == Format.table)
+        )
+    print_rows(*rows, format)
 
 
 @commands.command()
@@ -95,24 +98,24 @@ def show(
 
     Example: opgraph show det/inference.json --layer Backbone --op-type relu
     """
+    from analyzer._api import listings
+
     finds_values = values or {name, layer, op_type} != {"*"}
     if ops and finds_values:
         raise OpgraphError("--ops lists all ops. --values, --name, --layer and --op-type find values, without it.")
     with open_program(db, program) as (repository, found):
-        chosen = {"id": found.program_id}
         if ops:
-            print_rows(*repository.rows("FROM listing($id)", chosen), format)
+            print_rows(*listings.ops(repository, found), format)
         elif finds_values:
             print_frame(found.find_values(name=name, layer=layer, op_type=op_type), format)
         else:
-            columns, rows = repository.rows("FROM program_summary WHERE program_id = $id", chosen)
+            columns, rows = listings.summary(repository, found)
             if format != Format.table:
                 print_rows(columns, rows, format)
                 return
             print_rows(["property", "value"], list(zip(columns, rows[0], strict=True)), format)
             print()
-            interface = "SELECT side, name, value, dtype, shape FROM interfaces WHERE program_id = $id"
-            print_rows(*repository.rows(f"{interface} ORDER BY side, position", chosen), format)
+            print_rows(*listings.interface(repository, found), format)
 
 
 @commands.command()
@@ -125,21 +128,14 @@ def schema(
 
     Example: opgraph schema ssa_values
     """
+    from analyzer._api import listings
+
     with open_for_reading(db) if db.exists() else open_for_writing(Path(":memory:")) as repository:
-        objects = repository.rows("FROM _documentation() ORDER BY type DESC, name")
         if name is None:
-            summaries = [(n, t, " ".join((about or "").split("\n\n")[0].split())) for n, t, about in objects.rows]
-            print_rows(objects.columns, summaries, format)
+            print_rows(*listings.objects(repository), format)
             return
-        about = {known: text for known, _, text in objects.rows}
-        if name not in about:
-            raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
-        columns = repository.rows(
-            "SELECT column_name AS name, data_type AS type, comment AS description FROM duckdb_columns() "
-            "WHERE table_name = $name AND database_name = current_database() ORDER BY column_index",
-            {"name": name},
-        )
-        say(*(about[name] or "").split("\n"), "")
+        about, columns = listings.described(repository, name)
+        say(*about.split("\n"), "")
         if columns.rows or format != Format.table:
             print_rows(*columns, format)
 

@@ -80,8 +80,7 @@ def listing(shard: Path) -> list[Entry]:
 
 def _entries(database: Database) -> list[Entry]:
     rows = database.all(
-        "SELECT path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error "
-        "FROM main.files LEFT JOIN main.programs USING (program_id)",
+        library.query("files.shard_entries"),
         version=READER_VERSION,
     )
     return [Entry(*row) for row in rows]

@@ -16,6 +16,7 @@ from analyzer._model.paths import PathLike
 from analyzer._model.rows import READER_VERSION, Graph
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 class SavedModel(NamedTuple):
@@ -54,8 +55,7 @@ def save(
 
 def _source(database: Database, program: StoredProgram, weights: Path | None) -> Source:
     rows = database.all(
-        "SELECT path, content_sha256, reader_version FROM main.files JOIN main.programs USING (program_id) "
-        "WHERE program_id = $program AND path = coalesce($path, path) ORDER BY path",
+        query("files.holding"),
         program=program.program_id,
         path=program.path,
     )
@@ -83,8 +83,7 @@ def _source(database: Database, program: StoredProgram, weights: Path | None) ->
 def _cut(database: Database, program_id: int, kept: Kept, graph: Graph, prefix: Path) -> Cut:
     """Stored ids are the reader's, plus an offset."""
     ((first_op, first_value),) = database.all(
-        "SELECT (SELECT min(op_id) FROM main.ops WHERE program_id = $program), "
-        "(SELECT min(value_id) FROM main.ssa_values WHERE program_id = $program)",
+        query("programs.first_ids"),
         program=program_id,
     )
     ops = {node - first_op for node in kept.nodes if node > 0}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from analyzer._handles.graph import Block, Op, Value, find_ops, find_values, listed_values
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,20 +72,7 @@ class StoredProgram:
         `prune` and `gradients` take.
         """
         return self._database.frame(
-            """
-            SELECT
-                v.name || if(max(v.version) OVER (PARTITION BY v.name) > 0, '#' || v.version, '') AS value,
-                v.dtype, v.shape, ops.op_type, v.slot, ops.layer, ops.source,
-                blocks.position AS block, v.value_id, v.op_id
-            FROM main.ssa_values AS v
-            JOIN main.blocks USING (program_id, block_id)
-            LEFT JOIN (FROM main.ops WHERE program_id = $program) AS ops USING (op_id)
-            WHERE v.program_id = $program
-            QUALIFY v.name GLOB $name
-                AND (coalesce(ops.layer, '') GLOB $layer OR contains(ops.layer, $layer))
-                AND (coalesce(ops.op_type, '') GLOB $op_type OR ops.kind GLOB $op_type)
-            ORDER BY v.value_id
-            """,
+            query("programs.find_values"),
             program=self.program_id,
             name=name,
             layer=layer,

@@ -10,6 +10,7 @@ from analyzer._ingest.finding import find
 from analyzer._ingest.reading import program_name
 from analyzer._model.errors import StaleWarning
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
 
 
@@ -34,8 +35,7 @@ def settle(database: Database, program_ids: Iterable[int | None], keep: Collecti
     if not (ids := list(filter(None, program_ids))):
         return
     programs = database.all(
-        "SELECT program_id, name, list(path ORDER BY path) FILTER (path IS NOT NULL) "
-        "FROM main.programs LEFT JOIN main.files USING (program_id) WHERE list_contains($ids, program_id) GROUP BY ALL",
+        query("files.of_programs"),
         ids=ids,
     )
     remove_programs(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
@@ -53,14 +53,7 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
     stays, since the database may be all that is left of it.
     """
     rows = database.all(
-        """
-        SELECT path, program_id
-        FROM main.files
-        QUALIFY (error IS NOT NULL OR count(*) OVER (PARTITION BY program_id) > 1) AND (
-            list_bool_or([starts_with(path, folder) FOR folder IN $folders::VARCHAR[]])
-            OR bool_or(path IN (SELECT unnest($new::VARCHAR[]))) OVER (PARTITION BY content_sha256)
-        )
-        """,
+        query("files.dispensable"),
         folders=[os.path.join(folder, "") for folder in folders],  # noqa: PTH118 (with a final separator)
         new=new_paths,
     )
@@ -96,13 +89,7 @@ def warn_if_gone(paths: Iterable[str | None]) -> None:
 
 def inputs(database: Database) -> list[Path]:
     """What no output may replace: the database, the files that it has read, and their weights."""
-    stored = database.all(
-        """
-        SELECT path, list(value) FILTER (name = 'external_data')
-        FROM main.files LEFT JOIN main.program_properties USING (program_id)
-        GROUP BY path
-        """
-    )
+    stored = database.all(query("files.with_external_data"))
     paths = [Path(path) for path, _ in stored]
     external = [Path(path).parent / location for path, locations in stored for location in locations or ()]
     names = set(database.column("SELECT DISTINCT name FROM main.parameters"))

@@ -9,6 +9,7 @@ from analyzer._model.errors import NotFound, UnreadableFile, close_matches
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.text import storable
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
 
 if TYPE_CHECKING:
@@ -34,9 +35,7 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
     if program_ids := _programs_in(database, [path]):
         return Found(program_ids[0], path)
     moves.follow(database)
-    paths = database.column(
-        "SELECT path FROM main.files JOIN main.programs USING (program_id) WHERE name = $name", name=storable(text)
-    )
+    paths = database.column(query("files.of_name"), name=storable(text))
     if present := list(filter(os.path.lexists, paths)):
         if not as_stored:
             run.refresh(database, present, keep)
@@ -67,8 +66,7 @@ def _only(database: Database, text: str, program_ids: list[int]) -> int:
     if len(set(program_ids)) == 1:
         return program_ids[0]
     matches = database.all(
-        "SELECT sha256, min(path) FROM main.programs LEFT JOIN main.files USING (program_id) "
-        "WHERE list_contains($ids, program_id) GROUP BY program_id, sha256 ORDER BY program_id",
+        query("programs.candidates"),
         ids=program_ids,
     )
     listed = ", ".join(f"{sha256[:12]} ({path})" if path else sha256[:12] for sha256, path in matches[:8])
@@ -104,8 +102,7 @@ def remove(database: Database, given: list[PathLike | int]) -> "pd.DataFrame":
             program_ids.append(program_id_named(database, os.fspath(thing)))
     with database.transaction():
         removed = database.frame(
-            "SELECT program_id, name, sha256, path FROM main.programs FULL JOIN main.files USING (program_id) "
-            "WHERE list_contains($ids, program_id) OR list_contains($paths, path) ORDER BY ALL",
+            query("programs.to_remove"),
             ids=program_ids,
             paths=paths,
         )

@@ -15,6 +15,7 @@ from analyzer._model.paths import PathLike, absolute
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
@@ -64,9 +65,7 @@ def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()
     for group in grouped(_changed(database, find(present), oldest_reader=0)):
         for reading in read_files(group)[0]:
             stored = database.all(
-                "SELECT sha256, files.error, sidecar, found.name, found.error FROM main.files "
-                "LEFT JOIN main.programs USING (program_id) LEFT JOIN main.sidecar_globals AS found USING (path) "
-                "WHERE path = $path",
+                query("files.as_stored"),
                 path=reading.path,
             )
             scanned = reading.sidecar_globals or [(None, None, None)]
@@ -83,8 +82,7 @@ def _needs_writing(database: Database, path: str) -> ReadOnlyError:
 def _changed(database: Database, candidates: list[Candidate], oldest_reader: int) -> list[Candidate]:
     stamps = dict(
         database.all(
-            "SELECT path, if(reader_version >= $version, stamp, NULL) "
-            "FROM main.files JOIN main.programs USING (program_id) WHERE path IN (SELECT unnest($paths::VARCHAR[]))",
+            query("files.stamps"),
             version=oldest_reader,
             paths=[storable(candidate.path) for candidate in candidates],
         )

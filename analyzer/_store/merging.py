@@ -13,6 +13,7 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._store import merging_saved
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
@@ -59,10 +60,7 @@ def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
         supersede(database, {ours[sha256][0]: id_ + shift for id_, sha256 in wanted.items() if sha256 in ours})
     added = len(set(wanted.values()) - ours.keys())
     notes = _add_files(database, source) + merging_saved.add(database, source)
-    if own := source.column(
-        "SELECT table_name FROM information_schema.tables WHERE table_catalog = current_database() "
-        "AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version' ORDER BY 1"
-    ):
+    if own := source.column(query("merging.users_objects")):
         notes.append(f"Your own tables and views were not copied, since ids change in a merge: {', '.join(own)}.")
     return added, len(theirs) - added, notes
 
@@ -102,25 +100,9 @@ def home_of(column: Column[Any]) -> Column[Any] | None:
 def _add_files(database: Database, source: Database) -> list[str]:
     """Of two rows for one path, that of the file's later state stays. No program is removed with the other."""
     with incoming(database, source, "FROM main.files LEFT JOIN main.programs USING (program_id)"):
-        database.execute(
-            """
-            CREATE TEMP TABLE _merged_files AS
-            SELECT
-                theirs.path, programs.program_id, theirs.error, theirs.content_sha256, theirs.stamp,
-                ours.path IS NULL OR _last_change(theirs.stamp) > _last_change(ours.stamp) AS wins,
-                ours.path IS NOT NULL AND ours.program_id IS DISTINCT FROM programs.program_id AS differs
-            FROM _incoming AS theirs
-            LEFT JOIN main.programs USING (sha256)
-            LEFT JOIN main.files AS ours USING (path)
-            """
-        )
-    winners = "path IN (SELECT path FROM _merged_files WHERE wins)"
-    database.execute(
-        f"DELETE FROM main.files WHERE {winners}; DELETE FROM main.sidecar_globals WHERE {winners};"
-        "INSERT INTO main.files BY NAME SELECT * EXCLUDE (wins, differs) FROM _merged_files WHERE wins ORDER BY path"
-    )
+        database.execute(query("merging.choose_files"))
     with incoming(database, source, "FROM main.sidecar_globals"):
-        database.execute(f"INSERT INTO main.sidecar_globals BY NAME FROM _incoming WHERE {winners}")
+        database.execute(query("merging.add_sidecar_globals"))
     ((count, first),) = database.all("SELECT count(*), min(path) FROM _merged_files WHERE differs")
     database.execute("DROP TABLE _merged_files")
     more = f" and {count - 1:,} more" * (count > 1)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueType
 from analyzer._store.batch import Batch, Header, make_batch
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 # The keys of `schema/` for the rows of a Graph, so that an ingest need not import SQLAlchemy. A test compares them.
 ID_COLUMNS = {
@@ -97,14 +98,7 @@ def _insert(database: Database, name: str, table: pa.Table, select: str, **param
 
 def program_tables(database: Database) -> list[str]:
     """Our tables whose rows belong to a program."""
-    return database.column(
-        """
-        SELECT table_name FROM duckdb_columns()
-        WHERE database_name = current_database() AND schema_name = 'main' AND column_name = 'program_id'
-            AND table_name IN (SELECT name FROM main._library WHERE type = 'TABLE')
-        ORDER BY table_name
-        """
-    )
+    return database.column(query("store.program_tables"))
 
 
 def remove_programs(database: Database, program_ids: Sequence[int]) -> None:

@@ -51,6 +51,7 @@ steps AS MATERIALIZED (
     WHERE needs.value_id IS NOT NULL
 ),
 
+-- All that is computed from an input with a dynamic dimension.
 varying (value_id) AS (
     SELECT value_id FROM dynamic_inputs SEMI JOIN reshapes USING (program_id)
     UNION

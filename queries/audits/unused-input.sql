@@ -24,6 +24,7 @@ needs AS MATERIALIZED (
     SELECT node_id, source_node_id FROM _dependencies(NULL) WHERE program_id IN (SELECT program_id FROM candidates)
 ),
 
+-- All that depends on an input or on a side effect.
 varying (node_id) AS (
     (
         SELECT _node(origin, op_id, value_id)

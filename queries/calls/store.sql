@@ -1,4 +1,4 @@
--- Statements that analyzer/_store runs.
+-- Statements that keep the store. Python runs them by name, with `library.query`.
 
 -- name: named_objects
 -- Every table, view and macro of the database, ours and the user's, with the SQL that reads others.
@@ -66,3 +66,17 @@ FROM (
 WHERE ops.op_id = strongest.call_id AND ops.effect IS DISTINCT FROM strongest.effect;
 
 DROP TABLE _former_catalog;
+
+-- name: program_tables
+-- Our tables whose rows belong to a program.
+SELECT table_name FROM duckdb_columns()
+WHERE database_name = current_database() AND schema_name = 'main' AND column_name = 'program_id'
+    AND table_name IN (SELECT name FROM main._library WHERE type = 'TABLE')
+ORDER BY table_name;
+
+-- name: columns_of
+-- The columns of a table or a view.
+SELECT column_name AS name, data_type AS type, comment AS description
+FROM duckdb_columns()
+WHERE table_name = $name AND database_name = current_database()
+ORDER BY column_index;

@@ -49,6 +49,7 @@ _steps AS MATERIALIZED (
     WHERE argument.origin = 'argument'
 ),
 
+-- Back from those slots, along the steps.
 _reached (value_id) AS (
     SELECT _operands.value_id
     FROM _operands

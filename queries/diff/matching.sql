@@ -37,6 +37,7 @@ WITH RECURSIVE _open AS MATERIALIZED (  -- noqa: PRS
     HAVING count(*) = 1
 ),
 
+-- Each old node, with its partner and the steps that it took to find it.
 _walk (program_id, old_id, found) USING KEY (program_id, old_id, min(found)) AS (
     SELECT program_id, old_id, { 'steps': 0, 'new_id': new_id } FROM query_table(pairs)
     UNION

@@ -47,6 +47,7 @@ _skipped AS MATERIALIZED (
     SELECT op_id, value_id, source_id FROM _identity_scales(program_ids, '_known')
 ),
 
+-- The result of each such scale, with the value before the first of a row of them.
 _unscaled (value_id, source_id) AS (
     SELECT value_id, source_id FROM _skipped WHERE source_id NOT IN (SELECT value_id FROM _skipped)
     UNION

@@ -35,6 +35,7 @@ _centres AS (
     LEFT JOIN main.ssa_values AS named ON place.value_id = named.value_id AND _chosen(named.program_id, program_ids)
 ),
 
+-- From each centre, a few levels up and down, never turning back.
 _walk (place_id, node_id, level) AS (
     SELECT place_id, node_id, 0 FROM _centres
     UNION

@@ -81,6 +81,7 @@ guarded AS MATERIALIZED (
     WHERE edge.caveat_bit < 4 AND edge.program_id IN (SELECT program_id FROM tests)
 ),
 
+-- Each node, with a bit for each choice of branches in which the gradient reaches it.
 running (node_id, scenarios) USING KEY (node_id, bit_or(scenarios)) AS (
     SELECT 0::BIGINT, ~0::UBIGINT
     UNION

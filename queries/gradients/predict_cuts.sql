@@ -57,6 +57,7 @@ candidates AS (
         OR (NOT feeds_loss AND node_id NOT IN (SELECT source_node_id FROM rest))
 ),
 
+-- For each node behind a cut, the best cut above it and the next step there.
 nearest (node_id, question, cut) USING KEY (node_id, question, min(cut)) AS (
     SELECT
         source_node_id,
@@ -122,6 +123,7 @@ cuts AS MATERIALIZED (
     FROM _gradient_cuts([program], '_edges', '_reach', '_roots') SEMI JOIN asked USING (question)
 ),
 
+-- From the node that was asked about, step by step to its cut.
 route (depth, cut) AS (
     SELECT 0, cut FROM cuts SEMI JOIN asked USING (node_id)
     UNION ALL

@@ -26,6 +26,7 @@ wanted AS MATERIALIZED (
         AND program_id IN (SELECT program_id FROM _roots)
 ),
 
+-- The nodes from which a gradient can go on to a value that wants one.
 needing (node_id) AS (
     SELECT node_id FROM passable SEMI JOIN wanted USING (value_id)
     UNION

@@ -21,6 +21,7 @@ _onward AS MATERIALIZED (
     WHERE caveat_bit IS NOT NULL
 ),
 
+-- From the caller, node 0, along every edge that passes something.
 _reached (node_id, caveats) AS (
     SELECT 0::BIGINT, 0::TINYINT
     UNION

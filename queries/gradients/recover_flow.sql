@@ -9,6 +9,7 @@ WITH RECURSIVE sorted_steps AS MATERIALIZED (
     INNER JOIN query_table(flow_ops) AS maker ON step.via = maker.op_id
 ),
 
+-- The nodes that surely hold gradients: what gradient ops and optimizers read, and what that is made of.
 gradients (node) AS (
     SELECT source FROM sorted_steps WHERE is_dedicated
     UNION

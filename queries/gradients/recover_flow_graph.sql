@@ -90,6 +90,7 @@ entering AS MATERIALIZED (
     WHERE test.position = 0 AND tester.kind = 'has_elements' AND argument.origin = 'argument'
 ),
 
+-- Each copy of a value in a body, with all that it stands for outside.
 entered (copy_id, original_id) AS (
     SELECT copy_id, original_id FROM entering
     UNION
@@ -227,6 +228,7 @@ steps AS MATERIALIZED (
     SELECT value_id, max(result_id) AS result_id FROM yields WHERE is_local GROUP BY value_id
 ),
 
+-- Each yielded value, with the result that it becomes at each depth.
 outward (value_id, outer_id, depth) AS (
     SELECT value_id, result_id, 1 FROM steps
     UNION ALL

@@ -299,6 +299,7 @@ touching AS MATERIALIZED (
     WHERE op_id IN (SELECT op_id FROM loose) AND listed_producer_id IN (SELECT op_id FROM loose)
 ),
 
+-- From each cause, through all the ops that touch it.
 region (op_id) AS (
     SELECT op_id FROM causes SEMI JOIN loose USING (op_id)
     UNION

@@ -95,6 +95,7 @@ WITH RECURSIVE steps AS MATERIALIZED (
     GROUP BY value_id
 ),
 
+-- Each value, with the results that it has become so far on its way out.
 outward (value_id, last_id, outer_ids) AS (
     SELECT value_id, next_id, [next_id] FROM steps
     UNION ALL

@@ -41,6 +41,7 @@ renames AS MATERIALIZED (
     GROUP BY written.program_id, written.name
 ),
 
+-- Each name that an in-place op gave a tensor, with the name that the tensor had first.
 renamed (program_id, name, first_name) AS (
     SELECT renames.program_id, renames.name, renames.target_name
     FROM renames

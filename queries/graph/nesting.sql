@@ -7,6 +7,7 @@ WITH RECURSIVE steps AS MATERIALIZED (
     WHERE _chosen(blocks.program_id, program_ids) AND _chosen(ops.program_id, program_ids)
 ),
 
+-- Each block with an op around it, from its own parent outward.
 around (program_id, block_id, op_id, body_id, outer_block_id) AS (
     SELECT program_id, block_id, parent_op_id, block_id, outer_block_id FROM steps
     UNION

@@ -127,12 +127,14 @@ walk (op_id, steps_left) AS (
     SELECT onward.next_id, walk.steps_left - 1 FROM walk INNER JOIN onward USING (op_id) WHERE walk.steps_left > 0
 ),
 
+-- The ops of the cycle on which that walk ended.
 members (op_id) AS (
     SELECT op_id FROM walk WHERE steps_left = 0
     UNION
     SELECT onward.next_id FROM members INNER JOIN onward USING (op_id)
 ),
 
+-- Once around it, from its first op.
 tour (op_id, step) AS (
     SELECT min(op_id), 0 FROM members
     UNION ALL

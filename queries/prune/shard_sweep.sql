@@ -30,6 +30,7 @@ linked AS (
     WINDOW by_program AS (PARTITION BY program_id ORDER BY step)
 ),
 
+-- Each round takes every program's due step: it asks its variables, updates them, and wakes the next step.
 state (id, is_marked, last_use, last_generator, is_read, is_written, op_id, touches, is_due) USING KEY (id) AS (
     (
         SELECT

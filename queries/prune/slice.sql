@@ -5,6 +5,7 @@ WITH RECURSIVE _aliases AS MATERIALIZED (
     SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'alias'
 ),
 
+-- Each given value, with all that it is another name for.
 _steps (given_id, value_id) AS (
     SELECT given_id, given_id FROM unnest(value_ids::BIGINT[]) AS given (given_id)
     UNION

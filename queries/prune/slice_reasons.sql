@@ -7,6 +7,7 @@ WITH RECURSIVE _edges AS MATERIALIZED ( -- noqa: PRS
     WHERE source_node_id IS NOT NULL
 ),
 
+-- How many steps each kept node is from a root.
 _distances (node_id, distance) USING KEY (node_id, min(distance)) AS (
     SELECT 0::BIGINT, 0
     UNION
@@ -22,6 +23,7 @@ _tree AS MATERIALIZED (
     GROUP BY needed.node_id, needed.distance
 ),
 
+-- From the start, to ever nearer nodes.
 _path (node_id, needed_by, distance) AS (
     SELECT node_id, needed_by, distance FROM _tree WHERE node_id = start
     UNION ALL

@@ -61,6 +61,7 @@ WITH RECURSIVE calls AS MATERIALIZED (
     WHERE listed.type = 'call'
 ),
 
+-- The programs that call one of these names, directly or through others.
 callers (name) AS (
     SELECT caller FROM calls WHERE list_contains(names::TEXT[], callee)
     UNION

@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests import tools
+
 VERSIONS = ("3.3.1", "2.6.2")
 SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
 
@@ -45,6 +47,7 @@ def exported(version, *names):
 
     Beside each lie its weights, a sample batch in feeds.npz, and the live model's answers in outputs.npz.
     """
+    tools.needs_a_framework()
     recipe = b"".join((_HERE / name).read_bytes() for name in ("zoo.py", "_layers.py"))
     folder = _REPO / ".cache" / "zoo" / hashlib.sha256(recipe).hexdigest()[:12] / version
     folder.mkdir(parents=True, exist_ok=True)
@@ -57,13 +60,8 @@ def exported(version, *names):
 
 
 def python(version):
+    tools.needs_a_framework()
     executable = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
     if not executable.exists():
-        # Imported here because Paddle's environments, which also import this package, have no pytest.
-        import pytest
-
-        reason = f"Paddle {version} is not installed in .venvs/{_ENVIRONMENTS[version]}; run `make test`"
-        if os.environ.get("CI") == "true":
-            pytest.fail(reason)
-        pytest.skip(reason)
+        tools.missing(f"Paddle {version}")
     return executable

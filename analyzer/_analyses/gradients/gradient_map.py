@@ -10,6 +10,7 @@ from analyzer._handles.graph import Block, Op, Value, find_values
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -257,8 +258,7 @@ class GradientMap:
     @cached_property
     def _yields(self) -> dict[tuple[int, int], list[int]]:
         rows = self._database.all(
-            "SELECT block_id, value_id, list(outer_value_id ORDER BY outer_value_id) FROM main.yielded_values "
-            "WHERE program_id = $program GROUP BY ALL ORDER BY ALL",
+            query("gradients.yielded_values"),
             program=self.program.program_id,
         )
         return {(block_id, value_id): results for block_id, value_id, results in rows}

@@ -9,6 +9,7 @@ from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,18 +111,7 @@ class Slicing:
         if op_id not in self._nodes:
             raise NotFound(f"op {op_id} is not in the slice: no target needs it.")
         return self._database.frame(
-            """
-            WITH own AS (FROM main.ssa_values WHERE program_id = $programs[1])
-            SELECT
-                ops.op_id, ops.op_type, via.name || if(via.version > 0, '#' || via.version, '') AS value,
-                step.reason, ops.layer, ops.source
-            FROM _slice_path($start, $targets, $sources, $effects, $programs) AS step
-            LEFT JOIN own AS via USING (value_id)
-            LEFT JOIN own AS passing ON passing.value_id = -step.node_id
-            LEFT JOIN (FROM main.ops WHERE program_id = $programs[1]) AS ops
-                ON ops.op_id = if(step.node_id > 0, step.node_id, passing.op_id)
-            ORDER BY step.distance DESC
-            """,
+            query("pruning.why"),
             start=op_id,
             **self._question,
         )
@@ -136,9 +126,7 @@ class Slicing:
 
     def _needed_inputs(self) -> dict[int, str]:
         rows = self._database.all(
-            "SELECT value_id, inputs.name, _node(origin, op_id, value_id) "
-            "FROM main.inputs JOIN main.ssa_values USING (program_id, value_id) "
-            "WHERE program_id = $program ORDER BY inputs.position",
+            query("pruning.input_nodes"),
             program=self.program.program_id,
         )
         unused = [name for _, name, node in rows if node not in self._nodes]

@@ -8,6 +8,7 @@ from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.arguments import listed
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 Variable = str | Value
 
@@ -63,8 +64,7 @@ class Names:
         """What the optimizers update, since the weights also hold the learning rate; or else all weights."""
         database, program = self._database, self._program.program_id
         updated = database.column(
-            "SELECT variable FROM _optimizer_operands([$program]) JOIN _variables([$program]) USING (value_id) "
-            "WHERE slot = 'param'",
+            query("pruning.updated_variables"),
             program=program,
         )
         weights = set(database.column("SELECT name FROM main.parameters WHERE program_id = $program", program=program))

@@ -7,6 +7,7 @@ import msgspec
 from analyzer._model.rows import Graph
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import add_program
 
 
@@ -16,10 +17,7 @@ def store_trace(database: Database, name: str, graph: Graph) -> int:
     with database.transaction():
         program_id = add_program(database, Header(name, sha256, "trace", graph.version), graph)
         database.execute(
-            """
-            UPDATE main.programs SET name = if(program_id = $newest, $name, name || '@' || sha256[:8])
-            WHERE format = 'trace' AND (name = $name) != (program_id = $newest)
-            """,
+            query("programs.name_newest_trace"),
             name=name,
             newest=program_id,
         )

@@ -15,6 +15,7 @@ from analyzer._capture.statements.lowering import FORMAT, UNRESOLVED_CALL, Lower
 from analyzer._capture.statements.statement import LayerFacts, Statement, Weight
 from analyzer._store.batch import Header, make_batch
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows, remove_programs
 
 _HEADS, _STATEMENTS = schema.statement_programs.c, schema.statements.c
@@ -68,14 +69,7 @@ def read(database: Database, program_id: int, into: StatementIR) -> None:
 def free_inputs(database: Database, ir: StatementIR) -> list[Symbol]:
     """The statements go in as a parameter, so this works for a copy that is not stored, and read-only."""
     names = database.column(
-        """
-        WITH given AS (
-            SELECT 0 AS program_id, unnest(
-                from_json($rows, '[{"position": "INTEGER", "reads": ["TEXT"], "writes": ["TEXT"]}]'), recursive := true
-            )
-        )
-        SELECT name FROM _free_symbols('given') ORDER BY position
-        """,
+        query("programs.free_symbols"),
         rows=json.dumps([_mentions(*numbered) for numbered in enumerate(ir._statements)]),
     )
     return list(map(Symbol, names))

@@ -9,6 +9,7 @@ _children AS MATERIALIZED (
     SELECT node_id, parent_id FROM _parents WHERE node_id <> parent_id
 ),
 
+-- Each node, with the root of its tree.
 _rooted (node_id, tree_id) AS (
     SELECT node_id, node_id FROM _parents WHERE node_id = parent_id
     UNION ALL
@@ -45,6 +46,7 @@ _between_groves AS MATERIALIZED (
     SELECT node_id, other_id FROM _tree_links('_between_trees', '_in_groves')
 ),
 
+-- The greatest id spreads through each region, and names it.
 _labels (node_id, region_id) USING KEY (node_id) AS (
     SELECT node_id, node_id FROM _between_groves GROUP BY node_id HAVING max(other_id) <= node_id
     UNION

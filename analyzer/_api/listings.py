@@ -1,0 +1,55 @@
+"""The rows that the commands `ls`, `show`, `schema` and `order` print. They need no pandas, so they start fast."""
+
+from analyzer._api.program import Program
+from analyzer._api.repository import Repository
+from analyzer._handles.graph import Block
+from analyzer._model.errors import NotFound, close_matches
+from analyzer._store.database import Rows
+from analyzer._store.library import query
+
+
+def programs(repository: Repository, is_brief: bool) -> Rows:
+    brief = "program_id, name, sha256[:12] AS sha256, format, version, ops, parameters, parameter_bytes"
+    return repository.rows(f"SELECT {brief if is_brief else '*'} FROM program_summary ORDER BY program_id")
+
+
+def unreadable_files(repository: Repository) -> Rows:
+    return repository.rows("SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path")
+
+
+def ops(repository: Repository, program: Program) -> Rows:
+    return repository.rows("FROM listing(?)", [program.program_id])
+
+
+def summary(repository: Repository, program: Program) -> Rows:
+    return repository.rows("FROM program_summary WHERE program_id = ?", [program.program_id])
+
+
+def interface(repository: Repository, program: Program) -> Rows:
+    sql = "SELECT side, name, value, dtype, shape FROM interfaces WHERE program_id = ? ORDER BY side, position"
+    return repository.rows(sql, [program.program_id])
+
+
+def block(repository: Repository, program: Program, index: int) -> Block:
+    """By its index in the file."""
+    rows = repository.rows("SELECT position FROM blocks WHERE program_id = ? ORDER BY position", [program.program_id])
+    indexes = [position for (position,) in rows.rows]
+    if index not in indexes:
+        raise NotFound(f"{program.name} has no block {index}. Its last is {indexes[-1]}.")
+    return program.blocks[indexes.index(index)]
+
+
+def objects(repository: Repository) -> Rows:
+    """Each table, view and macro, with the first paragraph of its description."""
+    columns, rows = repository.rows("FROM _documentation() ORDER BY type DESC, name")
+    return Rows(
+        columns, [(name, type_, " ".join((about or "").split("\n\n")[0].split())) for name, type_, about in rows]
+    )
+
+
+def described(repository: Repository, name: str) -> tuple[str, Rows]:
+    """An object's description, and its columns."""
+    about = {known: text for known, _, text in repository.rows("FROM _documentation()").rows}
+    if name not in about:
+        raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
+    return about[name] or "", repository.rows(query("store.columns_of"), {"name": name})

@@ -1,0 +1,67 @@
+-- Statements about stored files. Python runs them by name, with `library.query`.
+
+-- name: with_programs
+-- Each file, with its program or its error.
+SELECT path, program_id, name, error
+FROM main.files
+LEFT JOIN main.programs USING (program_id)
+ORDER BY path;
+
+-- name: shard_entries
+-- What a shard holds. A file that an older reader read has no stamp, so it is read again.
+SELECT path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error
+FROM main.files
+LEFT JOIN main.programs USING (program_id);
+
+-- name: holding
+-- The files that hold a program, or the one at `path` if it does.
+SELECT path, content_sha256, reader_version
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+WHERE program_id = $program AND path = coalesce($path, path)
+ORDER BY path;
+
+-- name: of_programs
+-- Some programs, each with the paths that it still has.
+SELECT program_id, name, list(path ORDER BY path) FILTER (path IS NOT NULL)
+FROM main.programs
+LEFT JOIN main.files USING (program_id)
+WHERE list_contains($ids, program_id)
+GROUP BY ALL;
+
+-- name: dispensable
+-- The unreadable files, and those whose program another has too, in some folders or equal to a new file.
+SELECT path, program_id
+FROM main.files
+QUALIFY (error IS NOT NULL OR count(*) OVER (PARTITION BY program_id) > 1) AND (
+    list_bool_or([starts_with(path, folder) FOR folder IN $folders::VARCHAR[]])
+    OR bool_or(path IN (SELECT unnest($new::VARCHAR[]))) OVER (PARTITION BY content_sha256)
+);
+
+-- name: with_external_data
+-- Each file, with the files of weights that it names.
+SELECT path, list(value) FILTER (name = 'external_data')
+FROM main.files LEFT JOIN main.program_properties USING (program_id)
+GROUP BY path;
+
+-- name: of_name
+-- The files of the programs that have a name.
+SELECT path
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+WHERE name = $name;
+
+-- name: as_stored
+-- What is stored of one file and its sidecars.
+SELECT sha256, files.error, sidecar, found.name, found.error
+FROM main.files
+LEFT JOIN main.programs USING (program_id)
+LEFT JOIN main.sidecar_globals AS found USING (path)
+WHERE path = $path;
+
+-- name: stamps
+-- The stamps of some files. One that too old a reader read has none.
+SELECT path, if(reader_version >= $version, stamp, NULL)
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+WHERE path IN (SELECT unnest($paths::VARCHAR[]));

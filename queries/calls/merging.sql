@@ -1,0 +1,68 @@
+-- Statements of a merge. Python runs them by name, with `library.query`.
+
+-- name: users_objects
+-- The tables and views that opgraph did not install.
+SELECT table_name
+FROM information_schema.tables
+WHERE table_catalog = current_database() AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version'
+ORDER BY 1;
+
+-- name: map_digests
+-- A hash of each saved gradient map, whatever its name.
+WITH links AS (
+    SELECT map_name AS name, json_merge_patch(to_json(o), '{"map_name": null}') AS link FROM main.gradient_map_ops o
+    UNION ALL
+    SELECT map_name, json_merge_patch(to_json(v), '{"map_name": null}') FROM main.gradient_map_values v
+)
+SELECT name, md5(concat(sha256, block, string_agg(link, '' ORDER BY link::TEXT)))
+FROM main.gradient_maps LEFT JOIN links USING (name)
+GROUP BY name, sha256, block
+ORDER BY name;
+
+-- name: add_audits
+-- Audits of one name become one.
+MERGE INTO main.audits USING _incoming USING (audit)
+WHEN MATCHED THEN UPDATE SET saved_at = greatest(audits.saved_at, _incoming.saved_at)
+WHEN NOT MATCHED THEN INSERT BY NAME;
+
+-- name: choose_files
+-- Of two rows for one path, that of the file's later state wins. `_incoming` has the source's files and programs.
+CREATE TEMP TABLE _merged_files AS
+SELECT
+    theirs.path, programs.program_id, theirs.error, theirs.content_sha256, theirs.stamp,
+    ours.path IS NULL OR _last_change(theirs.stamp) > _last_change(ours.stamp) AS wins,
+    ours.path IS NOT NULL AND ours.program_id IS DISTINCT FROM programs.program_id AS differs
+FROM _incoming AS theirs
+LEFT JOIN main.programs USING (sha256)
+LEFT JOIN main.files AS ours USING (path);
+
+DELETE FROM main.files WHERE path IN (SELECT path FROM _merged_files WHERE wins);
+DELETE FROM main.sidecar_globals WHERE path IN (SELECT path FROM _merged_files WHERE wins);
+INSERT INTO main.files BY NAME SELECT * EXCLUDE (wins, differs) FROM _merged_files WHERE wins ORDER BY path;
+
+-- name: add_sidecar_globals
+-- Those of the files that won.
+INSERT INTO main.sidecar_globals BY NAME
+SELECT * FROM _incoming WHERE path IN (SELECT path FROM _merged_files WHERE wins);
+
+-- name: dated_findings
+-- Each finding, with the file or program that it is about and the time of its audit.
+SELECT *, coalesce(path, sha256) AS place FROM main.findings INNER JOIN main.audits USING (audit);
+
+-- name: add_findings
+-- Where both have findings of a rule in a file, the later audit's stay. `_incoming` is like dated_findings.
+CREATE TEMP TABLE _theirs AS FROM _incoming;
+
+DELETE FROM _theirs
+WHERE EXISTS (
+    SELECT 1
+    FROM main.findings
+    INNER JOIN main.audits USING (audit)
+    WHERE
+        (audit, rule, coalesce(path, sha256)) = (_theirs.audit, _theirs.rule, _theirs.place)
+        AND _theirs.saved_at <= audits.saved_at
+);
+
+DELETE FROM main.findings WHERE (audit, rule, coalesce(path, sha256)) IN (SELECT audit, rule, place FROM _theirs);
+INSERT INTO main.findings BY NAME SELECT * EXCLUDE (place, saved_at) FROM _theirs;
+DROP TABLE _theirs;

@@ -1,0 +1,47 @@
+-- Statements of pictures, notebook cards and the page. Python runs them by name, with `library.query`.
+
+-- name: bodies
+-- Each block but the root, with the block and the op around it, and its caption.
+SELECT
+    blocks.block_id, parent.block_id, parent.op_id,
+    CASE
+        WHEN parent.op_id IS NULL THEN 'block ' || blocks.position
+        WHEN parent.category = 'branch' THEN if(blocks.body_index = 0, 'then', 'else')
+        WHEN parent.category = 'loop' THEN 'loop body'
+        ELSE 'body'
+    END
+FROM main.blocks
+LEFT JOIN (FROM main.ops WHERE program_id = $program) AS parent ON blocks.parent_op_id = parent.op_id
+WHERE blocks.program_id = $program AND blocks.position > 0
+ORDER BY blocks.block_id;
+
+-- name: ends
+-- The inputs and outputs, as lines of text.
+SELECT side, concat_ws(' ', name || ':', dtype, _shape_text(shape))
+FROM main.interfaces
+WHERE program_id = $program
+ORDER BY position;
+
+-- name: kinds
+-- The kinds of op that compute, commonest first.
+SELECT ops || ' ' || kind
+FROM op_usage_of([$program])
+WHERE category NOT IN ('input', 'output', 'parameter', 'constant')
+ORDER BY ops DESC, kind;
+
+-- name: programs
+-- What the page says of each program.
+SELECT program_id, name, concat_ws(' ', format, version), count(op_id)
+FROM main.programs
+LEFT JOIN main.ops USING (program_id)
+GROUP BY ALL;
+
+-- name: surroundings
+-- The nodes around each finding. Place k is the k-th op and value.
+WITH _places AS MATERIALIZED (
+    SELECT
+        generate_subscripts($ops::BIGINT[], 1) - 1 AS place_id,
+        unnest($ops::BIGINT[]) AS op_id,
+        unnest($values::BIGINT[]) AS value_id
+)
+FROM _surroundings('_places', $programs);

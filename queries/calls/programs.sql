@@ -1,0 +1,74 @@
+-- Statements about whole programs. Python runs them by name, with `library.query`.
+
+-- name: with_files
+-- Each stored file, and each program that has none.
+SELECT program_id, path
+FROM main.programs
+LEFT JOIN main.files USING (program_id)
+ORDER BY ALL;
+
+-- name: replaced_namesakes
+-- The earlier exports under the name of a program that no file holds any more, newest first.
+SELECT sha256[:12]
+FROM main.programs
+ANTI JOIN main.files USING (program_id)
+WHERE size_bytes IS NOT NULL AND name = (SELECT name FROM main.programs WHERE program_id = $id)
+ORDER BY program_id DESC;
+
+-- name: one_under
+-- The hash of a program that was stored from this file, or from one in this folder.
+SELECT sha256[:12]
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+WHERE path = $path OR starts_with(path, $folder)
+ORDER BY path LIMIT 1;
+
+-- name: name_newest_trace
+-- The newest trace takes the name. One that had it gets the start of its hash added.
+UPDATE main.programs SET name = if(program_id = $newest, $name, name || '@' || sha256[:8])
+WHERE format = 'trace' AND (name = $name) != (program_id = $newest);
+
+-- name: free_symbols
+-- The symbols that some statements, given as JSON, read before they write them.
+WITH given AS (
+    SELECT 0 AS program_id, unnest(
+        from_json($rows, '[{"position": "INTEGER", "reads": ["TEXT"], "writes": ["TEXT"]}]'), recursive := true
+    )
+)
+SELECT name FROM _free_symbols('given') ORDER BY position;
+
+-- name: first_ids
+-- A program's ids are its reader's plus these.
+SELECT (SELECT min(op_id) FROM main.ops WHERE program_id = $program), (SELECT min(value_id) FROM main.ssa_values WHERE program_id = $program);
+
+-- name: find_values
+-- The values whose name, layer and op match some patterns.
+SELECT
+    v.name || if(max(v.version) OVER (PARTITION BY v.name) > 0, '#' || v.version, '') AS value,
+    v.dtype, v.shape, ops.op_type, v.slot, ops.layer, ops.source,
+    blocks.position AS block, v.value_id, v.op_id
+FROM main.ssa_values AS v
+JOIN main.blocks USING (program_id, block_id)
+LEFT JOIN (FROM main.ops WHERE program_id = $program) AS ops USING (op_id)
+WHERE v.program_id = $program
+QUALIFY v.name GLOB $name
+    AND (coalesce(ops.layer, '') GLOB $layer OR contains(ops.layer, $layer))
+    AND (coalesce(ops.op_type, '') GLOB $op_type OR ops.kind GLOB $op_type)
+ORDER BY v.value_id;
+
+-- name: candidates
+-- Some programs, each with a file to tell it by.
+SELECT sha256, min(path)
+FROM main.programs
+LEFT JOIN main.files USING (program_id)
+WHERE list_contains($ids, program_id)
+GROUP BY program_id, sha256
+ORDER BY program_id;
+
+-- name: to_remove
+-- What removing some programs and files takes away.
+SELECT program_id, name, sha256, path
+FROM main.programs
+FULL JOIN main.files USING (program_id)
+WHERE list_contains($ids, program_id) OR list_contains($paths, path)
+ORDER BY ALL;

@@ -1,0 +1,109 @@
+"""Damaged files give a result or one of our errors. Anything else fails the test."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import shutil
+
+import pytest
+
+from analyzer import OpgraphError
+from analyzer._formats.paddle import messages, pickles
+from tests.analyses.test_liveness import DescMaker, PirMaker
+from tests.conftest import EXAMPLES
+
+pytestmark = pytest.mark.slow
+
+ROUNDS = int(os.environ.get("OPGRAPH_FUZZ", 3000 if os.environ.get("OPGRAPH_FULL") else 200))
+ODD_VALUES = [None, 0, -1, 3, 2**31, 2**70, 1.5, True, "", "p", "1.while", "1.if", "2.yield", "0.split", [], {}, [[]]]
+
+
+def mutated_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        at, size = rng.randrange(len(data) or 1), rng.choice([1, 1, 1, 4, 40])
+        other = rng.randrange(len(data) or 1)
+        data[at : at + size] = rng.choice([b"", rng.randbytes(size), b"\xff" * size, data[other : other + size]])
+    return bytes(data)
+
+
+def mutated_json(data, rng):
+    """Well-formed JSON gets past the decoder, to the code that we wrote."""
+    document, places = json.loads(data), []
+
+    def collect(node):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            places.append((node, key))
+            if isinstance(node[key], dict | list):
+                collect(node[key])
+
+    collect(document)
+    node, key = rng.choice(places)
+    twins = [json.dumps(other[name]) for other, name in places if name == key]
+    if rng.random() < 0.25:
+        del node[key]
+    else:
+        node[key] = json.loads(rng.choice(twins)) if rng.random() < 0.6 else rng.choice(ODD_VALUES)
+    return json.dumps(document).encode()
+
+
+def mutated_message(data, rng):
+    program = messages.Program.FromString(data)
+    block = rng.choice(program.blocks)
+    op, donor = rng.choice(block.ops), rng.choice(rng.choice(program.blocks).ops)
+    kind = rng.choice(["parent_idx", "forward_block_idx", "type", "inputs", "outputs", "attrs", "vars"])
+    if kind.endswith("idx"):
+        setattr(block, kind, rng.randint(-2, len(program.blocks)))
+    elif kind == "type":
+        op.type = rng.choice([donor.type, b"while", b"feed", b"fetch", b"conditional_block", b"share_data", b"\xff"])
+    elif kind == "vars":
+        del block.vars[: rng.randint(1, 3)]
+    else:
+        items = list(getattr(donor, kind))[rng.randint(0, 1) :]
+        op.ClearField(kind)
+        getattr(op, kind).extend(items)
+    return program.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("maker", "pattern", "mutate"), [(PirMaker, "*/*.json", mutated_json), (DescMaker, "*/*.pdmodel", mutated_message)]
+)
+def test_the_readers_and_writers(maker, pattern, mutate, repo, tmp_path):
+    originals = [path.read_bytes() for path in sorted(EXAMPLES.glob(pattern))]
+    for seed in range(4):
+        (made := maker(random.Random(seed))).program()
+        originals.append(made.file.save(tmp_path / "original").read_bytes())
+    rng, folder = random.Random(0), tmp_path / "mutants"
+    folder.mkdir()
+    for number in range(ROUNDS):
+        (folder / f"{number}.pdmodel").write_bytes(
+            (mutate if number % 4 else mutated_bytes)(rng.choice(originals), rng)
+        )
+    files = repo.ingest(folder, workers=1)
+    assert len(files) == ROUNDS and {"stored", "unreadable"} <= set(files["status"])
+    assert repo.check().empty
+    assert len(repo.audit()) and len(repo.sql("FROM parameter_gradients"))
+    for path in files["path"][files["status"] == "stored"][::5]:
+        with contextlib.suppress(OpgraphError):
+            repo.program(path).prune().save(tmp_path / "cut")
+
+
+def test_the_weights_rewriter(repo, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "refinement_loop", tmp_path / "model")
+    part, weights = repo.program(folder / "model.json").prune(to="%14"), folder / "model.pdiparams"
+    original, rng, refused = weights.read_bytes(), random.Random(0), 0
+    for _ in range(ROUNDS):
+        weights.write_bytes(mutated_bytes(original, rng))
+        try:
+            part.save(tmp_path / "cut")
+        except OpgraphError:
+            refused += 1
+    assert 0 < refused < ROUNDS
+
+
+def test_the_sidecar_scan():
+    original, rng = (EXAMPLES / "classifier_program_desc" / "model.pdiparams.info").read_bytes(), random.Random(0)
+    errors = [pickles.scan(io.BytesIO(mutated_bytes(original, rng))).error for _ in range(10 * ROUNDS)]
+    assert None in errors and any(errors)

@@ -1,0 +1,240 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+from analyzer import OpgraphError, Repository
+from tests.conftest import EXAMPLES
+from tests.fabricate import Desc, Pir
+from tests.tools import missing
+
+NAMES = [
+    "</script><script>window.ran=1</script>",
+    "<img src=x onerror='window.ran=1'>",
+    '"quoted" & {braced} <!--',
+    "\x1b[31mred\u202e",
+    "=SUM(A1:A9)",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        missing("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a page offline, and fails the test if the page logs an error or asks for anything else."""
+    context = browser.new_context(offline=True, viewport={"width": 1440, "height": 900})
+    page, problems, path = context.new_page(), [], tmp_path / "page.html"
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
+
+    def open_page(html):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory, empty_database):
+    """The findings on examples/, and their report as a read-only repository writes it."""
+    path = shutil.copy(empty_database, tmp_path_factory.mktemp("report") / "examples.duckdb")
+    with Repository(path) as repo:
+        findings = repo.audit(EXAMPLES)
+    with Repository(path, read_only=True) as repo:
+        return findings, repo.report(findings)
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def overview(page, name):
+    counts = [int(count.replace(",", "")) for count in texts(page, f"#{name} .count")]
+    return dict(zip(texts(page, f"#{name} .name"), counts, strict=True))
+
+
+def finding_on(program, **columns):
+    row = {"rule": "own", "severity": "error", "program_id": program.program_id, "path": program.path, "message": "m"}
+    return {**row, **columns}
+
+
+def test_the_overview_counts_what_the_audit_found(visit, examples):
+    findings, report = examples
+    page = visit(report.html)
+    failing = findings[findings["severity"] == "error"]["path"].nunique()
+    assert texts(page, "h1") == [f"{failing} of 9 programs have errors"]
+    assert overview(page, "rules") == findings["rule"].value_counts().to_dict()
+    by_program = overview(page, "programs")
+    assert len(by_program) == page.locator("#map i").count() == 9
+    assert {name: n for name, n in by_program.items() if n} == findings["program"].value_counts().to_dict()
+    assert texts(page, ".finding .message") == list(findings["message"])
+
+
+def test_filters_combine_and_come_off(visit, examples):
+    findings, report = examples
+    page = visit(report.html)
+    page.click("#severities .warning")
+    assert page.locator(".finding").count() == (findings["severity"] == "warning").sum()
+    page.click("#rules >> text=dead-code")
+    assert texts(page, ".finding b") == ["dead_auxiliary_head"]
+    page.fill("#search", "no such thing")
+    assert texts(page, "#list") == ["No finding matches these filters."]
+    page.fill("#search", "")
+    for _ in range(2):
+        page.locator(".chip").first.click()
+    assert page.locator(".finding").count() == len(findings)
+    page.fill("#search", "FROZEN_batch reshape2")
+    assert texts(page, ".finding code") == ["frozen-dynamic-dim"]
+
+
+def test_a_finding_shows_the_graph_around_it(visit, examples):
+    page = visit(examples[1].html)
+    page.click(".finding:has-text('training-mode-op')")
+    assert texts(page, ".node.centre text")[0] == "dropout"
+    above, centre, below = (
+        page.locator(".node", has=page.locator(f"text='{name}'")).bounding_box()["y"]
+        for name in ("flatten_contiguous_range", "dropout", "matmul_v2")
+    )
+    assert above < centre < below
+    assert "dropout_in_training_mode/model.pdmodel" in texts(page, "dd")[0]
+    page.click(".finding:has-text('dead-code')")
+    assert page.locator(".node.dead.centre").count() == 1
+
+
+def test_the_keyboard_moves_through_findings(visit, examples):
+    findings, report = examples
+    page = visit(report.html)
+    for key in ("ArrowUp", "ArrowDown", "ArrowDown", "ArrowUp", "/"):
+        page.keyboard.press(key)
+    assert texts(page, "#detail .message") == [findings["message"][1]]
+    assert page.evaluate("document.activeElement.id") == "search"
+
+
+@pytest.mark.parametrize("width", [375, 900, 1440])
+def test_nothing_sticks_out_sideways(visit, examples, width):
+    page = visit(examples[1].html)
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_the_page_does_not_say_where_the_files_were(examples):
+    assert str(EXAMPLES.parent) not in examples[1].html
+
+
+def test_it_works_inside_a_notebook(visit, examples):
+    frame = visit(examples[1]._repr_html_()).frame_locator("iframe")
+    frame.locator("#rules >> text=dead-code").click()
+    assert frame.locator(".finding").count() == 1
+
+
+def test_boxes_never_overlap_around_any_op_of_a_loop_or_branch(visit, repo, tmp_path):
+    p = Pir()
+    x, go = p.data("x"), p.data("go", "bool")
+    picked = p.branch(go, lambda: [p.op("sin", x)], lambda: [p.op("add", x, p.parameter("w"))])
+    p.fetch(p.op("add", x, p.loop(go, [picked], lambda value: [go, p.op("multiply", value, picked)])))
+    programs = repo.program(p.save(tmp_path / "p.json")), repo.program(EXAMPLES / "detached_parameter/model.pdmodel")
+    rows = [finding_on(program, op_id=op.op_id) for program in programs for op in program.ops if op.kind != "yield"]
+    page = visit(repo.report(pd.DataFrame(rows)).html)
+    for _ in rows:
+        boxes = page.eval_on_selector_all(".node rect", "all => all.map(box => box.getBoundingClientRect().toJSON())")
+        assert page.locator(".node.centre").count() == 1
+        for index, a in enumerate(boxes):
+            for b in boxes[:index]:
+                assert (
+                    a["right"] < b["left"] or b["right"] < a["left"] or a["bottom"] < b["top"] or b["bottom"] < a["top"]
+                )
+        page.keyboard.press("ArrowDown")
+
+
+def test_names_stay_text(visit, repo, tmp_path):
+    d = Desc()
+    for name in NAMES:
+        d.op(name, {"X": d.feed(name)}, {"Out": "y"}, op_namescope=name)
+    program = repo.program(d.save(tmp_path / "<b>'bold'.pdmodel"))
+    ops = [op for op in program.ops if op.op_type in NAMES]
+    rows = [finding_on(program, rule=op.op_type, message=op.op_type, layer=op.layer, op_id=op.op_id) for op in ops]
+    rules = pd.DataFrame({"rule": NAMES, "title": NAMES, "remedy": NAMES})
+    report = repo.report(pd.DataFrame(rows), rules=rules, title=NAMES[0])
+    assert "\x1b" not in report.html
+    page = visit(report.html)
+    assert page.title() == NAMES[0]
+    for name in NAMES:
+        shown = name.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
+        assert texts(page, "#detail h2") == texts(page, "#detail .message") == [shown]
+        assert texts(page, ".node.centre title")[0].startswith(shown)
+        assert shown in texts(page, "dd")
+        page.keyboard.press("ArrowDown")
+    assert texts(page, "#programs .name") == ["<b>'bold'"]
+    assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+
+
+def test_a_thousand_programs_are_listed_a_page_at_a_time(visit, repo, tmp_path):
+    for number in range(1000):
+        p = Pir()
+        p.fetch(p.op("relu", p.op("sin", p.data("x", shape=[number + 1]))))
+        p.save(tmp_path / "models" / f"net_{number:04}.json")
+    repo.ingest(tmp_path / "models", workers=1)
+    findings = repo.sql("""
+        SELECT 'rule-' || n AS rule, ['error', 'warning', 'note'][n % 3 + 1] AS severity, program_id, path,
+            op_type || ' is wrong' AS message, op_id
+        FROM ops JOIN files USING (program_id), range(5) AS rules (n)
+    """)
+    page = visit(repo.report(findings).html)
+    assert texts(page, "h1") == ["1,000 of 1,000 programs have errors"]
+    assert texts(page, "#filters") == ["20,000 findings"]
+    assert page.evaluate("document.querySelectorAll('*').length") < 3000
+    assert page.eval_on_selector("#map", "map => map.scrollHeight === map.clientHeight")
+    page.click("#list .more")
+    page.click("#programs .more")
+    assert (page.locator(".finding").count(), len(overview(page, "programs"))) == (200, 1000)
+    page.fill("#search", "net_0987")
+    assert overview(page, "programs") == {"net_0987": 20}
+    assert "input float32 988" in texts(page, ".node .type")
+
+
+def test_a_clean_audit_still_names_unreadable_files(visit, repo, tmp_path):
+    shutil.copytree(EXAMPLES / "classifier_pir", tmp_path / "models/good")
+    (tmp_path / "models/empty.pdmodel").touch()
+    repo.ingest(EXAMPLES / "unused_input")
+    files = repo.ingest(tmp_path / "models")
+    page = visit(repo.report(repo.audit(files, select="dead-code"), programs=files).html)
+    assert texts(page, "h1") == ["No errors or warnings in 1 program"]
+    assert "empty.pdmodel" in texts(page, "#unreadable li")[0]
+
+
+def test_an_empty_database(visit, repo):
+    assert texts(visit(repo.report().html), "#list") == ["Nothing was found."]
+
+
+def test_a_baseline_makes_findings_new(visit, repo):
+    baseline = repo.audit(EXAMPLES / "frozen_batch")
+    page = visit(repo.report(repo.audit(baseline=baseline)).html)
+    assert texts(page, "h1") == ["No new errors or warnings in 1 program"]
+
+
+def test_findings_of_another_database_are_refused(repo, examples):
+    repo.ingest(EXAMPLES / "unused_input")
+    with pytest.raises(OpgraphError, match="Audit this database again"):
+        repo.report(examples[0].assign(program_id=1))
+    with pytest.raises(OpgraphError, match="lack the columns message"):
+        repo.report(examples[0].drop(columns="message"))
+
+
+def test_the_command(opgraph, tmp_path):
+    found = opgraph("audit", EXAMPLES / "frozen_batch", "--html", tmp_path / "out/audit.html", "--format", "json")
+    data = re.search(r'type="application/json">(.*)</script>', (tmp_path / "out/audit.html").read_text())
+    assert len(json.loads(data[1])["findings"]) == len(found.rows) > 0

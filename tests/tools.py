@@ -1,0 +1,17 @@
+"""What happens to a test whose tool is not there. Paddle's environments import this too, and have no pytest."""
+
+import os
+
+
+def missing(tool):
+    import pytest
+
+    reason = f"{tool} is not installed; run `make test`"
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def needs_a_framework():
+    if os.environ.get("OPGRAPH_QUICK"):
+        import pytest
+
+        pytest.skip("`make quick` runs no framework")
