@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m benchmarks PART...` for some parts. It prints the rows of docs/reference/performance.md."""
+"""`make bench`, or `python -m benchmarks PART...` for some. It prints the rows of docs/reference/performance.md."""
 
 import sys
 import tempfile

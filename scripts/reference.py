@@ -1,4 +1,4 @@
-"""Write docs/reference/sql.md from the schema and the SQL library, and docs/reference/commands.md from the command line's help.
+"""Write the SQL reference from the schema and the SQL library, and that of the commands from their help.
 
 Usage: python -m scripts.reference
 """
@@ -34,7 +34,8 @@ _COMMANDS_INTRODUCTION = """\
 
 <!-- Generated from the help of each command by `make docs`. -->
 
-PROGRAM is a file (stored on first use), a stored name or a hash prefix. [Cutting a model](../guides/pruning.md#naming-values)
+PROGRAM is a file (stored on first use), a stored name or a hash prefix.
+[Cutting a model](../guides/pruning.md#naming-values)
 tells how to name a VALUE. Rows go to standard output and all else to standard error; `--format json` prints one
 array of objects. The exit status is 0 when done; 1 when done, but a file was unreadable, `--fail-on` was reached or
 `check` found a problem; 2 when the command could not run.

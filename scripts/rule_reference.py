@@ -15,7 +15,8 @@ _INTRODUCTION = """\
 <!-- Generated from queries/audits/ by `python -m scripts.rule_reference`. -->
 
 [Auditing](../guides/auditing.md) tells how to run them, and [Writing a rule](../guides/writing-a-rule.md) how to add
-one. *Live* means that an output or a side effect needs it. An *inference program* has outputs, and no gradient or optimizer op. The
+one. *Live* means that an output or a side effect needs it. An *inference program*
+has outputs, and no gradient or optimizer op. The
 severity is the rule's usual one: its text says where a finding gets another.
 
 | Rule | Severity | Needs | Finds |

@@ -6,6 +6,7 @@ import duckdb
 import sqlalchemy as sa
 from duckdb_engine import ConnectionWrapper, Dialect
 from sqlalchemy.dialects import registry
+from sqlalchemy.engine.default import DefaultDialect
 
 _TYPES: dict[str, Any] = {
     "INTEGER": sa.Integer, "BIGINT": sa.BigInteger, "VARCHAR": sa.Text, "BOOLEAN": sa.Boolean, "DOUBLE": sa.Double,
@@ -32,15 +33,24 @@ class ReflectingDialect(Dialect):
             raise sa.exc.NoSuchTableError(table_name)
         return columns
 
-    def get_multi_columns(self, connection: sa.Connection, **options: Any) -> Any:  # type: ignore[override]
-        return self._default_multi_reflect(self.get_columns, connection, **options)  # type: ignore[no-untyped-call]
+    def get_pk_constraint(self, *_: Any, **__: Any) -> Any:
+        return {"name": None, "constrained_columns": []}
 
-    def _nothing(self, connection: sa.Connection, **_: Any) -> list[Any]:
+    def _no_rows(self, *_: Any, **__: Any) -> list[Any]:
         return []
 
-    get_multi_pk_constraint = get_multi_foreign_keys = get_multi_indexes = _nothing  # type: ignore[assignment]
-    get_multi_unique_constraints = get_multi_check_constraints = _nothing  # type: ignore[assignment]
-    get_multi_table_comment = get_multi_table_options = _nothing  # type: ignore[assignment]
+    get_foreign_keys = get_indexes = get_unique_constraints = get_check_constraints = _no_rows
+
+    def get_table_comment(self, *_: Any, **__: Any) -> Any:
+        return {"text": None}
+
+    def get_table_options(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {}
+
+
+# PostgreSQL's dialect asks for all tables at once. The default asks the methods above, table by table.
+for _method in filter(lambda name: name.startswith("get_multi_"), vars(DefaultDialect)):
+    setattr(ReflectingDialect, _method, getattr(DefaultDialect, _method))
 
 
 registry.register("duckdb.opgraph", __name__, "ReflectingDialect")

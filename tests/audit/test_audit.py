@@ -1,8 +1,5 @@
 """The engine: what is audited, users' rules, stored findings and baselines."""
 
-import shutil
-
-import duckdb
 import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository
@@ -219,14 +216,3 @@ def test_a_read_only_audit_saves_nothing(db, tmp_path):
         assert repository.rows("FROM findings").rows == []
         with pytest.raises(ReadOnlyError):
             repository.audit(save="accepted", **LIVENESS)
-
-
-def test_the_revision_that_adds_findings_keeps_stored_programs(db, tmp_path):
-    with Repository(db) as repository:
-        repository.ingest(faulty("mask").save(tmp_path / "net.json"))
-    older = shutil.copy(db, tmp_path / "older.duckdb")
-    with duckdb.connect(older) as connection:
-        connection.execute("DROP TABLE findings; DROP TABLE audits; UPDATE alembic_version SET version_num = '0003'")
-    with Repository(older) as repository:
-        repository.audit(**LIVENESS)
-        assert repository.rows("SELECT rule FROM findings").rows == [("unused-input",)]

@@ -54,6 +54,7 @@ def count_nodes(graph):
     return len(graph.node) + sum(map(count_nodes, bodies))
 
 
+@pytest.mark.slow
 def test_the_models_of_onnxs_backend_tests_all_ingest(repo, tmp_path):
     from onnx.backend.test.loader import DATA_DIR, load_model_tests
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from analyzer import OpgraphError, UnreadableFile
-from analyzer._ingest import reading, run
+from analyzer._formats.registry import FORMATS
+from analyzer._ingest import run
 from analyzer._model import builder
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir, weight_record
@@ -143,6 +144,6 @@ def test_a_program_past_a_limit_is_refused_by_name(repo, tmp_path, monkeypatch):
     with pytest.raises(UnreadableFile, match="more than 20 ops"):
         repo.program(PIR)
     huge = shutil.copy(PIR, tmp_path / "huge.json")
-    os.truncate(huge, reading.MAX_JSON_BYTES + 1)
+    os.truncate(huge, FORMATS["pir"].max_bytes + 1)
     with pytest.raises(UnreadableFile, match="the limit is 1,073,741,824"):
         repo.program(huge)

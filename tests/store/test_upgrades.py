@@ -100,7 +100,7 @@ def correct(monkeypatch):
 
 def dead(db):
     with Repository(db) as repo:
-        return sorted(repo.sql("SELECT op_type FROM dead_ops")["op_type"])
+        return sorted(repo.sql("SELECT op_type FROM dead_ops JOIN ops USING (op_id)")["op_type"])
 
 
 def stored_without_its_file(db, path):
