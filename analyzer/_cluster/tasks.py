@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,8 @@ from analyzer._analyses.choosing import Audited
 from analyzer._audit import running
 from analyzer._audit.running import Options
 from analyzer._cluster.planning import Change, Entry
-from analyzer._formats import sniff
-from analyzer._formats.format import head_of
-from analyzer._formats.registry import format_of
+from analyzer._formats.format import Format, head_of
+from analyzer._formats.registry import FORMATS, format_of, is_claimed, register
 from analyzer._ingest.files import forget
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import read_files
@@ -48,6 +47,7 @@ class Call:
     folder: Path
     task: Callable[..., Any]
     arguments: tuple[Any, ...]
+    formats: list[Format] = field(default_factory=lambda: list(FORMATS.values()))
 
 
 def run(call: Call) -> Any:
@@ -55,6 +55,7 @@ def run(call: Call) -> Any:
         raise OpgraphError("a worker has another version of opgraph. Install the same one on every machine.")
     if not call.folder.is_dir():
         raise OpgraphError(f"a worker cannot see {call.folder}. It must be on storage that all mount at the same path.")
+    register(*call.formats)
     return call.task(*call.arguments)
 
 
@@ -70,7 +71,7 @@ def _key(candidate: Candidate) -> str | None:
             if format_of(head_of(path)):
                 with path.open("rb") as file:
                     return hashlib.file_digest(file, "sha256").hexdigest()
-    return candidate.path if candidate.is_named or sniff.is_named_like_a_program(path) else None
+    return candidate.path if candidate.is_named or is_claimed(path) else None
 
 
 def listing(shard: Path) -> list[Entry]:

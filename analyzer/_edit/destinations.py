@@ -29,12 +29,12 @@ def of_model(prefix: str | os.PathLike[str], format: Format) -> dict[str, Destin
 
 
 def _no_program(format: Format, path: Path) -> str | None:
-    return None if format.starts(path) else "it exists, and is no model of the slice's format"
+    return None if format.recognises_file(path) else "it exists, and is no model of the slice's format"
 
 
 def _not_owned(format: Format, program: Path, path: Path) -> str | None:
     if users := [other for other in format.users_of(path) if other != program]:
         return f"it belongs to {users[0]}"
-    if format.starts(program) and format.owns(program, path):
+    if format.recognises_file(program) and format.owns(program, path):
         return None
     return f"it exists, and is not part of a model at {program}"

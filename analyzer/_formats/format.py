@@ -1,7 +1,7 @@
 """What opgraph asks of a file format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Format(ABC):
     title: str  # for people
     suffixes: tuple[str, ...]  # of the files of one saved model, the program's first
     sidecar_suffixes: tuple[str, ...] = ()  # of the files with the program's stem that `gather` wants
+    work: Mapping[str, float] = {}  # by suffix, the share of a file that takes time to read, if not all
     max_bytes = 2**31 - 1  # protobuf's own limit
 
     @abstractmethod
@@ -63,7 +64,11 @@ class Format(ABC):
         """The programs beside a file of weights that would load it."""
         return []
 
-    def starts(self, path: Path) -> bool:
+    def claims(self, path: Path) -> bool:
+        """Whether a file's name promises a program, so that the user is told if it holds none."""
+        return path.name.lower().endswith(self.suffixes[0])
+
+    def recognises_file(self, path: Path) -> bool:
         return path.is_file() and self.recognises(head_of(path))
 
 

@@ -1,7 +1,6 @@
-"""Says what a file is that holds no program. Its name only decides whether the user is told."""
+"""Says what a file is that holds no program."""
 
 import re
-from pathlib import Path
 
 HEAD_BYTES = 4096
 
@@ -26,22 +25,11 @@ _LOOK_ALIKES = {
     rb'\s*\{.*"(chunkNum|ops|vars)"\s*:': "looks like a Paddle.js model. Use the model that it was converted from.",
     rb"(\xef\xbb\xbf)?\s*[\[{]": "is JSON, but not a Paddle program: it has no `base_code`.",
 }
-_PROGRAM_NAME = re.compile(
-    r"(.*\.(pdmodel|onnx|nb|pbtxt|desc)|.*__model__|.*_program(\.bin)?|model|(model|inference)\.json)",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
-def describe(head: bytes) -> str:
+def describe(head: bytes, known: str = "saved") -> str:
     """What a file that holds no program is, as the rest of a sentence that starts with its name."""
     for start, description in _LOOK_ALIKES.items():
         if re.match(start, head, re.DOTALL):
             return description
-    return "is not a PIR, ProgramDesc or ONNX program."
-
-
-def is_named_like_a_program(path: Path) -> bool:
-    """In a folder, such a file gets a message if it holds no program. All others are passed over."""
-    if _PROGRAM_NAME.fullmatch(path.name):
-        return True
-    return path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
+    return f"is not a {known} program."

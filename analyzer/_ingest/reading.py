@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from analyzer._formats import sniff
 from analyzer._formats.format import Format, SidecarGlobal, head_of
-from analyzer._formats.registry import format_of
+from analyzer._formats.registry import format_of, is_claimed, titles
 from analyzer._ingest.finding import Candidate
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import Graph
@@ -56,14 +56,14 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
             head = head_of(path)
             if format := format_of(head):
                 return _read_program(candidate, format, programs)
-            cause = sniff.describe(head)
+            cause = sniff.describe(head, titles())
     except UnreadableFile as error:
         return unreadable(candidate.path, str(error))
     except OSError as error:
         cause = f"cannot be read: {error.strerror}."
     except MemoryError:
         return unreadable(candidate.path, "is too large to read in the memory that is left.")
-    is_expected = candidate.is_named or sniff.is_named_like_a_program(path)
+    is_expected = candidate.is_named or is_claimed(path)
     return unreadable(candidate.path, cause) if is_expected else None
 
 

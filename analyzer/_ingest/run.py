@@ -5,6 +5,7 @@ from collections.abc import Collection, Generator, Iterable
 from contextlib import closing
 from pathlib import Path
 
+from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files
 from analyzer._ingest.finding import Candidate, find
 from analyzer._ingest.reading import Reading, read_files
@@ -14,6 +15,7 @@ from analyzer._model.errors import ReadOnlyError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
+from analyzer._store import opening
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows
@@ -36,7 +38,8 @@ def ingest(
     A program that no file holds any more is removed, unless it is in `keep`.
     """
     given = list(map(absolute, paths))
-    candidates = find(given)
+    # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
+    candidates = [candidate for candidate in find(given) if not opening.is_open(candidate.path)]
     changed = _changed(database, candidates, READER_VERSION)
     if database.read_only and (named := [candidate.path for candidate in changed if candidate.is_named]):
         raise _needs_writing(database, named[0])
@@ -100,11 +103,10 @@ def _cores() -> int:
 
 
 def _weight(candidate: Candidate) -> int:
-    """How much work a file is. Of weights only the first bytes are read, and a ProgramDesc is mostly call stacks."""
+    """How much work a file is. Of weights only the first bytes are read."""
     path = candidate.path.lower()
-    if path.endswith((".pdiparams", ".pdparams", ".pdopt")):
-        return 4096
-    return max(candidate.size // (3 if path.endswith(".pdmodel") else 1), 4096)
+    share = next((share for format in FORMATS.values() for end, share in format.work.items() if path.endswith(end)), 1)
+    return max(int(candidate.size * share), 4096)
 
 
 def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:

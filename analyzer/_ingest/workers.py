@@ -20,6 +20,7 @@ from analyzer._formats import registry
 from analyzer._formats.format import Format
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import Reading, read_files, unreadable
+from analyzer._model.errors import OpgraphError
 from analyzer._store.batch import Batch, make_batch
 
 Result = tuple[list[Reading], Batch]
@@ -47,6 +48,8 @@ def _read_singly(group: list[Candidate]) -> list[Result]:
     while len(results) < len(group):
         try:
             with _pool(1) as pool:
+                if error := pool.submit(int).exception():  # then no file is to blame
+                    raise OpgraphError(f"a reading process could not start ({error}). Try `--workers 1`.")
                 for file in group[len(results) :]:
                     results.append(pool.submit(read_files, [file]).result())
         except BrokenProcessPool:

@@ -59,7 +59,9 @@ def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
         shift = _add_programs(database, source, set(wanted))
         supersede(database, {ours[sha256][0]: id_ + shift for id_, sha256 in wanted.items() if sha256 in ours})
     added = len(set(wanted.values()) - ours.keys())
-    notes = _add_files(database, source) + merging_saved.add(database, source)
+    statement_names = source.all(select(*schema.statement_programs.c["program_id", "name"]))
+    notes = _add_files(database, source)
+    notes += merging_saved.add(database, source, [name for id_, name in statement_names if id_ in wanted])
     if own := source.column(query("merging.users_objects")):
         notes.append(f"Your own tables and views were not copied, since ids change in a merge: {', '.join(own)}.")
     return added, len(theirs) - added, notes

@@ -1,5 +1,7 @@
 """Merges what users saved by name: audits, gradient maps and the runtime cache. None of it holds an id."""
 
+from sqlalchemy import select
+
 from analyzer import schema
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -11,12 +13,15 @@ TABLES = {
 }  # fmt: skip
 
 
-def add(database: Database, source: Database) -> list[str]:
+def add(database: Database, source: Database, added_names: list[str]) -> list[str]:
     """Gives notes for the user."""
     _add_findings(database, source)
-    # An incoming statement program takes over its name, so the entry of that name goes with it.
+    # A statement program that was added takes over its name, so the entry of that name goes with it.
+    entries = schema.statement_runtime_cache
+    names = set(source.column(select(entries.c.name))).intersection(added_names)
+    database.execute(entries.delete().where(entries.c.name.in_(names)))
     with incoming(database, source, "FROM main.statement_runtime_cache"):
-        database.execute("INSERT OR REPLACE INTO main.statement_runtime_cache BY NAME FROM _incoming")
+        database.execute("INSERT OR IGNORE INTO main.statement_runtime_cache BY NAME FROM _incoming")
     counter = schema.statement_counter
     if numbers := database.column(counter.select()) + source.column(counter.select()):
         database.execute(counter.delete())

@@ -84,15 +84,28 @@ def _pointed_at(new_names: dict[str, str], sql: str, type_: str, hidden: set[str
     tokens = _tokens(sql)
     words = [word for _, word in tokens]
     body = words.index("as") + 1 if type_ == "VIEW" else 0
-    if not (named := sorted(new_names.keys() & set(words[body:]) - hidden)):
-        return None
+    if type_ != "VIEW":  # only where a table can stand, since a macro's parameter may have the name
+        return (
+            ""
+            if any(w in new_names and words[k] in ("from", "join", ".", ",") for k, w in enumerate(words[1:]))
+            else None
+        )
+    named = sorted(new_names.keys() & set(words[body:]) - hidden)
     text = sql
     for place in reversed(range(body + 2, len(tokens))):
-        if words[place] in named and words[place - 2 : place] == ["main", "."]:
-            text = text[: tokens[place - 2][0]] + text[tokens[place][0] :]
+        if words[place] in new_names and words[place - 2 : place] == ["main", "."]:
+            # In another schema, the bare name may be that of a table of its own.
+            name = identifier(words[place]) if words[place] in named else f"main.{identifier(new_names[words[place]])}"
+            end = _NAME.match(sql, tokens[place][0])
+            assert end
+            text = text[: tokens[place - 2][0]] + name + text[end.end() :]
+    # `query_table` takes its name as a string, and sees a CTE too.
+    named += [name for name in new_names.keys() - hidden - {*named} if f"query_table('{name}')" in sql.lower()]
+    if not named and text == sql:
+        return None
     columns = sql[tokens[words.index("(")][0] : tokens[body - 1][0]] if "(" in words[:body] else ""
     ctes = ", ".join(f"{identifier(name)} AS (FROM main.{identifier(new_names[name])})" for name in named)
-    return f"{columns}AS WITH {ctes} FROM ({text[tokens[body][0] :].rstrip().removesuffix(';')})"
+    return f"{columns}AS {'WITH' * bool(named)} {ctes} FROM ({text[tokens[body][0] :].rstrip().removesuffix(';')})"
 
 
 def _tokens(sql: str) -> list[tuple[int, str]]:

@@ -44,7 +44,7 @@ def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
             _upgrade(connection, path)
         return Opened(connection, True)
     copy = _scratch(cleanup) / Path(path).name
-    for suffix in ("", ".wal"):  # while the connection keeps writers out
+    for suffix in (".wal", ""):  # the connection keeps writers out, until the copying closes its file
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
     connection.close()
@@ -62,6 +62,13 @@ def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
     if int(stamps.get("EDITION", 0)) > template.edition():
         _refuse(connection, f"{path} was written by a newer opgraph (edition {stamps['EDITION']}). Upgrade opgraph.")
     return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
+
+
+def is_open(path: str) -> bool:
+    """As a database of this process. Only a file with the same name, or a link, is resolved."""
+    name = os.path.basename(path)  # noqa: PTH119 (hot path)
+    is_possible = any(name == file.name for file in open_files) or os.path.islink(path)  # noqa: PTH114
+    return is_possible and Path(os.path.realpath(path)) in open_files
 
 
 def _scratch(cleanup: ExitStack) -> Path:
@@ -110,7 +117,7 @@ def _check_header(path: Path, read_only: bool) -> None:
 
 def _starts_like_duckdb(path: Path) -> bool:
     # Closing any descriptor of a file drops all of this process's POSIX locks on it, DuckDB's too.
-    if path.resolve() in open_files:
+    if is_open(str(path)):
         return True
     with path.open("rb") as file:
         return file.read(12)[8:] == b"DUCK"

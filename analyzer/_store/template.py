@@ -24,7 +24,8 @@ def edition() -> int:
 def copy_to(path: Path) -> None:
     """Unless another process is faster."""
     try:
-        with staged([Destination(path, lambda _: "it exists")], ()) as create:
+        # The log of a database that was deleted goes, or its rows would turn up in this one.
+        with staged([Destination(path, lambda _: "it exists"), Destination(Path(f"{path}.wal"))], ()) as create:
             create(path).write(lzma.decompress(packed().read_bytes()))
     except OpgraphError:
         if not path.exists():

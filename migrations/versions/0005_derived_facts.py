@@ -11,7 +11,10 @@ def upgrade() -> None:
     op.add_column("ops", sa.Column("own_effect", sa.Text))
     op.execute(
         "UPDATE ops SET own_effect = 'state' WHERE effect = 'state' "
-        "AND (dialect, op_type) NOT IN (SELECT (dialect, op_type) FROM op_catalog WHERE effect = 'state')"
+        "AND (dialect, op_type) NOT IN (SELECT (dialect, op_type) FROM op_catalog WHERE effect = 'state') "
+        # An effect that was stronger hid the write.
+        "OR effect IN ('io', 'unknown') AND category NOT IN ('input', 'output') "
+        "AND op_id IN (SELECT op_id FROM ssa_values WHERE persistable AND version > 0 AND kind <> 'holder')"
     )
     op.create_table(
         "dialects",

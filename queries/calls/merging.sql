@@ -4,16 +4,19 @@
 -- The tables and views that opgraph did not install.
 SELECT table_name
 FROM information_schema.tables
-WHERE table_catalog = current_database() AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version'
+WHERE table_catalog = current_database()
+AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version'
 ORDER BY 1;
 
 -- name: map_digests
 -- A hash of each saved gradient map, whatever its name.
 WITH links AS (
-    SELECT map_name AS name, json_merge_patch(to_json(o), '{"map_name": null}') AS link FROM main.gradient_map_ops o
+    SELECT map_name AS name, json_merge_patch(to_json(o), '{"map_name": null}') AS link
+    FROM main.gradient_map_ops AS o
     UNION ALL
-    SELECT map_name, json_merge_patch(to_json(v), '{"map_name": null}') FROM main.gradient_map_values v
+    SELECT map_name, json_merge_patch(to_json(v), '{"map_name": null}') FROM main.gradient_map_values AS v
 )
+
 SELECT name, md5(concat(sha256, block, string_agg(link, '' ORDER BY link::TEXT)))
 FROM main.gradient_maps LEFT JOIN links USING (name)
 GROUP BY name, sha256, block
@@ -21,7 +24,7 @@ ORDER BY name;
 
 -- name: add_audits
 -- Audits of one name become one.
-MERGE INTO main.audits USING _incoming USING (audit)
+MERGE INTO main.audits USING _incoming USING (audit)  -- noqa: PRS
 WHEN MATCHED THEN UPDATE SET saved_at = greatest(audits.saved_at, _incoming.saved_at)
 WHEN NOT MATCHED THEN INSERT BY NAME;
 

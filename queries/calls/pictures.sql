@@ -44,4 +44,5 @@ WITH _places AS MATERIALIZED (
         unnest($ops::BIGINT[]) AS op_id,
         unnest($values::BIGINT[]) AS value_id
 )
+
 FROM _surroundings('_places', $programs);

@@ -32,14 +32,17 @@ WHERE format = 'trace' AND (name = $name) != (program_id = $newest);
 -- The symbols that some statements, given as JSON, read before they write them.
 WITH given AS (
     SELECT 0 AS program_id, unnest(
-        from_json($rows, '[{"position": "INTEGER", "reads": ["TEXT"], "writes": ["TEXT"]}]'), recursive := true
+        from_json($rows, '[{"position": "INTEGER", "reads": ["TEXT"], "writes": ["TEXT"]}]'), recursive := TRUE
     )
 )
+
 SELECT name FROM _free_symbols('given') ORDER BY position;
 
 -- name: first_ids
 -- A program's ids are its reader's plus these.
-SELECT (SELECT min(op_id) FROM main.ops WHERE program_id = $program), (SELECT min(value_id) FROM main.ssa_values WHERE program_id = $program);
+SELECT
+    (SELECT min(op_id) FROM main.ops WHERE program_id = $program),
+    (SELECT min(value_id) FROM main.ssa_values WHERE program_id = $program);
 
 -- name: find_values
 -- The values whose name, layer and op match some patterns.
@@ -48,7 +51,7 @@ SELECT
     v.dtype, v.shape, ops.op_type, v.slot, ops.layer, ops.source,
     blocks.position AS block, v.value_id, v.op_id
 FROM main.ssa_values AS v
-JOIN main.blocks USING (program_id, block_id)
+INNER JOIN main.blocks USING (program_id, block_id)
 LEFT JOIN (FROM main.ops WHERE program_id = $program) AS ops USING (op_id)
 WHERE v.program_id = $program
 QUALIFY v.name GLOB $name

@@ -3,6 +3,7 @@
 -- name: why
 -- A shortest path from an op to what keeps it in a slice.
 WITH own AS (FROM main.ssa_values WHERE program_id = $programs[1])
+
 SELECT
     ops.op_id, ops.op_type, via.name || if(via.version > 0, '#' || via.version, '') AS value,
     step.reason, ops.layer, ops.source

@@ -36,6 +36,13 @@ FROM (
 ) AS corrected
 WHERE ops.dialect = corrected.dialect AND ops.op_type = corrected.op_type;
 
+-- An op that the catalog no longer has may do anything.
+UPDATE main.ops
+SET category = 'unknown', effect = 'unknown'
+WHERE (dialect, op_type) IN (
+    SELECT (dialect, op_type) FROM _former_catalog ANTI JOIN main.op_catalog USING (dialect, op_type)
+);
+
 -- A call of a model's own function has the strongest effect of the ops that it runs, at any depth.
 UPDATE main.ops
 SET effect = strongest.effect
@@ -55,10 +62,15 @@ FROM (
         SELECT reached.call_id, inside.block_id
         FROM reached
         INNER JOIN main.ops USING (block_id)
-        INNER JOIN (FROM bodies UNION ALL SELECT parent_op_id, block_id FROM main.blocks) AS inside USING (op_id)
+        INNER JOIN (FROM bodies
+        UNION ALL
+        SELECT parent_op_id, block_id FROM main.blocks) AS inside USING (op_id)
     )
 
-    SELECT call_id, max(effect) FILTER (op_id NOT IN (SELECT op_id FROM bodies)) AS effect
+    SELECT
+        call_id,
+        arg_max(effect, list_position(['random', 'state', 'io', 'unknown'], effect))
+            FILTER (op_id NOT IN (SELECT op_id FROM bodies)) AS effect
     FROM reached
     INNER JOIN main.ops USING (block_id)
     GROUP BY call_id

@@ -72,7 +72,10 @@ verdicts AS MATERIALIZED (
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
             WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
             WHEN program_id IN (
-                SELECT program_id FROM main.programs INNER JOIN main.dialects ON format = dialect WHERE NOT has_gradient_rules
+                SELECT program_id
+                FROM main.programs
+                INNER JOIN main.dialects ON format = dialect
+                WHERE NOT has_gradient_rules
             ) THEN 'no rules'
             WHEN starts.program_id IS NULL THEN 'no loss'
             WHEN received.value_id IS NULL THEN 'unused'
@@ -182,7 +185,9 @@ located AS (
 SELECT
     located.program_id,
     located.name AS parameter,
-    CASE WHEN verdict NOT IN ('unknown', 'no loss', 'no rules') THEN verdict IN ('sound', 'flat', 'zero', 'overwritten') END
+    CASE
+        WHEN verdict NOT IN ('unknown', 'no loss', 'no rules') THEN verdict IN ('sound', 'flat', 'zero', 'overwritten')
+    END
         AS gets_gradient,
     CASE WHEN gets_gradient IS NOT TRUE THEN words.reason END AS reason,
     CASE

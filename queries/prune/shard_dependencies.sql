@@ -8,7 +8,9 @@ kind IN ('all_reduce', 'c_allreduce_sum', 'sync_comm_stream', 'c_calc_comm_strea
 -- others that is added here. is_forwarded: the op only passes the variable to or from a body.
 CREATE MACRO _variable_accesses(program_ids, variables) AS TABLE
 WITH own_ops AS NOT MATERIALIZED (
-    SELECT program_id, block_id, op_id, dialect IN (SELECT dialect FROM main.dialects WHERE has_named_slots) AS lists_everything
+    SELECT
+        program_id, block_id, op_id,
+        dialect IN (SELECT dialect FROM main.dialects WHERE has_named_slots) AS lists_everything
     FROM main.ops
     WHERE _chosen(program_id, program_ids)
 ),

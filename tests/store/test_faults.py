@@ -207,3 +207,18 @@ def test_no_more_threads_run_than_the_memory_limit_can_feed(db, monkeypatch, mem
     monkeypatch.setattr(duckdb, "connect", lambda *path, **mode: connect(*path, **mode, config={"threads": 32}))
     with Repository(db, read_only=True) as repo:
         assert repo.rows("SELECT current_setting('threads')").rows == [(threads,)]
+
+
+def test_ingesting_the_databases_own_folder_keeps_its_lock(db):
+    with Repository(db) as repo:
+        repo.ingest(db.parent)
+        other = start("ready(); Repository(sys.argv[1])", db)
+        assert "is in use by" in other.communicate()[1]
+
+
+def test_the_log_of_a_deleted_database_is_not_replayed(tmp_path):
+    db = tmp_path / "new.duckdb"
+    start("r = Repository(sys.argv[1]); r.ingest('examples'); ready(); import os; os._exit(0)", db).communicate()
+    db.unlink()
+    with Repository(db) as repo:
+        assert repo.programs().empty

@@ -23,7 +23,10 @@ USERS_OWN = """
     CREATE TABLE weights AS SELECT 'w' AS name, 3 AS weights;
     CREATE TABLE dialects AS SELECT 'Scots' AS dialects; CREATE INDEX by_name ON dialects (dialects);
     CREATE VIEW "my languages" (spoken) AS SELECT main.dialects.dialects || weights FROM main.dialects, weights;
-    COMMENT ON VIEW "my languages" IS 'Mine.'
+    COMMENT ON VIEW "my languages" IS 'Mine.';
+    CREATE SCHEMA other; CREATE TABLE other.dialects AS SELECT 'Other' AS name;
+    CREATE VIEW other.both AS FROM dialects, main.dialects AS outer_one;
+    CREATE VIEW by_string AS FROM query_table('dialects'); CREATE MACRO twice(dialects) AS 2 * dialects
 """
 
 
@@ -42,6 +45,7 @@ def assert_whole(repo):
     assert repo.rows('FROM "my languages"') == (["spoken"], [("Scots3",)])
     assert repo.rows("SELECT comment FROM duckdb_views() WHERE view_name = 'my languages'").rows == [("Mine.",)]
     assert repo.rows("FROM my_dialects").rows == [("Scots",)] and repo.rows("FROM my_dead_ops").rows
+    assert repo.rows("FROM other.both, by_string").rows == [("Other", "Scots", "Scots")]
     assert repo.program("step").format == "trace" and repo.program("shard").ops
     assert repo.gradient_maps["edited"].removed and repo.statements["sine"].analyse_inputs()
     assert repo.audit(select="dead-code", baseline="release").attrs["in_baseline"]

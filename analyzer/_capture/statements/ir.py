@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from analyzer._capture.statements.arguments import Symbol, TensorMeta, meta_of, require_name
 from analyzer._capture.statements.statement import Statement, make_statement
@@ -10,8 +10,16 @@ from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
 from analyzer._model.text import printable
 
-if TYPE_CHECKING:
-    from analyzer._capture.statements.named import NamedPrograms
+
+class Owner(Protocol):
+    """Where a program is stored."""
+
+    def _will_change(self, ir: "StatementIR") -> None: ...
+
+    def _free_inputs(self, ir: "StatementIR") -> list[Symbol]: ...
+
+    def _program_of(self, ir: "StatementIR") -> StoredProgram: ...
+
 
 Keywords = Mapping[str, Any] | None
 
@@ -23,7 +31,7 @@ class StatementIR:
     `stack` is traceback lines or `file:line`, outermost first.
     """
 
-    def __init__(self, owner: "NamedPrograms", name: str) -> None:
+    def __init__(self, owner: Owner, name: str) -> None:
         self._owner = owner
         self._name = require_name(name, "a statement program")
         self._inputs: list[Symbol] = []

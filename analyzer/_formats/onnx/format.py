@@ -47,7 +47,9 @@ class Onnx(Format):
         return owns(program, path)
 
     def users_of(self, path: Path) -> list[Path]:
-        return [model for model in sorted(path.parent.iterdir()) if self.starts(model) and self.owns(model, path)]
+        return [
+            model for model in sorted(path.parent.iterdir()) if self.recognises_file(model) and self.owns(model, path)
+        ]
 
 
 def _require_onnx() -> None:

@@ -17,7 +17,6 @@ from analyzer._model.rows import Graph, Input, Op, Output, Parameter, Property, 
 _UNTYPED = ValueType()
 # Operands that were listed otherwise before some opset. The catalog has today's.
 _OLD_SLOTS = {"Resize": (11, ("X", "scales")), "Scan": (9, ("sequence_lens",))}
-_EFFECT_ORDER = [None, "random", "unknown"]
 
 
 def read(data: bytes) -> Graph:
@@ -114,7 +113,7 @@ class _Reader:
             if op.op_id in owners and (owners[op.op_id], op.effect) not in spread:
                 spread.add((owners[op.op_id], op.effect))
                 for call in calls[owners[op.op_id]]:
-                    call.effect = max(call.effect, op.effect, key=_EFFECT_ORDER.index)
+                    call.effect = max(call.effect, op.effect, key=catalog.EFFECTS.index)
                     effectful.append(call)
 
     def _block(self, block: syntax.Block, inputs: list[str], origin: str) -> _Ends:

@@ -1,8 +1,10 @@
 """What both of Paddle's formats do alike: sidecars and files of weights."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
+from types import MappingProxyType
 
 from analyzer._formats.format import Content, Format
 from analyzer._formats.paddle import neighbours
@@ -12,10 +14,16 @@ from analyzer._model.files import File
 from analyzer._model.rows import Graph
 
 WEIGHT_SUFFIXES = (".pdiparams", pickled.INFO_SUFFIX)
+_PROGRAM_NAME = re.compile(
+    r"(.*\.(pdmodel|nb|pbtxt|desc)|.*__model__|.*_program(\.bin)?|model|(model|inference)\.json)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class PaddleFormat(Format):
     sidecar_suffixes = pickled.SUFFIXES
+    # A ProgramDesc is mostly call stacks.
+    work = MappingProxyType({".pdiparams": 0, ".pdparams": 0, ".pdopt": 0, ".pdmodel": 1 / 3})
 
     def __init_subclass__(cls) -> None:
         neighbours.FORMATS.append(cls())
@@ -31,6 +39,10 @@ class PaddleFormat(Format):
 
     @abstractmethod
     def read_program(self, data: bytes) -> Graph: ...
+
+    def claims(self, path: Path) -> bool:
+        has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
+        return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
 
     def weight_files(self, source: Source) -> list[Path]:
         from analyzer._formats.paddle.weights import files_of

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 FOLDER = Path(__file__).parent
+EFFECTS = (None, "random", "state", "io", "unknown")  # weakest first, as in queries/calls/store.sql
 
 
 class Slot(Struct, frozen=True):
