@@ -3,7 +3,7 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 DEV = .venvs/dev/bin
 
-.PHONY: demo quick test tools lowest lint docs generated bench
+.PHONY: demo quick test tools lowest lint generated bench
 
 demo: .venvs/demo/.ready
 	@.venvs/demo/bin/opgraph audit examples --db .cache/demo.duckdb
@@ -30,10 +30,8 @@ lint: .venvs/dev/.ready
 	$(DEV)/lint-imports
 	$(DEV)/sqlfluff lint queries
 
-generated: docs
+generated: .venvs/dev/.ready
 	$(DEV)/python -m scripts.empty_database
-
-docs: .venvs/dev/.ready
 	$(DEV)/python -m scripts.reference
 	$(DEV)/python -m scripts.rule_reference
 

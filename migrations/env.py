@@ -10,6 +10,7 @@ from alembic.ddl.impl import DefaultImpl
 
 from analyzer import schema
 from analyzer._store import engine, name_clashes, opening
+from analyzer._store.library import library_table
 
 
 class DuckDBImpl(DefaultImpl):
@@ -20,7 +21,11 @@ class DuckDBImpl(DefaultImpl):
 
 
 def _is_ours(name: str | None, type_: str, parents: Any) -> bool:
-    return type_ != "table" or name in schema.metadata.tables
+    return (
+        name in (None, "_internal")
+        if type_ == "schema"
+        else type_ != "table" or parents["schema_qualified_table_name"] in schema.metadata.tables
+    )
 
 
 def _is_in_the_database(thing: Any, name: str | None, type_: str, *_: Any) -> bool:
@@ -29,15 +34,20 @@ def _is_in_the_database(thing: Any, name: str | None, type_: str, *_: Any) -> bo
 
 def _run(connection: duckdb.DuckDBPyConnection) -> None:
     """In one transaction, so that a crash leaves the old schema whole."""
-    with engine.over(connection).begin() as transaction:
+    with engine.over(connection.cursor).begin() as transaction:
         before = set(transaction.exec_driver_sql("SHOW TABLES").scalars())
         context.configure(
-            transaction, target_metadata=schema.metadata, include_name=_is_ours, include_object=_is_in_the_database
+            transaction,
+            target_metadata=schema.metadata,
+            include_schemas=True,
+            include_name=_is_ours,
+            include_object=_is_in_the_database,
         )
         context.run_migrations()
         # Listed at once, or after a crash a new table could be taken for the user's.
+        listing = library_table(transaction.connection.driver_connection)
         for name in set(transaction.exec_driver_sql("SHOW TABLES").scalars()) - before - {"alembic_version"}:
-            transaction.execute(schema.library.insert().values(type="TABLE", name=name))
+            transaction.exec_driver_sql(f"INSERT INTO {listing} VALUES ('TABLE', '{name}')")
 
 
 if given := context.config.attributes.get("connection"):

@@ -20,6 +20,7 @@ op_catalog = Table(
     text("gradient_op", "The op type that computes its gradient.", null=True),
     text("forward_op", "For a gradient op, the op type that it differentiates.", null=True),
     column("versions", ARRAY(Text()), "Framework versions that are known to have it."),
+    text("family", "As in `ops`.", null=True),
     comment="One row for each known op type.",
 )
 
@@ -39,6 +40,9 @@ op_slots = Table(
     flag("is_saved", "The gradient op reads its data."),
     integer("writes", "The input that this output overwrites in place.", null=True),
     text("default_value", "An attribute's default, as JSON text.", null=True),
+    text("role", "An input's name in `operands`, and an attribute's in `constant_arguments`.", null=True),
+    text("form", "What `constant_arguments` makes of it: `flag`, `single`, `paddings` or `ones by axis`.", null=True),
+    flag("is_variadic", "It stands for all operands or results from its place on.", null=True),
     comment="The inputs, outputs and attributes of each known op type.",
 )
 

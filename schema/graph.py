@@ -29,7 +29,7 @@ ops = Table(
     integer("position", "Place in its block, from 0."),
     text("dialect", "With `op_type`, the key into `op_catalog`."),
     text("op_type", "The framework's own name: `pd_op.matmul`, `matmul_v2`, `MatMul`."),
-    text("kind", "One name across formats: `matmul`."),
+    text("kind", "The op's name across formats: `conv2d`, `matmul`. To find all of a sort, use `family`."),
     text("category", "As in `op_catalog`; `unknown` for an op that the catalog lacks."),
     text("effect", "`io`, `state` (it changes a weight), `random` or `unknown`; NULL if pure.", null=True),
     text(
@@ -41,6 +41,12 @@ ops = Table(
     text("layer", "Path of the layer that made the op, such as `/Encoder/Linear/`.", null=True),
     text("source", "`file:line` of the user's code that made the op.", null=True),
     text("own_effect", "`state` if this very op writes a weight. With the catalog it decides `effect`.", null=True),
+    text(
+        "family",
+        "Coarser than `kind`, with fused and quantized ops: `convolution`, `matmul`, `attention`, `recurrent`, "
+        "`normalization`, `pooling`, `activation`, `softmax`, `elementwise`, `layout` and so on; else the category.",
+        null=True,
+    ),
     comment="One row for each op in the file, no more.",
 )
 
@@ -54,6 +60,7 @@ attribute_sets = Table(
     text("name", "The attribute's name."),
     text("type", "The type that the file stores it as."),
     text("value", "JSON text."),
+    schema="_internal",
     comment="Each distinct set of attributes of a program, once. Read it through the `attributes` view.",
 )
 

@@ -12,6 +12,7 @@ statement_programs = Table(
     column("inputs", ARRAY(Text()), "The declared input symbols."),
     column("outputs", ARRAY(Text()), "The returned symbols."),
     text("metas", "JSON text: what is known of each symbol's tensor."),
+    schema="_internal",
     comment="One row for each statement program. Read it through the `statement_programs` view.",
 )
 
@@ -30,6 +31,7 @@ statements = Table(
     column("stack", ARRAY(Text()), "Source frames, outermost first."),
     column("contexts", ARRAY(Text()), "What it runs under, such as `no_grad`."),
     text("layer", "JSON text: the layer's name, mode and weights.", null=True),
+    schema="_internal",
     comment="The statements of each program, without those of its callees. Read it through the `statements` view.",
 )
 
@@ -37,6 +39,7 @@ statement_counter = Table(
     "_statement_counter",
     metadata,
     big("next_number", "The n of the next generated name, `SIR_n`."),
+    schema="_internal",
     comment="At most one row.",
 )
 

@@ -55,6 +55,7 @@ next_ids = Table(
     metadata,
     text("name", "An id column."),
     big("next_id", "Its first unused id."),
+    schema="_internal",
     comment="Ids are never used twice, so a stale id finds nothing rather than something else.",
 )
 
@@ -63,5 +64,6 @@ library = Table(
     metadata,
     text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, or the last `FOLDER`."),
     text("name", "The object's name."),
+    schema="_internal",
     comment="The objects that opgraph installed. All others are the user's, and are left alone.",
 )

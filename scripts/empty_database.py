@@ -18,10 +18,11 @@ def is_current() -> bool:
 
 
 def from_migrations(path: Path) -> Path:
-    duckdb.connect(path).close()
+    """In the oldest format that holds the SQL library, so that older clients open it."""
+    duckdb.connect(path, config={"storage_compatibility_version": "v1.4.0"}).close()
     Repository(path).close()
     with duckdb.connect(path) as connection:
-        connection.execute("DELETE FROM _library WHERE type = 'FOLDER'")
+        connection.execute("DELETE FROM _internal._library WHERE type = 'FOLDER'")
     return path
 
 

@@ -7,9 +7,9 @@ import textwrap
 from pathlib import Path
 
 import typer
-from duckdb_engine import Dialect
 
-from analyzer import schema
+from analyzer import Repository
+from analyzer._api import listings
 from analyzer._cli import app
 from analyzer._store import library
 
@@ -18,21 +18,21 @@ DOCS = Path(__file__).resolve().parents[1] / "docs/reference"
 _SQL_INTRODUCTION = """\
 # SQL reference
 
-<!-- Generated from schema/ and queries/ by `make docs`. -->
+<!-- Generated from schema/ and queries/ by `make generated`. -->
 
-Every database holds these tables, views and macros, so any DuckDB 2 client can use them without opgraph. A client
-that attaches the file must `USE` it before calling a macro. `opgraph schema NAME` prints an entry of this page.
+Every database holds these tables, views and macros, so [other clients](../guides/sql.md#other-clients) can use them.
+One that attaches the file must `USE` it before calling a macro. `opgraph schema NAME` prints an entry of this page.
 
 - Ids are unique in a database, so a join on one id column is always right. They change when a file is read again
   or merged: key what must last by `sha256` and position.
 - NULL means unknown, never false.
 - A view covers all programs. Its `_of(program_ids)` macro walks only some, which is much faster than filtering.
-- Names that start with `_` are internal, and may change.
+- The schema `_internal`, and macros that start with `_`, may change.
 """
 _COMMANDS_INTRODUCTION = """\
 # Commands
 
-<!-- Generated from the help of each command by `make docs`. -->
+<!-- Generated from the help of each command by `make generated`. -->
 
 PROGRAM is a file (stored on first use), a stored name or a hash prefix.
 [Cutting a model](../guides/pruning.md#naming-values)
@@ -43,32 +43,31 @@ array of objects. The exit status is 0 when done; 1 when done, but a file was un
 
 
 def sql_page() -> str:
-    lines = [_SQL_INTRODUCTION, "## Tables\n"]
-    for name, table in sorted(schema.metadata.tables.items()):
-        if not name.startswith("_"):
-            lines += [f"### {name}\n", f"{table.comment}\n", "| Column | Type | Meaning |", "|---|---|---|"]
-            lines += [f"| `{c.name}` | {c.type.compile(Dialect())} | {c.comment} |" for c in table.c] + [""]
-    public = [definition for definition in library.definitions() if not definition.name.startswith("_")]
-    subject = None
-    for definition in sorted(public, key=lambda definition: (definition.path.parent.name, definition.name)):
-        if definition.path.parent.name != subject:
-            subject = definition.path.parent.name
-            lines.append(f"## Views and macros: {subject}\n")
-        lines.append(_entry(definition))
+    definitions = {definition.name: definition for definition in library.definitions()}
+    lines = [_SQL_INTRODUCTION]
+    with Repository(":memory:") as repository:
+        for question, names in library.glossary()["questions"].items():
+            lines.append(f"## {question}\n")
+            for name in names:
+                about, columns = listings.described(repository, name)
+                lines.append(_entry(definitions[name]) if name in definitions else f"### {name}\n\n{about}\n")
+                if columns.rows:
+                    lines += ["| Column | Type | Meaning |", "|---|---|---|"]
+                    lines += [f"| `{column}` | {type_} | {meaning} |" for column, type_, meaning in columns.rows] + [""]
     return "\n".join(lines)
 
 
 def _entry(definition: library.Definition) -> str:
     about, _, example = definition.comment.partition("Example:\n")
     purpose, _, details = about.strip().partition("\n\n")
-    signature = " ".join(definition.sql.partition(" AS")[0].split()[2:])
     parts = [
         f"### {definition.name}",
-        f"`{signature}`" if "(" in signature else "",
+        f"`{definition.signature}`" if definition.type != "VIEW" else "",
         purpose,
-        f"```text\n{details}\n```",
+        details and f"```text\n{details}\n```",
+        f"```sql\n{textwrap.dedent(example)}\n```\n",
     ]
-    return "\n\n".join(filter(None, parts[: 3 + bool(details)])) + f"\n\n```sql\n{textwrap.dedent(example)}\n```\n"
+    return "\n\n".join(filter(None, parts))
 
 
 def commands_page() -> str:

@@ -49,8 +49,8 @@ def fill(repo):
 
 def hide_paths(repo, *folders):
     columns = repo.rows(
-        "SELECT table_name, column_name FROM duckdb_columns() JOIN _library ON table_name = name "
-        "WHERE type = 'TABLE' AND data_type = 'VARCHAR'"
+        "SELECT schema_name || '.' || table_name, column_name FROM duckdb_columns() "
+        "JOIN _internal._library ON table_name = name WHERE type = 'TABLE' AND data_type = 'VARCHAR'"
     )
     for table, column in columns.rows:
         for folder in folders:

@@ -5,7 +5,7 @@ from analyzer._api.repository import Repository
 from analyzer._handles.graph import Block
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Rows
-from analyzer._store.library import query
+from analyzer._store.library import definitions, glossary, query
 
 
 def programs(repository: Repository, is_brief: bool) -> Rows:
@@ -40,11 +40,12 @@ def block(repository: Repository, program: Program, index: int) -> Block:
 
 
 def objects(repository: Repository) -> Rows:
-    """Each table, view and macro, with the first paragraph of its description."""
-    columns, rows = repository.rows("FROM _documentation() ORDER BY type DESC, name")
-    return Rows(
-        columns, [(name, type_, " ".join((about or "").split("\n\n")[0].split())) for name, type_, about in rows]
-    )
+    """Each table, view and macro, with the first paragraph of its description and the question that it answers."""
+    columns, rows = repository.rows("FROM _documentation() ORDER BY name")
+    found = {name: (name, type_, " ".join((about or "").split("\n\n")[0].split())) for name, type_, about in rows}
+    questions = {name: question for question, names in glossary()["questions"].items() for name in names}
+    questions |= dict.fromkeys((name for name in found if name not in questions), "Your own")
+    return Rows([*columns, "question"], [(*found[name], question) for name, question in questions.items()])
 
 
 def described(repository: Repository, name: str) -> tuple[str, Rows]:
@@ -52,4 +53,7 @@ def described(repository: Repository, name: str) -> tuple[str, Rows]:
     about = {known: text for known, _, text in repository.rows("FROM _documentation()").rows}
     if name not in about:
         raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
-    return about[name] or "", repository.rows(query("store.columns_of"), {"name": name})
+    calls = [
+        definition.signature for definition in definitions() if definition.name == name and definition.type != "VIEW"
+    ]
+    return "\n\n".join([*calls, about[name] or ""]), repository.rows(query("store.columns_of"), {"name": name})

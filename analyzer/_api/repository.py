@@ -1,7 +1,7 @@
 """The library's front door. A method imports what only it needs, so that no command pays for the others."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -14,6 +14,7 @@ from analyzer._store.database import Database, Parameters, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
+    import sqlalchemy
 
     from analyzer._analyses.gradients.saved_maps import GradientMaps
     from analyzer._api.program import Program
@@ -109,14 +110,40 @@ class Repository:
     # Questions
 
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
-        """Run a query that only reads. `parameters` fill its `?` or `$name` placeholders."""
-        with self._database.untrusted(query, parameters) as result:
-            return result.df()
+        """Run a query that only reads. `parameters` fill its `?` or `$name` placeholders.
+
+        Of several statements the last query answers. Earlier ones may make TEMP objects and set variables for it.
+        """
+        with self._database.untrusted(query, parameters) as results:
+            return [result.df() for result in results][-1]
 
     def rows(self, query: str, parameters: Parameters = None) -> Rows:
         """Like `sql`, but as plain tuples, and without importing pandas."""
-        with self._database.untrusted(query, parameters) as result:
-            return Rows([column[0] for column in result.description], result.fetchall())
+        with self._database.untrusted(query, parameters) as results:
+            return [Rows([column[0] for column in result.description], result.fetchall()) for result in results][-1]
+
+    def stream(
+        self, query: str, parameters: Parameters = None
+    ) -> Generator[tuple[list[str], Iterator[tuple[Any, ...]]], None, None]:
+        """The columns and the rows of each query in turn. Rows are fetched as they are read, so any number will do."""
+
+        def fetched(result: Any) -> Iterator[tuple[Any, ...]]:
+            with self._database.errors():
+                while rows := result.fetchmany(10_000):
+                    yield from rows
+
+        with self._database.untrusted(query, parameters) as results:
+            for result in results:
+                yield [column[0] for column in result.description], fetched(result)
+
+    def engine(self) -> "sqlalchemy.Engine":
+        """A SQLAlchemy engine on this database, for as long as it is open. It can write unless that is read-only.
+
+        `analyzer.schema` has the tables, for Core statements.
+        """
+        from analyzer._store.engine import over
+
+        return over(self._database.cursor)
 
     def diff(self, old: "ProgramLike", new: "ProgramLike") -> "pd.DataFrame":
         """A row for each difference in structure, and none if there is none.

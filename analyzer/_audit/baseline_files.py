@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from analyzer._audit.text_files import read_text
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import repository_root
 from analyzer._model.text import from_csv_text
+from analyzer._model.text_files import read_text
 
 _SARIF_FINGERPRINT = "opgraph/v1"
 _COLUMNS = ("fingerprint", "path", "sha256", "program", "rule", "severity", "message", "op_type", "layer", "value")

@@ -15,6 +15,7 @@ from analyzer._audit.workspace import Workspace
 from analyzer._ingest.reading import program_name
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
+from analyzer._store import users_sql
 from analyzer._store.database import Database
 
 if TYPE_CHECKING:
@@ -97,8 +98,8 @@ def _run_rule(workspace: Workspace, rule: Rule) -> None:
         statements = connection.extract_statements(rule.sql)
         if [statement.type.name for statement in statements] != ["SELECT"]:
             raise DatabaseError("it must be one SELECT statement and nothing else.")
-        with workspace.database.untrusted(rule.sql, connection=connection) as result:
-            rows = result.df()
+        with users_sql.results(connection, rule.sql, None) as results:
+            rows = next(results).df()
         _check_columns([name.lower() for name in rows.columns])
         if rows.empty:
             return

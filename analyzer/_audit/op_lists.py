@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from analyzer._audit.text_files import read_text
 from analyzer._model import catalog
 from analyzer._model.errors import OpgraphError
+from analyzer._model.text_files import read_text
 
 # Names are set apart by any of these, so a list pasted from Python or JSON reads too.
 _SEPARATORS = re.compile(r"""[\s,;|，、'"“”‘’`\[\]{}()\u200b\ufeff]+""")

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from analyzer._audit.text_files import read_text
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES
+from analyzer._model.text_files import read_text
 from analyzer._store.library import QUERIES
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from analyzer._audit.rules import BUILT_IN, Rule
 from analyzer._store import library
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
-from analyzer._store.quoting import identifier
+from analyzer._store.quoting import identifier, qualified
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
@@ -23,10 +23,9 @@ _COMMENT = re.compile(r"--.*")
 
 class Workspace:
     def __init__(self, database: Database) -> None:
-        self.database = database
-        self.connection = database.connection.cursor()
-        self.connection.execute("SET enable_progress_bar = false")
-        self._stored = identifier(database.column("SELECT current_database()")[0]) + ".main"
+        self.connection = database.cursor()
+        self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
+        self._stored = identifier(database.column("SELECT current_database()")[0])
         self._tables = program_tables(database)
         self._program_ids = set(database.column("SELECT program_id FROM main.programs"))
 
@@ -37,14 +36,14 @@ class Workspace:
         """Make the rows readable under one of our own names. A stored view of that name gives their types."""
         self.connection.register("_incoming", rows)
         self.connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{name} LIMIT 0;"
+            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0;"
             f"INSERT INTO temp.{name} BY NAME FROM _incoming"
         )
         self.connection.unregister("_incoming")
 
     def keep(self, view: str) -> None:
         """Compute one of our own views now, and answer from those rows from here on."""
-        self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{view}")
+        self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{qualified(view)}")
 
     @contextmanager
     def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
@@ -79,7 +78,9 @@ class Workspace:
         if sum(first <= id_ <= last for id_ in self._program_ids) > len(program_ids):
             condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
         for table in self._tables:
-            self.connection.execute(f"CREATE TEMP VIEW {table} AS FROM {self._stored}.{table} WHERE {condition}")
+            self.connection.execute(
+                f"CREATE TEMP VIEW {table} AS FROM {self._stored}.{qualified(table)} WHERE {condition}"
+            )
         return [f"VIEW temp.{table}" for table in self._tables]
 
 

@@ -1,6 +1,8 @@
 """The commands that fill the database and look into it."""
 
+import os
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +21,9 @@ from analyzer._cli.options import (
 from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._model.errors import OpgraphError
 from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_frame, print_rows, say
+from analyzer._model.text_files import decoded, read_text
+from analyzer._present import schema_listing
+from analyzer._present.tables import Format, print_frame, print_results, print_rows, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,17 +136,21 @@ def schema(
 
     with open_for_reading(db) if db.exists() else open_for_writing(Path(":memory:")) as repository:
         if name is None:
-            print_rows(*listings.objects(repository), format)
+            objects = listings.objects(repository)
+            schema_listing.print_overview(objects.rows) if format == Format.table else print_rows(*objects, format)
             return
         about, columns = listings.described(repository, name)
-        say(*about.split("\n"), "")
-        if columns.rows or format != Format.table:
-            print_rows(*columns, format)
+        schema_listing.print_entry(about, columns.rows) if format == Format.table else print_rows(*columns, format)
 
 
 @commands.command()
 def sql(
-    query: Annotated[str, typer.Argument(help="A query that only reads, or - for standard input.")],
+    query: Annotated[
+        str, typer.Argument(help="Queries that only read, a file of them, or - for standard input.")
+    ] = "-",
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=TEXT", help="The text for $NAME in the queries. Repeatable.")
+    ] = None,
     scheduler: Scheduler = None,
     combine: Annotated[
         str | None, typer.Option(metavar="QUERY", help="With --scheduler: a final query over the table `results`.")
@@ -154,15 +162,27 @@ def sql(
 
     Example: opgraph sql "SELECT kind, count(*) FROM ops GROUP BY ALL"
     """
-    query = sys.stdin.read() if query == "-" else query
+    query = _text_of(query)
+    if stray := [given for given in param or () if "=" not in given]:
+        raise OpgraphError(f"--param takes NAME=TEXT, not {stray[0]!r}.")
+    parameters = dict(given.split("=", 1) for given in param) if param else None
     if scheduler is not None:
         with open_shards(db, scheduler) as shards:
-            print_rows(*shards.rows(query, combine=combine), format)
+            print_rows(*shards.rows(query, parameters, combine=combine), format)
     elif combine is not None:
         raise OpgraphError("--combine joins the results of shards, so it needs --scheduler.")
     else:
-        with open_for_reading(db) as repository:
-            print_rows(*repository.rows(query), format)
+        with open_for_reading(db) as repository, closing(repository.stream(query, parameters)) as results:
+            print_results(results, format)
+
+
+def _text_of(query: str) -> str:
+    if query == "-":
+        if sys.stdin.isatty():
+            say("Type queries, and end with Ctrl-D.")
+        return decoded(sys.stdin.buffer.read(), "standard input")
+    is_file = os.path.isfile(query) or (query.lower().endswith(".sql") and len(query.split()) == 1)  # noqa: PTH113
+    return read_text(Path(query)) if is_file else query
 
 
 @commands.command()

@@ -112,9 +112,9 @@ def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.Da
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
     with _reading(shard) as database:
-        database.execute("SET arrow_lossless_conversion = true")  # or a sum would come back as a decimal
-        with database.untrusted(sql, parameters) as result:
-            return result.to_arrow_table()
+        database.execute("SET GLOBAL arrow_lossless_conversion = true")  # or a sum would come back as a decimal
+        with database.untrusted(sql, parameters) as results:
+            return [result.to_arrow_table() for result in results][-1]
 
 
 @contextmanager

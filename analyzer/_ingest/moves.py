@@ -13,7 +13,7 @@ def follow(database: Database) -> None:
     if not database.own_files:
         return
     folder = Path(database.path).parent
-    recorded = database.column("SELECT name FROM main._library WHERE type = 'FOLDER'")
+    recorded = database.column("SELECT name FROM _internal._library WHERE type = 'FOLDER'")
     if recorded == [str(folder)]:
         return
     moves = _moves(database, Path(recorded[0]), folder) if recorded else {}
@@ -22,8 +22,8 @@ def follow(database: Database) -> None:
             raise ReadOnlyError(f"{database.path} was moved with its files. Open it once without `read_only`.")
         return
     with database.transaction():
-        database.execute("DELETE FROM main._library WHERE type = 'FOLDER'")
-        database.execute("INSERT INTO main._library VALUES ('FOLDER', $folder)", folder=str(folder))
+        database.execute("DELETE FROM _internal._library WHERE type = 'FOLDER'")
+        database.execute("INSERT INTO _internal._library VALUES ('FOLDER', $folder)", folder=str(folder))
         for table, column in _PATH_COLUMNS if moves else ():
             database.execute(
                 f"UPDATE main.{table} SET {column} = move.new "

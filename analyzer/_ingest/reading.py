@@ -90,4 +90,6 @@ def _read_program(candidate: Candidate, format: Format, programs: dict[str, tupl
 
 
 def program_name(path: Path) -> str:
-    return (path.stem.lower() in _SAYS_LITTLE and path.parent.name) or path.stem
+    """A suffix goes only if it is a word: `yolo_v1.5` has none."""
+    stem = path.stem if path.suffix[1:2].isalpha() and path.suffix[1:].isalnum() else path.name
+    return (stem.lower() in _SAYS_LITTLE and path.parent.name) or stem

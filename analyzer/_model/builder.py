@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from analyzer._model.catalog import OpInfo
+from analyzer._model.catalog.families import family_of
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import (
     Attribute,
@@ -86,7 +87,7 @@ class GraphBuilder:
         self._op_counts[block_id] = position + 1
         op = Op(
             len(ops), block_id, position, self.dialect, info.op_type, info.kind, info.category, info.effect,
-            role, set_id, layer, source,
+            role, set_id, layer, source, None, family_of(info.kind, info.category),
         )  # fmt: skip
         ops.append(op)
         return op

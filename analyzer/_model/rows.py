@@ -53,6 +53,7 @@ class Op(Struct, gc=False):
     layer: str | None
     source: str | None
     own_effect: str | None = None
+    family: str | None = None
 
 
 class AttributeRow(Struct, gc=False):

@@ -6,9 +6,10 @@ import math
 import shutil
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from enum import StrEnum
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from analyzer._model.text import csv_text, printable
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NARROWEST_COLUMN = 12
+_ROWS_MEASURED = 10_000  # for the widths of a table, so that the rest need not be held
 
 
 class Format(StrEnum):
@@ -37,16 +39,28 @@ def print_frame(frame: "pd.DataFrame", format: Format) -> None:
     print_rows(list(frame.columns), list(zip(*columns, strict=True)), format)
 
 
-def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], format: Format) -> None:
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:
+    print_results([(columns, rows)], format)
+
+
+def print_results(results: Iterable[tuple[Sequence[str], Iterable[Sequence[Any]]]], format: Format) -> None:
+    """As they come. In JSON all are one array; otherwise a blank line sets them apart."""
+    opening = "["
+    for number, (columns, rows) in enumerate(results):
+        if format == Format.json:
+            keys = [name if name not in columns[:i] else f"{name}_{i}" for i, name in enumerate(columns)]
+            for row in rows:
+                sys.stdout.write(opening + json.dumps(_for_json(dict(zip(keys, row, strict=True)))))
+                opening = ",\n "
+            continue
+        sys.stdout.write("\n" * bool(number))
+        if format == Format.csv:
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer.writerows([csv_text(_cell(value)) for value in row] for row in chain([columns], rows))
+        else:
+            _print_table(columns, iter(rows))
     if format == Format.json:
-        keys = [name if name not in columns[:i] else f"{name}_{i}" for i, name in enumerate(columns)]
-        objects = (json.dumps(_for_json(dict(zip(keys, row, strict=True)))) for row in rows)
-        print("[" + ",\n ".join(objects) + "]")
-    elif format == Format.csv:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([csv_text(_cell(value)) for value in row] for row in (columns, *rows))
-    else:
-        _print_table(columns, rows)
+        print("[]" if opening == "[" else "]")
 
 
 def _for_json(value: Any) -> Any:
@@ -73,19 +87,19 @@ def _text(value: Any) -> str:
     return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
 
 
-def _print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def _print_table(columns: Sequence[str], rest: Iterator[Sequence[Any]]) -> None:
     """Plain aligned text, which a pipe can use. On a terminal that is too narrow for it, cells wrap."""
+    rows = list(islice(rest, _ROWS_MEASURED))
     lines = [[printable(_cell(value)) for value in row] for row in (columns, *rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     is_number = [all(type(row[i]) in (int, float, type(None)) for row in rows) for i in range(len(columns))]
     room = shutil.get_terminal_size().columns
-    if sys.stdout.isatty() and sum(min(w, _NARROWEST_COLUMN) + 2 for w in widths) < room < sum(widths) + 2 * len(
-        widths
-    ):
+    is_tight = sum(min(width, _NARROWEST_COLUMN) + 2 for width in widths) < room < sum(widths) + 2 * len(widths)
+    if sys.stdout.isatty() and is_tight and len(rows) < _ROWS_MEASURED:
         _print_wrapped(lines, is_number)
         return
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    for line in chain(lines, ([printable(_cell(value)) for value in row] for row in rest)):
         padding = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [pad + cell if right else cell + pad for cell, pad, right in zip(line, padding, is_number, strict=True)]
         print("  ".join(cells).rstrip())

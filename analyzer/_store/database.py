@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
 from analyzer._model.errors import DatabaseError, QueryError, ReadOnlyError
-from analyzer._store import opening
+from analyzer._store import opening, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     Statement = str | ClauseElement
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
-
-# PIVOT parses as MULTI.
-_READING = {"SELECT", "EXPLAIN", "MULTI"}
 
 
 class Rows(NamedTuple):
@@ -132,28 +129,17 @@ class Database:
         finally:
             self._in_transaction = False
 
-    @contextmanager
-    def untrusted(
-        self, sql: str, parameters: Parameters = None, connection: duckdb.DuckDBPyConnection | None = None
-    ) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Run a user's SQL, and give the connection to fetch the result from.
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """A connection of its own, whose TEMP objects and variables end with it."""
+        self._write_deferred()
+        cursor = self.connection.cursor()
+        return cursor.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
 
-        The read-only transaction guards the tables, and the settings that `opening` locks guard all other files.
-        """
-        connection = connection or self.connection
-        with self.errors():
-            statements = connection.extract_statements(sql)
-            if not statements:
-                raise DatabaseError("the query is empty.")
-            for statement in statements:
-                if statement.type.name not in _READING:
-                    raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
-            connection.execute("BEGIN TRANSACTION READ ONLY")
-            try:
-                yield connection.execute(sql, parameters)
-            finally:
-                with suppress(duckdb.Error):
-                    connection.rollback()
+    @contextmanager
+    def untrusted(self, sql: str, parameters: Parameters = None) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
+        """Runs a user's statements, and gives the result of each query among them."""
+        with self.errors(), closing(self.cursor()) as cursor, users_sql.results(cursor, sql, parameters) as results:
+            yield results
 
     @contextmanager
     def errors(self) -> Iterator[None]:

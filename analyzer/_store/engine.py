@@ -1,5 +1,6 @@
 """SQLAlchemy on a DuckDB connection that is open already."""
 
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
@@ -8,9 +9,12 @@ from duckdb_engine import ConnectionWrapper, Dialect
 from sqlalchemy.dialects import registry
 from sqlalchemy.engine.default import DefaultDialect
 
+from analyzer._store.quoting import literal
+
 _TYPES: dict[str, Any] = {
     "INTEGER": sa.Integer, "BIGINT": sa.BigInteger, "VARCHAR": sa.Text, "BOOLEAN": sa.Boolean, "DOUBLE": sa.Double,
-    "TIMESTAMP": sa.DateTime,
+    "TIMESTAMP": sa.DateTime, "DATE": sa.Date, "FLOAT": sa.Float, "BLOB": sa.LargeBinary, "DECIMAL": sa.Numeric,
+    "TINYINT": sa.SmallInteger, "SMALLINT": sa.SmallInteger, "HUGEINT": sa.BigInteger, "UBIGINT": sa.BigInteger,
 }  # fmt: skip
 
 
@@ -20,26 +24,42 @@ class ReflectingDialect(Dialect):
     supports_statement_cache = False
     supports_comments = False  # they are installed with the SQL library, and are no part of a revision
 
-    def get_columns(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> list[Any]:
-        rows = connection.exec_driver_sql(
-            "SELECT column_name, data_type, is_nullable FROM duckdb_columns() "
-            "WHERE (database_name, schema_name, table_name) = (current_database(), $1, $2) ORDER BY column_index",
-            (schema or "main", table_name),
-        )
-        columns = [
-            {"name": name, "type": _type(type_), "nullable": null, "default": None} for name, type_, null in rows
-        ]
-        if not columns:
-            raise sa.exc.NoSuchTableError(table_name)
-        return columns
+    def get_schema_names(self, connection: sa.Connection, **_: Any) -> list[str]:
+        return [name for (name,) in _about(connection, "SELECT schema_name FROM duckdb_schemas() WHERE TRUE", None)]
 
-    def get_pk_constraint(self, *_: Any, **__: Any) -> Any:
-        return {"name": None, "constrained_columns": []}
+    def get_table_names(self, connection: sa.Connection, schema: str | None = None, **_: Any) -> list[str]:
+        return [
+            name
+            for (name,) in _about(connection, "SELECT table_name FROM duckdb_tables() WHERE TRUE", schema or "main")
+        ]
+
+    def get_view_names(self, connection: sa.Connection, schema: str | None = None, *_: Any, **__: Any) -> list[str]:
+        views = _about(connection, "SELECT view_name FROM duckdb_views() WHERE NOT internal", schema or "main")
+        return [name for (name,) in views]
+
+    def has_table(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> bool:
+        return table_name in self.get_table_names(connection, schema) + self.get_view_names(connection, schema)
+
+    def get_columns(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> list[Any]:
+        sql = "SELECT column_name, data_type, is_nullable, comment FROM duckdb_columns() WHERE table_name = $1"
+        if not (rows := _about(connection, sql, schema or "main", table_name, order="column_index")):
+            raise sa.exc.NoSuchTableError(table_name)
+        return [
+            {"name": name, "type": _type(type_), "nullable": null, "default": None, "comment": comment}
+            for name, type_, null, comment in rows
+        ]
+
+    def get_pk_constraint(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> Any:
+        sql = "SELECT constraint_column_names FROM duckdb_constraints() WHERE (table_name, constraint_type) = ($1, $2)"
+        keys = _about(connection, sql, schema or "main", table_name, "PRIMARY KEY")
+        return {"name": None, "constrained_columns": [name for (names,) in keys for name in names]}
 
     def _no_rows(self, *_: Any, **__: Any) -> list[Any]:
         return []
 
     get_foreign_keys = get_indexes = get_unique_constraints = get_check_constraints = _no_rows
+
+    get_materialized_view_names = get_temp_table_names = get_temp_view_names = _no_rows
 
     def get_table_comment(self, *_: Any, **__: Any) -> Any:
         return {"text": None}
@@ -56,11 +76,19 @@ for _method in filter(lambda name: name.startswith("get_multi_"), vars(DefaultDi
 registry.register("duckdb.opgraph", __name__, "ReflectingDialect")
 
 
-def over(connection: duckdb.DuckDBPyConnection) -> sa.Engine:
-    return sa.create_engine(
-        "duckdb+opgraph://", creator=lambda: ConnectionWrapper(connection.cursor()), poolclass=sa.NullPool
-    )
+def over(cursor: Callable[[], duckdb.DuckDBPyConnection]) -> sa.Engine:
+    return sa.create_engine("duckdb+opgraph://", creator=lambda: ConnectionWrapper(cursor()), poolclass=sa.NullPool)
 
 
 def _type(name: str) -> Any:
-    return sa.ARRAY(_type(name[:-2])) if name.endswith("[]") else _TYPES.get(name, sa.types.NullType)()
+    return (
+        sa.ARRAY(_type(name[:-2])) if name.endswith("[]") else _TYPES.get(name.partition("(")[0], sa.types.NullType)()
+    )
+
+
+def _about(connection: sa.Connection, sql: str, schema: str | None, *values: str, order: str = "1") -> list[Any]:
+    """Narrows a query of DuckDB's catalog to this database, and to a schema."""
+    within = "" if schema is None else f"AND schema_name = {literal(schema)}"
+    return list(
+        connection.exec_driver_sql(f"{sql} AND database_name = current_database() {within} ORDER BY {order}", values)
+    )

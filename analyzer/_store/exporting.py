@@ -23,17 +23,17 @@ _ROW_GROUP = 122_880
 
 def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFrame:
     names = list(dict.fromkeys(names)) or _default_names(database)
-    _check(database, names)
+    places = _schemas(database, names)
     paths = {name: absolute(folder) / f"{name}.parquet" for name in names}
     with staged([Destination(path, _unless_exported) for path in paths.values()], database.own_files) as create:
-        rows = [(name, str(path), _write(database, name, create(path))) for name, path in paths.items()]
+        rows = [(name, str(path), _write(database, places[name], name, create(path))) for name, path in paths.items()]
     return pd.DataFrame(rows, columns=["table", "path", "rows"])
 
 
-def _write(database: Database, name: str, file: BinaryIO) -> int:
+def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
     count = 0
     with database.errors():
-        batches = database.connection.sql(f"FROM main.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
+        batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})
             for batch in batches:
@@ -51,17 +51,20 @@ def _unless_exported(path: Path) -> str | None:
 
 def _default_names(database: Database) -> list[str]:
     """Other engines lack our views, so they also get the one that makes attributes readable."""
-    tables = database.column("SELECT name FROM main._library WHERE type = 'TABLE'")
+    tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
     return sorted({*tables, "attributes"} - _LEFT_OUT - {"_attribute_sets"})
 
 
-def _check(database: Database, names: list[str]) -> None:
-    known = database.column(
-        "SELECT table_name FROM information_schema.tables "
-        "WHERE table_catalog = current_database() AND table_schema = 'main'"
+def _schemas(database: Database, names: list[str]) -> dict[str, str]:
+    known = dict(
+        database.all(
+            "SELECT table_name, table_schema FROM information_schema.tables "
+            "WHERE table_catalog = current_database() AND table_schema IN ('main', '_internal')"
+        )
     )
     for name in names:
         if name not in known:
             raise NotFound(f"there is no table or view named {name!r}.{close_matches(name, known)}")
         if Path(name).name != name:
             raise OpgraphError(f"{name!r} cannot be the name of a file. Export a view of it with a plain name.")
+    return known

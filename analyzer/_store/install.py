@@ -1,7 +1,7 @@
 """Puts this version's SQL library, op catalog and column comments into a database, and renews derived facts."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import duckdb
 import msgspec
@@ -9,27 +9,26 @@ import pyarrow as pa
 
 from analyzer import schema
 from analyzer._model import catalog
+from analyzer._model.catalog import families
 from analyzer._store import library, template
-from analyzer._store.quoting import identifier, literal
+from analyzer._store.quoting import identifier, literal, qualified
 
 
 def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     """Run it in a transaction. It replaces only what `_library` lists."""
-    for type_, name in connection.execute("FROM main._library WHERE type SIMILAR TO 'VIEW|MACRO.*'").fetchall():
+    connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
+    listed = "FROM _internal._library WHERE type SIMILAR TO 'VIEW|MACRO.*'"
+    for type_, name in connection.execute(listed).fetchall():
         kind = {"VIEW": "VIEW", "MACRO": "MACRO"}.get(type_, "MACRO TABLE")
-        connection.execute(f"DROP {kind} IF EXISTS main.{identifier(name)}")
+        connection.execute(f"DROP {kind} IF EXISTS {identifier(name)}")  # in whichever of our schemas it is
     installed = [("FINGERPRINT", library.fingerprint()), ("EDITION", str(template.edition()))]
-    installed += [("TABLE", name) for name in schema.metadata.tables]
-    comments = []
+    installed += [("TABLE", table.name) for table in schema.metadata.tables.values()]
     for definition in library.definitions():
         connection.execute(definition.sql)
         installed.append((definition.type, definition.name))
-        comments.append((definition.type, definition.name, definition.comment))
-    for table in schema.metadata.tables.values():
-        comments.append(("TABLE", table.name, table.comment or ""))
-        comments += [("COLUMN", f'{table.name}."{column.name}"', column.comment or "") for column in table.c]
-    connection.execute(";".join(f"COMMENT ON {t} main.{name} IS {literal(text)}" for t, name, text in comments))
-    installed += connection.execute("FROM main._library WHERE type = 'FOLDER'").fetchall()
+    connection.execute(";".join(f"COMMENT ON {thing} IS {literal(text)}" for thing, text in _comments(connection)))
+    connection.execute("RESET search_path")
+    installed += connection.execute("FROM _internal._library WHERE type = 'FOLDER'").fetchall()
     _replace_rows(connection, "_library", ["type", "name"], installed)
     connection.execute("CREATE TEMP TABLE _former_catalog AS FROM main.op_catalog")
     _replace_rows(connection, "op_catalog", schema.op_catalog.c.keys(), _op_rows())
@@ -39,32 +38,61 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute(library.query("store.follow_catalog"))
 
 
+def _comments(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
+    for table in schema.metadata.tables.values():
+        yield f"TABLE {qualified(table.name)}", table.comment or ""
+        yield from ((f"COLUMN {qualified(table.name)}.{identifier(c.name)}", c.comment or "") for c in table.c)
+    meanings = library.glossary()["columns"]
+    for definition in library.definitions():
+        yield f"{definition.type} {identifier(definition.name)}", definition.comment
+        if definition.type == "VIEW" and not definition.name.startswith("_"):
+            for column in connection.sql(f"FROM main.{definition.name}").columns:
+                meaning = meanings.get(definition.name, {}).get(column) or meanings["any"][column]
+                yield f"COLUMN main.{definition.name}.{identifier(column)}", meaning
+
+
 def _replace_rows(
     connection: duckdb.DuckDBPyConnection, table: str, columns: list[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
     connection.register("_rows", pa.table([pa.array(column) for column in zip(*rows, strict=True)], columns))
-    connection.execute(f"DELETE FROM main.{table}; INSERT INTO main.{table} BY NAME FROM _rows")
+    connection.execute(f"DELETE FROM {qualified(table)}; INSERT INTO {qualified(table)} BY NAME FROM _rows")
     connection.unregister("_rows")
 
 
 def _op_rows() -> list[tuple[object, ...]]:
-    fields = schema.op_catalog.c.keys()[1:]
+    fields = schema.op_catalog.c.keys()[1:-1]
     return [
-        (dialect, *(getattr(info, field) for field in fields))
+        (dialect, *(getattr(info, field) for field in fields), families.family_of(info.kind, info.category))
         for dialect in catalog.dialects()
         for info in catalog.load(dialect).values()
     ]
 
 
 def _slot_rows() -> list[tuple[object, ...]]:
+    slots = [named for dialect in catalog.dialects() for named in _named_slots(dialect)]
+    # What one format keeps as a flag, another may keep as a number.
+    flags = {role for *_, slot, role in slots if isinstance(slot.default, bool)}
+    flags -= {role for dialect, *_, slot, role in slots if dialect == "pir" and type(slot.default) in (int, float)}
     return [
         (
             dialect, info.op_type, direction, position, slot.name, slot.canonical, slot.takes_gradient,
             slot.is_list, slot.optional, slot.auxiliary, slot.saved, slot.writes,
             None if slot.default is None else json.dumps(slot.default, separators=(",", ":")),
+            role, families.form(families.family_of(info.kind, info.category), role, role in flags), slot.variadic,
         )
-        for dialect in catalog.dialects()
-        for info in catalog.load(dialect).values()
-        for direction, slots in (("input", info.inputs), ("output", info.outputs), ("attribute", info.attributes))
-        for position, slot in enumerate(slots)
+        for dialect, info, direction, position, slot, role in slots
     ]  # fmt: skip
+
+
+def _named_slots(dialect: str) -> Iterator[tuple[str, catalog.OpInfo, str, int, catalog.Slot, str]]:
+    for info in catalog.load(dialect).values():
+        family = families.family_of(info.kind, info.category)
+        former = set(families.described(family).former_slots.get(dialect, ())) - {slot.name for slot in info.inputs}
+        inputs = (*info.inputs, *(catalog.Slot(name, optional=True) for name in sorted(former)))
+        for direction, own in (("input", inputs), ("output", info.outputs), ("attribute", info.attributes)):
+            for position, slot in enumerate(own):
+                name = slot.canonical or slot.name
+                role = (
+                    families.role(family, info.kind, name) if direction == "input" else families.argument(family, name)
+                )
+                yield dialect, info, direction, position, slot, role

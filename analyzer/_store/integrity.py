@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING
 
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
+from analyzer._store.quoting import qualified
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def problems(database: Database) -> "pd.DataFrame":
-    for table in database.column("SELECT name FROM main._library WHERE type = 'TABLE'"):
-        database.all(f'SELECT max(hash(COLUMNS(*))) FROM main."{table}"')
+    for table in database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'"):
+        database.all(f"SELECT max(hash(COLUMNS(*))) FROM {qualified(table)}")
     orphans = [
-        f"""SELECT DISTINCT program_id, '{table} has rows of a program that is not stored' FROM main."{table}"
+        f"""SELECT DISTINCT program_id, '{table} has rows of a program that is not stored' FROM {qualified(table)}
         WHERE program_id NOT IN (SELECT program_id FROM main.programs) AND program_id IS NOT NULL"""
         for table in program_tables(database)
     ]

@@ -3,17 +3,20 @@
 import graphlib
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from analyzer import migrations
 
 # `queries`, `schema` and `migrations` lie side by side, in a wheel and in a checkout.
 QUERIES = migrations.FOLDER.with_name("queries")
+# An audit puts TEMP objects in the place of its views, which works only for names without a schema.
+SEARCH_PATH = "main,_internal"
 _CALLS = QUERIES / "calls"
 
-_DEFINITION = re.compile(r"((?:^--.*\n)*)^(CREATE (VIEW|MACRO) (\w+)(?s:.*?);)$", re.MULTILINE)
+_DEFINITION = re.compile(r'((?:^--.*\n)*)^(CREATE (VIEW|MACRO) (?:_internal\.)?"?(\w+)(?s:.*?);)$', re.MULTILINE)
 _TABLE_MACRO = re.compile(r"CREATE MACRO \w+\((?s:[^;]*?)\) AS TABLE\b")
 _COMMENT_OR_STRING = re.compile(r"--.*|'[^']*'")
 
@@ -27,6 +30,10 @@ class Definition:
     sql: str
     comment: str
     path: Path
+
+    @property
+    def signature(self) -> str:
+        return " ".join(self.sql.partition(" AS")[0].split()[2:])
 
 
 def query(name: str) -> str:
@@ -42,12 +49,26 @@ def _sections(file: str) -> dict[str, str]:
 
 
 @cache
+def glossary() -> dict[str, Any]:
+    import tomllib
+
+    return tomllib.loads((QUERIES / "glossary.toml").read_text(encoding="utf-8"))
+
+
+@cache
 def definitions() -> list[Definition]:
     """Each comes after all that it mentions, since DuckDB binds a definition when it is created."""
     by_name: dict[str, Definition] = {}
     for definition in (definition for path in _sql_files() for definition in _parse(path)):
         if by_name.setdefault(definition.name, definition) is not definition:
             raise ValueError(f"{definition.name} is defined twice, the second time in {definition.path}")
+    for name, view in by_name.items():
+        # Such a view is described once, at its macro.
+        if (macro := by_name.get(f"{name}_of")) and view.comment.startswith(f"{macro.name} for all"):
+            purpose = re.sub(
+                r"\bsome(\s+(?:saved training |statement )?programs)", r"all\1", macro.comment.split("\n\n")[0]
+            )
+            by_name[name] = replace(view, comment=purpose + "\n\n" + view.comment.partition("\n\n")[2])
     mentions = {name: sorted(_mentions(d.sql) & by_name.keys() - {name}) for name, d in by_name.items()}
     return [by_name[name] for name in graphlib.TopologicalSorter(mentions).static_order()]
 
@@ -58,7 +79,8 @@ def fingerprint() -> str:
     digest = hashlib.sha256()
     for path in (
         *_sql_files(),
-        *sorted(Path(__file__).parents[1].glob("_model/catalog/*.json*")),
+        QUERIES / "glossary.toml",
+        *sorted(Path(__file__).parents[1].glob("_model/catalog/*.*")),
         *sorted(QUERIES.parent.glob("schema/*.py")),
     ):
         digest.update(path.read_bytes())
@@ -70,9 +92,13 @@ def _sql_files() -> list[Path]:
 
 
 def _mentions(sql: str) -> set[str]:
-    """Macros are called, and views are always written as `main.name`."""
+    """Macros are called, and views are written as `main.name` or start with an underscore."""
     code = _COMMENT_OR_STRING.sub("", sql)
-    return {*re.findall(r"(\w+)\(", code), *re.findall(r"\bmain\.(\w+)", code)}
+    return {
+        *re.findall(r"(\w+)\(", code),
+        *re.findall(r"\bmain\.(\w+)", code),
+        *re.findall(r"(?:FROM|JOIN) (?:_internal\.)?(_\w+)", code),
+    }
 
 
 def _parse(path: Path) -> list[Definition]:
@@ -86,3 +112,12 @@ def _parse(path: Path) -> list[Definition]:
         )
         for comment, sql, type_, name in _DEFINITION.findall(path.read_text(encoding="utf-8"))
     ]
+
+
+def library_table(connection: Any) -> str | None:
+    """Where the database lists what opgraph installed, which differs by revision; None if it does not."""
+    found = connection.execute(
+        "SELECT schema_name FROM duckdb_tables() WHERE database_name = current_database() "
+        "AND table_name = '_library' AND schema_name IN ('main', '_internal') ORDER BY schema_name"
+    ).fetchone()
+    return found and f"{found[0]}._library"

@@ -82,9 +82,9 @@ def _add_programs(database: Database, source: Database, program_ids: set[int]) -
         next_ids[home.name] += 0 if first is None else last - first + 1
     for table in tables:
         shifted = ", ".join(f"{c.name} + {shifts[own]} AS {c.name}" for c in table.c if (own := home_of(c)) is not None)
-        with incoming(database, source, f"FROM main.{table.name} WHERE program_id BETWEEN {span[0]} AND {span[-1]}"):
+        with incoming(database, source, f"FROM {table.fullname} WHERE program_id BETWEEN {span[0]} AND {span[-1]}"):
             database.execute(
-                f"INSERT INTO main.{table.name} BY NAME SELECT * REPLACE ({shifted}) FROM _incoming "
+                f"INSERT INTO {table.fullname} BY NAME SELECT * REPLACE ({shifted}) FROM _incoming "
                 "WHERE $is_new[_incoming.program_id - $first + 1]",
                 is_new=is_new,
                 first=span[0],

@@ -17,11 +17,16 @@ _NAME = re.compile(r'"((?:[^"]|"")*)"|\w+')
 def make_room(connection: duckdb.DuckDBPyConnection) -> None:
     """All or nothing."""
     objects = connection.execute(library.query("store.named_objects")).fetchall()
-    if not any(name == "_library" for _, name, *_ in objects):
+    if not (listing := library.library_table(connection)):
         return
-    ours = {name for (name,) in connection.execute("SELECT name FROM main._library").fetchall()}
-    theirs = [(place, name, *rest) for place, name, *rest in objects if place != "main" or name not in ours]
-    needed = {*schema.metadata.tables, *(definition.name for definition in library.definitions())}
+    ours = {name for (name,) in connection.execute(f"SELECT name FROM {listing}").fetchall()}
+    theirs = [
+        (place, name, *rest) for place, name, *rest in objects if place not in ("main", "_internal") or name not in ours
+    ]
+    needed = {
+        *(table.name for table in schema.metadata.tables.values()),
+        *(definition.name for definition in library.definitions()),
+    }
     taken = needed | {name.lower() for _, name, *_ in objects}
     clashes = {name: type_ for place, name, type_, *_ in theirs if place == "main" and name.lower() in needed}
     new_names = {

@@ -20,7 +20,7 @@ IN_MEMORY = ":memory:"
 LOCK_WAIT_SECONDS = 3.0
 _HEADER_BYTES = 3 * 4096
 _BYTES_PER_THREAD = 128_000_000
-_UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion"]
+_UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion", "search_path"]
 
 # The files that this process has open, once for each connection.
 open_files: list[Path] = []
@@ -38,7 +38,7 @@ def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
     _check_header(Path(path), read_only)
     connection = cleanup.enter_context(closing(_connect_when_free(path, read_only)))
     was_current = is_current(connection, path)
-    _configure(connection)
+    _configure(connection, path)
     if was_current or not read_only:
         if not was_current:
             _upgrade(connection, path)
@@ -55,10 +55,11 @@ def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
 
 def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
     """Refuses a database that is not opgraph's, or is a newer opgraph's."""
-    revision = _revision(connection, path)
+    listing = library.library_table(connection)
+    revision = _revision(connection, path, is_ours=listing is not None)
     if revision is None:
         return False
-    stamps = dict(connection.execute("FROM main._library WHERE type IN ('FINGERPRINT', 'EDITION')").fetchall())
+    stamps = dict(connection.execute(f"FROM {listing} WHERE type IN ('FINGERPRINT', 'EDITION')").fetchall())
     if int(stamps.get("EDITION", 0)) > template.edition():
         _refuse(connection, f"{path} was written by a newer opgraph (edition {stamps['EDITION']}). Upgrade opgraph.")
     return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
@@ -75,9 +76,12 @@ def _scratch(cleanup: ExitStack) -> Path:
     return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opgraph-", ignore_cleanup_errors=True)))
 
 
-def _configure(connection: duckdb.DuckDBPyConnection) -> None:
+def _configure(connection: duckdb.DuckDBPyConnection, path: str) -> None:
     """Locked, so that no query can reach a file. The connections of one process to one file share the lock."""
     if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(False,)]:
+        if not os.access(Path(path).parent, os.W_OK):  # DuckDB makes this folder if it must spill, and removes it
+            spill = Path(tempfile.gettempdir(), f"opgraph-{os.urandom(8).hex()}")
+            connection.execute(f"SET temp_directory = {literal(str(spill))}")
         memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
         # Not as a parameter, since binding one makes DuckDB import pandas.
         connection.execute(f"SET memory_limit = {literal(memory)}")
@@ -148,23 +152,18 @@ def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:
     from analyzer._store import install, name_clashes
 
     name_clashes.make_room(connection)
-    if _revision(connection, path) != migrations.revisions()[-1]:
+    if _revision(connection, path, is_ours=bool(library.library_table(connection))) != migrations.revisions()[-1]:
         migrations.upgrade(connection)
     connection.begin()
     install.refresh(connection)
     connection.commit()
 
 
-def _revision(connection: duckdb.DuckDBPyConnection, path: str) -> str | None:
+def _revision(connection: duckdb.DuckDBPyConnection, path: str, is_ours: bool) -> str | None:
     """None for a database with nothing in it."""
-    try:
-        found = connection.execute(
-            "SELECT version_num FROM main.alembic_version WHERE NOT EXISTS (FROM main._next_ids WHERE false)"
-        ).fetchone()
-    except duckdb.CatalogException:
-        found = None
-        if not connection.execute("FROM information_schema.tables LIMIT 1").fetchone():
-            return None
+    found = connection.execute("SELECT version_num FROM main.alembic_version").fetchone() if is_ours else None
+    if not found and not connection.execute("FROM information_schema.tables LIMIT 1").fetchone():
+        return None
     if found and found[0] in migrations.revisions():
         return str(found[0])
     if found:

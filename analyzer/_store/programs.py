@@ -9,6 +9,7 @@ from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueT
 from analyzer._store.batch import Batch, Header, make_batch
 from analyzer._store.database import Database
 from analyzer._store.library import query
+from analyzer._store.quoting import qualified
 
 # The keys of `schema/` for the rows of a Graph, so that an ingest need not import SQLAlchemy. A test compares them.
 ID_COLUMNS = {
@@ -63,11 +64,11 @@ def supersede(database: Database, new_ids: dict[int, int]) -> None:
 
 
 def read_next_ids(database: Database) -> dict[str, int]:
-    return dict.fromkeys(("program_id", *ID_COLUMNS.values()), 1) | dict(database.all("FROM main._next_ids"))
+    return dict.fromkeys(("program_id", *ID_COLUMNS.values()), 1) | dict(database.all("FROM _internal._next_ids"))
 
 
 def write_next_ids(database: Database, next_ids: dict[str, int]) -> None:
-    database.execute("DELETE FROM main._next_ids")
+    database.execute("DELETE FROM _internal._next_ids")
     insert_rows(database, "_next_ids", [{"name": name, "next_id": id_} for name, id_ in next_ids.items()])
 
 
@@ -93,7 +94,7 @@ def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: d
 
 def _insert(database: Database, name: str, table: pa.Table, select: str, **parameters: Any) -> None:
     with database.incoming(table):
-        database.execute(f"INSERT INTO main.{name} BY NAME {select}", **parameters)
+        database.execute(f"INSERT INTO {qualified(name)} BY NAME {select}", **parameters)
 
 
 def program_tables(database: Database) -> list[str]:
@@ -105,7 +106,9 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
     if program_ids:
         with database.transaction():
             for table in program_tables(database):
-                database.execute(f'DELETE FROM main."{table}" WHERE _chosen(program_id, $ids)', ids=list(program_ids))
+                database.execute(
+                    f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids)
+                )
             database.execute("DELETE FROM main.sidecar_globals WHERE path NOT IN (SELECT path FROM main.files)")
 
 
@@ -122,7 +125,9 @@ def stored_graph(database: Database, program_id: int) -> Graph:
             "(kind, dtype, shape)" if (row_type, column) == (Value, "type") else f'"{column}"'
             for column in row_type.__struct_fields__
         )
-        rows = database.all(f"SELECT {columns} FROM main.{table} WHERE program_id = $program ORDER BY rowid", **chosen)
+        rows = database.all(
+            f"SELECT {columns} FROM {qualified(table)} WHERE program_id = $program ORDER BY rowid", **chosen
+        )
         setattr(graph, name, [row_type(*row) for row in rows])
     for value in graph.ssa_values:
         kind, dtype, shape = value.type

@@ -1,4 +1,4 @@
-"""Keeps what a reader found out about an op apart from what the catalog says, and adds the traits of dialects."""
+"""Derived facts apart from read ones, the names that all formats share, and a schema for internal tables."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -26,3 +26,21 @@ def upgrade() -> None:
         sa.Column("sends_gradients_by_id", sa.Boolean, nullable=False),
         sa.Column("newest_version", sa.Text),
     )
+    op.add_column("ops", sa.Column("family", sa.Text))
+    op.add_column("op_catalog", sa.Column("family", sa.Text))
+    for column in (sa.Column("role", sa.Text), sa.Column("form", sa.Text), sa.Column("is_variadic", sa.Boolean)):
+        op.add_column("op_slots", column)
+    op.execute("CREATE SCHEMA _internal")
+    # DuckDB cannot move a table to another schema.
+    for name in (
+        "_attribute_sets",
+        "_library",
+        "_next_ids",
+        "_statement_counter",
+        "_statement_programs",
+        "_statements",
+    ):
+        sql = f"SELECT sql FROM duckdb_tables() WHERE schema_name = 'main' AND table_name = '{name}'"
+        op.execute(str(op.get_bind().exec_driver_sql(sql).scalar()).replace(name, f"_internal.{name}", 1))
+        op.execute(f"INSERT INTO _internal.{name} FROM main.{name}")
+        op.execute(f"DROP TABLE main.{name}")

@@ -13,13 +13,13 @@
 -- updates, loop conditions and metrics. A program that declares no outputs is not checked.
 WITH members AS MATERIALIZED (
     SELECT program_id, op_id AS node_id, op_id, category, op_type, NULL AS parameter, NULL AS value_id, NULL AS bytes
-    FROM main._dead
+    FROM _dead
     INNER JOIN main.ops USING (program_id, op_id)
     WHERE category NOT IN ('input', 'parameter')
     UNION ALL
     SELECT
         program_id, _node(origin, op_id, value_id), NULL, NULL, NULL, unused.name, value_id, tensor_bytes(dtype, shape)
-    FROM main._unused AS unused
+    FROM _unused AS unused
     INNER JOIN main.ssa_values USING (program_id, value_id)
     WHERE NOT unused.is_input
 ),
@@ -115,5 +115,5 @@ WHERE is_constant
 GROUP BY program_id
 UNION ALL
 SELECT program_id, NULL, NULL, 'not-checked', 'The program declares no outputs, so any value may be wanted.', ''
-FROM main._purposes
+FROM _purposes
 WHERE NOT has_outputs;

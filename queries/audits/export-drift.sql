@@ -20,7 +20,7 @@ WITH changes AS MATERIALIZED (
 ),
 
 unused_names AS (
-    SELECT program_id, name FROM main._unused WHERE NOT is_input
+    SELECT program_id, name FROM _unused WHERE NOT is_input
 ),
 
 inner_changes AS (
@@ -39,7 +39,7 @@ inner_changes AS (
             AND unused.program_id = if(change = 'removed', getvariable('against'), changes.program_id)
     WHERE
         NOT is_interface
-        AND (coalesce(op_id, old_op_id) IS NULL OR coalesce(op_id, old_op_id) NOT IN (SELECT op_id FROM main._dead))
+        AND (coalesce(op_id, old_op_id) IS NULL OR coalesce(op_id, old_op_id) NOT IN (SELECT op_id FROM _dead))
     GROUP BY program_id, noun, change
 )
 

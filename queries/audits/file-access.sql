@@ -15,7 +15,7 @@ WITH reaching AS (
     FROM main.ops
     WHERE
         category IN ('file', 'network')
-        AND program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
+        AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
         AND (category = 'file' OR program_id NOT IN (SELECT program_id FROM main.ops WHERE category = 'collective'))
     GROUP BY program_id, op_type, category
 ),

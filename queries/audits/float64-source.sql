@@ -46,7 +46,7 @@ sources AS MATERIALIZED (
     FROM doubles
     SEMI JOIN mixed USING (program_id)
     INNER JOIN main.ops USING (program_id, op_id)
-    ANTI JOIN main._dead USING (op_id)
+    ANTI JOIN _dead USING (op_id)
     ANTI JOIN reads USING (op_id)
     ANTI JOIN ends USING (value_id)
     WHERE origin = 'result' AND category NOT IN ('input', 'parameter', 'unpack', 'stack', 'metric', 'gradient')
@@ -55,7 +55,7 @@ sources AS MATERIALIZED (
     FROM ends
     INNER JOIN doubles USING (value_id)
     INNER JOIN mixed USING (program_id)
-    ANTI JOIN main._unused USING (value_id)
+    ANTI JOIN _unused USING (value_id)
     WHERE is_mostly_narrower
 ),
 
@@ -69,7 +69,7 @@ readers AS (
         bool_and(op_id IN (SELECT op_id FROM reads ANTI JOIN sources USING (value_id))) AS are_double_already
     FROM reads
     INNER JOIN main.ops USING (op_id)
-    ANTI JOIN main._dead USING (op_id)
+    ANTI JOIN _dead USING (op_id)
     GROUP BY reads.value_id
 ),
 
@@ -105,4 +105,4 @@ SELECT
         if(NOT target.has_float64, format(' {} has no float64 kernels.', target.name), '')
     ) AS message
 FROM causes
-LEFT JOIN main._target AS target ON TRUE;
+LEFT JOIN _target AS target ON TRUE;

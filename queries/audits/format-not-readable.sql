@@ -19,16 +19,16 @@ WITH refused AS (
             accepted.format IS NULL,
             format(
                 'reads {}, not {}',
-                (SELECT string_agg(format, ' and ' ORDER BY format) FROM main._target_formats),
+                (SELECT string_agg(format, ' and ' ORDER BY format) FROM _target_formats),
                 programs.format
             ),
             format('does not read {} of version {}', programs.format, programs.version)
         ) AS reason,
         'format' AS subject
     FROM main.programs
-    LEFT JOIN main._target_formats AS accepted ON programs.format = accepted.format
+    LEFT JOIN _target_formats AS accepted ON programs.format = accepted.format
     WHERE
-        (SELECT count(*) FROM main._target_formats) > 0
+        (SELECT count(*) FROM _target_formats) > 0
         AND (accepted.format IS NULL OR list_contains(accepted.refused_versions, programs.version))
     UNION ALL
     SELECT
@@ -43,8 +43,8 @@ WITH refused AS (
         ),
         'attribute types'
     FROM main.ops
-    INNER JOIN main._target_attribute_types AS expected USING (op_type)
-    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id, name)
+    INNER JOIN _target_attribute_types AS expected USING (op_type)
+    INNER JOIN _internal._attribute_sets AS sets USING (program_id, attribute_set_id, name)
     WHERE sets.type <> expected.type AND sets.value <> '[]'
     GROUP BY program_id
 )
@@ -52,5 +52,5 @@ WITH refused AS (
 SELECT program_id, op_id, path, format('{} {}.', target.name, reason) AS message, subject
 FROM refused
 INNER JOIN main.files USING (program_id)
-CROSS JOIN main._target AS target
-WHERE path NOT IN (SELECT path FROM main._readable_twins);
+CROSS JOIN _target AS target
+WHERE path NOT IN (SELECT path FROM _readable_twins);

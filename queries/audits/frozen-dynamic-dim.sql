@@ -20,19 +20,19 @@ WITH RECURSIVE dynamic_inputs AS MATERIALIZED (
 
 targets AS (
     SELECT op_id, try_cast(value AS BIGINT[]) AS target
-    FROM main._arguments
+    FROM _arguments
     SEMI JOIN dynamic_inputs USING (program_id)
     WHERE name = 'shape' AND target[1] > 0 AND NOT list_contains(target, 0)
 ),
 
 reshapes AS MATERIALIZED (
-    SELECT program_id, named.op_id, value_id, reshaped.shape, target, list_contains(target, -1) AS infers
-    FROM main._named_uses AS named
+    SELECT program_id, op_id, value_id, reshaped.shape, target, list_contains(target, -1) AS infers
+    FROM main.operands AS reshaped
     INNER JOIN targets USING (op_id)
-    INNER JOIN main.ssa_values AS reshaped USING (program_id, value_id)
+    INNER JOIN main.ops USING (program_id, op_id)
     WHERE
-        named.kind = 'reshape'
-        AND named.slot = 'x'
+        ops.kind = 'reshape'
+        AND reshaped.role = 'x'
         AND if(infers, reshaped.shape[1] = -1, coalesce(list_contains(reshaped.shape, -1), TRUE))
 ),
 

@@ -19,7 +19,7 @@ WITH cuts AS (
         gets_gradient AS is_flat,
         arg_min(detail, parameter) AS detail,
         _counted(count(*), 'parameter') || ' (' || _first_few(list(parameter ORDER BY parameter)) || ')' AS who
-    FROM main._trainable
+    FROM _trainable
     WHERE
         NOT is_assumed
         AND NOT is_copy
@@ -37,10 +37,10 @@ SELECT
 FROM cuts
 UNION ALL
 SELECT DISTINCT program_id, NULL::BIGINT, 'not-checked', 'The file has no stop_gradient flags.', 'no flags'
-FROM main._trainable
+FROM _trainable
 WHERE is_assumed
 UNION ALL
 SELECT DISTINCT
     program_id, NULL::BIGINT, 'not-checked', 'The program has no loss. `opgraph grad` starts anywhere.', 'no loss'
 FROM main.parameters
-WHERE trainable AND program_id NOT IN (SELECT program_id FROM main._losses);
+WHERE trainable AND program_id NOT IN (SELECT program_id FROM _losses);

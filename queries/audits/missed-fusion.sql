@@ -14,10 +14,10 @@
 WITH steps AS MATERIALIZED (
     SELECT program_id, op_id, block_id, attribute_set_id, kind
     FROM main.ops
-    ANTI JOIN main._dead USING (op_id)
+    ANTI JOIN _dead USING (op_id)
     WHERE
         kind IN ('conv2d', 'depthwise_conv2d', 'conv2d_transpose', 'conv3d', 'batch_norm', 'matmul', 'add')
-        AND program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
+        AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
 ),
 
 shared_values AS MATERIALIZED (
@@ -27,11 +27,12 @@ shared_values AS MATERIALIZED (
 ),
 
 operands AS MATERIALIZED (
-    SELECT op_id, value_id, slot, value_id IN (SELECT value_id FROM main.parameters) AS is_stored
-    FROM main._named_uses
+    SELECT op_id, value_id, given.role AS slot, value_id IN (SELECT value_id FROM main.parameters) AS is_stored
+    FROM main.operands AS given
+    INNER JOIN main.ops USING (program_id, op_id)
     WHERE
         kind IN ('conv2d', 'depthwise_conv2d', 'conv2d_transpose', 'conv3d', 'batch_norm', 'matmul', 'add')
-        AND slot IN ('x', 'y', 'filter')
+        AND given.role IN ('x', 'y', 'filter')
 ),
 
 weighted AS MATERIALIZED (
@@ -51,7 +52,7 @@ pairs AS (
             if(head.is_stored AND head.is_shared, 'a shared weight', NULL),
             if(value_id IN (SELECT value_id FROM shared_values), 'another reader in between', NULL),
             if(head.block_id <> tail.block_id, 'a block boundary', NULL),
-            if(tail.op_id IN (SELECT op_id FROM main._in_training_mode), 'training mode', NULL)
+            if(tail.op_id IN (SELECT op_id FROM _in_training_mode), 'training mode', NULL)
         ]) AS obstacles
     FROM weighted AS head
     INNER JOIN main.ssa_values AS made ON head.op_id = made.op_id

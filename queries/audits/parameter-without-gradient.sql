@@ -23,8 +23,8 @@ WITH judged AS (
             WHEN has_optimizer AND NOT is_updated THEN 'no update'
             WHEN caveat = 'some branches' THEN caveat
         END AS trouble
-    FROM main._trainable AS trainable
-    INNER JOIN main._purposes USING (program_id)
+    FROM _trainable AS trainable
+    INNER JOIN _purposes USING (program_id)
     WHERE is_copy IS NOT TRUE
 ),
 
@@ -61,5 +61,5 @@ SELECT
 FROM causes
 UNION ALL
 SELECT program_id, NULL, NULL, 'not-checked', 'The program has a backward pass, but its loss cannot be told.', 'no loss'
-FROM main._purposes
-WHERE has_gradients AND program_id NOT IN (SELECT program_id FROM main._losses);
+FROM _purposes
+WHERE has_gradients AND program_id NOT IN (SELECT program_id FROM _losses);

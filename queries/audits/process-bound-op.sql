@@ -42,5 +42,5 @@ SELECT
 FROM bound
 INNER JOIN main.programs USING (program_id)
 LEFT JOIN newest_known USING (format)
-LEFT JOIN main._target_ops USING (dialect, op_type)
+LEFT JOIN _target_ops USING (dialect, op_type)
 WHERE category = 'callback' OR is_supported IS NOT TRUE;

@@ -13,11 +13,11 @@
 WITH leftovers AS (
     SELECT program_id, op_type, category, is_supported, min(op_id) AS op_id, count(*) AS total
     FROM main.ops
-    LEFT JOIN main._target_ops USING (dialect, op_type)
+    LEFT JOIN _target_ops USING (dialect, op_type)
     WHERE
         category IN ('observer', 'fake_quantize')
         AND is_supported IS NOT TRUE
-        AND program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
+        AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
     GROUP BY program_id, op_type, category, is_supported
 )
 
@@ -28,7 +28,7 @@ SELECT
     if(
         category = 'observer',
         format('{} ({}) only gathers statistics for quantization.', op_type, _counted(total, 'op')),
-        format('{} cannot absorb {} ({}).', (SELECT name FROM main._target), op_type, _counted(total, 'op'))
+        format('{} cannot absorb {} ({}).', (SELECT name FROM _target), op_type, _counted(total, 'op'))
     ) AS message,
     op_type AS subject
 FROM leftovers

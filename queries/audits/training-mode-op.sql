@@ -12,16 +12,17 @@
 -- shows as several draws from one value. A single deliberate draw looks like the mistake: keep it in a baseline.
 WITH active AS MATERIALIZED (
     SELECT program_id, op_id, op_type, is_norm, rate
-    FROM main._in_training_mode
-    ANTI JOIN main._dead USING (op_id)
-    WHERE program_id IN (SELECT program_id FROM main._purposes WHERE is_inference)
+    FROM _in_training_mode
+    ANTI JOIN _dead USING (op_id)
+    WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
 ),
 
 sampling AS (
     SELECT program_id
-    FROM main._named_uses
+    FROM main.operands
+    INNER JOIN main.ops USING (program_id, op_id)
     SEMI JOIN active USING (op_id)
-    WHERE kind = 'dropout' AND slot = 'x'
+    WHERE kind = 'dropout' AND operands.role = 'x'
     GROUP BY program_id, value_id
     HAVING count(*) > 1
 )

@@ -25,5 +25,5 @@ SELECT
         )
     ) AS message,
     '' AS subject
-FROM main._training_ops
+FROM _training_ops
 GROUP BY program_id;

@@ -13,7 +13,7 @@
 -- Silent on global pooling, on pooling to one element, and on an input whose only dynamic dimension is the batch.
 WITH pools AS (
     SELECT op_id
-    FROM main._arguments
+    FROM _arguments
     WHERE name IN ('adaptive', 'global_pooling', 'kernel_size')
     GROUP BY op_id
     HAVING
@@ -24,17 +24,17 @@ WITH pools AS (
 
 forms AS (
     SELECT op_id, 'adaptive-dynamic' AS form, format('adaptively on an input of {}', _dimensions_text(shape)) AS manner
-    FROM main._named_uses AS named
+    FROM main.operands
     SEMI JOIN pools USING (op_id)
-    INNER JOIN main.ssa_values USING (program_id, value_id)
-    WHERE named.kind IN ('pool2d', 'pool3d') AND named.slot = 'x' AND list_contains(shape[3:], -1)
+    INNER JOIN main.ops USING (program_id, op_id)
+    WHERE ops.kind IN ('pool2d', 'pool3d') AND operands.role = 'x' AND list_contains(shape[3:], -1)
     UNION ALL
     SELECT op_id, 'channels-last', 'in the layout ' || trim(value, '"')
     FROM main.attributes
     WHERE name = 'data_format' AND value IN ('"NHWC"', '"NDHWC"')
     UNION ALL
     SELECT op_id, name, format('with {} {:g}', name, _number(value))
-    FROM main._arguments
+    FROM _arguments
     WHERE (name = 'beta' AND _number(value) <> 1) OR (name = 'threshold' AND _number(value) <> 20)
 ),
 
@@ -42,12 +42,12 @@ refused AS (
     SELECT program_id, op_id, dialect, op_type, form, manner
     FROM forms
     INNER JOIN main.ops USING (op_id)
-    SEMI JOIN main._target_forms USING (form, kind)
+    SEMI JOIN _target_forms USING (form, kind)
     UNION ALL
     SELECT program_id, op_id, dialect, op_type, 'opset', format('below opset {}', min_opset)
     FROM main.ops
-    INNER JOIN main._target_opsets USING (kind)
-    WHERE min_opset > (SELECT opset FROM main._target)
+    INNER JOIN _target_opsets USING (kind)
+    WHERE min_opset > (SELECT opset FROM _target)
 )
 
 SELECT
@@ -57,7 +57,7 @@ SELECT
         AS message,
     op_type || ' ' || form AS subject
 FROM refused
-INNER JOIN main._target_ops USING (dialect, op_type)
-CROSS JOIN main._target AS target
+INNER JOIN _target_ops USING (dialect, op_type)
+CROSS JOIN _target AS target
 WHERE is_supported
 GROUP BY program_id, op_type, form, target.name;

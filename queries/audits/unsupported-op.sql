@@ -21,9 +21,9 @@ WITH missing AS MATERIALIZED (
         count(dead.op_id) AS dead,
         coalesce(min(ops.op_id) FILTER (dead.op_id IS NULL), min(ops.op_id)) AS op_id
     FROM main.ops
-    INNER JOIN main._target_ops USING (dialect, op_type)
-    ANTI JOIN main._training_ops USING (op_id)
-    LEFT JOIN main._dead AS dead USING (program_id, op_id)
+    INNER JOIN _target_ops USING (dialect, op_type)
+    ANTI JOIN _training_ops USING (op_id)
+    LEFT JOIN _dead AS dead USING (program_id, op_id)
     WHERE is_supported IS NOT TRUE
     GROUP BY program_id, op_type, is_supported
 )
@@ -41,7 +41,7 @@ SELECT
     ) AS message,
     op_type AS subject
 FROM missing
-CROSS JOIN main._target AS target
+CROSS JOIN _target AS target
 WHERE NOT is_supported
 UNION ALL
 SELECT
@@ -51,6 +51,6 @@ SELECT
     format('The lists of {} say nothing of {}.', target.name, _first_few(list(op_type ORDER BY op_type))),
     ''
 FROM missing
-CROSS JOIN main._target AS target
+CROSS JOIN _target AS target
 WHERE is_supported IS NULL
 GROUP BY program_id, target.name;

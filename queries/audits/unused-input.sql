@@ -14,8 +14,8 @@ WITH RECURSIVE candidates AS MATERIALIZED (
     -- A lone output that no input reaches leaves every input unused, which is reported already.
     SELECT program_id
     FROM main.outputs
-    INNER JOIN main._purposes USING (program_id)
-    WHERE is_inference AND program_id IN (SELECT program_id FROM main.inputs ANTI JOIN main._unused USING (value_id))
+    INNER JOIN _purposes USING (program_id)
+    WHERE is_inference AND program_id IN (SELECT program_id FROM main.inputs ANTI JOIN _unused USING (value_id))
     GROUP BY program_id
     HAVING count(*) > 1 OR bool_or(has_effects)
 ),
@@ -65,14 +65,14 @@ SELECT
     'warning' AS severity,
     format(
         if(
-            value_id IN (SELECT value_id FROM main.uses WHERE program_id IN (SELECT program_id FROM main._unused)),
+            value_id IN (SELECT value_id FROM main.uses WHERE program_id IN (SELECT program_id FROM _unused)),
             'The input {} is read only by ops that reach no output.',
             'Nothing reads the input {}, yet callers must feed it.'
         ),
         name
     ) AS message,
     'input ' || name AS subject
-FROM main._unused
+FROM _unused
 WHERE is_input
 UNION ALL
 SELECT
@@ -85,5 +85,5 @@ FROM fixed_outputs
 WHERE node_id IN (SELECT node_id FROM weighted WHERE is_computed)
 UNION ALL
 SELECT program_id, NULL, 'not-checked', 'The program declares no outputs, so any value may be wanted.', ''
-FROM main._purposes
+FROM _purposes
 WHERE NOT has_outputs AND program_id IN (SELECT program_id FROM main.inputs);

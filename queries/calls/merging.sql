@@ -5,7 +5,7 @@
 SELECT table_name
 FROM information_schema.tables
 WHERE table_catalog = current_database()
-AND table_name NOT IN (SELECT name FROM main._library) AND table_name <> 'alembic_version'
+AND table_name NOT IN (SELECT name FROM _internal._library) AND table_name <> 'alembic_version'
 ORDER BY 1;
 
 -- name: map_digests

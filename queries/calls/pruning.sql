@@ -28,3 +28,11 @@ SELECT variable
 FROM _optimizer_operands([$program])
 INNER JOIN _variables([$program]) USING (value_id)
 WHERE slot = 'param';
+
+-- name: slice
+-- The nodes of a slice, the sources that it reads, and the inputs that it lacks.
+SELECT
+    list(node_id) FILTER (node_id IS NOT NULL),
+    list(fed_id) FILTER (fed_id IS NOT NULL),
+    list(missing_id) FILTER (missing_id IS NOT NULL)
+FROM _slice($targets, $sources, $effects, $programs);

@@ -24,6 +24,7 @@ SET
         regexp_replace(corrected.kind, '2d', coalesce(nullif(regexp_extract(ops.kind, '\dd'), ''), '2d')),
         corrected.kind
     ),
+    family = corrected.family,
     category = corrected.category,
     effect = if(corrected.effect <> 'random', corrected.effect, coalesce(ops.own_effect, corrected.effect))
 FROM (
@@ -31,10 +32,16 @@ FROM (
     FROM main.op_catalog
     LEFT JOIN _former_catalog AS former USING (dialect, op_type)
     WHERE
-        (op_catalog.kind, op_catalog.category, op_catalog.effect)
-        IS DISTINCT FROM (former.kind, former.category, former.effect)
+        (op_catalog.kind, op_catalog.family, op_catalog.category, op_catalog.effect)
+        IS DISTINCT FROM (former.kind, former.family, former.category, former.effect)
 ) AS corrected
 WHERE ops.dialect = corrected.dialect AND ops.op_type = corrected.op_type;
+
+-- An op that is in no catalog, such as a statement, has the family of its kind.
+UPDATE main.ops
+SET family = known.family
+FROM (SELECT kind, min(family) AS family FROM main.op_catalog GROUP BY kind) AS known
+WHERE ops.family IS NULL AND ops.kind = known.kind;
 
 -- An op that the catalog no longer has may do anything.
 UPDATE main.ops
@@ -82,8 +89,8 @@ DROP TABLE _former_catalog;
 -- name: program_tables
 -- Our tables whose rows belong to a program.
 SELECT table_name FROM duckdb_columns()
-WHERE database_name = current_database() AND schema_name = 'main' AND column_name = 'program_id'
-    AND table_name IN (SELECT name FROM main._library WHERE type = 'TABLE')
+WHERE database_name = current_database() AND schema_name IN ('main', '_internal') AND column_name = 'program_id'
+    AND table_name IN (SELECT name FROM _internal._library WHERE type = 'TABLE')
 ORDER BY table_name;
 
 -- name: columns_of

@@ -146,6 +146,11 @@ WITH _compared AS MATERIALIZED (
         VALUES (earlier.program_id, TRUE), (later.program_id, FALSE)
     ) AS member (own_program_id, is_old)
     WHERE earlier.program_id = old_id AND _chosen(later.program_id, program_ids)
+    UNION ALL
+    -- No rows would mean no differences.
+    SELECT NULL, NULL, NULL, NULL
+    FROM unnest(list_concat([old_id::INTEGER], program_ids::INTEGER[])) AS given (id)
+    WHERE CASE WHEN id NOT IN (SELECT program_id FROM main.programs) THEN error('there is no program ' || id) END
 )
 
 SELECT *

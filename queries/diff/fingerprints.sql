@@ -63,8 +63,6 @@ GROUP BY program_id;
 
 -- fingerprints_of for all programs.
 --
--- Returns program_id, architecture, fingerprint.
---
 -- Example:
 --   SELECT list(name) FROM fingerprints JOIN programs USING (program_id) GROUP BY architecture;
 CREATE VIEW fingerprints AS

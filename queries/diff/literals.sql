@@ -73,7 +73,7 @@ WITH _values AS MATERIALIZED (
 
 _stated AS (
     SELECT value_id, _narrowed_json(value) AS value
-    FROM main._constants
+    FROM _internal._constants
     WHERE
         _chosen(program_id, program_ids)
         AND value_id NOT IN (
@@ -93,7 +93,7 @@ _stated AS (
 _exact AS (
     SELECT op_id, trim(sets.value, '"') AS value
     FROM main.ops
-    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+    INNER JOIN _internal._attribute_sets AS sets USING (program_id, attribute_set_id)
     WHERE _chosen(program_id, program_ids) AND sets.name = 'str_value' AND sets.value <> '""'
 ),
 

@@ -20,7 +20,7 @@ WITH used AS MATERIALIZED (
 stated AS MATERIALIZED (
     SELECT used.*, sets.name, sets.value
     FROM used
-    INNER JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+    INNER JOIN _internal._attribute_sets AS sets USING (program_id, attribute_set_id)
     WHERE _chosen(sets.program_id, program_ids) AND NOT _is_bookkeeping(sets.name, sets.type)
 ),
 

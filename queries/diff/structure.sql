@@ -10,7 +10,7 @@ CREATE MACRO _identity_scales(program_ids, literals) AS TABLE
 WITH _scales AS (
     SELECT ops.op_id
     FROM main.ops
-    LEFT JOIN main._attribute_sets AS sets USING (program_id, attribute_set_id)
+    LEFT JOIN _internal._attribute_sets AS sets USING (program_id, attribute_set_id)
     WHERE _chosen(program_id, program_ids) AND ops.kind = 'scale' AND ops.effect IS NULL
     GROUP BY ops.op_id
     HAVING count(*) FILTER (sets.name = 'scale' AND sets.value NOT IN ('1', '1.0')) = 0

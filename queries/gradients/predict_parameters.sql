@@ -159,7 +159,7 @@ blamed_ops AS MATERIALIZED (
 
 unrecorded AS (
     SELECT attribute_set_id
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE _chosen(program_id, program_ids) AND name = 'no_grad' AND value = 'true'
 ),
 
@@ -213,12 +213,9 @@ SELECT
     structured_name,
     value_id
 FROM located
-LEFT JOIN main._gradient_reasons AS words USING (cause);
+LEFT JOIN _internal._gradient_reasons AS words USING (cause);
 
 -- parameter_gradients_of for all programs, each from its own loss or outputs.
---
--- Returns program_id, parameter, gets_gradient, reason, caveat, detail, op_id, op_type, layer, source, is_assumed,
--- structured_name, value_id.
 --
 -- Example:
 --   SELECT program_id, reason, count(*) FROM parameter_gradients WHERE NOT gets_gradient GROUP BY ALL;

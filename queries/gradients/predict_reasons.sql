@@ -1,5 +1,5 @@
 -- The words for each cause of a lost gradient. In a sentence, {0} is the op's type and {1} the value's name.
-CREATE VIEW _gradient_reasons AS
+CREATE VIEW _internal._gradient_reasons AS
 FROM (
     VALUES
     ('frozen', 'frozen', 'It is not trainable.'),

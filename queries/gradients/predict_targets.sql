@@ -67,8 +67,6 @@ QUALIFY priority = min(priority) OVER (PARTITION BY program_id);
 
 -- gradient_targets_of for all programs.
 --
--- Returns program_id, value_id, is_loss.
---
 -- Example:
 --   SELECT program_id, name FROM gradient_targets JOIN ssa_values USING (program_id, value_id) WHERE is_loss;
 CREATE VIEW gradient_targets AS

@@ -26,8 +26,6 @@ WHERE gradient_value_id IS NOT NULL;
 
 -- value_gradients_of for all programs.
 --
--- Returns program_id, value_id, gradient_value_id, is_partial, is_final, summed_by.
---
 -- Example:
 --   SELECT name, gradient_value_id FROM parameters JOIN value_gradients USING (value_id) WHERE is_final;
 CREATE VIEW value_gradients AS
@@ -48,16 +46,12 @@ WHERE op_id IS NOT NULL;
 
 -- op_gradients_of for all programs.
 --
--- Returns program_id, op_id, gradient_op_id, role.
---
 -- Example:
 --   SELECT op_type, op_gradients.role, count(*) FROM op_gradients JOIN ops USING (op_id) GROUP BY ALL;
 CREATE VIEW op_gradients AS
 FROM op_gradients_of(NULL);
 
 -- The ops of a backward pass whose forward op cannot be told, in all programs.
---
--- Returns program_id, op_id, reason.
 --
 -- Example:
 --   SELECT reason, count(*) FROM unknown_gradient_ops GROUP BY ALL;

@@ -14,7 +14,7 @@ WITH chosen AS MATERIALIZED (
 
 numbers AS (
     SELECT attribute_set_id, name, try_cast(value AS DOUBLE) AS number
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE _chosen(program_id, program_ids) AND name IN ('value', 'bias')
 )
 

@@ -181,7 +181,7 @@ _writers AS (SELECT DISTINCT op_id FROM _writes WHERE stem IS NOT NULL),
 
 _amounts AS (
     SELECT attribute_set_id, try_cast(value AS DOUBLE) AS amount
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE _chosen(program_id, program_ids) AND name = 'value'
 ),
 

@@ -1,8 +1,5 @@
 -- The optimizer op that updates each parameter, in all programs.
 --
--- Returns program_id, parameter (its name), value_id (the parameter as loaded), op_id and applied_value_id (the
--- gradient as the optimizer gets it, after any clipping and weight decay).
---
 -- Example:
 --   SELECT parameter, op_type FROM parameter_updates JOIN ops USING (op_id);
 CREATE VIEW parameter_updates AS
@@ -51,8 +48,6 @@ INNER JOIN loaded ON updated.program_id = loaded.program_id AND updated.name = l
 
 -- The values that the bodies of branches and loops hand out, in all programs. Inside its body, such a value has
 -- the gradient of the outer one.
---
--- Returns program_id, block_id (the body), value_id and outer_value_id.
 --
 -- Example:
 --   FROM yielded_values;

@@ -175,16 +175,12 @@ WHERE _chosen(flows.program_id, program_ids) AND _chosen(popped.program_id, prog
 
 -- real_inputs_of for all programs.
 --
--- Returns program_id, op_id, value_id, kind, position.
---
 -- Example:
 --   SELECT kind, count(*) FROM real_inputs GROUP BY ALL;
 CREATE VIEW real_inputs AS
 SELECT program_id, op_id, value_id, kind, position FROM real_inputs_of(NULL);
 
 -- real_outputs_of for all programs.
---
--- Returns program_id, op_id, value_id, kind, position.
 --
 -- Example:
 --   SELECT op_id, value_id FROM real_outputs WHERE kind = 'target';
@@ -193,16 +189,12 @@ SELECT program_id, op_id, value_id, kind, position FROM real_outputs_of(NULL);
 
 -- loop_variables_of for all programs.
 --
--- Returns program_id, op_id, position, input_id, argument_id, next_id, result_id.
---
 -- Example:
 --   SELECT op_id, count(*) FROM loop_variables GROUP BY ALL;
 CREATE VIEW loop_variables AS
 SELECT program_id, op_id, position, input_id, argument_id, next_id, result_id FROM loop_variables_of(NULL);
 
 -- popped_values_of for all programs.
---
--- Returns program_id, op_id, position, value_id, pushed_id, result_id.
 --
 -- Example:
 --   SELECT value_id, pushed_id FROM popped_values;

@@ -3,7 +3,7 @@
 CREATE MACRO _in_place_results(program_ids) AS TABLE
 WITH frozen AS (
     SELECT attribute_set_id
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE
         _chosen(program_id, program_ids)
         AND name IN ('use_global_stats', 'is_test', 'trainable_statistics')
@@ -134,8 +134,6 @@ FROM rewrites
 WHERE target_id IN (SELECT value_id FROM versions WHERE origin <> 'undefined');
 
 -- in_place_writes_of for all programs.
---
--- Returns program_id, op_id, value_id, target_id.
 --
 -- Example:
 --   SELECT op_type, count(*) FROM in_place_writes JOIN ops USING (op_id) GROUP BY ALL;

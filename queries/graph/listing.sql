@@ -1,7 +1,5 @@
 -- The inputs and outputs of every program, with their types.
 --
--- Returns program_id, side (input or output), position, name, value_id, value (its name), dtype, shape.
---
 -- Example:
 --   SELECT program_id, name, shape FROM interfaces WHERE side = 'input';
 CREATE VIEW interfaces AS

@@ -44,16 +44,12 @@ WHERE _chosen(program_id, program_ids);
 
 -- dead_ops_of for all programs.
 --
--- Returns program_id, op_id.
---
 -- Example:
 --   SELECT op_type, count(*) FROM dead_ops JOIN ops USING (op_id) GROUP BY ALL;
 CREATE VIEW dead_ops AS
 SELECT program_id, op_id FROM dead_ops_of(NULL);
 
 -- live_ops_of for all programs.
---
--- Returns program_id, op_id.
 --
 -- Example:
 --   SELECT program_id, count(*) FROM live_ops GROUP BY ALL;

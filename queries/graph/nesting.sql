@@ -88,8 +88,6 @@ GROUP BY around.program_id, around.op_id, candidates.value_id;
 
 -- captures_of for all programs.
 --
--- Returns program_id, op_id, value_id, position.
---
 -- Example:
 --   SELECT op_id, count(*) FROM captures GROUP BY ALL;
 CREATE VIEW captures AS
@@ -119,7 +117,7 @@ ORDER BY outward.depth DESC, ops.position;
 
 -- Each block, with the blocks whose values it can read. A gradient block runs in the scope of its forward block,
 -- which shows only in what it reads.
-CREATE VIEW _scopes AS
+CREATE VIEW _internal._scopes AS
 SELECT block_id, block_id AS scope_id FROM main.blocks
 UNION
 SELECT block_id, outer_block_id FROM _enclosing(NULL)
@@ -144,7 +142,7 @@ EXISTS (
     FROM (
         SELECT ssa_values.value_id AS _value_id, scopes.block_id AS _block_id
         FROM main.ssa_values
-        INNER JOIN main._scopes AS scopes ON ssa_values.block_id = scopes.scope_id
+        INNER JOIN _internal._scopes AS scopes ON ssa_values.block_id = scopes.scope_id
     ) AS in_scope
     WHERE _value_id = value AND _block_id = block
 );

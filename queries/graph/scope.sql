@@ -10,3 +10,10 @@ OR (
         OR list_contains(program_ids::INTEGER[], program_id)
     )
 );
+
+-- One of two values. DuckDB 2 has this itself; here it is for older clients.
+--
+-- Example:
+--   SELECT if(effect IS NULL, 'pure', effect) FROM ops;
+CREATE MACRO "if"(test, if_true, if_false) AS
+CASE WHEN test THEN if_true ELSE if_false END;

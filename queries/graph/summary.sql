@@ -1,7 +1,4 @@
--- One row for each program.
---
--- Returns program_id, name, sha256, format, version, inputs and outputs (lists of names), blocks, ops, parameters
--- (how many tensors), parameter_elements, parameter_bytes (both without tensors of unknown size) and paths.
+-- One row for each program, with its size. Optimizer state, buffers and constants are no parameters.
 --
 -- Example:
 --   FROM program_summary ORDER BY parameter_bytes DESC LIMIT 5;
@@ -22,15 +19,16 @@ op_counts AS (
     SELECT program_id, count(*) AS total FROM main.ops GROUP BY program_id
 ),
 
-weights AS (
+sizes AS (
     SELECT
         program_id,
+        is_parameter,
         count(*) AS total,
-        try_cast(sum(element_count(shape)) AS BIGINT) AS elements,
-        try_cast(sum(tensor_bytes(dtype, shape)) AS BIGINT) AS bytes
-    FROM main.parameters
-    INNER JOIN main.ssa_values USING (program_id, value_id)
-    GROUP BY program_id
+        _whole_sum(elements) AS elements,
+        _whole_sum(bytes) AS bytes,
+        count(*) - count(bytes) AS unsized
+    FROM main.loaded_tensors
+    GROUP BY program_id, is_parameter
 ),
 
 locations AS (
@@ -47,14 +45,18 @@ SELECT
     coalesce(fetched.names, []) AS outputs,
     block_counts.total AS blocks,
     coalesce(op_counts.total, 0) AS ops,
-    coalesce(weights.total, 0) AS parameters,
-    coalesce(weights.elements, 0) AS parameter_elements,
-    coalesce(weights.bytes, 0) AS parameter_bytes,
-    coalesce(locations.paths, []) AS paths
+    coalesce(own.total, 0) AS parameters,
+    CASE WHEN own.total IS NULL THEN 0 ELSE own.elements END AS parameter_elements,
+    CASE WHEN own.total IS NULL THEN 0 ELSE own.bytes END AS parameter_bytes,
+    coalesce(locations.paths, []) AS paths,
+    coalesce(own.unsized, 0) AS unsized_parameters,
+    CASE WHEN other.total IS NULL THEN 0 ELSE other.bytes END AS other_bytes,
+    coalesce(other.unsized, 0) AS unsized_others
 FROM main.programs
 LEFT JOIN fed USING (program_id)
 LEFT JOIN fetched USING (program_id)
 LEFT JOIN block_counts USING (program_id)
 LEFT JOIN op_counts USING (program_id)
-LEFT JOIN weights USING (program_id)
-LEFT JOIN locations USING (program_id);
+LEFT JOIN locations USING (program_id)
+LEFT JOIN sizes AS own ON programs.program_id = own.program_id AND own.is_parameter
+LEFT JOIN sizes AS other ON programs.program_id = other.program_id AND NOT other.is_parameter;

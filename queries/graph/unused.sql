@@ -37,16 +37,12 @@ SELECT program_id, name, value_id FROM _unused_sources(program_ids) WHERE NOT is
 
 -- unused_inputs_of for all programs.
 --
--- Returns program_id, name, value_id.
---
 -- Example:
 --   FROM unused_inputs;
 CREATE VIEW unused_inputs AS
 SELECT program_id, name, value_id FROM unused_inputs_of(NULL);
 
 -- unused_parameters_of for all programs.
---
--- Returns program_id, name, value_id.
 --
 -- Example:
 --   FROM unused_parameters;

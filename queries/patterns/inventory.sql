@@ -19,8 +19,6 @@ GROUP BY program_id, kind;
 
 -- op_usage_of for all programs.
 --
--- Returns program_id, kind, category, ops, op_types.
---
 -- Example:
 --   SELECT kind, count(*) AS programs, sum(ops) AS ops FROM op_usage GROUP BY kind ORDER BY programs DESC;
 CREATE VIEW op_usage AS
@@ -36,7 +34,7 @@ regexp_replace(name, '(\.[^.]*|_(weights?|bias|scale|offset|mean|variance))$', '
 -- program_ids: a list of ids, or NULL for all.
 -- depth: how many levels of the layer path to keep. Optional; all by default.
 -- Returns program_id, layer (a path; / for the model itself), parameters (how many tensors), elements and bytes
--- (both NULL if a tensor's size is unknown).
+-- (NULL if a tensor's size is unknown), and unsized (how many such there are).
 --
 -- Example:
 --   FROM layer_parameters_of([1], depth := 1) ORDER BY bytes DESC;
@@ -58,28 +56,27 @@ placed AS (
             string_split(trim(first_readers.layer, '/'), '/'),
             string_split(_parameter_stem(parameters.name), '.')
         ) AS levels,
-        element_count(typed.shape) AS elements,
-        tensor_bytes(typed.dtype, typed.shape) AS bytes
+        loaded.elements,
+        loaded.bytes
     FROM main.parameters
-    INNER JOIN main.ssa_values AS typed USING (program_id, value_id)
+    INNER JOIN loaded_tensors_of(program_ids) AS loaded USING (program_id, value_id)
     LEFT JOIN first_readers USING (value_id)
-    WHERE _chosen(program_id, program_ids)
+    WHERE _chosen(program_id, program_ids) AND loaded.is_parameter
 )
 
 SELECT
     program_id,
     concat('/', nullif(array_to_string(list_slice(levels, 1, coalesce(depth, -1)), '/'), '') || '/') AS layer,
     count(*) AS parameters,
-    CASE WHEN count(elements) = count(*) THEN try_cast(sum(elements) AS BIGINT) END AS elements,
-    CASE WHEN count(bytes) = count(*) THEN try_cast(sum(bytes) AS BIGINT) END AS bytes
+    _whole_sum(elements) AS elements,
+    _whole_sum(bytes) AS bytes,
+    count(*) - count(bytes) AS unsized
 FROM placed
 GROUP BY program_id, layer;
 
 -- layer_parameters_of for all programs, at full depth.
 --
--- Returns program_id, layer, parameters, elements, bytes.
---
 -- Example:
 --   FROM layer_parameters ORDER BY bytes DESC LIMIT 5;
 CREATE VIEW layer_parameters AS
-SELECT program_id, layer, parameters, elements, bytes FROM layer_parameters_of(NULL);
+SELECT program_id, layer, parameters, elements, bytes, unsized FROM layer_parameters_of(NULL);

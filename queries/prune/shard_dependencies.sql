@@ -157,7 +157,7 @@ WHERE block_id IN (SELECT block_id FROM _blocks);
 CREATE MACRO _start_variables(program_ids, start_names, variables, names) AS TABLE
 WITH settings AS (
     SELECT attribute_set_id
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE
         _chosen(program_id, program_ids)
         AND ((name = 'use_model_parallel' AND value = 'true') OR (name = 'reduce_type' AND value <> '0'))

@@ -79,7 +79,8 @@ FROM _whole
 LEFT JOIN _fed ON _whole.value_id = _fed.value_id
 WHERE program_id IN (SELECT program_id FROM _targets);
 
--- What a slice keeps: a row with node_id for each node, and one with fed_id for each source that it reads.
+-- What a slice keeps: a row with node_id for each node, and one with fed_id for each source that it reads. With
+-- sources, there is one with missing_id for each input that it reads besides, and then it is refused.
 CREATE MACRO _slice(targets, sources, effects, program_ids) AS TABLE
 WITH _edges AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id FROM _slice_dependencies(targets, sources, effects, program_ids)
@@ -93,11 +94,38 @@ _kept AS MATERIALIZED (
     SELECT node_id FROM _needed_nodes('_caller', '_edges') WHERE node_id IS NOT NULL
 )
 
-SELECT node_id, NULL::BIGINT AS fed_id FROM _kept WHERE node_id <> 0
+SELECT node_id, NULL::BIGINT AS fed_id, NULL::BIGINT AS missing_id FROM _kept WHERE node_id <> 0
 UNION ALL
-SELECT DISTINCT NULL::BIGINT, value_id FROM _edges SEMI JOIN _kept USING (node_id) WHERE source_node_id IS NULL;
+SELECT DISTINCT NULL::BIGINT, value_id, NULL::BIGINT
+FROM _edges
+SEMI JOIN _kept USING (node_id)
+WHERE source_node_id IS NULL
+UNION ALL
+SELECT NULL, NULL, value_id
+FROM main.inputs
+INNER JOIN main.ssa_values USING (program_id, value_id)
+WHERE
+    _chosen(program_id, program_ids)
+    AND _node(origin, op_id, value_id) IN (SELECT node_id FROM _kept)
+    AND value_id NOT IN (SELECT value_id FROM _unaliased(sources, program_ids))
+    AND program_id IN (
+        SELECT program_id FROM main.ssa_values
+        WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT unnest(sources::BIGINT[]))
+    );
 
--- The ops that compute some values, without the ops that only fetch them.
+-- The values among these that cannot bound a slice: those in a body, and ids that no value has.
+CREATE MACRO _unfit_ends(value_ids, program_ids) AS TABLE
+SELECT value_id
+FROM unnest(value_ids::BIGINT[]) AS given (value_id)
+WHERE value_id NOT IN (
+    SELECT value_id
+    FROM main.ssa_values
+    INNER JOIN main.blocks USING (program_id, block_id)
+    WHERE _chosen(program_id, program_ids) AND blocks.position = 0 AND value_id IN (SELECT unnest(value_ids::BIGINT[]))
+);
+
+-- The ops that compute some values, without the ops that only fetch them. Like `opgraph prune`, it fails for a value
+-- inside a body, and for sources that do not suffice.
 --
 -- targets: a list of value ids, from one program or from many.
 -- sources: value ids that are fed instead of computed.
@@ -109,9 +137,21 @@ SELECT DISTINCT NULL::BIGINT, value_id FROM _edges SEMI JOIN _kept USING (node_i
 -- Example:
 --   FROM sliced_ops((SELECT list(value_id) FROM outputs WHERE position = 0));
 CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := NULL) AS TABLE
-SELECT program_id, op_id
-FROM main.ops
-WHERE
-    _chosen(program_id, program_ids)
-    AND op_id IN (SELECT node_id FROM _slice(targets, sources, effects, program_ids))
-    AND (effects IN ('state', 'all', 'none') OR error('effects must be state, all or none'));
+WITH _found AS MATERIALIZED (
+    FROM _slice(targets, sources, effects, program_ids)
+),
+
+_refusals AS (
+    SELECT 'effects must be state, all or none' AS message WHERE effects NOT IN ('state', 'all', 'none')
+    UNION ALL
+    SELECT format('the value {} is inside the body of a branch or a loop, or is not stored', value_id)
+    FROM _unfit_ends(targets::BIGINT[] || sources::BIGINT[], program_ids)
+    UNION ALL
+    SELECT format('the sources do not suffice: the slice also reads the input {} (value {})', name, value_id)
+    FROM main.inputs
+    WHERE value_id IN (SELECT missing_id FROM _found)
+)
+
+SELECT program_id, op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT node_id FROM _found)
+UNION ALL
+SELECT NULL, NULL FROM _refusals WHERE error(message);

@@ -42,7 +42,7 @@ GROUP BY _path.node_id, _path.distance;
 CREATE MACRO _slice_remarks(program, kept) AS TABLE
 WITH flagged AS (
     SELECT attribute_set_id
-    FROM main._attribute_sets
+    FROM _internal._attribute_sets
     WHERE program_id = program AND (name, value) IN (('is_test', 'false'), ('training_mode', '1'))
 ),
 

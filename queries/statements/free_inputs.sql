@@ -22,7 +22,7 @@ HAVING min(read_at) <= coalesce(min(written_at), min(read_at));
 --   FROM free_inputs_of([1]);
 CREATE MACRO free_inputs_of(program_ids) AS TABLE
 WITH _chosen_statements AS (
-    SELECT program_id, position, reads, writes FROM main._statements WHERE _chosen(program_id, program_ids)
+    SELECT program_id, position, reads, writes FROM _internal._statements WHERE _chosen(program_id, program_ids)
 ),
 
 -- A statement's operands are its reads, in order.
@@ -42,8 +42,6 @@ FROM _free_symbols('_chosen_statements') AS free
 INNER JOIN first_reads USING (program_id, name);
 
 -- free_inputs_of for all programs.
---
--- Returns program_id, position, name, value_id.
 --
 -- Example:
 --   SELECT program_id, list(name ORDER BY position) FROM free_inputs GROUP BY ALL;

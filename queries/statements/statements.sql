@@ -1,8 +1,5 @@
 -- The statements of every statement program, without those of its callees.
 --
--- Returns program_id, op_id, position, type (api, method, layer, call or ast), name, reads and writes (lists of
--- symbols), args and kwargs (JSON text), contexts, source (file:line) and stack (outermost frame first).
---
 -- Example:
 --   SELECT type, name, count(*) FROM statements GROUP BY ALL;
 CREATE VIEW statements AS
@@ -19,25 +16,22 @@ SELECT
     listed.contexts,
     ops.source,
     listed.stack
-FROM main._statements AS listed
+FROM _internal._statements AS listed
 INNER JOIN main.ops USING (program_id, position)
 WHERE ops.block_id IN (SELECT block_id FROM main.blocks WHERE parent_op_id IS NULL);
 
 -- The program that has each name. A merge can bring a second of one name, and the newer then has it.
-CREATE VIEW _statement_names AS
-SELECT name, max(program_id) AS program_id FROM main._statement_programs GROUP BY name;
+CREATE VIEW _internal._statement_names AS
+SELECT name, max(program_id) AS program_id FROM _internal._statement_programs GROUP BY name;
 
 -- The named statement programs.
---
--- Returns program_id, name, length (its statements), graph_size (layers count twice, as in Paddle 2.6), and the
--- declared inputs and outputs.
 --
 -- Example:
 --   SELECT name, length, graph_size FROM statement_programs;
 CREATE VIEW statement_programs AS
 WITH sizes AS (
     SELECT program_id, count(*) AS length, count(*) + count(*) FILTER (type = 'layer') AS graph_size
-    FROM main._statements
+    FROM _internal._statements
     GROUP BY program_id
 )
 
@@ -48,16 +42,16 @@ SELECT
     coalesce(sizes.graph_size, 0) AS graph_size,
     defined.inputs,
     defined.outputs
-FROM main._statement_programs AS defined
-INNER JOIN main._statement_names USING (program_id, name)
+FROM _internal._statement_programs AS defined
+INNER JOIN _internal._statement_names USING (program_id, name)
 LEFT JOIN sizes USING (program_id);
 
 -- The names of the programs that call one of these names, directly or not.
 CREATE MACRO _statement_callers(names) AS TABLE
 WITH RECURSIVE calls AS MATERIALIZED (
     SELECT DISTINCT caller.name AS caller, listed.name AS callee
-    FROM main._statements AS listed
-    INNER JOIN main._statement_names AS caller USING (program_id)
+    FROM _internal._statements AS listed
+    INNER JOIN _internal._statement_names AS caller USING (program_id)
     WHERE listed.type = 'call'
 ),
 

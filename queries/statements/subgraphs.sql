@@ -2,14 +2,10 @@
 CREATE MACRO _capture_facts(property) AS TABLE
 SELECT named.name AS capture, try_cast(noted.value AS JSON) AS fact
 FROM main.program_properties AS noted
-INNER JOIN main._statement_names AS named USING (program_id)
+INNER JOIN _internal._statement_names AS named USING (program_id)
 WHERE noted.name = property;
 
 -- Where each model that capture_statements recorded leaves the static graph, in the order that Paddle found out.
---
--- Returns capture (its name), position, kind (branch, call or loop; or fallback, where a function runs eagerly),
--- source (file:line), reason (in Paddle's words where it gives any) and subgraph (the name of the one that ends
--- there; NULL if none ran).
 --
 -- Example:
 --   SELECT source, kind, reason FROM graph_breaks WHERE capture = 'net' ORDER BY position;
@@ -24,9 +20,6 @@ SELECT
 FROM _capture_facts('graph_break');
 
 -- The subgraphs that capture_statements recorded, in the order that they first ran.
---
--- Returns capture (its name), position, name, program_id, runs, length, graph_size, first_source and last_source
--- (file:line of its statements), ends_with (return, or a kind of graph_breaks), break_source and break_reason.
 --
 -- Example:
 --   SELECT name, length, ends_with, break_source FROM subgraphs WHERE capture = 'net' ORDER BY position;

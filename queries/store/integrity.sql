@@ -62,7 +62,7 @@ WHERE total <> last_id - first_id + 1 OR 2 * id_sum <> (first_id + last_id)::HUG
 UNION ALL
 SELECT program_id, 'another program has, or will be given, the same ' || runs.kind
 FROM runs
-LEFT JOIN main._next_ids ON runs.kind = _next_ids.name
+LEFT JOIN _internal._next_ids ON runs.kind = _next_ids.name
 QUALIFY
     runs.last_id >= coalesce(
         lead(runs.first_id) OVER (PARTITION BY runs.kind ORDER BY runs.first_id), _next_ids.next_id, 0

@@ -1,15 +1,16 @@
-"""Regenerate analyzer/_model/catalog/onnx.jsonl from the op schemas of the installed onnx package.
+"""Regenerate analyzer/_model/catalog/onnx.jsonl from the op schemas of the installed onnx and onnxruntime.
 
 Usage: python -m scripts.onnx_catalog
 """
 
-import re
 from collections import defaultdict
 from typing import Any
 
 from onnx import AttributeProto, defs, helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from analyzer._model import catalog
+from analyzer._model.catalog.families import snake_case
 from scripts.catalog.__main__ import write_rows
 from scripts.onnx_catalog import labels
 
@@ -24,12 +25,35 @@ def build_rows() -> list[Row]:
     histories = defaultdict(list)
     for schema in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
         histories[f"{schema.domain}.{schema.name}".lstrip(".")].append(schema)
-    return [_row(op_type, history) for op_type, history in histories.items()]
+    return [_row(op_type, history) for op_type, history in histories.items()] + _runtime_rows(set(histories))
+
+
+def _runtime_rows(standard: set[str]) -> list[Row]:
+    """onnxruntime's own ops. Their schemas say nothing of gradients or defaults."""
+    schemas = {
+        f"{schema.domain}.{schema.name}".lstrip("."): schema
+        for schema in sorted(get_all_operator_schema(), key=lambda schema: schema.since_version)
+        if schema.domain in ("", "com.microsoft") and not schema.name.endswith("_TRT")
+    }
+    return [
+        {
+            "op_type": op_type,
+            "kind": snake_case(schema.name),
+            "category": "quantize" if schema.name.endswith("uantizeLinear") else None,
+            "effect": "unknown" if schema.name in labels.OPAQUE else "random" if "Dropout" in schema.name else None,
+            "versions": ["onnxruntime"],
+            "inputs": [_slot(parameter, {}) for parameter in schema.inputs],
+            "outputs": [_slot(parameter, {}) for parameter in schema.outputs],
+            "attributes": [{"name": name, "canonical": name} for name in sorted(schema.attributes)],
+        }
+        for op_type, schema in schemas.items()
+        if op_type not in standard
+    ]
 
 
 def _row(op_type: str, history: list[defs.OpSchema]) -> Row:
     newest = history[-1]
-    kind = labels.KINDS.get(op_type) or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", newest.name).lower()
+    kind = labels.KINDS.get(op_type) or snake_case(newest.name)
     category = next((name for name, members in labels.CATEGORIES.items() if op_type in members), None)
     names = _canonical_names(kind, newest) if category not in ("branch", "loop") else {}
     inputs = [_slot(p, names) | {"takes_gradient": _takes_gradient(op_type, p)} for p in newest.inputs]

@@ -111,3 +111,6 @@ CANONICAL = {
     **{kind: {"axes": "axis"} for kind in ("squeeze", "unsqueeze")},
     **{kind: {"axes": "axis", "keepdims": "keepdim"} for kind in ("logsumexp", "max", "mean", "min", "prod", "sum")},
 }
+
+# onnxruntime's ops that run a compiled model, which may do anything.
+OPAQUE = {"EPContext", "Snpe"}

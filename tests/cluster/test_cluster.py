@@ -213,7 +213,9 @@ def test_the_manual(dask, tmp_path, monkeypatch):
 def test_a_shard_with_an_older_library_is_refreshed(shards):
     shards.ingest(EXAMPLES / "unused_input")
     with duckdb.connect(shards.folder / "00000.duckdb") as connection:
-        connection.execute("UPDATE _library SET name = 'old' WHERE type = 'FINGERPRINT'; DROP VIEW unused_inputs")
+        connection.execute(
+            "UPDATE _internal._library SET name = 'old' WHERE type = 'FINGERPRINT'; DROP VIEW unused_inputs"
+        )
     assert len(shards.sql("FROM unused_inputs")) == 1
 
 

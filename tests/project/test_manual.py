@@ -3,14 +3,15 @@ import re
 import pytest
 
 from scripts import reference
-from tests.conftest import EXAMPLES, ROOT
-from tests.docs import code_blocks, run_examples
+from tests import sql_examples
+from tests.conftest import ROOT
+from tests.docs import run_examples
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_sql_reference_is_current():
-    assert (ROOT / "docs/reference/sql.md").read_text() == reference.sql_page(), "run `make docs`"
+    assert (ROOT / "docs/reference/sql.md").read_text() == reference.sql_page(), "run `make generated`"
 
 
 def test_every_command_and_option_is_in_the_reference():
@@ -19,14 +20,11 @@ def test_every_command_and_option_is_in_the_reference():
         set(re.findall(r"^## \w+|^  (?:-\w, )?--[\w-]+", page, re.MULTILINE))
         for page in ((ROOT / "docs/reference/commands.md").read_text(), reference.commands_page())
     )
-    assert stored == current, "run `make docs`"
+    assert stored == current, "run `make generated`"
 
 
-def test_every_question_of_the_cookbook_has_an_answer(repo):
-    repo.ingest(EXAMPLES)
-    queries = code_blocks("docs/guides/cookbook.md", "sql")
-    assert len(queries) >= 15
-    assert [query for query in queries if not repo.rows(query).rows] == []
+def test_every_sql_example_has_its_answer(repo):
+    assert sql_examples.answers(repo) == sql_examples.PINNED.read_text(), "run `python -m tests.sql_examples`"
 
 
 def test_the_library_page(tmp_path):

@@ -52,7 +52,7 @@ def test_a_stale_library_is_refreshed_and_a_users_objects_stay(db):
     run_directly(
         db,
         "CREATE TABLE mine AS SELECT 7 AS program_id; CREATE VIEW my_view AS FROM dead_ops; DROP VIEW edges;"
-        "UPDATE _library SET name = 'old' WHERE type = 'FINGERPRINT'",
+        "UPDATE _internal._library SET name = 'old' WHERE type = 'FINGERPRINT'",
     )
     with Repository(db, read_only=True) as repo:
         assert not repo.is_current
@@ -125,7 +125,7 @@ def test_extensions_are_never_fetched(repo):
         ("UPDATE uses SET value_id = 999 WHERE op_id = 9", "uses.value_id names a row that the program lacks"),
         ("UPDATE blocks SET parent_op_id = 15 WHERE position = 1", "a block lies inside itself"),
         ("DELETE FROM programs", "ops has rows of a program that is not stored"),
-        ("UPDATE _next_ids SET next_id = 1", "another program has, or will be given, the same op_id"),
+        ("UPDATE _internal._next_ids SET next_id = 1", "another program has, or will be given, the same op_id"),
     ],
 )
 def test_check_finds_damage_and_no_walk_hangs_on_it(repo, damage, problem):

@@ -35,11 +35,15 @@ def test_a_released_database_opens_whole(packed, tmp_path):
             [SHIPPED],
         )
         queries = [f"SELECT {columns} FROM {table} ORDER BY ALL" for table, columns in tables.fetchall()]
+        if "_internal" in {
+            name for (name,) in connection.execute("SELECT schema_name FROM duckdb_schemas()").fetchall()
+        }:
+            connection.execute("SET search_path = 'main,_internal'")
         before = {query: connection.execute(query).fetchall() for query in queries}
     assert [query for query, rows in before.items() if not rows] == []
 
     with Repository(path) as repo:
-        assert {query: repo.rows(query).rows for query in queries} == before
+        assert {query: repo.rows(query.replace("FROM _", "FROM _internal._")).rows for query in queries} == before
         assert repo.check().empty
         assert set(repo.programs()["format"]) == {"pir", "program_desc", "onnx", "trace", "statements"}
         assert len(repo.program("refinement_loop").prune(to="%10").ops) == 5

@@ -85,7 +85,7 @@ def test_a_macro_that_cannot_be_moved_is_named_and_nothing_changes(released):
 
 def test_a_newer_library_is_not_put_back(db):
     with duckdb.connect(db) as connection:
-        connection.execute(f"UPDATE _library SET name = {template.edition() + 1} WHERE type = 'EDITION'")
+        connection.execute(f"UPDATE _internal._library SET name = {template.edition() + 1} WHERE type = 'EDITION'")
     with pytest.raises(DatabaseError, match="newer opgraph"):
         Repository(db)
 
@@ -147,7 +147,12 @@ def test_a_call_follows_the_ops_of_its_function(db, tmp_path, correct):
 def test_the_ready_made_database_is_what_the_migrations_make(db, tmp_path):
     def described(path):
         with duckdb.connect(path) as connection:
-            tables = [name for (name,) in connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()]
+            tables = [
+                name
+                for (name,) in connection.execute(
+                    "SELECT schema_name || '.' || table_name FROM duckdb_tables()"
+                ).fetchall()
+            ]
             objects = connection.execute(library.query("store.named_objects")).fetchall()
             columns = connection.execute("SELECT table_name, column_name, data_type FROM duckdb_columns()").fetchall()
             rows = {name: connection.execute(f"FROM {name} ORDER BY ALL").fetchall() for name in tables}

@@ -1,5 +1,6 @@
 """A slice of a stored program."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
@@ -56,18 +57,14 @@ class Slicing:
             "effects": effects,
             "programs": [program.program_id],
         }
-        ((nodes, fed_ids),) = self._database.all(
-            "SELECT list(node_id) FILTER (node_id IS NOT NULL), list(fed_id) FILTER (fed_id IS NOT NULL) "
-            "FROM _slice($targets, $sources, $effects, $programs)",
-            **self._question,
-        )
+        ((nodes, fed_ids, missing_ids),) = self._database.all(query("pruning.slice"), **self._question)
         self._nodes: set[int] = set(nodes or ())
         self._op_ids = sorted(node for node in self._nodes if node > 0)
         self._notes: list[str] = []
         self._input_names = self._needed_inputs()
         self.inputs = [value for value in program.inputs if value.value_id in self._input_names]
         if sources:
-            self.inputs = self._fed(sources, {*(fed_ids or ()), *self._input_names})
+            self.inputs = self._fed(sources, {*(fed_ids or ()), *self._input_names}, missing_ids or ())
 
     def __repr__(self) -> str:
         inputs, outputs = (first_few(list(map(str, values))) for values in (self.inputs, self.outputs))
@@ -134,7 +131,7 @@ class Slicing:
             self._notes.append(f"No longer inputs, since no target needs them: {first_few(unused)}.")
         return {value_id: name for value_id, name, node in rows if node in self._nodes}
 
-    def _fed(self, sources: list[Value], read: set[int]) -> list[Value]:
+    def _fed(self, sources: list[Value], read: set[int], missing_ids: Collection[int]) -> list[Value]:
         program = self.program
         writes = dict(
             self._database.all(
@@ -144,7 +141,7 @@ class Slicing:
         missing = [
             name if program.value(name).value_id == value_id else f"{name}#0"
             for value_id, name in self._input_names.items()
-            if value_id not in writes.values()
+            if value_id in missing_ids
         ]
         if missing:
             raise OpgraphError(

@@ -23,7 +23,7 @@ _HEADS, _STATEMENTS = schema.statement_programs.c, schema.statements.c
 
 def stored_ids(database: Database, names: Sequence[str] | None = None) -> dict[str, int]:
     """Oldest first. A merge can bring a second program of one name, and the newer then has it."""
-    sql = "FROM main._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id"
+    sql = "FROM _internal._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id"
     return dict(database.all(sql, names=names))
 
 

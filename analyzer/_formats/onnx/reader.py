@@ -39,10 +39,19 @@ def _add_types(graph: Graph, model: ModelProto) -> None:
     for value in values:
         if value.type == _UNTYPED and (type_ := declared[value.block_id].get(value.name)) is not None:
             value.type = syntax.value_type(type_)
-    for use in graph.uses:  # one op type serves all ranks
-        op = graph.ops[use.op_id]
-        if use.position == 0 and "2d" in op.kind and op.category == "compute":
-            op.kind = op.kind.replace("2d", "3d") if len(values[use.value_id].type.shape or ()) == 5 else op.kind
+    _put_ranks_in_kinds(graph)
+
+
+def _put_ranks_in_kinds(graph: Graph) -> None:
+    """One op type serves all ranks, and the catalog names the one for images."""
+    axes = {
+        row.attribute_set_id: row.value.count(",") + 1 for row in graph.attribute_sets if row.name == "kernel_shape"
+    }
+    for use in graph.uses:
+        op, shape = graph.ops[use.op_id], graph.ssa_values[use.value_id].type.shape
+        if "2d" in op.kind and op.category == "compute" and use.position < 1 + (op.family == "convolution"):
+            count = len(shape) - 2 if shape else axes.get(op.attribute_set_id)
+            op.kind = op.kind.replace("2d", f"{count}d") if count in (1, 3) else op.kind
 
 
 @dataclass(slots=True)

@@ -1,9 +1,9 @@
 -- The files under audit, and the programs without one. Empty here: an audit puts its own rows in its place.
-CREATE VIEW _audited AS
+CREATE VIEW _internal._audited AS
 SELECT NULL::INTEGER AS program_id, NULL::VARCHAR AS path, NULL::VARCHAR AS name WHERE FALSE;
 
 -- What the rules gave. Empty here, likewise.
-CREATE VIEW _rule_rows AS
+CREATE VIEW _internal._rule_rows AS
 SELECT
     NULL::VARCHAR AS rule,
     NULL::VARCHAR AS default_severity,
@@ -25,7 +25,7 @@ SELECT
         WHEN NOT list_contains(severities, severity)
             THEN format('it gave the severity ''{}''. Use one of: {}.', severity, array_to_string(severities, ', '))
     END AS problem
-FROM main._rule_rows
+FROM _rule_rows
 WHERE rule = rule_id AND problem IS NOT NULL
 ORDER BY problem
 LIMIT 1;
@@ -41,7 +41,7 @@ WITH with_values AS (
             coalesce(found.subject, regexp_replace(found.message, '[0-9][0-9,.]*', '', 'g')) AS subject
         ),
         named.name || if(named.version > 0, '#' || named.version, '') AS value
-    FROM main._rule_rows AS found
+    FROM _rule_rows AS found
     LEFT JOIN main.ssa_values AS named USING (program_id, value_id)
 ),
 
@@ -64,7 +64,7 @@ located AS (
         ops.layer,
         ops.source
     FROM with_values AS found
-    INNER JOIN main._audited AS audited
+    INNER JOIN _audited AS audited
         ON found.program_id = audited.program_id AND (found.path IS NULL OR found.path = audited.path)
     INNER JOIN main.programs ON found.program_id = programs.program_id
     LEFT JOIN main.ops ON found.program_id = ops.program_id AND found.op_id = ops.op_id

@@ -1,31 +1,31 @@
 -- The deployment target of an audit. These views are empty: an audit with a target puts its own rows in their place.
 
 -- One row. opset is the ONNX opset that the user asked for.
-CREATE VIEW _target AS
+CREATE VIEW _internal._target AS
 SELECT NULL::VARCHAR AS name, NULL::BOOLEAN AS has_float64, NULL::INTEGER AS opset WHERE FALSE;
 
 -- Each op type in the database. is_supported is NULL where the target's lists cannot tell.
-CREATE VIEW _target_ops AS
+CREATE VIEW _internal._target_ops AS
 SELECT NULL::VARCHAR AS dialect, NULL::VARCHAR AS op_type, NULL::BOOLEAN AS is_supported WHERE FALSE;
 
 -- The file formats that it reads. No row if it is only a list of ops.
-CREATE VIEW _target_formats AS
+CREATE VIEW _internal._target_formats AS
 SELECT NULL::VARCHAR AS format, NULL::VARCHAR[] AS refused_versions WHERE FALSE;
 
 -- The forms, as unsupported-op-form names them, in which it refuses an op that it lists.
-CREATE VIEW _target_forms AS
+CREATE VIEW _internal._target_forms AS
 SELECT NULL::VARCHAR AS form, NULL::VARCHAR AS kind WHERE FALSE;
 
-CREATE VIEW _target_opsets AS
+CREATE VIEW _internal._target_opsets AS
 SELECT NULL::VARCHAR AS kind, NULL::INTEGER AS min_opset WHERE FALSE;
 
 -- The attributes that it reads with one stored type only.
-CREATE VIEW _target_attribute_types AS
+CREATE VIEW _internal._target_attribute_types AS
 SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS type WHERE FALSE;
 
 -- The files that have a twin in another format that the target reads. The engine fills it before it narrows the
 -- tables, since the twin need not be under audit.
-CREATE VIEW _readable_twins AS
+CREATE VIEW _internal._readable_twins AS
 WITH stems AS (
     SELECT path, format, regexp_replace(path, '\.[^./\\]*$', '') AS stem
     FROM main.files
@@ -35,4 +35,4 @@ WITH stems AS (
 SELECT own.path
 FROM stems AS own
 INNER JOIN stems AS twin ON own.stem = twin.stem AND own.format <> twin.format
-WHERE twin.format IN (SELECT format FROM main._target_formats);
+WHERE twin.format IN (SELECT format FROM _target_formats);

@@ -1,6 +1,6 @@
 -- The ops that only training needs, in the programs that train. Gradients alone do not make one: a program with
 -- outputs may differentiate by its inputs on purpose.
-CREATE VIEW _training_ops AS
+CREATE VIEW _internal._training_ops AS
 WITH candidates AS MATERIALIZED (
     SELECT program_id, op_id, category
     FROM main.ops
@@ -18,7 +18,7 @@ weight_gradients AS (
         candidates.category = 'gradient'
         AND made.kind <> 'none'
         AND lower(made.slot) IN (lower(uses.slot) || '@grad', lower(uses.slot) || '_grad')
-        AND made.op_id NOT IN (SELECT op_id FROM main._dead)
+        AND made.op_id NOT IN (SELECT op_id FROM _dead)
         AND made.value_id IN (SELECT value_id FROM main.uses)
 )
 
@@ -28,7 +28,7 @@ WHERE
     program_id IN (
         SELECT program_id FROM candidates WHERE category IN ('optimizer', 'reader')
         UNION ALL
-        SELECT program_id FROM main._purposes WHERE has_gradients AND NOT has_outputs
+        SELECT program_id FROM _purposes WHERE has_gradients AND NOT has_outputs
         UNION ALL
         SELECT program_id FROM weight_gradients
     );

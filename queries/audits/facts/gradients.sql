@@ -1,5 +1,5 @@
 -- The gradient rules look only at programs that have a loss: nothing is trained on the outputs of an export.
-CREATE VIEW _losses AS
+CREATE VIEW _internal._losses AS
 SELECT program_id, value_id FROM main.gradient_targets WHERE is_loss;
 
 -- Narrows a walk. NULL is all programs; an audit puts the list of those in _losses in its place, as a constant.
@@ -7,18 +7,18 @@ CREATE MACRO _programs_with_losses() AS
 NULL::INTEGER[];
 
 CREATE MACRO _loss_ids() AS
-(SELECT coalesce(list(value_id), []) FROM main._losses);
+(SELECT coalesce(list(value_id), []) FROM _losses);
 
 -- The parameters that are not frozen. is_copy: it is meant to follow another one, by its name or because something
 -- other than a gradient updates it; or it is the spare that Paddle's recurrent layers keep to pack their weights in.
-CREATE VIEW _trainable AS
+CREATE VIEW _internal._trainable AS
 WITH updates AS (
     SELECT loaded.value_id
     FROM main.parameters
     INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
     SEMI JOIN main.ssa_values AS later
         ON loaded.program_id = later.program_id AND loaded.name = later.name AND later.version > 0
-    WHERE parameters.program_id IN (SELECT program_id FROM main._losses)
+    WHERE parameters.program_id IN (SELECT program_id FROM _losses)
 )
 
 SELECT

@@ -2,7 +2,7 @@
 
 -- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
 -- and neither.
-CREATE VIEW _purposes AS
+CREATE VIEW _internal._purposes AS
 WITH counts AS (
     SELECT
         program_id,
@@ -28,8 +28,8 @@ FROM main.programs
 LEFT JOIN fetching USING (program_id)
 LEFT JOIN counts USING (program_id);
 
-CREATE VIEW _dead AS
+CREATE VIEW _internal._dead AS
 SELECT program_id, op_id FROM main.dead_ops;
 
-CREATE VIEW _unused AS
+CREATE VIEW _internal._unused AS
 SELECT program_id, name, value_id, is_input FROM _unused_sources(NULL);

@@ -1,0 +1,61 @@
+"""Families of ops, and the names and forms that operands and arguments have in every format."""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+# The forms that `constant_arguments` brings a value into, by the argument's name.
+_PER_AXIS = {"strides": "ones by axis", "dilations": "ones by axis", "paddings": "paddings"}
+_SINGLE = {"k", "depth", "p", "min", "max"}
+
+
+class Family(msgspec.Struct, frozen=True):
+    kinds: str
+    roles: dict[str, str] = {}
+    roles_by_kind: dict[str, dict[str, str]] = {}
+    arguments: dict[str, str] = {}
+    former_slots: dict[str, list[str]] = {}  # by dialect
+
+
+_PLAIN = Family("")
+
+
+@cache
+def _families() -> dict[str, Family]:
+    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text()), dict[str, Family])
+
+
+@cache
+def family_of(kind: str, category: str) -> str | None:
+    """An op that the catalog lacks has one only if its name tells."""
+    if category not in ("compute", "unknown") or kind.endswith("_grad"):
+        return None if category == "unknown" else category
+    name = snake_case(kind.rpartition(".")[2])
+    matches = (family for family, own in _families().items() if re.fullmatch(own.kinds, name))
+    return next(matches, "other" if category == "compute" else None)
+
+
+def described(family: str | None) -> Family:
+    return _families().get(family or "", _PLAIN)
+
+
+def role(family: str | None, kind: str, slot: str) -> str:
+    own, name = described(family), snake_case(slot)
+    return (own.roles | own.roles_by_kind.get(kind, {})).get(name, name)
+
+
+def argument(family: str | None, slot: str) -> str:
+    return described(family).arguments.get(snake_case(slot), slot)
+
+
+def form(family: str | None, name: str, is_flag: bool) -> str | None:
+    if family in ("convolution", "pooling") and name in _PER_AXIS:
+        return _PER_AXIS[name]
+    return "flag" if is_flag else "single" if name in _SINGLE else None
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).replace("@", "_").lower()

@@ -1,0 +1,72 @@
+-- What each tensor that some programs load is for. `is_parameter` is true of what the live model lists as its
+-- parameters, which in Paddle includes the running statistics of its norms.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, name, value_id, role, is_parameter, dtype, shape, elements and bytes.
+--
+-- Example:
+--   SELECT role, sum(elements) FROM loaded_tensors_of([1]) GROUP BY role;
+CREATE MACRO loaded_tensors_of(program_ids) AS TABLE
+-- The few slots that show what a tensor is.
+WITH telling_slots AS (
+    SELECT
+        dialect,
+        op_type,
+        name AS slot,
+        CASE
+            WHEN category = 'optimizer' AND role = 'param' THEN 'weight'
+            WHEN category = 'optimizer' AND role <> 'grad' THEN 'optimizer state'
+            WHEN family = 'normalization' AND role IN ('mean', 'variance') THEN 'statistic'
+            WHEN role LIKE '%zero\_point' ESCAPE '\' THEN 'quantization'
+            WHEN
+                (category IN ('quantize', 'fake_quantize', 'observer') OR family IN ('convolution', 'matmul'))
+                AND regexp_matches(role, 'scales?$|^in_(accum|state)$')
+                THEN 'quantization'
+        END AS sign
+    FROM main.op_slots
+    INNER JOIN main.op_catalog USING (dialect, op_type)
+    WHERE direction = 'input' AND sign IS NOT NULL
+),
+
+-- By name, since an op may read a later write of the tensor than the one that was loaded.
+signs AS (
+    SELECT uses.program_id, used.name, max(sign) AS sign
+    FROM telling_slots
+    INNER JOIN main.ops USING (dialect, op_type)
+    INNER JOIN main.uses USING (program_id, op_id, slot)
+    INNER JOIN main.ssa_values AS used USING (program_id, value_id)
+    WHERE _chosen(uses.program_id, program_ids) AND used.persistable IS NOT FALSE
+    GROUP BY ALL
+)
+
+SELECT
+    parameters.program_id,
+    parameters.name,
+    value_id,
+    CASE
+        WHEN sign IS NOT NULL THEN sign
+        WHEN parameters.value IS NOT NULL THEN 'constant'
+        WHEN NOT parameters.is_parameter THEN 'buffer'
+        ELSE 'weight'
+    END AS role,
+    role IN ('weight', 'statistic') AS is_parameter,
+    typed.dtype,
+    typed.shape,
+    element_count(typed.shape) AS elements,
+    tensor_bytes(typed.dtype, typed.shape) AS bytes
+FROM main.parameters
+INNER JOIN main.ssa_values AS typed USING (program_id, value_id)
+LEFT JOIN signs ON parameters.program_id = signs.program_id AND typed.name = signs.name
+WHERE _chosen(parameters.program_id, program_ids);
+
+-- What each tensor that a program loads is for: the model's parameters apart from optimizer state, buffers and
+-- constants. The table `parameters` lists them all alike.
+--
+-- Example:
+--   SELECT program_id, sum(elements) FROM loaded_tensors WHERE is_parameter GROUP BY ALL;
+CREATE VIEW loaded_tensors AS
+SELECT * FROM loaded_tensors_of(NULL);
+
+-- An aggregate: the sum, or NULL if a part is unknown.
+CREATE MACRO _whole_sum(part) AS
+CASE WHEN count(part) = count(*) THEN try_cast(sum(part) AS BIGINT) END;
