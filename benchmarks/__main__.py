@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import programs
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
+from benchmarks.views import QUESTIONS
 
 INPUTS = ROOT / ".cache" / "bench"
 OURS = ("-m", "benchmarks.with_opgraph")
@@ -77,6 +78,13 @@ def audits(scratch: Path) -> None:
             slower("PIR: every rule on 100 programs, against loading 1,000", tenth, loading, None)
 
 
+def views(scratch: Path) -> None:
+    whole_process(*OURS, "ingest", db := scratch / "pir.duckdb", folder_of("pir", 1000))
+    for name, queries in QUESTIONS.items():
+        neutral, raw = (best(after_start_up, *OURS, "sql", db, query) for query in queries)
+        slower(f"A question on {name}, against the raw tables", neutral, raw, 3)
+
+
 def scaling(scratch: Path) -> None:
     few, some, many = ((scratch / f"{count}.duckdb", folder_of("pir", count)) for count in (10, 1000, 10_000))
     _, first, first_of_many = (after_start_up(*OURS, "ingest", *store) for store in (few, some, many))
@@ -133,7 +141,7 @@ def start_up(scratch: Path) -> None:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (against_paddle, audits, scaling, large_programs, start_up)}
+    parts = {part.__name__: part for part in (against_paddle, audits, views, scaling, large_programs, start_up)}
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")
     INPUTS.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,8 @@ def main(work: str, database: str, path: str = "") -> None:
         elif work == "audit-with-drift":
             tenth = repo.sql("SELECT program_id FROM programs ORDER BY name")[::10]
             assert len(repo.audit(tenth, target="paddle2onnx", against=path).attrs["rules"]) == len(repo.rules())
+        elif work == "sql":
+            repo.sql(path)
         elif work == "slice":
             for _ in range(10):
                 assert len(repo.program(path).prune().ops)

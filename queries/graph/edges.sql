@@ -7,7 +7,9 @@ INNER JOIN main.uses USING (program_id, op_id)
 INNER JOIN main.ssa_values AS vector ON uses.value_id = vector.value_id
 LEFT JOIN main.attributes ON ops.op_id = attributes.op_id AND attributes.name = 'index'
 LEFT JOIN _internal._packed AS packed
-    ON vector.value_id = packed.vector_id AND coalesce(try_cast(attributes.value AS INTEGER), element.position) = packed.position
+    ON
+        vector.value_id = packed.vector_id
+        AND coalesce(try_cast(attributes.value AS INTEGER), element.position) = packed.position
 LEFT JOIN main.ssa_values AS original ON packed.value_id = original.value_id
 WHERE ops.category = 'unpack';
 
@@ -44,15 +46,41 @@ LEFT JOIN main.ops AS producer ON coalesce(unpacked.op_id, used.op_id) = produce
 WHERE reader.category NOT IN ('pack', 'unpack');
 
 -- Which op feeds which, alike in every format: a row for each operand that one op computes for another. Ops that only
--- feed, fetch, load weights, make constants, or pack lists are left out.
+-- feed, fetch, load weights or make constants are left out, and those that only copy or pack are seen through.
 --
 -- Example:
 --   SELECT producer_kind, count(*) FROM op_edges WHERE user_kind = 'relu' GROUP BY ALL;
 CREATE VIEW op_edges AS
+WITH RECURSIVE copies AS MATERIALIZED (
+    SELECT ops.op_id, original.op_id AS source_id
+    FROM main.ops
+    INNER JOIN main.uses USING (program_id, op_id)
+    INNER JOIN main.ssa_values AS original USING (program_id, value_id)
+    WHERE ops.kind = 'assign' AND uses.position = 0
+),
+
+-- Each copy, with the op before the first of a row of them.
+origins (op_id, source_id) AS (
+    SELECT op_id, source_id FROM copies WHERE coalesce(source_id, 0) NOT IN (SELECT op_id FROM copies)
+    UNION
+    SELECT copies.op_id, origins.source_id FROM origins INNER JOIN copies ON origins.op_id = copies.source_id
+)
+
 SELECT
-    program_id, producer_id, producer_kind, producer_family, user_id, user_kind, user_family, role, value_id, shape
+    edges.program_id,
+    producer.op_id AS producer_id,
+    producer.kind AS producer_kind,
+    producer.family AS producer_family,
+    user_id,
+    user_kind,
+    user_family,
+    edges.role,
+    value_id,
+    shape
 FROM main.edges
+LEFT JOIN origins ON edges.producer_id = origins.op_id
+INNER JOIN main.ops AS producer ON if(origins.op_id IS NULL, edges.producer_id, origins.source_id) = producer.op_id
 WHERE
-    producer_id IS NOT NULL
-    AND coalesce(producer_family, '') NOT IN ('input', 'parameter', 'constant')
-    AND coalesce(user_family, '') NOT IN ('output', 'terminator');
+    producer.category NOT IN ('input', 'parameter', 'constant')
+    AND coalesce(user_family, '') NOT IN ('output', 'terminator')
+    AND user_kind <> 'assign';

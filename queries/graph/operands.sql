@@ -1,10 +1,10 @@
 -- Each operand with its slot's role. A structural op lists its last operands without a slot.
 CREATE VIEW _internal._roles AS
-SELECT uses.*, slots.role, slots.form
+SELECT uses.*, slots.role
 FROM main.uses
 INNER JOIN main.ops USING (program_id, op_id)
 LEFT JOIN (
-    SELECT dialect, op_type, if(is_variadic, '', name) AS slot, role, form FROM main.op_slots WHERE direction = 'input'
+    SELECT dialect, op_type, if(is_variadic, '', name) AS slot, role FROM main.op_slots WHERE direction = 'input'
 ) AS slots ON ops.dialect = slots.dialect AND ops.op_type = slots.op_type AND coalesce(uses.slot, '') = slots.slot;
 
 -- The tensors in each list that an op packs for another. Only some formats have such ops.

@@ -28,14 +28,20 @@ WITH telling_slots AS (
     WHERE direction = 'input' AND sign IS NOT NULL
 ),
 
+telling_uses AS MATERIALIZED (
+    SELECT uses.program_id, value_id, sign
+    FROM main.uses
+    INNER JOIN main.ops USING (op_id)
+    INNER JOIN telling_slots USING (dialect, op_type, slot)
+    WHERE _chosen(uses.program_id, program_ids) AND slot IN (SELECT slot FROM telling_slots)
+),
+
 -- By name, since an op may read a later write of the tensor than the one that was loaded.
 signs AS (
     SELECT uses.program_id, used.name, max(sign) AS sign
-    FROM telling_slots
-    INNER JOIN main.ops USING (dialect, op_type)
-    INNER JOIN main.uses USING (program_id, op_id, slot)
-    INNER JOIN main.ssa_values AS used USING (program_id, value_id)
-    WHERE _chosen(uses.program_id, program_ids) AND used.persistable IS NOT FALSE
+    FROM telling_uses AS uses
+    INNER JOIN main.ssa_values AS used USING (value_id)
+    WHERE _chosen(used.program_id, program_ids) AND used.persistable IS NOT FALSE
     GROUP BY ALL
 )
 

@@ -15,5 +15,5 @@ OR (
 --
 -- Example:
 --   SELECT if(effect IS NULL, 'pure', effect) FROM ops;
-CREATE MACRO "if"(test, if_true, if_false) AS
+CREATE MACRO "if"(test, if_true, if_false) AS  -- noqa: RF06
 CASE WHEN test THEN if_true ELSE if_false END;

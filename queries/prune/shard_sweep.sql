@@ -130,6 +130,6 @@ UNION ALL
 SELECT program_id, 0, NULL, 'mark', variable FROM _unowned
 UNION ALL
 -- A name that no program has is a mistake, and not a shard that owns everything.
-SELECT NULL, NULL, NULL, NULL, NULL
+SELECT NULL, NULL, NULL, 'remove', NULL
 FROM unnest(list_concat(unowned_names::VARCHAR[], start_names::VARCHAR[], reserved_names::VARCHAR[])) AS given (name)
 WHERE CASE WHEN name IN (SELECT name FROM _names) THEN FALSE ELSE error(format('no variable named ''{}''', name)) END;

@@ -154,4 +154,4 @@ _refusals AS (
 
 SELECT program_id, op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT node_id FROM _found)
 UNION ALL
-SELECT NULL, NULL FROM _refusals WHERE error(message);
+SELECT NULL, NULL FROM _refusals WHERE CASE WHEN message IS NOT NULL THEN error(message) ELSE FALSE END;

@@ -2,6 +2,7 @@
 -- while the program runs is NULL.
 CREATE VIEW _internal._arguments AS
 WITH _wanted AS MATERIALIZED (
+    SELECT program_id, op_id, attribute_set_id, dialect, op_type, kind
     FROM main.ops
     WHERE kind IN (
         'reshape', 'dropout', 'dropout_nd', 'fused_dropout_add', 'rnn', 'batch_norm', 'sync_batch_norm', 'pool1d',
