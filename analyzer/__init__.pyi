@@ -35,6 +35,7 @@ from ._model.errors import RenamedWarning as RenamedWarning
 from ._model.errors import StaleWarning as StaleWarning
 from ._model.errors import UnreadableFile as UnreadableFile
 from ._model.errors import UnreadableWarning as UnreadableWarning
+from ._model.errors import WaiverWarning as WaiverWarning
 from ._store.database import Rows as Rows
 
 __all__: list[str]

@@ -29,5 +29,6 @@ findings = Table(
     text("source", "As in `ops`.", null=True),
     text("value", "The name of the value that it is about, or else of its op's first result.", null=True),
     text("fingerprint", "The same for the same finding in a new export."),
+    text("target", "The target that it is about, if it is about one.", null=True),
     comment="The findings of saved audits. Saving again replaces those of the same rule in the same file.",
 )

@@ -29,7 +29,11 @@ ops = Table(
     integer("position", "Place in its block, from 0."),
     text("dialect", "With `op_type`, the key into `op_catalog`."),
     text("op_type", "The framework's own name: `pd_op.matmul`, `matmul_v2`, `MatMul`."),
-    text("kind", "The op's name across formats: `conv2d`, `matmul`. To find all of a sort, use `family`."),
+    text(
+        "kind",
+        "The op's name across formats: `conv2d`, `matmul`. To find all of a sort, use `family`: a depthwise "
+        "convolution may be a `conv2d` with `groups`.",
+    ),
     text("category", "As in `op_catalog`; `unknown` for an op that the catalog lacks."),
     text("effect", "`io`, `state` (it changes a weight), `random` or `unknown`; NULL if pure.", null=True),
     text(

@@ -11,7 +11,11 @@ programs = Table(
     text("name", "Taken from the file's name, or from its folder's if that says little. Need not be unique."),
     text("sha256", "Hash of the content, and of the sidecar's flags if there are any. Unique and stable."),
     text("format", "`pir`, `program_desc`, `onnx`, `statements` or `trace`."),
-    text("version", "The version that the file states: PIR's `4`, ProgramDesc's `2.6.2`.", null=True),
+    text(
+        "version",
+        "The version that the file states: PIR's `4`, ProgramDesc's `2.6.2`, ONNX's IR version and not its opset.",
+        null=True,
+    ),
     big("size_bytes", "Size of the program file, without weights.", null=True),
     integer("reader_version", "Ingest reads a file again when an older reader made its program."),
     text("origin_sha256", "The program that this one is an edit of.", null=True),

@@ -10,7 +10,7 @@ import typer
 
 from analyzer import Repository
 from analyzer._api import listings
-from analyzer._cli import app
+from analyzer._cli.app import app
 from analyzer._store import library
 
 DOCS = Path(__file__).resolve().parents[1] / "docs/reference"

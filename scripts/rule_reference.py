@@ -38,7 +38,7 @@ def _section(rule: Rule) -> str:
         f"**{rule.title}.** {rule.severity.capitalize()}, {rule.precision.replace('-', ' ')} precision. "
         f"[SQL](../../queries/audits/{rule.path.name})\n\n"
         f"{rule.description}\n\n"
-        f"**Remedy.** {rule.remedy}\n"
+        f"**Remedy.** {rule.remedy_for(())}\n"
     )
 
 

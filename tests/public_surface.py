@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 import analyzer
-from analyzer._cli import app
+from analyzer._cli.app import app
 
 PINNED = Path(__file__).parent / "releases" / "public.txt"
 

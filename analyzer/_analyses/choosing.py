@@ -2,12 +2,13 @@
 
 import operator
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from analyzer._handles.program import StoredProgram, load_program, path_in
 from analyzer._ingest import moves, run
 from analyzer._ingest.lookup import Found, find_program
+from analyzer._model import archives
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import absolute
@@ -26,6 +27,10 @@ class Audited(NamedTuple):
 class Scope(NamedTuple):
     audited: list[Audited]
     unreadable: dict[str, str]  # the error of each file that was asked for and holds no program
+
+    def without(self, is_excluded: Callable[[str], bool]) -> "Scope":
+        audited = [item for item in self.audited if not (item.path and is_excluded(item.path))]
+        return Scope(audited, {path: error for path, error in self.unreadable.items() if not is_excluded(path)})
 
 
 def find(database: Database, program: Any, keep: Collection[int] = (), as_stored: bool = False) -> Found:
@@ -47,7 +52,7 @@ def everything(database: Database, keep: Collection[int] = ()) -> Scope:
     replaced = set(database.column("SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL"))
     return Scope(
         [item for item in stored(database) if item.path or item.program_id not in replaced],
-        {path: error for path, error in _errors(database).items() if os.path.lexists(path)},
+        {path: error for path, error in _errors(database).items() if archives.exists(path)},
     )
 
 
@@ -57,7 +62,11 @@ def stored(database: Database) -> list[Audited]:
 
 
 def named(
-    database: Database, things: Iterable[Any], keep: Collection[int] = (), progress: Progress | None = None
+    database: Database,
+    things: Iterable[Any],
+    keep: Collection[int] = (),
+    progress: Progress | None = None,
+    is_excluded: Callable[[str], bool] = lambda _: False,
 ) -> Scope:
     """Files and folders are stored first. A program stands for all its files, unless it was got by one."""
     paths, others = [], []
@@ -72,13 +81,13 @@ def named(
             wanted_ids.update(pathless.get("program_id", ()))
         elif not isinstance(thing, str | os.PathLike):
             others.append(thing)
-        elif os.path.lexists(absolute(thing)):
+        elif archives.exists(absolute(thing)):
             paths.append(thing)
         else:
             _refuse_if_deleted(database, thing)
             others.append(thing)
     if paths:
-        wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep))
+        wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep, is_excluded=is_excluded))
     for found in (find(database, thing, keep) for thing in others):
         wanted_paths.add(found.path) if found.path else wanted_ids.add(found.program_id)
     wanted_paths = {storable(absolute(path)) for path in wanted_paths}

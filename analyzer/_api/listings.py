@@ -2,7 +2,7 @@
 
 from analyzer._api.program import Program
 from analyzer._api.repository import Repository
-from analyzer._handles.graph import Block
+from analyzer._handles.graph import Block, Op
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Rows
 from analyzer._store.library import definitions, glossary, query
@@ -57,3 +57,18 @@ def described(repository: Repository, name: str) -> tuple[str, Rows]:
         definition.signature for definition in definitions() if definition.name == name and definition.type != "VIEW"
     ]
     return "\n\n".join([*calls, about[name] or ""]), repository.rows(query("store.columns_of"), {"name": name})
+
+
+def op_facts(repository: Repository, op: Op) -> Rows:
+    """What it is, reads and writes, and every argument."""
+    rows: list[tuple[object, ...]] = [("op", key, getattr(op, key)) for key in ("op_type", "kind", "layer", "source")]
+    operands = (
+        "SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = ? AND op_id = ? ORDER BY ALL"
+    )
+    for role, *facts in repository.rows(operands, [op.program_id, op.op_id]).rows:
+        rows.append(("operand", role, " ".join(str(fact) for fact in facts if fact is not None)))
+    rows += [("result", value.name, f"{value.dtype} {value.shape and list(value.shape)}") for value in op.results]
+    arguments = (
+        "SELECT 'argument', name, value FROM constant_arguments WHERE program_id = ? AND op_id = ? ORDER BY name"
+    )
+    return Rows(["part", "name", "value"], rows + repository.rows(arguments, [op.program_id, op.op_id]).rows)

@@ -44,14 +44,21 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
     rows = _checked_rows(database, findings, here)
     audited, unreadable = _scope(database, findings, programs)
     files = [(program_id, path and relative(path, here)) for program_id, path in audited]
+    notes = 0
+    if findings.attrs.get("is_selection") is False:  # a frame of the user's own making is shown whole
+        notes = sum(row["severity"] == "note" for row in rows)
+        rows = [row for row in rows if row["severity"] != "note"]
     files += [(row["program_id"], row["path"]) for row in rows]
     facts = {program_id: rest for program_id, *rest in database.all(query("pictures.programs"))}
     known = {rule["rule"]: rule for rule in rules.fillna("").to_dict("records")}
+    for id_, remedy in findings.attrs.get("remedies", {}).items():
+        known[id_] = known.get(id_, {}) | {"remedy": remedy}
     places = [where for where in dict.fromkeys(map(place, rows)) if where[1:] != (None, None)]
     content = Content(
         title,
         rows,
         findings.attrs.get("in_baseline", 0),
+        notes,
         {id_: known.get(id_, {}) for id_ in (*(row["rule"] for row in rows), *findings.attrs.get("rules", ()))},
         {file: facts[file[0]] for file in files},
         [without_local_paths(error, here, path) for path, error in unreadable.items()],

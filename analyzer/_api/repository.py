@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from analyzer._ingest import moves
-from analyzer._model.arguments import Progress, listed
+from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
 from analyzer._model.paths import PathLike
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters, Rows
@@ -30,11 +30,21 @@ if TYPE_CHECKING:
 class Repository:
     """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
 
-    Many processes can have a file open read-only, or one for writing.
+    Many processes can have a file open read-only, or one for writing. Opening waits up to `wait` seconds for its turn.
+    Unless it is `exclusive`, a writer lets readers in while an audit's rules run. With `on_copy`, all changes go to a
+    temporary copy of the file.
     """
 
-    def __init__(self, path: PathLike = "opgraph.duckdb", *, read_only: bool = False) -> None:
-        self._database = Database(path, read_only)
+    def __init__(
+        self,
+        path: PathLike = "opgraph.duckdb",
+        *,
+        read_only: bool = False,
+        wait: float = DEFAULT_WAIT,
+        exclusive: bool = True,
+        on_copy: bool = False,
+    ) -> None:
+        self._database = Database(path, read_only, wait, exclusive, on_copy)
         if not read_only:
             moves.follow(self._database)
 
@@ -177,6 +187,8 @@ class Repository:
         against: "ProgramLike | None" = None,
         baseline: "PathLike | pd.DataFrame | None" = None,
         save: str | Literal[False] | None = None,
+        settings: PathLike | None = None,
+        accepted: bool = False,
         progress: Progress | None = None,
     ) -> "pd.DataFrame":
         """Run the rules. Gives a row for each finding in each file, worst first.
@@ -193,13 +205,19 @@ class Repository:
         wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
         repository can be written. The frame's `attrs` has the `program_ids`, `paths` and `rules` that were covered, the
         errors of the `unreadable` files, the other `inputs` that were read, and how many findings were `in_baseline`.
+
+        `settings` is an `opgraph.toml`, over which the other arguments win. With `accepted`, the findings that the
+        baseline or a waiver accepts are given too, and the column `accepted_by` says which.
         """
+        from analyzer._audit.outcome import Review
         from analyzer._audit.running import Options, audit
+        from analyzer._audit.settings import load_settings
 
         options = Options(listed(select), listed(ignore), listed(rules), listed(target), against)
         if save is None and self._database.read_only:
             save = False
-        return audit(self._database, listed(programs) if programs else None, options, baseline, save, progress)
+        review = Review(load_settings(settings), baseline, save, accepted)
+        return audit(self._database, listed(programs) if programs else None, options, review, progress)
 
     def rules(self, *folders: PathLike) -> "pd.DataFrame":
         """A row for each rule, built in or in the `folders`.

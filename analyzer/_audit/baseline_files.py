@@ -14,9 +14,25 @@ from analyzer._model.text import from_csv_text
 from analyzer._model.text_files import read_text
 
 _SARIF_FINGERPRINT = "opgraph/v1"
-_COLUMNS = ("fingerprint", "path", "sha256", "program", "rule", "severity", "message", "op_type", "layer", "value")
+_COLUMNS = (
+    "fingerprint",
+    "path",
+    "sha256",
+    "program",
+    "rule",
+    "severity",
+    "message",
+    "op_type",
+    "layer",
+    "value",
+    "target",
+)
 # `relu, op 7 of block 2, /Encoder/, model.py:31`, which is all that a SARIF result without properties says.
 _PLACE = re.compile(r" At (?P<op_type>[^ ]+), op \d+(?: of block \d+)?(?:, (?P<layer>.*?))??(?:, [^,]*:\d+)?\.$")
+
+
+class _NoBaseline(ValueError):
+    """With a cause that the user can be told."""
 
 
 def read(path: Path) -> tuple[list[dict[str, Any]], Path]:
@@ -28,18 +44,32 @@ def read(path: Path) -> tuple[list[dict[str, Any]], Path]:
         elif text.startswith("["):
             rows = json.loads(text)
         else:
-            reader = csv.DictReader(io.StringIO(text))
-            if "fingerprint" not in (reader.fieldnames or ()):
-                raise KeyError("fingerprint")
-            rows = [{key: from_csv_text(row[key]) for key in _COLUMNS if key in row} for row in reader]
+            rows = _from_csv(text)
         findings = [
             {key: str(row[key] or "") or None for key in _COLUMNS if key in row or key in _COLUMNS[:2]} for row in rows
         ]
         return findings, repository_root() if text.startswith("{") else Path.cwd()
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, csv.Error):
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, csv.Error) as error:
+        cause = (
+            f": {error}" if isinstance(error, _NoBaseline | json.JSONDecodeError) else "" if text else ": it is empty"
+        )
         raise OpgraphError(
-            f"{path} is no baseline. Write one with `opgraph audit --format json`, `csv` or `sarif`."
+            f"{path} is no baseline{cause}. Write one with `opgraph audit --format json`, `csv` or `sarif`."
         ) from None
+
+
+def _from_csv(text: str) -> list[dict[str, str]]:
+    """A spreadsheet may have saved it with its own separator, and a line that names that."""
+    text = re.sub(r"\Asep=.\n", "", text)
+    separator = max(",;\t|", key=text.partition("\n")[0].count)
+    header, *rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    names = [name.strip().lower() for name in header]
+    if missing := [name for name in _COLUMNS[:2] if name not in names]:
+        raise _NoBaseline(f"it has no column `{missing[0]}`")
+    filled = [(number, row) for number, row in enumerate(rows, 2) if "".join(row).strip()]
+    if ragged := [number for number, row in filled if len(row) < len(names) or "".join(row[len(names) :])]:
+        raise _NoBaseline(f"row {ragged[0]} has not as many cells as the header")
+    return [{name: from_csv_text(cell.strip()) for name, cell in zip(names, row, strict=False)} for _, row in filled]
 
 
 def _from_sarif(result: dict[str, Any]) -> dict[str, Any]:

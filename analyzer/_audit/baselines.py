@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from analyzer._analyses.choosing import Audited
+from analyzer._analyses.choosing import Scope
 from analyzer._audit import baseline_files
 from analyzer._audit.rules import Rule
+from analyzer._model import archives
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import Finding, records
+from analyzer._model.findings import UNREADABLE, Finding, records, unreadable_findings
 from analyzer._model.paths import absolute, relative, without_local_paths
 from analyzer._model.text import printable
 from analyzer._store.database import Database
@@ -28,9 +29,7 @@ class Baseline(NamedTuple):
     bases: tuple[Path, ...] = ()  # of a file: the folders that its paths may start from, likeliest first
 
 
-def save(
-    database: Database, name: str, findings: pd.DataFrame, audited: Sequence[Audited], rules: Sequence[Rule]
-) -> None:
+def save(database: Database, name: str, findings: pd.DataFrame, scope: Scope, rules: Sequence[Rule]) -> None:
     """What was saved under the name for other files, or by other rules, stays."""
     if not name.strip():
         raise OpgraphError("findings cannot be saved under an empty name.")
@@ -40,9 +39,9 @@ def save(
         database.execute(
             query("audits.forget_findings"),
             name=name,
-            rules=[rule.id for rule in rules],
-            paths=[path for _, path in audited if path],
-            ids=[program_id for program_id, path in audited if not path],
+            rules=[UNREADABLE, *(rule.id for rule in rules)],
+            paths=[*(path for _, path in scope.audited if path), *scope.unreadable],
+            ids=[program_id for program_id, path in scope.audited if not path],
         )
         with database.incoming(findings):
             database.execute(
@@ -57,7 +56,7 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
     if isinstance(baseline, pd.DataFrame):
         if not {"fingerprint", "path"} <= set(baseline.columns):
             raise OpgraphError("a baseline needs the columns `fingerprint` and `path`, as `audit` gives them.")
-        return Baseline(records(baseline))
+        return Baseline(records(baseline) + unreadable_findings(baseline.attrs.get("unreadable", {})))
     name = os.fspath(baseline)
     if (path := absolute(name)).is_file():
         findings, base = baseline_files.read(path)
@@ -69,10 +68,11 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
     return Baseline(records(database.frame("FROM main.findings WHERE audit = $name", name=name)), audit=name)
 
 
-def excused(findings: pd.DataFrame, baseline: Baseline) -> "pd.Series[bool]":
+def excused(found: list[Finding], baseline: Baseline) -> list[bool]:
     """Each known finding excuses one at the same place in the same file."""
-    is_known = [False] * len(findings)
-    found = records(findings) if baseline.findings else []
+    is_known = [False] * len(found)
+    if not baseline.findings:
+        return is_known
     paths = _paths_now(baseline, found)
     unused = dict(enumerate(baseline.findings))
     # A fingerprint counts equal findings off in order, so a new one ahead of an old one changes the old one's.
@@ -86,7 +86,7 @@ def excused(findings: pd.DataFrame, baseline: Baseline) -> "pd.Series[bool]":
                 numbers.remove(match)
                 del unused[match]
                 is_known[row] = True
-    return pd.Series(is_known, index=findings.index, dtype=bool)
+    return is_known
 
 
 def _fingerprint(finding: Finding) -> object:
@@ -101,9 +101,16 @@ def _wording(finding: Finding) -> object:
 
 def _is_same_place(known: Finding, found: Finding) -> bool:
     """Judged by what the baseline has. A new export renumbers temporaries, so a value's digits do not count."""
-    if any(printable(known[key] or "") != printable(found[key] or "") for key in ("op_type", "layer") if key in known):
+    if known.get("target") and found.get("target") and known["target"] != found["target"]:
         return False
-    return not known.get("value") or len({re.sub(r"\d+", "", printable(f["value"] or "")) for f in (known, found)}) == 1
+    if any(
+        printable(known[key] or "") != printable(found.get(key) or "") for key in ("op_type", "layer") if key in known
+    ):
+        return False
+    return (
+        not known.get("value")
+        or len({re.sub(r"\d+", "", printable(f.get("value") or "")) for f in (known, found)}) == 1
+    )
 
 
 def _paths_now(baseline: Baseline, found: list[Finding]) -> dict[str, str]:
@@ -119,7 +126,7 @@ def _paths_now(baseline: Baseline, found: list[Finding]) -> dict[str, str]:
     for path in sorted(audited.keys() - now.values()):
         newcomers[audited[path]].append(path)
     for path, sha256 in stated.items():
-        if newcomers[sha256] and not os.path.lexists(now[path]):  # moved, and otherwise the same
+        if sha256 and newcomers[sha256] and not archives.exists(now[path]):  # moved, and otherwise the same
             now[path] = newcomers[sha256].pop(0)
     return now
 

@@ -10,11 +10,13 @@ import duckdb
 import pyarrow as pa
 
 from analyzer._analyses.choosing import Audited
+from analyzer._audit import targets
 from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import Workspace
-from analyzer._ingest.reading import program_name
+from analyzer._ingest.places import program_name
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
+from analyzer._model.text import counted
 from analyzer._store import users_sql
 from analyzer._store.database import Database
 
@@ -34,26 +36,36 @@ def run(
     database: Database,
     audited: Sequence[Audited],
     rules: Sequence[Rule],
-    settings: Mapping[str, pa.Table],
+    wanted: Sequence[targets.Target],
     earlier_id: int | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> "pd.DataFrame":
-    """`settings` fill the views of queries/audits/engine/settings.sql. `earlier_id` is what to compare against."""
+    """`earlier_id` is what to compare against."""
     passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
-    done, total = 0, sum(len(chosen) for _, chosen in passes)
+    # A rule that reads the target runs once for each.
+    runs = [
+        [(t, r) for k, t in enumerate(wanted or [None]) for r in chosen if not k or r.reads_target]
+        for _, chosen in passes
+    ]
+    done, total = 0, sum(map(len, runs))
+    settings = {target.name: targets.settings(database, target) for target in wanted}
     with database.errors(), closing(Workspace(database)) as workspace:
+        if gone := {item.program_id for item in audited} - workspace.program_ids:
+            raise OpgraphError(f"another process replaced {counted(len(gone), 'program')} meanwhile. Audit again.")
         names = [path and program_name(Path(path)) for _, path in audited]
         columns = [[item.program_id for item in audited], [item.path for item in audited], names]
         workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
-        workspace.put("_rule_rows", pa.table({"rule": pa.array([], pa.string())}))
-        for name, rows in settings.items():
-            workspace.put(name, rows)
-        workspace.keep("_readable_twins")
+        workspace.put("_rule_rows", None)
+        workspace.keep("_twin_files")
         workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # as the manual tells rules
-        for program_ids, chosen in passes:
+        for (program_ids, chosen), own in zip(passes, runs, strict=True):
             with workspace.narrowed(program_ids, chosen):
-                for rule in chosen:
-                    _run_rule(workspace, rule)
+                current = None
+                for target, rule in own:
+                    if target is not None and target is not current:
+                        workspace.put_all(settings[target.name])
+                        current = target
+                    _run_rule(workspace, rule, None if target is None else target.name)
                     done += 1
                     if progress:
                         progress(done, total)
@@ -92,7 +104,7 @@ def _batches(sizes: Mapping[int, int], batch_ops: int) -> list[list[int]]:
     return batches
 
 
-def _run_rule(workspace: Workspace, rule: Rule) -> None:
+def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:
     connection = workspace.connection
     with _blaming(rule):
         statements = connection.extract_statements(rule.sql)
@@ -105,8 +117,15 @@ def _run_rule(workspace: Workspace, rule: Rule) -> None:
             return
         connection.register("_incoming", rows)
         connection.execute(
-            "INSERT INTO _rule_rows BY NAME SELECT *, $rule AS rule, $severity AS default_severity FROM _incoming",
-            {"rule": rule.id, "severity": rule.severity},
+            "INSERT INTO _rule_rows BY NAME SELECT *, $rule AS rule, $severity AS default_severity, "
+            "$target AS target, $needs AS needs, $yields AS yields_to FROM _incoming",
+            {
+                "rule": rule.id,
+                "severity": rule.severity,
+                "target": target,
+                "needs": rule.needs,
+                "yields": rule.yields_to,
+            },
         )
         connection.unregister("_incoming")
         for (problem,) in connection.execute("FROM _bad_rule_rows($1, $2)", [rule.id, SEVERITIES]).fetchall():

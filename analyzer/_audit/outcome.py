@@ -1,47 +1,118 @@
-"""The end of an audit, on one machine or many: the baseline is applied, findings are saved, and caveats given."""
+"""The end of an audit, on one machine or many: settings and the baseline are applied, and findings are saved."""
 
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Literal
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from analyzer._analyses.choosing import Scope
 from analyzer._audit import baselines
 from analyzer._audit.rules import Rule
+from analyzer._audit.settings import Settings, Waiver
 from analyzer._ingest.files import warn_if_gone
-from analyzer._model.errors import UnreadableWarning
-from analyzer._model.paths import absolute
+from analyzer._model.errors import UnreadableWarning, WaiverWarning
+from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, records, unreadable_findings, with_unreadable
+from analyzer._model.paths import PathLike, absolute
 from analyzer._store.database import Database
 
 
+class Review(NamedTuple):
+    """What becomes of the findings. They are those of `Repository.audit`."""
+
+    settings: Settings
+    baseline: PathLike | pd.DataFrame | None = None
+    save: str | Literal[False] | None = False
+    keeps_accepted: bool = False
+
+
+class Run(NamedTuple):
+    """What an audit covered."""
+
+    scope: Scope
+    rules: Sequence[Rule]
+    targets: list[str]
+    is_selection: bool  # the rules were chosen by name
+    inputs: list[object]  # the arguments that may name files
+    is_excluded: bool = False  # all that was named is
+
+
 def conclude(
-    database: Database,
-    findings: pd.DataFrame,
-    scope: Scope,
-    rules: Sequence[Rule],
-    baseline: baselines.Baseline,
-    save: str | Literal[False] | None,
-    options: list[object],
+    database: Database, findings: pd.DataFrame, run: Run, review: Review, baseline: baselines.Baseline
 ) -> pd.DataFrame:
-    """Gives the new findings. `options` are the audit's arguments that may name files."""
-    is_known = baselines.excused(findings, baseline)
-    if save is not False:
+    findings = _with_own_severities(findings, run.rules, review.settings)
+    errors = run.scope.unreadable
+    verdicts = _accepted_by(unreadable_findings(errors) + records(findings), run, review.settings, baseline)
+    unreadable = {path: error for (path, error), by in zip(errors.items(), verdicts, strict=False) if not by}
+    accepted_by = pd.Series(verdicts[len(errors) :], index=findings.index, dtype=object)
+    if review.save is not False:
         # A baseline that took in the findings that it had just failed on would pass them the next time.
-        kept = findings[is_known] if save is None and baseline.audit == baselines.LAST else findings
-        baselines.save(database, baselines.LAST if save is None else save, kept, scope.audited, rules)
-    warn_if_gone(item.path for item in scope.audited)
-    for error in scope.unreadable.values():
-        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=3)
-    named = [absolute(option) for option in options if isinstance(option, str | os.PathLike)]
-    new = findings[~is_known].reset_index(drop=True)
-    new.attrs = {
-        "program_ids": sorted({item.program_id for item in scope.audited}),
-        "paths": [item.path for item in scope.audited if item.path],
-        "rules": [rule.id for rule in rules],
-        "unreadable": scope.unreadable,
-        "inputs": [str(path) for path in (*named, *(rule.path for rule in rules)) if path.is_file()],
-        "in_baseline": int(is_known.sum()),
+        is_own = review.save is None and baseline.audit == baselines.LAST
+        kept = findings[accepted_by.notna()] if is_own else findings
+        kept = with_unreadable(kept, {p: e for p, e in errors.items() if not (is_own and p in unreadable)})
+        baselines.save(database, baselines.LAST if review.save is None else review.save, kept, run.scope, run.rules)
+    warn_if_gone(item.path for item in run.scope.audited)
+    for error in unreadable.values():
+        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=4)
+    named = [absolute(name) for name in (*run.inputs, review.baseline) if isinstance(name, str | os.PathLike)]
+    given = findings.assign(accepted_by=accepted_by) if review.keeps_accepted else findings[accepted_by.isna()]
+    given = given.reset_index(drop=True)
+    formats = findings.groupby("rule")["format"].unique()
+    given.attrs = {
+        "program_ids": sorted({item.program_id for item in run.scope.audited}),
+        "paths": [item.path for item in run.scope.audited if item.path],
+        "rules": [rule.id for rule in run.rules],
+        "remedies": {rule.id: rule.remedy_for(formats.get(rule.id, ())) for rule in run.rules},
+        "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
+        "is_excluded": run.is_excluded,
+        "is_selection": run.is_selection,
+        "targets": run.targets,
+        "unreadable": unreadable,
+        "inputs": [str(p) for p in (*named, review.settings.path, *(r.path for r in run.rules)) if p and p.is_file()],
+        "in_baseline": verdicts.count("baseline"),
+        "waived": sum(by not in (None, "baseline") for by in verdicts),
+        "fail_on": review.settings.fail_on,
     }
-    return new
+    return given
+
+
+def _with_own_severities(findings: pd.DataFrame, rules: Sequence[Rule], settings: Settings) -> pd.DataFrame:
+    """A setting replaces a rule's usual severity, and no finding of that rule is worse than it."""
+    if not settings.severities:
+        return findings
+    ranks = findings["severity"].map(SEVERITIES.index)
+    for rule in rules:
+        for pattern, severity in settings.severities.items():
+            if fnmatchcase(rule.id, pattern):
+                rank = SEVERITIES.index(severity)
+                is_changed = (findings["severity"] == rule.severity) | (ranks < rank)
+                ranks = ranks.mask((findings["rule"] == rule.id) & is_changed, rank)
+    changed = findings.assign(severity=ranks.map(SEVERITIES.__getitem__))
+    return changed.loc[ranks.sort_values(kind="stable").index].reset_index(drop=True)
+
+
+def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: baselines.Baseline) -> list[str | None]:
+    """For each, `baseline`, a waiver with its reason, or None."""
+    verdicts: list[str | None] = ["baseline" if known else None for known in baselines.excused(found, baseline)]
+    for waiver in settings.waivers:
+        covered = [row for row, finding in enumerate(found) if waiver.covers(finding["rule"], finding["path"])]
+        for row in covered:
+            verdicts[row] = f"waiver: {waiver.reason}"
+        if not covered and _was_tried(waiver, run):
+            where = f" in {', '.join(waiver.paths.patterns)}" * bool(waiver.paths.patterns)
+            message = f"{settings.path}: the waiver of {waiver.rule}{where} matches nothing. Remove or mend it."
+            warnings.warn(WaiverWarning(message), stacklevel=5)
+    return verdicts
+
+
+def _was_tried(waiver: Waiver, run: Run) -> bool:
+    """Not if its rule did not run, or if its files exist and were left out of this audit."""
+    if not any(fnmatchcase(id_, waiver.rule) for id_ in (UNREADABLE, *(rule.id for rule in run.rules))):
+        return False
+    if not waiver.paths.patterns or any(waiver.paths.cover(item.path or "") for item in run.scope.audited):
+        return True
+    globs = filter(None, (Path(pattern.strip("/")).as_posix().strip(".") for pattern in waiver.paths.patterns))
+    return not any(any(waiver.paths.folder.glob(glob.replace("**", "*"))) for glob in globs)

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from analyzer._formats.registry import FORMATS
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text_files import read_text
@@ -25,7 +26,7 @@ _CHOICES = {
     "needs": ("target", "against"),
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
-_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs)\s*:(.*)", re.IGNORECASE)
+_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs|yields to|remedy for \w+)\s*:(.*)", re.IGNORECASE)
 _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
 
@@ -40,6 +41,22 @@ class Rule:
     sql: str
     path: Path
     needs: str | None = None
+    yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
+    remedies: Mapping[str, str] = field(default_factory=dict)  # for the formats that `remedy` does not fit
+
+    def remedy_for(self, formats: Iterable[str]) -> str:
+        """With no format, for all."""
+        wanted = set(formats) or {"", *self.remedies}
+        usual = [self.remedy] * bool(wanted - self.remedies.keys())
+        own = {format: text for format, text in self.remedies.items() if format in wanted}
+        is_alone = len(usual) + len(own) == 1
+        return " ".join(
+            usual + [text if is_alone else f"For {FORMATS[format].title}: {text}" for format, text in own.items()]
+        )
+
+    @property
+    def reads_target(self) -> bool:
+        return self.needs == "target" or "_target" in re.findall(r"\b_target", self.sql)
 
     @property
     def is_built_in(self) -> bool:
@@ -107,16 +124,22 @@ def _parse(path: Path) -> Rule:
     description, current = [], None
     for line in header[0].splitlines():
         text = line.strip().removeprefix("--").strip()
-        if (field := _FIELD.match(text)) and field[1].lower() not in fields:
-            current = field[1].lower()
-            fields[current] = field[2].strip()
-        elif text and current in ("title", "remedy"):
+        if (named := _FIELD.match(text)) and named[1].lower() not in fields:
+            current = named[1].lower()
+            fields[current] = named[2].strip()
+        elif text and current and current.startswith(("title", "remedy")):
             fields[current] = f"{fields[current]} {text}".strip()
         else:
             current = None
             description.append(text)
     _check(path, fields)
-    return Rule(**fields, description="\n".join(description).strip(), sql=sql, path=path)
+    remedies = {name.split()[-1]: fields.pop(name) for name in list(fields) if name.startswith("remedy for")}
+    if unknown := sorted(remedies.keys() - FORMATS.keys()):
+        raise OpgraphError(f"the rule {path} has a remedy for {unknown[0]!r}. The formats are: {', '.join(FORMATS)}.")
+    yields_to = fields.pop("yields to", None)
+    return Rule(
+        **fields, yields_to=yields_to, remedies=remedies, description="\n".join(description).strip(), sql=sql, path=path
+    )
 
 
 def _check(path: Path, fields: dict[str, str]) -> None:
@@ -137,6 +160,7 @@ def listing(sources: Iterable[str | os.PathLike[str]]) -> "pd.DataFrame":
 
     columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path"]
     rows = [
-        (r.id, r.severity, r.precision, r.title, r.remedy, r.description, r.needs, str(r.path)) for r in load(sources)
+        (r.id, r.severity, r.precision, r.title, r.remedy_for(()), r.description, r.needs, str(r.path))
+        for r in load(sources)
     ]
     return pd.DataFrame(rows, columns=columns)

@@ -1,11 +1,13 @@
 """One audit, from what the user names to its findings."""
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from analyzer._analyses import choosing
 from analyzer._audit import baselines, engine, outcome, rules, targets
+from analyzer._audit.settings import Settings
 from analyzer._model.arguments import Progress
-from analyzer._model.paths import PathLike
+from analyzer._model.paths import PathLike, absolute
 from analyzer._store.database import Database
 
 if TYPE_CHECKING:
@@ -21,28 +23,46 @@ class Options(NamedTuple):
     targets: list[PathLike]
     against: Any = None
 
+    def over(self, settings: Settings) -> "Options":
+        """These win. Rules that are selected here run whatever the settings ignore."""
+        ignore = self.ignore or ([] if self.select else settings.ignore)
+        own_rules = [*settings.rules, *self.rules]
+        return Options(self.select or settings.select, ignore, own_rules, self.targets or settings.target, self.against)
+
 
 def audit(
     database: Database,
     programs: list[Any] | None,
-    options: Options,
-    baseline: "PathLike | pd.DataFrame | None" = None,
-    save: str | Literal[False] | None = False,
+    given: Options,
+    review: outcome.Review,
     progress: Progress | None = None,
 ) -> "pd.DataFrame":
     """`programs` is None for all."""
-    given = {"target": bool(options.targets), "against": options.against is not None}
-    chosen = rules.choose(rules.load(options.rules), options.select, options.ignore, set(filter(given.get, given)))
-    target = targets.load(options.targets)
-    known = baselines.load(database, baseline)
+    options, is_excluded = given.over(review.settings), review.settings.exclude.cover
+    chosen, wanted = choose(options, review.settings)
+    known = baselines.load(database, review.baseline)
     # Found first, or storing a new export of its file would remove it.
     earlier = None if options.against is None else choosing.find(database, options.against, as_stored=True)
     keep = [earlier.program_id] if earlier else []
-    scope = (
-        choosing.everything(database, keep) if programs is None else choosing.named(database, programs, keep, progress)
-    )
+    if programs is None:
+        scope = choosing.everything(database, keep).without(is_excluded)
+    else:
+        scope = choosing.named(database, programs, keep, progress, is_excluded)
     if earlier:
         choosing.refuse_to_compare_with_itself(database, earlier, scope.audited)
-    settings = targets.settings(database, target) if options.targets else {}
-    findings = engine.run(database, scope.audited, chosen, settings, earlier.program_id if earlier else None, progress)
-    return outcome.conclude(database, findings, scope, chosen, known, save, [baseline, *options.targets])
+    with database.only_reading():
+        findings = engine.run(
+            database, scope.audited, chosen, wanted, earlier.program_id if earlier else None, progress
+        )
+    run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets])
+    if programs and all(isinstance(p, str | os.PathLike) and is_excluded(str(absolute(p))) for p in programs):
+        run = run._replace(is_excluded=True)
+    return outcome.conclude(database, findings, run, review, known)
+
+
+def choose(options: Options, settings: Settings) -> tuple[list[rules.Rule], list[targets.Target]]:
+    known = rules.load(options.rules)
+    settings.check_rules([rule.id for rule in known])
+    is_given = {"target": bool(options.targets), "against": options.against is not None}
+    chosen = rules.choose(known, options.select, options.ignore, set(filter(is_given.get, is_given)))
+    return chosen, targets.load(options.targets)

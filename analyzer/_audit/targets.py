@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from analyzer._audit import op_lists
 from analyzer._model import catalog
-from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Database
 
 FOLDER = Path(__file__).with_name("runtimes")
@@ -100,26 +100,27 @@ class Target:
         return support
 
 
-def load(names: Sequence[str | os.PathLike[str]]) -> Target:
-    """Each is `NAME[-VERSION][:BACKEND or OPSET]`, or the path of an op list, which adds to the others."""
-    target = Target()
+def load(names: Sequence[str | os.PathLike[str]]) -> list[Target]:
+    """One for each built-in name. Lists of ops are plugins of each of those, or without any the one target."""
+    targets, lists = [], Target()
     for given in names:
-        wanted, _, variant = os.fspath(given).strip().lower().partition(":")
-        file = built_in().get(wanted) if isinstance(given, str) else None
-        if file:
-            if target.runtime:
-                raise OpgraphError(f"an audit has one built-in target, not both {target.labels[0]} and {given}.")
-            target.runtime = runtime = msgspec.json.decode(file.read_bytes(), type=Runtime)
-            target.labels.insert(0, file.stem + (variant and f":{variant}"))
-            if variant:
-                _choose_variant(target, runtime, variant)
-        elif (path := Path(given).expanduser()).exists():
-            target.listed += op_lists.read(path)
-            target.labels.append(path.name)
-        else:
-            hint = close_matches(wanted, built_in()) or f" Built in: {', '.join(sorted(built_in()))}."
-            raise NotFound(f"the target {os.fspath(given)!r} is neither built in nor a file of op names.{hint}")
-    return target
+        path = Path(given).expanduser()
+        is_joined = isinstance(given, str) and "," in given and not path.exists()
+        for name in map(str.strip, str(given).split(",")) if is_joined else [given]:
+            wanted, _, variant = os.fspath(name).strip().lower().partition(":")
+            if file := built_in().get(wanted) if isinstance(name, str) else None:
+                runtime = msgspec.json.decode(file.read_bytes(), type=Runtime)
+                targets.append(Target([file.stem + (variant and f":{variant}")], runtime))
+                if variant:
+                    _choose_variant(targets[-1], runtime, variant)
+            elif (path := Path(name).expanduser()).exists():
+                lists.listed += op_lists.read(path)
+                lists.labels.append(path.name)
+            else:
+                hint = close_matches(wanted, built_in()) or f" Built in: {', '.join(sorted(built_in()))}."
+                raise NotFound(f"the target {os.fspath(name)!r} is neither built in nor a file of op names.{hint}")
+    distinct = {t.name: replace(t, labels=t.labels + lists.labels, listed=lists.listed) for t in targets}
+    return list(distinct.values()) or [lists] * bool(lists.labels)
 
 
 def built_in() -> dict[str, Path]:
@@ -139,7 +140,7 @@ def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
         raise NotFound(f"{runtime.name} has no variant {variant!r}. After the colon it takes {choices or 'nothing'}.")
 
 
-def settings(database: Database, target: Target) -> dict[str, pa.Table]:
+def settings(database: Database, target: Target) -> dict[str, pa.Table | None]:
     """Rows for the views of queries/audits/engine/settings.sql."""
     runtime = target.runtime
     op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")
@@ -157,4 +158,4 @@ def settings(database: Database, target: Target) -> dict[str, pa.Table]:
             for op_type, types in runtime.attribute_types.items()
             for name, type_ in types.items()
         ]
-    return {name: pa.Table.from_pylist(listed) for name, listed in rows.items() if listed}
+    return {name: pa.Table.from_pylist(listed) if listed else None for name, listed in rows.items()}

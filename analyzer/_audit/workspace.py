@@ -5,7 +5,7 @@ over all programs, and still pays only for those that are audited.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -27,19 +27,22 @@ class Workspace:
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
         self._stored = identifier(database.column("SELECT current_database()")[0])
         self._tables = program_tables(database)
-        self._program_ids = set(database.column("SELECT program_id FROM main.programs"))
+        self.program_ids = set(database.column("SELECT program_id FROM main.programs"))
 
     def close(self) -> None:
         self.connection.close()
 
-    def put(self, name: str, rows: pa.Table) -> None:
+    def put(self, name: str, rows: pa.Table | None) -> None:
         """Make the rows readable under one of our own names. A stored view of that name gives their types."""
-        self.connection.register("_incoming", rows)
-        self.connection.execute(
-            f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0;"
-            f"INSERT INTO temp.{name} BY NAME FROM _incoming"
-        )
-        self.connection.unregister("_incoming")
+        self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0")
+        if rows is not None:
+            self.connection.register("_incoming", rows)
+            self.connection.execute(f"INSERT INTO temp.{name} BY NAME FROM _incoming")
+            self.connection.unregister("_incoming")
+
+    def put_all(self, tables: Mapping[str, pa.Table | None]) -> None:
+        for name, rows in tables.items():
+            self.put(name, rows)
 
     def keep(self, view: str) -> None:
         """Compute one of our own views now, and answer from those rows from here on."""
@@ -49,7 +52,7 @@ class Workspace:
     def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
         """Show only these programs, and keep the facts that the rules share."""
         made = []
-        if len(program_ids) < len(self._program_ids):
+        if len(program_ids) < len(self.program_ids):
             made += self._narrow(program_ids)
         for name in _shared_facts(rules):
             if name in _SHARED_MACROS:
@@ -75,7 +78,7 @@ class Workspace:
     def _narrow(self, program_ids: Sequence[int]) -> list[str]:
         first, last = min(program_ids), max(program_ids)
         condition = f"program_id BETWEEN {first} AND {last}"
-        if sum(first <= id_ <= last for id_ in self._program_ids) > len(program_ids):
+        if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
             condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
         for table in self._tables:
             self.connection.execute(

@@ -1,58 +1,38 @@
 """The `opgraph` command: a thin layer over the library. Heavy imports wait until a command needs them."""
 
 import os
+import signal
 import sys
-import warnings
-from functools import cache
-from typing import Annotated
+import threading
 
-import typer
-
-from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
-from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
-from analyzer._present.tables import say
-
-app = typer.Typer(
-    help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
-    "Exit status: 0 done; 1 done, but a file was unreadable or --fail-on was reached; 2 could not run.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _module in (store, audit, prune, shard, grad, diff, draw, scale):
-    app.add_typer(_module.commands)
-
-
-def _print_version(is_wanted: bool) -> None:
-    if is_wanted:
-        from importlib.metadata import version
-
-        print(f"opgraph {version('opgraph-analyzer')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    pass
+_INTERRUPTED = 130
+_SECONDS_TO_CLEAN_UP = 2
 
 
 def main() -> None:
-    warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
-    warnings.showwarning = lambda message, *_: _warn(str(message))
+    """After Ctrl-C nothing is printed, whatever a library makes of the interruption: another error, or nothing."""
+    was_interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        timer = threading.Timer(_SECONDS_TO_CLEAN_UP, os._exit, [_INTERRUPTED])
+        timer.daemon = True
+        timer.start()
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
     try:
-        app(prog_name="opgraph")
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (OpgraphError, OSError) as error:
-        # DuckDB shows a query's fault on further lines.
-        say(*f"error: {error}".split("\n") if isinstance(error, QueryError) else [f"error: {error}"])
-        sys.exit(2)
+        from analyzer._cli.app import run
 
-
-@cache
-def _warn(message: str) -> None:
-    say(f"warning: {message}")
+        status = run()
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # all is done
+    finally:
+        if was_interrupted:
+            if os.isatty(1):
+                os.write(1, b"\x1b[?25h\n")  # a progress bar hides the cursor
+            sys.exit(_INTERRUPTED)
+    sys.exit(status)

@@ -1,6 +1,7 @@
 """The `audit` and `rules` commands."""
 
 import json
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,16 +13,21 @@ from analyzer._cli.options import (
     DEFAULT_DB,
     Db,
     FormatOption,
+    Wait,
     open_for_reading,
+    open_for_storing,
     open_for_writing,
     progress_bar,
     reading_if_possible,
 )
+from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import Scheduler, open_shards
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.findings import SEVERITIES, with_unreadable
 from analyzer._model.paths import seen_from
 from analyzer._model.text import counted
-from analyzer._present import audit_summary, sarif
+from analyzer._present import audit_summary, markdown, sarif
 from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
@@ -39,6 +45,7 @@ class FindingsFormat(StrEnum):
     json = "json"
     csv = "csv"
     sarif = "sarif"
+    markdown = "markdown"
 
 
 class Severity(StrEnum):
@@ -65,7 +72,7 @@ def audit(
         typer.Option(
             metavar="NAME",
             help="Check deployment to paddle2onnx[:OPSET], paddle-lite[:BACKEND], paddle-inference[-VERSION] or "
-            "openvino. A file of op names is a target too, alone or added to one of these.",
+            "openvino. Repeatable. A file of op names is a target alone, and beside these it lists plugins.",
         ),
     ] = None,
     against: Annotated[
@@ -91,8 +98,13 @@ def audit(
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a report: one page that works offline.")
     ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"),
+    ] = None,
     scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: Annotated[
         FindingsFormat, typer.Option("--format", case_sensitive=False, help="How to print the findings.")
     ] = FindingsFormat.table,
@@ -105,10 +117,13 @@ def audit(
         raise OpgraphError("--html draws from one database. Join the shards with `opgraph merge`, and audit that.")
     names = list(map(str, paths or ()))
 
-    def run(repository: "Repository | ShardedRepository") -> "tuple[pd.DataFrame, pd.DataFrame]":
-        rules = repository.rules(*own_rules or ())
+    settings = config or next(
+        filter(Path.is_file, (f / "opgraph.toml" for f in (Path.cwd(), *Path.cwd().parents))), None
+    )
+
+    def run(repository: "Repository | ShardedRepository") -> "tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]":
         with progress_bar("Auditing") as progress:
-            findings = repository.audit(
+            everything = repository.audit(
                 *names,
                 select=select or (),
                 ignore=ignore or (),
@@ -117,31 +132,42 @@ def audit(
                 against=against,
                 baseline=baseline,
                 save=save if writes else False,
+                settings=settings,
+                accepted=True,
                 progress=progress,
             )
+        findings = everything[everything["accepted_by"].isna()].drop(columns="accepted_by")
+        rules = repository.rules(*findings.attrs["rule_files"])
         _report_unreadable(list(findings.attrs["unreadable"].values()))
-        if names and not (findings.attrs["program_ids"] or findings.attrs["unreadable"]):
-            raise NotFound(f"there is no program file in {', '.join(names)}.")
         if html and isinstance(repository, analyzer.Repository):
             say(f"Wrote {repository.report(findings, rules=rules).save(html)}.")
-        return findings, rules
+        return everything, findings, rules
 
     if writes := bool(names) or save is not None or scheduler is not None:
-        with open_for_writing(db) if scheduler is None else open_shards(db, scheduler) as repository:
-            findings, rules = run(repository)
+        opener = open_for_storing if save is None else open_for_writing
+        with opener(db, wait) if scheduler is None else open_shards(db, scheduler) as repository:
+            everything, findings, rules = run(repository)
     else:
-        findings, rules = reading_if_possible(db, filter(None, [against]), run)
-    unreadable = findings.attrs["unreadable"]
-    if fail_on and not findings.attrs["program_ids"] and not unreadable:
-        raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
-    if format == FindingsFormat.table:
-        audit_summary.print_summary(findings, rules, show_all, suggests_target=not (target or select))
-    elif format == FindingsFormat.sarif:
-        print(json.dumps(sarif.log(findings, rules), indent=1))
-    else:
-        print_frame(seen_from(Path.cwd(), findings), Format(format))
-    failing = list(Severity)[: list(Severity).index(fail_on) + 1] if fail_on else []
-    raise typer.Exit(int(bool(unreadable) or findings["severity"].isin([str(s) for s in failing]).any()))
+        everything, findings, rules = reading_if_possible(db, wait, filter(None, [against]), run)
+    covered = findings.attrs
+    gate = fail_on or covered["fail_on"]
+    if not any(covered[key] for key in ("program_ids", "unreadable", "in_baseline", "waived", "is_excluded")):
+        if names:
+            raise NotFound(f"there is no program file in {', '.join(names)}.")
+        if gate:
+            raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
+    failing = SEVERITIES[: SEVERITIES.index(gate) + 1] if gate else ()
+    shows_notes = covered["is_selection"] or show_all or "note" in failing
+    with suppress(ReaderGone):  # the verdict stands, read or not
+        if format == FindingsFormat.table:
+            audit_summary.print_summary(findings, rules, show_all, shows_notes)
+        elif format == FindingsFormat.sarif:
+            print(json.dumps(sarif.log(everything, rules, shows_notes)))
+        elif format == FindingsFormat.markdown:
+            print(markdown.summary(findings, shows_notes))
+        else:
+            print_frame(seen_from(Path.cwd(), with_unreadable(findings, covered["unreadable"])), Format(format))
+    raise typer.Exit(int(bool(covered["unreadable"]) or findings["severity"].isin(failing).any()))
 
 
 def _report_unreadable(errors: list[str]) -> None:
@@ -156,13 +182,14 @@ def rules(
     rule: Annotated[str | None, typer.Argument(help="A rule to explain.")] = None,
     own_rules: OwnRules = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the audit rules, or explain one.
 
     Example: opgraph rules dead-code
     """
-    with open_for_reading(db) if db.exists() else analyzer.Repository(":memory:") as repository:
+    with open_for_reading(db, wait) if db.exists() else analyzer.Repository(":memory:") as repository:
         listed = repository.rules(*own_rules or ())
     if rule is not None:
         ids, listed = list(listed["rule"]), listed[listed["rule"] == rule.lower()]

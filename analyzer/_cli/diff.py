@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, reading_if_possible
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, reading_if_possible
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, say
 
@@ -16,6 +17,7 @@ def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="A file, a stored name or a hash prefix.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Another.")],
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Compare two programs by structure.
@@ -24,7 +26,7 @@ def diff(
 
     Example: opgraph diff v1/inference.json v2/inference.json
     """
-    differences = reading_if_possible(db, [old, new], lambda repository: repository.diff(old, new))
+    differences = reading_if_possible(db, wait, [old, new], lambda repository: repository.diff(old, new))
     if format != Format.table:
         print_frame(differences, format)
     elif len(differences):

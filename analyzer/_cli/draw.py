@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, open_program
+from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, Wait, open_program
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
 from analyzer._present.tables import say
 
@@ -37,6 +38,7 @@ def draw(
     loss: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the gradient path of this.")] = None,
     max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = 200,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: Annotated[
         Picture | None,
         typer.Option("--format", case_sensitive=False, help="What to print without -o. [default: svg]"),
@@ -50,7 +52,7 @@ def draw(
         raise OpgraphError("a picture shows a slice (--to, --from) or a gradient path (--grad, --loss), not both.")
     if output and format and output.suffix.lower().replace(".gv", ".dot") != f".{format}":
         raise OpgraphError(f"--format {format} does not go with {output}. End the name in .{format}.")
-    with open_program(db, program) as (_, found):
+    with open_program(db, wait, program) as (_, found):
         highlight: Slice | Gradients | None = None
         if to or from_:
             highlight = found.prune(to or [], from_ or [])

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_program
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, say
@@ -43,6 +44,7 @@ def grad(
         str | None, typer.Option(metavar="PARAMETER", help="List the ops from it to where its gradient is lost.")
     ] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Say which parameters get a gradient, and why the others do not.
@@ -53,7 +55,7 @@ def grad(
     """
     if why is not None and show != Table.parameters:
         raise OpgraphError("--why and --show each choose what to list. Give one of them.")
-    with open_program(db, program) as (_, found):
+    with open_program(db, wait, program) as (_, found):
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
         if why is not None:
             print_frame(gradients.path_to_cut(why), format)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 import analyzer
+from analyzer._model import archives
 from analyzer._present.tables import Format
 
 if TYPE_CHECKING:
@@ -20,50 +21,54 @@ DEFAULT_DB = Path("opgraph.duckdb")
 Result = TypeVar("Result")
 
 Db = Annotated[Path, typer.Option("--db", envvar="OPGRAPH_DB", metavar="FILE", help="The database.")]
+Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for a database that is in use.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")]
 ProgramArgument = Annotated[
     str,
-    typer.Argument(metavar="PROGRAM", help="A file (stored on first use), a stored name or a hash prefix."),
+    typer.Argument(metavar="PROGRAM", help="A file, a folder or archive of one model, a stored name or a hash prefix."),
 ]
 
 
-def open_for_writing(db: Path) -> "Repository":
-    return analyzer.Repository(db)
+def open_for_writing(db: Path, wait: float) -> "Repository":
+    return analyzer.Repository(db, wait=wait, exclusive=False)
 
 
-def open_for_reading(db: Path) -> "Repository":
+def open_for_storing(db: Path, wait: float) -> "Repository":
+    """For a command that stores files only to ask about them, which a copy serves as well."""
+    return open_for_writing(db, wait) if _is_writable(db) else analyzer.Repository(db, wait=wait, on_copy=True)
+
+
+def open_for_reading(db: Path, wait: float) -> "Repository":
     """Takes the write lock only for a moment, and only if an older opgraph wrote the file."""
     with suppress(analyzer.ReadOnlyError):
-        repository = analyzer.Repository(db, read_only=True)
+        repository = analyzer.Repository(db, read_only=True, wait=wait)
         if repository.is_current or not _is_writable(db):
             return repository
         repository.close()
-    open_for_writing(db).close()
-    return analyzer.Repository(db, read_only=True)
+    open_for_writing(db, wait).close()
+    return analyzer.Repository(db, read_only=True, wait=wait)
 
 
 def _is_writable(db: Path) -> bool:
-    return bool(db.stat().st_mode & 0o222) and os.access(db, os.W_OK)
+    if not db.exists():
+        return True
+    return bool(db.stat().st_mode & 0o222) and os.access(db, os.W_OK) and os.access(db.resolve().parent, os.W_OK)
 
 
-def reading_if_possible(db: Path, names: Iterable[str], work: Callable[["Repository"], Result]) -> Result:
+def reading_if_possible(db: Path, wait: float, names: Iterable[str], work: Callable[["Repository"], Result]) -> Result:
     """Takes the write lock only if the work meets a new or changed file, which it must store first."""
-    if db.exists() or not any(map(os.path.isfile, names)):
-        try:
-            with open_for_reading(db) as repository:
-                return work(repository)
-        except analyzer.ReadOnlyError:
-            if not _is_writable(db):
-                raise
-    with open_for_writing(db) as repository:
+    if db.exists() or not any(map(archives.exists, names)):
+        with suppress(analyzer.ReadOnlyError), open_for_reading(db, wait) as repository:
+            return work(repository)
+    with open_for_storing(db, wait) as repository:
         return work(repository)
 
 
 @contextmanager
-def open_program(db: Path, name: str) -> Iterator[tuple["Repository", "Program"]]:
+def open_program(db: Path, wait: float, name: str) -> Iterator[tuple["Repository", "Program"]]:
     """Read-only, after storing it if it is a new or changed file."""
-    if db.exists() or not os.path.isfile(name):  # noqa: PTH113 (Path raises for a name too long for a file)
-        with open_for_reading(db) as repository:
+    if db.exists() or not archives.exists(name):
+        with open_for_reading(db, wait) as repository:
             try:
                 program = repository.program(name)
             except analyzer.ReadOnlyError:
@@ -71,9 +76,12 @@ def open_program(db: Path, name: str) -> Iterator[tuple["Repository", "Program"]
             else:
                 yield repository, program
                 return
-    with open_for_writing(db) as repository:
+    with open_for_storing(db, wait) as repository:
         stored = repository.program(name)
-    with open_for_reading(db) as repository:
+        if not _is_writable(db):
+            yield repository, stored
+            return
+    with open_for_reading(db, wait) as repository:
         yield repository, repository.program(stored.path or stored.program_id)
 
 

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_program
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.tables import Format, print_frame, print_rows, say
 
 commands = typer.Typer()
 
@@ -35,17 +36,21 @@ def prune(
         str | None, typer.Option(metavar="VALUE", help="Show why the op that writes this value is kept.")
     ] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the ops that some values need, and write them as a model that runs.
 
     Example: opgraph prune det/inference.json --to %412 -o backbone
     """
-    with open_program(db, program) as (_, found):
+    with open_program(db, wait, program) as (_, found):
         part = found.prune(to or [], from_ or [], effects=effects.value)
         rows = part.ops if why is None else part.why(why)
         saved = None if output is None else part.save(output, weights=weights)
-        print_frame(rows, format)
+        if saved and why is None and format == Format.table:
+            print_rows(["file", "bytes"], [(str(path), path.stat().st_size) for path in saved.files], format)
+        else:
+            print_frame(rows, format)
         say(f"Kept {counted(len(part.ops), 'op')} of {found.name}.")
         for note in saved.notes if saved else part.notes:
             say(f"note: {note}")

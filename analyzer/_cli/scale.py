@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import analyzer
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, open_for_reading, open_for_writing, progress_bar
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, open_for_reading, open_for_writing, progress_bar
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
@@ -28,13 +29,14 @@ def open_shards(db: Path, scheduler: str) -> "ShardedRepository":
 def merge(
     databases: Annotated[list[Path], typer.Argument(metavar="DATABASE", help="Databases, or folders of shards.")],
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Add all that other databases hold to this one. They are not changed.
 
     Example: opgraph merge vision.duckdb speech.duckdb --db all.duckdb
     """
-    with open_for_writing(db) as repository, progress_bar("Merging") as progress:
+    with open_for_writing(db, wait) as repository, progress_bar("Merging") as progress:
         merged = repository.merge(databases, progress=progress)
     for database, notes in zip(merged["database"], merged["notes"], strict=True):
         for note in notes:
@@ -49,11 +51,12 @@ def export(
         list[str] | None, typer.Option(metavar="NAME", help="Only this table or view. [default: all tables]")
     ] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Write the tables as Parquet files, for other engines.
 
     Example: opgraph export parquet/ --table ops --table dead_ops
     """
-    with open_for_reading(db) as repository:
+    with open_for_reading(db, wait) as repository:
         print_frame(repository.export(folder, tables=table or ()), format)

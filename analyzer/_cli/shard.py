@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, open_for_writing, open_program
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_for_writing, open_program
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
 
@@ -29,16 +30,17 @@ def shard(
     ] = None,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Store what is left as a new program.")] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the ops that a shard drops, if it does not own some parameters.
 
     Example: opgraph shard train/main_program --unowned 'fc_0.*' --save shard_1
     """
-    with open_program(db, program) as (_, found):
+    with open_program(db, wait, program) as (_, found):
         drops = found.shard_drops(unowned, start=start or None, reserved=reserved or ())
     if save is not None:
-        with open_for_writing(db) as repository:
+        with open_for_writing(db, wait) as repository:
             draft = repository.program(found.program_id).draft(start or None)
             draft.sweep(unowned, reserved or ())
             saved = draft.save(save)
@@ -56,6 +58,7 @@ def order(
     reverse: Annotated[bool, typer.Option("--reverse", help="Consumers first, as in a backward pass.")] = False,
     block: Annotated[int, typer.Option(min=0, metavar="INDEX", help="The block, as `show --ops` numbers it.")] = 0,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the ops of a block in topological order, or name a cycle.
@@ -64,7 +67,7 @@ def order(
     """
     from analyzer._api import listings
 
-    with open_program(db, program) as (repository, found):
+    with open_program(db, wait, program) as (repository, found):
         ops = found.topological_order(listings.block(repository, found, block), reverse=reverse)
     rows = [(op.op_id, op.position, op.op_type, op.layer, op.source) for op in ops]
     print_rows(["op_id", "position", "op_type", "layer", "source"], rows, format)

@@ -13,12 +13,14 @@ from analyzer._cli.options import (
     Db,
     FormatOption,
     ProgramArgument,
+    Wait,
     open_for_reading,
     open_for_writing,
     open_program,
     progress_bar,
 )
 from analyzer._cli.scale import Scheduler, open_shards
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
 from analyzer._model.text import counted
 from analyzer._model.text_files import decoded, read_text
@@ -37,6 +39,7 @@ def ingest(
     workers: Annotated[int | None, typer.Option(min=1, help="Reading processes. [default: all cores]")] = None,
     scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Store files and folders.
@@ -49,7 +52,7 @@ def ingest(
         with open_shards(db, scheduler) as shards, progress_bar("Reading") as progress:
             files = shards.ingest(paths, progress=progress)
     else:
-        with open_for_writing(db) as repository, progress_bar("Reading") as progress:
+        with open_for_writing(db, wait) as repository, progress_bar("Reading") as progress:
             files = repository.ingest(paths, workers=workers, progress=progress)
     if format != Format.table:
         print_frame(files, format)
@@ -70,6 +73,7 @@ def report_ingest(files: "pd.DataFrame") -> int:
 def ls(
     unreadable: Annotated[bool, typer.Option("--unreadable", help="List unreadable files instead.")] = False,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the stored programs.
@@ -78,7 +82,7 @@ def ls(
     """
     from analyzer._api import listings
 
-    with open_for_reading(db) as repository:
+    with open_for_reading(db, wait) as repository:
         rows = (
             listings.unreadable_files(repository)
             if unreadable
@@ -90,15 +94,17 @@ def ls(
 @commands.command()
 def show(
     program: ProgramArgument,
+    op: Annotated[str | None, typer.Argument(metavar="[OP]", help="An op, as a finding prints it: 'op 6'.")] = None,
     ops: Annotated[bool, typer.Option("--ops", help="List its ops.")] = False,
     values: Annotated[bool, typer.Option("--values", help="List its values.")] = False,
     name: Annotated[str, typer.Option(metavar="GLOB", help="List the values with such a name.")] = "*",
     layer: Annotated[str, typer.Option(metavar="GLOB", help="List the values made in such a layer.")] = "*",
     op_type: Annotated[str, typer.Option(metavar="GLOB", help="List the values made by such ops.")] = "*",
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
-    """Describe one program, list its ops, or find its values.
+    """Describe one program or one op, list its ops, or find its values.
 
     Example: opgraph show det/inference.json --layer Backbone --op-type relu
     """
@@ -107,8 +113,10 @@ def show(
     finds_values = values or {name, layer, op_type} != {"*"}
     if ops and finds_values:
         raise OpgraphError("--ops lists all ops. --values, --name, --layer and --op-type find values, without it.")
-    with open_program(db, program) as (repository, found):
-        if ops:
+    with open_program(db, wait, program) as (repository, found):
+        if op is not None:
+            print_rows(*listings.op_facts(repository, found.op(op)), format)
+        elif ops:
             print_rows(*listings.ops(repository, found), format)
         elif finds_values:
             print_frame(found.find_values(name=name, layer=layer, op_type=op_type), format)
@@ -126,6 +134,7 @@ def show(
 def schema(
     name: Annotated[str | None, typer.Argument(help="A table, view or macro to describe.")] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """List the tables, views and macros, or describe one.
@@ -134,7 +143,7 @@ def schema(
     """
     from analyzer._api import listings
 
-    with open_for_reading(db) if db.exists() else open_for_writing(Path(":memory:")) as repository:
+    with open_for_reading(db, wait) if db.exists() else open_for_writing(Path(":memory:"), wait) as repository:
         if name is None:
             objects = listings.objects(repository)
             schema_listing.print_overview(objects.rows) if format == Format.table else print_rows(*objects, format)
@@ -156,6 +165,7 @@ def sql(
         str | None, typer.Option(metavar="QUERY", help="With --scheduler: a final query over the table `results`.")
     ] = None,
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Run read-only SQL.
@@ -172,7 +182,7 @@ def sql(
     elif combine is not None:
         raise OpgraphError("--combine joins the results of shards, so it needs --scheduler.")
     else:
-        with open_for_reading(db) as repository, closing(repository.stream(query, parameters)) as results:
+        with open_for_reading(db, wait) as repository, closing(repository.stream(query, parameters)) as results:
             print_results(results, format)
 
 
@@ -189,23 +199,24 @@ def _text_of(query: str) -> str:
 def rm(
     programs: Annotated[list[str], typer.Argument(metavar="PROGRAM", help="Files, names or hash prefixes.")],
     db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Remove programs from the database. No file on disk is touched, and saved findings and maps stay.
 
     Example: opgraph rm det
     """
-    with open_for_writing(db) as repository:
+    with open_for_writing(db, wait) as repository:
         print_frame(repository.remove(*programs), format)
 
 
 @commands.command()
-def check(db: Db = DEFAULT_DB, format: FormatOption = Format.table) -> None:
+def check(db: Db = DEFAULT_DB, wait: Wait = DEFAULT_WAIT, format: FormatOption = Format.table) -> None:
     """Verify the database's integrity. Exits with 1 if it finds a problem.
 
     Example: opgraph check --db models.duckdb
     """
-    with open_for_reading(db) as repository:
+    with open_for_reading(db, wait) as repository:
         problems = repository.check()
     if len(problems) or format != Format.table:
         print_frame(problems, format)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from analyzer._analyses.choosing import Scope
 from analyzer._audit import baselines, outcome, running
-from analyzer._audit import rules as rule_files
+from analyzer._audit.settings import Settings, load_settings
 from analyzer._cluster import gathering
 from analyzer._model.arguments import listed
 from analyzer._model.errors import NotFound, OpgraphError
@@ -30,18 +30,20 @@ class Audit:
         against: PathLike | None = None,
         baseline: PathLike | pd.DataFrame | None = None,
         save: str | Literal[False] | None = None,
+        settings: PathLike | None = None,
+        accepted: bool = False,
     ) -> None:
         if against is not None and not absolute(against).is_file():
             raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
         self.path = path
-        self.save = save
-        self.named = [baseline, *listed(target)]
+        self.review = outcome.Review(load_settings(settings), baseline, save, accepted)
+        self.is_selection = bool(listed(select))
         # Workers have other working directories.
         targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
         earlier = against and os.fspath(absolute(against))
-        self.options = running.Options(
-            listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier
-        )
+        given = running.Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
+        self.options = given.over(self.review.settings)
+        self.rules, self.targets = running.choose(self.options, self.review.settings)
         with closing(Database(path)) as database:
             self.baseline = baselines.load(database, baseline)
 
@@ -49,17 +51,20 @@ class Audit:
         with closing(Database(self.path)) as database:
             # Without a shard to audit there are no findings, but still columns and rules.
             frames = {shard: frame for shard, (frame, _) in answers.items()} or {
-                0: running.audit(database, [], self.options)
+                0: running.audit(database, [], self.options, outcome.Review(Settings()))
             }
             scopes = [scope for _, scope in answers.values()]
             scope = Scope(
                 [item for own in scopes for item in own.audited],
                 dict(sorted(item for own in scopes for item in own.unreadable.items())),
-            )
+            ).without(self.review.settings.exclude.cover)
             later = {os.path.realpath(item.path or "") for item in scope.audited}
             if (against := self.options.against) and later == {os.path.realpath(str(against))}:
                 raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
-            rule_ids = next(iter(frames.values())).attrs["rules"]
-            ran = [rule for rule in rule_files.load(self.options.rules) if rule.id in rule_ids]
             findings = gathering.findings(frames)
-            return outcome.conclude(database, findings, scope, ran, self.baseline, self.save, self.named)
+            findings = findings.loc[
+                [not self.review.settings.exclude.cover(path) for path in findings["path"].fillna("")]
+            ]
+            names = [target.name for target in self.targets]
+            run = outcome.Run(scope, self.rules, names, self.is_selection, [*self.options.targets])
+            return outcome.conclude(database, findings, run, self.review, self.baseline)

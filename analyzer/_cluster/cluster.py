@@ -1,6 +1,7 @@
 """Runs tasks on a Dask cluster. Dask places them, and redoes those of a worker that it loses."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +48,8 @@ class Cluster:
             raise OpgraphError(
                 f"the scheduler at {self.address} has no workers. Start some with `dask worker {self.address}`."
             ) from None
+        except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
+            raise self._lost() from error
 
     def map(
         self, task: Callable[..., _T], arguments: Mapping[_K, tuple[Any, ...]], progress: Progress | None = None
@@ -68,6 +71,12 @@ class Cluster:
             raise
         return {key: results[key] for key in arguments}
 
+    def _lost(self) -> OpgraphError:
+        return OpgraphError(
+            f"the connection to the scheduler at {self.address} was lost, or it cancelled the work. Finished shards "
+            "are kept, so running it again does only the rest."
+        )
+
     def _result(self, future: Any) -> Any:
         try:
             return future.result()
@@ -79,6 +88,10 @@ class Cluster:
                 "are kept. Give each worker more memory or fewer threads, and run it again."
             ) from None
         except Exception as error:
+            if self.client.status != "running" or isinstance(
+                error, CancelledError | distributed.comm.core.CommClosedError
+            ):
+                raise self._lost() from error
             raise OpgraphError(
                 f"the cluster at {self.address} failed: {error!r}. The scheduler and every worker need this version "
                 "of opgraph. Finished shards are kept, so running it again does only the rest."

@@ -15,6 +15,7 @@ from analyzer._cluster import gathering, tasks
 from analyzer._cluster.auditing import Audit
 from analyzer._cluster.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
 from analyzer._ingest.finding import Candidate, find
+from analyzer._model import archives
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.paths import PathLike, absolute
@@ -75,7 +76,8 @@ class ShardedRepository:
             frames.append(self.ingest(*named))
         elif not frames:
             listings = self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._stored()})
-            self.ingest({entry.path for own in listings.values() for entry in own if Path(entry.path).is_file()})
+            sources = {archives.archive_of(e.path) or Path(e.path) for own in listings.values() for e in own}
+            self.ingest(file for file in sources if file.is_file())
         if not all({"shard", "path"} <= set(frame) for frame in frames):
             raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
         chosen: dict[int, list[str] | None]

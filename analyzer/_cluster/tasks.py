@@ -16,7 +16,9 @@ import pyarrow as pa
 from analyzer._analyses import choosing
 from analyzer._analyses.choosing import Audited
 from analyzer._audit import running
+from analyzer._audit.outcome import Review
 from analyzer._audit.running import Options
+from analyzer._audit.settings import Settings
 from analyzer._cluster.planning import Change, Entry
 from analyzer._formats.format import Format, head_of
 from analyzer._formats.registry import FORMATS, format_of, is_claimed, register
@@ -24,6 +26,7 @@ from analyzer._ingest.files import forget
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import read_files
 from analyzer._ingest.run import grouped, store
+from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import READER_VERSION
 from analyzer._store import library
@@ -65,7 +68,7 @@ def keys(candidates: list[Candidate]) -> list[str | None]:
 
 
 def _key(candidate: Candidate) -> str | None:
-    path = Path(candidate.path)
+    path = archives.located(candidate.path)
     if not candidate.error:
         with suppress(OSError):
             if format_of(head_of(path)):
@@ -107,7 +110,9 @@ def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.Da
         if options.against:
             options = options._replace(against=choosing.find(database, options.against).program_id)
         # Named one by one, so that the earlier program is not among them.
-        return running.audit(database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options), scope
+        return running.audit(
+            database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options, Review(Settings())
+        ), scope
 
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:

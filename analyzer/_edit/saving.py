@@ -9,6 +9,7 @@ from analyzer._edit import destinations
 from analyzer._formats.format import Content
 from analyzer._formats.registry import FORMATS
 from analyzer._handles.program import StoredProgram
+from analyzer._model import archives
 from analyzer._model.cut import Cut, End, Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.output import staged
@@ -36,7 +37,7 @@ def save(
     planned = destinations.of_model(prefix, format)
     program_suffix = next(iter(planned))
     stem = Path(str(planned[program_suffix].path).removesuffix(program_suffix))
-    sources = [*database.own_files, source.path, *format.weight_files(source)]
+    sources = [*database.own_files, archives.archive_of(source.path) or source.path, *format.weight_files(source)]
     files: dict[str, BinaryIO] = {}
     with staged(list(planned.values()), sources) as create:
 
@@ -72,12 +73,12 @@ def _source(database: Database, program: StoredProgram, weights: Path | None) ->
     if reader_version != READER_VERSION:
         raise OpgraphError(f"{path} was stored by another version of opgraph. Ingest it again, then prune.")
     try:
-        data = Path(path).read_bytes()
+        data = archives.located(path).read_bytes()
     except OSError as error:
         raise OpgraphError(f"cannot read {path}, the source of the slice: {error.strerror}.") from None
     if hashlib.sha256(data).hexdigest() != content_sha256:
         raise OpgraphError(f"{path} has changed since it was stored. Ingest it again, then prune.")
-    return Source(Path(path), data, FORMATS[program.format].read(Content(data)), weights)
+    return Source(archives.located(path), data, FORMATS[program.format].read(Content(data)), weights)
 
 
 def _cut(database: Database, program_id: int, kept: Kept, graph: Graph, prefix: Path) -> Cut:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Values = str | Value | Iterable[str | Value]
 
+_OP_PLACE = re.compile(r"(?:\S+, )?op[ :]?(\d{1,9})(?: of block (\d{1,9}))?(?:, .*)?")
+
 
 @dataclass(frozen=True, slots=True)
 class StoredProgram:
@@ -58,12 +60,32 @@ class StoredProgram:
         return {names[value.value_id]: value for value in values}
 
     def value(self, name: str | Value) -> Value:
-        """By its own name, or that of an input, output or parameter. `NAME#k` is version k, not the last."""
+        """By its own name, or that of an input, output or parameter. `NAME#k` is version k, not the last.
+
+        An op, as `op` takes it, stands for its first result.
+        """
         if isinstance(name, str):
-            return _value_named(self._database, self.program_id, self.name, name)
+            try:
+                return _value_named(self._database, self.program_id, self.name, name)
+            except NotFound:
+                if not _OP_PLACE.fullmatch(name.strip()) or not (ends := (op := self.op(name)).results or op.operands):
+                    raise
+                return ends[0]
         if name.block != Block(self._database, self.program_id, name.block_id):
             raise NotFound(f"{name} is a value of another program than {self.name}.")
         return name
+
+    def op(self, name: str) -> Op:
+        """As a finding prints it: `op 7`, or `op 7 of block 2`. Or the op that writes a value."""
+        if not (place := _OP_PLACE.fullmatch(name.strip())):
+            if (producer := self.value(name).producer) is None:
+                raise NotFound(f"no op of {self.name} writes {name}.")
+            return producer
+        block = "SELECT block_id FROM main.blocks WHERE program_id = $program AND position = $block"
+        where = {"position": int(place[1]), "block": int(place[2] or 0)}
+        for op in find_ops(self._database, self.program_id, f"position = $position AND block_id IN ({block})", **where):
+            return op
+        raise NotFound(f"{self.name} has no {name}. `opgraph show PROGRAM --ops` lists them.")
 
     def find_values(self, *, name: str = "*", layer: str = "*", op_type: str = "*") -> "pd.DataFrame":
         """The values whose name, layer path and op type (or kind) match these glob patterns.

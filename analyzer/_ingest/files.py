@@ -3,11 +3,13 @@
 import os
 import warnings
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest.finding import find
-from analyzer._ingest.reading import program_name
+from analyzer._ingest.finding import find, stamp_of
+from analyzer._ingest.places import program_name
+from analyzer._model import archives
 from analyzer._model.errors import StaleWarning
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -57,12 +59,24 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
         folders=[os.path.join(folder, "") for folder in folders],  # noqa: PTH118 (with a final separator)
         new=new_paths,
     )
-    if gone := {path: program_id for path, program_id in rows if not os.path.lexists(path)}:
+    if gone := {path: program_id for path, program_id in rows if not archives.exists(path)}:
         twins = database.all(
             "SELECT program_id, path FROM main.files WHERE list_contains($ids, program_id)", ids=list(gone.values())
         )
-        held = {program_id for program_id, path in twins if os.path.lexists(path)}
+        held = {program_id for program_id, path in twins if archives.exists(path)}
         forget(database, [path for path, program_id in gone.items() if program_id is None or program_id in held])
+
+
+def forget_former_members(database: Database, places: list[Path], keep: Collection[int]) -> None:
+    """Drop the rows of files that an archive in these places held before it changed."""
+    gone = []
+    for path, stamp in database.all("SELECT path, stamp FROM main.files"):
+        if (archive := archives.archive_of(path)) and any(map(archive.is_relative_to, places)):
+            with suppress(OSError):
+                if stamp == stamp_of([archive.stat()]) or archives.Member(path).is_file():
+                    continue
+            gone.append(path)
+    forget(database, gone, keep)
 
 
 def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:
@@ -74,7 +88,7 @@ def warn_if_stale(database: Database, program_id: int, path: str | None, is_refr
             path=path,
         )
     )
-    if not (present := list(filter(os.path.lexists, stamps))):
+    if not (present := list(filter(archives.exists, stamps))):
         warn_if_gone(stamps)
     elif not (path or is_refreshed or any(now.is_unchanged(stamps.get(now.path)) for now in find(present))):
         message = f"{present[0]} was written since it was stored, and the answer is about what was stored."
@@ -82,7 +96,7 @@ def warn_if_stale(database: Database, program_id: int, path: str | None, is_refr
 
 
 def warn_if_gone(paths: Iterable[str | None]) -> None:
-    if gone := [path for path in paths if path and not os.path.lexists(path)]:
+    if gone := [path for path in paths if path and not archives.exists(path)]:
         subject = f"{gone[0]} is" if len(gone) == 1 else f"{gone[0]} and {len(gone) - 1:,} more are"
         warnings.warn(StaleWarning(f"{subject} gone, so the answer is about what was stored."), stacklevel=4)
 
@@ -90,7 +104,7 @@ def warn_if_gone(paths: Iterable[str | None]) -> None:
 def inputs(database: Database) -> list[Path]:
     """What no output may replace: the database, the files that it has read, and their weights."""
     stored = database.all(query("files.with_external_data"))
-    paths = [Path(path) for path, _ in stored]
+    paths = [archives.archive_of(path) or Path(path) for path, _ in stored]
     external = [Path(path).parent / location for path, locations in stored for location in locations or ()]
     names = set(database.column("SELECT DISTINCT name FROM main.parameters"))
     weights = [

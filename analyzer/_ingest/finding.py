@@ -3,13 +3,15 @@
 import json
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from analyzer._formats.registry import FORMATS
+from analyzer._formats.format import head_of
+from analyzer._formats.registry import FORMATS, format_of, is_claimed
+from analyzer._ingest import places
+from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
-from analyzer._model.output import STAGING_SUFFIX
 from analyzer._model.paths import PathLike, absolute
 
 
@@ -23,10 +25,10 @@ class Candidate(NamedTuple):
 
     def stamp_with(self, neighbours: Collection[str]) -> str | None:
         """The stamp to store, if the program also names these files, from its folder, and was read from them."""
-        if not (self.stamp and neighbours):
+        if not (self.stamp and neighbours) or archives.archive_of(self.path):
             return self.stamp
         paths = {name: Path(self.path).parent / name for name in neighbours}
-        stamps = {name: _stamp([path.stat()]) if path.is_file() else None for name, path in paths.items()}
+        stamps = {name: stamp_of([path.stat()]) if path.is_file() else None for name, path in paths.items()}
         return f"{self.stamp}\n{json.dumps(stamps)}"
 
     def is_unchanged(self, stored_stamp: str | None) -> bool:
@@ -34,24 +36,52 @@ class Candidate(NamedTuple):
         return bool(stored_stamp) and stored_stamp == self.stamp_with(list(neighbours))
 
 
-def find(paths: Iterable[PathLike]) -> list[Candidate]:
+def find(
+    paths: Iterable[PathLike],
+    is_excluded: Callable[[str], bool] = lambda _: False,
+    stored_members: Callable[[Candidate], list[Candidate]] = lambda _: [],
+) -> list[Candidate]:
+    """`stored_members` gives those of an archive that has not changed, which then need not be opened."""
     found: dict[str, Candidate] = {}
     seen_folders: set[tuple[int, int]] = set()
     sidecars_by_folder: dict[Path, dict[str, list[str]]] = {}
     for path in map(absolute, paths):
-        if not os.path.lexists(path):
+        archive = archives.archive_of(path)
+        if not (archive or os.path.lexists(path)):
             raise OpgraphError(f"there is no file or folder at {path}.")
+        if is_excluded(str(path)):
+            continue
         if path.is_dir():
-            for candidate in _walk(str(path), seen_folders):
-                found.setdefault(candidate.path, candidate)
+            listed = list(_walk(str(path), seen_folders, is_excluded))
         else:
             if path.parent not in sidecars_by_folder:
-                sidecars_by_folder[path.parent] = _sidecars_in(path.parent)
-            found[str(path)] = _candidate(str(path), sidecars_by_folder[path.parent], is_named=True)
-    return list(found.values())
+                sidecars_by_folder[path.parent] = {} if archive else _sidecars_in(path.parent)
+            listed = [_candidate(str(archive or path), sidecars_by_folder[path.parent], is_named=True)]
+        for file in listed:
+            is_archive = not file.error and archives.is_archive(file.path)
+            for candidate in (stored_members(file) or _members(file)) if is_archive else [file]:
+                is_meant = not archive or candidate.path == str(archive) or Path(candidate.path).is_relative_to(path)
+                is_first = candidate.is_named or candidate.path not in found
+                if is_meant and is_first and not (is_archive and is_excluded(candidate.path)):
+                    found[candidate.path] = candidate
+    return [found[path] for path in places.without_repeated_revisions(list(found))]
 
 
-def _walk(top: str, seen_folders: set[tuple[int, int]]) -> Iterator[Candidate]:
+def _members(archive: Candidate) -> list[Candidate]:
+    """Those that are programs or are named so, and archives in it, of which the user is told."""
+    try:
+        members = [m for m in archives.members(Path(archive.path)) if not any(map(places.is_clutter, m.parts))]
+        sidecars = _sidecars_by_prefix(map(str, members))
+        return [
+            Candidate(str(m), m.stat().st_size, archive.stamp, _own(str(m), sidecars), is_named=True)
+            for m in members
+            if format_of(head_of(m)) or is_claimed(m) or m.name.lower().endswith(archives.SUFFIXES)
+        ]
+    except OSError as error:
+        return [archive._replace(stamp=None, is_named=True, error=f"cannot be read: {error.strerror or error}.")]
+
+
+def _walk(top: str, seen_folders: set[tuple[int, int]], is_excluded: Callable[[str], bool]) -> Iterator[Candidate]:
     pending = [top]
     while pending:
         folder = pending.pop()
@@ -67,14 +97,15 @@ def _walk(top: str, seen_folders: set[tuple[int, int]]) -> Iterator[Candidate]:
             continue
         sidecars = _sidecars_by_prefix(entry.path for entry in entries)
         folders = []
+        wanted = places.worth_searching(folder, {entry.name for entry in entries}, is_named=folder == top)
         for entry in entries:
-            if entry.name.endswith(STAGING_SUFFIX):
+            if entry.name not in wanted or is_excluded(entry.path):
                 continue
             if not os.path.isdir(entry):  # noqa: PTH112 (false for a link loop, where DirEntry.is_dir raises)
                 yield _candidate(entry.path, sidecars, is_named=False)
             elif entry.is_symlink():
                 pending.insert(0, entry.path)  # last, so that a folder is stored under its own name
-            elif entry.name != ".git":
+            else:
                 folders.append(entry.path)
         pending += reversed(folders)
 
@@ -93,22 +124,26 @@ def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:
     for path in paths:
         lowered = path.lower()
         for suffix in suffixes if lowered.endswith(suffixes) else ():
-            if lowered.endswith(suffix) and Path(path).is_file():
+            if lowered.endswith(suffix) and archives.located(path).is_file():
                 by_prefix.setdefault(path[: -len(suffix)], []).append(path)
     return by_prefix
 
 
+def _own(path: str, sidecars_by_prefix: dict[str, list[str]]) -> tuple[str, ...]:
+    return tuple(sorted(sidecars_by_prefix.get(os.path.splitext(path)[0], ())))  # noqa: PTH122 (hot path)
+
+
 def _candidate(path: str, sidecars_by_prefix: dict[str, list[str]], is_named: bool) -> Candidate:
-    sidecars = tuple(sorted(sidecars_by_prefix.get(os.path.splitext(path)[0], ())))  # noqa: PTH122 (hot path)
+    sidecars = _own(path, sidecars_by_prefix)
     try:
         statuses = list(map(os.stat, (path, *sidecars)))
     except OSError as error:
         return Candidate(path, is_named=is_named, error=f"cannot be read: {error.strerror}.")
     if not stat.S_ISREG(statuses[0].st_mode):
         return Candidate(path, is_named=is_named, error="is not a regular file.")
-    return Candidate(path, statuses[0].st_size, _stamp(statuses), sidecars, is_named)
+    return Candidate(path, statuses[0].st_size, stamp_of(statuses), sidecars, is_named)
 
 
-def _stamp(statuses: list[os.stat_result]) -> str:
+def stamp_of(statuses: list[os.stat_result]) -> str:
     """The change time shows a rewrite even where a copy has kept the size and the modification time."""
     return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)

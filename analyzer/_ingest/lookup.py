@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from analyzer._formats.registry import FORMATS, is_claimed
 from analyzer._ingest import files, moves, run
+from analyzer._ingest.finding import find
+from analyzer._model import archives
 from analyzer._model.errors import NotFound, UnreadableFile, close_matches
-from analyzer._model.paths import PathLike, absolute
-from analyzer._model.text import storable
+from analyzer._model.paths import PathLike, absolute, relative
+from analyzer._model.text import first_few, storable
+from analyzer._store import opening
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
@@ -30,19 +35,33 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
     With `as_stored`, a name does too. `keep` has programs that must outlast their file's new content.
     """
     path = storable(absolute(text))
-    if os.path.isfile(absolute(text)):  # noqa: PTH113
-        run.ingest(database, [text], keep=keep)
+    holds_files = os.path.isdir(absolute(text)) or archives.is_archive(path) or archives.archive_of(path)  # noqa: PTH112
+    if holds_files or os.path.isfile(absolute(text)):  # noqa: PTH113
+        inside = _model_files(absolute(text)) if holds_files else [text]
+        if len(inside) > 1:
+            names = first_few([relative(file, absolute(text)) for file in inside])
+            raise NotFound(f"{text} holds {len(inside):,} programs. Name one, as a path inside it: {names}.")
+        run.ingest(database, inside, keep=keep)
+        path = storable(absolute(inside[0])) if inside else path
     if program_ids := _programs_in(database, [path]):
         return Found(program_ids[0], path)
     moves.follow(database)
     paths = database.column(query("files.of_name"), name=storable(text))
-    if present := list(filter(os.path.lexists, paths)):
+    if present := list(filter(archives.exists, paths)):
         if not as_stored:
             run.refresh(database, present, keep)
         # A new export may equal a program that is stored under another name.
         held = _programs_in(database, present)
         return Found(_only(database, text, held + _named(database, text, made_here=True)), is_by_name=True)
     return Found(program_id_named(database, text), is_by_name=bool(paths))
+
+
+def _model_files(place: Path) -> list[str]:
+    """The programs in a folder or an archive, or else the files that should be one."""
+    candidates = [candidate for candidate in find([place]) if not opening.is_open(candidate.path)]
+    files = [archives.located(candidate.path) for candidate in candidates if not candidate.error]
+    programs = [str(file) for file in files if any(format.recognises_file(file) for format in FORMATS.values())]
+    return programs or [c.path for c in candidates if c.is_named or is_claimed(Path(c.path))]
 
 
 def _programs_in(database: Database, paths: list[str]) -> list[int]:
@@ -82,7 +101,7 @@ def program_id_named(database: Database, text: str) -> int:
     if matches:
         return _only(database, text, matches)
     if os.path.isdir(text):  # noqa: PTH112 (Path raises for a name that is too long for a file)
-        raise NotFound(f"{text} is a folder. Name a program file in it, or store them all with `opgraph ingest`.")
+        raise NotFound(f"{text} is a folder that holds no program.")
     if os.path.isfile(text):  # noqa: PTH113
         raise NotFound(f"{text} is not stored.")
     names = database.column("SELECT DISTINCT name FROM main.programs")

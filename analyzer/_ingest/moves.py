@@ -1,8 +1,8 @@
 """Follows a database that was moved or copied with its project, so that its paths mean the files beside it."""
 
-import os
 from pathlib import Path
 
+from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import Database
 
@@ -41,4 +41,4 @@ def _moves(database: Database, before: Path, now: Path) -> dict[str, str]:
         database.column(" UNION ".join(f"SELECT {c} FROM main.{t} WHERE {c} NOTNULL" for t, c in _PATH_COLUMNS))
     )
     moves = {path: str(now / Path(path).relative_to(before)) for path in stored if Path(path).is_relative_to(before)}
-    return {old: new for old, new in moves.items() if new not in stored and os.path.lexists(new)}
+    return {old: new for old, new in moves.items() if new not in stored and archives.exists(new)}

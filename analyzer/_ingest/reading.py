@@ -3,19 +3,18 @@
 import gc
 import hashlib
 import json
-from pathlib import Path
 from typing import NamedTuple
 
 from analyzer._formats import sniff
 from analyzer._formats.format import Format, SidecarGlobal, head_of
 from analyzer._formats.registry import format_of, is_claimed, titles
 from analyzer._ingest.finding import Candidate
+from analyzer._ingest.places import program_name
+from analyzer._model import archives
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import Graph
 from analyzer._model.text import storable
 from analyzer._store.batch import Batch, Header, make_batch
-
-_SAYS_LITTLE = {"model", "__model__", "inference"}
 
 
 class Reading(NamedTuple):
@@ -49,7 +48,7 @@ def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:
 
 
 def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) -> Reading | None:
-    path = Path(candidate.path)
+    path = archives.located(candidate.path)
     cause = candidate.error
     try:
         if not cause:
@@ -60,7 +59,7 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
     except UnreadableFile as error:
         return unreadable(candidate.path, str(error))
     except OSError as error:
-        cause = f"cannot be read: {error.strerror}."
+        cause = f"cannot be read: {error.strerror or error}."
     except MemoryError:
         return unreadable(candidate.path, "is too large to read in the memory that is left.")
     is_expected = candidate.is_named or is_claimed(path)
@@ -68,13 +67,13 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
 
 
 def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
-    path = Path(candidate.path)
+    path = archives.located(candidate.path)
     if candidate.size > format.max_bytes:
         raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
     if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
     data = path.read_bytes()
-    content = format.gather(path, data, map(Path, candidate.sidecars))
+    content = format.gather(path, data, map(archives.located, candidate.sidecars))
     digest = hashlib.sha256(data)
     content_sha256 = digest.hexdigest()
     if content.data is not data:
@@ -87,9 +86,3 @@ def _read_program(candidate: Candidate, format: Format, programs: dict[str, tupl
         programs[sha256] = Header(program_name(path), sha256, format.name, graph.version, len(data)), graph
     stamp = candidate.stamp_with(content.named_files)
     return Reading(candidate.path, stamp, None, content_sha256, sha256, content.sidecar_globals)
-
-
-def program_name(path: Path) -> str:
-    """A suffix goes only if it is a word: `yolo_v1.5` has none."""
-    stem = path.stem if path.suffix[1:2].isalpha() and path.suffix[1:].isalnum() else path.name
-    return (stem.lower() in _SAYS_LITTLE and path.parent.name) or stem

@@ -1,8 +1,9 @@
 """One ingest: decides what to read, and stores each group of files in a transaction of its own."""
 
 import os
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
@@ -10,6 +11,7 @@ from analyzer._ingest import files
 from analyzer._ingest.finding import Candidate, find
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
+from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import ReadOnlyError
 from analyzer._model.paths import PathLike, absolute
@@ -32,14 +34,16 @@ def ingest(
     workers: int | None = None,
     progress: Progress | None = None,
     keep: Collection[int] = (),
+    is_excluded: Callable[[str], bool] = lambda _: False,
 ) -> dict[str, str]:
     """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`.
 
     A program that no file holds any more is removed, unless it is in `keep`.
     """
     given = list(map(absolute, paths))
+    found = find(given, is_excluded, partial(_stored_members, database, READER_VERSION))
     # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
-    candidates = [candidate for candidate in find(given) if not opening.is_open(candidate.path)]
+    candidates = [candidate for candidate in found if not opening.is_open(candidate.path)]
     changed = _changed(database, candidates, READER_VERSION)
     if database.read_only and (named := [candidate.path for candidate in changed if candidate.is_named]):
         raise _needs_writing(database, named[0])
@@ -54,6 +58,8 @@ def ingest(
                 progress(done, len(changed))
     folders = list(filter(Path.is_dir, given))
     copies = [path for path, status in statuses.items() if status == "duplicate"]
+    if not database.read_only and (groups or any(map(archives.is_archive, given))):
+        files.forget_former_members(database, [*filter(archives.is_archive, given), *folders], keep)
     if (folders or copies) and not database.read_only:
         files.forget_departed(database, folders, copies)
     return statuses
@@ -61,11 +67,13 @@ def ingest(
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
     """Read again those of some stored files that have changed. A read-only database is fine if they hold the same."""
-    present = list(filter(os.path.isfile, paths))
+    present = list(filter(os.path.isfile, dict.fromkeys(archives.archive_of(path) or path for path in paths)))
     if not database.read_only:
         ingest(database, present, keep=keep)
         return
-    for group in grouped(_changed(database, find(present), oldest_reader=0)):
+    for group in grouped(
+        _changed(database, find(present, stored_members=partial(_stored_members, database, 0)), oldest_reader=0)
+    ):
         for reading in read_files(group)[0]:
             stored = database.all(
                 query("files.as_stored"),
@@ -80,6 +88,11 @@ def _needs_writing(database: Database, path: str) -> ReadOnlyError:
     return ReadOnlyError(
         f"{path} is new or has changed, and {database.path} is open read-only. Open it without `read_only` to store it."
     )
+
+
+def _stored_members(database: Database, oldest_reader: int, archive: Candidate) -> list[Candidate]:
+    rows = database.all(query("files.of_archive"), prefix=storable(archive.path) + os.sep, version=oldest_reader)
+    return [Candidate(path, 0, stamp) for path, stamp in rows] if {s for _, s in rows} == {archive.stamp} else []
 
 
 def _changed(database: Database, candidates: list[Candidate], oldest_reader: int) -> list[Candidate]:

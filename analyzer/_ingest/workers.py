@@ -6,6 +6,7 @@ script again, which then needs a `__main__` guard.
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -35,7 +36,8 @@ def read_in_parallel(groups: list[list[Candidate]], count: int) -> Generator[lis
                 started: deque[Future[Result]] = deque()
                 while waiting:
                     # No more than these are under way, which bounds the memory of batches that wait to be stored.
-                    started.extend(pool.submit(read_files, group) for group in islice(waiting, len(started), 2 * count))
+                    with _interrupts_held():
+                        started.extend(pool.submit(read_files, g) for g in islice(waiting, len(started), 2 * count))
                     yield [started.popleft().result()]
                     waiting.popleft()
         except BrokenProcessPool:
@@ -67,6 +69,18 @@ def _pool(count: int) -> Generator[Any, None, None]:
         yield pool
     finally:
         pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Generator[None, None, None]:
+    """A worker that starts meanwhile inherits this, so Ctrl-C cannot strike before it is prepared."""
+    if sys.platform != "win32":
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _prepare(parent: int, formats: list[Format]) -> None:

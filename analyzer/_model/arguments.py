@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+DEFAULT_WAIT = 120.0  # seconds, for a database that another process holds
+
 Progress = Callable[[int, int], None]  # takes what is done, and the total
 
 

@@ -41,6 +41,10 @@ class UnreadableWarning(UserWarning):
     """A file was left out because it holds no program that opgraph can read."""
 
 
+class WaiverWarning(UserWarning):
+    """A waiver in `opgraph.toml` matches nothing."""
+
+
 class RenamedWarning(UserWarning):
     """An upgrade needed the name of a table or a view of the user's, which has another now."""
 

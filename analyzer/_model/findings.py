@@ -1,11 +1,14 @@
 """What every layer knows of an audit's findings."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SEVERITIES = ("error", "warning", "note", "not-checked")  # worst first
+UNREADABLE = "unreadable-file"  # stands for a rule in baselines and waivers
 
 Finding = dict[str, Any]
 
@@ -14,3 +17,23 @@ def records(frame: "pd.DataFrame") -> list[Finding]:
     """Plain values, with None for NULL."""
     plain = frame.astype(object).where(frame.notna(), None)
     return [dict(zip(frame.columns, row, strict=True)) for row in plain.to_numpy()]
+
+
+def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:
+    """Files that hold no program, in the shape of findings, so that a baseline can have them."""
+    return [
+        {"rule": UNREADABLE, "severity": "error", "program": Path(path).name, "path": path, "message": error}
+        | {"sha256": "", "fingerprint": UNREADABLE}
+        for path, error in errors.items()
+    ]
+
+
+def with_unreadable(findings: "pd.DataFrame", errors: Mapping[str, str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    if not errors:
+        return findings
+    rows = unreadable_findings(errors) + records(findings)
+    return pd.DataFrame(
+        [[row.get(str(column)) for column in findings] for row in rows], columns=findings.columns, dtype=object
+    )

@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from analyzer._model.archives import archive_of
 from analyzer._model.errors import OpgraphError
 
 # A staged file has such a name for the moment before it takes its place.
@@ -87,7 +88,7 @@ def _irregular(path: Path) -> str | None:
 def _input(path: Path, inputs: Collection[Path]) -> str | None:
     for other in inputs:
         with suppress(OSError, ValueError):  # an input need not exist, and a model can state any name for one
-            if path.samefile(other):
+            if not archive_of(other) and path.samefile(other):
                 return "it is an input or the database, which is never overwritten"
     return None
 

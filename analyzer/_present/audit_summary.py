@@ -5,29 +5,30 @@ import shutil
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from analyzer._model.findings import Finding, records
+from analyzer._model.paths import without_local_paths
 from analyzer._model.text import counted, printable
 from analyzer._present.tables import Format, print_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FINDINGS_SHOWN = 20
+FINDINGS_SHOWN = 8
 PROGRAMS_SHOWN = 10
 _LONGEST_TEXT = 400
 _WIDEST = 120
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "not-checked": "magenta"}
 
 
-def nearby(path: str) -> Path:
-    """Relative to the working folder, if it is inside it."""
-    return Path(path).relative_to(Path.cwd()) if Path(path).is_relative_to(Path.cwd()) else Path(path)
+def shown_path(path: str) -> str:
+    """From the working folder, if it is inside it."""
+    return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
 
 
 def place(finding: Finding) -> str:
@@ -38,27 +39,51 @@ def place(finding: Finding) -> str:
     return ", ".join(filter(None, [finding["op_type"], position, finding["layer"], finding["source"]]))
 
 
-def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, suggests_target: bool) -> None:
+def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, shows_notes: bool) -> None:
+    """Unless they are wanted, notes and what was not checked are only counted."""
     findings = records(frame)
-    shown = findings if show_all else _sample(findings)
-    print(_headline(findings, frame.attrs))
-    if findings:
+    listed = findings if show_all or shows_notes else serious(findings)
+    shown = listed if show_all else _sample(listed)
+    print(_styled(headline(findings, frame.attrs), bold=True))
+    if listed:
         print()
-        _print_by_rule(findings)
-    if len(shown) < len(_worst(findings)):
+        _print_by_rule(listed)
+    if len(frame.attrs["targets"]) > 1:
         print()
-        _print_by_program(findings)
+        columns, rows = by_target(findings, frame.attrs)
+        print_rows(columns, rows if show_all else rows[:PROGRAMS_SHOWN], Format.table)
+        if len(rows) > PROGRAMS_SHOWN and not show_all:
+            print(f"and {len(rows) - PROGRAMS_SHOWN:,} more, with no more errors")
     _print_findings(shown)
-    if not (findings or suggests_target):
-        return
-    print()
+    hints = []
     if len(shown) < len(findings):
         hidden = Counter(f["severity"] for f in findings) - Counter(f["severity"] for f in shown)
-        print(f"Not listed: {_tally(hidden)}. Add --all, or --html FILE for a report.")
-    if suggests_target:
-        print(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
-    if findings:
-        print(f"`opgraph rules {findings[0]['rule']}` explains that rule and its remedy.")
+        hints.append(f"Not listed: {_tally(hidden)}. Add --all, or --html FILE for a report.")
+    if not (frame.attrs["targets"] or frame.attrs["is_selection"]):
+        hints.append(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
+    if shown:
+        hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
+    print(*["", *hints] if hints else [], sep="\n", end="\n" * bool(hints))
+
+
+def serious(findings: list[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding["severity"] in ("error", "warning")]
+
+
+def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list[str], list[list[str]]]:
+    """Each file against each target, worst first. An error that is about no target counts for all."""
+    counts = Counter((finding["path"], finding["target"], finding["severity"]) for finding in findings)
+
+    def errors(path: str, target: str) -> int:
+        return counts[path, target, "error"] + counts[path, None, "error"]
+
+    def verdict(path: str, target: str) -> str:
+        count = errors(path, target)
+        return counted(count, "error") if count else "not checked" if counts[path, target, "not-checked"] else "ok"
+
+    targets = covered["targets"]
+    paths = sorted(covered["paths"], key=lambda path: -sum(errors(path, target) for target in targets))
+    return ["program", *targets], [[shown_path(path), *(verdict(path, target) for target in targets)] for path in paths]
 
 
 def print_rule(rule: "pd.Series[Any]") -> None:
@@ -70,11 +95,18 @@ def print_rule(rule: "pd.Series[Any]") -> None:
     print(f"\nIts SQL is in {printable(rule['path'])}")
 
 
-def _headline(findings: list[Finding], covered: dict[Any, Any]) -> str:
+def headline(findings: list[Finding], covered: Mapping[Any, Any]) -> str:
     scope = f"{counted(len(covered['program_ids']), 'program')}, {counted(len(covered['rules']), 'rule')}"
-    known = covered["in_baseline"]
-    tally = _tally(Counter(finding["severity"] for finding in findings)) or ("nothing" if known else "no findings")
-    return _styled(f"{scope}: {tally}" + (f" beyond the {known:,} in the baseline" if known else ""), bold=True)
+    accepted = [
+        f"{covered[key]:,} {how}"
+        for key, how in (("in_baseline", "in the baseline"), ("waived", "waived"))
+        if covered[key]
+    ]
+    unreadable = counted(len(covered["unreadable"]), "unreadable file") if covered["unreadable"] else ""
+    tally = ", ".join(filter(None, [unreadable, _tally(Counter(finding["severity"] for finding in findings))]))
+    if not accepted:
+        return f"{scope}: {tally or 'no findings'}"
+    return f"{scope}: {tally or 'nothing'} beyond the {' and '.join(accepted)}"
 
 
 def _tally(counts: Counter[str]) -> str:
@@ -97,21 +129,12 @@ def _print_by_rule(findings: list[Finding]) -> None:
         print(f"  {label}  {rule.ljust(rule_width)}  {len(members):>{count_width},}  {names}")
 
 
-def _print_by_program(findings: list[Finding]) -> None:
-    counts = {
-        _title(members[0]): [sum(finding["severity"] == severity for finding in members) for severity in _COLOURS]
-        for members in _grouped(findings, "path", "program_id").values()
-    }
-    worst = sorted(counts, key=counts.__getitem__, reverse=True)[:PROGRAMS_SHOWN]
-    heading = "program" if len(worst) == len(counts) else f"the worst {len(worst)} of {len(counts):,} programs"
-    print_rows(["errors", "warnings", "notes", heading], [(*counts[name][:3], name) for name in worst], Format.table)
-
-
 def _print_findings(findings: list[Finding]) -> None:
     for members in _grouped(findings, "path", "program_id").values():
         print(f"\n{_styled(_title(members[0]), bold=True)}")
         for finding in members:
             where = place(finding)
+            finding = finding | {"message": without_local_paths(finding["message"], Path.cwd())}
             label = _styled(finding["severity"], fg=_COLOURS[finding["severity"]])
             print(f"  {label} {finding['rule']}" + (where and _styled(f"  at {_inert(where)}", dim=True)))
             print(
@@ -121,7 +144,7 @@ def _print_findings(findings: list[Finding]) -> None:
 
 def _worst(findings: list[Finding]) -> list[Finding]:
     """Errors and warnings, or everything if there are none."""
-    return [finding for finding in findings if finding["severity"] in ("error", "warning")] or findings
+    return serious(findings) or findings
 
 
 def _sample(findings: list[Finding]) -> list[Finding]:
@@ -150,7 +173,7 @@ def _as_many_as_fit(names: list[str], room: int) -> str:
 
 
 def _title(finding: Finding) -> str:
-    return _inert(str(nearby(finding["path"])) if finding["path"] else f"{finding['program']} {finding['sha256'][:12]}")
+    return _inert(shown_path(finding["path"]) if finding["path"] else f"{finding['program']} {finding['sha256'][:12]}")
 
 
 def _inert(text: str) -> str:

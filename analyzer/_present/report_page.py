@@ -21,6 +21,7 @@ class Content(NamedTuple):
     title: str
     findings: list[Finding]
     in_baseline: int
+    unlisted_notes: int
     rules: Mapping[str, Mapping[Any, Any]]  # those that ran, by id
     files: Mapping[tuple[int, str | None], Sequence[Any]]  # name, format and number of ops, by program and path
     unreadable: list[str]
@@ -40,6 +41,7 @@ def render(content: Content) -> str:
     data = {
         "title": visible(content.title),
         "inBaseline": content.in_baseline,
+        "unlistedNotes": content.unlisted_notes,
         "rules": [
             {"id": visible(id_)}
             | {key: visible(" ".join(rule.get(key, "").split())) for key in ("title", "remedy", "precision")}

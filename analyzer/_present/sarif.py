@@ -1,12 +1,15 @@
 """Findings as a SARIF 2.1.0 log, which code hosts and editors display."""
 
+import hashlib
+import json
+from collections import Counter
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from analyzer._model.findings import Finding, records
-from analyzer._model.paths import relative, repository_root, seen_from, without_local_paths
-from analyzer._model.text import printable
+from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, records, with_unreadable
+from analyzer._model.paths import repository_root, seen_from
+from analyzer._model.text import counted, printable
 from analyzer._present.audit_summary import place
 
 if TYPE_CHECKING:
@@ -14,27 +17,61 @@ if TYPE_CHECKING:
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 FINGERPRINT = "opgraph/v1"
-_FOR_BASELINES = ("program", "sha256", "message", "op_type", "layer", "value")
+_FOR_BASELINES = ("program", "sha256", "message", "op_type", "layer", "value", "target")
+_UNREADABLE_RULE = {
+    "rule": UNREADABLE,
+    "title": "A file holds no program that can be read",
+    "description": "",
+    "remedy": "Fetch or export it again, or exclude it in opgraph.toml.",
+    "severity": "error",
+    "precision": "very-high",
+}
 
 
-def log(findings: "pd.DataFrame", rules: "pd.DataFrame") -> dict[str, Any]:
-    root = repository_root()
-    ran = [rule for rule in records(rules) if rule["rule"] in findings.attrs["rules"]]
-    indices = {rule["rule"]: index for index, rule in enumerate(ran)}
-    notifications = [
-        {
-            "level": "error",
-            "message": _message(without_local_paths(error, root, path)),
-            "locations": [{"physicalLocation": _file(relative(path, root))}],
-        }
-        for path, error in findings.attrs["unreadable"].items()
+# GitHub's code scanning refuses an upload beyond these.
+MAX_RESULTS = 25_000
+MAX_BYTES = 9_500_000
+
+
+def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> dict[str, Any]:
+    """The findings have `accepted_by`. Accepted ones are results too, or a code host would close their alerts."""
+    root, covered = repository_root(), findings.attrs
+    ran = [
+        rule | {"remedy": covered["remedies"][rule["rule"]]}
+        for rule in records(rules)
+        if rule["rule"] in covered["rules"]
     ]
+    ran += [_UNREADABLE_RULE] * bool(covered["unreadable"])
+    indices = {rule["rule"]: index for index, rule in enumerate(ran)}
+    rows = records(seen_from(root, with_unreadable(findings, covered["unreadable"])))
+    wanted = [row for row in rows if row["severity"] in SEVERITIES[: 2 + shows_notes]]
+    results, room = [], MAX_BYTES
+    for row in sorted(wanted, key=lambda row: row["accepted_by"] is not None)[:MAX_RESULTS]:
+        result = _result(row, indices[row["rule"]])
+        if (room := room - len(json.dumps(result)) - 2) < 0:
+            break
+        results.append(result)
+    unchecked = Counter(row["rule"] for row in rows if row["severity"] == "not-checked")
+    remarks = [("note", f"{rule} could not check {counted(count, 'file')}.") for rule, count in unchecked.items()]
+    if notes := len(rows) - len(wanted) - unchecked.total():
+        remarks.append(("note", f"{counted(notes, 'note')} left out. Select a rule to have its notes."))
+    if len(results) < len(wanted):
+        remarks.append(
+            ("warning", f"{counted(len(wanted) - len(results), 'finding')} left out, for the upload's limits.")
+        )
+    notifications: list[dict[str, Any]] = [
+        {"level": "error", "message": _message(row["message"]), "locations": [{"physicalLocation": _file(row["path"])}]}
+        for row in rows[: min(len(covered["unreadable"]), 100)]
+    ]
+    notifications += [{"level": level, "message": _message(text)} for level, text in remarks]
     driver = {"name": "opgraph", "version": version("opgraph-analyzer"), "rules": [_rule(rule) for rule in ran]}
     run = {
         "tool": {"driver": driver},
         "originalUriBaseIds": {"SRCROOT": {"description": _message("The root of the repository.")}},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
-        "results": [_result(finding, indices[finding["rule"]]) for finding in records(seen_from(root, findings))],
+        "invocations": [
+            {"executionSuccessful": not covered["unreadable"], "toolExecutionNotifications": notifications}
+        ],
+        "results": results,
     }
     return {"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}
 
@@ -56,18 +93,23 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
     location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": name}]}
     if finding["path"]:
         location["physicalLocation"] = _file(finding["path"])
-    is_checked = finding["severity"] != "not-checked"
-    return {
+    identity = "\0".join(finding[key] or "" for key in ("fingerprint", "path", "target"))
+    result = {
         "ruleId": finding["rule"],
         "ruleIndex": rule_index,
-        # `open` is SARIF's word for a rule that lacks the facts to decide.
-        "kind": "fail" if is_checked else "open",
-        "level": finding["severity"] if is_checked else "none",
+        "level": finding["severity"],
         "message": _message(finding["message"] + (where and f" At {where}.")),
         "locations": [location],
-        "partialFingerprints": {FINGERPRINT: finding["fingerprint"]},
-        "properties": {key: finding[key] for key in _FOR_BASELINES},
+        "partialFingerprints": {
+            FINGERPRINT: finding["fingerprint"],
+            # The only one that GitHub reads.
+            "primaryLocationLineHash": f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}:1",
+        },
+        "properties": {key: finding[key] for key in _FOR_BASELINES if finding[key] is not None or key != "target"},
     }
+    if accepted_by := finding["accepted_by"]:
+        result["suppressions"] = [{"kind": "external", "justification": printable(accepted_by)}]
+    return result | ({"baselineState": "unchanged"} if accepted_by == "baseline" else {})
 
 
 def _file(path: str) -> dict[str, Any]:

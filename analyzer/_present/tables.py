@@ -1,8 +1,10 @@
 """Prints rows as a table, JSON or CSV. Only rows go to standard output; all else goes to standard error."""
 
 import csv
+import io
 import json
 import math
+import os
 import shutil
 import sys
 import unicodedata
@@ -17,7 +19,9 @@ from analyzer._model.text import csv_text, printable
 if TYPE_CHECKING:
     import pandas as pd
 
-_NARROWEST_COLUMN = 12
+_LONGEST_CELL = 200  # JSON and CSV have all of it
+_WIDEST_COLUMN = 48  # a longer cell does not widen the others
+_ROWS_WRAPPED = 500
 _ROWS_MEASURED = 10_000  # for the widths of a table, so that the rest need not be held
 
 
@@ -55,6 +59,8 @@ def print_results(results: Iterable[tuple[Sequence[str], Iterable[Sequence[Any]]
             continue
         sys.stdout.write("\n" * bool(number))
         if format == Format.csv:
+            if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+                sys.stdout.reconfigure(encoding="utf-8")  # a baseline must read back anywhere
             writer = csv.writer(sys.stdout, lineterminator="\n")
             writer.writerows([csv_text(_cell(value)) for value in row] for row in chain([columns], rows))
         else:
@@ -90,26 +96,33 @@ def _text(value: Any) -> str:
 def _print_table(columns: Sequence[str], rest: Iterator[Sequence[Any]]) -> None:
     """Plain aligned text, which a pipe can use. On a terminal that is too narrow for it, cells wrap."""
     rows = list(islice(rest, _ROWS_MEASURED))
-    lines = [[printable(_cell(value)) for value in row] for row in (columns, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    lines = [list(map(_short_cell, row)) for row in (columns, *rows)]
+    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
     is_number = [all(type(row[i]) in (int, float, type(None)) for row in rows) for i in range(len(columns))]
     room = shutil.get_terminal_size().columns
-    is_tight = sum(min(width, _NARROWEST_COLUMN) + 2 for width in widths) < room < sum(widths) + 2 * len(widths)
-    if sys.stdout.isatty() and is_tight and len(rows) < _ROWS_MEASURED:
-        _print_wrapped(lines, is_number)
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    longest = sum(max(map(_width, column)) + 2 for column in zip(*lines, strict=True)) - 2
+    if has_width and longest > room and len(rows) < _ROWS_WRAPPED:
+        _print_wrapped(lines, is_number, room)
         return
     lines.insert(1, ["-" * width for width in widths])
-    for line in chain(lines, ([printable(_cell(value)) for value in row] for row in rest)):
+    for line in chain(lines, (list(map(_short_cell, row)) for row in rest)):
         padding = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [pad + cell if right else cell + pad for cell, pad, right in zip(line, padding, is_number, strict=True)]
-        print("  ".join(cells).rstrip())
+        text = "  ".join(cells).rstrip()
+        print(text[: room - 3] + "..." if has_width and len(text) > room else text)
+
+
+def _short_cell(value: Any) -> str:
+    text = printable(_cell(value))
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."
 
 
 def _width(text: str) -> int:
     return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
-def _print_wrapped(lines: list[list[str]], is_number: list[bool]) -> None:
+def _print_wrapped(lines: list[list[str]], is_number: list[bool], width: int) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -120,4 +133,4 @@ def _print_wrapped(lines: list[list[str]], is_number: list[bool]) -> None:
         table.add_column(Text(name), justify="right" if right else "left", overflow="fold")
     for line in lines[1:]:
         table.add_row(*map(Text, line))
-    Console().print(table)
+    Console(width=width).print(table)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import DatabaseError, QueryError, ReadOnlyError
 from analyzer._store import opening, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
@@ -29,18 +30,44 @@ class Rows(NamedTuple):
 
 
 class Database:
-    def __init__(self, path: str | os.PathLike[str], read_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        read_only: bool = False,
+        wait: float = DEFAULT_WAIT,
+        exclusive: bool = True,
+        on_copy: bool = False,
+    ) -> None:
         self.path = opening.IN_MEMORY if str(path) == opening.IN_MEMORY else str(Path(path).expanduser().resolve())
         self.read_only = read_only
         self._in_transaction = False
         self._is_open = False
         self._deferred: Callable[[], None] | None = None
         refuse_rather_than_crash()
-        with self.errors(), ExitStack() as cleanup:
-            self.connection, self.is_current = opening.connect(self.path, read_only, cleanup)
-            self._cleanup = cleanup.pop_all()
+        self._wait = wait
+        self._yields = not (exclusive or read_only or on_copy or self.path == opening.IN_MEMORY)
+        self._connect(read_only, on_copy)
         self._is_open = True
         opening.open_files.append(Path(self.path))
+
+    def _connect(self, read_only: bool, on_copy: bool = False) -> None:
+        with self.errors(), ExitStack() as cleanup:
+            self.connection, self.is_current = opening.connect(self.path, read_only, cleanup, self._wait, on_copy)
+            self._cleanup = cleanup.pop_all()
+
+    @contextmanager
+    def only_reading(self) -> Iterator[None]:
+        """Unless it is exclusive, gives up the write lock meanwhile. Others may then write, before and after."""
+        if not self._yields:
+            yield
+            return
+        self._cleanup.close()
+        self._connect(read_only=True)
+        try:
+            yield
+        finally:
+            self._cleanup.close()
+            self._connect(read_only=False)
 
     @property
     def own_files(self) -> list[Path]:

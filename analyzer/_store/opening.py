@@ -1,6 +1,7 @@
 """Connects to a database file, and creates or upgrades it. A file that is not ours is left untouched."""
 
 import os
+import random
 import re
 import shutil
 import tempfile
@@ -13,11 +14,11 @@ import duckdb
 
 from analyzer import migrations
 from analyzer._model.errors import DatabaseError, ReadOnlyError
+from analyzer._model.text import storable
 from analyzer._store import library, template
 from analyzer._store.quoting import literal
 
 IN_MEMORY = ":memory:"
-LOCK_WAIT_SECONDS = 3.0
 _HEADER_BYTES = 3 * 4096
 _BYTES_PER_THREAD = 128_000_000
 _UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion", "search_path"]
@@ -31,15 +32,19 @@ class Opened(NamedTuple):
     is_current: bool  # if not, the connection is to an upgraded copy
 
 
-def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
-    """`cleanup` gets all that must be closed or removed."""
+def connect(path: str, read_only: bool, cleanup: ExitStack, wait: float = 0, on_copy: bool = False) -> Opened:
+    """`cleanup` gets all that must be closed or removed. With `on_copy`, the file is only read."""
     if path == IN_MEMORY:  # a copy of the template is ready long before a database in memory would be
         path, read_only = str(_scratch(cleanup) / "memory.duckdb"), False
-    _check_header(Path(path), read_only)
-    connection = cleanup.enter_context(closing(_connect_when_free(path, read_only)))
+    if storable(path) != path:
+        raise DatabaseError(
+            f"DuckDB cannot open {storable(path)}, whose path is not UTF-8. Put it elsewhere, with --db."
+        )
+    _check_header(Path(path), read_only or on_copy)
+    connection = cleanup.enter_context(closing(_connect_when_free(path, read_only or on_copy, wait)))
     was_current = is_current(connection, path)
     _configure(connection, path)
-    if was_current or not read_only:
+    if not on_copy and (was_current or not read_only):
         if not was_current:
             _upgrade(connection, path)
         return Opened(connection, True)
@@ -50,7 +55,7 @@ def connect(path: str, read_only: bool, cleanup: ExitStack) -> Opened:
     connection.close()
     with ExitStack() as upgrading:
         connect(str(copy), False, upgrading)
-    return Opened(connect(str(copy), True, cleanup).connection, False)
+    return Opened(connect(str(copy), read_only, cleanup).connection, was_current)
 
 
 def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
@@ -127,8 +132,8 @@ def _starts_like_duckdb(path: Path) -> bool:
         return file.read(12)[8:] == b"DUCK"
 
 
-def _connect_when_free(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+def _connect_when_free(path: str, read_only: bool, wait: float) -> duckdb.DuckDBPyConnection:
+    deadline = time.monotonic() + wait
     while True:
         try:
             return duckdb.connect(path, read_only=read_only)
@@ -142,9 +147,10 @@ def _connect_when_free(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
             if time.monotonic() > deadline:
                 holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
                 raise DatabaseError(
-                    f"{path} is in use by {holder[1] if holder else 'another process'}. Try again when it is done."
+                    f"{path} is in use by {holder[1] if holder else 'another process'}. Try again when it is done, "
+                    "or with a longer --wait."
                 ) from None
-            time.sleep(0.05)
+            time.sleep(random.uniform(0.02, 0.1))  # so that waiting processes do not keep meeting
 
 
 def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:

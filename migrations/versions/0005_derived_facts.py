@@ -27,6 +27,7 @@ def upgrade() -> None:
         sa.Column("newest_version", sa.Text),
     )
     op.add_column("ops", sa.Column("family", sa.Text))
+    op.add_column("findings", sa.Column("target", sa.Text))
     op.add_column("op_catalog", sa.Column("family", sa.Text))
     for column in (sa.Column("role", sa.Text), sa.Column("form", sa.Text), sa.Column("is_variadic", sa.Boolean)):
         op.add_column("op_slots", column)

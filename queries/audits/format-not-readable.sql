@@ -5,6 +5,7 @@
 -- title: The target cannot read the file
 -- remedy: Export with a Paddle that is no newer than the target, or upgrade the target. Paddle 2.6 writes ProgramDesc,
 --   which every built-in target reads.
+-- remedy for onnx: This target does not take ONNX. Audit the Paddle export instead, or choose a target that reads ONNX.
 --
 -- Reports a file whose format or version the target refuses, and one that stores an attribute in a type that the target
 -- does not expect, as Paddle 3.3 does with the `strides` of `pool2d`. The format is told by content.
@@ -34,12 +35,9 @@ WITH refused AS (
     SELECT
         program_id,
         min(op_id),
-        concat(
-            arg_min(
-                format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type),
-                (op_id, name)
-            ),
-            ' (' || _counted(nullif(count(DISTINCT op_type || ' ' || name) - 1, 0), 'other attribute') || ' likewise)'
+        string_agg(
+            DISTINCT format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type), '; '
+            ORDER BY format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type)
         ),
         'attribute types'
     FROM main.ops
@@ -53,4 +51,4 @@ SELECT program_id, op_id, path, format('{} {}.', target.name, reason) AS message
 FROM refused
 INNER JOIN main.files USING (program_id)
 CROSS JOIN _target AS target
-WHERE path NOT IN (SELECT path FROM _readable_twins);
+WHERE path NOT IN (SELECT path FROM _twin_files WHERE twin_format IN (SELECT format FROM _target_formats));

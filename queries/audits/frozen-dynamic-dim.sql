@@ -4,6 +4,8 @@
 -- title: A reshape fixes a dimension that the input leaves open
 -- remedy: Write -1 or 0 for that dimension, or take it from `paddle.shape(x)`. If one size is all that is needed,
 --   declare it in the input.
+-- remedy for onnx: In the model's code, take that size from the tensor, as in `x.reshape(x.shape[0], -1)`, and export
+--   again. If one size is all that is needed, declare it in the input.
 --
 -- Reports a reshape to a constant shape with neither -1 nor the copy marker 0, whose data still varies in size with a
 -- dynamic dimension of an input. Any size but one then fails. A fixed first dimension with -1 elsewhere runs, but

@@ -4,13 +4,15 @@
 -- title: The gradient is cut off from trainable parameters
 -- remedy: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start its
 --   variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.
+-- yields to: parameter-without-gradient
 --
 -- Reports each place that passes no gradient on while a trainable parameter before it gets none by any route: a
 -- flag, a detach, a comparison or argmax, a loop variable, an in-place write. A gradient that only passes through
 -- `floor` or an integer cast exists but is of no use, and makes a note.
 --
 -- Silent on labels, masks, shapes and indices, straight-through estimators, frozen backbones, and flags that are only
--- handed down from an earlier cut. A program with trainable parameters but no loss or no flags is not checked.
+-- handed down from an earlier cut. It does not apply to an export without a loss, and says nothing of a place that
+-- `parameter-without-gradient` reports. A training program without flags is not checked.
 WITH cuts AS (
     SELECT
         program_id,
@@ -38,9 +40,4 @@ FROM cuts
 UNION ALL
 SELECT DISTINCT program_id, NULL::BIGINT, 'not-checked', 'The file has no stop_gradient flags.', 'no flags'
 FROM _trainable
-WHERE is_assumed
-UNION ALL
-SELECT DISTINCT
-    program_id, NULL::BIGINT, 'not-checked', 'The program has no loss. `opgraph grad` starts anywhere.', 'no loss'
-FROM main.parameters
-WHERE trainable AND program_id NOT IN (SELECT program_id FROM _losses);
+WHERE is_assumed AND program_id IN (SELECT program_id FROM _purposes WHERE has_gradients);

@@ -25,7 +25,7 @@ WITH judged AS (
         END AS trouble
     FROM _trainable AS trainable
     INNER JOIN _purposes USING (program_id)
-    WHERE is_copy IS NOT TRUE
+    WHERE is_copy IS NOT TRUE AND (has_gradients OR NOT is_assumed)
 ),
 
 causes AS (

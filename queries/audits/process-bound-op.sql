@@ -4,6 +4,8 @@
 -- title: An op needs code that is not in the file
 -- remedy: Replace a Python callback with framework ops. Ship a custom op's library with the model, and name the op in a
 --   list given with `--target` to say so.
+-- remedy for onnx: Export with standard ops, or register the custom op's library with the runtime and name the op in a
+--   list given with `--target`.
 --
 -- Reports each type of op, in any block, that calls back into the Python process that built the program. An op that
 -- the catalog does not know is a warning: it is a custom op, or one that only some builds have.

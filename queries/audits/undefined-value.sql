@@ -8,9 +8,9 @@
 -- outer value. The finding stands at its first reader.
 --
 -- Silent on omitted optional operands, tensor arrays, step scopes, values that a loop carries or only a branch writes,
--- and gradients that a gradient op treats as zero.
+-- gradients that a gradient op treats as zero, and the queue that a data loader supplies when it starts.
 WITH undefined AS MATERIALIZED (
-    SELECT program_id, value_id, name
+    SELECT program_id, value_id, name, dtype
     FROM main.ssa_values
     WHERE origin = 'undefined' AND coalesce(kind, 'tensor') IN ('tensor', 'selected_rows', 'sparse_coo', 'sparse_csr')
 ),
@@ -47,5 +47,5 @@ SELECT
 FROM undefined
 INNER JOIN reads USING (value_id)
 LEFT JOIN main.ops USING (op_id)
-WHERE category IS DISTINCT FROM 'gradient'
+WHERE category IS DISTINCT FROM 'gradient' AND NOT (category IS NOT DISTINCT FROM 'reader' AND dtype IS NULL)
 GROUP BY undefined.program_id, value_id, undefined.name;

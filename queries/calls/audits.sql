@@ -11,5 +11,5 @@ WHERE audit = $name AND list_contains($rules, rule) AND (
 -- name: save_findings
 -- Ids do not outlast a new reading, so they are left out.
 INSERT INTO main.findings BY NAME
-SELECT $name AS audit, COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard'))  -- noqa: CP01
+SELECT $name AS audit, COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard', 'format'))  -- noqa: CP01
 FROM _incoming;

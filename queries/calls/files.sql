@@ -65,3 +65,10 @@ SELECT path, if(reader_version >= $version, stamp, NULL)
 FROM main.files
 INNER JOIN main.programs USING (program_id)
 WHERE path IN (SELECT unnest($paths::VARCHAR[]));
+
+-- name: of_archive
+-- The members of an archive, each with its stamp unless it must be read again.
+SELECT path, if(reader_version >= $version, stamp, NULL)
+FROM main.files
+LEFT JOIN main.programs USING (program_id)
+WHERE starts_with(path, $prefix);

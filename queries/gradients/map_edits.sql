@@ -13,7 +13,12 @@ WHERE
         OR block_id IN (SELECT block_id FROM _enclosing([program]) SEMI JOIN given USING (op_id))
         OR (
             category = 'unpack'
-            AND op_id IN (SELECT user_id FROM main.edges WHERE program_id = program AND producer_id IN (FROM given))
+            AND op_id IN (
+                SELECT uses.op_id
+                FROM main.uses
+                INNER JOIN main.ssa_values AS packed USING (program_id, value_id)
+                WHERE program_id = program AND packed.op_id IN (FROM given)
+            )
         )
     );
 

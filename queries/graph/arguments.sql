@@ -139,4 +139,20 @@ FROM (SELECT *, _in_form(text, form, slot, axes) AS formed FROM (SELECT *, _spat
 -- Example:
 --   SELECT op_id, value FROM constant_arguments JOIN ops USING (op_id) WHERE kind = 'reshape' AND name = 'shape';
 CREATE VIEW constant_arguments AS
-SELECT program_id, op_id, name, value, is_operand, is_default FROM _arguments_of('main.ops') WHERE is_known;
+SELECT program_id, op_id, name, value, is_operand, is_default FROM _arguments_of('main.ops') WHERE is_known
+UNION ALL
+-- Only ONNX states a convolution's window, and need not. Every format's filter has it after the two axes of channels.
+SELECT program_id, op_id, 'kernel_size', replace(shape[3:]::VARCHAR, ' ', ''), TRUE, FALSE
+FROM main.operands
+INNER JOIN (SELECT op_id, attribute_set_id FROM main.ops WHERE family = 'convolution') AS convolutions USING (op_id)
+WHERE
+    role = 'filter' AND list_min(shape[3:]) > 0
+    AND NOT EXISTS (
+        FROM _internal._attribute_sets AS sets
+        WHERE sets.attribute_set_id = convolutions.attribute_set_id AND sets.name = 'kernel_shape'
+    )
+UNION ALL
+-- ONNX has an op for each type of pooling.
+SELECT program_id, op_id, 'pooling_type', if(op_type LIKE '%MaxPool', '"max"', '"avg"'), FALSE, FALSE
+FROM main.ops
+WHERE family = 'pooling' AND (op_type LIKE '%MaxPool' OR op_type LIKE '%AveragePool');

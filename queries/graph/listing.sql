@@ -9,7 +9,8 @@ WITH ends AS (
     SELECT program_id, 'output' AS side, position, name, value_id FROM main.outputs
 )
 
-SELECT program_id, ends.side, ends.position, ends.name, value_id, typed.name AS value, typed.dtype, typed.shape
+SELECT
+    program_id, ends.side, ends.position, ends.name, value_id, typed.name AS value, typed.dtype, typed.shape, typed.kind
 FROM ends
 INNER JOIN main.ssa_values AS typed USING (program_id, value_id);
 

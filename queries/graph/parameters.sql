@@ -52,7 +52,8 @@ SELECT
     CASE
         WHEN sign IS NOT NULL THEN sign
         WHEN parameters.value IS NOT NULL THEN 'constant'
-        WHEN NOT parameters.is_parameter THEN 'buffer'
+        -- Nothing learns an index, a counter or a mask. Narrower integers can be quantized weights.
+        WHEN NOT parameters.is_parameter OR typed.dtype IN ('int64', 'bool') THEN 'buffer'
         ELSE 'weight'
     END AS role,
     role IN ('weight', 'statistic') AS is_parameter,

@@ -13,7 +13,15 @@ ANTI JOIN _live_nodes(program_ids) AS live ON _node(source.origin, source.op_id,
 WHERE
     _chosen(sources.program_id, program_ids)
     AND _chosen(source.program_id, program_ids)
-    AND sources.program_id IN (SELECT program_id FROM main.outputs);
+    AND sources.program_id IN (SELECT program_id FROM main.outputs)
+    -- What an op writes, such as an RNN's dropout state, has to be declared though nothing reads it.
+    AND NOT EXISTS (
+        SELECT 1
+        FROM main.ssa_values AS later
+        WHERE
+            NOT sources.is_input AND later.program_id = source.program_id AND later.name = source.name
+            AND _chosen(later.program_id, program_ids) AND later.version > 0 AND later.persistable
+    );
 
 -- The inputs of some programs that reach no output and no side effect.
 --

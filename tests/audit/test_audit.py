@@ -130,7 +130,7 @@ def test_a_rule_of_ones_own_sees_all_audited_programs_and_no_others(repo, tmp_pa
         (HEADER.replace("mine", "my rule"), "Use letters, digits and hyphens"),
         (HEADER, "must be one SELECT"),
         (HEADER + "SELEC 1", "syntax error"),
-        (HEADER + "FROM nowhere", "nowhere does not exist"),
+        (HEADER + "FROM nowhere", "there is no 'nowhere'"),
         (HEADER + "SELECT program_id FROM ops", "gives no column message"),
         (HEADER + "SELECT program_id, '' AS message, 1 AS opid FROM ops", "unknown column 'opid'"),
         (HEADER + "SELECT program_id, layer AS message FROM ops", "message is NULL"),

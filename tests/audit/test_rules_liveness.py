@@ -182,3 +182,19 @@ def test_values_that_only_look_undefined(found):
     d.op("relu_grad", {"Out": "y", "Out@GRAD": d.var("y@GRAD")}, {"X@GRAD": "x@GRAD"})
     d.fetch("y")
     assert found("undefined-value", d) == []
+
+
+def test_a_loader_supplies_its_own_queue(found):
+    d = Desc()
+    queue, reader = d.var("lod_tensor_blocking_queue_0", kind="raw"), d.var("reader", kind="reader")
+    d.op("create_py_reader", {"blocking_queue": queue}, {"Out": reader})
+    d.op("read", {"Reader": reader}, {"Out": "x"})
+    d.fetch("x")
+    assert found("undefined-value", d) == []
+
+
+def test_a_persistable_that_a_live_op_writes_is_no_unread_parameter(found):
+    d = Desc()
+    d.op("rnn", {"Input": d.feed("x")}, {"Out": "y", "DropoutState": d.var("state", "uint8", persistable=True)})
+    d.fetch("y")
+    assert found("dead-code", d) == []

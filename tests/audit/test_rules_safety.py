@@ -135,3 +135,9 @@ def test_layer_paths_and_relative_files_leak_nothing(found):
     model = onnx_model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
     model.graph.node[0].name = "/home/encoder/Relu"
     assert found("source-path-leak", d) == found("source-path-leak", model) == []
+
+
+def test_onnxruntimes_own_ops_need_no_other_code(found):
+    model = onnx_model("g (float[2] x) => (float[2] y) { y = com.microsoft.Gelu(x) }")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert found("process-bound-op", model) == []

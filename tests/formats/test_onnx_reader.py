@@ -179,7 +179,7 @@ def test_initializers_are_parameters_and_small_ones_are_known(ask):
     assert rows("SELECT name, is_parameter, trainable FROM parameters") == [
         ("w", None, None), ("shape", False, False), ("default", False, False),
     ]  # fmt: skip
-    assert rows("SELECT name, value FROM constant_arguments") == [("shape", "[2,2]")]
+    assert rows("SELECT name, value FROM constant_arguments WHERE NOT is_default") == [("shape", "[2,2]")]
 
 
 def test_weights_are_never_stored_and_external_data_is_never_opened(repo, tmp_path):

@@ -27,8 +27,8 @@ def test_the_migrated_schema_is_the_described_one(repo):
         "WHERE table_type = 'BASE TABLE' AND table_name <> 'alembic_version' ORDER BY table_name, ordinal_position"
     ).rows
     described = [
-        (name, column.name, str(duckdb.sqltype(column.type.compile(Dialect()))), column.nullable)
-        for name, table in sorted(metadata.tables.items())
+        (table.name, column.name, str(duckdb.sqltype(column.type.compile(Dialect()))), column.nullable)
+        for table in sorted(metadata.tables.values(), key=lambda table: table.name)
         for column in table.c
     ]
     assert stored == described
@@ -135,7 +135,7 @@ def test_check_finds_damage_and_no_walk_hangs_on_it(repo, damage, problem):
     assert problem in list(repo.check()["problem"])
     repo._database.execute("INSERT INTO flows SELECT program_id, source_id, value_id, 'alias' FROM flows")
     repo._database.execute("INSERT INTO uses BY NAME SELECT * REPLACE (value_id + 3 AS value_id) FROM uses")
-    for walk in ("dead_ops", "captures", "parameter_gradients", "value_gradients", "sliced_ops([20], [12])"):
+    for walk in ("dead_ops", "captures", "parameter_gradients", "value_gradients", "_slice([20], [12], 'state', NULL)"):
         assert repo.rows(f"SELECT count(*) < 100 FROM {walk}").rows == [(True,)]
 
 

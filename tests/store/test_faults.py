@@ -14,7 +14,6 @@ import psutil
 import pytest
 
 from analyzer import DatabaseError, Repository
-from analyzer._store import opening
 from benchmarks.programs import chain
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, weight_record
@@ -171,12 +170,10 @@ def test_several_readers_share_a_read_only_file(db, opgraph):
     assert db.read_bytes() == before
 
 
-def test_a_second_writer_waits_and_then_names_the_holder(db, monkeypatch):
+def test_a_second_writer_waits_and_then_names_the_holder(db):
     holder = start("repo = Repository(sys.argv[1]); ready(); sys.stdin.read()", db, stdin=subprocess.PIPE)
-    monkeypatch.setattr(opening, "LOCK_WAIT_SECONDS", 0.2)
     with pytest.raises(DatabaseError, match=rf"is in use by .*PID {holder.pid}"):
-        Repository(db)
-    monkeypatch.setattr(opening, "LOCK_WAIT_SECONDS", 60)
+        Repository(db, wait=0.2)
     holder.stdin.close()
     Repository(db).close()
 

@@ -54,8 +54,9 @@ def content(repository):
 def test_merge_knows_every_table_and_every_id():
     """A new table or id column needs a decision in analyzer/_store/merging.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
-    assert set(metadata.tables) - set(PROGRAM_TABLES) == same_everywhere | {"sidecar_globals"} | merging_saved.TABLES
-    for name, table in metadata.tables.items():
+    tables = {table.name: table for table in metadata.tables.values()}
+    assert set(tables) - set(PROGRAM_TABLES) == same_everywhere | {"sidecar_globals"} | merging_saved.TABLES
+    for name, table in tables.items():
         for column in table.c:
             if column.name.endswith(("_id", "_ids")) and name not in same_everywhere:
                 assert (
@@ -173,7 +174,8 @@ def test_export_writes_what_the_tables_hold(repo, tmp_path):
     assert {"programs", "files", "ops", "ssa_values", "uses", "attributes", "op_catalog"} <= set(written["table"])
     for table, path, count in written.itertuples(index=False):
         rows = [tuple(row.values()) for row in pq.read_table(path).to_pylist()]
-        assert len(rows) == count and sorted(rows, key=repr) == sorted(repo.rows(f"FROM {table}").rows, key=repr)
+        stored = repo.rows(f"FROM {'_internal.' * table.startswith('_')}{table}").rows
+        assert len(rows) == count and sorted(rows, key=repr) == sorted(stored, key=repr)
     assert len(list((tmp_path / "it's new").iterdir())) == len(written)
 
 

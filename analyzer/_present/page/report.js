@@ -64,6 +64,7 @@ function showHeader() {
     counted(rules.length, "rule"),
     counted(sum(programs.map((program) => program.ops)), "op"),
     data.inBaseline && `${number(data.inBaseline)} more in the baseline`,
+    data.unlistedNotes && `${number(data.unlistedNotes)} notes not shown`,
   ];
   show("scope", present(scope).join(" · "));
 

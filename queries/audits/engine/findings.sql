@@ -13,7 +13,10 @@ SELECT
     NULL::BIGINT AS value_id,
     NULL::VARCHAR AS severity,
     NULL::VARCHAR AS subject,
-    NULL::VARCHAR AS path
+    NULL::VARCHAR AS path,
+    NULL::VARCHAR AS target,
+    NULL::VARCHAR AS needs,
+    NULL::VARCHAR AS yields_to
 WHERE FALSE;
 
 -- What is wrong with the first bad row of a rule.
@@ -33,7 +36,28 @@ LIMIT 1;
 -- Each row of a rule, once for each audited file, with its place and its fingerprint. The fingerprint leaves out
 -- all that a new export renumbers, and tells equal findings apart by their order.
 CREATE MACRO _located_findings() AS TABLE
-WITH with_values AS (
+-- A rule that only consults the target may say the same for all of them, and then that is about none.
+WITH distinct_rows AS (
+    SELECT * REPLACE (if(needs = 'target' OR contains(message, target), target, NULL) AS target)
+    FROM _rule_rows AS given
+    QUALIFY
+        needs IS NOT DISTINCT FROM 'target'
+        OR given.target IS NOT DISTINCT FROM min(given.target)
+        OVER (PARTITION BY rule, program_id, op_id, value_id, message)
+),
+
+-- A cause is reported once, by the rule that the others yield to.
+causes AS (
+    SELECT found.*
+    FROM distinct_rows AS found
+    ANTI JOIN distinct_rows AS other
+        ON
+            found.yields_to = other.rule
+            AND found.program_id = other.program_id
+            AND found.op_id IS NOT DISTINCT FROM other.op_id
+),
+
+with_values AS (
     SELECT
         found.* REPLACE (
             coalesce(found.op_id, named.op_id) AS op_id,
@@ -41,7 +65,7 @@ WITH with_values AS (
             coalesce(found.subject, regexp_replace(found.message, '[0-9][0-9,.]*', '', 'g')) AS subject
         ),
         named.name || if(named.version > 0, '#' || named.version, '') AS value
-    FROM _rule_rows AS found
+    FROM causes AS found
     LEFT JOIN main.ssa_values AS named USING (program_id, value_id)
 ),
 
@@ -58,6 +82,7 @@ located AS (
         found.* REPLACE (audited.path AS path, coalesce(found.value, first_results.value) AS value),
         coalesce(audited.name, programs.name) AS program,
         programs.sha256,
+        programs.format,
         ops.op_type,
         blocks.position AS block,
         ops.position,
@@ -91,10 +116,14 @@ SELECT
     sha256(
         concat_ws(
             chr(31), rule, severity, program, subject,
-            row_number() OVER (PARTITION BY program_id, path, rule, severity, subject ORDER BY op_id, value_id, message)
+            row_number() OVER (
+                PARTITION BY program_id, path, rule, severity, subject, target ORDER BY op_id, value_id, message
+            )
         )
-    )[:32] AS fingerprint
+    )[:32] AS fingerprint,
+    format,
+    target
 FROM located
 ORDER BY
     list_position(['error', 'warning', 'note', 'not-checked'], severity),
-    rule, path, program, sha256, op_id, value_id, message;
+    rule, path, program, sha256, op_id, value_id, message, target;

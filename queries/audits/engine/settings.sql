@@ -23,16 +23,15 @@ SELECT NULL::VARCHAR AS kind, NULL::INTEGER AS min_opset WHERE FALSE;
 CREATE VIEW _internal._target_attribute_types AS
 SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS type WHERE FALSE;
 
--- The files that have a twin in another format that the target reads. The engine fills it before it narrows the
--- tables, since the twin need not be under audit.
-CREATE VIEW _internal._readable_twins AS
+-- Each file that has a twin in another format, which differs only in its extension. The engine fills it before it
+-- narrows the tables, since the twin need not be under audit.
+CREATE VIEW _internal._twin_files AS
 WITH stems AS (
     SELECT path, format, regexp_replace(path, '\.[^./\\]*$', '') AS stem
     FROM main.files
     INNER JOIN main.programs USING (program_id)
 )
 
-SELECT own.path
+SELECT own.path, twin.format AS twin_format
 FROM stems AS own
-INNER JOIN stems AS twin ON own.stem = twin.stem AND own.format <> twin.format
-WHERE twin.format IN (SELECT format FROM _target_formats);
+INNER JOIN stems AS twin ON own.stem = twin.stem AND own.format <> twin.format;

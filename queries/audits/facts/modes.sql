@@ -23,9 +23,14 @@ CREATE VIEW _internal._in_training_mode AS
 WITH switched_on AS (
     SELECT op_id
     FROM _arguments
+    INNER JOIN main.ops USING (op_id)
     WHERE
-        (name = 'is_test' AND value IN ('false', '0'))
-        OR (name IN ('training_mode', 'trainable_statistics') AND trim(value, '[]') IN ('true', '1'))
+        -- Pools and activations may carry the flag too, but compute the same either way.
+        (kind LIKE '%dropout%' OR kind LIKE '%batch_norm' OR kind = 'rnn')
+        AND (
+            (name = 'is_test' AND value IN ('false', '0'))
+            OR (name IN ('training_mode', 'trainable_statistics') AND trim(value, '[]') IN ('true', '1'))
+        )
 ),
 
 modes AS (

@@ -1,0 +1,60 @@
+"""The commands, put together, and what happens around any of them."""
+
+import warnings
+from functools import cache
+from typing import Annotated
+
+import typer
+
+from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
+from analyzer._cli.pipes import spooled_output
+from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
+from analyzer._present.tables import say
+
+app = typer.Typer(
+    help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
+    "Exit status: 0 done; 1 done, but a file was unreadable or --fail-on was reached; 2 could not run.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in (store, audit, prune, shard, grad, diff, draw, scale):
+    app.add_typer(_module.commands)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"opgraph {version('opgraph-analyzer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def run() -> int | str | None:
+    """Gives the exit status."""
+    warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
+    warnings.showwarning = lambda message, *_: _warn(str(message))
+    try:
+        with spooled_output():
+            app(prog_name="opgraph")
+    except SystemExit as end:
+        return end.code
+    except (OpgraphError, OSError) as error:
+        # DuckDB shows a query's fault on further lines.
+        say(*f"error: {error}".split("\n") if isinstance(error, QueryError) else [f"error: {error}"])
+        return 2
+    return 0
+
+
+@cache
+def _warn(message: str) -> None:
+    say(f"warning: {message}")

@@ -1,0 +1,52 @@
+"""What people keep models in and beside: a hub's cache, environments, and what macOS leaves behind."""
+
+import re
+from pathlib import Path
+
+from analyzer._model import archives
+from analyzer._model.output import STAGING_SUFFIX
+
+_NEVER_MODELS = {".git", "__MACOSX", "__pycache__", "node_modules", "site-packages"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+_SAYS_LITTLE = {"model", "__model__", "inference"}
+_IN_HUB_CACHE = re.compile(r"/models--(?P<repository>[^/]+)/snapshots/[^/]+/(?P<folder>.*/)?[^/]+$")
+
+
+def is_clutter(name: str) -> bool:
+    return name in _NEVER_MODELS or name.startswith("._") or name.endswith(STAGING_SUFFIX)
+
+
+def worth_searching(folder: str, names: set[str], is_named: bool) -> set[str]:
+    """Those of a folder's entries. An environment is searched only if the user names it."""
+    if not (is_named or names.isdisjoint(_ENVIRONMENT_MARKS)):
+        return set()
+    if "snapshots" in names and Path(folder).name.startswith("models--"):  # its other folders have them under hashes
+        return {"snapshots"}
+    return {name for name in names if not is_clutter(name)}
+
+
+def without_repeated_revisions(paths: list[str]) -> list[str]:
+    """A file that several snapshots of a hub's cache link to counts once, in `main` if that has it."""
+    chosen: dict[object, str] = {}
+    for path in paths:
+        key: object = path
+        if "snapshots" in path and (found := _IN_HUB_CACHE.search(Path(path).as_posix())):
+            key = Path(path).resolve(), found["folder"], Path(path).name
+            main = Path(path[: found.end("repository")], "refs/main")
+            if key in chosen and not (main.is_file() and main.read_text(errors="replace").strip() in Path(path).parts):
+                continue
+        chosen[key] = path
+    return list(chosen.values())
+
+
+def program_name(path: Path) -> str:
+    """A suffix goes only if it is a word: `yolo_v1.5` has none."""
+    stem = path.stem if path.suffix[1:2].isalpha() and path.suffix[1:].isalnum() else path.name
+    says_little = stem.lower() in _SAYS_LITTLE
+    if found := _IN_HUB_CACHE.search(path.as_posix()):
+        folder = "" if found["folder"] == "onnx/" else found["folder"] or ""
+        return f"{found['repository'].replace('--', '/')}/{folder}{'' if says_little else stem}".rstrip("/")
+    if not (says_little and path.parent.name):
+        return stem
+    ending = next((suffix for suffix in archives.SUFFIXES if path.parent.name.lower().endswith(suffix)), "")
+    return path.parent.name[: len(path.parent.name) - len(ending)]

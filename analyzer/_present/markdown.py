@@ -1,0 +1,55 @@
+"""An audit as a summary for a pull request."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analyzer._model.findings import records, with_unreadable
+from analyzer._model.paths import seen_from
+from analyzer._model.text import printable
+from analyzer._present.audit_summary import by_target, headline, place, serious
+from analyzer._present.text import shortened
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# GitHub refuses a comment of over 65,536 characters.
+_ROWS_SHOWN = 40
+_LONGEST_CELL = 240
+
+
+def summary(frame: "pd.DataFrame", shows_notes: bool) -> str:
+    findings = records(seen_from(Path.cwd(), with_unreadable(frame, frame.attrs["unreadable"])))
+    listed = findings if shows_notes else serious(findings)
+    parts = [f"### opgraph: {headline(records(frame), frame.attrs)}"]
+    if len(frame.attrs["targets"]) > 1:
+        parts.append(_table(*by_target(records(frame), frame.attrs)))
+    if listed:
+        rows = [[f["severity"], f["rule"], f["path"] or f["program"], f["message"], place(f)] for f in listed]
+        parts.append(_table(["severity", "rule", "file", "finding", "at"], rows))
+        rules = dict.fromkeys(finding["rule"] for finding in listed[:_ROWS_SHOWN])
+        remedies = {rule: frame.attrs["remedies"].get(rule) for rule in rules}
+        parts.append("\n".join(f"- **{rule}**: {printable(remedy)}" for rule, remedy in remedies.items() if remedy))
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    lines = [
+        line(map(_code, columns)),
+        line("---" for _ in columns),
+        *(line(map(_code, r)) for r in rows[:_ROWS_SHOWN]),
+    ]
+    return "\n".join(lines) + f"\n\nAnd {len(rows) - _ROWS_SHOWN:,} more." * (len(rows) > _ROWS_SHOWN)
+
+
+def _code(text: str) -> str:
+    """In a code span nothing is markup, a link or a mention. Only a bar would still end the cell."""
+    text = printable(shortened(text, _LONGEST_CELL))
+    if re.fullmatch(r"[a-z0-9 -]*", text):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} " + re.sub(r"(\\*)\|", r"\1\1\\|", text) + f" {fence}"
