@@ -37,7 +37,7 @@ class Run(NamedTuple):
     targets: list[str]
     is_selection: bool  # the rules were chosen by name
     inputs: list[object]  # the arguments that may name files
-    is_excluded: bool = False  # all that was named is
+    named: Sequence[Path] = ()  # the files and folders that were asked for; none for all that is stored
 
 
 def conclude(
@@ -61,19 +61,22 @@ def conclude(
     given = findings.assign(accepted_by=accepted_by) if review.keeps_accepted else findings[accepted_by.isna()]
     given = given.reset_index(drop=True)
     formats = findings.groupby("rule")["format"].unique()
+    excused = findings[accepted_by.notna() & (findings["severity"] == "error")].astype(object)
+    excused = excused.where(excused.notna(), None)
     given.attrs = {
         "program_ids": sorted({item.program_id for item in run.scope.audited}),
         "paths": [item.path for item in run.scope.audited if item.path],
         "rules": [rule.id for rule in run.rules],
         "remedies": {rule.id: rule.remedy_for(formats.get(rule.id, ())) for rule in run.rules},
         "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
-        "is_excluded": run.is_excluded,
+        "is_excluded": bool(run.named) and all(review.settings.exclude.cover(str(path)) for path in run.named),
         "is_selection": run.is_selection,
         "targets": run.targets,
         "unreadable": unreadable,
         "inputs": [str(p) for p in (*named, review.settings.path, *(r.path for r in run.rules)) if p and p.is_file()],
         "in_baseline": verdicts.count("baseline"),
         "waived": sum(by not in (None, "baseline") for by in verdicts),
+        "accepted_errors": list(zip(excused["path"], excused["target"], strict=True)),
         "fail_on": review.settings.fail_on,
     }
     return given
@@ -112,7 +115,10 @@ def _was_tried(waiver: Waiver, run: Run) -> bool:
     """Not if its rule did not run, or if its files exist and were left out of this audit."""
     if not any(fnmatchcase(id_, waiver.rule) for id_ in (UNREADABLE, *(rule.id for rule in run.rules))):
         return False
-    if not waiver.paths.patterns or any(waiver.paths.cover(item.path or "") for item in run.scope.audited):
+    if not run.named:
         return True
+    if not waiver.paths.patterns:
+        return any(path.is_dir() for path in run.named)
     globs = filter(None, (Path(pattern.strip("/")).as_posix().strip(".") for pattern in waiver.paths.patterns))
-    return not any(any(waiver.paths.folder.glob(glob.replace("**", "*"))) for glob in globs)
+    places = (place for glob in globs for place in waiver.paths.folder.glob(glob.replace("**", "*")))
+    return all(any(map(place.is_relative_to, run.named)) for place in places)

@@ -54,9 +54,8 @@ def audit(
         findings = engine.run(
             database, scope.audited, chosen, wanted, earlier.program_id if earlier else None, progress
         )
-    run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets])
-    if programs and all(isinstance(p, str | os.PathLike) and is_excluded(str(absolute(p))) for p in programs):
-        run = run._replace(is_excluded=True)
+    named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
+    run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
 
 

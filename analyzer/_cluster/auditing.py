@@ -47,7 +47,7 @@ class Audit:
         with closing(Database(path)) as database:
             self.baseline = baselines.load(database, baseline)
 
-    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]]) -> pd.DataFrame:
+    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]], named: list[Path]) -> pd.DataFrame:
         with closing(Database(self.path)) as database:
             # Without a shard to audit there are no findings, but still columns and rules.
             frames = {shard: frame for shard, (frame, _) in answers.items()} or {
@@ -66,5 +66,5 @@ class Audit:
                 [not self.review.settings.exclude.cover(path) for path in findings["path"].fillna("")]
             ]
             names = [target.name for target in self.targets]
-            run = outcome.Run(scope, self.rules, names, self.is_selection, [*self.options.targets])
+            run = outcome.Run(scope, self.rules, names, self.is_selection, [*self.options.targets], named)
             return outcome.conclude(database, findings, run, self.review, self.baseline)

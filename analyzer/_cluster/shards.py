@@ -87,7 +87,7 @@ class ShardedRepository:
         else:
             chosen = dict.fromkeys(self._stored())
         work = {number: (self._shard(number), own, audit.options) for number, own in chosen.items()}
-        return audit.finish(self._cluster.map(tasks.audit, work, progress))
+        return audit.finish(self._cluster.map(tasks.audit, work, progress), list(map(absolute, listed(named))))
 
     def rules(self, *folders: PathLike) -> pd.DataFrame:
         """As `Repository.rules`."""

@@ -43,7 +43,7 @@ def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, 
     """Unless they are wanted, notes and what was not checked are only counted."""
     findings = records(frame)
     listed = findings if show_all or shows_notes else serious(findings)
-    shown = listed if show_all else _sample(listed)
+    shown = listed if show_all else sample(listed, FINDINGS_SHOWN)
     print(_styled(headline(findings, frame.attrs), bold=True))
     if listed:
         print()
@@ -53,8 +53,9 @@ def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, 
         columns, rows = by_target(findings, frame.attrs)
         print_rows(columns, rows if show_all else rows[:PROGRAMS_SHOWN], Format.table)
         if len(rows) > PROGRAMS_SHOWN and not show_all:
-            print(f"and {len(rows) - PROGRAMS_SHOWN:,} more, with no more errors")
-    _print_findings(shown)
+            failing = sum(any("error" in cell for cell in row[1:]) for row in rows[PROGRAMS_SHOWN:])
+            print(f"and {len(rows) - PROGRAMS_SHOWN:,} more files, {failing:,} of them with errors")
+    _print_findings(shown, len(frame.attrs["targets"]) > 1)
     hints = []
     if len(shown) < len(findings):
         hidden = Counter(f["severity"] for f in findings) - Counter(f["severity"] for f in shown)
@@ -78,10 +79,13 @@ def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list
         return counts[path, target, "error"] + counts[path, None, "error"]
 
     def verdict(path: str, target: str) -> str:
-        count = errors(path, target)
-        return counted(count, "error") if count else "not checked" if counts[path, target, "not-checked"] else "ok"
+        if count := errors(path, target):
+            return counted(count, "error")
+        if (path, target) in accepted or (path, None) in accepted:
+            return "fails, accepted"
+        return "not checked" if counts[path, target, "not-checked"] else "ok"
 
-    targets = covered["targets"]
+    targets, accepted = covered["targets"], set(covered["accepted_errors"])
     paths = sorted(covered["paths"], key=lambda path: -sum(errors(path, target) for target in targets))
     return ["program", *targets], [[shown_path(path), *(verdict(path, target) for target in targets)] for path in paths]
 
@@ -129,14 +133,15 @@ def _print_by_rule(findings: list[Finding]) -> None:
         print(f"  {label}  {rule.ljust(rule_width)}  {len(members):>{count_width},}  {names}")
 
 
-def _print_findings(findings: list[Finding]) -> None:
+def _print_findings(findings: list[Finding], names_targets: bool) -> None:
     for members in _grouped(findings, "path", "program_id").values():
         print(f"\n{_styled(_title(members[0]), bold=True)}")
         for finding in members:
             where = place(finding)
             finding = finding | {"message": without_local_paths(finding["message"], Path.cwd())}
             label = _styled(finding["severity"], fg=_COLOURS[finding["severity"]])
-            print(f"  {label} {finding['rule']}" + (where and _styled(f"  at {_inert(where)}", dim=True)))
+            target = f" for {_inert(finding['target'])}" if names_targets and finding["target"] else ""
+            print(f"  {label} {finding['rule']}{target}" + (where and _styled(f"  at {_inert(where)}", dim=True)))
             print(
                 textwrap.indent(textwrap.fill(_inert(finding["message"]), _width() - 4, break_on_hyphens=False), "    ")
             )
@@ -147,14 +152,14 @@ def _worst(findings: list[Finding]) -> list[Finding]:
     return serious(findings) or findings
 
 
-def _sample(findings: list[Finding]) -> list[Finding]:
+def sample(findings: list[Finding], count: int) -> list[Finding]:
     """Rules take turns, so that a noisy one hides no other."""
     worst, turns = _worst(findings), Counter[tuple[str, str]]()
     ranks = []
     for index, finding in enumerate(worst):
         turns[finding["severity"], finding["rule"]] += 1
         ranks.append((turns[finding["severity"], finding["rule"]], index))
-    return [worst[index] for index in sorted(index for _, index in sorted(ranks)[:FINDINGS_SHOWN])]
+    return [worst[index] for index in sorted(index for _, index in sorted(ranks)[:count])]
 
 
 def _grouped(findings: Iterable[Finding], *columns: str) -> dict[tuple[Any, ...], list[Finding]]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from analyzer._model.findings import records, with_unreadable
+from analyzer._model.findings import Finding, records, with_unreadable
 from analyzer._model.paths import seen_from
 from analyzer._model.text import printable
-from analyzer._present.audit_summary import by_target, headline, place, serious
+from analyzer._present.audit_summary import by_target, headline, place, sample, serious
 from analyzer._present.text import shortened
 
 if TYPE_CHECKING:
@@ -23,27 +23,28 @@ def summary(frame: "pd.DataFrame", shows_notes: bool) -> str:
     findings = records(seen_from(Path.cwd(), with_unreadable(frame, frame.attrs["unreadable"])))
     listed = findings if shows_notes else serious(findings)
     parts = [f"### opgraph: {headline(records(frame), frame.attrs)}"]
-    if len(frame.attrs["targets"]) > 1:
-        parts.append(_table(*by_target(records(frame), frame.attrs)))
-    if listed:
-        rows = [[f["severity"], f["rule"], f["path"] or f["program"], f["message"], place(f)] for f in listed]
-        parts.append(_table(["severity", "rule", "file", "finding", "at"], rows))
-        rules = dict.fromkeys(finding["rule"] for finding in listed[:_ROWS_SHOWN])
-        remedies = {rule: frame.attrs["remedies"].get(rule) for rule in rules}
+    if shown := listed if len(listed) <= _ROWS_SHOWN else sample(listed, _ROWS_SHOWN):
+        rows = [[f["severity"], f["rule"], f["path"] or f["program"], f["message"], _where(f)] for f in shown]
+        parts.append(_table(["severity", "rule", "file", "finding", "at"], rows, len(listed)))
+        remedies = {finding["rule"]: frame.attrs["remedies"].get(finding["rule"]) for finding in shown}
         parts.append("\n".join(f"- **{rule}**: {printable(remedy)}" for rule, remedy in remedies.items() if remedy))
+    if len(frame.attrs["targets"]) > 1:
+        columns, rows = by_target(records(frame), frame.attrs)
+        table = _table(columns, rows[:_ROWS_SHOWN], len(rows))
+        parts.append(f"<details><summary>Programs against targets</summary>\n\n{table}\n\n</details>")
     return "\n\n".join(filter(None, parts))
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def _where(finding: Finding) -> str:
+    return "; ".join(filter(None, [finding["target"], place(finding)]))
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> str:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    lines = [
-        line(map(_code, columns)),
-        line("---" for _ in columns),
-        *(line(map(_code, r)) for r in rows[:_ROWS_SHOWN]),
-    ]
-    return "\n".join(lines) + f"\n\nAnd {len(rows) - _ROWS_SHOWN:,} more." * (len(rows) > _ROWS_SHOWN)
+    lines = [line(map(_code, columns)), line("---" for _ in columns), *(line(map(_code, r)) for r in rows)]
+    return "\n".join(lines) + f"\n\nAnd {total - len(rows):,} more." * (total > len(rows))
 
 
 def _code(text: str) -> str:

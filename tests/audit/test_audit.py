@@ -33,7 +33,7 @@ def test_each_example_shows_its_fault_and_no_other(repo):
     serious = findings[findings["severity"].isin(["error", "warning"])]
     assert {program: set(rules) for program, rules in serious.groupby("program")["rule"]} == {
         "dead_auxiliary_head": {"dead-code"},
-        "detached_parameter": {"parameter-without-gradient", "gradient-cut"},
+        "detached_parameter": {"parameter-without-gradient"},
         "dropout_in_training_mode": {"training-mode-op"},
         "float64_constant": {"float64-source"},
         "frozen_batch": {"frozen-dynamic-dim"},

@@ -8,15 +8,18 @@ import numpy as np
 import onnx
 import pytest
 
-from tests import onnx_models, oracle
-from tests.auditing import found, onnx_model  # noqa: F401
+from scripts.targets import Tool
+from tests import auditing, onnx_models, oracle
+from tests.auditing import onnx_model
 from tests.conftest import ROOT
 from tests.fabricate import Desc
 from tests.oracle import deployment_models
 
 pytestmark = pytest.mark.slow
 X = {"x": np.ones((2, 4), "float32")}
+LITE_PYTHON = os.environ.get("OPGRAPH_LITE_PYTHON")
 PROVEN = set()
+found = auditing.found
 
 
 def proves(*rules):
@@ -150,6 +153,14 @@ def test_pir_in_paddle_2(found):
     verdicts = oracle.call("2.6.2", "deployment.verdicts", tool="paddle-inference", paths=paths)
     assert [verdicts[str(path)]["accepted"] for path in paths] == [False, True]
     assert [is_error(found, "format-not-readable", p, target="paddle-inference-2.6.2") for p in paths] == [True, False]
+
+
+@proves("float64-source")
+@pytest.mark.skipif(not LITE_PYTHON, reason="Paddle-Lite needs Python 3.7: name one that has it in OPGRAPH_LITE_PYTHON")
+def test_float64_in_paddle_lite(found):
+    paths = [deployment_models.exported("2.6.2")[name] for name in ("plain", "float64")]
+    assert [is_error(found, "float64-source", path, target="paddle-lite") for path in paths] == [False, True]
+    assert [Tool("paddle-lite", LITE_PYTHON).ask("lite_runs", path=path) for path in paths] == [True, False]
 
 
 def test_no_rule_that_can_give_an_error_is_left_out():

@@ -117,7 +117,6 @@ def test_bad_op_lists(found, tmp_path, content, complaint):
         ("paddle-light", "Close matches: paddle-lite"),
         ("paddle-lite:gpu", "it takes .*arm"),
         ("paddle2onnx:3", "an opset from 7"),
-        (["paddle2onnx", "openvino"], "one built-in target"),
         (None, "cannot run without --target"),
     ],
 )

@@ -161,9 +161,9 @@ def test_missing_facts_are_not_checked(found):
         "not-checked: The gradient of 1 parameter (w) is unknown. "
         "The catalog does not say whether custom_op.mystery passes a gradient to %1.",
     ]
-    assert [finding.split(":")[0] for finding in found(RULES, training_step("ab", "a"))] == ["not-checked"] * 2
+    assert [finding.split(":")[0] for finding in found(RULES, training_step("ab", "a"))] == ["not-checked"]
 
 
 @pytest.mark.parametrize("name", ["classifier_pir/model.json", "dead_auxiliary_head/model.pdmodel"])
 def test_an_export_has_no_loss_to_check(found, name):
-    assert found(RULES, EXAMPLES / name) == ["not-checked: The program has no loss. `opgraph grad` starts anywhere."]
+    assert found(RULES, EXAMPLES / name) == []

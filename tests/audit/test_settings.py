@@ -102,3 +102,9 @@ def test_csv_baselines_as_people_save_them(repo, tmp_path, separator, case):
     (tmp_path / "known.csv").write_bytes(text.encode("utf-8-sig"))
     again = repo.audit(EXAMPLES, baseline=tmp_path / "known.csv")
     assert again.empty and again.attrs["in_baseline"] == len(findings) > 0
+
+
+def test_a_waiver_is_not_judged_on_a_part_of_its_files(repo, project, recwarn):
+    (project / "opgraph.toml").write_text(SETTINGS.replace("models/unused_input", "models/"))
+    repo.audit(project / "models" / "frozen_batch", settings=project / "opgraph.toml")
+    assert not recwarn.list

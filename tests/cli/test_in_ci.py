@@ -93,7 +93,7 @@ def test_an_op_can_be_passed_on_as_printed(opgraph, tmp_path):
     assert "[1,64]" in opgraph("show", model, "op 6").stdout.replace(" ", "")
     kept = opgraph("prune", model, "--to", "op 6", "--format", "json").rows
     assert kept[-1]["op_type"] == "reshape2"
-    assert "reshape2" in opgraph("draw", model, "--around", "op 6").stdout
+    assert "reshape2" in opgraph("draw", model, "--to", "op 6").stdout
 
 
 def test_several_targets_give_a_table(opgraph):
@@ -103,6 +103,8 @@ def test_several_targets_give_a_table(opgraph):
     assert [row["target"] for row in rows if row["rule"] == "unused-input"] == [None]
     lines = [line.split() for line in opgraph(*arguments).stdout.splitlines()]
     assert ["program", "paddle2onnx-2.1.0", "paddle-lite-2.12"] in lines
+    opgraph(*arguments, "--save", "known")
+    assert opgraph(*arguments, "--baseline", "known").stdout.split()[-3:] == ["ok", "fails,", "accepted"]
 
 
 def test_sarif_as_code_scanning_reads_it(opgraph, tmp_path):
@@ -137,4 +139,6 @@ def test_markdown_keeps_names_as_text(opgraph, tmp_path):
 
     faulty("<img src=x>|[a](b) `c` @team").save(tmp_path / "m" / "net.json")
     page = MarkdownIt().enable("table").render(opgraph("audit", tmp_path / "m", "--format", "markdown").stdout)
-    assert "unused-input" in page and "&lt;img src=x&gt;|[a](b) `c`" in page and "<img" not in page and "<a " not in page
+    assert (
+        "unused-input" in page and "&lt;img src=x&gt;|[a](b) `c`" in page and "<img" not in page and "<a " not in page
+    )

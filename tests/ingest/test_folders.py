@@ -35,7 +35,7 @@ def test_weights_are_read_from_an_archive(repo, tmp_path):
     example = "dead_auxiliary_head"
     for name, source in {"a": packed(tmp_path, "gztar", example), "b": EXAMPLES / example}.items():
         program = repo.program(source)
-        program.slice([value.name for value in program.outputs]).save(tmp_path / name / "cut")
+        program.prune().save(tmp_path / name / "cut")
     assert (tmp_path / "a/cut.pdiparams").read_bytes() == (tmp_path / "b/cut.pdiparams").read_bytes()
 
 

@@ -118,7 +118,7 @@ def test_no_output_holds_an_absolute_path(opgraph, tmp_path):
     }
     for text in [(here / "page.html").read_text(), *(result.stdout for result in printed.values())]:
         assert str(tmp_path) not in text and "models/net.json" in text
-    assert {row["path"] for row in printed["json"].rows} == {"models/net.json"}
-    (location,) = json.loads(printed["sarif"].stdout)["runs"][0]["results"][0]["locations"]
+    assert {row["path"] for row in printed["json"].rows} == {"models/net.json", "models/new\nline.onnx"}
+    (location,) = json.loads(printed["sarif"].stdout)["runs"][0]["results"][-1]["locations"]
     assert location["physicalLocation"]["artifactLocation"]["uri"] == "project/models/net.json"
     assert "new\\nline.onnx" in printed["json"].stderr

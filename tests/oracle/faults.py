@@ -11,12 +11,12 @@ from tests.oracle._runtime import isolated
 def lost_gradients(folder):
     """Save a PIR program for each fault. Gives the gradient of `w`, which by arithmetic is one, or an `error`."""
     paddle.enable_static()
-    through = {"healthy": lambda w: w + 0, "detached": lambda w: w.detach(), "ruleless": _nearly_the_same}
+    through = {"healthy": lambda w: w + 0, "detached": lambda w: w.detach(), "ruleless": _fused_identity}
     return {name: isolated(_gradient, function, Path(folder, f"{name}.json")) for name, function in through.items()}
 
 
-def _nearly_the_same(value):
-    result = paddle.nextafter(value, paddle.full([1], 9.0))
+def _fused_identity(value):
+    result = paddle._C_ops.fc(value.reshape([1, 1]), paddle.ones([1, 1]), None, 1, "", False)
     result.stop_gradient = False
     return result
 

@@ -75,6 +75,7 @@ def finding_on(program, **columns):
 def test_the_overview_counts_what_the_audit_found(visit, examples):
     findings, report = examples
     page = visit(report.html)
+    findings = findings[findings["severity"].isin(["error", "warning"])]
     failing = findings[findings["severity"] == "error"]["path"].nunique()
     assert texts(page, "h1") == [f"{failing} of 9 programs have errors"]
     assert overview(page, "rules") == findings["rule"].value_counts().to_dict()
@@ -96,7 +97,7 @@ def test_filters_combine_and_come_off(visit, examples):
     page.fill("#search", "")
     for _ in range(2):
         page.locator(".chip").first.click()
-    assert page.locator(".finding").count() == len(findings)
+    assert page.locator(".finding").count() == findings["severity"].isin(["error", "warning"]).sum()
     page.fill("#search", "FROZEN_batch reshape2")
     assert texts(page, ".finding code") == ["frozen-dynamic-dim"]
 
@@ -237,4 +238,4 @@ def test_findings_of_another_database_are_refused(repo, examples):
 def test_the_command(opgraph, tmp_path):
     found = opgraph("audit", EXAMPLES / "frozen_batch", "--html", tmp_path / "out/audit.html", "--format", "json")
     data = re.search(r'type="application/json">(.*)</script>', (tmp_path / "out/audit.html").read_text())
-    assert len(json.loads(data[1])["findings"]) == len(found.rows) > 0
+    assert len(json.loads(data[1])["findings"]) == sum(row["severity"] != "note" for row in found.rows) > 0

@@ -55,12 +55,13 @@ def test_merge_knows_every_table_and_every_id():
     """A new table or id column needs a decision in analyzer/_store/merging.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     tables = {table.name: table for table in metadata.tables.values()}
-    assert set(tables) - set(PROGRAM_TABLES) == same_everywhere | {"sidecar_globals"} | merging_saved.TABLES
+    of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
+    assert set(tables) - of_programs == same_everywhere | {"sidecar_globals"} | merging_saved.TABLES
     for name, table in tables.items():
         for column in table.c:
             if column.name.endswith(("_id", "_ids")) and name not in same_everywhere:
                 assert (
-                    name in PROGRAM_TABLES
+                    name in of_programs
                     and home_of(column).name == (ID_COLUMNS | {"program_id": "program_id"})[column.name]
                 ), f"{name}.{column.name}"
 
