@@ -10,6 +10,7 @@ from .catalog import dialects, op_catalog, op_slots
 from .gradients import gradient_map_ops, gradient_map_values, gradient_maps
 from .graph import attribute_sets, blocks, flows, implicit_uses, inputs, ops, outputs, parameters, ssa_values, uses
 from .statement_ir import statement_counter, statement_programs, statement_runtime_cache, statements
+from .steps import event_errors, memory_versions, observed_gradients, observed_parameters
 from .store import files, library, next_ids, program_properties, programs, sidecar_globals
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "audits",
     "blocks",
     "dialects",
+    "event_errors",
     "files",
     "findings",
     "flows",
@@ -26,8 +28,11 @@ __all__ = [
     "implicit_uses",
     "inputs",
     "library",
+    "memory_versions",
     "metadata",
     "next_ids",
+    "observed_gradients",
+    "observed_parameters",
     "op_catalog",
     "op_slots",
     "ops",

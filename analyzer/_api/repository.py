@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from analyzer._analyses.gradients.saved_maps import GradientMaps
+    from analyzer._api.learning import Trace
     from analyzer._api.program import Program
     from analyzer._api.report import Report
-    from analyzer._capture.paddle.trace import Trace
     from analyzer._capture.paddle.tracer import Executor, Tracer
     from analyzer._capture.statements.ir import StatementIR
     from analyzer._capture.statements.named import NamedPrograms
@@ -185,6 +185,7 @@ class Repository:
         rules: PathLike | Iterable[PathLike] = (),
         target: PathLike | Iterable[PathLike] | None = None,
         against: "ProgramLike | None" = None,
+        loss: str | Iterable[str] = (),
         baseline: "PathLike | pd.DataFrame | None" = None,
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
@@ -199,7 +200,7 @@ class Repository:
 
         `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
         a built-in name, the path of an op list, or several of them. `against` is the earlier program for
-        `export-drift`.
+        `export-drift`. `loss` names the values that the rules on gradients start from, in place of a program's own.
 
         Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
         wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
@@ -213,7 +214,7 @@ class Repository:
         from analyzer._audit.running import Options, audit
         from analyzer._audit.settings import load_settings
 
-        options = Options(listed(select), listed(ignore), listed(rules), listed(target), against)
+        options = Options(listed(select), listed(ignore), listed(rules), listed(target), against, listed(loss))
         if save is None and self._database.read_only:
             save = False
         review = Review(load_settings(settings), baseline, save, accepted)
@@ -261,14 +262,15 @@ class Repository:
 
         check_name(name, "a trace")
         self._database.require_writable()
-        return Tracer(name, lambda graph: self.program(store_trace(self._database, name, graph)), executor)
+        return Tracer(name, lambda *recorded: self.program(store_trace(self._database, name, *recorded)), executor)
 
     def trace(self, name: str, model: Any = None) -> "Trace":
         """Record each op that Paddle runs eagerly in a `with` block, and store them as a program at its end.
 
-        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names.
+        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names. If the block raises, the trace is
+        stored all the same, and an error of the backward pass gets a note that explains it.
         """
-        from analyzer._capture.paddle.trace import Trace
+        from analyzer._api.learning import Trace
 
         return Trace(self.tracer(name), model)
 

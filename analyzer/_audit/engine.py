@@ -39,8 +39,9 @@ def run(
     wanted: Sequence[targets.Target],
     earlier_id: int | None = None,
     progress: Callable[[int, int], None] | None = None,
+    given: Mapping[str, pa.Table | None] | None = None,
 ) -> "pd.DataFrame":
-    """`earlier_id` is what to compare against."""
+    """`earlier_id` is what to compare against. `given` has rows for views that the rules read."""
     passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
     # A rule that reads the target runs once for each.
     runs = [
@@ -56,6 +57,7 @@ def run(
         columns = [[item.program_id for item in audited], [item.path for item in audited], names]
         workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
         workspace.put("_rule_rows", None)
+        workspace.put_all(given or {})
         workspace.keep("_twin_files")
         workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # as the manual tells rules
         for (program_ids, chosen), own in zip(passes, runs, strict=True):

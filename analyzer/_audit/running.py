@@ -1,12 +1,17 @@
 """One audit, from what the user names to its findings."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
 
 from analyzer._analyses import choosing
 from analyzer._audit import baselines, engine, outcome, rules, targets
 from analyzer._audit.settings import Settings
+from analyzer._handles.program import StoredProgram, load_program
 from analyzer._model.arguments import Progress
+from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike, absolute
 from analyzer._store.database import Database
 
@@ -22,12 +27,14 @@ class Options(NamedTuple):
     rules: list[PathLike]
     targets: list[PathLike]
     against: Any = None
+    losses: Sequence[str] = ()
 
     def over(self, settings: Settings) -> "Options":
         """These win. Rules that are selected here run whatever the settings ignore."""
         ignore = self.ignore or ([] if self.select else settings.ignore)
         own_rules = [*settings.rules, *self.rules]
-        return Options(self.select or settings.select, ignore, own_rules, self.targets or settings.target, self.against)
+        chosen, targets = self.select or settings.select, self.targets or settings.target
+        return self._replace(select=chosen, ignore=ignore, rules=own_rules, targets=targets)
 
 
 def audit(
@@ -50,13 +57,29 @@ def audit(
         scope = choosing.named(database, programs, keep, progress, is_excluded)
     if earlier:
         choosing.refuse_to_compare_with_itself(database, earlier, scope.audited)
+    facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
     with database.only_reading():
-        findings = engine.run(
-            database, scope.audited, chosen, wanted, earlier.program_id if earlier else None, progress
-        )
+        earlier_id = earlier.program_id if earlier else None
+        findings = engine.run(database, scope.audited, chosen, wanted, earlier_id, progress, facts)
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
+
+
+def _named_losses(database: Database, audited: Sequence[choosing.Audited], names: Sequence[str]) -> pa.Table | None:
+    """A program that lacks a name keeps its own loss, but some program must have it."""
+    rows = []
+    for name in names:
+        found, missing = [], None
+        for program_id in {item.program_id for item in audited}:
+            try:
+                found.append(load_program(StoredProgram, database, program_id).value(name))
+            except NotFound as error:
+                missing = error
+        if missing and not found:
+            raise missing
+        rows += [{"program_id": value.program_id, "value_id": value.value_id} for value in found]
+    return pa.Table.from_pylist(rows) if rows else None
 
 
 def choose(options: Options, settings: Settings) -> tuple[list[rules.Rule], list[targets.Target]]:

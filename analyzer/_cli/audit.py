@@ -78,6 +78,10 @@ def audit(
     against: Annotated[
         str | None, typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export.")
     ] = None,
+    loss: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="Judge gradients from this value. [default: each program's own loss]"),
+    ] = None,
     select: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Run only these rules: ids or globs, with commas.")
     ] = None,
@@ -130,6 +134,7 @@ def audit(
                 rules=own_rules or (),
                 target=target,
                 against=against,
+                loss=loss or (),
                 baseline=baseline,
                 save=save if writes else False,
                 settings=settings,

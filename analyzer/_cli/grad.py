@@ -8,7 +8,7 @@ import typer
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
-from analyzer._model.text import counted
+from analyzer._model.text import counted, first_few
 from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
@@ -34,14 +34,14 @@ def grad(
         typer.Option(metavar="VALUE", help="Differentiate this. [default: the program's loss, or its outputs]"),
     ] = None,
     source: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="Want only this value's gradient. [default: all]")
+        list[str] | None, typer.Option(metavar="VALUE", help="Want only this gradient, of any value. [default: all]")
     ] = None,
     no_gradient: Annotated[
         list[str] | None, typer.Option(metavar="VALUE", help="Treat this value as if it had stop_gradient.")
     ] = None,
     show: Annotated[Table, typer.Option(case_sensitive=False, help="What to list.")] = Table.parameters,
     why: Annotated[
-        str | None, typer.Option(metavar="PARAMETER", help="List the ops from it to where its gradient is lost.")
+        str | None, typer.Option(metavar="VALUE", help="List the ops from it to where its gradient is lost.")
     ] = None,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
@@ -59,11 +59,12 @@ def grad(
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
         if why is not None:
             print_frame(gradients.path_to_cut(why), format)
-            rows = gradients.parameters
-            details = rows["detail"][(rows["parameter"] == why) | (rows["structured_name"] == why)]
-            say(f"{why}: {details.fillna('It gets a gradient.').iloc[0]}")
+            say(f"{why}: {gradients.why(why)}")
         elif show == Table.parameters:
-            print_frame(_brief(gradients.parameters) if format == Format.table else gradients.parameters, format)
+            if format == Format.table:
+                _print_briefly(gradients.parameters)
+            else:
+                print_frame(gradients.parameters, format)
             say(_summary(gradients.parameters))
         elif show == Table.saved:
             print_frame(gradients.saved, format)
@@ -74,10 +75,18 @@ def grad(
             say(f"note: {note}")
 
 
-def _brief(parameters: "pd.DataFrame") -> "pd.DataFrame":
-    """For reading: no ids, and no column that is empty throughout."""
-    optional = parameters[["caveat", "detail", "layer", "source", "structured_name"]].dropna(axis=1, how="all")
-    return parameters[["parameter", "gets_gradient", "reason", *optional.columns]]
+def _print_briefly(parameters: "pd.DataFrame") -> None:
+    """For reading: no ids, and no column that is empty throughout. Beside observations, the causes go below."""
+    is_observed = parameters["observed"].notna().any()
+    wanted = ["observed", "gradient_norm", "is_changed"] if is_observed else ["detail", "layer", "source"]
+    if not parameters["structured_name"].equals(parameters["parameter"]):
+        wanted.append("structured_name")
+    optional = parameters[["caveat", *wanted]].dropna(axis=1, how="all")
+    print_frame(parameters[["parameter", "gets_gradient", "reason", *optional.columns]], Format.table)
+    if is_observed:
+        lost = parameters[parameters["detail"].notna() & (parameters["reason"] != "frozen")].fillna({"source": ""})
+        for (detail, source), own in lost.groupby(["detail", "source"], sort=False):
+            say(f"{first_few(list(own['parameter']), 3)}: {detail} {source}")
 
 
 def _memory(saved: "pd.DataFrame") -> str:

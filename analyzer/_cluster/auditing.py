@@ -28,6 +28,7 @@ class Audit:
         rules: PathLike | Iterable[PathLike] = (),
         target: PathLike | Iterable[PathLike] | None = None,
         against: PathLike | None = None,
+        loss: str | Iterable[str] = (),
         baseline: PathLike | pd.DataFrame | None = None,
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
@@ -42,7 +43,7 @@ class Audit:
         targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
         earlier = against and os.fspath(absolute(against))
         given = running.Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
-        self.options = given.over(self.review.settings)
+        self.options = given._replace(losses=listed(loss)).over(self.review.settings)
         self.rules, self.targets = running.choose(self.options, self.review.settings)
         with closing(Database(path)) as database:
             self.baseline = baselines.load(database, baseline)

@@ -1,4 +1,6 @@
-"""Derived facts apart from read ones, the names that all formats share, and a schema for internal tables."""
+"""Derived facts apart from read ones, the names that all formats share, observations, and an internal schema."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,7 +9,32 @@ revision = "0005"
 down_revision = "0004"
 
 
+def _table(name: str, **columns: Any) -> None:
+    """A column whose type is in a list may be NULL."""
+    made = [
+        sa.Column(column, type_[0]) if isinstance(type_, list) else sa.Column(column, type_, nullable=False)
+        for column, type_ in columns.items()
+    ]
+    op.create_table(name, *made)
+
+
 def upgrade() -> None:
+    _derive_facts()
+    _add_observations()
+
+
+def _add_observations() -> None:
+    program, flag = {"program_id": sa.Integer}, sa.Boolean
+    _table("event_errors", **program, op_id=sa.BigInteger, error=sa.Text)
+    _table(
+        "observed_gradients", **program, op_id=sa.BigInteger, value_id=sa.BigInteger, has_gradient=flag,
+        gradient_norm=[sa.Double], was_clear=[flag], is_changed=[flag],
+    )  # fmt: skip
+    _table("observed_parameters", **program, value_id=sa.BigInteger, is_owned=[flag], is_held=[flag], in_eval=flag)
+    _table("memory_versions", **program, value_id=sa.BigInteger, memory_id=sa.BigInteger, write_count=sa.Integer)
+
+
+def _derive_facts() -> None:
     op.add_column("ops", sa.Column("own_effect", sa.Text))
     op.execute(
         "UPDATE ops SET own_effect = 'state' WHERE effect = 'state' "

@@ -10,7 +10,8 @@
 -- which Paddle's own exporter leaves behind, make one note.
 --
 -- Silent on unread auxiliary results, in-place writes that are read later, printing, assertions, collectives,
--- updates, loop conditions and metrics. A program that declares no outputs is not checked.
+-- updates, loop conditions and metrics. In a trace, silent on what a call computes beside the result that is used, and
+-- on writes to tensors that outlive it. A program that declares no outputs is not checked.
 WITH members AS MATERIALIZED (
     SELECT program_id, op_id AS node_id, op_id, category, op_type, NULL AS parameter, NULL AS value_id, NULL AS bytes
     FROM _dead
@@ -55,6 +56,19 @@ readers_of_data AS (
     WHERE reason <> 'inside' AND source_node_id NOT IN (SELECT op_id FROM main.ops WHERE category = 'constant')
 ),
 
+-- In a trace, the ops that the user cannot remove: a line that has a live op is needed.
+beyond_the_user AS (
+    SELECT op_id
+    FROM main.ops
+    WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_trace)
+    QUALIFY source IS NOT NULL AND bool_or(op_id NOT IN (SELECT op_id FROM _dead)) OVER (PARTITION BY program_id, source)
+    UNION ALL
+    SELECT op_id
+    FROM main.ssa_values
+    WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_trace)
+    QUALIFY version > 0 AND bool_or(origin = 'initial') OVER (PARTITION BY program_id, name)
+),
+
 regions AS MATERIALIZED (
     SELECT
         program_id,
@@ -66,11 +80,15 @@ regions AS MATERIALIZED (
         min(value_id) AS first_value_id,
         sum(bytes) AS bytes,
         parameters = 0 AND NOT bool_or(node_id IN (SELECT node_id FROM readers_of_data)) AS is_constant,
-        bool_or(category = 'metric') AS has_metric
+        bool_or(category = 'metric')
+        OR (ops > 0 AND last_op_id IN (SELECT op_id FROM beyond_the_user WHERE op_id IS NOT NULL))
+        -- The gradient rules say what became of a step's parameters.
+        OR (parameters > 0 AND program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients))
+        OR program_id IN (SELECT program_id FROM _purposes WHERE is_broken_off) AS is_excused
     FROM _connected_regions('_links')
     LEFT JOIN members USING (node_id)
     GROUP BY region_id, program_id
-    HAVING program_id IS NOT NULL AND has_metric IS NOT TRUE
+    HAVING program_id IS NOT NULL AND is_excused IS NOT TRUE
 )
 
 SELECT
@@ -116,4 +134,4 @@ GROUP BY program_id
 UNION ALL
 SELECT program_id, NULL, NULL, 'not-checked', 'The program declares no outputs, so any value may be wanted.', ''
 FROM _purposes
-WHERE NOT has_outputs;
+WHERE NOT has_outputs AND NOT is_broken_off;

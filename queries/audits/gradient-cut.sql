@@ -20,11 +20,14 @@ WITH cuts AS (
         op_type,
         gets_gradient AS is_flat,
         arg_min(detail, parameter) AS detail,
-        _counted(count(*), 'parameter') || ' (' || _first_few(list(parameter ORDER BY parameter)) || ')' AS who
+        _some_parameters(parameter) AS who
     FROM _trainable
     WHERE
         NOT is_assumed
         AND NOT is_copy
+        AND is_bystander IS NOT TRUE
+        AND (observed IN ('nonzero', 'not finite')) IS NOT TRUE
+        AND program_id NOT IN (SELECT program_id FROM _purposes WHERE is_broken_off)
         AND (caveat = 'flat' OR (reason LIKE 'cut %' AND reason <> 'cut by an op with no gradient rule'))
     GROUP BY ALL
 )

@@ -6,34 +6,36 @@
 --   loss, or freeze it if it is not meant to learn.
 --
 -- Reports the trainable parameters that have no differentiable path to the loss, once for each place where the
--- gradient is lost, and those that get a gradient but no update where other parameters have an optimizer. Parameters
--- that only some branches use make a note.
+-- gradient is lost. Parameters that only some branches use make a note. In a trace, what the backward pass was seen to
+-- do wins over what it should do.
 --
 -- Silent on frozen weights, running statistics, optimizer state, averaged and teacher copies, the unused packed weight
--- of a recurrent layer, tied weights with one good path, parameters of a second loss, and exports without a loss. A
+-- of a recurrent layer, tied weights with one good path, parameters of a second loss, and exports without a loss. In a
+-- trace, silent on parameters that the optimizers which stepped do not hold, and on a step that was broken off. A
 -- program without stop_gradient flags, and what lies behind an unknown op, are not checked.
 WITH judged AS (
     SELECT
         trainable.*,
         CASE
+            WHEN observed <> 'none' OR reason = 'backward fails' THEN NULL
+            WHEN observed = 'none' AND gets_gradient IS NOT FALSE THEN 'not seen'
             WHEN is_assumed THEN 'no flags'
             WHEN gets_gradient IS NULL THEN 'unknown'
             WHEN NOT gets_gradient THEN reason
             WHEN caveat IN ('zero', 'overwritten') THEN caveat
-            WHEN has_optimizer AND NOT is_updated THEN 'no update'
             WHEN caveat = 'some branches' THEN caveat
         END AS trouble
     FROM _trainable AS trainable
     INNER JOIN _purposes USING (program_id)
-    WHERE is_copy IS NOT TRUE AND (has_gradients OR NOT is_assumed)
+    WHERE is_copy IS NOT TRUE AND is_bystander IS NOT TRUE AND NOT is_broken_off AND (has_gradients OR NOT is_assumed)
 ),
 
 causes AS (
     SELECT
         program_id,
         trouble,
-        if(trouble IN ('no flags', 'no update'), NULL, op_id) AS place_id,
-        _counted(count(*), 'parameter') || ' (' || _first_few(list(parameter ORDER BY parameter)) || ')' AS who,
+        if(trouble = 'no flags', NULL, op_id) AS place_id,
+        _some_parameters(parameter) AS who,
         arg_min(detail, parameter) AS detail,
         arg_min(value_id, parameter) AS value_id
     FROM judged
@@ -50,7 +52,7 @@ SELECT
     CASE trouble
         WHEN 'no flags' THEN 'The file does not say which parameters are trainable, or which values stop gradients.'
         WHEN 'unknown' THEN format('The gradient of {} is unknown. {}', who, detail)
-        WHEN 'no update' THEN format('No optimizer op applies the gradient of {}.', who)
+        WHEN 'not seen' THEN format('The backward pass gave no gradient to {}.', who)
         WHEN 'some branches' THEN format('Only some branches give a gradient to {}.', who)
         WHEN 'unused' THEN format('No gradient for {}: unused.', who)
         WHEN 'zero' THEN format('No true gradient for {}. {}', who, detail)

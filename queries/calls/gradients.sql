@@ -7,3 +7,62 @@ FROM main.yielded_values
 WHERE program_id = $program
 GROUP BY ALL
 ORDER BY ALL;
+
+-- name: unlinked_grad_ops
+SELECT op_id
+FROM main.ops
+WHERE
+    program_id = $program AND category = 'event' AND kind = 'grad'
+    AND op_id NOT IN (SELECT op_id FROM main.uses WHERE program_id = $program AND slot = 'kept')
+ORDER BY op_id;
+
+-- name: link_grad_op
+-- Gives a `grad` op the forward values that its results are computed from, as operands.
+INSERT INTO main.uses BY NAME
+SELECT
+    program_id, event_id AS op_id, value_id, 'kept' AS slot, FALSE AS is_forwarded,
+    row_number() OVER (ORDER BY value_id) - 1 AS slot_index,
+    slot_index + (SELECT max(position) + 1 FROM main.uses WHERE program_id = $program AND op_id = $op) AS position
+FROM _gradient_ingredients([$program])
+WHERE event_id = $op;
+
+-- name: not_learning
+-- The trainable parameters of a trace that its step does not teach, each with a sentence.
+WITH judged AS (
+    SELECT
+        parameter,
+        value_id,
+        CASE
+            WHEN reason = 'backward fails' THEN (SELECT min(explanation) FROM backward_failures_of([$program]))
+            WHEN observed = 'not finite' THEN 'Its gradient is not finite.'
+            WHEN observed = 'zero' OR (observed IS NULL AND caveat = 'flat') THEN 'Its gradient is all zero.'
+            WHEN observed = 'nonzero' AND is_held IS FALSE
+                THEN 'No optimizer holds it.' || if(is_owned IS FALSE, ' The model does not own it.', '')
+            WHEN observed = 'nonzero' THEN if(is_changed IS FALSE, 'The optimizer did not change it.', NULL)
+            WHEN gets_gradient IS NOT TRUE THEN concat(detail, ' (' || source || ')')
+            WHEN observed = 'none' THEN 'The backward pass gave it no gradient.'
+        END AS trouble
+    FROM parameter_gradients_of([$program])
+    LEFT JOIN main.observed_parameters USING (program_id, value_id)
+    WHERE reason IS DISTINCT FROM 'frozen' AND (is_owned IS NOT NULL OR NOT EXISTS (
+        FROM main.observed_parameters WHERE program_id = $program AND is_owned
+    ))
+)
+
+SELECT parameter, trouble FROM judged WHERE trouble IS NOT NULL ORDER BY value_id;
+
+-- name: passes_without
+-- The `backward` calls of a trace that gave a value nothing, though another did.
+SELECT source, loss_ids
+FROM step_events_of([$program])
+INNER JOIN main.observed_gradients AS seen ON event_id = seen.op_id
+WHERE kind = 'backward' AND seen.value_id = $value
+QUALIFY NOT has_gradient AND bool_or(has_gradient) OVER ()
+ORDER BY event_id;
+
+-- name: disowned
+SELECT name
+FROM main.parameters
+INNER JOIN main.observed_parameters USING (program_id, value_id)
+WHERE program_id = $program AND NOT is_owned
+ORDER BY value_id;

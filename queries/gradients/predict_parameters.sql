@@ -34,8 +34,49 @@ _reach AS MATERIALIZED (
     FROM _gradient_reach(program_ids, '_edges')
 ),
 
-weights AS MATERIALIZED (
+parameters_asked AS MATERIALIZED (
     FROM _gradient_candidates(program_ids) WHERE targets IS NULL OR program_id IN (SELECT program_id FROM _roots)
+),
+
+-- A source that is no parameter is judged like one.
+weights AS MATERIALIZED (
+    SELECT *, TRUE AS is_weight FROM parameters_asked
+    UNION ALL
+    SELECT
+        program_id, value_id, coalesce(inputs.name, own.name), NULL, _node(origin, op_id, value_id), stop_gradient,
+        stop_gradient IS TRUE, FALSE
+    FROM _values_in(program_ids) AS own
+    LEFT JOIN main.inputs USING (program_id, value_id)
+    ANTI JOIN parameters_asked USING (value_id)
+    WHERE sources IS NOT NULL AND value_id IN (SELECT unnest(sources::BIGINT[]))
+),
+
+-- What stops the whole backward pass, as a cut. A pass that really ran is not second-guessed.
+failures AS (
+    SELECT program_id, min({'cause': cause, 'op_id': op_id, 'value_id': value_id}) AS failure
+    FROM (
+        SELECT program_id, 'raised' AS cause, op_id, NULL::BIGINT AS value_id
+        FROM main.event_errors
+        WHERE _chosen(program_id, program_ids)
+        UNION ALL
+        SELECT program_id, 'spoiled', write_id, value_id
+        FROM _spoiled_values(program_ids)
+        WHERE
+            op_id IN (SELECT node_id FROM _reach WHERE caveats < 4)
+            AND program_id NOT IN (
+                SELECT program_id FROM main.ops WHERE _chosen(program_id, program_ids) AND kind = 'backward'
+            )
+        UNION ALL
+        SELECT _edges.program_id, 'ruleless', _edges.op_id, NULL
+        FROM _edges
+        INNER JOIN _values_in(program_ids) AS operand USING (value_id)
+        INNER JOIN main.ops ON _edges.op_id = ops.op_id AND _chosen(ops.program_id, program_ids)
+        INNER JOIN main.op_catalog AS known USING (dialect, op_type)
+        WHERE
+            link = 'no rule' AND stop IS NULL AND NOT operand.stop_gradient AND NOT known.decomposes AND sources IS NULL
+            AND node_id IN (SELECT node_id FROM _reach WHERE caveats < 16)
+    )
+    GROUP BY program_id
 ),
 
 arrivals AS (
@@ -66,9 +107,10 @@ starts AS (
 verdicts AS MATERIALIZED (
     SELECT
         weights.*,
+        failure,
         is_flagged IS NULL OR lacks_flags IS TRUE AS is_assumed,
         CASE
-            WHEN is_frozen THEN 'frozen'
+            WHEN is_frozen THEN if(is_weight, 'frozen', 'stopped')
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
             WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
             WHEN program_id IN (
@@ -77,6 +119,7 @@ verdicts AS MATERIALIZED (
                 INNER JOIN main.dialects ON format = dialect
                 WHERE NOT has_gradient_rules
             ) THEN 'no rules'
+            WHEN failure.cause = 'raised' OR (failure IS NOT NULL AND is_reached) THEN 'fails'
             WHEN starts.program_id IS NULL THEN 'no loss'
             WHEN received.value_id IS NULL THEN 'unused'
             WHEN is_reached IS NOT TRUE THEN 'none'
@@ -85,6 +128,7 @@ verdicts AS MATERIALIZED (
         END AS verdict
     FROM weights
     LEFT JOIN starts USING (program_id)
+    LEFT JOIN failures USING (program_id)
     LEFT JOIN received USING (value_id)
 ),
 
@@ -93,8 +137,13 @@ _puzzles AS MATERIALIZED (
 )
 
 SELECT
-    verdicts.*,
-    cuts.cut,
+    verdicts.* EXCLUDE (failure),
+    CASE
+        WHEN verdict = 'fails' THEN failure
+        WHEN verdict = 'stopped' THEN {'cause': 'flag', 'op_id': NULL, 'value_id': value_id}
+        WHEN cuts.cut IS NOT NULL
+            THEN {'cause': cuts.cut.cause, 'op_id': cuts.cut.op_id, 'value_id': cuts.cut.value_id}
+    END AS cut,
     value_id IN (SELECT value_id FROM _gradient_in_some_branches(program_ids, '_edges')) AS is_conditional
 FROM verdicts
 LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
@@ -104,11 +153,13 @@ LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
 --
 -- program_ids: a list of ids, or NULL for all.
 -- targets: the value_ids to differentiate. Only their programs are answered. By default, gradient_targets.
--- sources: the value_ids whose gradients are wanted. By default, all.
+-- sources: the value_ids whose gradients are wanted. By default, all. One that is no parameter gets a row too.
 -- no_gradient: value_ids to treat as if they had stop_gradient.
 -- Returns program_id, parameter, gets_gradient (NULL if unknown), reason (NULL if it gets one), caveat (`some
 -- branches`, `flat`, `zero` or `overwritten`, about one that it gets), detail (a sentence), op_id, op_type, layer and
--- source (where the gradient is lost), is_assumed (the file lacks flags), structured_name and value_id.
+-- source (where the gradient is lost), is_assumed (the file lacks flags), structured_name and value_id. For a trace
+-- in which `backward` ran, also observed (`none`, `zero`, `not finite` or `nonzero`), gradient_norm and is_changed (by
+-- an optimizer).
 --
 -- Example:
 --   SELECT parameter, reason, source FROM parameter_gradients_of([1]) WHERE NOT gets_gradient;
@@ -138,11 +189,26 @@ carried AS (
     SELECT value_id, parent_op_id FROM cut_values INNER JOIN main.blocks USING (block_id) WHERE origin = 'argument'
 ),
 
+-- A Python layer runs its ops without gradients. That is not the user's doing; that it was given no input which needs
+-- one is.
+idle_layers AS (
+    SELECT captured.value_id, min(op_id) AS layer_id, arg_min(given.name, (op_id, handed.position)) AS input_name
+    FROM _uses_in(program_ids) AS captured
+    INNER JOIN _uses_in(program_ids) AS handed USING (op_id)
+    INNER JOIN _values_in(program_ids) AS given ON handed.value_id = given.value_id
+    WHERE
+        captured.slot = 'captured' AND handed.slot = 'inputs'
+        AND op_id NOT IN (SELECT op_id FROM _values_in(program_ids) WHERE NOT stop_gradient AND op_id IS NOT NULL)
+    GROUP BY captured.value_id
+),
+
 blamed AS MATERIALIZED (
     SELECT
         verdicts.*,
-        cut_values.name AS cut_name,
+        layer_id IS NOT NULL AS is_in_idle_layer,
+        coalesce(input_name, cut_values.name) AS cut_name,
         CASE
+            WHEN is_in_idle_layer THEN layer_id
             WHEN cut.cause = 'flag' THEN coalesce(carried.loop_id, cut_values.op_id, cut.op_id)
             WHEN cut.cause IN ('excluded', 'integer') THEN coalesce(cut_values.op_id, cut.op_id)
             ELSE cut.op_id
@@ -150,6 +216,7 @@ blamed AS MATERIALIZED (
     FROM verdicts
     LEFT JOIN cut_values ON verdicts.cut.value_id = cut_values.value_id
     LEFT JOIN carried ON verdicts.cut.value_id = carried.value_id
+    LEFT JOIN idle_layers ON verdicts.value_id = idle_layers.value_id AND verdict = 'none'
 ),
 
 blamed_ops AS MATERIALIZED (
@@ -163,13 +230,24 @@ unrecorded AS (
     WHERE _chosen(program_id, program_ids) AND name = 'no_grad' AND value = 'true'
 ),
 
+layer_names AS (
+    SELECT attribute_set_id, trim(value, '"') AS layer_name
+    FROM _internal._attribute_sets
+    WHERE
+        _chosen(program_id, program_ids) AND name = 'name'
+        AND attribute_set_id IN (SELECT attribute_set_id FROM blamed_ops WHERE kind = 'pylayer')
+),
+
 located AS (
     SELECT
         blamed.*,
         ops.op_type,
         ops.layer,
         ops.source,
+        coalesce(replace(layer_name, 'RecomputeFunction', 'recompute'), ops.op_type, 'an op') AS doer,
         CASE
+            WHEN is_in_idle_layer THEN 'idle layer'
+            WHEN verdict = 'stopped' AND ops.op_id IS NULL THEN 'no wish'
             WHEN cut IS NULL THEN if(verdict IN ('none', 'zero', 'overwritten'), 'off path', verdict)
             WHEN cut.cause = 'off path' AND ops.kind IN ('numpy', 'item') THEN 'python'
             WHEN cut.cause <> 'flag' THEN cut.cause
@@ -180,6 +258,7 @@ located AS (
     FROM blamed
     LEFT JOIN blamed_ops AS ops USING (op_id)
     LEFT JOIN unrecorded USING (attribute_set_id)
+    LEFT JOIN layer_names USING (attribute_set_id)
 )
 
 SELECT
@@ -201,7 +280,7 @@ SELECT
                 WHEN 'zero' THEN 'A branch or loop gives it a gradient of zeros. '
                 WHEN 'overwritten' THEN 'It gets the gradient of a value that overwrote its own. '
             END,
-            format(words.sentence, coalesce(op_type, 'an op'), coalesce(cut_name, ''))
+            format(words.sentence, doer, coalesce(cut_name, ''))
         ),
         ''
     ) AS detail,
@@ -211,8 +290,12 @@ SELECT
     source,
     is_assumed,
     structured_name,
-    value_id
+    value_id,
+    seen.observed,
+    seen.gradient_norm,
+    seen.is_changed
 FROM located
+LEFT JOIN _observed_in_all(program_ids) AS seen USING (value_id)
 LEFT JOIN _internal._gradient_reasons AS words USING (cause);
 
 -- parameter_gradients_of for all programs, each from its own loss or outputs.

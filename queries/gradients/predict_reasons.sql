@@ -3,6 +3,7 @@ CREATE VIEW _internal._gradient_reasons AS
 FROM (
     VALUES
     ('frozen', 'frozen', 'It is not trainable.'),
+    ('no wish', 'cut by stop_gradient', 'It has stop_gradient set from the start.'),
     ('not asked for', 'not asked for', 'It is not among the sources, or is in the no-gradient set.'),
     ('no loss', 'no loss', 'The program has no loss and no outputs. Name a loss.'),
     ('unused', 'unused', 'No op reads it.'),
@@ -15,6 +16,14 @@ FROM (
         'branch', 'cut by stop_gradient',
         'The result {1} of {0} has stop_gradient set, although a branch yields a value that needs a gradient.'
     ),
+    (
+        'idle layer', 'cut by stop_gradient',
+        '{0} runs its backward only if an input needs a gradient, and its input {1} does not. '
+        || 'Set stop_gradient = False on that, or pass the parameters as inputs.'
+    ),
+    ('spoiled', 'backward fails', '{0} overwrites {1}, which the backward pass needs.'),
+    ('raised', 'backward fails', '{0} raised an error.'),
+    ('ruleless', 'backward fails', '{0} has no gradient rule, so no backward pass can be built.'),
     ('excluded', 'cut by the no-gradient set', '{1} is in the no-gradient set.'),
     ('loop', 'cut by a loop', 'The variable {1} of {0} has stop_gradient set, as it does when it starts with it.'),
     ('input', 'cut by an input that takes no gradient', '{0} passes no gradient to its operand {1}.'),

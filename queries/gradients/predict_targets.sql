@@ -1,6 +1,6 @@
 -- The values that a backward pass starts from when nobody names a loss: the program's own loss, or else all its
--- outputs. Its own loss is the one that the file marks, the one that a backward pass is seeded with, an
--- output named `loss`, or a lone output that is one float.
+-- outputs. Its own loss is all that a trace called `backward` on, the one that the file marks, the one that a backward
+-- pass is seeded with, an output named `loss`, or a lone output that is one float.
 --
 -- program_ids: a list of ids, or NULL for all.
 -- Returns program_id, value_id and is_loss.
@@ -41,7 +41,12 @@ fetched AS (
 ),
 
 candidates AS (
-    SELECT program_id, value_id, 1 AS priority
+    SELECT program_id, value_id, if(ops.kind = 'backward', 0, 3.5) AS priority
+    FROM main.ops
+    INNER JOIN main.uses USING (program_id, op_id)
+    WHERE _chosen(program_id, program_ids) AND category = 'event' AND slot = 'losses'
+    UNION ALL
+    SELECT program_id, value_id, 1
     FROM main.ops
     INNER JOIN main.ssa_values AS made USING (program_id, op_id)
     WHERE _chosen(program_id, program_ids) AND ops.role = 'loss' AND made.dtype LIKE '%float%'

@@ -57,6 +57,21 @@ def eager_only_ops() -> list[Row]:
     ]
 
 
+def events() -> list[Row]:
+    """What a training step does besides computing. The recorder makes these ops."""
+    event: Row = {"category": "event", "effect": "io"}
+    losses = operand("losses", False, is_list=True)
+    seeds = operand("seeds", True, is_list=True, optional=True)
+    # `kept` are the forward values that the gradients are computed from.
+    differentiated = [losses, operand("sources", False, is_list=True), seeds, operand("kept", True, is_list=True)]
+    return [
+        describe("backward", [losses], "retain_graph", outputs=[], **event),
+        describe("grad", differentiated, "retain_graph create_graph", {"is_list": True}, **event),
+        describe("optimizer_step", [], "optimizer", outputs=[], **event),
+        describe("clear_grad", [], outputs=[], **event),
+    ]
+
+
 def departing_ops(pir: dict[str, Row]) -> list[Row]:
     def changed(op_type: str, **fields: Any) -> Row:
         row = pir[f"pd_op.{op_type}"]
@@ -72,4 +87,4 @@ def departing_ops(pir: dict[str, Row]) -> list[Row]:
 
 
 def build_eager_rows(pir_rows: list[Row]) -> list[Row]:
-    return eager_only_ops() + departing_ops({row["op_type"]: row for row in pir_rows})
+    return eager_only_ops() + events() + departing_ops({row["op_type"]: row for row in pir_rows})

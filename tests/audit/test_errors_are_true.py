@@ -8,12 +8,14 @@ import numpy as np
 import onnx
 import pytest
 
+from analyzer import Repository
 from scripts.targets import Tool
 from tests import auditing, onnx_models, oracle
 from tests.auditing import onnx_model
 from tests.conftest import ROOT
 from tests.fabricate import Desc
 from tests.oracle import deployment_models
+from tests.oracle.step_programs import MISTAKES, scene
 
 pytestmark = pytest.mark.slow
 X = {"x": np.ones((2, 4), "float32")}
@@ -127,6 +129,16 @@ def test_lost_gradients(found, tmp_path):
     for name, rule in {"detached": "parameter-without-gradient", "ruleless": "no-gradient-op"}.items():
         assert is_error(found, rule, tmp_path / f"{name}.json")
         assert not answers[name].get("gradient")
+
+
+@proves("backward-fails")
+def test_a_write_that_spoils_the_backward_pass(db):
+    source = scene("dense", *MISTAKES["write"][1:3]).source
+    assert oracle.call("3.3.1", "training_steps.scenes", db=db, sources={"step": source}).keys() == {
+        "step"
+    }  # it raised
+    with Repository(db) as repo:
+        assert list(repo.audit(select="backward-fails")["severity"]) == ["error"]
 
 
 @proves("unsupported-op", "unsupported-op-form", "training-program-deployed")

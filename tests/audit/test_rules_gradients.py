@@ -2,6 +2,7 @@
 
 import pytest
 
+from analyzer import NotFound
 from tests import auditing
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
@@ -167,3 +168,31 @@ def test_missing_facts_are_not_checked(found):
 @pytest.mark.parametrize("name", ["classifier_pir/model.json", "dead_auxiliary_head/model.pdmodel"])
 def test_an_export_has_no_loss_to_check(found, name):
     assert found(RULES, EXAMPLES / name) == []
+
+
+def test_the_audit_can_be_given_a_loss(found):
+    p = Pir()
+    p.fetch(p.op("sin", p.parameter("w")), "scores")
+    p.fetch(p.op("cos", detach(p, p.parameter("v"))), "other")
+    assert found("parameter-without-gradient", p) == []
+    (finding,) = found("parameter-without-gradient", p, loss="scores")
+    assert "(v): off the loss path" in finding
+    with pytest.raises(NotFound, match="scorez"):
+        found("parameter-without-gradient", p, loss="scorez")
+
+
+@pytest.mark.parametrize(("activation", "count"), [("softmax", 1), ("log_softmax", 0), ("relu", 0)])
+def test_a_saved_softmax_before_its_loss(found, activation, count):
+    p = Pir()
+    logits = p.op(activation, p.op("matmul", p.data("x"), p.parameter("w")), axis=-1)
+    _, losses = p.op("cross_entropy_with_softmax", logits, p.data("label", "int64"), results=2, use_softmax=True)
+    p.fetch(p.op("mean", losses, shape=()), "loss")
+    assert len(found("activation-before-loss", p)) == count
+
+
+@pytest.mark.parametrize(("labels", "count"), [((-1,), 1), ((-1, 1), 0)])
+def test_a_saved_loss_that_broadcasts(found, labels, count):
+    p = Pir()
+    predicted = p.op("matmul", p.data("x"), p.parameter("w"), shape=(-1, 1))
+    p.fetch(p.op("mean", p.op("subtract", predicted, p.data("label", shape=labels)), shape=()), "loss")
+    assert len(found("loss-broadcast", p)) == count

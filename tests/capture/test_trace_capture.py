@@ -101,13 +101,13 @@ def test_what_was_not_seen_is_marked(scenes):
     assert scenes.ops("other_thread") == ["exp", "unseen", "tanh"]
 
 
-def test_an_exception_restores_paddle_and_stores_nothing(scenes):
+def test_an_exception_restores_paddle_and_keeps_the_trace(scenes):
     facts = scenes.facts["failing"]
     assert facts["wrapped"] > 1000
     assert facts["left"] == []
     assert facts["late_import_is_restored"]
-    assert "stored only when" in facts["program"]
-    assert "failing" not in set(scenes.repo.programs()["name"])
+    assert facts["program"] == "failing"
+    assert "matmul" in scenes.ops("failing")
 
 
 def test_no_tensor_is_kept_alive(scenes):

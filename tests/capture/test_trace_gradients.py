@@ -23,7 +23,11 @@ def predictions(db):
     return found
 
 
-def check(real, predicted):
+def check(real, db):
+    predicted = predictions(db)
+    with Repository(db, read_only=True) as repo:
+        agreements = repo.sql("SELECT is_predicted = is_observed AS agrees FROM event_gradients_of(NULL)")["agrees"]
+    assert len(agreements) >= len(real) and agreements.all()
     assert real.keys() == predicted.keys()
     for name, answer in real.items():
         assert answer["is_identical"], name
@@ -33,7 +37,7 @@ def check(real, predicted):
 def test_models(version, db, opgraph):
     names = ["resnet18", "mobilenet_v2", "transformer", "lstm"]
     real = oracle.call(version, "eager_gradients.models", db=db, names=names)
-    check(real, predictions(db))
+    check(real, db)
     for name in names if FULL else names[:1]:
         answer = real[f"{name}_cut"]
         rows = opgraph("grad", f"{name}_cut", "--format", "json").rows
@@ -49,7 +53,7 @@ def test_random_programs_with_planted_cuts(version, db):
     real = oracle.call(version, "eager_gradients.random_programs", db=db, kind="with_cuts", seeds=seeds)
     predicted = predictions(db)
     assert len(real) == len(seeds)
-    check(real, predicted)
+    check(real, db)
     for seed in seeds:
         name = f"with_cuts_{seed}"
         for parameter, lines in eager_programs.with_cuts(seed).cuts.items():
@@ -61,7 +65,7 @@ def test_random_writes_views_and_flags(version, db):
     seeds = list(range(400)) if FULL else [*range(25), 86, 183]  # those two each found a fault
     real = oracle.call(version, "eager_gradients.random_programs", db=db, kind="with_mutations", seeds=seeds)
     assert len(real) > 0.8 * len(seeds)
-    check(real, predictions(db))
+    check(real, db)
 
 
 def test_paddles_tensor_functions(version, db):

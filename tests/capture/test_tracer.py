@@ -173,7 +173,7 @@ def test_nothing_is_stored_after_an_error(repo):
         tracer.trace_op("exp", {"x": tracer.input("x")}, {"out": "y"})
         tracer.output("z")
     assert repo.programs().empty
-    with pytest.raises(OpgraphError, match="stored only when"):
+    with pytest.raises(OpgraphError, match="is not stored"):
         _ = tracer.program
     with pytest.raises(OpgraphError, match="has ended"):
         tracer.input("late")

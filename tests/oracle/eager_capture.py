@@ -141,7 +141,7 @@ def failing(repo):
             "wrapped": wrapped,
             "left": [name for (owner, name), value in after.items() if value is not before.get((owner, name))],
             "late_import_is_restored": late.relu is paddle._C_ops.relu,
-            "program": _refusal(lambda: trace.program),
+            "program": trace.program.name,
         }
     return None
 

@@ -7,9 +7,10 @@ from analyzer._handles.graph import Value, find_values
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model import catalog
 from analyzer._model.arguments import listed
-from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import OpgraphError
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,9 +33,10 @@ class Prediction:
         self._targets = None if loss is None else list(map(program.value, listed(loss)))
         if self._targets == []:
             raise OpgraphError("`loss` is an empty list. Name a value, or leave it out to use the program's own loss.")
+        self._sources = None if sources is None else list(map(self._as_loaded, listed(sources)))
         self._arguments = {
             "targets": _ids(self._targets),
-            "sources": None if sources is None else _ids(list(map(self._as_loaded, listed(sources)))),
+            "sources": _ids(self._sources),
             "no_gradient": _ids(list(map(self._as_loaded, listed(no_gradient)))),
         }
 
@@ -49,8 +51,12 @@ class Prediction:
 
     @cached_property
     def parameters(self) -> "pd.DataFrame":
-        """A row for each parameter: `parameter`, `gets_gradient` (missing if unknown), `reason`, and where."""
-        return self._table("parameter_gradients_of", "value_id").astype({"gets_gradient": "boolean", "op_id": "Int64"})
+        """A row for each parameter: `parameter`, `gets_gradient` (missing if unknown), `reason`, and where.
+
+        For a trace in which `backward` ran, also what was `observed`, the `gradient_norm`, and whether it `is_changed`.
+        """
+        types = {"gets_gradient": "boolean", "op_id": "Int64", "is_changed": "boolean"}
+        return self._table("parameter_gradients_of", "value_id").astype(types)
 
     @cached_property
     def values(self) -> "pd.DataFrame":
@@ -77,20 +83,37 @@ class Prediction:
         """The ops on the path whose decomposed gradient Paddle 2.6 skips, and whether Paddle 3 does too."""
         return self._table("dynamic_shape_ops_of", "op_id DESC")
 
-    def path_to_cut(self, parameter: str) -> "pd.DataFrame":
-        """The ops from a parameter to the place where its gradient is lost. Empty if there is no such place."""
-        rows = self.parameters
-        named = rows[(rows["parameter"] == parameter) | (rows["structured_name"] == parameter)]
-        if named.empty:
-            hint = close_matches(parameter, [*rows["parameter"], *rows["structured_name"].dropna()])
-            raise NotFound(f"no parameter named {parameter!r} in {self.program.name}.{hint}")
+    def path_to_cut(self, parameter: str | Value) -> "pd.DataFrame":
+        """The ops from a parameter, or any value, to where its gradient is lost. Empty if there is no such place."""
         return self._database.frame(
             "FROM path_to_cut($program, $weight, targets := $targets, no_gradient := $no_gradient)",
             program=self.program.program_id,
-            weight=int(named["value_id"].iloc[0]),
+            weight=self._as_loaded(parameter).value_id,
             targets=self._arguments["targets"],
             no_gradient=self._arguments["no_gradient"],
         )
+
+    def why(self, parameter: str | Value) -> str:
+        """In a sentence or two, whether a parameter, or any value, gets a gradient, and if not why."""
+        value = self._as_loaded(parameter)
+        return " ".join([self._verdict(value, self._arguments["targets"]), *self._passes_without(value)])
+
+    def _verdict(self, value: Value, targets: list[int] | None) -> str:
+        sql = (
+            "SELECT concat(coalesce(detail, 'It gets a gradient.'), ' (' || source || ')') FROM parameter_gradients_of("
+            "[$program], targets := $targets, sources := [$value], no_gradient := $excluded) WHERE value_id = $value"
+        )
+        arguments = {"targets": targets, "value": value.value_id, "excluded": self._arguments["no_gradient"]}
+        return str(self._database.column(sql, program=self.program.program_id, **arguments)[0])
+
+    def _passes_without(self, value: Value) -> list[str]:
+        """A tensor that one step trains and the next does not has been replaced in between."""
+        if self._targets is not None:
+            return []
+        passes = self._database.all(
+            query("gradients.passes_without"), program=self.program.program_id, value=value.value_id
+        )
+        return [f"A backward() at {line} gives it none: {self._verdict(value, losses)}" for line, losses in passes[:1]]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -99,7 +122,7 @@ class Prediction:
             return ["Statements have no gradient rules, so what gets a gradient is unknown. Use `repo.trace`."]
         if not self.targets:
             return ["The program has no loss and no outputs, so nothing is known. Name a loss."]
-        notes = []
+        notes = self._notes_on_the_run() if self.program.format == "trace" else []
         if self._targets is None:
             (is_loss, *_) = self._database.column(
                 "SELECT is_loss FROM gradient_targets_of([$program])", program=self.program.program_id
@@ -119,6 +142,18 @@ class Prediction:
         ):
             if op_types := sorted(set(self.ops["op_type"][self.ops["caveat"] == caveat])):
                 notes.append(sentence.format(_few(op_types)))
+        return notes
+
+    def _notes_on_the_run(self) -> list[str]:
+        chosen = {"program": self.program.program_id}
+        notes = self._database.column("SELECT explanation FROM backward_failures_of([$program])", **chosen)
+        if disowned := self._database.column(query("gradients.disowned"), **chosen):
+            notes.append(f"The model does not own {_few(disowned)}. Is their layer kept in a plain list or dict?")
+        notes += [f"{value.name}: {text}" for value in self._sources or () for text in self._passes_without(value)]
+        if not notes and not any(self._arguments.values()):
+            rows = self.parameters.dropna(subset=["observed", "gets_gradient"])
+            if differing := list(rows["parameter"][rows["gets_gradient"] == (rows["observed"] == "none")]):
+                notes.append(f"The backward pass did not do what its graph predicts for {_few(differing)}.")
         return notes
 
     def _as_loaded(self, name: str | Value) -> Value:

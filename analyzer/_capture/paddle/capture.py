@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
+from analyzer._capture.paddle import optimizers
 from analyzer._capture.recording.calls import Call, Slots, listed
+from analyzer._capture.recording.events import Events
 from analyzer._capture.recording.recorder import Recorder
 from analyzer._capture.recording.sites import user_line
 from analyzer._model import catalog
-from analyzer._model.rows import Output, Value
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -22,18 +24,20 @@ def invoke(function: Any, arguments: Arguments, keywords: Keywords) -> Any:
 
 
 class Capture:
-    def __init__(self, paddle: Any, recorder: Recorder, model: Any) -> None:
+    def __init__(self, paddle: Any, recorder: Recorder, events: Events, model: Any) -> None:
         self.paddle = paddle
         self.tensor_type = paddle.Tensor
         self.parameter_type = paddle.base.framework.EagerParamBase
         self.recorder = recorder
+        self.events = events
         self._model = model
+        self._is_in_model = False
+        self._is_stepping = False
         self._thread: int | None = threading.get_ident()
         self._is_paused = False
         self._layers: dict[int, tuple[Any, str]] = {}
         self._buffers: dict[int, tuple[Any, str]] = {}
         self._readers: list[dict[int, Any]] = []  # what each running PyLayer has read
-        self._losses: list[Value] = []
         recorder.graph.version = paddle.__version__
         self._learn_names()
 
@@ -44,8 +48,7 @@ class Capture:
     def finish(self) -> None:
         self._thread = None
         self._learn_names()  # a model may make layers as it runs
-        if not (outputs := self.recorder.graph.outputs):
-            outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
+        self.events.find_holders(partial(optimizers.all_held, self.paddle))
         # A wrapper that someone has kept must not keep the model.
         self._model = None
         self._layers.clear()
@@ -107,17 +110,22 @@ class Capture:
         if self.recorder.tensors.get(tensor) is None:
             if isinstance(tensor, self.parameter_type):
                 self.recorder.declare_parameter(tensor, tensor.name, tensor.trainable)
+                self.events.standing(self.recorder.tensors[tensor]).is_owned = False if self._is_in_model else None
             elif id(tensor) in self._buffers:
                 self.recorder.declare_parameter(tensor, self._buffers[id(tensor)][1], False, is_parameter=False)
 
     def call_layer(self, function: Any, layer: Any, arguments: Arguments, keywords: Keywords) -> Any:
-        outer = self.recorder.layer
+        outer, was_in_model = self.recorder.layer, self._is_in_model
         known = self._layers.get(id(layer))
         self.recorder.layer = (known[1] or None) if known else f"{outer or '/'}{type(layer).__name__}/"
+        self._is_in_model |= known is not None
         try:
             return function(layer, *arguments, **keywords)
         finally:
-            self.recorder.layer = outer
+            self.recorder.layer, self._is_in_model = outer, was_in_model
+            if not layer.training:
+                for tracked in filter(None, map(self.recorder.tensors.get, layer._parameters.values())):
+                    self.events.standing(tracked).in_eval = True
 
     def call_pylayer(self, function: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
         """Its forward ops run without gradients and are recorded so. One more op stands for its own backward.
@@ -143,15 +151,41 @@ class Capture:
         self._paused(record)
         return result
 
-    def call_backward(self, function: Any, arguments: Arguments, keywords: Keywords, has_losses: bool) -> Any:
-        """The backward pass is not part of the program, nor are the hooks that it runs."""
+    def call_backward(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        """A backward pass is one op. The gradient ops and the hooks that it runs are not recorded."""
+        losses, _, retain_graph = arguments[:3]
 
         def call() -> Any:
-            if has_losses:
-                self._losses += [self.recorder.notice(loss).value for loss in self.tensors_in(arguments[:1])]
-            return invoke(function, arguments, keywords)
+            self._notice(losses)
+            return self.events.backward(partial(invoke, function, arguments, keywords), [*losses], bool(retain_graph))
 
         return self._paused(call)
+
+    def call_grad(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        losses, sources, seeds, retain_graph, create_graph = arguments[:5]
+        # Paddle stands an empty tensor in for a seed of ones.
+        seeds = [seed if seed is not None and seed._is_initialized() else None for seed in seeds]
+        operands = {"losses": [*losses], "sources": [*sources], "seeds": seeds}
+
+        def call() -> Any:
+            self._notice(operands.values())
+            run = partial(invoke, function, arguments, keywords)
+            return self.events.grad(run, operands, bool(retain_graph), bool(create_graph))
+
+        return self._paused(call)
+
+    def call_optimizer(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        """Its update ops are recorded, and then the event. One optimizer may call another's method."""
+        if self._is_stepping:
+            return invoke(function, arguments, keywords)
+        before = self._paused(lambda: self.events.before_optimizer_step(optimizers.held_by(arguments[0])))
+        self._is_stepping = True
+        try:
+            result = invoke(function, arguments, keywords)
+        finally:
+            self._is_stepping = False
+        self._paused(lambda: self.events.after_optimizer_step(type(arguments[0]).__name__, before))
+        return result
 
     def _paused(self, action: Callable[[], Any]) -> Any:
         """Run it at the user's current line, unseen by the wrappers and by a `to_static` that is compiling frames.
@@ -180,6 +214,7 @@ class Capture:
             return
         for name, parameter in self._model.named_parameters():
             self.recorder.declare_parameter(parameter, name, parameter.trainable)
+            self.events.standing(self.recorder.tensors[parameter]).is_owned = True
         self._buffers = {id(buffer): (buffer, name) for name, buffer in self._model.named_buffers()}
         self._layers = {
             id(layer): (layer, name and f"/{name.replace('.', '/')}/")

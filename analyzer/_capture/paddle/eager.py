@@ -1,5 +1,11 @@
 """Paddle's eager mode, as the recorder sees it. A `Symbol` and a NumPy array count as tensors too."""
 
+import math
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from analyzer._capture.recording.calls import Call, attribute_rows, dtype_name
@@ -28,6 +34,39 @@ class Eager:
 
     def skips_writes(self, call: Call) -> bool:
         return leaves_statistics_alone(call.info.kind, attribute_rows(call.attributes))
+
+    def has_gradient(self, tensor: Any) -> bool:
+        return _gradient(tensor) is not None
+
+    def gradient_norm(self, tensor: Any) -> float | None:
+        paddle = sys.modules["paddle"]
+        if (gradient := _gradient(tensor)) is None:
+            return None
+        with paddle.no_grad():
+            if gradient.is_selected_rows():
+                gradient = paddle._C_ops.merge_selected_rows(gradient)._get_tensor_from_selected_rows()
+            elif not gradient.is_dense():
+                gradient = gradient.values()
+            # In float32, the square of a large or a tiny gradient would look infinite or zero.
+            flat = (gradient.abs() if gradient.is_complex() else gradient).astype("float64").flatten()
+            return math.sqrt(float(paddle.dot(flat, flat))) if flat.size else 0.0
+
+    def watch_gradient(self, tensor: Any, on_arrival: Callable[[], None]) -> Callable[[], object]:
+        return partial(tensor._remove_grad_hook, tensor._register_grad_hook(lambda _: on_arrival()))
+
+    def checksum(self, tensor: Any) -> int:
+        return zlib.crc32(tensor.numpy().tobytes())
+
+    def error_line(self, error: Exception) -> str:
+        stated = re.search(r"(?m)^(?:\(\w+\)|\w+Error:) .*", str(error))
+        return (stated[0] if stated else str(error).strip().partition("\n")[0]).strip() or type(error).__name__
+
+
+def _gradient(tensor: Any) -> Any:
+    """Mixed precision may keep it in float32, beside the tensor."""
+    gradient = getattr(tensor, "main_grad", None)
+    gradient = tensor._grad_ivar() if gradient is None else gradient
+    return gradient if gradient is not None and gradient._is_initialized() else None
 
 
 def _kind(tensor: Any) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from analyzer._capture.paddle import op_functions, tensor_methods
+from analyzer._capture.paddle import op_functions, optimizers, tensor_methods
 from analyzer._capture.paddle.capture import Capture, Describe, invoke
 from analyzer._model.errors import OpgraphError
 
@@ -74,8 +74,8 @@ def _function_wrappers(capture: Capture) -> Iterator[tuple[Any, Any]]:
             if isinstance(function, BuiltinFunctionType) and not name.startswith("get_core_ops"):
                 yield function, _observed(capture, function, describer(name), name)
     engine = paddle.base.core.eager
-    yield engine.run_backward, _unobserved(capture, engine.run_backward, has_losses=True)
-    yield engine.run_partial_grad, _unobserved(capture, engine.run_partial_grad, has_losses=False)
+    yield engine.run_backward, _event(capture, engine.run_backward, capture.call_backward)
+    yield engine.run_partial_grad, _event(capture, engine.run_partial_grad, capture.call_grad)
 
 
 def _class_wrappers(capture: Capture) -> Iterator[tuple[type, str, Any]]:
@@ -88,6 +88,8 @@ def _class_wrappers(capture: Capture) -> Iterator[tuple[type, str, Any]]:
         if name in tensor_methods.GETTERS:
             getter = _observed(capture, getter, tensor_methods.GETTERS[name], name)
         yield tensor, name, property(getter, _observed(capture, setter, describe, name))
+    for optimizer, name in optimizers.stepping_methods(capture.paddle):
+        yield optimizer, name, _event(capture, vars(optimizer)[name], capture.call_optimizer)
 
     call_layer = layer.__call__
 
@@ -118,10 +120,10 @@ def _observed(capture: Capture, function: Any, describe: Describe, name: str) ->
     return wrapper
 
 
-def _unobserved(capture: Capture, function: Any, has_losses: bool) -> Callable[..., Any]:
+def _event(capture: Capture, function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         if not capture.is_listening():
             return invoke(function, arguments, keywords)
-        return capture.call_backward(function, arguments, keywords, has_losses)
+        return call(function, arguments, keywords)
 
     return wrapper

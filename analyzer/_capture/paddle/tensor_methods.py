@@ -8,6 +8,7 @@ from typing import Any
 from analyzer._capture.paddle import indexing
 from analyzer._capture.paddle.capture import Arguments, Capture, Describe, Keywords
 from analyzer._capture.recording.calls import Call, Symbol
+from analyzer._capture.recording.sites import is_inside
 from analyzer._model import catalog
 
 _OPERATORS = {
@@ -57,6 +58,14 @@ _NUMBER_OPS: dict[tuple[str, bool], Callable[[Capture, Any], tuple[str, Keywords
 def _unary(op_type: str, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
     if result is not arguments[0]:
         capture.record(op_type, {"x": arguments[0]}, result)
+
+
+def _copy_to(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    _unary("to_tensor" if is_inside("_to_tensor_non_static") else "copy_to", capture, result, arguments, keywords)
+
+
+def _clear_grad(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    capture.events.clear_grad()
 
 
 def _same_tensor(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
@@ -117,7 +126,7 @@ METHODS: dict[str, Describe] = {
     **{f"__{name}__": partial(_operator, op_type, False) for name, op_type in _OPERATORS.items()},
     **{f"__r{name}__": partial(_operator, op_type, True) for name, op_type in _OPERATORS.items()},
     "__init__": _construct,
-    "_copy_to": partial(_unary, "copy_to"),
+    "_copy_to": _copy_to,
     "_getitem_dygraph": indexing.read,
     "_getitem_from_offset": _item,
     "_inplace_assign": _become,
@@ -126,6 +135,8 @@ METHODS: dict[str, Describe] = {
     "_share_buffer_to": _copy_into_argument,
     "_share_underline_tensor_to": _copy_into_argument,
     "_tensor_use_gpudnn": _same_tensor,
+    "_zero_grads": _clear_grad,
+    "clear_gradient": _clear_grad,
     "clone": partial(_unary, "assign"),
     "contiguous": partial(_unary, "assign"),
     "copy_": _copy,
@@ -138,4 +149,4 @@ METHODS: dict[str, Describe] = {
 GETTERS: dict[str, Describe] = {"data": partial(_unary, "detach")}
 SETTERS: dict[str, Describe] = {"data": _set_data, "stop_gradient": _follow_flag}
 # These do not read the tensor that they are called on.
-WRITE_ONLY = frozenset({"__init__", "stop_gradient"})
+WRITE_ONLY = frozenset({"__init__", "stop_gradient", "clear_gradient", "_zero_grads"})

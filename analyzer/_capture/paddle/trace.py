@@ -7,14 +7,16 @@ from analyzer._capture.paddle.capture import Capture
 from analyzer._capture.paddle.hooks import hooked
 from analyzer._capture.paddle.installed import require_paddle
 from analyzer._capture.paddle.tracer import Tracer
+from analyzer._capture.recording.events import Events
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Property
 
 T = TypeVar("T")
 
 
-class Trace:
-    """Get one from `Repository.trace`, and use it in a `with` block, at whose end the program is stored."""
+class Tracing:
+    """Use it in a `with` block, at whose end the program is stored, even if the block raises."""
 
     def __init__(self, tracer: Tracer, model: Any) -> None:
         self._paddle = require_paddle()
@@ -30,17 +32,34 @@ class Trace:
             raise OpgraphError("only Paddle's eager mode can be traced. Call `paddle.disable_static()` first.")
         if self._capture is not None:
             raise OpgraphError(f"the trace {self._tracer._name!r} is running already.")
+        recorder = self._tracer._recorder
         with ExitStack() as undo:
-            capture = Capture(self._paddle, self._tracer._recorder, self._model)
-            undo.enter_context(self._tracer)
+            capture = Capture(self._paddle, recorder, Events(recorder), self._model)
             undo.enter_context(hooked(capture))
             self._capture, self._model, self._undo = capture, None, undo.pop_all()
         return self
 
-    def __exit__(self, *error: Any) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: object) -> None:
         capture, self._capture = self._running(), None
-        self._undo.callback(capture.finish)
-        self._undo.__exit__(*error)
+        self._undo.close()
+        capture.finish()
+        if error is None:
+            self._tracer._end(capture.events.finish())
+        elif not isinstance(error, Exception):  # an interrupt may have come in the middle of recording an op
+            self._tracer._end(None)
+        else:
+            self._store_and_explain(capture, error)
+
+    def _store_and_explain(self, capture: Capture, error: Exception) -> None:
+        """The user's own error must come through, whatever becomes of the trace."""
+        capture.recorder.graph.program_properties.append(Property("raised", type(error).__name__))
+        try:
+            self._tracer._end(capture.events.finish())
+            sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
+            for explanation in self.program._database.column(sql, id=self.program.program_id):
+                error.add_note(f"opgraph: {explanation}")
+        except OpgraphError as failure:
+            error.add_note(f"opgraph could not store the trace: {failure}")
 
     @property
     def program(self) -> StoredProgram:

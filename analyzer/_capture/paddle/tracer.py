@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self, TypeVar
 from analyzer._capture.paddle import naming
 from analyzer._capture.paddle.eager import Eager
 from analyzer._capture.recording.calls import Call, Slots, Symbol, listed, symbolic_results
+from analyzer._capture.recording.events import Observations
 from analyzer._capture.recording.recorder import Recorder
 from analyzer._capture.recording.sites import user_line
 from analyzer._handles.program import StoredProgram
@@ -14,6 +15,7 @@ from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.rows import Graph
 
 T = TypeVar("T")
+Store = Callable[[Graph, Observations], StoredProgram]
 
 
 class Executor(Protocol):
@@ -32,7 +34,7 @@ class Tracer:
     A value is a name. With an executor it can also be a tensor.
     """
 
-    def __init__(self, name: str, store: Callable[[Graph], StoredProgram], executor: Executor | None = None) -> None:
+    def __init__(self, name: str, store: Store, executor: Executor | None = None) -> None:
         self._name = name
         self._store = store
         self._executor = executor
@@ -46,16 +48,22 @@ class Tracer:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        self._end({} if error_type is None else None)
+
+    def _end(self, observations: Observations | None) -> None:
+        """With None, nothing is stored."""
         recorder, self._open_recorder = self._recorder, None
         self._named.clear()
-        if error_type is None:
-            self._program = self._store(recorder.finish())
+        if observations is not None:
+            self._program = self._store(recorder.finish(), observations)
 
     @property
     def program(self) -> StoredProgram:
         """The stored program, once the `with` block has ended."""
         if self._program is None:
-            raise OpgraphError(f"the trace {self._name!r} is stored only when its `with` block ends without an error.")
+            raise OpgraphError(
+                f"the trace {self._name!r} is not stored: its `with` block is running, or was broken off."
+            )
         return self._program
 
     def train_mode(self) -> None:

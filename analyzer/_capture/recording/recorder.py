@@ -21,19 +21,20 @@ class Recorder:
     """Call `notice` on each operand before an op runs, since it may change them, and `record` after."""
 
     def __init__(self, framework: Framework) -> None:
-        self._framework = framework
+        self.framework = framework
         self._builder = GraphBuilder("trace", framework.dialect)
         self.graph = self._builder.graph
         self.tensors = TrackedTensors()
         # Where the next ops come from.
         self.layer: str | None = None
         self.source: str | None = None
-        self._parameters: list[Tracked] = []
+        self.parameters: list[Tracked] = []
+        self.written: dict[Memory, None] = {}
         self._unnamed_inputs: dict[Tracked, Input] = {}
 
     def declare_input(self, tensor: Any, name: str) -> None:
         tracked = self.tensors.get(tensor)
-        if tracked is None and not self._framework.has_history(tensor):
+        if tracked is None and not self.framework.has_history(tensor):
             tracked = self._enter(tensor, name)
         elif (tracked := self.notice(tensor)) in self._unnamed_inputs:
             self._unnamed_inputs.pop(tracked).name = name
@@ -47,14 +48,14 @@ class Recorder:
             tracked.parameter = Parameter(name, tracked.value.value_id, is_parameter, trainable)
             tracked.memory.is_persistable = True
             self.graph.parameters.append(tracked.parameter)
-            self._parameters.append(tracked)
+            self.parameters.append(tracked)
         tracked.parameter.name = tracked.parameter.structured_name = name
 
     def declare_output(self, tensor: Any, name: str) -> None:
         self.graph.outputs.append(Output(len(self.graph.outputs), name, self.notice(tensor).value.value_id))
 
     def finish(self) -> Graph:
-        for tracked in self._parameters:
+        for tracked in self.parameters:
             self._catch_up(tracked)
         return self.graph
 
@@ -62,30 +63,29 @@ class Recorder:
         """Bring what is known of the tensor up to date."""
         tracked = self.tensors.get(tensor)
         if tracked is None:
-            return self._unseen_result(tensor) if self._framework.has_history(tensor) else self._unnamed_input(tensor)
-        count = self._framework.write_count(tensor)
-        if not self._catch_up(tracked) and count != tracked.write_count:
-            op = self._op(self._own_call("unseen", {"x": [tensor]}))
+            return self._unseen_result(tensor) if self.framework.has_history(tensor) else self._unnamed_input(tensor)
+        known, tracked.write_count = tracked.write_count, self.framework.write_count(tensor)
+        if not self._catch_up(tracked) and known != tracked.write_count:
+            op = self._op(self.own_call("unseen", {"x": [tensor]}))
             self._write(op, tensor, keeps_history=True)
-        tracked.write_count = count
         self.follow_flag(tensor)
         return tracked
 
     def follow_flag(self, tensor: Any) -> None:
         """Record it if the tensor's `stop_gradient` has been set."""
-        tracked, stopped = self.tensors[tensor], self._framework.is_stopped(tensor)
+        tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
         if stopped == tracked.value.stop_gradient:
             return
         if not stopped:
             self._resume_history(tracked)
         becomes_trainable = tracked.parameter is not None and tracked.history is None and not stopped
-        op = self._op(self._own_call("set_stop_gradient", {"x": [tensor]}, {"value": stopped}))
+        op = self._op(self.own_call("set_stop_gradient", {"x": [tensor]}, {"value": stopped}))
         self._advance(tracked, self._result(op, tensor, tracked.value.name, stopped, "out", 0, 0))
         if becomes_trainable and tracked.parameter is not None:
             # Gradients collect in the version that takes them, and earlier readers saw a frozen weight.
             tracked.parameter.value_id, tracked.parameter.trainable = tracked.value.value_id, True
 
-    def record(self, call: Call, results: Slots, no_grad: bool, names: Mapping[int, str] | None = None) -> None:
+    def record(self, call: Call, results: Slots, no_grad: bool, names: Mapping[int, str] | None = None) -> Op:
         """`names` are for new results, by their `id`."""
         info = call.info
         if no_grad:
@@ -95,7 +95,7 @@ class Recorder:
         keeps_history = bool(targets) and (no_grad or not self._is_differentiated(call))
         if not keeps_history:
             for target in targets.values():
-                if not self._framework.is_stopped(target):
+                if not self.framework.is_stopped(target):
                     self._resume_history(self.tensors[target])
         op = self._op(call)
         position = 0
@@ -110,20 +110,22 @@ class Recorder:
                         self._bind_copy(tensor, self.tensors[target])
                 elif tensor is not None:
                     own = names.get(id(tensor)) if names else None
-                    value = self._result(op, tensor, own, self._framework.is_stopped(tensor), name, index, position)
+                    value = self._result(op, tensor, own, self.framework.is_stopped(tensor), name, index, position)
                     shared = self.tensors.get(tensor if base is None else base)
                     self._bind(tensor, value, shared.memory if shared else Memory())
                 position += 1
         for (name, index), target in targets.items():
             self._write(op, target, keeps_history, name, index)
+        return op
 
     def record_detach_in_place(self, tensor: Any) -> None:
         tracked = self.tensors[tensor]
-        op = self._op(self._own_call("detach_", {"x": [tensor]}))
+        op = self._op(self.own_call("detach_", {"x": [tensor]}))
         # Another handle on the tensor, such as `x[:]`, keeps the history. A parameter gets it back when unfrozen.
         if tracked.parameter is None:
             tracked = self.tensors[tensor] = replace(tracked, history=None)
         tracked.value = self._result(op, tensor, tracked.value.name, True, "out", 0, 0)
+        tracked.memory.write_counts[tracked.value.value_id] = tracked.write_count
 
     def add_name(self, tensor: Any, name: str) -> None:
         """Let the tensor's current version be found under a second name."""
@@ -156,11 +158,11 @@ class Recorder:
             for index, target in enumerate(call.inputs.get(info.inputs[slot.writes].name, ()))
             if target is not None
         }
-        return {} if targets and self._framework.skips_writes(call) else targets
+        return {} if targets and self.framework.skips_writes(call) else targets
 
-    def _own_call(self, op_type: str, inputs: Slots, attributes: dict[str, Any] | None = None) -> Call:
+    def own_call(self, op_type: str, inputs: Slots, attributes: dict[str, Any] | None = None) -> Call:
         """An op that stands for something that the framework does without one."""
-        return Call(catalog.lookup(self._framework.dialect, op_type), inputs, attributes or {})
+        return Call(catalog.lookup(self.framework.dialect, op_type), inputs, attributes or {})
 
     def _op(self, call: Call) -> Op:
         try:
@@ -191,7 +193,7 @@ class Recorder:
     ) -> Value:
         name = name or f"%{len(self.graph.ssa_values)}"
         return self._builder.value(
-            name, "result", op.op_id, self._framework.value_type(tensor), stopped, False, slot, index, position
+            name, "result", op.op_id, self.framework.value_type(tensor), stopped, False, slot, index, position
         )
 
     def _write(
@@ -203,14 +205,14 @@ class Recorder:
         index: int | None = None,
         position: int | None = None,
     ) -> None:
-        tracked, stopped = self.tensors[tensor], self._framework.is_stopped(tensor)
-        previous = tracked.value
+        tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
+        previous, tracked.write_count = tracked.value, self.framework.write_count(tensor)
         written = self._result(op, tensor, previous.name, keeps_history or stopped, slot, index, position)
         self._advance(tracked, written)
         if keeps_history and not stopped:
             self._alias(tracked, written, previous, stopped)
         tracked.memory.last_write = tracked.seen_write = written
-        tracked.write_count = self._framework.write_count(tensor)
+        self.written[tracked.memory] = None
         if tracked.memory.is_persistable:
             self._builder.changes_state(op)
 
@@ -242,14 +244,14 @@ class Recorder:
     def _advance(self, tracked: Tracked, value: Value) -> None:
         value.persistable = tracked.value.persistable
         tracked.value = value
+        tracked.memory.write_counts[value.value_id] = tracked.write_count
         if not value.stop_gradient:
             tracked.history = value
+            tracked.first_history = tracked.first_history or value
 
     def _bind(self, tensor: Any, value: Value, memory: Memory) -> Tracked:
-        history = None if value.stop_gradient else value
-        tracked = self.tensors[tensor] = Tracked(
-            value, memory, memory.last_write, self._framework.write_count(tensor), history
-        )
+        tracked = self.tensors[tensor] = Tracked(value, memory, memory.last_write, self.framework.write_count(tensor))
+        self._advance(tracked, value)
         return tracked
 
     def _bind_copy(self, tensor: Any, target: Tracked) -> None:
@@ -258,14 +260,14 @@ class Recorder:
         assert written is not None
         name = f"%{len(self.graph.ssa_values)}"
         value = self._builder.value(
-            name, "alias", written.op_id, written.type, self._framework.is_stopped(tensor), False
+            name, "alias", written.op_id, written.type, self.framework.is_stopped(tensor), False
         )
         self._builder.flow(value, written, "alias")
         self._bind(tensor, value, target.memory)
 
     def _enter(self, tensor: Any, name: str, persistable: bool = False) -> Tracked:
         value = self._builder.value(
-            name, "initial", None, self._framework.value_type(tensor), self._framework.is_stopped(tensor), persistable
+            name, "initial", None, self.framework.value_type(tensor), self.framework.is_stopped(tensor), persistable
         )
         return self._bind(tensor, value, Memory())
 
@@ -282,6 +284,6 @@ class Recorder:
         Its `grad_fn` could say which, but Paddle leaks each one that is asked for, with the tensors that it saved.
         """
         sources = [tracked.value for tracked in self.tensors.alive() if not tracked.value.stop_gradient]
-        op = self._op(self._own_call("unseen", {}))
+        op = self._op(self.own_call("unseen", {}))
         self.graph.uses += [Use(op.op_id, value.value_id, "x", i, i) for i, value in enumerate(sources)]
         return self._bind(tensor, self._result(op, tensor, None, False, "out", 0, 0), Memory())

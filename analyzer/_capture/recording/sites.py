@@ -10,10 +10,21 @@ _NOT_THE_USER = frozenset({"analyzer", "paddle", "numpy", "contextlib", "copy", 
 def user_line() -> str | None:
     """`file:line` of the innermost frame that is the user's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        path = frame.f_code.co_filename
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in _NOT_THE_USER and not path.startswith("<decorator-gen"):
-            return f"{path}:{frame.f_lineno}"
+    while frame is not None and not _is_users(frame):
         frame = frame.f_back
-    return None
+    return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def is_inside(*functions: str) -> bool:
+    """Whether one of the framework's functions of these names is running for the user's current line."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not _is_users(frame):
+        if frame.f_code.co_name in functions:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _is_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in _NOT_THE_USER and not frame.f_code.co_filename.startswith("<decorator-gen")

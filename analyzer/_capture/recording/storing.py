@@ -4,21 +4,36 @@ import hashlib
 
 import msgspec
 
+from analyzer._capture.recording.events import Observations
 from analyzer._model.rows import Graph
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import add_program
+from analyzer._store.programs import add_program, insert_rows
 
 
-def store_trace(database: Database, name: str, graph: Graph) -> int:
+def store_trace(database: Database, name: str, graph: Graph, observations: Observations) -> int:
     """The name goes to the newest trace. One that had it before stays, as `name@` and the start of its hash."""
     sha256 = hashlib.sha256(msgspec.msgpack.encode((name, graph))).hexdigest()
     with database.transaction():
         program_id = add_program(database, Header(name, sha256, "trace", graph.version), graph)
-        database.execute(
-            query("programs.name_newest_trace"),
-            name=name,
-            newest=program_id,
-        )
+        database.execute(query("programs.name_newest_trace"), name=name, newest=program_id)
+        if any(op.kind == "grad" for op in graph.ops):
+            _link_gradients_of_gradients(database, program_id)
+        _replace_observations(database, program_id, observations)
     return program_id
+
+
+def _link_gradients_of_gradients(database: Database, program_id: int) -> None:
+    """The result of one `grad` may be differentiated by the next, so they are linked in order."""
+    for op_id in database.column(query("gradients.unlinked_grad_ops"), program=program_id):
+        database.execute(query("gradients.link_grad_op"), program=program_id, op=op_id)
+
+
+def _replace_observations(database: Database, program_id: int, observations: Observations) -> None:
+    ((first_op, first_value),) = database.all(query("programs.first_ids"), program=program_id)
+    firsts = {"op_id": first_op, "value_id": first_value, "memory_id": first_value}
+    for table, rows in observations.items():
+        database.execute(f"DELETE FROM main.{table} WHERE program_id = $program", program=program_id)
+        shifted = [row | {name: row[name] + firsts[name] for name in row.keys() & firsts} for row in rows]
+        insert_rows(database, table, [row | {"program_id": program_id} for row in shifted])

@@ -1,7 +1,7 @@
-"""What is remembered of live tensors. They are held weakly, and only their metadata is read."""
+"""What is remembered of live tensors. They are held weakly."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ class Memory:
 
     last_write: Value | None = None
     is_persistable: bool = False
+    write_counts: dict[int, int] = field(default_factory=dict)  # the framework's, as each value in it came to be
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +27,7 @@ class Tracked:
     # The last version that took gradients. Stopping a tensor only hides its history, which can come back.
     history: Value | None = None
     parameter: Parameter | None = None
+    first_history: Value | None = None  # where a tensor that nothing computed collects its gradient
 
 
 class TrackedTensors:
@@ -44,15 +46,18 @@ class TrackedTensors:
     def __setitem__(self, tensor: Any, tracked: Tracked) -> None:
         self._entries[id(tensor)] = weakref.ref(tensor), tracked
 
-    def alive(self) -> Iterator[Tracked]:
-        self._entries = {key: entry for key, entry in self._entries.items() if entry[0]() is not None}
-        return iter(sorted({tracked for _, tracked in self._entries.values()}, key=lambda t: t.value.value_id))
+    def alive(self) -> dict[Tracked, Any]:
+        """Each with one of its tensors, in the order of their values."""
+        tensors = {key: entry[0]() for key, entry in self._entries.items()}
+        self._entries = {key: entry for key, entry in self._entries.items() if tensors[key] is not None}
+        pairs = ((tracked, tensors[key]) for key, (_, tracked) in self._entries.items())
+        return dict(sorted(pairs, key=lambda pair: pair[0].value.value_id))
 
 
 class Framework(Protocol):
     """What the recorder must be told of a framework and its tensors."""
 
-    dialect: str  # its catalog has `unseen`, `set_stop_gradient` and `detach_`
+    dialect: str  # its catalog has `unseen`, `set_stop_gradient`, `detach_` and the events
 
     def value_type(self, tensor: Any) -> ValueType: ...
 
@@ -64,3 +69,16 @@ class Framework(Protocol):
 
     def skips_writes(self, call: Call) -> bool:
         """Whether this call leaves alone the operands that its op can overwrite."""
+
+    def gradient_norm(self, tensor: Any) -> float | None:
+        """Of the gradient that it has collected; None if it has none."""
+
+    def has_gradient(self, tensor: Any) -> bool: ...
+
+    def watch_gradient(self, tensor: Any, on_arrival: Callable[[], None]) -> Callable[[], object]:
+        """Gives what ends the watch."""
+
+    def checksum(self, tensor: Any) -> int: ...
+
+    def error_line(self, error: Exception) -> str:
+        """The heart of one of its error messages."""

@@ -23,6 +23,10 @@ SELECT NULL::VARCHAR AS kind, NULL::INTEGER AS min_opset WHERE FALSE;
 CREATE VIEW _internal._target_attribute_types AS
 SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS type WHERE FALSE;
 
+-- The losses that the user named.
+CREATE VIEW _internal._named_losses AS
+SELECT NULL::INTEGER AS program_id, NULL::BIGINT AS value_id WHERE FALSE;
+
 -- Each file that has a twin in another format, which differs only in its extension. The engine fills it before it
 -- narrows the tables, since the twin need not be under audit.
 CREATE VIEW _internal._twin_files AS

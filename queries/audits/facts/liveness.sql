@@ -1,13 +1,13 @@
 -- An audit computes each view of this folder once, if a chosen rule reads it.
 
 -- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
--- and neither.
+-- and neither. A trace that ends in a loss is the first half of a training step.
 CREATE VIEW _internal._purposes AS
 WITH counts AS (
     SELECT
         program_id,
-        bool_or(category = 'gradient' OR role IN ('backward', 'seed')) AS has_gradients,
-        bool_or(category = 'optimizer') AS has_optimizer,
+        bool_or(category = 'gradient' OR role IN ('backward', 'seed') OR kind IN ('backward', 'grad')) AS has_gradients,
+        bool_or(category = 'optimizer' OR kind = 'optimizer_step') AS has_optimizer,
         bool_or(effect IN ('io', 'state', 'unknown') AND category <> 'output') AS has_effects
     FROM main.ops
     GROUP BY program_id
@@ -23,7 +23,11 @@ SELECT
     coalesce(counts.has_gradients, FALSE) AS has_gradients,
     coalesce(counts.has_optimizer, FALSE) AS has_optimizer,
     coalesce(counts.has_effects, FALSE) AS has_effects,
-    has_outputs AND NOT coalesce(counts.has_gradients OR counts.has_optimizer, FALSE) AS is_inference
+    format = 'trace' AS is_trace,
+    program_id IN (SELECT program_id FROM main.program_properties WHERE name = 'raised')
+    OR program_id IN (SELECT program_id FROM main.event_errors) AS is_broken_off,
+    has_outputs AND NOT coalesce(counts.has_gradients OR counts.has_optimizer, FALSE)
+    AND NOT (is_trace AND program_id IN (SELECT program_id FROM _losses)) AS is_inference
 FROM main.programs
 LEFT JOIN fetching USING (program_id)
 LEFT JOIN counts USING (program_id);

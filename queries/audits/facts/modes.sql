@@ -6,7 +6,7 @@ WITH _wanted AS MATERIALIZED (
     FROM main.ops
     WHERE kind IN (
         'reshape', 'dropout', 'dropout_nd', 'fused_dropout_add', 'rnn', 'batch_norm', 'sync_batch_norm', 'pool1d',
-        'pool2d', 'pool3d', 'softplus'
+        'pool2d', 'pool3d', 'softplus', 'cross_entropy_with_softmax'
     )
 )
 
@@ -14,7 +14,7 @@ SELECT program_id, op_id, name, value
 FROM _arguments_of('_wanted')
 WHERE name IN (
     'shape', 'p', 'dropout_prob', 'is_test', 'training_mode', 'num_layers', 'use_global_stats', 'trainable_statistics',
-    'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold'
+    'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold', 'use_softmax'
 );
 
 -- The ops that are set to behave as in training. rate is that of the dropout, NULL if it is computed,

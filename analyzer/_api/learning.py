@@ -1,0 +1,46 @@
+"""Traces as a test suite uses them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from typing import Any
+
+from analyzer._capture.paddle.trace import Tracing
+from analyzer._model.arguments import listed
+from analyzer._model.text import counted, first_few
+from analyzer._store.library import query
+
+
+class Trace(Tracing):
+    """Get one from `Repository.trace`, and use it in a `with` block, at whose end the program is stored."""
+
+    def assert_learns(self, ignore: str | Iterable[str] = ()) -> None:
+        """After the block: raise AssertionError, with reasons and source lines, unless each trainable parameter learns.
+
+        It learns if it gets a gradient that is finite and not all zero, and is changed if any optimizer stepped.
+        `ignore` takes glob patterns of parameters' names.
+        """
+        __tracebackhide__ = True
+        rows = self.program._database.all(query("gradients.not_learning"), program=self.program.program_id)
+        names: dict[str, list[str]] = {}
+        for name, reason in rows:
+            if not any(fnmatchcase(name, pattern) for pattern in listed(ignore)):
+                names.setdefault(reason, []).append(name)
+        if names:
+            total = counted(sum(map(len, names.values())), "trainable parameter")
+            lines = [f"  {first_few(own, 4)}: {reason}" for reason, own in names.items()]
+            raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines]))
+        if not self.program.parameters:
+            raise AssertionError("The step read no parameter.")
+
+
+@contextmanager
+def assert_learns(model: Any, *, ignore: str | Iterable[str] = ()) -> Iterator[Trace]:
+    """Trace the training step in a `with` block, in memory, and then call `Trace.assert_learns`."""
+    from analyzer._api.repository import Repository
+
+    __tracebackhide__ = True
+    with Repository(":memory:") as repository:
+        with repository.trace("step", model) as trace:
+            yield trace
+        trace.assert_learns(ignore)

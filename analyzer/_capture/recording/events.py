@@ -1,0 +1,142 @@
+"""The events of a training step as ops, and what was observed around them."""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from analyzer._capture.recording.calls import Slots
+from analyzer._capture.recording.recorder import Recorder
+from analyzer._capture.recording.tensors import Tracked
+from analyzer._model.rows import Op, Output, Value
+
+# Rows of the tables in schema/steps.py, with the ids of the recorder's graph.
+Observations = dict[str, list[dict[str, Any]]]
+
+
+class _Gradient(NamedTuple):
+    op: Op
+    tracked: Tracked
+    has_gradient: bool
+    gradient_norm: float | None = None
+    was_clear: bool | None = None
+    is_changed: bool | None = None
+
+
+@dataclass(slots=True)
+class Standing:
+    """As in `observed_parameters`."""
+
+    is_owned: bool | None = None
+    is_held: bool | None = None
+    in_eval: bool = False
+
+
+class Events:
+    """Call each method where the framework's own ops go unrecorded, since observing runs some."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._framework = recorder, recorder.framework
+        self._gradients: list[_Gradient] = []
+        self._standings: dict[Tracked, Standing] = {}
+        self._errors: dict[int, str] = {}
+        self._losses: list[Value] = []
+        self._has_stepped = False
+
+    def standing(self, tracked: Tracked) -> Standing:
+        return self._standings.setdefault(tracked, Standing())
+
+    def backward(self, run: Callable[[], Any], losses: list[Any], retain_graph: bool) -> Any:
+        self._losses += [self._recorder.tensors[loss].value for loss in losses]
+        op = self._record("backward", {"losses": losses}, {"retain_graph": retain_graph})
+        leaves = {
+            tracked: tensor
+            for tracked, tensor in self._recorder.tensors.alive().items()
+            if tracked.first_history and self._framework.is_stopped(tensor) is False
+            if not self._framework.has_history(tensor)
+        }
+        # A `.grad` may be left from an earlier pass, so only a hook can tell what this one gives.
+        reached: set[Tracked] = set()
+        was_clear = {t: not self._framework.gradient_norm(leaves[t]) for t in leaves if self._has_stepped}
+        with ExitStack() as watches:
+            for tracked, tensor in leaves.items():
+                watches.callback(self._framework.watch_gradient(tensor, partial(reached.add, tracked)))
+            try:
+                result = run()
+            except Exception as error:
+                self._errors[op.op_id] = self._framework.error_line(error)
+                raise
+        for tracked, tensor in leaves.items():
+            norm = self._framework.gradient_norm(tensor) if tracked in reached else None
+            self._gradients.append(_Gradient(op, tracked, norm is not None, norm, was_clear.get(tracked)))
+        return result
+
+    def grad(self, run: Callable[[], list[Any]], operands: Slots, retain_graph: bool, create_graph: bool) -> list[Any]:
+        """A backward pass that gives its gradients as results. `operands` has `losses`, `sources` and `seeds`."""
+        attributes = {"retain_graph": retain_graph, "create_graph": create_graph}
+        try:
+            results = run()
+        except Exception as error:
+            self._errors[self._record("grad", operands, attributes).op_id] = self._framework.error_line(error)
+            raise
+        self._record("grad", operands, attributes, {"out": list(results)})
+        return results
+
+    def before_optimizer_step(self, held: Iterable[Any]) -> dict[Tracked, tuple[Any, int]]:
+        known = ((self._recorder.tensors.get(tensor), tensor) for tensor in held)
+        return {tracked: (tensor, self._framework.checksum(tensor)) for tracked, tensor in known if tracked}
+
+    def after_optimizer_step(self, optimizer: str, before: dict[Tracked, tuple[Any, int]]) -> None:
+        self._has_stepped = True
+        op = self._record("optimizer_step", {}, {"optimizer": optimizer})
+        for tracked, (tensor, checksum) in before.items():
+            self.standing(tracked).is_held = True
+            is_changed = self._framework.checksum(tensor) != checksum
+            self._gradients.append(_Gradient(op, tracked, self._framework.has_gradient(tensor), is_changed=is_changed))
+
+    def clear_grad(self) -> None:
+        """Clearing many tensors from one line is one event."""
+        ops = self._recorder.graph.ops
+        if not ops or (ops[-1].op_type, ops[-1].source) != ("clear_grad", self._recorder.source):
+            self._record("clear_grad", {}, {})
+
+    def find_holders(self, held_by_any: Callable[[], Collection[Any]]) -> None:
+        """A GAN's other optimizer may step outside the trace. Looking for it is slow, so it is done only in doubt."""
+        learning = {gradient.tracked for gradient in self._gradients if gradient.has_gradient}
+        loose = [t for t in learning if t.parameter and not self.standing(t).is_held]
+        if any(self._has_stepped or self.standing(tracked).is_owned is False for tracked in loose):
+            held = set(map(self._recorder.tensors.get, held_by_any()))
+            for tracked in loose:
+                self.standing(tracked).is_held = tracked in held
+
+    def finish(self) -> Observations:
+        if not (outputs := self._recorder.graph.outputs):
+            outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
+        counted = [memory.write_counts for memory in self._recorder.written if len({*memory.write_counts.values()}) > 1]
+        return {
+            "event_errors": [{"op_id": op_id, "error": error} for op_id, error in self._errors.items()],
+            "observed_gradients": [
+                {"op_id": op.op_id, "value_id": value_id, **dict(zip(_Gradient._fields[2:], facts, strict=True))}
+                for op, tracked, *facts in self._gradients
+                if (value_id := _collector(tracked)) is not None
+            ],
+            "observed_parameters": [
+                {"value_id": _collector(tracked), **asdict(self.standing(tracked))}
+                for tracked in self._recorder.parameters
+            ],
+            "memory_versions": [
+                {"value_id": value_id, "memory_id": first, "write_count": count}
+                for counts, first in zip(counted, map(min, counted), strict=True)
+                for value_id, count in counts.items()
+            ],
+        }
+
+    def _record(self, op_type: str, operands: Slots, attributes: dict[str, Any], results: Slots | None = None) -> Op:
+        return self._recorder.record(self._recorder.own_call(op_type, operands, attributes), results or {}, False)
+
+
+def _collector(tracked: Tracked) -> int | None:
+    """The value that stands for the tensor in answers about gradients."""
+    holder = tracked.parameter or tracked.first_history
+    return None if holder is None else holder.value_id
