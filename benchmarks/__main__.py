@@ -22,7 +22,7 @@ def faster(work: str, ours: Cost, other: Cost, target: int) -> None:
     row(work, ours, other, f"{other.wall / ours.wall:.1f} times faster", f"{target}")
 
 
-def slower(work: str, ours: Cost, other: Cost, target: int | None) -> None:
+def slower(work: str, ours: Cost, other: Cost, target: float | None) -> None:
     row(work, ours, other, f"{ours.wall / other.wall:.1f} times as long", f"at most {target}" if target else "")
 
 
@@ -76,6 +76,18 @@ def audits(scratch: Path) -> None:
         if format == "pir":
             tenth = after_start_up(*OURS, "audit-with-drift", db, min(folder.iterdir()))
             slower("PIR: every rule on 100 programs, against loading 1,000", tenth, loading, None)
+
+
+def weights(scratch: Path) -> None:
+    from benchmarks.weights import build
+
+    with ProcessPoolExecutor(1) as apart:
+        model = apart.submit(build, scratch / "large").result()
+    audit = ("-m", "analyzer", "audit", model, "--db", scratch / "large.duckdb", "--select", "weights-*")
+    hashing = best(whole_process, "-m", "benchmarks.weights", model.with_suffix(".data"))
+    first = whole_process(*audit)
+    slower("A first audit of 4 GiB of weights, against SHA-256 of them", first, hashing, 1.5)
+    slower("The second audit, against the same", whole_process(*audit), hashing, None)
 
 
 def views(scratch: Path) -> None:
@@ -141,7 +153,9 @@ def start_up(scratch: Path) -> None:
 
 
 def main(names: list[str]) -> None:
-    parts = {part.__name__: part for part in (against_paddle, audits, views, scaling, large_programs, start_up)}
+    parts = {
+        part.__name__: part for part in (against_paddle, audits, weights, views, scaling, large_programs, start_up)
+    }
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")
     INPUTS.mkdir(parents=True, exist_ok=True)

@@ -8,15 +8,29 @@ from ._columns import metadata
 from .auditing import audits, findings
 from .catalog import dialects, op_catalog, op_slots
 from .gradients import gradient_map_ops, gradient_map_values, gradient_maps
-from .graph import attribute_sets, blocks, flows, implicit_uses, inputs, ops, outputs, parameters, ssa_values, uses
+from .graph import (
+    attribute_sets,
+    blocks,
+    defects,
+    flows,
+    implicit_uses,
+    inputs,
+    ops,
+    outputs,
+    parameters,
+    ssa_values,
+    uses,
+)
 from .statement_ir import statement_counter, statement_programs, statement_runtime_cache, statements
 from .steps import event_errors, memory_versions, observed_gradients, observed_parameters
 from .store import files, library, next_ids, program_properties, programs, sidecar_globals
+from .weights import weight_scans, weights
 
 __all__ = [
     "attribute_sets",
     "audits",
     "blocks",
+    "defects",
     "dialects",
     "event_errors",
     "files",
@@ -47,4 +61,6 @@ __all__ = [
     "statement_runtime_cache",
     "statements",
     "uses",
+    "weight_scans",
+    "weights",
 ]

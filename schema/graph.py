@@ -168,3 +168,16 @@ parameters = Table(
     text("value", "JSON text, if the program's own file fixes it and it is a setting, such as a shape.", null=True),
     comment="Every tensor that a program loads from its weights.",
 )
+
+defects = Table(
+    "defects",
+    metadata,
+    program_id(),
+    reference("op_id", "ops.op_id", "NULL for a fault of the whole file.", null=True),
+    text("kind", "Which rule of the format is broken, such as `operand type`."),
+    flag(
+        "is_fatal", "Whether the usual runtime refuses it too, and not only strict tools. NULL if unchecked.", null=True
+    ),
+    text("problem", "The cause and the way out."),
+    comment="Where a file breaks the rules of its own format. Only ONNX has a definition to check against.",
+)

@@ -1,8 +1,9 @@
 """Write one file of analyzer/_audit/runtimes/ by putting small programs to the real converter or runtime.
 
-Usage: python -m scripts.targets TOOL PYTHON
+Usage: python -m scripts.targets TOOL PYTHON [FOLDER]
 
-TOOL is paddle2onnx, paddle-lite, paddle-inference or openvino, and PYTHON an interpreter that has it installed.
+TOOL is onnxruntime, paddle2onnx, paddle-lite, paddle-inference or openvino, and PYTHON an interpreter that has it.
+The ProgramDesc files in FOLDER add their ops to those whose attributes are tried.
 """
 
 import json
@@ -12,11 +13,14 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 from analyzer import Repository
+from analyzer._formats.paddle import messages
 from analyzer._model import catalog
+from scripts import attribute_probes
 
 ROOT = Path(__file__).resolve().parents[1]
 PROBE_EXPORTERS = {"pir": "3.3.1", "program_desc": "2.6.2"}
@@ -59,7 +63,7 @@ class Tool:
         return {name: answers[str(path)] for name, path in paths.items()}
 
 
-def describe(tool: Tool) -> dict[str, Any]:
+def describe(tool: Tool, more: list[Path]) -> dict[str, Any]:
     models = {format: probes.exported(version) for format, version in PROBE_EXPORTERS.items()}
     verdicts = {format: tool.verdicts(paths) for format, paths in models.items()}
     verdicts = {format: answers for format, answers in verdicts.items() if answers["plain"]["accepted"]}
@@ -76,6 +80,7 @@ def describe(tool: Tool) -> dict[str, Any]:
     formats = {format: refused_versions(tool, models[format]["plain"]) for format in verdicts}
     if tool.name == "openvino" and "onnx" in tool.ask("openvino_front_ends"):
         formats["onnx"] = []
+    needs, in_place = attribute_needs(tool, [*models["program_desc"].values(), *more])
     return {
         "name": tool.name,
         "version": tool.ask("version", tool=tool.name),
@@ -86,11 +91,20 @@ def describe(tool: Tool) -> dict[str, Any]:
             name.split("+")
             for name, answer in legacy.items()
             if re.match(r"(?!opset|quantized).*\+", name) and not answer["accepted"] and not answer["lacks_op"]
-        ],
+        ]
+        + [[attribute_probes.IN_PLACE, op_type] for op_type in in_place],
         "min_opsets": min_opsets(tool, models["pir"]) if tool.name == "paddle2onnx" else {},
         "attribute_types": attribute_types,
+        "attribute_needs": needs,
         "ops": {format: dict(sorted(names.items())) for format, names in ops.items()},
     }
+
+
+def attribute_needs(tool: Tool, sources: list[Path]) -> tuple[dict[str, dict[str, str]], list[str]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        return attribute_probes.probe(
+            sources, lambda paths: list(tool.verdicts({str(path): path for path in paths}).values()), Path(scratch)
+        )
 
 
 def listed_ops(tool: Tool, formats: list[str]) -> tuple[dict[str, dict[str, list[str]]], dict[str, dict[str, str]]]:
@@ -160,18 +174,25 @@ def ops_in(paths: list[Path]) -> list[str]:
         return [op_type for (op_type,) in repository.rows("SELECT DISTINCT op_type FROM ops").rows]
 
 
-def refused_versions(tool: Tool, plain: Path) -> list[str]:
-    """No tool looks at the version of a ProgramDesc or of its ops. PIR states one in its header."""
-    if plain.suffix != ".json":
-        return []
-    document = json.loads(plain.read_text())
+def refused_versions(tool: Tool, plain: Path) -> list[list[int]]:
+    """As ranges. Each that is tried stands for all up to the next."""
+    is_pir = plain.suffix == ".json"
+    tried = [*range(7)] if is_pir else [0, 1, 1_008_000, 1_999_999, 2_000_000, 2_006_002, 3_000_000, 3_003_002]
     with tempfile.TemporaryDirectory() as scratch:
-        paths = {str(version): Path(scratch, f"{version}.json") for version in range(6)}
-        for version, path in paths.items():
-            document["base_code"]["version"] = int(version)
-            path.write_text(json.dumps(document))
+        paths = {str(version): Path(scratch, f"{version}{plain.suffix}") for version in tried[:-1]}
+        for version, path in zip(tried, paths.values(), strict=False):
+            if is_pir:
+                document = json.loads(plain.read_text())
+                document["base_code"]["version"] = version
+                path.write_text(json.dumps(document))
+            else:
+                program = messages.Program.FromString(plain.read_bytes())
+                program.version.version = version
+                path.write_bytes(program.SerializeToString())
             path.with_suffix(".pdiparams").symlink_to(plain.with_suffix(".pdiparams"))
-        return [version for version, answer in tool.verdicts(paths).items() if not answer["accepted"]]
+        verdicts = tool.verdicts(paths)
+    runs = groupby(pairwise(tried), lambda span: verdicts[str(span[0])]["accepted"])
+    return [[spans[0][0], spans[-1][1] - 1] for is_taken, run in runs if (spans := list(run)) and not is_taken]
 
 
 def min_opsets(tool: Tool, models: dict[str, Path]) -> dict[str, int]:
@@ -186,12 +207,17 @@ def min_opsets(tool: Tool, models: dict[str, Path]) -> dict[str, int]:
 
 
 def main() -> None:
-    if len(sys.argv) != 3 or sys.argv[1] not in ORIGINS:
+    if len(sys.argv) not in (3, 4) or sys.argv[1] not in (*ORIGINS, "onnxruntime"):
         sys.exit(__doc__)
-    target = describe(Tool(*sys.argv[1:]))
+    if sys.argv[1] == "onnxruntime":
+        target = json.loads(subprocess.check_output([sys.argv[2], "-P", ROOT / "scripts/onnxruntime_target.py"]))
+    else:
+        target = describe(
+            Tool(*sys.argv[1:3]), [p for more in sys.argv[3:] for p in sorted(Path(more).glob("*.pdmodel"))]
+        )
     path = ROOT / "analyzer/_audit/runtimes" / f"{target['name']}-{target['version']}.json"
-    # Innermost lists stay on one line, so that a diff shows an op a line.
-    text = re.sub(r"\[[^][{}]*\]", lambda flat: re.sub(r"\n *", "", flat[0]), json.dumps(target, indent=1))
+    # Lists without lists in them stay on one line, so that a diff shows an op or a kernel a line.
+    text = re.sub(r"\[[^][]*\]", lambda flat: re.sub(r"\n *", "", flat[0]), json.dumps(target, indent=1))
     path.write_text(text + "\n")
     print(f"wrote {path.relative_to(ROOT)}")
 

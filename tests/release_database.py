@@ -12,6 +12,7 @@ from collections import OrderedDict
 from pathlib import Path
 
 from analyzer import Repository, Symbol, migrations
+from analyzer._store.programs import insert_rows
 from tests import onnx_models
 from tests.conftest import EXAMPLES, ROOT
 
@@ -24,6 +25,7 @@ def fill(repo):
     Path("classifier_program_desc/model.pdopt").write_bytes(pickle.dumps(OrderedDict(), 2))
     Path("empty.pdmodel").touch()
     onnx_models.save("relu.onnx", "main (float[2] x) => (float[2] y) { y = Relu(x) }")
+    onnx_models.save("broken.onnx", "main (float[2] x) => (int64[2] y) { y = Relu(x) }")
     repo.audit(".", save="release")
 
     training = repo.program("detached_parameter")
@@ -39,6 +41,20 @@ def fill(repo):
         tracer.parameter("w")
         tracer.trace_op("matmul_v2", {"X": "x", "Y": "w"}, {"Out": "y"})
         tracer.output("y")
+
+    # What only a live framework can observe.
+    with repo.tracer("observed") as tracer:
+        tracer.parameter("w")
+        tracer.trace_op("relu", {"X": "w"}, {"Out": "y"})
+    step = repo.program("observed")
+    ids = {"program_id": step.program_id, "op_id": step.ops[0].op_id, "value_id": step.value("w").value_id}
+    for table, columns, row in (
+        ("event_errors", ("op_id",), {"error": "made up"}),
+        ("observed_gradients", ("op_id", "value_id"), {"has_gradient": True, "gradient_norm": 0.5}),
+        ("observed_parameters", ("value_id",), {"in_eval": False}),
+        ("memory_versions", ("value_id",), {"memory_id": ids["value_id"], "write_count": 0}),
+    ):
+        insert_rows(repo._database, table, [{name: ids[name] for name in ("program_id", *columns)} | row])
 
     repo.statements.create()
     statements = repo.statements.create("sine")

@@ -3,10 +3,10 @@
 import os
 
 
-def missing(tool):
+def missing(tool, command="make test"):
     import pytest
 
-    reason = f"{tool} is not installed; run `make test`"
+    reason = f"{tool} is not installed; run `{command}`"
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 

@@ -21,7 +21,7 @@ class Trace(Tracing):
         `ignore` takes glob patterns of parameters' names.
         """
         __tracebackhide__ = True
-        rows = self.program._database.all(query("gradients.not_learning"), program=self.program.program_id)
+        rows = self._database.all(query("gradients.not_learning"), program=self.program.program_id)
         names: dict[str, list[str]] = {}
         for name, reason in rows:
             if not any(fnmatchcase(name, pattern) for pattern in listed(ignore)):

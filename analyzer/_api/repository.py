@@ -31,6 +31,7 @@ class Repository:
     """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
 
     Many processes can have a file open read-only, or one for writing. Opening waits up to `wait` seconds for its turn.
+    With `cache`, one that is `read_only` still stores its scans of weights and its shapes, if the file is free then.
     Unless it is `exclusive`, a writer lets readers in while an audit's rules run. With `on_copy`, all changes go to a
     temporary copy of the file.
     """
@@ -43,8 +44,9 @@ class Repository:
         wait: float = DEFAULT_WAIT,
         exclusive: bool = True,
         on_copy: bool = False,
+        cache: bool = False,
     ) -> None:
-        self._database = Database(path, read_only, wait, exclusive, on_copy)
+        self._database = Database(path, read_only, wait, exclusive, on_copy, cache)
         if not read_only:
             moves.follow(self._database)
 
@@ -272,7 +274,7 @@ class Repository:
         """
         from analyzer._api.learning import Trace
 
-        return Trace(self.tracer(name), model)
+        return Trace(self._database, self.tracer(name), model)
 
     @cached_property
     def statements(self) -> "NamedPrograms":

@@ -19,6 +19,7 @@ from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
 from analyzer._store import users_sql
 from analyzer._store.database import Database
+from analyzer._store.derived import Derived
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,7 @@ def run(
     earlier_id: int | None = None,
     progress: Callable[[int, int], None] | None = None,
     given: Mapping[str, pa.Table | None] | None = None,
+    fresh: Sequence[Derived] = (),
 ) -> "pd.DataFrame":
     """`earlier_id` is what to compare against. `given` has rows for views that the rules read."""
     passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
@@ -58,6 +60,8 @@ def run(
         workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
         workspace.put("_rule_rows", None)
         workspace.put_all(given or {})
+        for derived in fresh:
+            workspace.overlay(derived)
         workspace.keep("_twin_files")
         workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # as the manual tells rules
         for (program_ids, chosen), own in zip(passes, runs, strict=True):

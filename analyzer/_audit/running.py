@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from analyzer._analyses import choosing
+from analyzer._analyses.weights import scanning
 from analyzer._audit import baselines, engine, outcome, rules, targets
 from analyzer._audit.settings import Settings
+from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike, absolute
+from analyzer._store import derived
 from analyzer._store.database import Database
 
 if TYPE_CHECKING:
@@ -60,10 +63,22 @@ def audit(
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
     with database.only_reading():
         earlier_id = earlier.program_id if earlier else None
-        findings = engine.run(database, scope.audited, chosen, wanted, earlier_id, progress, facts)
+        fresh = _work_out(database, scope.audited, names_reached(chosen), progress)
+        findings = engine.run(database, scope.audited, chosen, wanted, earlier_id, progress, facts, fresh)
+    derived.keep(database, *fresh)
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
+
+
+def _work_out(
+    database: Database, audited: Sequence[choosing.Audited], read: set[str], progress: Progress | None
+) -> list[derived.Derived]:
+    """The derived facts that the rules read and the database lacks."""
+    fresh = []
+    if read & {"weights", "weight_scans"}:
+        fresh.append(scanning.scan(database, [item.path for item in audited if item.path], progress))
+    return fresh
 
 
 def _named_losses(database: Database, audited: Sequence[choosing.Audited], names: Sequence[str]) -> pa.Table | None:

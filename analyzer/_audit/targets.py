@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import pyarrow as pa
@@ -32,12 +33,17 @@ class Runtime(msgspec.Struct, frozen=True):
     name: str
     version: str
     origin: str
-    formats: dict[str, list[str]]  # those that it reads, each with the versions that it refuses
-    has_float64: bool
-    refused_forms: list[tuple[str, str]]
-    min_opsets: dict[str, int]
-    attribute_types: dict[str, dict[str, str]]
-    ops: dict[str, dict[str, list[str]]]  # by dialect, each with its back ends; none means all
+    formats: dict[str, list[tuple[int, int]]]  # those that it reads, each with the ranges of versions that it refuses
+    has_float64: bool = True
+    refused_forms: list[tuple[str, str]] = []
+    min_opsets: dict[str, int] = {}
+    newest_opsets: dict[str, int] = {}
+    attribute_types: dict[str, dict[str, str]] = {}
+    # By op type, the attributes that must be `stated`, and the lists and flags that must be `empty` or false.
+    attribute_needs: dict[str, dict[str, Literal["stated", "empty"]]] = {}
+    ops: dict[str, dict[str, list[str]]] = {}  # by dialect, each with its back ends; none means all
+    # ONNX ops, each kernel with its first and last opset, and the types that it takes at `input 0` and the like.
+    kernels: dict[str, list[tuple[int, int, dict[str, str]]]] = {}
 
 
 @dataclass
@@ -58,6 +64,9 @@ class Target:
             return True
         if not self.runtime:
             return info.category in _STRUCTURAL or info.op_type in _ARGUMENT_MAKERS
+        if self.runtime.kernels:
+            is_own_function = info.category == "call" and info.op_type not in catalog.load(dialect)
+            return (is_own_function or info.op_type in self.runtime.kernels) if dialect == "onnx" else None
         if dialect in self._own_ops:
             return info.op_type in self._own_ops[dialect] or info.category in ("input", "output")
         if dialect == "onnx":
@@ -150,7 +159,21 @@ def settings(database: Database, target: Target) -> dict[str, pa.Table | None]:
         "_target_ops": [{"dialect": d, "op_type": op, "is_supported": verdict} for (d, op), verdict in support.items()],
     }
     if runtime:
-        rows["_target_formats"] = [{"format": f, "refused_versions": v} for f, v in runtime.formats.items()]
+        rows["_target_formats"] = [
+            {"format": format, "refused_versions": list(map(list, spans))} for format, spans in runtime.formats.items()
+        ]
+        rows["_target_domains"] = [{"domain": d, "newest_opset": opset} for d, opset in runtime.newest_opsets.items()]
+        rows["_target_kernels"] = [
+            {"op_type": op_type, "kernel": kernel, "opsets": [first, last], "place": place, "dtypes": dtypes.split()}
+            for op_type in {op_type for _, op_type in support} & runtime.kernels.keys()
+            for kernel, (first, last, types) in enumerate(runtime.kernels[op_type])
+            for place, dtypes in (types or {"": ""}).items()
+        ]
+        rows["_target_attribute_needs"] = [
+            {"op_type": op_type, "name": name, "need": need}
+            for op_type, needs in runtime.attribute_needs.items()
+            for name, need in needs.items()
+        ]
         rows["_target_forms"] = [{"form": form, "kind": kind} for form, kind in runtime.refused_forms]
         rows["_target_opsets"] = [{"kind": kind, "min_opset": opset} for kind, opset in runtime.min_opsets.items()]
         rows["_target_attribute_types"] = [

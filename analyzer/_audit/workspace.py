@@ -7,12 +7,14 @@ over all programs, and still pays only for those that are audited.
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import pyarrow as pa
 
 from analyzer._audit.rules import BUILT_IN, Rule
 from analyzer._store import library
 from analyzer._store.database import Database
+from analyzer._store.derived import Derived
 from analyzer._store.programs import program_tables
 from analyzer._store.quoting import identifier, qualified
 
@@ -26,7 +28,8 @@ class Workspace:
         self.connection = database.cursor()
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
         self._stored = identifier(database.column("SELECT current_database()")[0])
-        self._tables = program_tables(database)
+        self._sources = {table: f"{self._stored}.{qualified(table)}" for table in program_tables(database)}
+        self._is_overlaid = False
         self.program_ids = set(database.column("SELECT program_id FROM main.programs"))
 
     def close(self) -> None:
@@ -35,6 +38,9 @@ class Workspace:
     def put(self, name: str, rows: pa.Table | None) -> None:
         """Make the rows readable under one of our own names. A stored view of that name gives their types."""
         self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0")
+        self._insert(name, rows)
+
+    def _insert(self, name: str, rows: pa.Table | None) -> None:
         if rows is not None:
             self.connection.register("_incoming", rows)
             self.connection.execute(f"INSERT INTO temp.{name} BY NAME FROM _incoming")
@@ -44,6 +50,22 @@ class Workspace:
         for name, rows in tables.items():
             self.put(name, rows)
 
+    def overlay(self, derived: Derived) -> None:
+        """Show facts that are not stored yet."""
+        for name in derived.rows if derived.keys else ():
+            stored, key = f"{self._stored}.{qualified(name)}", derived.key
+            self.connection.execute(
+                f"CREATE TEMP TABLE _fresh_{name} AS FROM {stored} "
+                f"WHERE {key} NOT IN (SELECT unnest($1)) AND {key} IN (SELECT {key} FROM _audited)",
+                [derived.keys],
+            )
+            self._insert(f"_fresh_{name}", derived.table(name))
+            if name in self._sources:
+                self._sources[name] = f"temp._fresh_{name}"
+                self._is_overlaid = True
+            else:
+                self.connection.execute(f"CREATE TEMP VIEW {name} AS FROM temp._fresh_{name}")
+
     def keep(self, view: str) -> None:
         """Compute one of our own views now, and answer from those rows from here on."""
         self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{qualified(view)}")
@@ -52,7 +74,7 @@ class Workspace:
     def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
         """Show only these programs, and keep the facts that the rules share."""
         made = []
-        if len(program_ids) < len(self.program_ids):
+        if self._is_overlaid or len(program_ids) < len(self.program_ids):
             made += self._narrow(program_ids)
         for name in _shared_facts(rules):
             if name in _SHARED_MACROS:
@@ -80,25 +102,31 @@ class Workspace:
         condition = f"program_id BETWEEN {first} AND {last}"
         if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
             condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
-        for table in self._tables:
-            self.connection.execute(
-                f"CREATE TEMP VIEW {table} AS FROM {self._stored}.{qualified(table)} WHERE {condition}"
-            )
-        return [f"VIEW temp.{table}" for table in self._tables]
+        for table, source in self._sources.items():
+            self.connection.execute(f"CREATE TEMP VIEW {table} AS FROM {source} WHERE {condition}")
+        return [f"VIEW temp.{table}" for table in self._sources]
+
+
+def names_reached(rules: Iterable[Rule]) -> set[str]:
+    """The words in the rules, and in all that they read from the library."""
+    reached = {word for rule in rules for word in _words(rule.sql)}
+    for definition in reversed(library.definitions()):
+        if definition.name in reached:
+            reached |= _words(definition.sql)
+    return reached
 
 
 def _shared_facts(rules: Iterable[Rule]) -> list[str]:
     """The shared macros and the views of queries/audits/facts that the rules reach, each after those it reads."""
-    reached = {word for rule in rules for word in _words(rule.sql)}
-    facts = []
-    for definition in reversed(library.definitions()):
-        if definition.name in reached:
-            reached |= _words(definition.sql)
-            is_fact = definition.type == "VIEW" and definition.path.parent == BUILT_IN / "facts"
-            if is_fact or definition.name in _SHARED_MACROS:
-                facts.append(definition.name)
-    return facts[::-1]
+    reached = names_reached(rules)
+    return [
+        each.name
+        for each in library.definitions()
+        if each.name in reached
+        and (each.name in _SHARED_MACROS or (each.type == "VIEW" and each.path.parent == BUILT_IN / "facts"))
+    ]
 
 
-def _words(sql: str) -> set[str]:
-    return set(re.findall(r"\w+", _COMMENT.sub("", sql).lower()))
+@cache
+def _words(sql: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", _COMMENT.sub("", sql).lower()))

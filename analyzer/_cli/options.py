@@ -41,12 +41,12 @@ def open_for_storing(db: Path, wait: float) -> "Repository":
 def open_for_reading(db: Path, wait: float) -> "Repository":
     """Takes the write lock only for a moment, and only if an older opgraph wrote the file."""
     with suppress(analyzer.ReadOnlyError):
-        repository = analyzer.Repository(db, read_only=True, wait=wait)
+        repository = analyzer.Repository(db, read_only=True, wait=wait, cache=_is_writable(db))
         if repository.is_current or not _is_writable(db):
             return repository
         repository.close()
     open_for_writing(db, wait).close()
-    return analyzer.Repository(db, read_only=True, wait=wait)
+    return analyzer.Repository(db, read_only=True, wait=wait, cache=True)
 
 
 def _is_writable(db: Path) -> bool:

@@ -37,7 +37,7 @@ def save(
     planned = destinations.of_model(prefix, format)
     program_suffix = next(iter(planned))
     stem = Path(str(planned[program_suffix].path).removesuffix(program_suffix))
-    sources = [*database.own_files, archives.archive_of(source.path) or source.path, *format.weight_files(source)]
+    sources = [*database.own_files, archives.archive_of(source.path) or source.path, *format.weight_files(source.needs)]
     files: dict[str, BinaryIO] = {}
     with staged(list(planned.values()), sources) as create:
 

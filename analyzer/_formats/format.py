@@ -10,6 +10,7 @@ from analyzer._model.cut import Create, Cut, Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
+from analyzer._model.weights import Needs, Tensor
 
 SidecarGlobal = tuple[str, str | None, str | None]  # a row of `sidecar_globals`: sidecar, name, error
 
@@ -48,8 +49,12 @@ class Format(ABC):
         """Gives notes for the user."""
         raise OpgraphError(f"opgraph cannot write {self.title} files.")
 
-    def weight_files(self, source: Source) -> list[Path]:
+    def weight_files(self, needs: Needs) -> list[Path]:
         """All that may hold the program's weights."""
+        return []
+
+    def weights(self, needs: Needs) -> list[Tensor]:
+        """Raises WeightsFault."""
         return []
 
     def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:

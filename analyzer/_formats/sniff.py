@@ -4,11 +4,11 @@ import re
 
 HEAD_BYTES = 4096
 
+_PICKLE = rb"\x80[\x02-\x05]|\((dp|lp)\d|c[a-z_.]+\n\w+\n"
 _LOOK_ALIKES = {
     rb"\s*\Z": "is empty.",
     rb"version https://git-lfs": "is a Git LFS pointer, not a model. Run `git lfs pull` to fetch it.",
-    rb"\x80[\x02-\x05]|\((dp|lp)\d|c[a-z_.]+\n\w+\n": "is a Python pickle, not a program. opgraph never loads "
-    "pickles; export the model with `paddle.jit.save`.",
+    _PICKLE: "is a Python pickle, not a program. opgraph never loads pickles; export the model with `paddle.jit.save`.",
     rb".{257}ustar|[\x20-\x7e]{4,255}\x00{64}": "starts with a tar header, not with a program: it is an archive, "
     "or was damaged when it was taken out of one. Unpack or fetch it again.",
     rb"PK\x03\x04|\x1f\x8b": "is a compressed archive. Unpack it first.",
@@ -33,3 +33,14 @@ def describe(head: bytes, known: str = "saved") -> str:
         if re.match(start, head, re.DOTALL):
             return description
     return f"is not a {known} program."
+
+
+def describe_weights(head: bytes) -> str:
+    """Likewise, for a file that stands where tensors should."""
+    if re.match(_PICKLE, head):
+        return "is a Python pickle, as `paddle.save` writes, and not the tensors that an export loads."
+    return describe(head) if re.match(rb"\s*\Z|version https", head) else "is no file of tensors."
+
+
+def is_pickle(head: bytes) -> bool:
+    return bool(re.match(_PICKLE, head))

@@ -13,7 +13,7 @@ from analyzer._model import archives
 from analyzer._model.errors import StaleWarning
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import remove_programs
+from analyzer._store.programs import FILE_TABLES, remove_programs
 
 
 def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> None:
@@ -27,8 +27,8 @@ def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
     held = database.all(
         "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id", paths=paths
     )
-    if held:
-        database.execute("DELETE FROM main.sidecar_globals WHERE list_contains($paths, path)", paths=paths)
+    for table in FILE_TABLES if held else ():
+        database.execute(f"DELETE FROM main.{table} WHERE path IN (SELECT unnest($paths))", paths=paths)
     return dict(held)
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import Database
+from analyzer._store.programs import FILE_TABLES
 
-_PATH_COLUMNS = [("files", "path"), ("sidecar_globals", "path"), ("sidecar_globals", "sidecar"), ("findings", "path")]
+_PATH_COLUMNS = [*((table, "path") for table in ("files", "findings", *FILE_TABLES)), ("sidecar_globals", "sidecar")]
 
 
 def follow(database: Database) -> None:

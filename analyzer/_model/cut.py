@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph, Value
+from analyzer._model.weights import Needs
 
 
 class Source(NamedTuple):
@@ -14,6 +15,10 @@ class Source(NamedTuple):
     data: bytes
     graph: Graph
     weights: Path | None = None  # where the user says that they are
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of(self.path, self.graph, self.weights)
 
 
 class End(NamedTuple):

@@ -126,6 +126,13 @@ class Property(Struct, gc=False):
     value: str
 
 
+class Defect(Struct, gc=False):
+    op_id: int | None
+    kind: str
+    is_fatal: bool | None
+    problem: str
+
+
 class Graph(Struct):
     """Each list is named after its table."""
 
@@ -142,6 +149,7 @@ class Graph(Struct):
     outputs: list[Output] = []
     parameters: list[Parameter] = []
     program_properties: list[Property] = []
+    defects: list[Defect] = []
 
 
 ROW_TYPES: dict[str, Any] = {

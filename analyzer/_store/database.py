@@ -37,6 +37,7 @@ class Database:
         wait: float = DEFAULT_WAIT,
         exclusive: bool = True,
         on_copy: bool = False,
+        cache: bool = False,
     ) -> None:
         self.path = opening.IN_MEMORY if str(path) == opening.IN_MEMORY else str(Path(path).expanduser().resolve())
         self.read_only = read_only
@@ -45,6 +46,7 @@ class Database:
         self._deferred: Callable[[], None] | None = None
         refuse_rather_than_crash()
         self._wait = wait
+        self._caches = cache
         self._yields = not (exclusive or read_only or on_copy or self.path == opening.IN_MEMORY)
         self._connect(read_only, on_copy)
         self._is_open = True
@@ -68,6 +70,22 @@ class Database:
         finally:
             self._cleanup.close()
             self._connect(read_only=False)
+
+    def write_if_free(self, write: Callable[[], None]) -> None:
+        """For what is only a cache. A reader that may keep one takes the lock for a moment, and never waits for it."""
+        if not self.read_only:
+            write()
+        elif self._caches and self.is_current:
+            self._cleanup.close()
+            wait, self._wait, self.read_only = self._wait, 0, False
+            try:
+                with suppress(DatabaseError):
+                    self._connect(read_only=False)
+                    write()
+            finally:
+                self._cleanup.close()
+                self._wait, self.read_only = wait, True
+                self._connect(read_only=True)
 
     @property
     def own_files(self) -> list[Path]:

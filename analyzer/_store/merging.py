@@ -14,7 +14,7 @@ from analyzer._model.paths import PathLike
 from analyzer._store import merging_saved
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import read_next_ids, supersede, write_next_ids
+from analyzer._store.programs import FILE_TABLES, read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
 
@@ -103,8 +103,11 @@ def _add_files(database: Database, source: Database) -> list[str]:
     """Of two rows for one path, that of the file's later state stays. No program is removed with the other."""
     with incoming(database, source, "FROM main.files LEFT JOIN main.programs USING (program_id)"):
         database.execute(query("merging.choose_files"))
-    with incoming(database, source, "FROM main.sidecar_globals"):
-        database.execute(query("merging.add_sidecar_globals"))
+    won = "WHERE path IN (SELECT path FROM _merged_files WHERE wins)"
+    for table in FILE_TABLES:
+        database.execute(f"DELETE FROM main.{table} {won}")
+        with incoming(database, source, f"FROM main.{table}"):
+            database.execute(f"INSERT INTO main.{table} BY NAME FROM _incoming {won}")
     ((count, first),) = database.all("SELECT count(*), min(path) FROM _merged_files WHERE differs")
     database.execute("DROP TABLE _merged_files")
     more = f" and {count - 1:,} more" * (count > 1)

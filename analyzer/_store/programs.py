@@ -20,6 +20,8 @@ ID_COLUMNS = {
     "source_id": "value_id",
     "attribute_set_id": "attribute_set_id",
 }
+# Their rows belong to a row of `files`.
+FILE_TABLES = ("sidecar_globals", "weight_scans", "weights")
 
 
 def add_program(database: Database, header: Header, graph: Graph) -> int:
@@ -109,7 +111,8 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
                 database.execute(
                     f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids)
                 )
-            database.execute("DELETE FROM main.sidecar_globals WHERE path NOT IN (SELECT path FROM main.files)")
+            for table in FILE_TABLES:
+                database.execute(f"DELETE FROM main.{table} WHERE path NOT IN (SELECT path FROM main.files)")
 
 
 def stored_graph(database: Database, program_id: int) -> Graph:

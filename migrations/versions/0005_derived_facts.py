@@ -1,4 +1,4 @@
-"""Derived facts apart from read ones, the names that all formats share, observations, and an internal schema."""
+"""Derived facts apart from read ones, names that all formats share, observations, weights, an internal schema."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ revision = "0005"
 down_revision = "0004"
 
 
-def _table(name: str, **columns: Any) -> None:
+def _table(name: str, /, **columns: Any) -> None:
     """A column whose type is in a list may be NULL."""
     made = [
         sa.Column(column, type_[0]) if isinstance(type_, list) else sa.Column(column, type_, nullable=False)
@@ -21,6 +21,17 @@ def _table(name: str, **columns: Any) -> None:
 def upgrade() -> None:
     _derive_facts()
     _add_observations()
+    _add_checks()
+
+
+def _add_checks() -> None:
+    text, big = sa.Text, sa.BigInteger
+    _table("defects", program_id=sa.Integer, op_id=[big], kind=text, is_fatal=[sa.Boolean], problem=text)
+    _table("weight_scans", path=text, stamp=text, fault=[text], problem=[text], name=[text])
+    _table(
+        "weights", path=text, name=text, dtype=text, shape=sa.ARRAY(big), bytes=big, digest=text, minimum=[sa.Double],
+        maximum=[sa.Double], nan_count=[big], infinity_count=[big], zero_count=[big],
+    )  # fmt: skip
 
 
 def _add_observations() -> None:

@@ -4,14 +4,14 @@
 -- needs: target
 -- title: The target cannot read the file
 -- remedy: Export with a Paddle that is no newer than the target, or upgrade the target. Paddle 2.6 writes ProgramDesc,
---   which every built-in target reads.
--- remedy for onnx: This target does not take ONNX. Audit the Paddle export instead, or choose a target that reads ONNX.
+--   which every target for Paddle reads.
+-- remedy for onnx: Export with a lower opset, or set `ir_version` to one that the target reads. If it reads no ONNX,
+--   audit the Paddle export instead.
 --
--- Reports a file whose format or version the target refuses, and one that stores an attribute in a type that the target
--- does not expect, as Paddle 3.3 does with the `strides` of `pool2d`. The format is told by content.
+-- Reports a file whose format, version or opset the target refuses, and one that stores an attribute in a type that the
+-- target does not expect, as Paddle 3.3 does with the `strides` of `pool2d`. The format is told by content.
 --
--- Silent on a file with a readable twin: one that differs only in its extension. The versions of a ProgramDesc and of
--- its ops are no reason, since every built-in target loads a file whatever they say.
+-- Silent on a file with a readable twin: one that differs only in its extension.
 WITH refused AS (
     SELECT
         program_id,
@@ -23,14 +23,25 @@ WITH refused AS (
                 (SELECT string_agg(format, ' and ' ORDER BY format) FROM _target_formats),
                 programs.format
             ),
-            format('does not read {} of version {}', programs.format, programs.version)
+            format(
+                'does not read {} of version {}{}', programs.format, programs.version,
+                if(refused_versions[-1][2] > 1e9, format(', only up to {}', refused_versions[-1][1] - 1), '')
+            )
         ) AS reason,
         'format' AS subject
     FROM main.programs
     LEFT JOIN _target_formats AS accepted ON programs.format = accepted.format
     WHERE
         (SELECT count(*) FROM _target_formats) > 0
-        AND (accepted.format IS NULL OR list_contains(accepted.refused_versions, programs.version))
+        AND (
+            accepted.format IS NULL
+            OR list_bool_or([try_cast(version AS BIGINT) BETWEEN span[1] AND span[2] FOR span IN refused_versions])
+        )
+    UNION ALL
+    SELECT program_id, NULL, format('takes {} up to opset {}, not {}', domain, newest_opset, value), name
+    FROM main.program_properties
+    INNER JOIN _target_domains ON name = 'opset:' || domain
+    WHERE try_cast(value AS BIGINT) > newest_opset
     UNION ALL
     SELECT
         program_id,
@@ -51,4 +62,5 @@ SELECT program_id, op_id, path, format('{} {}.', target.name, reason) AS message
 FROM refused
 INNER JOIN main.files USING (program_id)
 CROSS JOIN _target AS target
-WHERE path NOT IN (SELECT path FROM _twin_files WHERE twin_format IN (SELECT format FROM _target_formats));
+WHERE
+    path NOT IN (SELECT path FROM _twin_files WHERE twin_format IN (SELECT format FROM _target_formats));

@@ -7,7 +7,8 @@
 --   higher opset, as the message says.
 --
 -- Reports each op type that breaks a condition of the target: adaptive pooling of an input of unknown size, a
--- channels-last layout, `softplus` with other than its default `beta` or `threshold`, and an op that needs a higher
+-- channels-last layout, `softplus` with other than its default `beta` or `threshold`, an attribute that the file
+-- leaves out and the target insists on, a list that the target can read only while it is empty, and an op that needs a higher
 -- ONNX opset than the one in `--target paddle2onnx:OPSET`.
 --
 -- Silent on global pooling, on pooling to one element, and on an input whose only dynamic dimension is the batch.
@@ -48,6 +49,25 @@ refused AS (
     FROM main.ops
     INNER JOIN _target_opsets USING (kind)
     WHERE min_opset > (SELECT opset FROM _target)
+    UNION ALL
+    SELECT program_id, op_id, dialect, op_type, 'in-place', 'with one variable as its input and its output'
+    FROM main.ops
+    WHERE
+        op_type IN (SELECT kind FROM _target_forms WHERE form = 'in-place')
+        AND op_id IN (
+            SELECT made.op_id
+            FROM main.ssa_values AS made
+            INNER JOIN main.operands ON made.op_id = operands.op_id AND made.name = operands.value_name
+            WHERE made.version > 0 AND made.origin = 'result'
+        )
+    UNION ALL
+    SELECT
+        ops.program_id, op_id, dialect, op_type, needs.name,
+        if(need = 'stated', 'without the attribute ' || needs.name, format('with {} {}', needs.name, sets.value))
+    FROM main.ops
+    INNER JOIN _target_attribute_needs AS needs USING (op_type)
+    LEFT JOIN _internal._attribute_sets AS sets ON ops.attribute_set_id = sets.attribute_set_id AND needs.name = sets.name
+    WHERE if(need = 'stated', sets.name IS NULL, sets.value NOT IN ('[]', 'false'))
 )
 
 SELECT

@@ -2,6 +2,7 @@
 -- severity: error
 -- precision: very-high
 -- needs: target
+-- yields to: invalid-onnx
 -- title: The target lacks an op
 -- remedy: Write the layer with ops that the target has, or prune the op away if no output needs it. If a plugin
 --   supplies it, name it in a list of your own and add that with a second `--target`.

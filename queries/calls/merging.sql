@@ -40,13 +40,7 @@ LEFT JOIN main.programs USING (sha256)
 LEFT JOIN main.files AS ours USING (path);
 
 DELETE FROM main.files WHERE path IN (SELECT path FROM _merged_files WHERE wins);
-DELETE FROM main.sidecar_globals WHERE path IN (SELECT path FROM _merged_files WHERE wins);
 INSERT INTO main.files BY NAME SELECT * EXCLUDE (wins, differs) FROM _merged_files WHERE wins ORDER BY path;
-
--- name: add_sidecar_globals
--- Those of the files that won.
-INSERT INTO main.sidecar_globals BY NAME
-SELECT * FROM _incoming WHERE path IN (SELECT path FROM _merged_files WHERE wins);
 
 -- name: dated_findings
 -- Each finding, with the file or program that it is about and the time of its audit.

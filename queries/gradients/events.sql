@@ -51,7 +51,8 @@ CREATE VIEW step_events AS
 FROM step_events_of(NULL);
 
 -- The edges of _gradient_edges that each backward pass of a trace goes over. A trace that has a loss and ran no
--- `backward` has one pass with the event_id NULL: the one that would follow it.
+-- `backward`, or that makes an output named `loss` after all its events, has one pass with the event_id NULL: the one
+-- that would follow it.
 CREATE MACRO _event_edges(program_ids) AS TABLE
 WITH RECURSIVE _ran AS MATERIALIZED (
     SELECT program_id, event_id, kind, unnest(loss_ids) AS value_id FROM step_events_of(program_ids)
@@ -61,13 +62,18 @@ WITH RECURSIVE _ran AS MATERIALIZED (
 _starts AS MATERIALIZED (
     FROM _ran
     UNION ALL
-    SELECT program_id, 0, 'backward', value_id
+    SELECT outputs.program_id, 0, 'backward', value_id
     FROM main.outputs
-    SEMI JOIN gradient_targets_of(program_ids) AS own
-        ON outputs.value_id = own.value_id AND own.is_loss
+    INNER JOIN _values_in(program_ids) AS made USING (value_id)
     WHERE
-        program_id IN (SELECT program_id FROM main.programs WHERE format = 'trace')
-        AND program_id NOT IN (SELECT program_id FROM _ran WHERE kind = 'backward')
+        outputs.program_id IN (FROM _internal._traces)
+        AND if(
+            outputs.program_id IN (SELECT program_id FROM _ran WHERE kind = 'backward'),
+            outputs.name = 'loss' AND made.op_id > (
+                SELECT max(event_id) FROM step_events_of(program_ids) AS own WHERE own.program_id = outputs.program_id
+            ),
+            outputs.value_id IN (SELECT value_id FROM gradient_targets_of(program_ids) WHERE is_loss)
+        )
 ),
 
 passing AS MATERIALIZED (
@@ -118,7 +124,7 @@ WITH traced AS MATERIALIZED (
     FROM main.ops
     WHERE
         _chosen(program_id, program_ids)
-        AND program_id IN (SELECT program_id FROM main.programs WHERE format = 'trace')
+        AND program_id IN (FROM _internal._traces)
 ),
 
 touched AS (

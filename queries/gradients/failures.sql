@@ -51,7 +51,10 @@ UNION ALL
 SELECT program_id, crossed.event_id, 'freed', if(node_id > 0, node_id, NULL), value_id, culprit_id, NULL
 FROM crossed
 INNER JOIN freed ON crossed.event_id IS NOT DISTINCT FROM freed.event_id AND crossed.source_node_id = freed.op_id
-WHERE (coalesce(crossed.event_id, 0), node_id) NOT IN (SELECT (coalesce(event_id, 0), op_id) FROM freed)
+WHERE
+    (coalesce(crossed.event_id, 0), node_id) NOT IN (SELECT (coalesce(event_id, 0), op_id) FROM freed)
+    -- A sum of earlier losses is for the log.
+    AND (crossed.event_id IS NOT NULL OR value_id NOT IN (SELECT unnest(loss_ids) FROM passes))
 UNION ALL
 SELECT visited.program_id, event_id, 'no second derivative', op_id, NULL, NULL, second.op_type
 FROM visited
@@ -77,7 +80,7 @@ places AS MATERIALIZED (
     FROM main.ops
     WHERE
         _chosen(program_id, program_ids)
-        AND program_id IN (SELECT program_id FROM main.programs WHERE format = 'trace')
+        AND program_id IN (FROM _internal._traces)
 ),
 
 candidates AS (

@@ -61,7 +61,6 @@ def test_each_reason_names_the_op_where_the_gradient_is_lost(store):
         p.op("cos", p.op("tanh", detached, stop_gradient=True), stop_gradient=True),
         p.op("cast", p.op("argmax", layer("index"), stop_gradient=True), stop_gradient=True),
         p.op("expand_as", x, layer("template")),
-        p.op("fc", layer("fused")),
         p.op("3.mystery", layer("custom")),
         p.op("floor", layer("floored")),
         p.op("cast", p.op("cast", layer("truncated"), dtype="int32")),
@@ -76,7 +75,6 @@ def test_each_reason_names_the_op_where_the_gradient_is_lost(store):
         "detached": ("cut by stop_gradient", "pd_op.share_data_"),
         "index": ("cut by an input that takes no gradient", "pd_op.argmax"),
         "template": ("cut by an input that takes no gradient", "pd_op.expand_as"),
-        "fused": ("cut by an op with no gradient rule", "pd_op.fc"),
         "custom": ("unknown op", "custom_op.mystery"),
         "floored": ("flat", "pd_op.floor"),
         "truncated": ("flat", "pd_op.cast"),
@@ -84,8 +82,18 @@ def test_each_reason_names_the_op_where_the_gradient_is_lost(store):
     answers = gradients.parameters.set_index("parameter")["gets_gradient"]
     assert answers["custom"] is pd.NA
     assert set(answers.index[answers.fillna(False)]) == {"fine", "floored", "truncated"}
-    assert "custom_op.mystery" in gradients.notes[-2]
-    assert "pd_op.fc" in gradients.notes[-1]
+    assert "custom_op.mystery" in gradients.notes[-1]
+
+
+def test_an_op_without_a_rule_stops_the_whole_backward_pass(store):
+    p = Pir()
+    finish(p, p.op("sin", p.parameter("plain")), p.op("fc", p.parameter("fused")))
+    gradients = store(p).gradients()
+    assert fates(gradients) == {
+        "plain": ("backward fails", "pd_op.fc"),
+        "fused": ("cut by an op with no gradient rule", "pd_op.fc"),
+    }
+    assert not gradients.parameters["gets_gradient"].any()
     for name, last in {"flagged": "sin", "detached": "share_data_", "aside": "exp", "floored": "floor"}.items():
         assert list(gradients.path_to_cut(name)["op_type"]) == ["pd_op.matmul", f"pd_op.{last}"]
     assert all(gradients.path_to_cut(name).empty for name in ("fine", "frozen", "unused"))
@@ -374,7 +382,7 @@ def test_the_command(opgraph):
     ]
     assert result.rows[0]["source"].startswith("scripts/export_examples.py:")
     assert "its own loss: mean_0.tmp_0" in result.stderr
-    assert "share_data" in opgraph("grad", DETACHED, "--why", "linear_0.w_0").stdout.splitlines()[-1]
+    assert "share_data" in opgraph("grad", DETACHED, "--why", "linear_0.w_0", "--format", "json").rows[-1]["op_type"]
     ops = opgraph("grad", DETACHED, "--loss", "tanh_0.tmp_0", "--show", "ops", "--format", "json").rows
     assert [row["gradient_op"] for row in ops] == ["tanh_grad", "elementwise_add_grad", "matmul_v2_grad"]
     assert "2 values: 36 bytes, with each" in opgraph("grad", DETACHED, "--show", "saved").stderr

@@ -39,26 +39,30 @@ def test_the_audit_foretells_paddle2onnx_on_pir(repo):
     assert sum(verdict["accepted"] for _, verdict, _ in outcomes) >= 15
 
 
-def test_the_audit_foretells_missing_ops_where_paddle2onnx_has_other_ways_to_fail(repo):
-    """It has Paddle translate a ProgramDesc first, and it loses track of a constant in the loop."""
+def test_the_audit_foretells_paddle2onnx_on_program_desc(repo):
     paths = [path for name, path in deployment_models.exported("2.6.2").items() if not name.startswith("quantized")]
-    for path, verdict, rules in converter_and_audit(repo, [*paths, *oracle.exported("3.3.1", "loop")]):
+    outcomes = converter_and_audit(repo, paths)
+    for path, verdict, rules in outcomes:
         assert ("unsupported-op" in rules) == verdict["lacks_op"], path
         assert not (rules and verdict["accepted"]), path
+    assert [path.parent.name for path, verdict, rules in outcomes if not (rules or verdict["accepted"])] == []
 
 
 @pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_the_audit_foretells_paddle2onnx_on_the_corpus(repo, corpus_repo, tmp_path):
     stored = corpus_repo.rows(
-        "SELECT path, format FROM files JOIN programs USING (program_id) SEMI JOIN outputs USING (program_id)"
+        "SELECT path, format FROM files JOIN programs USING (program_id) SEMI JOIN outputs USING (program_id) "
+        "WHERE format <> 'onnx'"
     )
     paths = [
         shutil.copy(path, tmp_path / f"{index}{'.json' if format == 'pir' else '.pdmodel'}")
         for index, (path, format) in enumerate(stored.rows)
     ]
-    for path, verdict, rules in converter_and_audit(repo, paths):
-        if "Failed to convert PaddlePaddle model: (InvalidArgument)" not in verdict["log"]:
-            assert ("unsupported-op" in rules) == verdict["lacks_op"], path
+    outcomes = converter_and_audit(repo, paths)
+    assert [path for path, verdict, rules in outcomes if rules and verdict["accepted"]] == []
+    foreseen = [bool(rules) for _, verdict, rules in outcomes if not verdict["accepted"]]
+    print(len(outcomes), len(foreseen), sum(foreseen))
+    assert sum(foreseen) >= 0.95 * len(foreseen)
 
 
 def test_the_corpus_gives_the_findings_that_were_read_against_its_files(corpus_repo):

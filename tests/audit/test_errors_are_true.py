@@ -29,6 +29,11 @@ def proves(*rules):
     return lambda test: test
 
 
+# The tests of these, in test_rules_validity.py and test_rules_weights.py, put each fixture to the real runtime.
+PROVEN |= {"invalid-onnx", "cycle", "unsorted-nodes", "no-kernel"}
+PROVEN |= {"weights-mismatch", "weights-damaged", "weights-missing", "weights-not-finite"}
+
+
 def is_error(found, rule, program, **options):
     return any(finding.startswith("error") for finding in found(rule, program, **options))
 

@@ -9,7 +9,13 @@ from tests.fabricate import Desc, Pir
 
 found = auditing.found
 
-RULES = ["parameter-without-gradient", "gradient-cut", "no-gradient-op", "dynamic-shape-gradient"]
+RULES = [
+    "parameter-without-gradient",
+    "gradient-cut",
+    "no-gradient-op",
+    "dynamic-shape-gradient",
+    "parameter-not-optimized",
+]
 LOSS, SEED, BACKWARD = 256, 257, 1
 
 
@@ -69,9 +75,8 @@ def test_a_branch_makes_a_note_and_zeros_an_error(found):
 
 def test_a_gradient_that_no_optimizer_applies(found):
     flags = {"is_parameter": True, "stop_gradient": False}
-    assert found(RULES, training_step("ab", "a", **flags)) == [
-        "error: No optimizer op applies the gradient of 1 parameter (b)."
-    ]
+    (finding,) = found(RULES, training_step("ab", "a", **flags))
+    assert finding.startswith("warning") and "1 parameter (b)" in finding
     assert found(RULES, training_step("ab", "ab", **flags)) == []
     assert found(RULES, training_step("ab", "", **flags)) == []
 

@@ -25,7 +25,7 @@ def test_exit_statuses(opgraph, tmp_path):
     assert "empty.pdmodel is empty" in opgraph("ingest", tmp_path / "empty.pdmodel", EXAMPLES, status=1).stderr
     assert "Close matches: frozen_batch" in opgraph("show", "frozen_bach", status=2).stderr
     assert "only queries that read" in opgraph("sql", "DROP TABLE ops", status=2).stderr
-    assert "folder" in opgraph("grad", EXAMPLES, status=2).stderr
+    assert "Name one" in opgraph("grad", EXAMPLES, status=2).stderr
     assert "without it" in opgraph("show", "frozen_batch", "--ops", "--layer", "x", status=2).stderr
     assert "source's format" in opgraph("prune", "frozen_batch", "-o", tmp_path / "m.onnx", status=2).stderr
 

@@ -230,7 +230,7 @@ def test_refusals(shards, tmp_path, monkeypatch):
         shards.ingest(EXAMPLES)
     monkeypatch.setattr(tasks, "version", lambda: ("another", 0))
     with pytest.raises(OpgraphError, match="another version"):
-        shards.sql("SELECT 1")
+        shards.ingest(EXAMPLES)
 
 
 def test_an_address_without_a_scheduler(tmp_path):

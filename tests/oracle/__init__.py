@@ -65,3 +65,27 @@ def python(version):
     if not executable.exists():
         tools.missing(f"Paddle {version}")
     return executable
+
+
+def torch_exports(pattern="*.onnx"):
+    """The files of `torch_exports.py`, exported on first use."""
+    tools.needs_a_framework()
+    script, executable = _HERE / "torch_exports.py", _REPO / ".venvs" / "torch" / "bin" / "python"
+    folder = _REPO / ".cache" / "torch"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            if not executable.exists():
+                tools.missing("torch", "make .venvs/torch/.ready")
+            subprocess.run([executable, "-P", script, folder], check=True)
+            (folder / "done").touch()
+    return sorted(folder.glob(pattern))
+
+
+def hub_models():
+    """Public ONNX models, downloaded on first use."""
+    from huggingface_hub import hf_hub_download
+
+    names = ("model.onnx", "model_quantized.onnx")
+    return [Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}")) for name in names]

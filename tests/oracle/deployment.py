@@ -99,6 +99,7 @@ def _paddle2onnx(opset):
         with tempfile.TemporaryDirectory() as scratch:
             tempfile.tempdir = scratch
             # With no file to save, it does not try to install an optimizer.
+            weights = weights if Path(weights).exists() and Path(weights).stat().st_size else ""
             converted = paddle2onnx.export(path, weights, opset_version=opset or 7, auto_upgrade_opset=not opset)
         assert converted, "no model came out"
 

@@ -94,7 +94,7 @@ def _step(build, repo=None, name=None):
         loss = run()
         if trace:
             trace.output(loss, "loss")
-    loss.backward()
+        loss.backward()
     parameters = dict(model.named_parameters())
     numbers = [loss, *parameters.values(), *(p.grad for p in parameters.values() if p.grad is not None)]
     return {

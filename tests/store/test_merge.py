@@ -10,7 +10,7 @@ from analyzer.schema import metadata
 from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository, Symbol
 from analyzer._store import merging_saved
 from analyzer._store.merging import home_of
-from analyzer._store.programs import ID_COLUMNS
+from analyzer._store.programs import FILE_TABLES, ID_COLUMNS
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 
@@ -48,7 +48,7 @@ def content(repository):
         order = "path" if name == "files" else "_program, t.rowid"
         sql = f"SELECT _program, {', '.join(columns)} FROM {name} AS t LEFT JOIN ({firsts}) USING (program_id)"
         found[name] = repository.rows(f"{sql} ORDER BY {order}").rows
-    return found | {"sidecar_globals": repository.rows("FROM sidecar_globals ORDER BY ALL").rows}
+    return found | {table: repository.rows(f"FROM {table} ORDER BY ALL").rows for table in FILE_TABLES}
 
 
 def test_merge_knows_every_table_and_every_id():
@@ -56,13 +56,14 @@ def test_merge_knows_every_table_and_every_id():
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     tables = {table.name: table for table in metadata.tables.values()}
     of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
-    assert set(tables) - of_programs == same_everywhere | {"sidecar_globals"} | merging_saved.TABLES
+    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | merging_saved.TABLES
     for name, table in tables.items():
         for column in table.c:
             if column.name.endswith(("_id", "_ids")) and name not in same_everywhere:
                 assert (
                     name in of_programs
-                    and home_of(column).name == (ID_COLUMNS | {"program_id": "program_id"})[column.name]
+                    and home_of(column).name
+                    == (ID_COLUMNS | {"program_id": "program_id", "memory_id": "value_id"})[column.name]
                 ), f"{name}.{column.name}"
 
 

@@ -11,6 +11,7 @@ from analyzer._capture.recording.events import Events
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Property
+from analyzer._store.database import Database
 
 T = TypeVar("T")
 
@@ -18,7 +19,8 @@ T = TypeVar("T")
 class Tracing:
     """Use it in a `with` block, at whose end the program is stored, even if the block raises."""
 
-    def __init__(self, tracer: Tracer, model: Any) -> None:
+    def __init__(self, database: Database, tracer: Tracer, model: Any) -> None:
+        self._database = database
         self._paddle = require_paddle()
         if model is not None and not isinstance(model, self._paddle.nn.Layer):
             raise OpgraphError(f"the model must be a paddle.nn.Layer or None, not {type(model).__name__}.")
@@ -50,13 +52,16 @@ class Tracing:
         else:
             self._store_and_explain(capture, error)
 
+    def _failures(self) -> list[str]:
+        sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
+        return self._database.column(sql, id=self.program.program_id)
+
     def _store_and_explain(self, capture: Capture, error: Exception) -> None:
         """The user's own error must come through, whatever becomes of the trace."""
         capture.recorder.graph.program_properties.append(Property("raised", type(error).__name__))
         try:
             self._tracer._end(capture.events.finish())
-            sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
-            for explanation in self.program._database.column(sql, id=self.program.program_id):
+            for explanation in self._failures():
                 error.add_note(f"opgraph: {explanation}")
         except OpgraphError as failure:
             error.add_note(f"opgraph could not store the trace: {failure}")

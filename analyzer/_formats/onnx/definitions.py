@@ -43,7 +43,7 @@ def properties(model: ModelProto) -> list[Property]:
 @cache
 def _definition(domain: str, name: str, opset: int) -> dict[str, str]:
     """`opset` is the first in which the op has these attributes and defaults, if it has had others."""
-    history = _histories().get((domain, name), [])
+    history = syntax.histories().get((domain, name), [])
     if not (earlier := [schema for schema in history if schema.since_version <= opset]):
         return {"opset": str(opset)}
     meanings = list(map(_meaning, history))
@@ -56,14 +56,6 @@ def _definition(domain: str, name: str, opset: int) -> dict[str, str]:
     return _defaults([a.default_value for a in own if a.default_value.name]) | {
         "opset": str(history[first].since_version)
     }
-
-
-@cache
-def _histories() -> dict[tuple[str, str], list[defs.OpSchema]]:
-    histories = defaultdict(list)
-    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
-        histories[schema.domain, schema.name].append(schema)
-    return histories
 
 
 def _meaning(schema: defs.OpSchema) -> dict[str, str]:

@@ -13,15 +13,10 @@ from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
 from analyzer._model.cut import Create, Source
 from analyzer._model.errors import OpgraphError, UnreadableFile
 from analyzer._model.files import File
+from analyzer._model.weights import WeightsFault, read_extent
 
 SUFFIX = ".onnx.data"
-_CHUNK_BYTES = 1 << 24
 _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
-
-
-def files_of(source: Source) -> list[Path]:
-    locations = [fact.value for fact in source.graph.program_properties if fact.name == "external_data"]
-    return [folder / name for folder in (source.path.parent, _folder(source)) for name in locations if "\0" not in name]
 
 
 def owns(program: Path, path: Path) -> bool:
@@ -46,36 +41,33 @@ def with_settings(file: File, data: bytes) -> Content:
                 if holder.is_file():
                     with holder.open("rb") as stream:
                         for tensor in short:
-                            stream.seek(_extent(tensor, holder, stream.seek(0, os.SEEK_END))[0])
+                            stream.seek(extent(tensor, holder, stream.seek(0, os.SEEK_END))[0])
                             tensor.raw_data, is_changed = stream.read(syntax.data_bytes(tensor)), True
     return Content(model.SerializeToString() if is_changed else data, named_files=tuple(locations))
 
 
 def _neighbour(file: File, location: str) -> File:
     """An archive has no links, and nothing outside itself."""
-    return _inside_folder(file, file.parent, location) if isinstance(file, Path) else file.parent / location
+    return inside_folder(file, file.parent, location) if isinstance(file, Path) else file.parent / location
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
     """Points the tensors at the new file, and gives notes for the user."""
-    tensors = _by_location(model)
-    paths = {location: _inside_folder(source.path, _folder(source), location) for location in tensors}
+    tensors, folder = _by_location(model), source.needs.folder
+    paths = {location: inside_folder(source.path, folder, location) for location in tensors}
     if missing := [location for location, path in paths.items() if not path.is_file()]:
         if source.weights:
-            raise OpgraphError(f"there is no {missing[0]} in {_folder(source)}. Give the folder that holds it.")
+            raise OpgraphError(f"there is no {missing[0]} in {folder}. Give the folder that holds it.")
         return [f"No weights were written: {missing[0]} is not beside the source. The slice still refers to it."]
     if not tensors:
         return []
     target = create(SUFFIX)
     for location, path in paths.items():
-        with path.open("rb") as file:
-            for tensor in tensors[location]:
-                offset, length = _extent(tensor, path, path.stat().st_size)
-                target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
-                _point(tensor, prefix.name + SUFFIX, target.tell(), length)
-                file.seek(offset)
-                for start in range(0, length, _CHUNK_BYTES):
-                    target.write(file.read(min(_CHUNK_BYTES, length - start)))
+        for tensor in tensors[location]:
+            offset, length = extent(tensor, path, path.stat().st_size)
+            target.write(bytes(-target.tell() % _PAGE_BYTES if length > _PAGE_BYTES else -target.tell() % 16))
+            _point(tensor, prefix.name + SUFFIX, target.tell(), length)
+            target.writelines(read_extent(path, offset, length))
     return []
 
 
@@ -88,13 +80,7 @@ def _by_location(model: ModelProto) -> dict[str, list[TensorProto]]:
     return found
 
 
-def _folder(source: Source) -> Path:
-    if source.weights is None:
-        return source.path.parent
-    return source.weights if source.weights.is_dir() else source.weights.parent
-
-
-def _inside_folder(model: Path, folder: Path, location: str) -> Path:
+def inside_folder(model: Path, folder: Path, location: str) -> Path:
     """In a hub's cache the model and its data are both links into another folder, which is then the model's too."""
     stated = Path(location)
     if "\0" not in location and not stated.is_absolute():
@@ -103,24 +89,27 @@ def _inside_folder(model: Path, folder: Path, location: str) -> Path:
         is_beside_target = ".." not in stated.parts and path.parent == model.resolve().parent
         if path.is_relative_to(folder) or is_beside_target:
             return path
-    raise OpgraphError(
-        f"{model} keeps weights in {location!r}, which is outside its folder and was not opened. "
-        "If you trust the model, save it again with its data beside it."
+    raise WeightsFault(
+        "missing",
+        model,
+        f"keeps weights in {location!r}, which is outside its folder and was not opened. "
+        "If you trust the model, save it again with its data beside it.",
     )
 
 
-def _extent(tensor: TensorProto, path: File, size: int) -> tuple[int, int]:
+def extent(tensor: TensorProto, path: File, size: int) -> tuple[int, int]:
     entries = {entry.key: syntax.text(entry.value) for entry in tensor.external_data}
     try:
         offset = int(entries.get("offset") or 0)
         length = int(entries.get("length") or 0) or syntax.data_bytes(tensor)
     except ValueError:
         offset = length = -1
-    if min(offset, length) < 0 or offset + length > size:
-        raise OpgraphError(
-            f"{path} does not hold the data that the model states for {syntax.text(tensor.name)}: it is cut short, "
-            "or belongs to another model. Copy both again."
+    if min(offset, length) < 0 or offset + length > size or length != syntax.data_bytes(tensor):
+        name = syntax.text(tensor.name)
+        problem = (
+            f"does not hold the data that the model states for {name}: it is cut short, or belongs to another model."
         )
+        raise WeightsFault("damaged", Path(str(path)), problem, name)
     return offset, length
 
 

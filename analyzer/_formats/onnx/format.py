@@ -10,6 +10,7 @@ from analyzer._model.cut import Create, Cut, Source
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
+from analyzer._model.weights import Needs, Tensor
 
 
 class Onnx(Format):
@@ -17,7 +18,7 @@ class Onnx(Format):
 
     def recognises(self, head: bytes) -> bool:
         # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
-        return bool(re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head))
+        return bool(re.match(rb"\x08([\x01-\x7f]|[\x80-\xff][\x01-\x07])[\x12\x1a\x22\x28\x32\x3a\x42]", head))
 
     def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
         _require_onnx()
@@ -36,10 +37,15 @@ class Onnx(Format):
 
         return write(source, cut, create)
 
-    def weight_files(self, source: Source) -> list[Path]:
-        from analyzer._formats.onnx.external_data import files_of
+    def weight_files(self, needs: Needs) -> list[Path]:
+        folders = {needs.path.parent, needs.folder}
+        return [folder / name for folder in sorted(folders) for name in needs.locations if "\0" not in name]
 
-        return files_of(source)
+    def weights(self, needs: Needs) -> list[Tensor]:
+        _require_onnx()
+        from analyzer._formats.onnx.weights import tensors
+
+        return tensors(needs)
 
     def owns(self, program: Path, path: Path) -> bool:
         from analyzer._formats.onnx.external_data import owns

@@ -1,4 +1,4 @@
-"""Runs shape inference in a process of its own: it is native code, which a malformed model can crash or stall.
+"""Infers and checks a model in a process of its own: that is native code, which a malformed model can crash or stall.
 
 One process serves all models, and ends when its input closes.
 """
@@ -13,13 +13,15 @@ import threading
 from contextlib import suppress
 from typing import IO
 
+import msgspec
 from onnx import ModelProto
 
-from analyzer._formats.onnx import syntax
+from analyzer._formats.onnx import syntax, validity
 from analyzer._formats.onnx.attributes import drop_weights
 from analyzer._formats.onnx.inference import infer
 from analyzer._model.errors import UnreadableFile
 
+_TYPES, _DEFECTS = b"T", b"D"
 _MAX_SECONDS = 60
 _MAX_MEMORY_BYTES = 2 << 30
 _CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS")}
@@ -31,18 +33,29 @@ _processes: dict[int, subprocess.Popen[bytes]] = {}  # by owner, since a fork mu
 
 def with_types(model: ModelProto) -> ModelProto | None:
     """Drops the model's weights, and gives a copy with inferred types; None if inference fails."""
+    answer = _answer(_TYPES + _without_weights(model))
+    return ModelProto.FromString(answer) if answer else None
+
+
+def checked(model: ModelProto) -> validity.Report | None:
+    """Likewise."""
+    answer = _answer(_DEFECTS + _without_weights(model))
+    return msgspec.json.decode(answer, type=validity.Report) if answer else None
+
+
+def _without_weights(model: ModelProto) -> bytes:
     for block in syntax.blocks(model):
         for tensor in syntax.tensors(block):
             drop_weights(tensor)
-    request = model.SerializeToString()
+    return model.SerializeToString()
+
+
+def _answer(request: bytes) -> bytes:
     with _lock:
         # A process that was killed while it waited says nothing about this model, so a new one is asked.
         for _ in range(2):
-            try:
-                answer = _ask(request)
-            except _Killed:
-                continue
-            return ModelProto.FromString(answer) if answer else None
+            with suppress(_Killed):
+                return _ask(request)
     raise UnreadableFile("could not be read: the process that infers its types was killed. Try again.")
 
 
@@ -115,6 +128,8 @@ def serve() -> None:
         faulthandler.dump_traceback_later(_MAX_SECONDS, exit=True)
         answer = b""
         with suppress(Exception):  # C++ exceptions arrive as many types
-            answer = infer(ModelProto.FromString(request)).SerializeToString()
+            model = ModelProto.FromString(request[1:])
+            is_for_types = request.startswith(_TYPES)
+            answer = infer(model).SerializeToString() if is_for_types else msgspec.json.encode(validity.check(model))
         faulthandler.cancel_dump_traceback_later()
         _send(answers, answer)

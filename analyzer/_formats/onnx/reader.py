@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from analyzer._formats.onnx import attributes, constants, definitions, provenance, syntax
+from analyzer._formats.onnx import attributes, constants, definitions, provenance, syntax, validity
 from analyzer._formats.onnx.constants import Constant
 from analyzer._formats.onnx.control_flow import Lane, lanes
-from analyzer._formats.onnx.inference_process import with_types
+from analyzer._formats.onnx.inference_process import checked, with_types
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text
 from analyzer._model import catalog
 from analyzer._model.builder import GraphBuilder
-from analyzer._model.rows import Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
+from analyzer._model.rows import Defect, Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
 
 _UNTYPED = ValueType()
 # Operands that were listed otherwise before some opset. The catalog has today's.
@@ -24,21 +24,32 @@ def read(data: bytes) -> Graph:
     graph = _Reader(model).read()
     graph.version = str(model.ir_version)
     graph.program_properties += provenance.properties(model) + definitions.properties(model)
-    typed = with_types(model)
+    typed, report = with_types(model), checked(model)
     if typed is None:
         graph.program_properties.append(Property("shape_inference", "failed"))
-    _add_types(graph, typed or model)
+    _add_types(graph, typed or model, report.types if report else {})
+    _add_defects(graph, report)
     return graph
 
 
-def _add_types(graph: Graph, model: ModelProto) -> None:
+def _add_defects(graph: Graph, report: validity.Report | None) -> None:
+    if report is None:
+        graph.defects.append(Defect(None, "unchecked", None, "onnx crashed or stalled on it, so it may be malformed."))
+    elif report.defects:
+        op_ids = {f"{op.block_id} {op.position}": op.op_id for op in graph.ops}
+        graph.defects += [Defect(op_ids.get(found.place), *found[1:]) for found in report.defects]
+
+
+def _add_types(graph: Graph, model: ModelProto, in_functions: dict[int, dict[str, ValueType]]) -> None:
     declared = [
         {text(name): info.type for name, info in syntax.declarations(block).items()} for block in syntax.blocks(model)
     ]
-    values = graph.ssa_values
-    for value in values:
-        if value.type == _UNTYPED and (type_ := declared[value.block_id].get(value.name)) is not None:
-            value.type = syntax.value_type(type_)
+    for value in graph.ssa_values:
+        if value.type == _UNTYPED and value.origin != "undefined":
+            if (type_ := declared[value.block_id].get(value.name)) is not None:
+                value.type = syntax.value_type(type_)
+            elif value.block_id in in_functions:
+                value.type = in_functions[value.block_id].get(value.name, _UNTYPED)
     _put_ranks_in_kinds(graph)
 
 

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from google.protobuf.message import DecodeError
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, defs
 
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import ValueType
@@ -53,6 +54,15 @@ def domain(stated: str) -> str:
 
 def opsets(importer: ModelProto | FunctionProto) -> dict[str, int]:
     return {domain(opset.domain): opset.version for opset in importer.opset_import}
+
+
+@cache
+def histories() -> dict[tuple[str, str], list[defs.OpSchema]]:
+    """By domain and name, each op's definitions from the oldest on."""
+    found: dict[tuple[str, str], list[defs.OpSchema]] = {}
+    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
+        found.setdefault((schema.domain, schema.name), []).append(schema)
+    return found
 
 
 def op_type(stated_domain: str, name: str, overload: str) -> str:

@@ -9,9 +9,9 @@ from types import MappingProxyType
 from analyzer._formats.format import Content, Format
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
-from analyzer._model.cut import Source
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
+from analyzer._model.weights import Needs, Tensor
 
 WEIGHT_SUFFIXES = (".pdiparams", pickled.INFO_SUFFIX)
 _PROGRAM_NAME = re.compile(
@@ -44,10 +44,15 @@ class PaddleFormat(Format):
         has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
         return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
 
-    def weight_files(self, source: Source) -> list[Path]:
+    def weight_files(self, needs: Needs) -> list[Path]:
         from analyzer._formats.paddle.weights import files_of
 
-        return files_of(source)
+        return files_of(needs)
+
+    def weights(self, needs: Needs) -> list[Tensor]:
+        from analyzer._formats.paddle.weights import tensors
+
+        return tensors(needs)
 
     def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
         from analyzer._formats.paddle.weights import files_in

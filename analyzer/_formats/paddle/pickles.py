@@ -1,21 +1,45 @@
-"""Reads pickles by their opcodes. Nothing is imported or called: any object but plain data stays opaque."""
+"""Reads pickles by their opcodes. Nothing is imported or called: a call stays a description of one."""
 
+import io
 import pickletools
 import warnings
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from analyzer._model.text import storable
 
 _OPAQUE = object()
-_LITERAL_TYPES = {"int", "int_or_bool", "float", "str", "bytes_or_str"}
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+_LITERAL_TYPES = {"int", "int_or_bool", "float", "str", "bytes_or_str", "bytes"}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+# The bytes of the length, in each opcode that can hold an array's numbers.
+_LENGTH_BYTES = {"BINBYTES": 4, "BINBYTES8": 8, "BINSTRING": 4, "BINUNICODE": 4, "BINUNICODE8": 8}
+_LONGEST_LITERAL = 4096
+
+
+class Span(NamedTuple):
+    """Where a long string lies in the file. Text is in UTF-8."""
+
+    offset: int
+    length: int
+    is_text: bool
+
+
+class Global(NamedTuple):
+    name: str
+
+
+@dataclass
+class Call:
+    function: str
+    arguments: Any
+    state: Any = None
 
 
 @dataclass
 class Scan:
     globals: dict[str, None] = field(default_factory=dict)  # what loading would import, in order
-    data: Any = None  # the first pickle in the file, as far as it is dicts of plain values
+    data: Any = None  # the first pickle in the file, as far as it is dicts, tuples, calls and plain values
     error: str | None = None
 
 
@@ -28,13 +52,14 @@ def scan(file: IO[bytes]) -> Scan:
             while file.read(1) == b"\x80":
                 file.seek(-1, 1)
                 _Machine(found).run(file)
-    except (ValueError, LookupError, TypeError, OverflowError, MemoryError) as error:
-        found.error = f"not a well-formed pickle: {error!r}"
+    except (ValueError, LookupError, TypeError, OverflowError, MemoryError, OSError) as error:
+        is_cut = isinstance(error, KeyError) and error.args == (b"",)
+        found.error = "it ends too early" if is_cut else f"not a well-formed pickle: {error!r}"
     return found
 
 
 class _Machine:
-    """Pickle's stack machine, with values only for strings, numbers and dicts."""
+    """Pickle's stack machine."""
 
     def __init__(self, found: Scan) -> None:
         self.found = found
@@ -43,10 +68,8 @@ class _Machine:
         self.memo: dict[int, Any] = {}
 
     def run(self, file: IO[bytes]) -> Any:
-        for opcode, argument, _ in pickletools.genops(file):
-            if opcode.name == "STOP":
-                break
-            self._step(opcode, argument)
+        while (opcode := _OPCODES[file.read(1)]).name != "STOP":
+            self._step(opcode, _argument(opcode, file))
         return self.stack.pop()
 
     def _step(self, opcode: pickletools.OpcodeInfo, argument: Any) -> None:
@@ -64,9 +87,11 @@ class _Machine:
             self.stack.append(self.stack[-1])
         else:
             operands = self._pop_operands(opcode)
-            self._note_global(name, argument, operands)
+            if imported := _global(name, argument, operands):
+                self.found.globals[imported] = None
             if opcode.stack_after:
-                self.stack.append(_result(opcode, argument, operands))
+                is_global = imported and name != "INST"
+                self.stack.append(Global(imported or "") if is_global else _result(opcode, argument, operands))
 
     def _pop_operands(self, opcode: pickletools.OpcodeInfo) -> list[Any]:
         count, operands = len(opcode.stack_before), []
@@ -75,24 +100,46 @@ class _Machine:
             operands, self.stack = self.stack, self.below_marks.pop()
         return [self.stack.pop() for _ in range(count)][::-1] + operands
 
-    def _note_global(self, name: str, argument: Any, operands: list[Any]) -> None:
-        if name in ("GLOBAL", "INST"):
-            parts = argument.split(" ", 1)
-        elif name == "STACK_GLOBAL":
-            parts = [part if isinstance(part, str) else "<computed>" for part in operands]
-        elif name.startswith("EXT"):
-            parts = ["<extension>", str(argument)]
-        else:
-            return
-        self.found.globals[storable(".".join(parts))] = None
+
+def _argument(opcode: pickletools.OpcodeInfo, file: IO[bytes]) -> Any:
+    if width := _LENGTH_BYTES.get(opcode.name):
+        length = int.from_bytes(file.read(width), "little")
+        if length > _LONGEST_LITERAL:
+            return Span(file.seek(length, io.SEEK_CUR) - length, length, "UNICODE" in opcode.name)
+        data = file.read(length)
+        return data.decode(errors="surrogatepass") if "UNICODE" in opcode.name else data
+    return opcode.arg and opcode.arg.reader(file)
+
+
+def _global(name: str, argument: Any, operands: list[Any]) -> str | None:
+    if name in ("GLOBAL", "INST"):
+        parts = argument.split(" ", 1)
+    elif name == "STACK_GLOBAL":
+        parts = [part if isinstance(part, str) else "<computed>" for part in operands]
+    elif name.startswith("EXT"):
+        parts = ["<extension>", str(argument)]
+    else:
+        return None
+    return storable(".".join(parts))
 
 
 def _result(opcode: pickletools.OpcodeInfo, argument: Any, operands: list[Any]) -> Any:
-    if opcode.name in ("EMPTY_DICT", "DICT", "SETITEM", "SETITEMS"):
-        target, *items = operands if opcode.name.startswith("SET") else [{}, *operands]
-        if isinstance(target, dict):
-            target.update((k, v) for k, v in zip(items[::2], items[1::2], strict=True) if isinstance(k, str))
-        return target
-    if opcode.name in _CONSTANTS:
-        return _CONSTANTS[opcode.name]
+    match opcode.name, operands:
+        case "EMPTY_DICT" | "DICT" | "SETITEM" | "SETITEMS", _:
+            target, *items = operands if opcode.name.startswith("SET") else [{}, *operands]
+            if isinstance(target, dict):
+                target.update((k, v) for k, v in zip(items[::2], items[1::2], strict=True) if isinstance(k, str))
+            return target
+        case "REDUCE", [Global("collections.OrderedDict"), ()]:
+            return {}
+        case "REDUCE", [Global(function), arguments]:
+            return Call(function, arguments)
+        case "BUILD", [target, state]:
+            if isinstance(target, Call):
+                target.state = state
+            return target
+        case name, _ if "TUPLE" in name:
+            return tuple(operands)
+        case name, _ if name in _CONSTANTS:
+            return _CONSTANTS[name]
     return argument if opcode.stack_after[0].name in _LITERAL_TYPES else _OPAQUE

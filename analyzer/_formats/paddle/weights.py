@@ -1,73 +1,98 @@
-"""Copies the weights that a slice keeps, record by record and without holding one in memory.
+"""Finds a Paddle program's weights, lists them, and copies those that a slice keeps.
 
-A combined file is records back to back, without names, in the order of the sorted names. A folder has a file of
-one record for each name.
+A combined file has a record for each name, in the order of the sorted names. A folder has a file of one record for
+each name. A checkpoint has them by name, and may have more.
 """
 
-import io
-import math
-import re
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
-
-from google.protobuf.message import DecodeError
 
 from analyzer._formats import sniff
-from analyzer._formats.paddle import messages
-from analyzer._formats.paddle.messages import DTYPES
+from analyzer._formats.format import head_of
+from analyzer._formats.paddle import records
 from analyzer._formats.paddle.neighbours import programs_in, read_program
 from analyzer._formats.paddle.sidecars import INFO_SUFFIX, SUFFIXES
 from analyzer._model.cut import Create, Source
 from analyzer._model.errors import OpgraphError
-from analyzer._model.rows import Graph, ValueType
+from analyzer._model.rows import ValueType
+from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
 
 SUFFIX = ".pdiparams"
+_CHECKPOINT, _OPTIMIZER_STATE = ".pdparams", ".pdopt"
 # What Paddle 1.x users called the combined file.
 _OLD_NAMES = ("__params__", "params")
 # `jit.save(combine_params=True)` writes this beside one file that has the weights of all the layer's functions.
 _COMBINED_MARK = ".meta"
-_CHUNK_BYTES = 1 << 22
-_LONGEST_DESCRIPTION = 4096
 
 
 def write(source: Source, kept: set[str], create: Create) -> list[str]:
     if not kept:
         return []
-    location = source.weights or _find(source.path, kept)
-    if location is None:
+    needs = source.needs
+    try:
+        found = tensors(needs._replace(optional=needs.types.keys() - kept))
+    except WeightsFault as fault:
+        if fault.kind != "absent":
+            raise
         return [
             f"No weights were found beside {source.path}, so only the graph was written. "
             "`--weights` names their file or folder."
         ]
-    if not location.exists():
-        raise OpgraphError(f"there are no weights at {location}.")
     out = create(SUFFIX)
-    if location.is_dir():
-        for name, type_ in _types([source.graph]).items():
-            if name in kept:
-                with _records(_file_of(location, name)) as file:
-                    _pass_record(file, name, type_, out)
-    else:
-        others = [read_program(path) for path in _functions(location) if not path.samefile(source.path)]
-        with _records(location) as file:
-            for name, type_ in _types([*others, source.graph]).items():
-                _pass_record(file, name, type_, out if name in kept else None)
+    for tensor in found:
+        if tensor.name in kept:
+            records.write(tensor, out)
     # Only copied, never loaded. Paddle does not mind that it lists dropped weights.
     if info := _own(source.path, INFO_SUFFIX):
-        with info.open("rb") as file:
-            _copy(file, info.stat().st_size, create(INFO_SUFFIX))
+        create(INFO_SUFFIX).writelines(read_extent(info, 0, info.stat().st_size))
     return []
 
 
-def files_of(source: Source) -> list[Path]:
-    names = {parameter.name for parameter in source.graph.parameters}
-    location = source.weights or _find(source.path, names)
-    found = [source.path.with_suffix(SUFFIX), location, _own(source.path, INFO_SUFFIX)]
+def tensors(needs: Needs) -> list[Tensor]:
+    """In the order of a combined file."""
+    if not (types := _in_order(needs.types)):
+        return []
+    if not (location := needs.given or _find(needs.path, types)):
+        raise _absent(needs)
+    if not location.exists():
+        raise OpgraphError(f"there are no weights at {location}.")
+    if location.is_dir():
+        files = {name: _file_of(location, name, name in needs.optional) for name in types}
+        return [records.tensors(file, {name: types[name]})[0] for name, file in files.items() if file]
+    if location.suffix.lower() != SUFFIX and location.name not in _OLD_NAMES and sniff.is_pickle(head_of(location)):
+        return _from_checkpoint(location, needs._replace(types=types))
+    for other in _functions(location):
+        types = {**_types_in(other), **types}
+    return [tensor for tensor in records.tensors(location, _in_order(types)) if tensor.name in needs.types]
+
+
+def _from_checkpoint(path: Path, needs: Needs) -> list[Tensor]:
+    from analyzer._formats.paddle import checkpoints
+
+    held = checkpoints.tensors(path)
+    if not needs.given and not held.keys() & needs.types.keys():
+        raise _absent(needs)
+    if needs.types.keys() - held.keys() and (state := _own(path, _OPTIMIZER_STATE)):
+        held = checkpoints.tensors(state) | held
+    for name, declared in needs.types.items():
+        if name in held:
+            records.check(path, held[name], declared)
+        elif name not in needs.optional:
+            raise WeightsFault("mismatch", path, f"lacks the weight {name!r}, so it belongs to another program.", name)
+    return [held[name] for name in needs.types if name in held]
+
+
+def _absent(needs: Needs) -> WeightsFault:
+    return WeightsFault("absent", needs.path, f"has no weights beside it, such as {needs.path.stem}{SUFFIX}.")
+
+
+def files_of(needs: Needs) -> list[Path]:
+    location = needs.given or _find(needs.path, needs.types)
+    found = [needs.path.with_suffix(SUFFIX), location, *(_own(needs.path, suffix) for suffix in SUFFIXES)]
     if location and location.is_dir():
-        found += [location / name for name in names]
+        found += [location / name for name in needs.types if _is_inside(name)]
     return [path for path in found if path]
 
 
@@ -84,10 +109,7 @@ def owns(program: Path, path: Path) -> bool:
     if path.name.endswith(INFO_SUFFIX):
         return True
     try:
-        types = _types([read_program(program)])
-        with _records(path) as file:
-            for name, type_ in types.items():
-                _pass_record(file, name, type_, None)
+        records.tensors(path, _in_order(_types_in(program)))
     except OpgraphError:
         return False
     return True
@@ -99,9 +121,11 @@ def users_of(path: Path) -> list[Path]:
     return named_alike + _functions(weights)
 
 
-def _types(graphs: list[Graph]) -> dict[str, ValueType]:
-    """In the order of a combined file."""
-    types = {p.name: graph.ssa_values[p.value_id].type for graph in graphs for p in graph.parameters}
+def _types_in(program: Path) -> Mapping[str, ValueType]:
+    return Needs.of(program, read_program(program)).types
+
+
+def _in_order(types: Mapping[str, ValueType]) -> dict[str, ValueType]:
     return {name: types[name] for name in sorted(types, key=str.encode)}
 
 
@@ -115,102 +139,53 @@ def _functions(weights: Path) -> list[Path]:
     return [path for path, own in programs.items() if own.startswith(stem) or stem.startswith(own)]
 
 
-def _find(program: Path, kept: set[str]) -> Path | None:
+def _find(program: Path, names: Collection[str]) -> Path | None:
     if combined := _own(program, SUFFIX):
         return combined
-    if kept & {path.name for path in program.parent.iterdir() if path != program}:
+    beside = _files_beside(program)
+    if any(name in beside.get(name.lower(), ()) for name in names if name != program.name):
         return program.parent
-    # Such a name does not say whose it is. `__model__` has the first claim; any other must be the only one in need.
-    rivals = [path for path in programs_in(program.parent) if path != program and not _own(path, SUFFIX)]
-    if rivals and program.name != "__model__":
-        return None
-    return next((path for path in map(program.with_name, _OLD_NAMES) if path.is_file()), None)
+    for path in map(program.with_name, _OLD_NAMES):
+        # Such a name does not say whose it is. `__model__` has the first claim; any other must be the only one in need.
+        if path.is_file() and (
+            program.name == "__model__" or all(p == program or _own(p, SUFFIX) for p in programs_in(program.parent))
+        ):
+            return path
+    return _own(program, _CHECKPOINT)
 
 
 def _own(program: Path, suffix: str) -> Path | None:
     """The file with the program's stem and this suffix, which may be in capitals."""
-    stems = [program.stem]
-    if program.with_name(Path(program.stem).stem + _COMBINED_MARK).is_file():
+    stems, beside = [program.stem], _files_beside(program)
+    if (Path(program.stem).stem + _COMBINED_MARK).lower() in beside:
         stems.append(Path(program.stem).stem)
-    beside = sorted((path for path in program.parent.iterdir() if path.name.lower().endswith(suffix)), reverse=True)
-    return next(
-        (path for stem in stems for path in beside if path.name[: -len(suffix)] == stem and path.is_file()), None
-    )
+    names = (name for stem in stems for name in beside.get((stem + suffix).lower(), ()) if name.startswith(stem))
+    return next(filter(lambda path: path.is_file(), map(program.with_name, names)), None)
 
 
-def _file_of(folder: Path, name: str) -> Path:
+def _files_beside(program: Path) -> dict[str, list[str]]:
+    """By name in small letters."""
+    changed = program.parent.stat().st_ctime_ns
+    # A folder can change twice within one tick of its clock.
+    return (_listing if time.time_ns() - changed > 50_000_000 else _listing.__wrapped__)(program.parent, changed)
+
+
+@lru_cache(16)
+def _listing(folder: Path, _changed: int) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name in sorted((path.name for path in folder.iterdir()), reverse=True):
+        names.setdefault(name.lower(), []).append(name)
+    return names
+
+
+def _is_inside(name: str) -> bool:
     """The name comes from the model file, so it must not lead out of the folder."""
-    if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name or not (folder / name).is_file():
-        raise OpgraphError(f"{folder} has no file for the weight {name!r}.")
-    return folder / name
+    return not (Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name)
 
 
-class _Mismatch(Exception):
-    """The rest of a sentence that starts with the name of the weight file."""
-
-
-@contextmanager
-def _records(path: Path) -> Iterator[BinaryIO]:
-    with path.open("rb") as file:
-        head = file.read(sniff.HEAD_BYTES)
-        if not head.startswith(bytes(4)):
-            what = (
-                sniff.describe(head) if re.match(rb"\s*\Z|version https", head) else "is no file of Paddle's tensors."
-            )
-            raise OpgraphError(f"{path} {what}")
-        file.seek(0)
-        try:
-            yield file
-            if file.read(1):
-                raise _Mismatch("holds more tensors than the program has weights")
-        except _Mismatch as error:
-            raise OpgraphError(f"{path} {error}, so it is damaged or belongs to another program.") from None
-
-
-def _pass_record(file: BinaryIO, name: str, declared: ValueType, out: BinaryIO | None) -> None:
-    """Check the next record against the program, and copy or skip it."""
-    if declared.kind != "tensor":
-        raise OpgraphError(f"the weight {name!r} is a {declared.kind}, and opgraph rewrites only dense tensors.")
-    start = file.tell()
-    size = file.seek(0, io.SEEK_END)
-    file.seek(start)
-    try:
-        _, levels = _unpack("<IQ", file)
-        for _ in range(levels):
-            file.seek(min(_unpack("<Q", file)[0], size), io.SEEK_CUR)
-        _, length = _unpack("<II", file)
-        tensor = messages.Tensor.FromString(file.read(min(length, _LONGEST_DESCRIPTION)))
-    except (struct.error, DecodeError):
-        raise _Mismatch(f"has no record for the weight {name!r}") from None
-    dtype, shape = DTYPES.get(tensor.data_type), tuple(tensor.dims)
-    if dtype is None or min(shape, default=0) < 0 or not _fits(shape, declared.shape):
-        expected = list(declared.shape or ())
-        raise _Mismatch(f"holds a tensor of shape {list(shape)} where the weight {name!r} has {expected}")
-    end = file.tell() + math.prod(shape) * _item_bytes(dtype)
-    if end > size:
-        raise _Mismatch(f"ends inside the weight {name!r}")
-    if out:
-        file.seek(start)
-        _copy(file, end - start, out)
-    file.seek(end)
-
-
-def _fits(shape: tuple[int, ...], declared: tuple[int, ...] | None) -> bool:
-    """The type may differ, as quantized models store another. Old models have [1] for a scalar."""
-    if declared is None or math.prod(shape) == math.prod(declared) == 1:
-        return True
-    return len(shape) == len(declared) and all(dim in (size, -1) for size, dim in zip(shape, declared, strict=True))
-
-
-def _item_bytes(dtype: str) -> int:
-    bits = re.search(r"\d+", dtype)
-    return int(bits[0]) // 8 if bits else 1
-
-
-def _unpack(layout: str, file: BinaryIO) -> tuple[int, ...]:
-    return struct.unpack(layout, file.read(struct.calcsize(layout)))
-
-
-def _copy(file: BinaryIO, count: int, out: BinaryIO) -> None:
-    for done in range(0, count, _CHUNK_BYTES):
-        out.write(file.read(min(_CHUNK_BYTES, count - done)))
+def _file_of(folder: Path, name: str, is_optional: bool) -> Path | None:
+    if _is_inside(name) and (folder / name).is_file():
+        return folder / name
+    if is_optional:
+        return None
+    raise WeightsFault("missing", folder, f"has no file for the weight {name!r}.", name)

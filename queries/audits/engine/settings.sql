@@ -10,7 +10,24 @@ SELECT NULL::VARCHAR AS dialect, NULL::VARCHAR AS op_type, NULL::BOOLEAN AS is_s
 
 -- The file formats that it reads. No row if it is only a list of ops.
 CREATE VIEW _internal._target_formats AS
-SELECT NULL::VARCHAR AS format, NULL::VARCHAR[] AS refused_versions WHERE FALSE;
+SELECT NULL::VARCHAR AS format, NULL::BIGINT[][] AS refused_versions WHERE FALSE;
+
+CREATE VIEW _internal._target_domains AS
+SELECT NULL::VARCHAR AS domain, NULL::INTEGER AS newest_opset WHERE FALSE;
+
+-- A row for each place, such as `input 0`, at which a kernel takes only some types, or one without a place.
+CREATE VIEW _internal._target_kernels AS
+SELECT
+    NULL::VARCHAR AS op_type,
+    NULL::INTEGER AS kernel,
+    NULL::INTEGER[] AS opsets,
+    NULL::VARCHAR AS place,
+    NULL::VARCHAR[] AS dtypes
+WHERE FALSE;
+
+-- The attributes that must be `stated`, and the lists and flags that must be `empty` or false.
+CREATE VIEW _internal._target_attribute_needs AS
+SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS need WHERE FALSE;
 
 -- The forms, as unsupported-op-form names them, in which it refuses an op that it lists.
 CREATE VIEW _internal._target_forms AS

@@ -55,11 +55,16 @@ LEFT JOIN updates USING (value_id)
 LEFT JOIN main.observed_parameters AS standing USING (program_id, value_id)
 WHERE reason IS DISTINCT FROM 'frozen';
 
--- The programs that train, or are traced up to a loss.
+-- The programs that train, or end in a loss that is more than a lone scalar output.
 CREATE VIEW _internal._training_steps AS
 SELECT program_id
 FROM _purposes
-WHERE (has_gradients OR is_trace) AND program_id IN (SELECT program_id FROM _losses);
+WHERE
+    program_id IN (SELECT program_id FROM _losses)
+    AND (
+        has_gradients OR is_trace OR program_id IN (SELECT program_id FROM _named_losses)
+        OR program_id IN (SELECT program_id FROM main.outputs WHERE name = 'loss')
+    );
 
 -- What the ops of those programs read, with the op that made it.
 CREATE VIEW _internal._training_reads AS

@@ -23,11 +23,11 @@ SELECT
     coalesce(counts.has_gradients, FALSE) AS has_gradients,
     coalesce(counts.has_optimizer, FALSE) AS has_optimizer,
     coalesce(counts.has_effects, FALSE) AS has_effects,
-    format = 'trace' AS is_trace,
+    program_id IN (FROM _traces) AS is_trace,
     program_id IN (SELECT program_id FROM main.program_properties WHERE name = 'raised')
     OR program_id IN (SELECT program_id FROM main.event_errors) AS is_broken_off,
     has_outputs AND NOT coalesce(counts.has_gradients OR counts.has_optimizer, FALSE)
-    AND NOT (is_trace AND program_id IN (SELECT program_id FROM _losses)) AS is_inference
+    AND NOT (program_id IN (FROM _traces) AND program_id IN (SELECT program_id FROM _losses)) AS is_inference
 FROM main.programs
 LEFT JOIN fetching USING (program_id)
 LEFT JOIN counts USING (program_id);

@@ -8,10 +8,15 @@ WITH _wanted AS MATERIALIZED (
         'reshape', 'dropout', 'dropout_nd', 'fused_dropout_add', 'rnn', 'batch_norm', 'sync_batch_norm', 'pool1d',
         'pool2d', 'pool3d', 'softplus', 'cross_entropy_with_softmax'
     )
+),
+
+stated AS (
+    SELECT program_id, op_id, name, value FROM _arguments_of('_wanted') ANTI JOIN _passed_arguments USING (op_id, name)
+    UNION ALL
+    FROM _passed_arguments SEMI JOIN _wanted USING (op_id)
 )
 
-SELECT program_id, op_id, name, value
-FROM _arguments_of('_wanted')
+FROM stated
 WHERE name IN (
     'shape', 'p', 'dropout_prob', 'is_test', 'training_mode', 'num_layers', 'use_global_stats', 'trainable_statistics',
     'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold', 'use_softmax'
@@ -31,22 +36,29 @@ WITH switched_on AS (
             (name = 'is_test' AND value IN ('false', '0'))
             OR (name IN ('training_mode', 'trainable_statistics') AND trim(value, '[]') IN ('true', '1'))
         )
+    UNION
+    -- Before opset 14, ONNX has no flag: a norm that gives its statistics is in training mode.
+    SELECT op_id
+    FROM main.ssa_values AS made
+    INNER JOIN main.ops USING (program_id, op_id)
+    WHERE
+        op_type = 'BatchNormalization' AND made.position > 0
+        AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name IN ('training_mode', 'is_test'))
 ),
 
 modes AS (
     SELECT
-        program_id,
         op_id,
         max(_number(value)) FILTER (name = 'use_global_stats') AS use_global_stats,
         bool_or(name IN ('p', 'dropout_prob')) AS states_rate,
         max(_number(value)) FILTER (name IN ('p', 'dropout_prob')) AS stated_rate,
         max(_number(value)) FILTER (name = 'num_layers') AS layers
-    FROM _arguments
-    WHERE op_id IN (SELECT op_id FROM switched_on)
-    GROUP BY program_id, op_id
+    FROM switched_on
+    LEFT JOIN _arguments USING (op_id)
+    GROUP BY op_id
 )
 
 SELECT program_id, op_id, op_type, kind LIKE '%batch_norm' AS is_norm, if(states_rate, stated_rate, 0.5) AS rate
 FROM modes
-INNER JOIN main.ops USING (program_id, op_id)
+INNER JOIN main.ops USING (op_id)
 WHERE use_global_stats IS DISTINCT FROM 1 AND rate IS DISTINCT FROM 0 AND layers IS DISTINCT FROM 1;

@@ -1,0 +1,1 @@
+"""Facts about the numbers in files of weights."""

@@ -1,0 +1,90 @@
+"""Fills `weights` and `weight_scans` for the files whose weights have changed since they were last read."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from analyzer._formats.registry import FORMATS
+from analyzer._ingest.finding import stamp_of
+from analyzer._model import archives
+from analyzer._model.arguments import Progress
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import ValueType
+from analyzer._model.text import storable
+from analyzer._model.weights import Needs, WeightsFault
+from analyzer._store.database import Database
+from analyzer._store.derived import Derived
+from analyzer._store.library import query
+
+# Raise it when a scan starts to give other rows for the same files.
+VERSION = 1
+Row = dict[str, Any]
+
+
+class _Job(NamedTuple):
+    format: str
+    needs: Needs
+    stamp: str
+
+
+def scan(database: Database, paths: Sequence[str], progress: Progress | None = None) -> Derived:
+    """`paths` are those of stored files. One that is gone keeps what was found in it."""
+    groups: dict[Path, list[_Job]] = {}
+    for path, format, sha256, stored, needs in needs_of(database, paths):
+        if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored:
+            # An archive is read from front to back, by one thread.
+            groups.setdefault(archives.archive_of(path) or needs.path, []).append(_Job(format, needs, stamp))
+    scans: list[Row] = []
+    weights: list[Row] = []
+    # Reading, hashing and NumPy all let other threads run.
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        for results in pool.map(lambda jobs: list(map(_scan, jobs)), groups.values()):
+            for outcome, tensors in results:
+                scans.append(outcome)
+                weights += tensors
+            if progress:
+                progress(len(scans), sum(map(len, groups.values())))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return Derived("path", [row["path"] for row in scans], {"weight_scans": scans, "weights": weights})
+
+
+def needs_of(database: Database, paths: Sequence[str]) -> Iterable[tuple[str, str, str, str | None, Needs]]:
+    """With each file's path, format, program's hash and stored stamp."""
+    rows = database.all(query("weights.needs"), paths=list(paths))
+    for path, format, sha256, stamp, loaded, locations, optional in rows:
+        types = {name: ValueType(kind, dtype, shape and tuple(shape)) for name, kind, dtype, shape in loaded or ()}
+        yield path, format, sha256, stamp, Needs(archives.located(path), types, locations or (), set(optional or ()))
+
+
+def _stamp(format: str, sha256: str, needs: Needs) -> str:
+    try:
+        files = [needs.path, *FORMATS[format].weight_files(needs)]
+        state = [(path.name, stamp_of([path.stat()])) for path in files if path.is_file()]
+    except (OSError, OpgraphError, KeyError):
+        state = []
+    return hashlib.sha256(ascii((VERSION, sha256, state)).encode()).hexdigest()
+
+
+def _scan(job: _Job) -> tuple[Row, list[Row]]:
+    from analyzer._analyses.weights.summary import summarize
+
+    path = str(job.needs.path)
+    outcome: Row = {"path": path, "stamp": job.stamp, "fault": None, "problem": None, "name": None}
+    try:
+        return outcome, [
+            {"path": path, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape}
+            | summarize(tensor)._asdict()
+            for tensor in FORMATS[job.format].weights(job.needs)
+        ]
+    except WeightsFault as fault:
+        outcome |= {"fault": fault.kind, "problem": storable(f"{fault.file.name} {fault.problem}"), "name": fault.name}
+    except (OSError, OpgraphError, KeyError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        # Without a stamp it is tried again.
+        outcome |= {"stamp": "", "fault": "unknown", "problem": storable(f"The weights could not be read: {cause}")}
+    return outcome, []

@@ -1,0 +1,43 @@
+"""Facts that an analysis worked out without the write lock, to be stored afterwards if that is allowed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import pyarrow as pa
+
+from analyzer._store.database import Database
+from analyzer._store.quoting import qualified
+
+_HOMES = {"path": "main.files", "program_id": "main.programs"}
+
+
+class Derived(NamedTuple):
+    """New rows for some tables. They replace all whose column `key` has one of the `keys`."""
+
+    key: Literal["path", "program_id"]
+    keys: Sequence[Any]
+    rows: Mapping[str, list[dict[str, Any]] | pa.Table]
+
+    def table(self, name: str) -> pa.Table | None:
+        rows = self.rows[name]
+        return (pa.Table.from_pylist(rows) if isinstance(rows, list) else rows) if len(rows) else None
+
+
+def keep(database: Database, *facts: Derived) -> None:
+    """What another process has removed meanwhile is left out."""
+
+    def write() -> None:
+        with database.transaction():
+            for derived in facts:
+                key = derived.key
+                for name in derived.rows if derived.keys else ():
+                    stored = qualified(name)
+                    database.execute(f"DELETE FROM {stored} WHERE {key} IN (SELECT unnest($keys))", keys=derived.keys)
+                    if table := derived.table(name):
+                        with database.incoming(table):
+                            database.execute(
+                                f"INSERT INTO {stored} BY NAME FROM _incoming SEMI JOIN {_HOMES[key]} USING ({key})"
+                            )
+
+    if any(derived.keys for derived in facts):
+        database.write_if_free(write)

@@ -1,0 +1,40 @@
+-- id: weights-not-finite
+-- severity: error
+-- precision: very-high
+-- title: A weight holds NaN or an infinity
+-- remedy: Export from a checkpoint of before the training diverged. If a conversion to float16 did it, keep those
+--   layers in float32.
+--
+-- Reports, once for a file, the live weights that hold NaN and are computed with, and the filters and matrices that
+-- hold an infinity. Both spread to the outputs.
+--
+-- Silent on NaN that is only a value to fill with or to compare to, on weights that no output needs, and on an infinity
+-- as a mask, a bias, a bound or a padding.
+WITH suspects AS MATERIALIZED (
+    FROM _live_weights WHERE nan_count > 0 OR infinity_count > 0
+),
+
+spoiled AS (
+    SELECT program_id, path, name, min(op_id) AS op_id, any_value(nan_count) > 0 AS has_nan
+    FROM suspects
+    INNER JOIN _computed_with('suspects') AS reads ON suspects.value_id = reads.origin_id
+    WHERE
+        (family IN ('convolution', 'matmul', 'recurrent') AND role <> 'bias')
+        OR (
+            nan_count > 0 AND NOT _only_selects(kind)
+            AND (element_count(shape) > 1 OR family IN ('convolution', 'matmul', 'normalization', 'elementwise'))
+        )
+    GROUP BY program_id, path, name
+)
+
+SELECT
+    program_id,
+    path,
+    min(op_id) AS op_id,
+    format(
+        'There is {} in {}: {}.',
+        if(has_nan, 'NaN', 'an infinity'), _counted(count(*), 'weight'), _first_few(list(name ORDER BY op_id, name))
+    ) AS message,
+    has_nan::VARCHAR AS subject
+FROM spoiled
+GROUP BY program_id, path, has_nan;

@@ -1,0 +1,87 @@
+"""`--target onnxruntime` against onnxruntime itself, on healthy models and on mutants of them."""
+
+import os
+import random
+from collections import Counter
+
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as registry
+
+from analyzer._formats.onnx.defects import RUNTIME_OPS
+from tests import onnx_breakage, onnx_models, oracle
+from tests.formats.test_onnx_backend_models import node_models
+from tests.oracle.onnx_runtime import refusals
+
+FULL = os.environ.get("OPGRAPH_FULL") == "1"
+# These are about answers, and loading shows none.
+NOT_ABOUT_LOADING = "training-mode-op,frozen-dynamic-dim,weights-not-finite"
+
+pytestmark = pytest.mark.slow
+
+
+def verdicts(repo, paths):
+    """For each path, why onnxruntime refuses it and what our errors say."""
+    findings = repo.audit(paths, target="onnxruntime", ignore=NOT_ABOUT_LOADING)
+    errors = findings[findings["severity"] == "error"].groupby("path")["message"].first().to_dict()
+    errors |= findings.attrs["unreadable"]
+    return {path: (refusal, errors.get(path, "")) for path, refusal in refusals(paths).items()}
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Files, in groups."""
+    folder = tmp_path_factory.mktemp("healthy")
+    cases = node_models()[:: 1 if FULL else 6]
+    generated = [(f"random_{seed}", onnx_models.random_model(seed)[0], None) for seed in range(10)]
+    for name, model, _ in cases + generated:
+        onnx.save(model, folder / f"{name}.onnx")
+    groups = {"node": sorted(folder.glob("test_*")), "random": sorted(folder.glob("random_*"))}
+    return groups | ({"torch": oracle.torch_exports(), "hub": oracle.hub_models()} if FULL else {})
+
+
+def test_no_model_that_loads_gets_an_error(repo, models):
+    found = verdicts(repo, [path for paths in models.values() for path in paths])
+    assert {path: ours for path, (theirs, ours) in found.items() if ours and not theirs} == {}
+    missed = {path: theirs[-200:] for path, (theirs, ours) in found.items() if theirs and not ours}
+    print(len(found), sum(bool(theirs) for theirs, _ in found.values()), missed)
+    assert len(missed) <= 0.02 * len(found)
+
+
+def mutants(models, ways, count, folder):
+    rng = random.Random(0)
+    loading = {group: [p for p, why in refusals(paths).items() if not why] for group, paths in models.items()}
+    shares = [{"node": 60, "random": 10, "torch": 29, "hub": 1}[group] for group in loading]
+    paths = []
+    while len(paths) < count:
+        source, way = rng.choice(rng.choices(list(loading.values()), shares)[0]), rng.choice(ways)
+        model = onnx.load(source)
+        try:
+            way(model, rng)
+        except IndexError:
+            continue
+        paths.append(folder / f"{way.__name__}-{len(paths)}-{os.path.basename(source)}")  # noqa: PTH119
+        paths[-1].write_bytes(model.SerializeToString())
+    return paths
+
+
+@pytest.mark.parametrize("ways", ["WAYS", "LATER_WAYS"])
+def test_refusals_are_foreseen_and_errors_are_true(repo, models, tmp_path, ways):
+    count = (2000 if FULL else 300) // (1 if ways == "WAYS" else 2)
+    found = verdicts(repo, mutants(models, getattr(onnx_breakage, ways), count, tmp_path))
+    counts = Counter((bool(theirs), bool(ours)) for theirs, ours in found.values())
+    for path, (theirs, ours) in found.items():
+        if bool(theirs) != bool(ours):
+            print("MISSED" if theirs else "FALSE", path.rpartition("/")[2], (theirs or ours)[-230:].replace("\n", " "))
+    print(counts)
+    assert counts[True, True] >= 0.99 * (counts[True, True] + counts[False, True])
+    assert counts[True, True] >= 0.95 * (counts[True, True] + counts[True, False])
+    assert counts[False, False] > count / 20
+
+
+def test_the_ops_that_onnxruntime_adds_to_the_default_domain():
+    standard = {(schema.name, schema.since_version) for schema in onnx.defs.get_all_schemas_with_history()}
+    own = [s for s in registry.get_all_operator_schema() if not s.domain and (s.name, s.since_version) not in standard]
+    assert {schema.name for schema in own} == RUNTIME_OPS.keys(), onnxruntime.__version__
+    assert {s.name: s.since_version - 1 for s in own if s.deprecated}.items() <= RUNTIME_OPS.items()
