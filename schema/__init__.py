@@ -12,6 +12,7 @@ from .graph import (
     attribute_sets,
     blocks,
     defects,
+    dimension_names,
     flows,
     implicit_uses,
     inputs,
@@ -21,6 +22,7 @@ from .graph import (
     ssa_values,
     uses,
 )
+from .shapes import inferences, op_costs, shapes, size_limits
 from .statement_ir import statement_counter, statement_programs, statement_runtime_cache, statements
 from .steps import event_errors, memory_versions, observed_gradients, observed_parameters
 from .store import files, library, next_ids, program_properties, programs, sidecar_globals
@@ -32,6 +34,7 @@ __all__ = [
     "blocks",
     "defects",
     "dialects",
+    "dimension_names",
     "event_errors",
     "files",
     "findings",
@@ -40,6 +43,7 @@ __all__ = [
     "gradient_map_values",
     "gradient_maps",
     "implicit_uses",
+    "inferences",
     "inputs",
     "library",
     "memory_versions",
@@ -48,13 +52,16 @@ __all__ = [
     "observed_gradients",
     "observed_parameters",
     "op_catalog",
+    "op_costs",
     "op_slots",
     "ops",
     "outputs",
     "parameters",
     "program_properties",
     "programs",
+    "shapes",
     "sidecar_globals",
+    "size_limits",
     "ssa_values",
     "statement_counter",
     "statement_programs",

@@ -181,3 +181,13 @@ defects = Table(
     text("problem", "The cause and the way out."),
     comment="Where a file breaks the rules of its own format. Only ONNX has a definition to check against.",
 )
+
+dimension_names = Table(
+    "dimension_names",
+    metadata,
+    program_id(),
+    reference("value_id", "ssa_values.value_id", "An input or an output."),
+    integer("axis", "From 0."),
+    text("name", "As the file has it."),
+    comment="The names that a file gives to open dimensions. Only ONNX has them.",
+)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
+from analyzer._analyses.shapes.stored import showing
 from analyzer._api.results import Gradients, Slice
 from analyzer._handles.program import StoredProgram
 from analyzer._ingest.files import inputs
@@ -55,7 +56,11 @@ def draw(database: Database, program: StoredProgram, highlight: Slice | Gradient
         raise OpgraphError(f"max_boxes must be at least 1, not {max_boxes}.")
     if highlight is not None and getattr(highlight, "program", None) != program:
         raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
-    nodes = list(map(sketch.node_of, database.all("FROM _sketch($program)", program=program.program_id)))
+    named = database.column(
+        "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
+    )
+    with showing(database, named) as cursor:
+        nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
     meanings = _colour(nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)

@@ -26,7 +26,8 @@ def summary(repository: Repository, program: Program) -> Rows:
 
 
 def interface(repository: Repository, program: Program) -> Rows:
-    sql = "SELECT side, name, value, dtype, shape FROM interfaces WHERE program_id = ? ORDER BY side, position"
+    shape = "coalesce('[' || array_to_string(dims, ', ') || ']', shape::VARCHAR) AS shape"
+    sql = f"SELECT side, name, value, dtype, {shape} FROM interfaces WHERE program_id = ? ORDER BY side, position"
     return repository.rows(sql, [program.program_id])
 
 

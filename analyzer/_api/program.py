@@ -11,6 +11,7 @@ from analyzer._api.results import Gradients, Slice
 from analyzer._handles.graph import Block, Op
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.arguments import listed
+from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,6 +76,22 @@ class Program(StoredProgram):
         With `reverse`, each comes before them, as in a backward pass. A cycle raises an error that names its ops.
         """
         return order.topological(self._database, self, listed(self.blocks[0] if ops is None else ops), reverse)
+
+    def shapes(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
+        """A row for each tensor: `name`, `version`, `dtype`, `dims`, `op_type`, `layer` and `value_id`.
+
+        `dims` is a list of texts such as `"8"` or `"2*h"`, with None for what is unknown. `inputs` gives sizes by the
+        name of an input, as in `{"x": ["batch", 3, 224, 224]}`, and `dims` by the name of a dimension.
+        """
+        from analyzer._analyses.shapes.questions import shapes
+
+        return shapes(self._database, self.program_id, Sizes.of(inputs, dims))
+
+    def accepted_sizes(self) -> list[str]:
+        """What the ops demand of the open dimensions, such as `h and w are multiples of 32`."""
+        from analyzer._analyses.shapes.questions import accepted_sizes
+
+        return accepted_sizes(self._database, self.program_id)
 
     def draw(self, highlight: Slice | Gradients | None = None, *, max_boxes: int = 200) -> drawing.Drawing:
         """A picture of the program, in which a slice or a gradient path of it may be coloured.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from analyzer._ingest import moves
 from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
 from analyzer._model.paths import PathLike
+from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters, Rows
 
@@ -170,6 +171,30 @@ class Repository:
 
         return differences(self._database, old, new)
 
+    def cost(
+        self,
+        *programs: "ProgramLike | Iterable[ProgramLike]",
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        by: Literal["program", "layer", "op"] = "program",
+        progress: Progress | None = None,
+    ) -> "pd.DataFrame":
+        """A row for each file, layer or live op: `macs`, `parameters`, `weight_bytes`, `peak_bytes`, `uncounted_ops`.
+
+        `programs` are as for `audit`, and the sizes as for `Program.shapes`. While `macs` depends on an open dimension
+        it is missing, and `formula` has it. `attrs` has `notes`, and the errors of the `unreadable` files.
+        """
+        from analyzer._analyses import choosing
+        from analyzer._analyses.shapes.questions import costs
+
+        sizes, database = Sizes.of(inputs, dims), self._database
+        scope = (
+            choosing.named(database, listed(programs), progress=progress) if programs else choosing.everything(database)
+        )
+        frame = costs(database, scope.audited, sizes, by, progress)
+        frame.attrs["unreadable"] = scope.unreadable
+        return frame
+
     @property
     def gradient_maps(self) -> "GradientMaps":
         """The saved gradient maps, by name."""
@@ -188,6 +213,8 @@ class Repository:
         target: PathLike | Iterable[PathLike] | None = None,
         against: "ProgramLike | None" = None,
         loss: str | Iterable[str] = (),
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
         baseline: "PathLike | pd.DataFrame | None" = None,
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
@@ -203,6 +230,7 @@ class Repository:
         `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
         a built-in name, the path of an op list, or several of them. `against` is the earlier program for
         `export-drift`. `loss` names the values that the rules on gradients start from, in place of a program's own.
+        With `inputs` and `dims`, as for `Program.shapes`, what fails at those sizes is an error too.
 
         Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
         wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
@@ -216,7 +244,9 @@ class Repository:
         from analyzer._audit.running import Options, audit
         from analyzer._audit.settings import load_settings
 
-        options = Options(listed(select), listed(ignore), listed(rules), listed(target), against, listed(loss))
+        options = Options(
+            listed(select), listed(ignore), listed(rules), listed(target), against, listed(loss), Sizes.of(inputs, dims)
+        )
         if save is None and self._database.read_only:
             save = False
         review = Review(load_settings(settings), baseline, save, accepted)

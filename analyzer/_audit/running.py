@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from analyzer._analyses import choosing
+from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import scanning
 from analyzer._audit import baselines, engine, outcome, rules, targets
 from analyzer._audit.settings import Settings
@@ -15,6 +16,7 @@ from analyzer._handles.program import StoredProgram, load_program
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.sizes import Sizes
 from analyzer._store import derived
 from analyzer._store.database import Database
 
@@ -31,6 +33,7 @@ class Options(NamedTuple):
     targets: list[PathLike]
     against: Any = None
     losses: Sequence[str] = ()
+    sizes: Sizes = Sizes()
 
     def over(self, settings: Settings) -> "Options":
         """These win. Rules that are selected here run whatever the settings ignore."""
@@ -63,6 +66,7 @@ def audit(
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
     with database.only_reading():
         earlier_id = earlier.program_id if earlier else None
+        facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
         fresh = _work_out(database, scope.audited, names_reached(chosen), progress)
         findings = engine.run(database, scope.audited, chosen, wanted, earlier_id, progress, facts, fresh)
     derived.keep(database, *fresh)
@@ -78,7 +82,25 @@ def _work_out(
     fresh = []
     if read & {"weights", "weight_scans"}:
         fresh.append(scanning.scan(database, [item.path for item in audited if item.path], progress))
+    if read & shapes.TABLES:
+        fresh.append(shapes.missing(database, [item.program_id for item in audited], progress))
     return fresh
+
+
+def _sized_failures(database: Database, audited: Sequence[choosing.Audited], sizes: Sizes) -> pa.Table | None:
+    if not (sizes and audited):
+        return None
+    from analyzer._analyses.shapes.inferring import infer
+
+    fresh, conflicts = infer(database, sorted({item.program_id for item in audited}), "", sizes)
+    refused = {row["program_id"] for row in conflicts}
+    failures = [
+        row for row in fresh.rows["size_limits"] if row["verdict"] == "fails" and row["program_id"] not in refused
+    ]
+    rows = [
+        {key: row.get(key) for key in ("program_id", "op_id", "value_id", "statement")} for row in conflicts + failures
+    ]
+    return pa.Table.from_pylist(rows) if rows else None
 
 
 def _named_losses(database: Database, audited: Sequence[choosing.Audited], names: Sequence[str]) -> pa.Table | None:

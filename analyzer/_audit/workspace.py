@@ -12,9 +12,8 @@ from functools import cache
 import pyarrow as pa
 
 from analyzer._audit.rules import BUILT_IN, Rule
-from analyzer._store import library
+from analyzer._store import derived, library
 from analyzer._store.database import Database
-from analyzer._store.derived import Derived
 from analyzer._store.programs import program_tables
 from analyzer._store.quoting import identifier, qualified
 
@@ -38,9 +37,6 @@ class Workspace:
     def put(self, name: str, rows: pa.Table | None) -> None:
         """Make the rows readable under one of our own names. A stored view of that name gives their types."""
         self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0")
-        self._insert(name, rows)
-
-    def _insert(self, name: str, rows: pa.Table | None) -> None:
         if rows is not None:
             self.connection.register("_incoming", rows)
             self.connection.execute(f"INSERT INTO temp.{name} BY NAME FROM _incoming")
@@ -50,21 +46,15 @@ class Workspace:
         for name, rows in tables.items():
             self.put(name, rows)
 
-    def overlay(self, derived: Derived) -> None:
+    def overlay(self, fresh: derived.Derived) -> None:
         """Show facts that are not stored yet."""
-        for name in derived.rows if derived.keys else ():
-            stored, key = f"{self._stored}.{qualified(name)}", derived.key
-            self.connection.execute(
-                f"CREATE TEMP TABLE _fresh_{name} AS FROM {stored} "
-                f"WHERE {key} NOT IN (SELECT unnest($1)) AND {key} IN (SELECT {key} FROM _audited)",
-                [derived.keys],
-            )
-            self._insert(f"_fresh_{name}", derived.table(name))
+        wanted = [key for (key,) in self.connection.execute(f"SELECT {fresh.key} FROM _audited").fetchall() if key]
+        for name in fresh.rows if fresh.keys else ():
+            source = derived.overlay(self.connection, fresh, name, wanted)
             if name in self._sources:
-                self._sources[name] = f"temp._fresh_{name}"
-                self._is_overlaid = True
+                self._sources[name], self._is_overlaid = source, True
             else:
-                self.connection.execute(f"CREATE TEMP VIEW {name} AS FROM temp._fresh_{name}")
+                self.connection.execute(f"CREATE TEMP VIEW {name} AS FROM {source}")
 
     def keep(self, view: str) -> None:
         """Compute one of our own views now, and answer from those rows from here on."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli import audit, diff, draw, grad, prune, scale, shard, store
+from analyzer._cli import audit, diff, draw, grad, prune, scale, shapes, shard, store
 from analyzer._cli.pipes import spooled_output
 from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
 from analyzer._present.tables import say
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (store, audit, prune, shard, grad, diff, draw, scale):
+for _module in (store, audit, shapes, prune, shard, grad, diff, draw, scale):
     app.add_typer(_module.commands)
 
 

@@ -12,7 +12,9 @@ import analyzer
 from analyzer._cli.options import (
     DEFAULT_DB,
     Db,
+    Dims,
     FormatOption,
+    Inputs,
     Wait,
     open_for_reading,
     open_for_storing,
@@ -87,6 +89,8 @@ def audit(
     ] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")] = None,
     own_rules: OwnRules = None,
+    inputs: Inputs = None,
+    dims: Dims = None,
     baseline: Annotated[
         str | None,
         typer.Option(metavar="NAME|FILE", help="Report only what this saved audit, or this earlier output, lacks."),
@@ -135,6 +139,8 @@ def audit(
                 target=target,
                 against=against,
                 loss=loss or (),
+                inputs=inputs,
+                dims=dims,
                 baseline=baseline,
                 save=save if writes else False,
                 settings=settings,

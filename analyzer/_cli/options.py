@@ -23,6 +23,13 @@ Result = TypeVar("Result")
 Db = Annotated[Path, typer.Option("--db", envvar="OPGRAPH_DB", metavar="FILE", help="The database.")]
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for a database that is in use.")]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=DIMS", help="An input's sizes, such as x=batch,3,224,224. Repeatable."),
+]
+Dims = Annotated[
+    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of an open dimension. Repeatable.")
+]
 ProgramArgument = Annotated[
     str,
     typer.Argument(metavar="PROGRAM", help="A file, a folder or archive of one model, a stored name or a hash prefix."),

@@ -128,6 +128,9 @@ def show(
             print_rows(["property", "value"], list(zip(columns, rows[0], strict=True)), format)
             print()
             print_rows(*listings.interface(repository, found), format)
+            if limits := found.accepted_sizes():
+                print()
+                print_rows(["sizes that it accepts"], [(limit,) for limit in limits], format)
 
 
 @commands.command()

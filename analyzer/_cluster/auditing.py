@@ -15,6 +15,7 @@ from analyzer._cluster import gathering
 from analyzer._model.arguments import listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._store.database import Database
 
 
@@ -29,6 +30,8 @@ class Audit:
         target: PathLike | Iterable[PathLike] | None = None,
         against: PathLike | None = None,
         loss: str | Iterable[str] = (),
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
         baseline: PathLike | pd.DataFrame | None = None,
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
@@ -43,7 +46,7 @@ class Audit:
         targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
         earlier = against and os.fspath(absolute(against))
         given = running.Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
-        self.options = given._replace(losses=listed(loss)).over(self.review.settings)
+        self.options = given._replace(losses=listed(loss), sizes=Sizes.of(inputs, dims)).over(self.review.settings)
         self.rules, self.targets = running.choose(self.options, self.review.settings)
         with closing(Database(path)) as database:
             self.baseline = baselines.load(database, baseline)

@@ -126,6 +126,12 @@ class Property(Struct, gc=False):
     value: str
 
 
+class DimensionName(Struct, gc=False):
+    value_id: int
+    axis: int
+    name: str
+
+
 class Defect(Struct, gc=False):
     op_id: int | None
     kind: str
@@ -149,6 +155,7 @@ class Graph(Struct):
     outputs: list[Output] = []
     parameters: list[Parameter] = []
     program_properties: list[Property] = []
+    dimension_names: list[DimensionName] = []
     defects: list[Defect] = []
 
 

@@ -15,6 +15,7 @@ from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
     from sqlalchemy import ClauseElement
 
     Statement = str | ClauseElement
@@ -136,6 +137,10 @@ class Database:
     def frame(self, statement: "Statement", /, **parameters: Any) -> "pd.DataFrame":
         with self.errors():
             return self._run(statement, parameters).df()
+
+    def arrow(self, statement: str, /, **parameters: Any) -> "pa.Table":
+        with self.errors():
+            return self.connection.sql(statement, params=parameters).to_arrow_table()
 
     def _run(self, statement: "Statement", parameters: dict[str, Any]) -> duckdb.DuckDBPyConnection:
         """SQLAlchemy only writes the SQL, so that all statements share this connection and its transaction."""

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+import duckdb
 import pyarrow as pa
 
 from analyzer._store.database import Database
-from analyzer._store.quoting import qualified
+from analyzer._store.quoting import identifier, qualified
 
 _HOMES = {"path": "main.files", "program_id": "main.programs"}
 
@@ -41,3 +42,17 @@ def keep(database: Database, *facts: Derived) -> None:
 
     if any(derived.keys for derived in facts):
         database.write_if_free(write)
+
+
+def overlay(connection: duckdb.DuckDBPyConnection, derived: Derived, name: str, wanted: Sequence[Any]) -> str:
+    """Makes a TEMP table with the rows of the wanted keys, fresh or else stored, and gives its name."""
+    stored = f"{identifier(connection.execute('SELECT current_database()').fetchall()[0][0])}.{qualified(name)}"
+    connection.execute(
+        f"CREATE TEMP TABLE _fresh_{name} AS FROM {stored} WHERE {derived.key} IN (SELECT unnest($1))",
+        [sorted(set(wanted) - set(derived.keys))],
+    )
+    if table := derived.table(name):
+        connection.register("_incoming", table)
+        connection.execute(f"INSERT INTO temp._fresh_{name} BY NAME FROM _incoming")
+        connection.unregister("_incoming")
+    return f"temp._fresh_{name}"

@@ -1,6 +1,9 @@
 """Adds programs to the tables and removes them."""
 
+import json
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby, islice
 from typing import Any
 
 import pyarrow as pa
@@ -117,22 +120,40 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
 
 def stored_graph(database: Database, program_id: int) -> Graph:
     """With the database's ids."""
-    chosen = {"program": program_id}
-    ((format, version),) = database.all(
-        "SELECT format, version FROM main.programs WHERE program_id = $program", **chosen
-    )
-    graph = Graph(format, version)
+    return stored_graphs(database, [program_id])[program_id]
+
+
+def stored_graphs(database: Database, program_ids: Sequence[int]) -> dict[int, Graph]:
+    chosen, ids = "WHERE _chosen(program_id, $ids)", list(program_ids)
+    headers = database.all(f"SELECT program_id, format, version FROM main.programs {chosen}", ids=ids)
+    graphs = {program_id: Graph(*header) for program_id, *header in headers}
     for name, row_type in ROW_TYPES.items():
-        table = "_attribute_sets" if name == "attribute_sets" else name
-        columns = ", ".join(
-            "(kind, dtype, shape)" if (row_type, column) == (Value, "type") else f'"{column}"'
-            for column in row_type.__struct_fields__
-        )
-        rows = database.all(
-            f"SELECT {columns} FROM {qualified(table)} WHERE program_id = $program ORDER BY rowid", **chosen
-        )
-        setattr(graph, name, [row_type(*row) for row in rows])
-    for value in graph.ssa_values:
-        kind, dtype, shape = value.type
-        value.type = ValueType(kind, dtype, None if shape is None else tuple(shape))
-    return graph
+        table = qualified("_attribute_sets" if name == "attribute_sets" else name)
+        # As text, equal types are cheap to fetch and to tell apart.
+        fields = [
+            "to_json([kind, dtype, shape::VARCHAR])::VARCHAR" if (row_type, own) == (Value, "type") else f'"{own}"'
+            for own in row_type.__struct_fields__
+        ]
+        rows = database.arrow(f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid", ids=ids)
+        owners, *columns = map(_cells, rows.columns)
+        if row_type is Value:
+            place = Value.__struct_fields__.index("type")
+            columns[place] = list(map(_value_type, columns[place]))
+        made = map(row_type, *columns)
+        for program_id, run in groupby(owners):
+            getattr(graphs[program_id], name).extend(islice(made, sum(1 for _ in run)))
+    return graphs
+
+
+def _cells(column: pa.ChunkedArray) -> list[Any]:
+    """Several times faster than `to_pylist`."""
+    if not column.null_count and not pa.types.is_string(column.type):
+        return list(column.to_numpy().tolist())
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return list(map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist()))
+
+
+@lru_cache(1 << 12)
+def _value_type(text: str) -> ValueType:
+    kind, dtype, shape = json.loads(text)
+    return ValueType(kind, dtype, shape and tuple(json.loads(shape)))

@@ -22,6 +22,16 @@ def upgrade() -> None:
     _derive_facts()
     _add_observations()
     _add_checks()
+    _add_shapes()
+
+
+def _add_shapes() -> None:
+    program, text, big = {"program_id": sa.Integer}, sa.Text, sa.BigInteger
+    _table("dimension_names", **program, value_id=big, axis=sa.Integer, name=text)
+    _table("inferences", **program, stamp=text, macs_formula=text, unsure_bodies=sa.Integer)
+    _table("shapes", **program, value_id=big, inferred_dtype=[text], dims=[sa.ARRAY(text)], elements=[big])
+    _table("op_costs", **program, op_id=big, macs=[big], formula=[text])
+    _table("size_limits", **program, op_id=big, verdict=text, statement=text, subject=text)
 
 
 def _add_checks() -> None:

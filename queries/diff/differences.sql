@@ -27,6 +27,7 @@ _declared AS (
         unnest([
             ('dtype', was.dtype, now.dtype, was.dtype <> now.dtype),
             ('shape', was.shape::VARCHAR, now.shape::VARCHAR, was.shape <> now.shape),
+            ('dims', was.dims::VARCHAR, now.dims::VARCHAR, was.shape = now.shape AND was.dims <> now.dims),
             ('position', was.position::VARCHAR, now.position::VARCHAR, was.position <> now.position),
             ('trainable', was.trainable::VARCHAR, now.trainable::VARCHAR, was.trainable <> now.trainable),
             (

@@ -216,9 +216,11 @@ _nodes AS (
         _ends.subject AS kind,
         typed.dtype,
         typed.shape,
-        concat_ws(' ', typed.dtype, typed.shape::VARCHAR) AS detail
+        named.dims,
+        concat_ws(' ', typed.dtype, coalesce(named.dims::VARCHAR, typed.shape::VARCHAR)) AS detail
     FROM _ends
     INNER JOIN main.ssa_values AS typed USING (value_id)
+    LEFT JOIN _internal._named_dims AS named USING (value_id)
     WHERE _chosen(typed.program_id, program_ids)
     UNION ALL BY NAME
     -- An initializer that a caller may override is part of the interface too. It has no position and no edges.

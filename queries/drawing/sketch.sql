@@ -6,8 +6,11 @@ CASE WHEN origin IN ('result', 'alias') AND op_id IS NOT NULL THEN op_id ELSE -v
 -- node_id reads source_id. `way` is `operand`, `flow` (into or out of a body) or `back` (to a loop's next round).
 CREATE MACRO _sketch_edges(program_ids) AS TABLE
 WITH own_values AS MATERIALIZED (
-    SELECT program_id, value_id, op_id, origin, shape, _drawn_node(origin, op_id, value_id) AS node_id
+    SELECT
+        program_id, value_id, op_id, origin, coalesce(dims, shape::VARCHAR[]) AS shape,
+        _drawn_node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
+    LEFT JOIN _internal._shown_dims USING (program_id, value_id)
     WHERE _chosen(program_id, program_ids) AND kind IS DISTINCT FROM 'holder'
 ),
 
@@ -138,7 +141,7 @@ SELECT
     _found.value_id,
     _values.name || if(_values.version > 0, '#' || _values.version, '') AS value,
     _values.dtype,
-    _values.shape,
+    coalesce(shown.dims, _values.shape::VARCHAR[]) AS shape,
     _found.block_id,
     ops.layer,
     ops.source,
@@ -146,6 +149,7 @@ SELECT
 FROM _found
 INNER JOIN main.blocks ON _found.block_id = blocks.block_id
 LEFT JOIN _values ON _found.value_id = _values.value_id
+LEFT JOIN _internal._shown_dims AS shown ON _found.value_id = shown.value_id
 LEFT JOIN _declared ON _found.value_id = _declared.value_id
 LEFT JOIN main.ops ON _found.op_id = ops.op_id AND _chosen(ops.program_id, program_ids)
 QUALIFY row_number() OVER (PARTITION BY _found.node_id ORDER BY _declared.name, _found.title) = 1;

@@ -10,9 +10,11 @@ WITH ends AS (
 )
 
 SELECT
-    program_id, ends.side, ends.position, ends.name, value_id, typed.name AS value, typed.dtype, typed.shape, typed.kind
+    program_id, ends.side, ends.position, ends.name, value_id, typed.name AS value, typed.dtype, typed.shape, typed.kind,
+    named.dims
 FROM ends
-INNER JOIN main.ssa_values AS typed USING (program_id, value_id);
+INNER JOIN main.ssa_values AS typed USING (program_id, value_id)
+LEFT JOIN _internal._named_dims AS named USING (program_id, value_id);
 
 -- One program's ops in program order, with the names that they read and write.
 --

@@ -23,6 +23,12 @@ def verdicts(tool, paths, opset=None):
     return results
 
 
+def convert(path, out):
+    import paddle2onnx
+
+    Path(out).write_bytes(paddle2onnx.export(path, str(Path(path).with_suffix(".pdiparams")), opset_version=17))
+
+
 def lite_ops():
     from paddlelite.lite import Opt
 

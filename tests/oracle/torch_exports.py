@@ -56,7 +56,9 @@ def models():
     conv = lambda a, b, stride=1: nn.Conv2d(a, b, 3, stride, 1)  # noqa: E731
     return {
         "bert": (
-            lambda: Call(lambda m, ids, mask: m(ids, mask)[0], hf.BertModel(hf.BertConfig(vocab_size=50, **SMALL))),
+            lambda: Call(
+                lambda m, ids, mask: m(ids, mask)[0], hf.BertModel(hf.BertConfig(vocab_size=50, **SMALL), False)
+            ),
             {"ids": tokens, "mask_ids": tokens},
         ),
         "gpt2": (
@@ -78,7 +80,7 @@ def models():
             {"ids": tokens, "target_ids": ["batch", "target"]},
         ),
         "vit": (
-            lambda: Call(lambda m, x: m(x)[0], hf.ViTModel(hf.ViTConfig(image_size=32, patch_size=8, **SMALL))),
+            lambda: Call(lambda m, x: m(x)[0], hf.ViTModel(hf.ViTConfig(image_size=32, patch_size=8, **SMALL), False)),
             {"x": ["batch", 3, 32, 32]},
         ),
         "whisper": (

@@ -11,6 +11,7 @@ from analyzer._model.rows import Property
 # Python's frames, and TorchScript's.
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d+)|^([^\s(][^\n(]*\.py)\((\d+)\): ', re.MULTILINE)
 _LIBRARY_FILE = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python\d|^<")
+_MODEL_FILE = re.compile(r"[/\\]models[/\\]")
 _LOCAL_PATH = re.compile(r"/|~|[A-Za-z]:[/\\]|\\\\")
 
 
@@ -18,15 +19,18 @@ def layer(node: NodeProto) -> str | None:
     """`/encoder/layer.0/` for the node `/encoder/layer.0/MatMul`, or from the scopes that PyTorch records."""
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes" and (scopes := re.findall("'([^']*)'", text(entry.value))[:-1]):
-            return f"/{scopes[-1]}/" if scopes[-1] else None
+            # Each scope is a whole dotted path. As in the other exporter, an index stays with its list's name.
+            steps = re.sub(r"\.(?!\d+(\.|$))", "/", scopes[-1])
+            return f"/{steps}/" if steps else None
     folder = text(node.name).rpartition("/")[0].strip("/")
     return f"/{folder}/" if folder else None
 
 
 def source(node: NodeProto) -> str | None:
-    """The innermost frame of the user's own code."""
+    """The innermost frame of the model's code: outside the framework, and if possible outside libraries."""
     frames = [frame for note in _notes(node) for frame in _frames(note)]
-    own = [frame for frame in frames if not _LIBRARY_FILE.search(frame[0])] or frames
+    # A script that only wraps a library's model would be the source of all its ops.
+    own = [frame for frame in frames if not _LIBRARY_FILE.search(frame[0]) or _MODEL_FILE.search(frame[0])] or frames
     return ":".join(own[-1]) if own else None
 
 

@@ -1,5 +1,6 @@
 """Reads an ONNX model into rows. It keeps no weights."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -12,7 +13,19 @@ from analyzer._formats.onnx.inference_process import checked, with_types
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text
 from analyzer._model import catalog
 from analyzer._model.builder import GraphBuilder
-from analyzer._model.rows import Defect, Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
+from analyzer._model.rows import (
+    Defect,
+    DimensionName,
+    Graph,
+    Input,
+    Op,
+    Output,
+    Parameter,
+    Property,
+    Use,
+    Value,
+    ValueType,
+)
 
 _UNTYPED = ValueType()
 # Operands that were listed otherwise before some opset. The catalog has today's.
@@ -96,6 +109,11 @@ class _Reader:
         graph.inputs += [Input(0, v.name, v.value_id) for v in ends.arguments if v.value_id not in loaded]
         graph.outputs += [Output(0, value.name, value.value_id) for value in ends.yields]
         self.builder.number_interface()
+        named = zip([*self.model.graph.input, *self.model.graph.output], ends.arguments + ends.yields, strict=True)
+        for value_id, info in {value.value_id: info for info, value in reversed(list(named))}.items():
+            for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+                if re.match(r"(?!None$)[^\W\d]|\(|\d+\D", text(dim.dim_param)):  # not `?`, `-1` and the like
+                    graph.dimension_names.append(DimensionName(value_id, axis, text(dim.dim_param)))
         self._functions()
         graph.parameters += [constant.parameter for constant in self.constants]
         constants.describe(graph, self.constants)

@@ -40,6 +40,11 @@ SELECT NULL::VARCHAR AS kind, NULL::INTEGER AS min_opset WHERE FALSE;
 CREATE VIEW _internal._target_attribute_types AS
 SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS type WHERE FALSE;
 
+-- What fails at the sizes that the user gave.
+CREATE VIEW _internal._sized_failures AS
+SELECT NULL::INTEGER AS program_id, NULL::BIGINT AS op_id, NULL::BIGINT AS value_id, NULL::VARCHAR AS statement
+WHERE FALSE;
+
 -- The losses that the user named.
 CREATE VIEW _internal._named_losses AS
 SELECT NULL::INTEGER AS program_id, NULL::BIGINT AS value_id WHERE FALSE;

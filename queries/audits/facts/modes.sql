@@ -5,7 +5,7 @@ WITH _wanted AS MATERIALIZED (
     SELECT program_id, op_id, attribute_set_id, dialect, op_type, kind
     FROM main.ops
     WHERE kind IN (
-        'reshape', 'dropout', 'dropout_nd', 'fused_dropout_add', 'rnn', 'batch_norm', 'sync_batch_norm', 'pool1d',
+        'dropout', 'dropout_nd', 'fused_dropout_add', 'rnn', 'batch_norm', 'sync_batch_norm', 'pool1d',
         'pool2d', 'pool3d', 'softplus', 'cross_entropy_with_softmax'
     )
 ),
@@ -18,7 +18,7 @@ stated AS (
 
 FROM stated
 WHERE name IN (
-    'shape', 'p', 'dropout_prob', 'is_test', 'training_mode', 'num_layers', 'use_global_stats', 'trainable_statistics',
+    'p', 'dropout_prob', 'is_test', 'training_mode', 'num_layers', 'use_global_stats', 'trainable_statistics',
     'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold', 'use_softmax'
 );
 

@@ -1,0 +1,411 @@
+"""One pass over a program's ops, which applies the rules and follows values through bodies and functions."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from analyzer._analyses.shapes import algebra, signatures
+from analyzer._analyses.shapes.algebra import Dim, Expr, Source
+from analyzer._analyses.shapes.node import RULES, Demand, Shape, Tensor
+from analyzer._analyses.shapes.signatures import Attributes, Outcome, typed
+from analyzer._model.rows import Block, Flow, Graph, Op, Use, Value
+
+COSTLY_FAMILIES = {"convolution", "matmul", "attention", "recurrent", "einsum"}
+_LONGEST_EXPRESSION = 500
+_MAX_DEPTH = 100  # of bodies, calls and reads of values that come later
+_MAX_STEPS = 20_000_000  # nested loops and calls multiply the work
+_MAX_ROUNDS = 4
+_REMEMBERED = 200_000
+_NOTHING = Tensor()
+
+# Layers repeat, within a program and between programs.
+_outcomes: dict[object, tuple[Outcome, dict[object, Tensor]]] = {}
+
+
+class Reshape(NamedTuple):
+    op: Op
+    x: Tensor
+    target: list[Dim]  # as the op states it
+    made: Shape
+
+
+@dataclass
+class Inferred:
+    tensors: dict[int, Tensor] = field(default_factory=dict)  # by value
+    macs: dict[int, Dim | None] = field(default_factory=dict)  # by op; None for one that could not be counted
+    # Only of the ops that surely run, each with what it read.
+    demands: list[tuple[Op, list[Tensor], Demand]] = field(default_factory=list)
+    failures: list[tuple[Op, list[Tensor], str]] = field(default_factory=list)
+    reshapes: list[Reshape] = field(default_factory=list)
+    guessed_bodies: list[Op] = field(default_factory=list)  # branches and loops whose runs could not be counted
+
+
+class Engine:
+    def __init__(self, graph: Graph, inputs: Mapping[int, Shape], dead: Collection[int] = (), trusts_file: bool = True):
+        """`trusts_file` is false if the inputs have other sizes than those for which the file states its shapes."""
+        self.graph, self.dead, self.trusts_file = graph, dead, trusts_file
+        self.found = Inferred()
+        self.values = {value.value_id: value for value in graph.ssa_values}
+        self.ops = {op.op_id: op for op in graph.ops}
+        self.uses: dict[int, list[Use]] = defaultdict(list)
+        self.results: dict[int | None, list[Value]] = defaultdict(list)
+        self._blocks: dict[int, list[Op]] = defaultdict(list)
+        self._bodies: dict[int | None, list[Block]] = defaultdict(list)
+        self._arguments: dict[int, list[Value]] = defaultdict(list)
+        self._flows: dict[int, list[Flow]] = defaultdict(list)
+        self._index()
+        self._properties: dict[str, list[str]] = defaultdict(list)
+        for fact in graph.program_properties:
+            self._properties[fact.name].append(fact.value)
+        self._opset = int(self._properties.get("opset:ai.onnx", ["1"])[0]) or 1
+        self._stated = {
+            value_id: Tensor(shape, dtype=self.values[value_id].type.dtype) for value_id, shape in inputs.items()
+        }
+        for parameter in graph.parameters:
+            self._stated[parameter.value_id] = self._loaded(self.values[parameter.value_id], parameter.value)
+        self._known = dict(self._stated)
+        self._started: set[int] = set()
+        self._numbers = count(1)
+        self._names_given = self._depth = self._steps = 0
+        self._is_certain = True
+        self._runs: Dim = 1
+        self._passed: Mapping[str, str] = {}  # the attributes of the call that is under way
+        self._in_calls: dict[int, Tensor] = {}
+
+    def _index(self) -> None:
+        graph = self.graph
+        for op in graph.ops:
+            self._blocks[op.block_id].append(op)
+        for block in graph.blocks:
+            self._bodies[block.parent_op_id].append(block)
+        for use in graph.uses:
+            self.uses[use.op_id].append(use)
+        for flow in graph.flows:
+            self._flows[flow.value_id].append(flow)
+        for value in graph.ssa_values:
+            (self._arguments[value.block_id] if value.origin == "argument" else self.results[value.op_id]).append(value)
+        sets = defaultdict(list)
+        for row in graph.attribute_sets:
+            if not row.name.startswith(("op_", "struct_name")):
+                sets[row.attribute_set_id].append((row.name, row.value))
+        self._attributes: dict[int, Attributes] = {id_: tuple(rows) for id_, rows in sets.items()}
+
+    def run(self) -> Inferred:
+        self._run_block(self.graph.blocks[0].block_id)
+        known = {value_id: self._tensor(value_id) for value_id in self.values if value_id not in self._known}
+        self.found.tensors = known | self._known | self._in_calls
+        return self.found
+
+    # Values
+
+    def _fresh(self, stem: str, source: Source) -> Expr:
+        self._names_given += 1
+        return algebra.name(f"{stem}__{next(self._numbers)}", source)
+
+    def _loaded(self, value: Value, text: str | None) -> Tensor:
+        shape = value.type.shape
+        if shape is None or -1 in shape or value.type.kind != "tensor" or value.persistable is False:
+            return self._declared(value)
+        if text is None:
+            return Tensor(shape, None, value.type.dtype)
+        data = json.loads(text)
+        return typed(Tensor(shape, tuple(data) if isinstance(data, list) else (data,)), value.type.dtype)
+
+    def _declared(self, value: Value) -> Tensor:
+        kind, dtype, shape = value.type
+        if shape is None or kind != "tensor":
+            return Tensor(dtype=dtype)
+        dims = (dim if dim >= 0 and self.trusts_file else self._fresh("unknown", "unknown") for dim in shape)
+        return Tensor(tuple(dims), dtype=dtype)
+
+    def _tensor(self, value_id: int) -> Tensor:
+        if (known := self._known.get(value_id)) is not None:
+            return known
+        value = self.values[value_id]
+        is_later = value.op_id is not None and value.op_id not in self._started  # in a file that is out of order
+        if (
+            is_later
+            and self._depth < _MAX_DEPTH
+            and self._is_certain
+            and self.ops[value.op_id or 0].block_id == self.graph.blocks[0].block_id
+        ):
+            with self._within():
+                self._run(self.ops[value.op_id or 0])
+        if value_id not in self._known:
+            self._known[value_id] = self._declared(value)
+        return self._known[value_id]
+
+    def _sources(self, value: Value, *kinds: str) -> list[Tensor]:
+        return [self._tensor(flow.source_id) for flow in self._flows.get(value.value_id, ()) if flow.kind in kinds]
+
+    def _either(self, tensors: Sequence[Tensor], own: Tensor | None = None) -> Tensor:
+        """What holds of all. A dimension of `own` that was given up before keeps its name."""
+        first, *others = tensors
+        if all(other == first for other in others):
+            return first
+        if first.shape is None or any(other.shape is None or len(other.shape) != len(first.shape) for other in others):
+            return Tensor(dtype=first.dtype)
+        dims = []
+        for axis, dim in enumerate(first.shape):
+            is_given_up = own is not None and isinstance(dim, Expr) and dim.text.startswith("round__")
+            agrees = is_given_up or all(other.dims[axis] == dim for other in others)
+            dims.append(dim if agrees else self._fresh("branch" if own is None else "round", "data"))
+        return Tensor(tuple(dims), dtype=first.dtype)
+
+    # Ops
+
+    @contextmanager
+    def _within(self, is_certain: bool = True, runs: Dim = 1) -> Iterator[None]:
+        before = self._is_certain, self._runs, self._passed
+        self._is_certain, self._runs, self._depth = self._is_certain and is_certain, self._runs * runs, self._depth + 1
+        yield
+        self._is_certain, self._runs, self._passed = before
+        self._depth -= 1
+
+    def _run_block(self, block_id: int) -> None:
+        ops = self._blocks[block_id]
+        self._steps += len(ops)
+        if self._depth <= _MAX_DEPTH and self._steps <= _MAX_STEPS:
+            for op in ops:
+                if self._depth or op.op_id not in self._started:
+                    self._run(op)
+
+    def _run(self, op: Op) -> None:
+        self._started.add(op.op_id)
+        results = self.results.get(op.op_id, ())
+        if op.category in ("parameter", "input") or (
+            op.category == "constant" and results and results[0].value_id in self._stated
+        ):
+            return
+        if op.op_id in self._bodies:
+            self._run_bodies(op)
+        elif op.category == "call":
+            self._call(op)
+        else:
+            self._compute(op, [value for value in results if value.origin == "result"])
+        for value in results:
+            if value.origin != "result" and (value.origin == "alias" or op.op_id not in self._bodies):
+                self._known[value.value_id] = self._seen_through(value)
+
+    def _seen_through(self, value: Value) -> Tensor:
+        """Another name's write shows in it. Through a view that changes its elements, but not its shape."""
+        if same := self._sources(value, "alias"):
+            return same[0]
+        earlier = self._sources(value, "bypass")
+        return Tensor(earlier[0].shape, dtype=value.type.dtype) if earlier else self._declared(value)
+
+    def _compute(self, op: Op, results: list[Value]) -> None:
+        operands = tuple((use.slot, self._tensor(use.value_id)) for use in self.uses.get(op.op_id, ()))
+        if op.category == "output" or op.kind == "select_input":
+            chosen = [tensor for slot, tensor in operands if slot != "Mask"] or [_NOTHING]
+            self._known.update((value.value_id, self._either(chosen)) for value in results)
+            return
+        signature = signatures.signature(op.dialect, op.op_type, op.kind, op.family)
+        outcome, made = self._outcome(op, signature, operands, len(results))
+        for value in results:
+            key = value.slot, value.slot_index, value.type
+            if (tensor := made.get(key)) is None:
+                if (tensor := self._result(op, signature, outcome, value)) is None:
+                    tensor = Tensor(dtype=value.type.dtype) if outcome.failure else self._declared(value)
+                else:
+                    made[key] = tensor
+            self._known[value.value_id] = tensor
+        if op.op_id not in self.dead and self._runs != 0:
+            self._note(op, operands, outcome)
+
+    def _outcome(
+        self, op: Op, signature: signatures.Signature, operands: signatures.Operands, result_count: int
+    ) -> tuple[Outcome, dict[object, Tensor]]:
+        if op.kind not in RULES or op.category == "gradient":
+            return Outcome([], []), {}
+        attributes, opset = self._attributes_of(op), self._opset if op.dialect == "onnx" else None
+        key = op.dialect, op.op_type, opset, attributes, operands, result_count
+        if (remembered := _outcomes.get(key)) is None:
+            before = self._names_given
+            outcome = signatures.apply(
+                signature, opset, attributes, operands, result_count, lambda: self._fresh(op.kind, "data")
+            )
+            remembered = outcome, {}
+            if len(_outcomes) > _REMEMBERED:
+                _outcomes.clear()
+            if self._names_given == before:
+                _outcomes[key] = remembered
+        return remembered
+
+    def _attributes_of(self, op: Op) -> Attributes:
+        stated = self._attributes.get(op.attribute_set_id, ())
+        if not self._depth:
+            return stated
+        resolved = {
+            name: self._passed.get(json.loads(text)["attribute"]) if text.startswith('{"attribute":') else text
+            for name, text in stated
+        }
+        return tuple((name, text) for name, text in resolved.items() if text is not None)
+
+    def _result(self, op: Op, signature: signatures.Signature, outcome: Outcome, value: Value) -> Tensor | None:
+        place = signature.result_slots.get(value.slot, 0 if op.category == "unpack" else value.position)
+        result = outcome.results[place] if place is not None and place < len(outcome.results) else None
+        if isinstance(result, list):
+            if value.type.kind == "vector":
+                return Tensor(items=tuple(result))
+            index = (value.position if op.category == "unpack" else value.slot_index) or 0
+            result = result[index] if index < len(result) else None
+        if not isinstance(result, Tensor) or (result.shape is None and result.items is None):
+            return None
+        if any(
+            dim < 0 if isinstance(dim, int) else not isinstance(dim, Expr) or len(dim.text) > _LONGEST_EXPRESSION
+            for dim in result.shape or ()
+        ):
+            return None
+        if (
+            result.shape == () and value.type.shape == (1,) and op.dialect == "program_desc"
+        ):  # before Paddle had scalars
+            result = result._replace(shape=(1,))
+        return typed(result, value.type.dtype)
+
+    def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
+        found = self.found
+        if op.family in COSTLY_FAMILIES or op.category == "unknown":
+            before = found.macs.get(op.op_id, 0)
+            found.macs[op.op_id] = (
+                None if outcome.macs is None or before is None else before + outcome.macs * self._runs
+            )
+        if self._is_certain and (outcome.demands or outcome.failure or outcome.reshaped):
+            read = [item for _, tensor in operands for item in tensor.items or [tensor]]
+            found.demands += [(op, read, demand) for demand in outcome.demands]
+            if outcome.failure:
+                found.failures.append((op, read, outcome.failure))
+            elif outcome.reshaped and isinstance(made := outcome.results[0], Tensor):
+                found.reshapes.append(Reshape(op, *outcome.reshaped, made.dims))
+
+    # Bodies
+
+    def _run_bodies(self, op: Op) -> None:
+        bodies = self._bodies[op.op_id]
+        if op.category == "branch":
+            self._branch(op, bodies)
+        elif op.category == "loop":
+            self._loop(op, bodies[0].block_id)
+        else:
+            for body in bodies:
+                with self._within(is_certain=False):
+                    self._run_block(body.block_id)
+        for value in self.results.get(op.op_id, ()):
+            if value.origin == "result" or op.category not in ("branch", "loop"):
+                self._known[value.value_id] = self._declared(value)
+
+    def _branch(self, op: Op, bodies: list[Block]) -> None:
+        conditions = [use for use in self.uses[op.op_id] if (use.slot or "cond").lower() == "cond"]
+        truth = (self._tensor(conditions[0].value_id).data or (None,))[0] if conditions else None
+        is_decided = isinstance(truth, int)
+        skipped = {body.block_id for body in bodies if is_decided and bool(body.body_index) == bool(truth)}
+        if not is_decided and op.op_id not in self.dead:
+            self.found.guessed_bodies.append(op)
+        for body in bodies:
+            runs = body.block_id not in skipped
+            with self._within(is_certain=is_decided and runs, runs=int(runs)):
+                self._run_block(body.block_id)
+        for value in self.results.get(op.op_id, ()):
+            flows = [
+                flow
+                for flow in self._flows.get(value.value_id, ())
+                if self.values[flow.source_id].origin != "undefined"
+            ]
+            if is_decided and len(bodies) == 2:  # either body may yield an outer value, so only their order tells
+                flows = flows[:1] if truth else flows[-1:]
+            sources = [self._tensor(flow.source_id) for flow in flows]
+            self._known[value.value_id] = self._either(sources) if sources else self._declared(value)
+
+    def _loop(self, op: Op, body_id: int) -> None:
+        """Assumes the first round's shapes, and gives up whatever a round changes until none does."""
+        arguments = self._arguments[body_id]
+        carried = [value for value in arguments if any(f.kind == "repeat" for f in self._flows.get(value.value_id, ()))]
+        rounds = self._start_loop(op, arguments, carried)
+        for attempt in range(_MAX_ROUNDS + 1):
+            with self._within(is_certain=False, runs=0):
+                self._run_block(body_id)
+            before = [self._known[value.value_id] for value in carried]
+            after = [
+                self._either([own, *self._sources(value, "repeat")], own)
+                if attempt < _MAX_ROUNDS
+                else Tensor(dtype=own.dtype)
+                for value, own in zip(carried, before, strict=True)
+            ]
+            self._known.update((value.value_id, tensor) for value, tensor in zip(carried, after, strict=True))
+            if after == before:
+                break
+        with self._within(is_certain=False, runs=1 if rounds is None else rounds):
+            self._run_block(body_id)
+        if rounds is None and op.op_id not in self.dead:
+            self.found.guessed_bodies.append(op)
+        self._end_loop(op, self._fresh("rounds", "data") if rounds is None else rounds)
+
+    def _start_loop(self, op: Op, arguments: list[Value], carried: list[Value]) -> Dim | None:
+        """Gives the number of rounds, if the file fixes it."""
+        axes, rounds = iter(self._setting(op, "scan_input_axes")), None
+        for value in arguments:
+            entering = self._sources(value, "enter")
+            is_written = any(
+                self.values[f.source_id].origin != "undefined"
+                for f in self._flows.get(value.value_id, ())
+                if f.kind == "enter"
+            )
+            tensor = entering[0] if is_written else self._declared(value)
+            if value not in carried and entering and op.kind in ("scan", "sequence_map"):
+                axis, shape = next(axes, 0), tensor.shape
+                tensor = Tensor(dtype=tensor.dtype)
+                if op.kind == "scan" and shape and self._opset > 8 and -len(shape) <= axis < len(shape):
+                    rounds, axis = shape[axis], axis % len(shape)
+                    tensor = tensor._replace(shape=shape[:axis] + shape[axis + 1 :])
+            self._known[value.value_id] = tensor if op.kind != "scan" or self._opset > 8 else self._declared(value)
+        limits = {use.slot: self._tensor(use.value_id).data for use in self.uses[op.op_id]}
+        if op.op_type == "Loop" and "cond" not in limits and (limit := limits.get("M")):
+            rounds = limit[0]
+        return rounds
+
+    def _end_loop(self, op: Op, rounds: Dim) -> None:
+        axes = iter(self._setting(op, "scan_output_axes"))
+        for value in self.results.get(op.op_id, ()):
+            initial, last = self._sources(value, "bypass"), self._sources(value, "yield")
+            if not last or op.kind == "sequence_map" or (op.kind == "scan" and self._opset <= 8):
+                tensor = self._declared(value)
+            elif initial or op.dialect != "onnx":
+                tensor = self._either(last + initial)
+            elif (shape := last[0].shape) is None:
+                tensor = Tensor(dtype=last[0].dtype)
+            else:  # the rounds' results, stacked
+                axis = next(axes, 0) % (len(shape) + 1)
+                tensor = Tensor((*shape[:axis], rounds, *shape[axis:]), dtype=last[0].dtype)
+            self._known[value.value_id] = tensor
+
+    def _setting(self, op: Op, name: str) -> list[int]:
+        found = json.loads(dict(self._attributes_of(op)).get(name, "[]"))
+        return found if isinstance(found, list) else []
+
+    def _call(self, op: Op) -> None:
+        position = self._properties.get(f"function:{op.op_type}")
+        block_id = next((b.block_id for b in self.graph.blocks if [str(b.position)] == position), None)
+        if block_id is None:
+            self._compute(op, [value for value in self.results.get(op.op_id, ()) if value.origin == "result"])
+            return
+        given = {use.position: self._tensor(use.value_id) for use in self.uses[op.op_id]}
+        arguments = self._arguments[block_id]
+        self._known.update((value.value_id, given.get(value.position or 0, _NOTHING)) for value in arguments)
+        defaults = dict(fact.split("=", 1) for fact in self._properties.get(f"implied:{op.op_type}", ()))
+        passed = defaults | dict(self._attributes_of(op))
+        with self._within(is_certain=op.op_id not in self.dead, runs=int(op.op_id not in self.dead)):
+            self._passed = passed
+            self._run_block(block_id)
+        inside = arguments + [value for inner in self._blocks[block_id] for value in self.results.get(inner.op_id, ())]
+        by_name = {f"{value.name}#{value.version}": self._tensor(value.value_id) for value in inside}
+        for value in inside:  # it has the shape that all calls give it
+            tensor = self._known[value.value_id]
+            if self._in_calls.setdefault(value.value_id, tensor).shape != tensor.shape:
+                self._in_calls[value.value_id] = _NOTHING
+        for value in self.results.get(op.op_id, ()):
+            (returned,) = self._properties.get(f"returns:{op.op_type}:{value.position}", [""])[:1]
+            self._known[value.value_id] = by_name.get(returned) or self._declared(value)

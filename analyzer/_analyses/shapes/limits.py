@@ -1,0 +1,203 @@
+"""Turns what the ops demand of the open dimensions into statements about the sizes that a program accepts."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes.algebra import Expr, names_in
+from analyzer._analyses.shapes.engine import Engine
+from analyzer._analyses.shapes.node import Demand, Tensor
+from analyzer._model.rows import Op
+
+# A demand on one dimension is tried at every size up to this.
+LARGEST = 1 << 16
+_SIZES = np.arange(1, LARGEST + 1)
+_LONGEST_PERIOD = 1024
+_MOST_STATEMENTS = 8
+_TAKES_A_LITERAL = {"expand", "tile", "full", "full_with_tensor"}
+
+
+class Limit(NamedTuple):
+    """A row of `size_limits`."""
+
+    op_id: int
+    verdict: Literal["limit", "frozen", "fails", "mixes batch", "mixes open batch"]
+    statement: str
+    subject: str = ""
+
+
+def limits(engine: Engine) -> list[Limit]:
+    found = engine.found
+    failures = [
+        Limit(op.op_id, "fails", f"{op.op_type} of {_shapes_text(read)} {failure}.", op.op_type)
+        for op, read, failure in found.failures
+    ]
+    demanded = list(_demanded(engine))
+    blamed = {limit.op_id for limit in demanded if limit.verdict == "frozen"}
+    return failures + demanded + [limit for limit in _mixed_batches(engine) if limit.op_id not in blamed]
+
+
+def _demanded(engine: Engine) -> Iterator[Limit]:
+    accepted: dict[str, tuple[Op, NDArray[np.bool_]]] = {}
+    joint: dict[str, Op] = {}
+    frozen: set[str] = set()
+    seen: set[Demand] = set()
+    for op, read, demand in engine.found.demands:
+        if demand in seen:
+            continue
+        seen.add(demand)
+        plain, names = _simplified(demand)
+        if not names or names & frozen:
+            continue
+        only = _only_value(plain)
+        if len(names) == 1:
+            (name,) = names
+            before = accepted[name][1] if name in accepted else np.ones(LARGEST, bool)
+            now = before & _holds(plain, name)
+            if now.any() and not np.array_equal(before, now):
+                accepted[name] = op, now
+                # A size of 1 passes wherever it is broadcast.
+                only = f"{name} can only be {_SIZES[now][-1]}" if now[1:].sum() <= 1 else None
+            elif now.any():
+                continue
+        if only:
+            frozen |= names
+            yield _frozen(engine, op, read, demand, only)
+        elif len(names) > 1:
+            joint.setdefault(f"{plain.a} {plain.relation} {plain.b}", op)
+    for name, (op, sizes) in accepted.items():
+        if name not in frozen:
+            yield Limit(op.op_id, "limit", f"{name} is {_in_words(sizes)}", name)
+    for statement, op in list(joint.items())[:_MOST_STATEMENTS]:
+        yield Limit(op.op_id, "limit", statement)
+
+
+@lru_cache(1 << 12)
+def _simplified(demand: Demand) -> tuple[Demand, frozenset[str]]:
+    """With its names, or with none if one is not an input's."""
+    if demand.relation != "broadcasts with":
+        demand = Demand(demand.relation, *algebra.without_common_factors(demand.a, demand.b))
+    if isinstance(demand.a, int) and demand.relation != "is at most":
+        demand = Demand(demand.relation, demand.b, demand.a)
+    names = names_in(demand.a) | names_in(demand.b)
+    return demand, frozenset(name.text for name in names if all(name.operator == "input" for name in names))
+
+
+def _only_value(demand: Demand) -> str | None:
+    is_pinned = isinstance(demand.a, Expr) and demand.a.is_polynomial and isinstance(demand.b, int)
+    return f"{demand.a} can only be {demand.b}" if is_pinned and demand.relation != "is at most" else None
+
+
+@lru_cache(1 << 9)
+def _holds(demand: Demand, name: str) -> NDArray[np.bool_]:
+    a, b = (np.broadcast_to(algebra.evaluate(side, {name: _SIZES}), LARGEST) for side in demand[1:])
+    holds: NDArray[np.bool_] = a <= b if demand.relation == "is at most" else a == b
+    return holds | (a == 1) | (b == 1) if demand.relation == "broadcasts with" else holds
+
+
+def _in_words(accepted: NDArray[np.bool_]) -> str:
+    """From the size at which the pattern sets in. Smaller ones may pass by broadcasting."""
+    sizes = _SIZES[accepted]
+    is_bounded = sizes[-1] < LARGEST - _LONGEST_PERIOD
+    span = accepted[: sizes[-1]] if is_bounded else accepted
+    tail = span[len(span) // 2 :]
+    periods = (p for p in range(1, min(_LONGEST_PERIOD, len(tail) // 2) + 1) if np.array_equal(tail[p:], tail[:-p]))
+    period = next(periods, None)
+    if sizes[-1] - sizes[0] == len(sizes) - 1:
+        period, least = 1, sizes[0]
+    elif period is None:
+        return f"one of {', '.join(map(str, sizes[:8]))}" + " and others" * (len(sizes) > 8)
+    else:
+        breaks = np.flatnonzero(span[period:] != span[:-period])
+        least = sizes[sizes > (breaks[-1] + 1 if len(breaks) else 0)][0]
+    shortfalls = sorted({int(-size % period) for size in sizes[sizes >= least][:period]})
+    if period == 1:
+        parts = []
+    elif shortfalls == list(range(len(shortfalls))):
+        parts = [f"a multiple of {period}" + f", or up to {shortfalls[-1]} less" * (len(shortfalls) > 1)]
+    else:
+        parts = [
+            f"{' or '.join(str(-less % period) for less in shortfalls[::-1][:8])} more than a multiple of {period}"
+        ]
+    parts += [f"at least {least}"] * int(least > period) + [f"at most {sizes[-1]}"] * int(is_bounded)
+    return " and ".join(parts)
+
+
+def _frozen(engine: Engine, op: Op, read: list[Tensor], demand: Demand, only: str) -> Limit:
+    """At the op whose literal is to blame, which may come before the one that would fail."""
+    for reshape in engine.found.reshapes:
+        brought = {dim for dim in reshape.made if isinstance(dim, Expr)} - set(reshape.x.shape or ())
+        # Its -1 took up the open dimension that a literal left no room for.
+        is_behind = op.kind != "reshape" and -1 in reshape.target and brought & {demand.a, demand.b}
+        if reshape.op is op or is_behind:
+            statement = f"{_shapes_text([reshape.x])} is reshaped to {reshape.target}, so {only}."
+            return Limit(reshape.op.op_id, "frozen", statement, str(reshape.target))
+    cause = f"{op.op_type} reads {_shapes_text(read)}"
+    if culprit := _literal_behind(engine, op):
+        cause = f"{culprit.op_type} makes a tensor of a fixed size, and {cause}"
+    return Limit((culprit or op).op_id, "frozen", f"{cause}, so {only}.", only)
+
+
+def _literal_behind(engine: Engine, op: Op) -> Op | None:
+    """Goes back from the op through tensors of fixed shape."""
+    waiting, seen = [op], {op.op_id}
+    while waiting:
+        for use in engine.uses.get(waiting.pop(0).op_id, ()):
+            tensor, maker_id = engine.found.tensors[use.value_id], engine.values[use.value_id].op_id
+            is_fixed = tensor.items or (tensor.shape and len(tensor.shape) > 1 and not any(map(names_in, tensor.shape)))
+            if is_fixed and maker_id is not None and maker_id not in seen:
+                maker = engine.ops[maker_id]
+                if maker.kind in _TAKES_A_LITERAL and maker.op_type != "Constant":
+                    return maker
+                seen.add(maker_id)
+                waiting.append(maker)
+    return None
+
+
+def _mixed_batches(engine: Engine) -> Iterator[Limit]:
+    """Reshapes to a literal first dimension, in whose -1 the batch ends up among the features."""
+    batches = {(engine.found.tensors[end.value_id].shape or (1,))[0] for end in engine.graph.inputs}
+    for op, x, target, made in engine.found.reshapes:
+        if (
+            x.shape
+            and len(x.shape) > 1
+            and made
+            and isinstance(made[0], int)
+            and (batch := x.shape[0]) in batches - {1}
+        ):
+            is_kept = any(algebra.product(made[:end]) == batch for end in range(1, len(made) + 1))
+            if -1 in target[1:] and target[0] != 0 and not is_kept and _varies(engine, op):
+                statement = f"{_shapes_text([x])} is reshaped to {target}, which mixes the samples of a batch."
+                if isinstance(batch, Expr):
+                    yield Limit(op.op_id, "mixes open batch", statement, str(target))
+                elif target[0] == 1 and len(batches) == 1:
+                    yield Limit(op.op_id, "mixes batch", statement, str(target))
+
+
+def _varies(engine: Engine, op: Op) -> bool:
+    """Whether it is computed from an input."""
+    inputs, waiting, seen = {end.value_id for end in engine.graph.inputs}, [op.op_id], set()
+    while waiting:
+        for use in engine.uses.get(waiting.pop(), ()):
+            if use.value_id in inputs:
+                return True
+            if (maker_id := engine.values[use.value_id].op_id) is not None and maker_id not in seen:
+                seen.add(maker_id)
+                waiting.append(maker_id)
+    return False
+
+
+def dims_text(tensor: Tensor) -> list[str | None] | None:
+    """None for what is unknown."""
+    if tensor.shape is None:
+        return None
+    return [None if any(name.operator == "unknown" for name in names_in(dim)) else str(dim) for dim in tensor.shape]
+
+
+def _shapes_text(tensors: list[Tensor]) -> str:
+    texts = [f"[{', '.join(dim or '?' for dim in dims)}]" for dims in map(dims_text, tensors[:4]) if dims is not None]
+    return ", ".join(texts) or "unknown shapes"

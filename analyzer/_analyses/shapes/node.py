@@ -1,0 +1,184 @@
+"""What a rule is given: one op's operands and arguments under their common names, and a way to state its demands."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzer._analyses.shapes.algebra import Dim, Expr, lowest, maximum
+
+MAX_FOLLOWED_ELEMENTS = 64
+Shape = tuple[Dim, ...]
+
+
+class Tensor(NamedTuple):
+    """What is known of a value."""
+
+    shape: Shape | None = None
+    data: tuple[Any, ...] | None = None  # of a small one, row by row; None for an element that is not known
+    dtype: str | None = None
+    top: Dim | None = None  # its greatest element, for a range of positions
+    items: tuple["Tensor", ...] | None = None  # of a list of tensors
+
+    @property
+    def dims(self) -> Shape:
+        if self.shape is None:
+            raise Unknown
+        return self.shape
+
+    @property
+    def array(self) -> NDArray[Any] | None:
+        """Its data, or all None if it is small."""
+        sizes = [dim for dim in self.shape or () if isinstance(dim, int)]
+        if self.shape is None or len(sizes) < len(self.shape) or not 0 <= math.prod(sizes) <= MAX_FOLLOWED_ELEMENTS:
+            return None
+        flat = np.empty(math.prod(sizes), object)
+        if self.data is not None and len(self.data) == len(flat):
+            for place, element in enumerate(self.data):
+                flat[place] = element
+        return flat.reshape(sizes)
+
+
+def following(shape: Iterable[Dim], change: Callable[..., Any], *sources: Tensor) -> Tensor:
+    """A result whose data is what `change` makes of the sources' arrays, if those are worth following."""
+    result = Tensor(tuple(shape), top=sources[0].top if len(sources) == 1 else None)
+    if any(source.data for source in sources) and (room := result.array) is not None:
+        arrays = [source.array for source in sources]
+        if all(array is not None for array in arrays):
+            changed = change(*arrays)
+            data = tuple(changed.ravel()) if isinstance(changed, np.ndarray) else (changed,)
+            return result._replace(data=data) if len(data) == room.size else result
+    return result
+
+
+class Unknown(Exception):
+    """The rule lacks a fact."""
+
+
+class Mismatch(Exception):
+    """The op fails. The text is the rest of a sentence that starts with it."""
+
+
+class Demand(NamedTuple):
+    relation: Literal["equals", "broadcasts with", "is at most"]
+    a: Dim
+    b: Dim
+
+
+class Node:
+    def __init__(
+        self,
+        op_type: str,
+        kind: str,
+        opset: int | None,
+        operands: Mapping[str, Sequence[Tensor]],
+        attributes: Mapping[str, Any],
+        result_count: int,
+        fresh: Callable[[], Dim],
+    ) -> None:
+        self.op_type, self.kind, self.operands, self.attributes = op_type, kind, operands, attributes
+        self.opset = opset  # None in Paddle
+        self.result_count = result_count
+        self.fresh = fresh  # a name for a size that depends on data
+        self.demands: list[Demand] = []
+        self.macs: Dim | None = None
+        self.target: list[Dim] | None = None  # of a reshape
+
+    @property
+    def x(self) -> Tensor:
+        return self.get("x", "input") or next(iter(self.operands.values()))[0]
+
+    def __getitem__(self, role: str) -> Tensor:
+        return self.operands[role][0]
+
+    def get(self, *roles: str) -> Tensor | None:
+        return next((self.operands[role][0] for role in roles if self.operands.get(role)), None)
+
+    def attribute(self, *names: str, default: Any = None) -> Any:
+        return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), default)
+
+    def elements(self, *names: str) -> list[Any] | None:
+        """An argument, from operands or else from an attribute. None if it is not given."""
+        for name in names:
+            if tensors := self.operands.get(name):
+                arrays = [tensor.array for tensor in tensors]
+                if any(array is None for array in arrays):
+                    raise Unknown
+                return [element for array in arrays if array is not None for element in array.ravel()]
+        stated = self.attribute(*names)
+        return stated if stated is None or isinstance(stated, list) else [stated]
+
+    def sizes(self, *names: str) -> list[Dim] | None:
+        """Likewise, with a fresh name for each element that is not known."""
+        given = self.elements(*names)
+        return given and [
+            int(e) if isinstance(e, int | float) else e if isinstance(e, Expr) else self.fresh() for e in given
+        ]
+
+    def integers(self, *names: str) -> list[int] | None:
+        given = self.elements(*names)
+        if not all(isinstance(element, int | float) for element in given or ()):
+            raise Unknown
+        return given and list(map(int, given))
+
+    def axis(self, rank: int, *names: str, default: int = 0) -> int:
+        return self.placed((self.integers(*names or ["axis"]) or [default])[0], rank)
+
+    def placed(self, axis: int, rank: int) -> int:
+        """From 0. Paddle lets a scalar have an axis."""
+        if not -max(rank, 1) <= axis < max(rank, 1):
+            raise Mismatch(f"has no axis {axis} among {rank}") if self.opset else Unknown
+        return axis % max(rank, 1)
+
+    def same(self, a: Dim, b: Dim) -> Dim:
+        """Demands that they be equal, and gives the simpler."""
+        if a != b:
+            if lowest(a - b) > 0 or lowest(b - a) > 0:
+                raise Mismatch(f"needs {a} to equal {b}")
+            self.demands.append(Demand("equals", a, b))
+        return min(a, b, key=_complexity)
+
+    def at_most(self, a: Dim, b: Dim) -> None:
+        if lowest(b - a) < 0:
+            if lowest(a - b) > 0:
+                raise Mismatch(f"needs {a} to be at most {b}")
+            self.demands.append(Demand("is at most", a, b))
+
+    def broadcast(self, *shapes: Shape) -> Shape:
+        rank = max(map(len, shapes))
+        result: list[Dim] = [1] * rank
+        for shape in shapes:
+            for axis, dim in enumerate(shape, rank - len(shape)):
+                result[axis] = self._broadcast(result[axis], dim)
+        return tuple(result)
+
+    def _broadcast(self, a: Dim, b: Dim) -> Dim:
+        if a == b or b == 1:
+            return a
+        if a == 1:
+            return b
+        a_stays, b_stays = (isinstance(dim, int) or lowest(dim) > 1 for dim in (a, b))
+        if a_stays and b_stays:
+            return self.same(a, b)
+        self.demands.append(Demand("broadcasts with", a, b))
+        return a if a_stays else b if b_stays else maximum(a, b)
+
+
+def _complexity(dim: Dim) -> tuple[int, int]:
+    return (0, 0) if isinstance(dim, int) else (1 + sum(name.operator != "input" for name in dim.names), len(dim.text))
+
+
+# What each result slot holds, in the catalog's order: a shape, a tensor, a list of tensors, or None if not known.
+Result = Shape | Tensor | list[Tensor] | None
+Rule = Callable[[Node], Shape | Tensor | list[Result]]
+RULES: dict[str, Rule] = {}
+
+
+def rule(kinds: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds.split(), function))
+        return function
+
+    return register

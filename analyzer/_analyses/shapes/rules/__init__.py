@@ -1,0 +1,5 @@
+"""A small rule for each `kind`. Importing a module here adds its rules to `node.RULES`."""
+
+from analyzer._analyses.shapes.rules import creation, elementwise, indexing, layout, products, sequences, windows
+
+__all__ = ["creation", "elementwise", "indexing", "layout", "products", "sequences", "windows"]

@@ -1,0 +1,163 @@
+"""Ops that make a tensor from sizes, and those that give sizes."""
+
+import math
+from typing import Any
+
+from analyzer._analyses.shapes.algebra import Expr, ceiling, lowest, maximum, product
+from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown, rule
+
+
+def _filled(shape: Shape, element: Any) -> Tensor:
+    room = Tensor(shape).array
+    return Tensor(shape, None if room is None or element is None else (element,) * room.size)
+
+
+def _listed(value: Any) -> Tensor:
+    if isinstance(value, dict):  # only its digest is kept
+        return Tensor(tuple(value["shape"]))
+    return Tensor((len(value),), tuple(value)) if isinstance(value, list) else Tensor((), (value,))
+
+
+@rule("full ones zeros empty gaussian uniform randint truncated_gaussian_random")
+def _full(node: Node) -> Tensor:
+    if node.op_type == "Constant":
+        return _listed(next(value for name, value in node.attributes.items() if name.startswith("value")))
+    (element,) = node.elements("value") or [None]
+    if "value" not in node.operands and (text := node.attribute("str_value")):
+        element = float(text)
+    return _filled(tuple(node.sizes("shape") or ()), element)
+
+
+@rule("full_int_array")
+def _int_array(node: Node) -> Tensor:
+    return _listed(node.attribute("value"))
+
+
+@rule("assign_value")
+def _assign_value(node: Node) -> Tensor:
+    stated = (value for name, value in node.attributes.items() if name.endswith("values") and value)
+    values = next(stated, None)
+    return Tensor(tuple(node.sizes("shape") or ()), tuple(values) if isinstance(values, list) else None)
+
+
+@rule("full_with_tensor")
+def _full_with_tensor(node: Node) -> Tensor:
+    if not node.opset:
+        return _filled(tuple(node.sizes("shape") or ()), (node["value"].data or [None])[0])
+    stated = node.attribute("value", default=0.0)
+    element = stated[0] if isinstance(stated, list) else None if isinstance(stated, dict) else stated
+    return _filled(tuple(node.sizes("value") or ()), element)
+
+
+@rule("full_like")
+def _full_like(node: Node) -> Tensor:
+    return _filled(node.x.dims, (node.elements("value") or [None])[0])
+
+
+@rule("full_batch_size_like uniform_random_batch_size_like")
+def _like_a_batch(node: Node) -> Shape:
+    shape = node.sizes("shape") or []
+    shape[node.attribute("output_dim_idx", default=0)] = node.x.dims[node.attribute("input_dim_idx", default=0)]
+    return tuple(shape)
+
+
+@rule("shape shape64")
+def _shape(node: Node) -> Tensor:
+    dims = node.x.dims[node.attribute("start") : node.attribute("end")]
+    return Tensor((len(dims),), dims)
+
+
+@rule("numel")
+def _numel(node: Node) -> Tensor:
+    return Tensor((), (product(node.x.dims),))
+
+
+@rule("arange")
+def _range(node: Node) -> Tensor:
+    given = [(node.elements(*names) or [None])[0] for names in (["start"], ["end", "limit"], ["step", "delta"])]
+    start, end, step = (int(n) if isinstance(n, float) and n.is_integer() else n for n in given)
+    if all(isinstance(number, int | float) for number in given):
+        count = max(0, math.ceil((end - start) / step))
+        is_followed = Tensor((count,)).array is not None
+        data = tuple(start + place * step for place in range(count)) if is_followed else None
+        return Tensor(
+            (count,),
+            data,
+            top=start + (count - 1) * step if isinstance(start + step, int) and step > 0 and count else None,
+        )
+    if not (isinstance(step, int) and isinstance(start, int | Expr) and isinstance(end, int | Expr)):
+        return Tensor((node.fresh(),))
+    length = maximum(0, ceiling(end - start, step) if step > 0 else ceiling(start - end, -step))
+    return Tensor((length,), top=end - 1 if step == 1 and lowest(length) > 0 else None)
+
+
+@rule("linspace")
+def _linspace(node: Node) -> Shape:
+    return tuple(node.sizes("number", "num") or ())
+
+
+@rule("eye")
+def _eye(node: Node) -> Shape:
+    (rows,), (columns,) = node.sizes("num_rows") or [], node.sizes("num_columns") or [-1]
+    return rows, rows if columns == -1 else columns
+
+
+@rule("hann_window hamming_window blackman_window")
+def _window(node: Node) -> Shape:
+    return tuple(node.sizes("size") or ())
+
+
+@rule("one_hot")
+def _one_hot(node: Node) -> Shape:
+    shape, (depth,) = node.x.dims, node.sizes("depth", "num_classes") or []
+    if node.op_type == "one_hot" and "depth" in node.attributes:  # the first version took a column
+        shape = shape[:-1]
+    axis = node.axis(len(shape) + 1, default=-1)
+    return *shape[:axis], depth, *shape[axis:]
+
+
+@rule("meshgrid")
+def _meshgrid(node: Node) -> list[Result]:
+    (axes,) = node.operands.values()
+    return [[Tensor(tuple(product(axis.dims) for axis in axes))] * len(axes)]
+
+
+@rule("affine_grid")
+def _affine_grid(node: Node) -> Shape:
+    batch, _, *extent = node.sizes("size", "output_shape") or []
+    return batch, *extent, len(extent)
+
+
+@rule("prior_box")
+def _prior_box(node: Node) -> list[Result]:
+    ratios = [1.0]
+    for ratio in node.attribute("aspect_ratios", default=[]):
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if node.attribute("flip") else [ratio]
+    count = len(ratios) * len(node.attribute("min_sizes")) + len(node.attribute("max_sizes", default=[]))
+    return [(*node["input"].dims[2:], count, 4)] * 2
+
+
+@rule("yolo_box")
+def _yolo_box(node: Node) -> list[Result]:
+    batch, _, height, width = node.x.dims
+    boxes = len(node.attribute("anchors")) // 2 * height * width
+    return [(batch, boxes, 4), (batch, boxes, node.attribute("class_num"))]
+
+
+@rule("box_coder")
+def _box_coder(node: Node) -> Shape:
+    if node.attribute("code_type") != "decode_center_size":
+        raise Unknown
+    return node["target_box"].dims
+
+
+@rule("nms")
+def _nms(node: Node) -> Shape:
+    return (node.fresh(), 3) if node.opset else (node.fresh(),)
+
+
+@rule("multiclass_nms3 multiclass_nms matrix_nms")
+def _nms_by_class(node: Node) -> list[Result]:
+    count, boxes = node.fresh(), node["bboxes"].dims
+    return [(count, boxes[-1] + 2), (count, 1), boxes[:1] if len(node["scores"].dims) == 3 else None]

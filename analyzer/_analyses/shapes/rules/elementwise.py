@@ -1,0 +1,278 @@
+"""Ops that keep or broadcast their operands' shapes, and reductions. They compute with small tensors too."""
+
+import math
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes.algebra import Dim, Expr, lowest
+from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, following, rule
+
+
+class Ratio(NamedTuple):
+    """A size that was scaled as a float."""
+
+    numerator: Dim
+    denominator: Dim
+
+
+def scaled(size: Dim, scale: float) -> Ratio:
+    fraction = Fraction(scale).limit_denominator(1000)
+    return Ratio(size * fraction.numerator, fraction.denominator)
+
+
+def whole(number: Any) -> Any:
+    if isinstance(number, Ratio):
+        return number.numerator // number.denominator if lowest(number.numerator) >= 0 else None
+    return int(number) if isinstance(number, int | float) else number
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    a, b = (b, a) if isinstance(b, Expr) else (a, b)
+    if isinstance(a, Expr) and isinstance(b, float):
+        return scaled(a, b)
+    return a * b
+
+
+def _truncating_divide(a: Any, b: Any) -> Any:
+    if isinstance(a, int) and isinstance(b, int):
+        return int(Fraction(a, b))
+    return a // b if lowest(a) >= 0 and lowest(b) >= 0 else None
+
+
+def _divide(a: Any, b: Any) -> Any:
+    return Ratio(a, b) if isinstance(a, Expr) or isinstance(b, Expr) else a / b
+
+
+def _less(a: Any, b: Any) -> bool | None:
+    if isinstance(difference := b - a, Expr):
+        return True if lowest(difference) > 0 else False if lowest(-difference) >= 0 else None
+    return bool(difference > 0)
+
+
+def _negated(truth: bool | None) -> bool | None:
+    return None if truth is None else not truth
+
+
+def _equal(a: Any, b: Any) -> bool | None:
+    return True if a == b else False if _less(a, b) or _less(b, a) else None
+
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": _multiply,
+    "divide": _divide,
+    "floor_divide": operator.floordiv,
+    "remainder": lambda a, b: a % b if lowest(a) >= 0 and lowest(b) >= 0 else None,
+    "minimum": lambda *dims: reduce(algebra.minimum, dims),
+    "maximum": lambda *dims: reduce(algebra.maximum, dims),
+    "equal": _equal,
+    "not_equal": lambda a, b: _negated(_equal(a, b)),
+    "less_than": _less,
+    "greater_than": lambda a, b: _less(b, a),
+    "less_equal": lambda a, b: _negated(_less(b, a)),
+    "greater_equal": lambda a, b: _negated(_less(a, b)),
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.not_,
+    "neg": operator.neg,
+    "abs": lambda a: a if lowest(a) >= 0 else abs(a),
+    "sqrt": math.sqrt,
+    "floor": lambda a: math.floor(a) if isinstance(a, float) else whole(a),
+    "ceil": lambda a: algebra.ceiling(*a) if isinstance(a, Ratio) else a if isinstance(a, Expr) else math.ceil(a),
+}
+
+
+def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tensor) -> Tensor:
+    def element(*given: Any) -> Any:
+        if any(isinstance(number, Expr) for number in given):  # which takes only whole numbers
+            given = tuple(
+                int(number) if isinstance(number, float) and number.is_integer() else number for number in given
+            )
+            if function is not _multiply and any(isinstance(number, float) for number in given):
+                return None
+        if None in given or (len(given) > 1 and any(isinstance(number, Ratio) for number in given)):
+            return None
+        with suppress(TypeError, ValueError, ArithmeticError, AttributeError):
+            return function and function(*given)
+        return None
+
+    if function is None:
+        return Tensor(shape)
+    return following(shape, np.frompyfunc(element, len(operands), 1), *operands)._replace(top=None)
+
+
+@rule(
+    "abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfinv exp expm1 floor isfinite isinf isnan "
+    "log log10 log1p log2 logit logical_not bitwise_not neg pow reciprocal round rsqrt sign sin sinh sqrt square tan "
+    "trunc celu elu gelu hardshrink hardsigmoid hardswish leaky_relu logsigmoid mish relu relu6 selu shrink "
+    "sigmoid silu softplus softshrink softsign stanh swish tanh tanh_shrink thresholded_relu prelu bias_gelu fast_gelu "
+    "quick_gelu qlinear_sigmoid qlinear_leaky_relu qlinear_softmax softmax log_softmax hardmax lrn lp_normalization "
+    "mean_variance_normalization affine_channel tril triu trilu tril_triu flip roll reverse_sequence bernoulli eye_like "
+    "random_normal_like random_uniform_like empty_like cholesky inverse channel_shuffle increment lod_reset "
+    "sequence_softmax rotary_embedding quantize_linear dequantize_linear fake_dequantize_max_abs "
+    "fake_channel_wise_dequantize_max_abs fake_quantize_abs_max fake_quantize_range_abs_max "
+    "fake_quantize_moving_average_abs_max fake_quantize_dequantize_abs_max moving_average_abs_max_scale "
+    "fake_quantize_dequantize_moving_average_abs_max fake_channel_wise_quantize_abs_max "
+    "fake_channel_wise_quantize_dequantize_abs_max data_norm log_loss sigmoid_cross_entropy_with_logits bce_loss "
+    "label_smooth scatter scatter_nd scatter_nd_add put_along_axis index_put index_add set_value set_value_with_tensor "
+    "tensor_scatter masked_fill hardtanh fill lgamma io_copy layout"
+)
+def _same_shape(node: Node) -> Tensor:
+    x = node.get("x", "input", "arr", "data") or node.x
+    return _computed(x.dims, _ARITHMETIC.get(node.kind), x)
+
+
+@rule("assign share_data detach set_stop_gradient memcpy memcpy_d2h memcpy_h2d memcpy_from_host memcpy_to_host print")
+def _copy(node: Node) -> Tensor:
+    return node.x
+
+
+@rule("dropout")
+def _dropout(node: Node) -> list[Result]:
+    return [node.x.dims, node.x.dims if node.opset else None]
+
+
+@rule("dynamic_quantize_linear")
+def _dynamic_quantize(node: Node) -> list[Result]:
+    return [node.x.dims, (), ()]
+
+
+@rule("cumsum cumprod logcumsumexp")
+def _running(node: Node) -> Shape:
+    return (algebra.product(node.x.dims),) if node.attribute("flatten") else node.x.dims
+
+
+@rule("argsort")
+def _sorted(node: Node) -> list[Result]:
+    return [node.x.dims, node.x.dims]
+
+
+@rule("cast cast_like")
+def _cast(node: Node) -> Tensor:
+    """The engine brings the elements into the result's type."""
+    return node.x._replace(dtype=node["target_type"].dtype if node.kind == "cast_like" else None)
+
+
+@rule("scale")
+def _scale(node: Node) -> Tensor:
+    if node.x.data is None and node.x.top is None:
+        return Tensor(node.x.dims)
+    (scale,), (bias,) = node.elements("scale") or [1], node.elements("bias") or [0]
+    factor, shift = (Tensor((), (number,)) for number in (scale, bias))
+    steps = [(_multiply, factor), (operator.add, shift)][:: 1 if node.attribute("bias_after_scale", default=1) else -1]
+    result = node.x
+    for function, operand in steps:
+        if operand.data != ((1,) if operand is factor else (0,)):
+            result = _computed(result.dims, function, result, operand)
+    return result
+
+
+@rule("clip")
+def _clip(node: Node) -> Tensor:
+    result = Tensor(node.x.dims, node.x.data)
+    for name, function in (("min", algebra.maximum), ("max", algebra.minimum)) if result.data else ():
+        if bound := node.elements(name):
+            result = _computed(result.dims, function, result, Tensor((), (bound[0],)))
+    return result
+
+
+@rule(
+    "add subtract multiply divide floor_divide remainder minimum maximum fmin fmax elementwise_pow atan2 equal "
+    "less_than less_equal greater_than greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or "
+    "bitwise_xor bit_shift bitwise_left_shift bitwise_right_shift add_n mean_n string_concat not_equal"
+)
+def _broadcasting(node: Node) -> Tensor:
+    operands = [tensor for role in sorted(node.operands) for tensor in node.operands[role]]
+    shapes = [tensor.dims for tensor in operands]
+    if (axis := node.attribute("axis", default=-1)) >= 0:  # in old ops, where the shorter shape starts
+        rank = max(map(len, shapes))
+        shapes = [shape if len(shape) == rank else (*shape, *[1] * rank)[: rank - axis] for shape in shapes]
+    is_whole = node.kind == "divide" and "int" in (operands[0].dtype or "")
+    result = _computed(
+        node.broadcast(*shapes), _truncating_divide if is_whole else _ARITHMETIC.get(node.kind), *operands
+    )
+    if node.kind == "add":
+        for ramp, shift in (operands, operands[::-1]):
+            if ramp.top is not None and shift.data and len(shift.data) == 1 and isinstance(shift.data[0], int | Expr):
+                return result._replace(top=ramp.top + shift.data[0])
+    return result
+
+
+@rule("qlinear_add qlinear_mul")
+def _quantized(node: Node) -> Shape:
+    return node.broadcast(node["a"].dims, node["b"].dims)
+
+
+@rule("where")
+def _where(node: Node) -> Tensor:
+    operands = node["condition"], node["x"], node["y"]
+    choose = np.frompyfunc(lambda truth, a, b: a if truth or a == b else None if truth is None else b, 3, 1)
+    return following(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
+
+
+@rule("batch_norm sync_batch_norm instance_norm group_norm")
+def _channel_norm(node: Node) -> list[Result]:
+    shape, scale = node.x.dims, node.get("scale")
+    if scale and len(shape) > 1 and len(scale.dims) == 1 and not (node.opset and node.kind == "group_norm"):
+        axis = len(shape) - 1 if node.attribute("data_format", default="").endswith("C") else 1
+        shape = (*shape[:axis], node.same(shape[axis], scale.dims[0]), *shape[axis + 1 :])
+    return [shape, *[scale and scale.shape] * 4 * ("batch" in node.kind)]
+
+
+@rule("layer_norm rms_norm simplified_layer_normalization")
+def _layer_norm(node: Node) -> list[Result]:
+    shape = node.x.dims
+    axis = node.axis(len(shape), "begin_norm_axis", "axis", default=-1)
+    if not node.opset and node.kind == "layer_norm" and (scale := node.get("scale")):
+        node.same(algebra.product(shape[axis:]), algebra.product(scale.dims))
+    statistics = (*shape[:axis], *[1] * (len(shape) - axis)) if node.opset else None
+    return [shape, statistics, statistics]
+
+
+@rule("skip_layer_normalization skip_simplified_layer_normalization")
+def _skip_norm(node: Node) -> list[Result]:
+    return [node.x.dims, None, None, node.x.dims]
+
+
+@rule(
+    "sum mean max min prod amax amin all any logsumexp frobenius_norm p_norm argmax argmin reduce_l1 reduce_l2 "
+    "reduce_log_sum reduce_sum_square"
+)
+def _reduction(node: Node) -> Tensor:
+    x = node.get("x", "data") or node.x
+    shape, axes = x.dims, node.integers("axis", "axes", "axis_tensor", "axis_tensor_list")
+    if node.attribute("reduce_all") or node.attribute("flatten") or node.attribute("asvector"):
+        axes = []
+    elif node.kind.startswith("arg"):
+        axes = axes or [0]
+    elif not axes and node.attribute("noop_with_empty_axes"):
+        return Tensor(shape)
+    chosen = {node.placed(axis, len(shape)) for axis in axes or range(len(shape))}
+    keeps = node.attribute("keepdim", "keepdims", default=bool(node.opset))
+    result = tuple(1 if axis in chosen else dim for axis, dim in enumerate(shape) if keeps or axis not in chosen)
+    fold = _ARITHMETIC.get({"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}.get(node.kind, ""))
+    if fold and x.data and len(chosen) == len(shape) and all(isinstance(number, int | Expr) for number in x.data):
+        return Tensor(result, (reduce(fold, x.data),))
+    return Tensor(result)
+
+
+@rule("mean_all")
+def _mean_all(node: Node) -> Shape:
+    return ()
+
+
+@rule("cross_entropy_with_softmax")
+def _cross_entropy(node: Node) -> list[Result]:
+    shape = node.x.dims
+    if node.opset:
+        return [(shape[0], *shape[2:]) if node.attribute("reduction") == "none" else (), shape]
+    axis = node.axis(len(shape), default=-1)
+    return [shape, (*shape[:axis], 1, *shape[axis + 1 :])]

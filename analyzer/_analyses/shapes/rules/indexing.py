@@ -1,0 +1,144 @@
+"""Ops that pick elements."""
+
+from typing import Any
+
+import numpy as np
+
+from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, maximum, minimum
+from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown, following, rule
+
+_TO_THE_END = 10**9  # exporters write 2**31 - 1, 2**63 - 1 or this
+
+
+def _place(index: Any, size: Dim, first: int, last: Dim) -> Dim | None:
+    """Where a slice starts or ends, between `first` and `last`."""
+    if isinstance(index, float):
+        index = int(index)
+    if isinstance(index, int) and abs(index) >= _TO_THE_END:
+        return last if index > 0 else first
+    if not isinstance(index, int | Expr) or (lowest(index) < 0 and lowest(-index) <= 0):
+        return None
+    return minimum(index, last) if lowest(index) >= 0 else maximum(index + size, first)
+
+
+def _length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
+    if isinstance(step, int) and step:
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+        first, last = _place(start, size, 0, high), _place(end, size, low, high)
+        if first is not None and last is not None:
+            return maximum(0, ceiling(last - first, step) if step > 0 else ceiling(first - last, -step))
+    return node.fresh()
+
+
+@rule("slice strided_slice dynamic_slice")
+def _slice(node: Node) -> Tensor:
+    x = node.get("input", "x", "data") or node.x
+    shape, starts, ends = list(x.dims), node.elements("starts") or [], node.elements("ends") or []
+    axes = [node.placed(axis, len(shape)) for axis in node.integers("axes") or range(len(starts))]
+    steps = node.elements("steps", "strides") or [1] * len(axes)
+    dropped = node.attribute("decrease_axis", default=[])
+    windows = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if not node.opset and isinstance(step, int) and step < 0:
+            raise Unknown  # Paddle's versions disagree on an end of -1
+        if axis in dropped and isinstance(start, int):  # an index, whose end may be 0 for the last
+            node.at_most(start + 1 if start >= 0 else -start, shape[axis])
+            end = start + 1 or _TO_THE_END
+        shape[axis] = 1 if axis in dropped else _length(node, shape[axis], start, end, step)
+        windows[axis] = slice(start, end, step)
+    kept = tuple(dim for axis, dim in enumerate(shape) if axis not in dropped)
+    if not all(isinstance(part, int) for part in (*starts, *ends, *steps)):
+        return Tensor(kept)
+    return following(kept, lambda array: array[tuple(windows)], x)._replace(top=None)
+
+
+def _check_positions(node: Node, index: Tensor, size: Dim) -> None:
+    known = [element for element in index.data or () if isinstance(element, int)]
+    if index.top is not None:
+        node.at_most(index.top + 1, size)
+    elif known:
+        node.at_most(max(max(known) + 1, -min(known)), size)
+
+
+@rule("gather index_select")
+def _gather(node: Node) -> Tensor:
+    x, index = node.x, node["index"]
+    axis, picked = node.axis(len(x.dims)), index.dims
+    _check_positions(node, index, x.dims[axis])
+    shape = (*x.dims[:axis], *(picked if node.opset else picked[:1]), *x.dims[axis + 1 :])
+    if not index.data or not all(isinstance(element, int) for element in index.data):
+        return Tensor(shape)
+    return following(shape, lambda array: array.take(index.data, axis), x)._replace(top=None)
+
+
+@rule("embedding")
+def _embedding(node: Node) -> Tensor:
+    table, ids = node["weight"], node["x"]
+    _check_positions(node, ids, table.dims[0])
+    return Tensor((*(ids.dims[:-1] if node.op_type == "lookup_table" else ids.dims), table.dims[1]), dtype=table.dtype)
+
+
+@rule("embed_layer_normalization")
+def _embedding_with_norm(node: Node) -> list[Result]:
+    ids = node["input_ids"].dims
+    shape = (*ids, node["word_embedding"].dims[1])
+    return [Tensor(shape, dtype=node["word_embedding"].dtype), ids[:1], shape]
+
+
+@rule("gather_nd")
+def _gather_nd(node: Node) -> Shape:
+    *leading, depth = node["index"].dims
+    if not isinstance(depth, int):
+        raise Unknown
+    return *leading, *node.x.dims[node.attribute("batch_dims", default=0) + depth :]
+
+
+@rule("take_along_axis index_sample")
+def _along_axis(node: Node) -> Shape:
+    index = node.get("indices", "index") or Tensor()
+    if node.opset:
+        axis = node.axis(len(index.dims))
+        _check_positions(node, index, node.x.dims[axis])
+        for place, (dim, size) in enumerate(zip(index.dims, node.x.dims, strict=True)):
+            if place != axis:
+                node.at_most(dim, size)
+    return index.dims
+
+
+@rule("topk kthvalue")
+def _top(node: Node) -> list[Result]:
+    shape, (count,) = list(node.x.dims), node.sizes("k") or []
+    axis = node.axis(len(shape), default=-1)
+    node.at_most(count, shape[axis])
+    shape[axis : axis + 1] = [count] if node.kind == "topk" else [1] * bool(node.attribute("keepdim"))
+    return [tuple(shape), tuple(shape)]
+
+
+@rule("nonzero")
+def _nonzero(node: Node) -> Tensor:
+    x, rank = node.x, len(node.x.dims)
+    count = (
+        int(np.count_nonzero(x.data)) if x.data and all(isinstance(e, int | float) for e in x.data) else node.fresh()
+    )
+    return Tensor((rank, count) if node.opset else (count, rank)) if rank else Tensor()
+
+
+def _some(node: Node) -> Shape:
+    if node.attribute("axis") is None:
+        return (node.fresh(),)
+    axis = node.axis(len(node.x.dims))
+    return *node.x.dims[:axis], node.fresh(), *node.x.dims[axis + 1 :]
+
+
+rule("masked_select compress")(_some)
+
+
+@rule("unique")
+def _unique(node: Node) -> list[Result]:
+    if not node.opset:
+        raise Unknown
+    shape = _some(node)
+    if node.attribute("axis") is None:
+        return [shape, shape, None, shape]
+    axis = node.axis(len(shape))
+    return [shape, (shape[axis],), (node.x.dims[axis],), (shape[axis],)]

@@ -1,0 +1,221 @@
+"""Ops that move elements about."""
+
+import numpy as np
+
+from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, product, without_common_factors
+from analyzer._analyses.shapes.node import Mismatch, Node, Result, Shape, Tensor, Unknown, following, rule
+
+
+def _relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
+    return Tensor(tuple(shape), x.data, top=x.top)
+
+
+def _with_old_shape(node: Node, result: Tensor) -> list[Result]:
+    """ProgramDesc has a second result, without data, that keeps the shape for the backward pass."""
+    return [result, None if node.opset or node.x.shape is None else (0, *node.x.shape)]
+
+
+@rule("reshape view_shape")
+def _reshape(node: Node) -> list[Result]:
+    x, target = node.x, node.sizes("shape", "dims") or []
+    node.target = list(target)
+    is_fed = [isinstance(dim, Expr) and any(name.operator != "input" for name in dim.names) for dim in target]
+    if x.shape is None:
+        return [tuple(node.fresh() if dim in (0, -1) else dim for dim in target)]
+    if not node.attribute("allowzero"):
+        if 0 in target[len(x.shape) :]:
+            raise Unknown
+        target = [x.shape[axis] if dim == 0 else dim for axis, dim in enumerate(target)]
+    left, stated = list(x.shape), []
+    for dim in target:  # what both have cancels before anything is multiplied out
+        if dim in left and dim != 0:
+            left.remove(dim)
+        elif dim != -1:
+            stated.append(dim)
+    have, want = product(left), product(stated)
+    try:
+        if -1 not in target:
+            node.same(*without_common_factors(have, want))
+        elif want == 0:
+            raise Unknown
+        else:
+            target[target.index(-1)] = have // want
+            if not any(is_fed):
+                node.same(*without_common_factors(have, have // want * want))
+    except Mismatch:
+        raise Mismatch(f"cannot give it the shape {node.target}") from None
+    return _with_old_shape(node, _relaid(x, target))
+
+
+@rule("flatten")
+def _flatten(node: Node) -> list[Result]:
+    shape = node.x.dims
+    if node.opset or "axis" in node.attributes:
+        axis = node.attribute("axis", default=1)
+        return _with_old_shape(node, _relaid(node.x, (product(shape[:axis]), product(shape[axis:]))))
+    start, stop = node.axis(len(shape), "start_axis", default=1), node.axis(len(shape), "stop_axis", default=1) + 1
+    return _with_old_shape(node, _relaid(node.x, (*shape[:start], product(shape[start:stop]), *shape[stop:])))
+
+
+@rule("squeeze")
+def _squeeze(node: Node) -> list[Result]:
+    shape, stated = node.x.dims, node.integers("axis", "axes")
+    axes = {node.placed(axis, len(shape)) for axis in stated or range(len(shape))} if shape else set()
+    if node.opset and stated:
+        for axis in axes:
+            node.same(shape[axis], 1)
+    elif any(isinstance(shape[axis], Expr) and lowest(shape[axis]) <= 1 for axis in axes):
+        raise Unknown  # the rank depends on whether it is 1
+    else:
+        axes = {axis for axis in axes if shape[axis] == 1}
+    return _with_old_shape(node, _relaid(node.x, [dim for axis, dim in enumerate(shape) if axis not in axes]))
+
+
+@rule("unsqueeze")
+def _unsqueeze(node: Node) -> list[Result]:
+    shape, axes = list(node.x.dims), node.integers("axis", "axes") or []
+    # ONNX counts axes in the result, and Paddle inserts them one after another.
+    for axis in sorted(node.placed(axis, len(shape) + len(axes)) for axis in axes) if node.opset else axes:
+        shape.insert(node.placed(axis, len(shape) + 1), 1)
+    return _with_old_shape(node, _relaid(node.x, shape))
+
+
+@rule("transpose")
+def _transpose(node: Node) -> list[Result]:
+    shape = node.x.dims
+    order = [node.placed(axis, len(shape)) for axis in node.integers("perm") or range(len(shape))[::-1]]
+    if len(order) != len(shape):
+        raise Mismatch(f"cannot put its axes in the order {order}")
+    return _with_old_shape(node, following([shape[axis] for axis in order], lambda a: a.transpose(order), node.x))
+
+
+def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Dim]:
+    common = list(shapes[0])
+    for shape in shapes[1:]:
+        if len(shape) != len(common):
+            raise Mismatch("needs operands of one rank") if node.opset else Unknown
+        common = [a if axis == free else node.same(a, b) for axis, (a, b) in enumerate(zip(common, shape, strict=True))]
+    return common
+
+
+@rule("concat")
+def _concat(node: Node) -> Tensor:
+    parts = node.operands["x"]
+    # Runtimes pass over an empty operand, whatever its other sizes.
+    shapes = [part.dims for part in parts if 0 not in part.dims] or [part.dims for part in parts]
+    axis = node.axis(len(shapes[0]))
+    shape = _common(node, shapes, axis)
+    shape[axis] = sum(part.dims[axis] for part in parts if len(part.dims) == len(shape))
+    return following(shape, lambda *arrays: np.concatenate(arrays, axis), *parts)._replace(top=None)
+
+
+@rule("stack")
+def _stack(node: Node) -> Tensor:
+    parts = node.operands["x"]
+    shape = _common(node, [part.dims for part in parts])
+    shape.insert(axis := node.axis(len(shape) + 1), len(parts))
+    return following(shape, lambda *arrays: np.stack(arrays, axis), *parts)
+
+
+def pieces(x: Tensor, axis: int, sizes: list[Dim], keeps_axis: bool = True) -> list[Tensor]:
+    found: list[Tensor] = []
+    start: Dim = 0
+    for size in sizes:
+        shape = (*x.dims[:axis], *[size] * keeps_axis, *x.dims[axis + 1 :])
+        if isinstance(start, int) and isinstance(size, int):
+            places = range(start, start + size)
+            found.append(following(shape, lambda a, own=places: a.take(own, axis), x)._replace(top=None))
+        else:
+            found.append(Tensor(shape))
+        start = start + size
+    return found
+
+
+@rule("split split_with_num")
+def _split(node: Node) -> list[Result]:
+    axis = node.axis(len(node.x.dims))
+    total, sizes = node.x.dims[axis], node.sizes("sections", "split")
+    count = node.attribute("num") or node.result_count
+    if sizes and not node.attribute("num"):
+        sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    elif node.attribute("num_outputs"):
+        sizes = [ceiling(total, count)] * (count - 1)
+        sizes.append(total - sum(sizes))
+    else:
+        sizes = [total // count] * count
+    node.same(total, sum(sizes))
+    return [pieces(node.x, axis, sizes)]
+
+
+@rule("unstack unbind")
+def _unstack(node: Node) -> list[Result]:
+    axis = node.axis(len(node.x.dims))
+    if not isinstance(count := node.same(node.x.dims[axis], node.attribute("num") or node.x.dims[axis]), int):
+        raise Unknown
+    return [pieces(node.x, axis, [1] * count, keeps_axis=False)]
+
+
+@rule("expand expand_as")
+def _expand(node: Node) -> Tensor:
+    if "expand_times" in node.attributes:
+        return _tiled(node, node.sizes("expand_times_tensor", "expand_times") or [])
+    shape, like = node.x.dims, node.get("y", "target_tensor")
+    target = list(like.dims) if like else node.sizes("shape", "target_shape") or []
+    if node.opset:
+        result = node.broadcast(shape, tuple(target))
+    else:
+        result = tuple(shape[axis - len(target)] if dim == -1 else dim for axis, dim in enumerate(target))
+        node.broadcast(shape, result)
+    return following(result, lambda array: np.broadcast_to(array, np.array(result)), node.x)
+
+
+@rule("tile")
+def _tile(node: Node) -> Tensor:
+    return _tiled(node, node.sizes("repeat_times") or [])
+
+
+def _tiled(node: Node, repeats: list[Dim]) -> Tensor:
+    rank = max(len(node.x.dims), len(repeats))
+    sizes, counts = ((1,) * (rank - len(own)) + own for own in (node.x.dims, tuple(repeats)))
+    shape = [size * count for size, count in zip(sizes, counts, strict=True)]
+    return following(shape, lambda array: np.tile(array, np.array(repeats, int)), node.x)
+
+
+@rule("pad pad3d pad2d")
+def _pad(node: Node) -> Shape:
+    shape, pads = list(node.x.dims), node.sizes("pads", "paddings") or []
+    half = len(pads) // 2
+    if node.opset:
+        axes = node.integers("axes") or list(range(len(shape)))
+        added = [pads[k] + pads[k + half] for k in range(half)]
+    else:
+        first = 0 if node.kind == "pad" else 1 if node.attribute("data_format", default="").endswith("C") else 2
+        axes = list(range(first, first + half))[:: -1 if node.kind == "pad3d" else 1]
+        added = [pads[2 * k] + pads[2 * k + 1] for k in range(half)]
+    for axis, more in zip(axes, added, strict=True):
+        shape[axis] += more
+    return tuple(shape)
+
+
+@rule("pixel_shuffle pixel_unshuffle")
+def _shuffle(node: Node) -> Shape:
+    block = node.attribute("blocksize", "upscale_factor", "downscale_factor")
+    is_last = node.attribute("data_format") == "NHWC"
+    batch, channels, *extent = (node.x.dims[k] for k in ((0, 3, 1, 2) if is_last else range(4)))
+
+    def divided(dim: Dim, by: int) -> Dim:
+        node.same(dim, dim // by * by)
+        return dim // by
+
+    if node.kind == "pixel_shuffle":
+        channels, extent = divided(channels, block * block), [dim * block for dim in extent]
+    else:
+        channels, extent = channels * block * block, [divided(dim, block) for dim in extent]
+    return (batch, *extent, channels) if is_last else (batch, channels, *extent)
+
+
+@rule("maxout")
+def _maxout(node: Node) -> Shape:
+    shape = list(node.x.dims)
+    shape[node.axis(len(shape), default=1)] //= node.attribute("groups")
+    return tuple(shape)

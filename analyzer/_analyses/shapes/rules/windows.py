@@ -1,0 +1,164 @@
+"""Ops over the spatial axes: convolutions, pooling and resizing."""
+
+from typing import Any
+
+from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, product
+from analyzer._analyses.shapes.node import Mismatch, Node, Result, Shape, Tensor, Unknown, rule
+from analyzer._analyses.shapes.rules.elementwise import scaled, whole
+
+
+def _is_channels_last(node: Node) -> bool:
+    return (
+        "nhwc" in node.kind
+        or bool(node.attribute("channels_last"))
+        or node.attribute("data_format", default="").endswith("C")
+    )
+
+
+def _apart(node: Node) -> tuple[Dim, Dim, Shape]:
+    """The batch, the channels and the spatial sizes."""
+    shape = node.x.dims
+    return (shape[0], shape[-1], shape[1:-1]) if _is_channels_last(node) else (shape[0], shape[1], shape[2:])
+
+
+def _together(node: Node, batch: Dim, channels: Dim, extent: list[Dim]) -> Shape:
+    return (batch, *extent, channels) if _is_channels_last(node) else (batch, channels, *extent)
+
+
+def _by_axis(node: Node, name: str, count: int, default: int = 1) -> list[int]:
+    given = node.integers(name) or [default]
+    return given * count if len(given) == 1 else given
+
+
+def _paddings(node: Node, count: int) -> list[int] | None:
+    """Both sides together. None where the op pads to keep the size."""
+    mode, pads = node.attribute("auto_pad", "padding_algorithm", default=""), _by_axis(node, "paddings", count, 0)
+    if mode.startswith("SAME") or mode == "VALID":
+        return [0] * count if mode == "VALID" else None
+    if len(pads) == count:
+        return [2 * pad for pad in pads]
+    return [pads[k] + pads[k + count] if node.opset else pads[2 * k] + pads[2 * k + 1] for k in range(count)]
+
+
+def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
+    count = len(extent)
+    if len(window) != count:
+        raise Mismatch(f"has a window of {len(window)} axes")
+    strides, dilations, pads = (
+        _by_axis(node, "strides", count),
+        _by_axis(node, "dilations", count),
+        _paddings(node, count),
+    )
+    if pads is None:
+        return [ceiling(size, stride) for size, stride in zip(extent, strides, strict=True)]
+    sizes = []
+    for axis, size in enumerate(extent):
+        stride, room = strides[axis], size + pads[axis] - (window[axis] - 1) * dilations[axis] - 1
+        if node.attribute("ceil_mode"):
+            room += stride - 1
+            if node.opset:  # a window may not start in the padding at the end
+                overhang = room - size - (node.integers("paddings") or [0] * count)[axis] + 1
+                room -= max(0, overhang) if isinstance(overhang, int) else 0
+        if isinstance(room, int) and -stride < room < 0:  # runtimes divide towards zero
+            room = 0
+        node.at_most(size - room, size)
+        sizes.append(room // stride + 1)
+    return sizes
+
+
+@rule(
+    "conv1d conv2d conv3d depthwise_conv2d conv_integer qlinear_conv fused_conv fused_conv2d fused_conv3d "
+    "fused_conv2d_add_act deformable_conv"
+)
+def _convolution(node: Node) -> Shape:
+    (batch, channels, extent), (filters, depth, *window) = _apart(node), node["filter"].dims
+    node.same(channels, depth * max(node.attribute("groups", default=1), 1))
+    sizes = _slid(node, extent, window)
+    node.macs = product([batch, filters, depth, *window, *sizes])
+    return _together(node, batch, filters, sizes)
+
+
+@rule("conv1d_transpose conv2d_transpose conv3d_transpose depthwise_conv2d_transpose")
+def _transposed(node: Node) -> Shape:
+    (batch, channels, extent), (depth, filters, *window) = _apart(node), node["filter"].dims
+    node.same(channels, depth)
+    count, pads = len(extent), _paddings(node, len(extent))
+    strides, dilations = _by_axis(node, "strides", count), _by_axis(node, "dilations", count)
+    extra = _by_axis(node, "output_padding", count, 0)
+    if not (sizes := (node.sizes("output_size", "output_shape") or [])[-count:]):
+        if pads is None and not node.opset:
+            raise Unknown
+        sizes = [
+            size * strides[k]
+            if pads is None
+            else (size - 1) * strides[k] - pads[k] + (window[k] - 1) * dilations[k] + 1 + extra[k]
+            for k, size in enumerate(extent)
+        ]
+    node.macs = product([batch, depth, filters, *window, *extent])
+    return _together(node, batch, filters * node.attribute("groups", default=1), sizes)
+
+
+@rule(
+    "pool1d pool2d pool3d lp_pool1d lp_pool2d lp_pool3d global_lp_pool max_pool2d_with_index max_pool3d_with_index "
+    "qlinear_average_pool qlinear_global_average_pool nhwc_max_pool"
+)
+def _pooling(node: Node) -> list[Result]:
+    batch, channels, extent = _apart(node)
+    window = node.sizes("kernel_size", "kernel_shape")
+    if node.attribute("global_pooling") or "Global" in node.op_type or not window:
+        sizes: list[Dim] = [1] * len(extent)
+    else:
+        sizes = window if node.attribute("adaptive") else _slid(node, extent, window)
+    return [_together(node, batch, channels, sizes)] * 2
+
+
+@rule("unfold")
+def _unfold(node: Node) -> Shape:
+    (batch, channels, extent), window = _apart(node), node.sizes("kernel_sizes") or []
+    pads = _by_axis(node, "paddings", 4, 0)
+    node.attributes = {**node.attributes, "paddings": [pads[0], pads[2], pads[1], pads[3]]}
+    return batch, product([channels, *window]), product(_slid(node, extent, window))
+
+
+def _resized(node: Node, size: Dim, scale: Any) -> Dim:
+    if isinstance(scale, int | float):
+        found: Dim = whole(scaled(size, scale))
+        return found
+    return size * scale if isinstance(scale, Expr) else node.fresh()
+
+
+@rule("resize upsample")
+def _resize(node: Node) -> Shape:
+    shape = list(node.x.dims)
+    axes, sizes = node.integers("axes") or range(len(shape)), node.sizes("sizes")
+    if sizes and node.attribute("keep_aspect_ratio_policy", default="stretch") != "stretch":
+        sizes = [node.fresh() for _ in sizes]
+    for place, axis in enumerate(axes):
+        shape[axis] = sizes[place] if sizes else _resized(node, shape[axis], (node.elements("scales") or [])[place])
+    return tuple(shape)
+
+
+@rule("nearest_interp linear_interp bilinear_interp bicubic_interp trilinear_interp")
+def _interpolation(node: Node) -> Shape:
+    batch, channels, extent = _apart(node)
+    if not (sizes := node.sizes("size_tensor", "out_size")):
+        scales = node.elements("scale_tensor", "scale")
+        if scales and all(scale is None or scale > 0 for scale in scales):
+            sizes = [_resized(node, size, scale) for size, scale in zip(extent, scales * len(extent), strict=False)]
+        else:
+            sizes = [node.attribute(name) for name in ("out_d", "out_h", "out_w")[-len(extent) :]]
+    return _together(node, batch, channels, sizes)
+
+
+@rule("grid_sample")
+def _grid_sample(node: Node) -> Shape:
+    grid = node["grid"].dims
+    return node.same(node.x.dims[0], grid[0]), node.x.dims[1], *grid[1:-1]
+
+
+@rule("roi_align roi_pool")
+def _regions(node: Node) -> Shape:
+    height, width = node.attribute("pooled_shape") or (
+        node.attribute(f"pooled_{side}", f"output_{side}", default=1) for side in ("height", "width")
+    )
+    return (node.get("rois", "boxes") or Tensor()).dims[0], node.x.dims[1], height, width

@@ -1,0 +1,124 @@
+"""Brings a stored op into the form that rules read, and applies its rule."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from analyzer._analyses.shapes import rules  # noqa: F401 (it fills RULES)
+from analyzer._analyses.shapes.algebra import Dim, Expr
+from analyzer._analyses.shapes.node import RULES, Demand, Mismatch, Node, Result, Tensor, Unknown
+from analyzer._analyses.shapes.rules.elementwise import Ratio, whole
+from analyzer._model import catalog
+from analyzer._model.catalog import families
+
+Attributes = tuple[tuple[str, str], ...]  # names and JSON texts
+Operands = tuple[tuple[str | None, Tensor], ...]  # with their slots
+
+_PREDICATES = "equal not_equal less_than less_equal greater_than greater_equal isnan isinf isfinite all any"
+_DTYPES = dict.fromkeys(_PREDICATES.split(), "bool")
+_ONNX_DTYPES = dict.fromkeys(("shape", "numel", "argmax", "argmin", "nonzero", "nms", "array_length"), "int64")
+_ONNX_CODES = dict(enumerate("float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64".split(), 1))  # noqa: SIM905
+_KEEP_DTYPE = {"elementwise", "activation", "layout", "indexing", "normalization", "softmax", "pooling", "reduction"}
+_KEEP_DTYPE |= {"resize", "dropout", "einsum", "attention", "convolution", "matmul"}
+# A rule reads a well-formed op. On any other it fails in one of these ways, and then nothing is known.
+_MALFORMED = (Unknown, LookupError, TypeError, ValueError, ArithmeticError, AttributeError, StopIteration)
+
+
+class Signature(NamedTuple):
+    op_type: str
+    kind: str
+    family: str | None
+    roles: Mapping[str | None, str]  # by operand slot
+    arguments: Mapping[str, str]  # by attribute
+    defaults: Mapping[str, Any]
+    result_slots: Mapping[str | None, int]
+
+
+class Outcome(NamedTuple):
+    results: list[Result]
+    demands: list[Demand]
+    macs: Dim | None = None
+    failure: str | None = None
+    reshaped: tuple[Tensor, list[Dim]] | None = None
+
+
+@cache
+def signature(dialect: str, op_type: str, kind: str, family: str | None) -> Signature:
+    info = catalog.lookup(dialect, op_type)
+    arguments = {slot.name: families.argument(family, slot.canonical or slot.name) for slot in info.attributes}
+    return Signature(
+        op_type.removeprefix("pd_op."),
+        kind,
+        family,
+        {slot.name: families.role(family, info.kind, slot.canonical or slot.name) for slot in info.inputs},
+        arguments,
+        {arguments[slot.name]: slot.default for slot in info.attributes if dialect != "onnx"},
+        {slot.name: place for place, slot in enumerate(info.outputs)},
+    )
+
+
+def apply(
+    op: Signature, opset: int | None, attributes: Attributes, operands: Operands, count: int, fresh: Callable[[], Dim]
+) -> Outcome:
+    by_role: dict[str, list[Tensor]] = {}
+    for slot, tensor in operands:
+        # Paddle packs a list of operands into one value.
+        packed = tensor.items if opset is None and op.kind != "array_length" else None
+        role = op.roles.get(slot) or families.role(op.family, op.kind, slot or "x")
+        by_role.setdefault(role, []).extend([tensor] if packed is None else packed)
+    stated = {}
+    for name, text in attributes:
+        stated[name] = stated[op.arguments.get(name) or families.argument(op.family, name)] = _decoded(text)
+    node = Node(op.op_type, op.kind, opset, by_role, {**op.defaults, **stated}, count, fresh)
+    try:
+        given = RULES[op.kind](node)
+    except Mismatch as error:
+        return Outcome([], [], failure=str(error))
+    except _MALFORMED:
+        return Outcome([], [])
+    results: list[Result] = given if isinstance(given, list) else [given]
+    dtype = _dtype(op, node)
+    for place, result in enumerate(results):
+        tensor_or_list = Tensor(result) if isinstance(result, tuple) and not isinstance(result, Tensor) else result
+        if isinstance(tensor_or_list, list):
+            results[place] = [item._replace(dtype=item.dtype or dtype) for item in tensor_or_list]
+        elif isinstance(tensor_or_list, Tensor):
+            results[place] = tensor_or_list._replace(dtype=tensor_or_list.dtype or (None if place else dtype))
+    return Outcome(results, node.demands, node.macs, reshaped=None if node.target is None else (node.x, node.target))
+
+
+def typed(tensor: Tensor, dtype: str | None) -> Tensor:
+    """With the elements that it has in that type."""
+    dtype = dtype or tensor.dtype
+    return tensor._replace(dtype=dtype, data=tensor.data and tuple(_converted(tensor.data, dtype or "")))
+
+
+def _converted(elements: Iterable[Any], dtype: str) -> Iterable[Any]:
+    for element in elements:
+        if not isinstance(element, int | Expr | Ratio) and not (isinstance(element, float) and math.isfinite(element)):
+            yield None
+        elif dtype == "bool":
+            yield bool(element) if isinstance(element, int | float) else None
+        elif "int" in dtype:
+            yield whole(element) if dtype in ("int32", "int64") or element in range(128) else None
+        else:
+            yield float(element) if "float" in dtype and isinstance(element, int) else element
+
+
+@lru_cache(1 << 12)
+def _decoded(text: str) -> Any:
+    return json.loads(text)
+
+
+def _dtype(op: Signature, node: Node) -> str | None:
+    """That of the first result, for a file that does not say."""
+    if node.opset and op.kind == "cast":
+        return _ONNX_CODES.get(node.attribute("to"))
+    if node.opset and op.kind in _ONNX_DTYPES:
+        return _ONNX_DTYPES[op.kind]
+    if op.kind in _DTYPES:
+        return _DTYPES[op.kind]
+    is_converting = op.kind.startswith(("q", "cast", "arg")) or "integer" in op.kind
+    return node.x.dtype if op.family in _KEEP_DTYPE and node.operands and not is_converting else None

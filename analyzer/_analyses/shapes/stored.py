@@ -1,0 +1,45 @@
+"""Keeps the tables of shapes up to date. It imports the engine only if there is something to infer."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import duckdb
+
+from analyzer._model.arguments import Progress
+from analyzer._model.sizes import Sizes
+from analyzer._store import derived, library
+from analyzer._store.database import Database
+from analyzer._store.derived import Derived
+
+# Raise it when a rule or the engine starts to give other rows.
+VERSION = 1
+TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
+
+
+def missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
+    """At the sizes that the files declare, for the programs that lack current rows."""
+    # The library's fingerprint covers the catalog.
+    stamp = f"{VERSION} {library.fingerprint()}"
+    current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
+    if not (wanted := sorted(set(program_ids) - current)):
+        return Derived("program_id", [], {})
+    from analyzer._analyses.shapes.inferring import infer
+
+    return infer(database, wanted, stamp, Sizes(), progress)[0]
+
+
+@contextmanager
+def showing(
+    database: Database, program_ids: Sequence[int], sizes: Sizes | None = None, progress: Progress | None = None
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection in which the tables have these programs at these sizes. Only the files' own are stored."""
+    if sizes:
+        from analyzer._analyses.shapes.inferring import infer
+
+        fresh = infer(database, sorted(set(program_ids)), "", sizes, progress)[0]
+    else:
+        derived.keep(database, fresh := missing(database, program_ids, progress))
+    with database.errors(), closing(database.cursor()) as cursor:
+        for name in fresh.rows:
+            cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, program_ids)}")
+        yield cursor

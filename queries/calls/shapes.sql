@@ -1,0 +1,49 @@
+-- Statements about shapes and costs. Python runs them by name, with `library.query`.
+
+-- name: of_program
+SELECT name, version, inferred_dtype AS dtype, dims, op_type, layer, value_id
+FROM shapes
+INNER JOIN main.ssa_values USING (program_id, value_id)
+LEFT JOIN main.ops USING (program_id, op_id)
+WHERE program_id = $program
+ORDER BY op_id NULLS FIRST, value_id;
+
+-- name: limits
+-- What the ops of some programs demand, with the failures first.
+SELECT program_id, verdict, statement, subject
+FROM size_limits
+WHERE _chosen(program_id, $ids)
+ORDER BY program_id, verdict, op_id;
+
+-- name: by_program
+SELECT
+    path, macs, parameters, weight_bytes, peak_bytes, uncounted_ops, formula, uncounted_types, unsure_bodies,
+    programs.name AS program, program_id
+FROM _incoming
+INNER JOIN costs_of($ids) USING (program_id)
+INNER JOIN main.programs USING (program_id)
+ORDER BY path, program_id;
+
+-- name: by_layer
+SELECT
+    path,
+    layer,
+    if(bool_or(macs IS NULL AND NOT is_uncounted), NULL, coalesce(sum(macs), 0))::BIGINT AS macs,
+    _whole_sum(parameters) AS parameters,
+    _whole_sum(weight_bytes) AS weight_bytes,
+    max(peak_bytes) AS peak_bytes,
+    count(*) FILTER (is_uncounted) AS uncounted_ops,
+    string_agg(formula, '+' ORDER BY op_id) AS formula,
+    program_id
+FROM _incoming
+INNER JOIN costs_by_op_of($ids) USING (program_id)
+GROUP BY path, program_id, layer
+ORDER BY path, program_id, min(op_id);
+
+-- name: by_op
+SELECT
+    path, op_id, op_type, layer, macs, parameters, weight_bytes, peak_bytes, is_uncounted::BIGINT AS uncounted_ops,
+    formula, program_id
+FROM _incoming
+INNER JOIN costs_by_op_of($ids) USING (program_id)
+ORDER BY path, op_id;
