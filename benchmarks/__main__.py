@@ -1,5 +1,6 @@
 """`make bench`, or `python -m benchmarks PART...` for some. It prints the rows of docs/reference/performance.md."""
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -90,6 +91,22 @@ def weights(scratch: Path) -> None:
     slower("The second audit, against the same", whole_process(*audit), hashing, None)
 
 
+def shapes(scratch: Path) -> None:
+    from tests import oracle
+
+    (folder := scratch / "exports").mkdir()
+    files = [shutil.copy(path, folder) for path in oracle.torch_exports("*.open.onnx")]
+    whole_process(*OURS, "ingest", db := scratch / "exports.duckdb", folder)
+    ours = best(after_start_up, *OURS, "cost", db, folder)
+    for tool in ("onnxruntime", "onnx-tool"):
+        theirs = after_start_up("-m", "benchmarks.shape_tools", tool, *files, python=ROOT / ".venvs/torch/bin/python")
+        faster(f"Shapes and costs of {len(files)} stored ONNX exports, against {tool}", ours, theirs, 1)
+    ingest = after_start_up(*OURS, "ingest", db := scratch / "pir.duckdb", folder_of("pir", 1000))
+    for turn, target in (("first", 2), ("second", None)):
+        audit = after_start_up(*OURS, "first-audit", db)
+        slower(f"The {turn} audit of 1,000 programs, against their ingest", audit, ingest, target)
+
+
 def views(scratch: Path) -> None:
     whole_process(*OURS, "ingest", db := scratch / "pir.duckdb", folder_of("pir", 1000))
     for name, queries in QUESTIONS.items():
@@ -154,7 +171,8 @@ def start_up(scratch: Path) -> None:
 
 def main(names: list[str]) -> None:
     parts = {
-        part.__name__: part for part in (against_paddle, audits, weights, views, scaling, large_programs, start_up)
+        part.__name__: part
+        for part in (against_paddle, audits, weights, shapes, views, scaling, large_programs, start_up)
     }
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")

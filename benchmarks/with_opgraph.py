@@ -9,20 +9,22 @@ from benchmarks.stopwatch import stopwatch
 
 def main(work: str, database: str, path: str = "") -> None:
     import_module("pandas")  # start-up, which the stopwatch leaves out
-    with Repository(database, read_only=not work.startswith("ingest")) as repo, stopwatch():
+    with Repository(database, read_only=not work.startswith(("ingest", "first"))) as repo, stopwatch():
         if work.startswith("ingest"):
             assert repo.ingest(path)["error"].isna().all()
         if work in ("ingest-and-dead-ops", "dead-ops"):
             repo.sql("FROM dead_ops")
         elif work == "gradients":
             repo.sql("FROM parameter_gradients")
-        elif work == "audit":
+        elif work in ("audit", "first-audit"):
             repo.audit()
         elif work == "audit-for-target":
             repo.audit(target="paddle2onnx")
         elif work == "audit-with-drift":
             tenth = repo.sql("SELECT program_id FROM programs ORDER BY name")[::10]
             assert len(repo.audit(tenth, target="paddle2onnx", against=path).attrs["rules"]) == len(repo.rules())
+        elif work == "cost":
+            assert repo.cost(path)["formula"].notna().all()
         elif work == "sql":
             repo.sql(path)
         elif work == "slice":

@@ -26,6 +26,10 @@ def fill(repo):
     Path("empty.pdmodel").touch()
     onnx_models.save("relu.onnx", "main (float[2] x) => (float[2] y) { y = Relu(x) }")
     onnx_models.save("broken.onnx", "main (float[2] x) => (int64[2] y) { y = Relu(x) }")
+    onnx_models.save(
+        "open.onnx", "main (float[N, 2] x) => (float[N, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { y = MatMul(x, w) }"
+    )
+    onnx_models.save("frozen.onnx", "main (float[N] x) => (float[2] y) <int64[1] s = {2}> { y = Reshape(x, s) }")
     repo.audit(".", save="release")
 
     training = repo.program("detached_parameter")

@@ -1,9 +1,7 @@
 """Traces as a test suite uses them."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any
 
 from analyzer._capture.paddle.trace import Tracing
 from analyzer._model.arguments import listed
@@ -32,15 +30,3 @@ class Trace(Tracing):
             raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines]))
         if not self.program.parameters:
             raise AssertionError("The step read no parameter.")
-
-
-@contextmanager
-def assert_learns(model: Any, *, ignore: str | Iterable[str] = ()) -> Iterator[Trace]:
-    """Trace the training step in a `with` block, in memory, and then call `Trace.assert_learns`."""
-    from analyzer._api.repository import Repository
-
-    __tracebackhide__ = True
-    with Repository(":memory:") as repository:
-        with repository.trace("step", model) as trace:
-            yield trace
-        trace.assert_learns(ignore)

@@ -61,7 +61,8 @@ beyond_the_user AS (
     SELECT op_id
     FROM main.ops
     WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_trace)
-    QUALIFY source IS NOT NULL AND bool_or(op_id NOT IN (SELECT op_id FROM _dead)) OVER (PARTITION BY program_id, source)
+    QUALIFY
+        source IS NOT NULL AND bool_or(op_id NOT IN (SELECT op_id FROM _dead)) OVER (PARTITION BY program_id, source)
     UNION ALL
     SELECT op_id
     FROM main.ssa_values

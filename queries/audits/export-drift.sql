@@ -7,8 +7,8 @@
 --   difference.
 --
 -- Compares each audited program with the one named by `--against`. An input or output that was added, removed, renamed,
--- moved or retyped, or whose shape or dynamic dimensions changed, is an error. Changes to parameters and to live ops
--- make one note.
+-- moved or retyped, or whose shape or dynamic dimensions changed, is an error, and other names for its dimensions a
+-- warning. Changes to parameters and to live ops make one note.
 --
 -- Silent on renumbered temporaries and layers, the order of ops, call stacks, attributes at their default, a scale by
 -- one, and dead code. Across formats, only the interface and the parameters are compared.
@@ -47,7 +47,7 @@ SELECT
     program_id,
     NULL AS op_id,
     value_id,
-    'error' AS severity,
+    if(property = 'dims', 'warning', 'error') AS severity,
     CASE
         WHEN property = 'name' THEN concat('The ', subject, ' ', old, ' is now named ', new, '.')
         WHEN change = 'added' THEN format('The {} {} is new.', subject, name)

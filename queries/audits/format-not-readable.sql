@@ -47,7 +47,8 @@ WITH refused AS (
         program_id,
         min(op_id),
         string_agg(
-            DISTINCT format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type), '; '
+            DISTINCT format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type),
+            '; '
             ORDER BY format('reads {} of {} as {}, but it is stored as {}', name, op_type, expected.type, sets.type)
         ),
         'attribute types'

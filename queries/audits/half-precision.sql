@@ -9,11 +9,19 @@
 --
 -- Silent on an infinity that is added, selected, compared, or used as a bound or a padding.
 WITH constants AS MATERIALIZED (
-    SELECT program_id, path, value_id, name, dtype, greatest(-minimum, maximum) AS size, infinity_count > 0 AS is_infinite
+    SELECT
+        program_id, path, value_id, name, dtype, greatest(-minimum, maximum) AS size, infinity_count > 0 AS is_infinite
     FROM _live_weights
     WHERE dtype LIKE 'float%' AND (infinity_count > 0 OR size >= 65520 OR (size < 3e-8 AND element_count(shape) = 1))
     UNION ALL
-    SELECT program_id, NULL, value_id, made.name, made.dtype, abs(_number(value)) AS size, isinf(size) OR (made.dtype = 'float16' AND size >= 65520)
+    SELECT
+        program_id,
+        NULL,
+        value_id,
+        made.name,
+        made.dtype,
+        abs(_number(value)) AS size,
+        isinf(size) OR (made.dtype = 'float16' AND size >= 65520)
     FROM _constants
     INNER JOIN main.ssa_values AS made USING (program_id, value_id)
     WHERE
@@ -47,7 +55,8 @@ sums AS MATERIALIZED (
 ),
 
 broken AS (
-    SELECT program_id, path, op_id, name, op_type || ' multiplies by an infinite constant, and 0 times that is NaN' AS harm
+    SELECT
+        program_id, path, op_id, name, op_type || ' multiplies by an infinite constant, and 0 times that is NaN' AS harm
     FROM reads
     WHERE (is_infinite OR size >= 65520) AND (kind = 'multiply' OR (kind = 'scale' AND role = 'scale'))
     UNION ALL

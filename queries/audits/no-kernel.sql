@@ -40,7 +40,9 @@ tried AS MATERIALIZED (
         bool_and(dtype IS NULL OR list_contains(dtypes, dtype))
         OR bool_and(dtype IS NULL OR list_contains(dtypes, if(dtype = 'float16', 'float32', dtype))) AS fits,
         string_agg(DISTINCT dtype, ' and ' ORDER BY dtype) AS given,
-        flatten(list(dtypes) FILTER (kernels.place = 'input 0' AND dtype IS NOT NULL AND NOT list_contains(dtypes, dtype))) AS others
+        flatten(
+            list(dtypes) FILTER (kernels.place = 'input 0' AND dtype IS NOT NULL AND NOT list_contains(dtypes, dtype))
+        ) AS others
     FROM placed
     INNER JOIN _target_kernels AS kernels ON placed.op_type = kernels.op_type AND opset BETWEEN opsets[1] AND opsets[2]
     LEFT JOIN types ON placed.op_id = types.op_id AND kernels.place = types.place

@@ -2,8 +2,8 @@
 -- severity: warning
 -- precision: high
 -- title: A parameter gets a gradient that no optimizer applies
--- remedy: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an `nn.LayerList`, not in
---   a plain list. If the parameter is not meant to learn, freeze it, which also saves its gradient's cost.
+-- remedy: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an `nn.LayerList`, not
+--   in a plain list. If the parameter is not meant to learn, freeze it, which also saves its gradient's cost.
 --
 -- Reports trainable parameters with a gradient that no optimizer holds, in a step that runs one. In a trace it also
 -- reports those that the model reads but does not own, since `parameters()` and `state_dict()` leave them out.
@@ -17,7 +17,8 @@ WITH loose AS (
         is_copy IS NOT TRUE AND NOT is_broken_off AND CASE
             WHEN observed IS NOT NULL THEN observed <> 'none' AND is_held IS FALSE AND NOT in_eval
             WHEN is_trace THEN gets_gradient AND is_disowned
-            ELSE gets_gradient AND NOT is_assumed AND has_optimizer AND NOT is_updated AND caveat IS DISTINCT FROM 'zero'
+            ELSE
+                gets_gradient AND NOT is_assumed AND has_optimizer AND NOT is_updated AND caveat IS DISTINCT FROM 'zero'
         END
 ),
 

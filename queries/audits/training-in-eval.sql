@@ -4,8 +4,8 @@
 -- title: A model is trained in evaluation mode
 -- remedy: Call `model.train()` again after validating.
 --
--- Reports a step that trains layers which are in evaluation mode, if that switches off a dropout or holds a batch norm's
--- statistics still on the way to the loss. In a saved training program it reports dropout that is switched off.
+-- Reports a step that trains layers which are in evaluation mode, if that switches off a dropout or holds a batch
+-- norm's statistics still on the way to the loss. In a saved training program it reports dropout that is switched off.
 --
 -- Silent on a teacher, on batch norms that alone were put in evaluation mode, and on gradients for the input without an
 -- optimizer, as in saliency maps and adversarial examples.

@@ -8,8 +8,8 @@
 --
 -- Reports each op type that breaks a condition of the target: adaptive pooling of an input of unknown size, a
 -- channels-last layout, `softplus` with other than its default `beta` or `threshold`, an attribute that the file
--- leaves out and the target insists on, a list that the target can read only while it is empty, and an op that needs a higher
--- ONNX opset than the one in `--target paddle2onnx:OPSET`.
+-- leaves out and the target insists on, a list that the target can read only while it is empty, and an op that needs a
+-- higher ONNX opset than the one in `--target paddle2onnx:OPSET`.
 --
 -- Silent on global pooling, on pooling to one element, and on an input whose only dynamic dimension is the batch.
 WITH pools AS (
@@ -66,7 +66,8 @@ refused AS (
         if(need = 'stated', 'without the attribute ' || needs.name, format('with {} {}', needs.name, sets.value))
     FROM main.ops
     INNER JOIN _target_attribute_needs AS needs USING (op_type)
-    LEFT JOIN _internal._attribute_sets AS sets ON ops.attribute_set_id = sets.attribute_set_id AND needs.name = sets.name
+    LEFT JOIN _internal._attribute_sets AS sets
+        ON ops.attribute_set_id = sets.attribute_set_id AND needs.name = sets.name
     WHERE if(need = 'stated', sets.name IS NULL, sets.value NOT IN ('[]', 'false'))
 )
 

@@ -13,7 +13,8 @@
 SELECT
     program_id,
     path,
-    CASE WHEN fault = 'missing' THEN 'error' WHEN EXISTS (FROM _target) THEN 'warning' ELSE 'not-checked' END AS severity,
+    CASE WHEN fault = 'missing' THEN 'error' WHEN EXISTS (FROM _target) THEN 'warning' ELSE 'not-checked' END
+        AS severity,
     problem AS message,
     '' AS subject
 FROM _weight_faults

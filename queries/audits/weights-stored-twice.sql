@@ -19,7 +19,13 @@ WITH large AS MATERIALIZED (
 
 -- Two other matrices can have one range in a narrow type, or if both were clipped to it.
 copies AS (
-    SELECT copy.program_id, copy.path, copy.name, copy.bytes, min(first.name) AS original, bool_and(copy.digest <> first.digest) AS is_transposed
+    SELECT
+        copy.program_id,
+        copy.path,
+        copy.name,
+        copy.bytes,
+        min(first.name) AS original,
+        bool_and(copy.digest <> first.digest) AS is_transposed
     FROM large AS copy
     INNER JOIN large AS first USING (path, dtype, bytes)
     WHERE

@@ -113,7 +113,9 @@ carried_in AS (
 worded AS (
     SELECT
         met.*,
-        concat(if(met.kind = 'grad', 'grad()', 'backward()'), _at(event_source), if(error IS NULL, ' will fail', ' fails'))
+        concat(
+            if(met.kind = 'grad', 'grad()', 'backward()'), _at(event_source), if(error IS NULL, ' will fail', ' fails')
+        )
             AS opening,
         concat(made.name, ' (made by ' || maker.place || ')') AS tensor,
         reader.place AS reader,
@@ -142,7 +144,8 @@ SELECT
             )
         WHEN 'freed'
             THEN format(
-                ': {} {}, whose graph was freed by {}. Carry it over with detach(), or give that call retain_graph=True.',
+                ': {} {}, whose graph was freed by {}. '
+                || 'Carry it over with detach(), or give that call retain_graph=True.',
                 coalesce(reader || ' reads', 'it goes through'), tensor, culprit
             )
         WHEN 'no second derivative'

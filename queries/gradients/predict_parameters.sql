@@ -53,7 +53,7 @@ weights AS MATERIALIZED (
 
 -- What stops the whole backward pass, as a cut. A pass that really ran is not second-guessed.
 failures AS (
-    SELECT program_id, min({'cause': cause, 'op_id': op_id, 'value_id': value_id}) AS failure
+    SELECT program_id, min({ 'cause': cause, 'op_id': op_id, 'value_id': value_id }) AS failure
     FROM (
         SELECT program_id, 'raised' AS cause, op_id, NULL::BIGINT AS value_id
         FROM main.event_errors
@@ -140,9 +140,9 @@ SELECT
     verdicts.* EXCLUDE (failure),
     CASE
         WHEN verdict = 'fails' THEN failure
-        WHEN verdict = 'stopped' THEN {'cause': 'flag', 'op_id': NULL, 'value_id': value_id}
+        WHEN verdict = 'stopped' THEN { 'cause': 'flag', 'op_id': NULL, 'value_id': value_id }
         WHEN cuts.cut IS NOT NULL
-            THEN {'cause': cuts.cut.cause, 'op_id': cuts.cut.op_id, 'value_id': cuts.cut.value_id}
+            THEN { 'cause': cuts.cut.cause, 'op_id': cuts.cut.op_id, 'value_id': cuts.cut.value_id }
     END AS cut,
     value_id IN (SELECT value_id FROM _gradient_in_some_branches(program_ids, '_edges')) AS is_conditional
 FROM verdicts

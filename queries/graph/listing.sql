@@ -10,7 +10,15 @@ WITH ends AS (
 )
 
 SELECT
-    program_id, ends.side, ends.position, ends.name, value_id, typed.name AS value, typed.dtype, typed.shape, typed.kind,
+    program_id,
+    ends.side,
+    ends.position,
+    ends.name,
+    value_id,
+    typed.name AS value,
+    typed.dtype,
+    typed.shape,
+    typed.kind,
     named.dims
 FROM ends
 INNER JOIN main.ssa_values AS typed USING (program_id, value_id)

@@ -2,7 +2,10 @@
 -- freed after its last read. Inputs count; weights and constants do not. NULL in a program with a value of open size.
 CREATE MACRO _live_bytes(program_ids) AS TABLE
 WITH running AS MATERIALIZED (
-    SELECT program_id, op_id, category FROM main.ops SEMI JOIN live_ops_of(program_ids) USING (op_id) WHERE _chosen(program_id, program_ids)
+    SELECT program_id, op_id, category
+    FROM main.ops
+    SEMI JOIN live_ops_of(program_ids) USING (op_id)
+    WHERE _chosen(program_id, program_ids)
 ),
 
 spans AS (
@@ -48,7 +51,11 @@ changes AS (
 )
 
 SELECT program_id, op_id, if(program_id IN (SELECT program_id FROM lives WHERE bytes IS NULL), NULL, bytes) AS bytes
-FROM (SELECT program_id, op_id, try_cast(sum(bytes) OVER (PARTITION BY program_id ORDER BY op_id) AS BIGINT) AS bytes FROM changes) AS summed
+FROM
+    (
+        SELECT program_id, op_id, try_cast(sum(bytes) OVER (PARTITION BY program_id ORDER BY op_id) AS BIGINT) AS bytes
+        FROM changes
+    ) AS summed
 SEMI JOIN running USING (program_id, op_id);
 
 -- The cost of each live op of some programs whose shapes are inferred. A parameter counts at its first reader.

@@ -70,6 +70,15 @@ def test_a_frozen_batch(found):
         onnx_models.run(model, X)
 
 
+@proves("shape-mismatch")
+def test_sizes_at_which_it_fails(found):
+    model = onnx_model("g (float[N, C] x) => (float[N, 4, ?] y) <int64[3] s = {0, 4, -1}> { y = Reshape(x, s) }")
+    assert not found("shape-mismatch", model, dims={"C": 4}) and onnx_models.run(model, X)
+    assert is_error(found, "shape-mismatch", model, dims={"C": 3})
+    with pytest.raises(Exception, match="cannot be reshaped"):
+        onnx_models.run(model, {"x": X["x"][:, :3]})
+
+
 @proves("training-mode-op")
 def test_dropout_that_is_on(found):
     model = onnx_model("g (float[2, 4] x) => (float[2, 4] y) <float p = {0.5}, bool t = {1}> { y = Dropout(x, p, t) }")

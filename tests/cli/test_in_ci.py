@@ -78,7 +78,7 @@ def test_a_read_only_database_serves_a_file_that_it_lacks(db, opgraph, tmp_path)
     with Repository(db, read_only=True):  # a reader keeps writers out as a read-only file does, also for root
         db.chmod(0o444)
         assert "stop_gradient" in opgraph("grad", EXAMPLES / "detached_parameter", "--wait", 0).stdout
-        printed = opgraph("prune", EXAMPLES / "dead_auxiliary_head", "-o", tmp_path / "cut", "--wait", 0).stdout
+        printed = opgraph("prune", EXAMPLES / "dead_auxiliary_head", "-o", "cut", "--wait", 0, cwd=tmp_path).stdout
     assert "cut.pdiparams" in printed and "conv2d" not in printed and db.read_bytes() == before
 
 

@@ -124,7 +124,7 @@ def evaluate(dim: Dim, sizes: Mapping[str, Any]) -> Any:
 
 def without_common_factors(a: Dim, b: Dim) -> tuple[Dim, Dim]:
     terms = [*_terms(a).items(), *_terms(b).items()]
-    if not terms:
+    if a == 0 or b == 0:
         return a, b
     shared = reduce(Counter.__and__, (Counter(atoms) for atoms, _ in terms))
     factor = _of({tuple(sorted(shared.elements(), key=_text)): math.gcd(*(k for _, k in terms))})

@@ -110,6 +110,11 @@ class Node:
         stated = self.attribute(*names)
         return stated if stated is None or isinstance(stated, list) else [stated]
 
+    def unknown_count(self, *names: str) -> int:
+        """The length of an argument whose elements only a run can tell, and else 0."""
+        given = self.elements(*names) or []
+        return len(given) if None in given else 0
+
     def sizes(self, *names: str) -> list[Dim] | None:
         """Likewise, with a fresh name for each element that is not known."""
         given = self.elements(*names)

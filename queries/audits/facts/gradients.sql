@@ -4,7 +4,9 @@ WITH named AS (
     SELECT program_id, value_id FROM _named_losses
 )
 
-SELECT program_id, value_id FROM main.gradient_targets WHERE is_loss AND program_id NOT IN (SELECT program_id FROM named)
+SELECT program_id, value_id
+FROM main.gradient_targets
+WHERE is_loss AND program_id NOT IN (SELECT program_id FROM named)
 UNION ALL
 FROM named;
 

@@ -1,5 +1,5 @@
 -- The reads of a value that a later op of the same block makes. is_cycle says that this op needs the reader in turn.
-CREATE VIEW _internal._early_reads AS
+CREATE VIEW _internal._early_reads AS -- noqa: PRS
 WITH RECURSIVE disordered AS MATERIALIZED (
     SELECT DISTINCT program_id
     FROM main.uses
@@ -17,7 +17,7 @@ needs AS MATERIALIZED (
 ),
 
 -- The ops that can be given a turn, with how many of their needs still wait. Those on or after a cycle never reach 0.
-turns (op_id, waiting) USING KEY (op_id) AS ( -- noqa: PRS
+turns (op_id, waiting) USING KEY (op_id) AS (
     SELECT op_id, count(maker_id)
     FROM (SELECT op_id FROM main.ops SEMI JOIN disordered USING (program_id)) AS members
     LEFT JOIN needs USING (op_id)
@@ -36,7 +36,9 @@ turns (op_id, waiting) USING KEY (op_id) AS ( -- noqa: PRS
 
 -- All that each early read of an op without a turn needs.
 needed (reader_id, op_id) AS (
-    SELECT op_id, maker_id FROM needs WHERE maker_id >= op_id AND maker_id IN (SELECT op_id FROM turns WHERE waiting > 0)
+    SELECT op_id, maker_id
+    FROM needs
+    WHERE maker_id >= op_id AND maker_id IN (SELECT op_id FROM turns WHERE waiting > 0)
     UNION
     SELECT reader_id, maker_id
     FROM needed

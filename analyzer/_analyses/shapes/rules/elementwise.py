@@ -115,8 +115,8 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
     "trunc celu elu gelu hardshrink hardsigmoid hardswish leaky_relu logsigmoid mish relu relu6 selu shrink "
     "sigmoid silu softplus softshrink softsign stanh swish tanh tanh_shrink thresholded_relu prelu bias_gelu fast_gelu "
     "quick_gelu qlinear_sigmoid qlinear_leaky_relu qlinear_softmax softmax log_softmax hardmax lrn lp_normalization "
-    "mean_variance_normalization affine_channel tril triu trilu tril_triu flip roll reverse_sequence bernoulli eye_like "
-    "random_normal_like random_uniform_like empty_like cholesky inverse channel_shuffle increment lod_reset "
+    "mean_variance_normalization affine_channel tril triu trilu tril_triu flip roll reverse_sequence bernoulli "
+    "eye_like random_normal_like random_uniform_like empty_like cholesky inverse channel_shuffle increment lod_reset "
     "sequence_softmax rotary_embedding quantize_linear dequantize_linear fake_dequantize_max_abs "
     "fake_channel_wise_dequantize_max_abs fake_quantize_abs_max fake_quantize_range_abs_max "
     "fake_quantize_moving_average_abs_max fake_quantize_dequantize_abs_max moving_average_abs_max_scale "
@@ -248,6 +248,9 @@ def _skip_norm(node: Node) -> list[Result]:
 )
 def _reduction(node: Node) -> Tensor:
     x = node.get("x", "data") or node.x
+    keeps = node.attribute("keepdim", "keepdims", default=bool(node.opset))
+    if (count := node.unknown_count("axis", "axes")) and count <= len(x.dims):
+        return Tensor(tuple(node.fresh() for _ in x.dims[0 if keeps else count :]))
     shape, axes = x.dims, node.integers("axis", "axes", "axis_tensor", "axis_tensor_list")
     if node.attribute("reduce_all") or node.attribute("flatten") or node.attribute("asvector"):
         axes = []
@@ -256,7 +259,6 @@ def _reduction(node: Node) -> Tensor:
     elif not axes and node.attribute("noop_with_empty_axes"):
         return Tensor(shape)
     chosen = {node.placed(axis, len(shape)) for axis in axes or range(len(shape))}
-    keeps = node.attribute("keepdim", "keepdims", default=bool(node.opset))
     result = tuple(1 if axis in chosen else dim for axis, dim in enumerate(shape) if keeps or axis not in chosen)
     fold = _ARITHMETIC.get({"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}.get(node.kind, ""))
     if fold and x.data and len(chosen) == len(shape) and all(isinstance(number, int | Expr) for number in x.data):

@@ -73,6 +73,8 @@ def _squeeze(node: Node) -> list[Result]:
 
 @rule("unsqueeze")
 def _unsqueeze(node: Node) -> list[Result]:
+    if count := node.unknown_count("axis", "axes"):
+        return [tuple(node.fresh() for _ in range(len(node.x.dims) + count))]
     shape, axes = list(node.x.dims), node.integers("axis", "axes") or []
     # ONNX counts axes in the result, and Paddle inserts them one after another.
     for axis in sorted(node.placed(axis, len(shape) + len(axes)) for axis in axes) if node.opset else axes:

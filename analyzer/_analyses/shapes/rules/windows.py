@@ -50,6 +50,8 @@ def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
         _paddings(node, count),
     )
     if pads is None:
+        if node.opset and "pool" in node.kind and set(dilations) != {1}:
+            return [node.fresh() for _ in extent]  # onnxruntime pads for the window without its gaps, and ONNX with
         return [ceiling(size, stride) for size, stride in zip(extent, strides, strict=True)]
     sizes = []
     for axis, size in enumerate(extent):
@@ -105,6 +107,7 @@ def _transposed(node: Node) -> Shape:
 def _pooling(node: Node) -> list[Result]:
     batch, channels, extent = _apart(node)
     window = node.sizes("kernel_size", "kernel_shape")
+    node.attributes = {"paddings": node.attribute("pads"), **node.attributes}
     if node.attribute("global_pooling") or "Global" in node.op_type or not window:
         sizes: list[Dim] = [1] * len(extent)
     else:
