@@ -6,12 +6,14 @@ from ._analyses.gradients.gradient_map import GradientMap as GradientMap
 from ._analyses.gradients.saved_maps import GradientMaps as GradientMaps
 from ._analyses.pruning.draft import Draft as Draft
 from ._api.drawing import Drawing as Drawing
+from ._api.edited import Edited as Edited
 from ._api.learning import Trace as Trace
 from ._api.program import Program as Program
 from ._api.report import Report as Report
 from ._api.repository import Repository as Repository
 from ._api.results import Gradients as Gradients
 from ._api.results import Slice as Slice
+from ._api.split import Split as Split
 from ._api.testing import assert_learns as assert_learns
 from ._capture.paddle.executor import PaddleExecutor as PaddleExecutor
 from ._capture.paddle.tracer import Executor as Executor

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks import programs
@@ -92,8 +93,7 @@ def weights(scratch: Path) -> None:
 
 
 def shapes(scratch: Path) -> None:
-    from tests import oracle
-
+    oracle = import_module("tests.oracle")
     (folder := scratch / "exports").mkdir()
     files = [shutil.copy(path, folder) for path in oracle.torch_exports("*.open.onnx")]
     whole_process(*OURS, "ingest", db := scratch / "exports.duckdb", folder)

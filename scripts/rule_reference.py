@@ -39,7 +39,7 @@ def _section(rule: Rule) -> str:
         f"[SQL](../../queries/audits/{rule.path.name})\n\n"
         f"{rule.description}\n\n"
         f"**Remedy.** {rule.remedy_for(())}\n"
-    )
+    ) + f"\n**[Fix](../guides/editing.md#fixes).** {rule.fix_text}\n" * bool(rule.fix)
 
 
 if __name__ == "__main__":

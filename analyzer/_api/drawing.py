@@ -19,6 +19,8 @@ from analyzer._present.text import byte_size
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
+Highlight = Slice | Gradients | str | os.PathLike[str] | None
+
 
 class Drawing:
     """Get one from `Program.draw`. `dot` is its Graphviz source."""
@@ -51,23 +53,46 @@ class Drawing:
         return self.svg
 
 
-def draw(database: Database, program: StoredProgram, highlight: Slice | Gradients | None, max_boxes: int) -> Drawing:
+def draw(database: Database, program: StoredProgram, highlight: Highlight, max_boxes: int) -> Drawing:
     if max_boxes < 1:
         raise OpgraphError(f"max_boxes must be at least 1, not {max_boxes}.")
-    if highlight is not None and getattr(highlight, "program", None) != program:
+    if not isinstance(highlight, str | os.PathLike | None) and getattr(highlight, "program", None) != program:
         raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
     named = database.column(
         "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
     )
     with showing(database, named) as cursor:
         nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
-    meanings = _colour(nodes, highlight)
+    if isinstance(highlight, str | os.PathLike):
+        meanings = sketch.colour_stages(nodes, stages_in(database, program, Path(highlight).expanduser()))
+    else:
+        meanings = _colour(nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)
     bodies = [dot.Body(*row) for row in database.all(query("pictures.bodies"), program=program.program_id)]
     (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
     subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
     return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))
+
+
+def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[int, int]:
+    """The first stage that each op is in."""
+    from analyzer._edit.splitting import MANIFEST, read_manifest
+
+    manifest = read_manifest(path := folder / MANIFEST if folder.is_dir() else folder)
+    try:
+        stages = {
+            place: number
+            for number, own in reversed(list(enumerate(manifest["stages"])))
+            for place in own["source_ops"]
+        }
+        is_own = manifest["source"]["sha256"] == program.sha256
+    except (LookupError, TypeError):
+        is_own = False
+    if not is_own:
+        raise OpgraphError(f"{path} is not about {program.name}.")
+    places = database.all(query("pictures.top_level_places"), program=program.program_id)
+    return {op_id: stages[place] for op_id, place in places if place in stages}
 
 
 def _colour(nodes: list[sketch.Node], highlight: Slice | Gradients | None) -> dict[sketch.State, str]:

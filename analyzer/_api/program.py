@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from analyzer._analyses.pruning import order, sharding
-from analyzer._analyses.pruning.draft import Draft, new_draft
+from analyzer._analyses.pruning import order, sharding, stages
+from analyzer._analyses.pruning.draft import Draft, edits_of, new_draft
 from analyzer._analyses.pruning.slicing import Effects
 from analyzer._api import drawing
-from analyzer._api.results import Gradients, Slice
+from analyzer._api.edited import Edited
+from analyzer._api.results import RENAME_USAGE, Gradients, Slice
+from analyzer._api.split import Split
 from analyzer._handles.graph import Block, Op
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.arguments import listed
-from analyzer._model.sizes import DimSizes, InputSizes, Sizes
+from analyzer._model.paths import PathLike
+from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,14 +27,71 @@ class Program(StoredProgram):
 
     __slots__ = ()
 
-    def prune(self, to: Values = (), from_: Values = (), *, effects: Effects = "state") -> Slice:
+    def prune(
+        self, to: Values = (), from_: Values = (), *, effects: Effects = "state", complete: bool = False
+    ) -> Slice:
         """The part of the program that computes the values `to` (by default its outputs) from the values `from_`.
 
         With `from_`, those values are the only inputs. `effects` chooses the side effects that stay although no
         target needs them: `state` (updates of the weights that the slice reads, except in a training program),
-        `all` or `none`.
+        `all` or `none`. With `complete`, the fewest values that the cut still lacks become inputs too. A name that no
+        value has may be a glob pattern, or `layer:` and a layer's path.
         """
-        return Slice(self._database, self, listed(to), listed(from_), effects)
+        return Slice(self._database, self, listed(to), listed(from_), effects, complete)
+
+    def cuts(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
+        """A row for each place where the program falls into two, narrowest first. The sizes are as for `shapes`.
+
+        Columns: the `tensors` and `bytes` that cross; `macs_before`, `weight_bytes_before`, `macs_after` and
+        `weight_bytes_after`; and the `op_type`, `layer` and `op_id` of the last op before the cut.
+        """
+        return stages.cuts(self._database, self, Sizes.of(inputs, dims))
+
+    def split(
+        self,
+        *,
+        at: Iterable[Values] = (),
+        parts: int | None = None,
+        balance: stages.Balance = "macs",
+        max_bytes: int | str | None = None,
+        target: PathLike | Iterable[PathLike] = (),
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+    ) -> Split:
+        """Divide it into stages that run one after another, in one of four ways.
+
+        `at` has the tensors of each cut. `parts` are balanced by `macs` or `weights`. `max_bytes` bounds the weights of
+        a stage, as in `"2GB"`. With a `target`, the ops that it takes and those that it does not are kept apart.
+        """
+        return Split(self._database, self, Sizes.of(inputs, dims), at, parts, balance, max_bytes, listed(target))
+
+    def edit(
+        self,
+        *,
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        rename: Pairs = None,
+        fix: str | Iterable[str] = (),
+        target: PathLike | Iterable[PathLike] = (),
+        weights: PathLike | None = None,
+    ) -> Edited:
+        """Give it other sizes (as for `shapes`), `rename` inputs, outputs and dimensions, and `fix` findings.
+
+        `fix` takes rule ids or `all`, and `target` is for the rules that need one. `weights` is as for `Slice.save`.
+        """
+        from analyzer._edit.editing import planned
+        from analyzer._edit.original import Original
+
+        sizes, names, targets = Sizes.of(inputs, dims), dict(pairs(rename, RENAME_USAGE)), listed(target)
+        fixes = [name for text in listed(fix) for name in text.lower().replace(",", " ").split()]
+        return Edited(*planned(Original(self._database, self, weights), sizes, names, fixes, targets), targets)
+
+    def with_draft(self, draft: Draft, *, weights: PathLike | None = None) -> Edited:
+        """The program with a draft's edits, to be saved as a file. What only its removed ops needed goes too."""
+        from analyzer._edit.editing import of_draft
+        from analyzer._edit.original import Original
+
+        return Edited(of_draft(Original(self._database, self, weights), edits_of(draft, self)))
 
     def gradients(
         self, loss: Values | None = None, *, sources: Values | None = None, no_gradient: Values = ()
@@ -93,8 +153,8 @@ class Program(StoredProgram):
 
         return accepted_sizes(self._database, self.program_id)
 
-    def draw(self, highlight: Slice | Gradients | None = None, *, max_boxes: int = 200) -> drawing.Drawing:
-        """A picture of the program, in which a slice or a gradient path of it may be coloured.
+    def draw(self, highlight: drawing.Highlight = None, *, max_boxes: int = 200) -> drawing.Drawing:
+        """A picture of the program, in which a slice, a gradient path, or the stages in a split's folder are coloured.
 
         A program that needs more than `max_boxes` boxes is folded by layer until it needs about that many.
         """

@@ -255,7 +255,8 @@ class Repository:
     def rules(self, *folders: PathLike) -> "pd.DataFrame":
         """A row for each rule, built in or in the `folders`.
 
-        Columns: `rule`, `severity`, `precision`, `title`, `remedy`, `description`, `needs` and `path`.
+        Columns: `rule`, `severity`, `precision`, `title`, `remedy`, `description`, `needs`, `path`, `fix`
+        and `fix_changes`.
         """
         from analyzer._audit.rules import listing
 

@@ -1,31 +1,72 @@
 """The results of analyses, with what takes other layers: saving them, and showing them in a notebook."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from analyzer._analyses.gradients.prediction import Prediction
 from analyzer._analyses.pruning.slicing import Slicing
+from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike
+from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs, tensor_types
 from analyzer._model.text import counted
 from analyzer._present.notebook import card, first_lines
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from analyzer._api.program import Program
+    from analyzer._edit.original import Original
     from analyzer._edit.saving import SavedModel
+    from analyzer._model.edit import Edit
+
+RENAME_USAGE = "--rename takes OLD=NEW"
+Saved = TypeVar("Saved")
+
+
+def after_saving(saved: Saved | None) -> Saved:
+    if saved is None:
+        raise OpgraphError("there is nothing to verify yet. Call `save` first.")
+    return saved
 
 
 class Slice(Slicing):
     """Get one from `Program.prune`. `inputs` and `outputs` are the values at its two ends, in order."""
 
     program: "Program"
+    _saved: "tuple[Original, list[tuple[Edit, SavedModel]]] | None" = None
 
-    def save(self, prefix: PathLike, *, weights: PathLike | None = None) -> "SavedModel":
+    def save(
+        self, prefix: PathLike, *, weights: PathLike | None = None, types: Pairs = None, rename: Pairs = None
+    ) -> "SavedModel":
         """Write the slice as a model in the source's format, with the weights that it needs.
 
-        `weights` is the source's weight file or folder, if it does not lie where Paddle puts it.
+        `weights` is the source's weight file or folder, if it does not lie where Paddle puts it. `types` states those
+        of its ends, as in `{"h": "float32[1,?,8]"}`, and `rename` gives its ends other names.
         """
-        from analyzer._edit.saving import save
+        from analyzer._edit import saving
+        from analyzer._edit.original import Original, rename_ends
 
-        return save(self._database, self.program, self._kept(), self.notes, prefix, weights)
+        original = Original(self._database, self.program, weights)
+        edit, names = original.slice(self._kept()), dict(pairs(rename, RENAME_USAGE))
+        stated = {
+            self.program.value(name).value_id - original.first_value: own for name, own in tensor_types(types).items()
+        }
+        ends = {end.value.value_id for end in (*edit.inputs, *edit.outputs)}
+        strangers = [original.graph.ssa_values[id_].name for id_ in stated.keys() - ends]
+        for name in strangers + sorted(names.keys() - rename_ends(edit, names)):
+            raise NotFound(f"{name} is no input or output of the slice.")
+        edit.types = stated
+        saved = saving.save(original, edit, prefix)
+        self._saved = original, [(edit, saved)]
+        return saved._replace(notes=self.notes + saved.notes)
+
+    def verify(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
+        """After `save`: run the program and the slice with the real runtime, on the same seeded inputs.
+
+        Gives a row for each output: `output`, `largest_difference` and `is_same`.
+        """
+        from analyzer._edit import verifying
+
+        return verifying.of_parts(*after_saving(self._saved), Sizes.of(inputs, dims))
 
     def _repr_html_(self) -> str:
         facts = {"From": first_lines(self.inputs), "To": first_lines(self.outputs), "Notes": self.notes}

@@ -24,9 +24,10 @@ _CHOICES = {
     "severity": SEVERITIES[:3],
     "precision": ("very-high", "high", "medium", "low"),
     "needs": ("target", "against"),
+    "fix changes": ("interface", "answers"),
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
-_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs|yields to|remedy for \w+)\s*:(.*)", re.IGNORECASE)
+_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE)
 _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
 
@@ -43,6 +44,13 @@ class Rule:
     needs: str | None = None
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
     remedies: Mapping[str, str] = field(default_factory=dict)  # for the formats that `remedy` does not fit
+    fix: str | None = None  # what its repair does. The SQL for that has the rule's file name, in `fixes`
+    fix_changes: str | None = None  # what callers would notice, which keeps it out of `--fix all`
+
+    @property
+    def fix_text(self) -> str | None:
+        caveat = f" It changes the {self.fix_changes}, so it is not part of `--fix all`." * bool(self.fix_changes)
+        return self.fix and self.fix + caveat
 
     def remedy_for(self, formats: Iterable[str]) -> str:
         """With no format, for all."""
@@ -127,7 +135,7 @@ def _parse(path: Path) -> Rule:
         if (named := _FIELD.match(text)) and named[1].lower() not in fields:
             current = named[1].lower()
             fields[current] = named[2].strip()
-        elif text and current and current.startswith(("title", "remedy")):
+        elif text and current and current.startswith(("title", "remedy", "fix")):
             fields[current] = f"{fields[current]} {text}".strip()
         else:
             current = None
@@ -136,10 +144,10 @@ def _parse(path: Path) -> Rule:
     remedies = {name.split()[-1]: fields.pop(name) for name in list(fields) if name.startswith("remedy for")}
     if unknown := sorted(remedies.keys() - FORMATS.keys()):
         raise OpgraphError(f"the rule {path} has a remedy for {unknown[0]!r}. The formats are: {', '.join(FORMATS)}.")
-    yields_to = fields.pop("yields to", None)
-    return Rule(
-        **fields, yields_to=yields_to, remedies=remedies, description="\n".join(description).strip(), sql=sql, path=path
-    )
+    if "fix" in fields and path.parent != BUILT_IN:
+        raise OpgraphError(f"the rule {path} has a `fix:` line. Only built-in rules can have a fix.")
+    named_fields = {name.replace(" ", "_"): text for name, text in fields.items()}
+    return Rule(**named_fields, remedies=remedies, description="\n".join(description).strip(), sql=sql, path=path)
 
 
 def _check(path: Path, fields: dict[str, str]) -> None:
@@ -158,9 +166,20 @@ def _check(path: Path, fields: dict[str, str]) -> None:
 def listing(sources: Iterable[str | os.PathLike[str]]) -> "pd.DataFrame":
     import pandas as pd
 
-    columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path"]
+    columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path", "fix", "fix_changes"]
     rows = [
-        (r.id, r.severity, r.precision, r.title, r.remedy_for(()), r.description, r.needs, str(r.path))
+        (
+            r.id,
+            r.severity,
+            r.precision,
+            r.title,
+            r.remedy_for(()),
+            r.description,
+            r.needs,
+            str(r.path),
+            r.fix_text,
+            r.fix_changes,
+        )
         for r in load(sources)
     ]
     return pd.DataFrame(rows, columns=columns)

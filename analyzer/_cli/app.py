@@ -6,21 +6,22 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli import audit, diff, draw, grad, prune, scale, shapes, shard, store
+from analyzer._cli import audit, diff, draw, edit, grad, prune, scale, shapes, shard, split, store
 from analyzer._cli.pipes import spooled_output
 from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
 from analyzer._present.tables import say
 
 app = typer.Typer(
     help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
-    "Exit status: 0 done; 1 done, but a file was unreadable or --fail-on was reached; 2 could not run.",
+    "Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached or --verify found a "
+    "difference; 2 could not run.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (store, audit, shapes, prune, shard, grad, diff, draw, scale):
+for _module in (store, audit, shapes, edit, prune, split, shard, grad, diff, draw, scale):
     app.add_typer(_module.commands)
 
 

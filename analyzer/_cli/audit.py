@@ -210,6 +210,7 @@ def rules(
     if format != Format.table:
         print_frame(listed, format)
     elif rule is None:
-        print_frame(listed[["rule", "severity", "needs", "title"]], format)
+        fix = listed["fix"].notna().map({True: "yes", False: ""}).mask(listed["fix_changes"].notna(), "by name")
+        print_frame(listed.assign(fix=fix)[["rule", "severity", "needs", "fix", "title"]], format)
     else:
         audit_summary.print_rule(listed.iloc[0])

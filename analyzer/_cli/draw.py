@@ -36,6 +36,7 @@ def draw(
     ] = None,
     grad: Annotated[bool, typer.Option("--grad", help="Colour the gradient path.")] = False,
     loss: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the gradient path of this.")] = None,
+    stages: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Colour the stages that `split` wrote.")] = None,
     max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = 200,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
@@ -48,12 +49,14 @@ def draw(
 
     Example: opgraph draw det/inference.json --to %412 -o backbone.svg
     """
-    if (to or from_) and (grad or loss):
-        raise OpgraphError("a picture shows a slice (--to, --from) or a gradient path (--grad, --loss), not both.")
+    if sum(map(bool, (to or from_, grad or loss, stages))) > 1:
+        raise OpgraphError(
+            "a picture shows a slice (--to, --from), a gradient path (--grad, --loss) or --stages, not both."
+        )
     if output and format and output.suffix.lower().replace(".gv", ".dot") != f".{format}":
         raise OpgraphError(f"--format {format} does not go with {output}. End the name in .{format}.")
     with open_program(db, wait, program) as (_, found):
-        highlight: Slice | Gradients | None = None
+        highlight: Slice | Gradients | Path | None = stages
         if to or from_:
             highlight = found.prune(to or [], from_ or [])
         elif grad or loss:

@@ -30,6 +30,16 @@ Inputs = Annotated[
 Dims = Annotated[
     list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of an open dimension. Repeatable.")
 ]
+Output = Annotated[str | None, typer.Option("-o", "--output", metavar="PREFIX", help="Write the model.")]
+Weights = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="The source's weight file or folder, if it is not found.")
+]
+Renames = Annotated[
+    list[str] | None, typer.Option(metavar="OLD=NEW", help="Another name for an input or an output. Repeatable.")
+]
+Verify = Annotated[
+    bool, typer.Option("--verify", help="Run the original and the result with the real runtime, and compare them.")
+]
 ProgramArgument = Annotated[
     str,
     typer.Argument(metavar="PROGRAM", help="A file, a folder or archive of one model, a stored name or a hash prefix."),

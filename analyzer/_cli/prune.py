@@ -1,12 +1,25 @@
 """`opgraph prune`."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
+from analyzer._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Dims,
+    FormatOption,
+    Inputs,
+    Output,
+    ProgramArgument,
+    Renames,
+    Verify,
+    Wait,
+    Weights,
+    open_program,
+)
+from analyzer._cli.writing import end_with_verdict, require_output, say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
@@ -23,12 +36,20 @@ class Effects(StrEnum):
 @commands.command()
 def prune(
     program: ProgramArgument,
-    to: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A target. [default: the outputs]")] = None,
-    from_: Annotated[list[str] | None, typer.Option("--from", metavar="VALUE", help="A new input.")] = None,
-    output: Annotated[str | None, typer.Option("-o", "--output", metavar="PREFIX", help="Write the model.")] = None,
-    weights: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="The source's weight file or folder, if it is not found.")
+    to: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="A target, a glob, or layer:PATH. [default: the outputs]")
     ] = None,
+    from_: Annotated[list[str] | None, typer.Option("--from", metavar="VALUE", help="A new input, likewise.")] = None,
+    complete: Annotated[bool, typer.Option("--complete", help="Add the new inputs that the cut still lacks.")] = False,
+    output: Output = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", metavar="NAME=TYPE", help="An end's type, such as h=float32[1,?,8].")
+    ] = None,
+    rename: Renames = None,
+    weights: Weights = None,
+    verify: Verify = False,
+    inputs: Inputs = None,
+    dims: Dims = None,
     effects: Annotated[
         Effects, typer.Option(help="Side effects to keep; `state` is updates of the weights that the slice reads.")
     ] = Effects.state,
@@ -43,17 +64,19 @@ def prune(
 
     Example: opgraph prune det/inference.json --to %412 -o backbone
     """
+    require_output(verify, output)
     with open_program(db, wait, program) as (_, found):
-        part = found.prune(to or [], from_ or [], effects=effects.value)
+        part = found.prune(to or [], from_ or [], effects=effects.value, complete=complete)
         rows = part.ops if why is None else part.why(why)
-        saved = None if output is None else part.save(output, weights=weights)
+        saved = None if output is None else part.save(output, weights=weights, types=types, rename=rename)
         if saved and why is None and format == Format.table:
             print_rows(["file", "bytes"], [(str(path), path.stat().st_size) for path in saved.files], format)
         else:
             print_frame(rows, format)
         say(f"Kept {counted(len(part.ops), 'op')} of {found.name}.")
-        for note in saved.notes if saved else part.notes:
-            say(f"note: {note}")
         if saved:
-            say(f"Wrote {', '.join(map(str, saved.files))}.")
-            say(f"Inputs: {', '.join(saved.inputs) or 'none'}. Outputs: {', '.join(saved.outputs)}.")
+            say_saved(saved)
+        else:
+            say(*(f"note: {note}" for note in part.notes))
+        if verify:
+            end_with_verdict(part.verify(inputs, dims))

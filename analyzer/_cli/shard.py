@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_for_writing, open_program
+from analyzer._cli.options import (
+    DEFAULT_DB,
+    Db,
+    FormatOption,
+    Output,
+    ProgramArgument,
+    Wait,
+    Weights,
+    open_for_writing,
+    open_program,
+)
+from analyzer._cli.writing import say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
@@ -29,6 +40,8 @@ def shard(
         list[str] | None, typer.Option(metavar="VARIABLE", help="Leave this variable as it is. Repeatable.")
     ] = None,
     save: Annotated[str | None, typer.Option(metavar="NAME", help="Store what is left as a new program.")] = None,
+    output: Output = None,
+    weights: Weights = None,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
@@ -39,6 +52,10 @@ def shard(
     """
     with open_program(db, wait, program) as (_, found):
         drops = found.shard_drops(unowned, start=start or None, reserved=reserved or ())
+        if output is not None:
+            draft = found.draft(start or None)
+            draft.sweep(unowned, reserved or ())
+            written = found.with_draft(draft, weights=weights).save(output)
     if save is not None:
         with open_for_writing(db, wait) as repository:
             draft = repository.program(found.program_id).draft(start or None)
@@ -48,6 +65,8 @@ def shard(
     say(f"The shard drops {counted(len(drops), 'op')} of {found.name}.")
     if still_read := int(drops["is_still_read"].sum()):
         say(f"warning: ops that stay read the results of {counted(still_read, 'dropped op')}: see is_still_read.")
+    if output is not None:
+        say_saved(written)
     if save is not None:
         say(f"Stored as {saved.name} ({saved.sha256[:12]}).")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from analyzer._formats.sniff import HEAD_BYTES
-from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
@@ -33,6 +33,9 @@ class Format(ABC):
     sidecar_suffixes: tuple[str, ...] = ()  # of the files with the program's stem that `gather` wants
     work: Mapping[str, float] = {}  # by suffix, the share of a file that takes time to read, if not all
     max_bytes = 2**31 - 1  # protobuf's own limit
+    size_dtype = "int64"  # of the tensors that hold shapes
+    states_all_types = True  # if not, only those of its ends
+    runtime = ""  # the module that runs its files
 
     @abstractmethod
     def recognises(self, head: bytes) -> bool:
@@ -45,9 +48,13 @@ class Format(ABC):
     def read(self, content: Content) -> Graph:
         """Raises UnreadableFile with the rest of a sentence that starts with the file's name."""
 
-    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         """Gives notes for the user."""
         raise OpgraphError(f"opgraph cannot write {self.title} files.")
+
+    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
+        """Gives the outputs as arrays, by the real `runtime`. Only a child process may call it."""
+        raise OpgraphError(f"opgraph cannot run {self.title} files.")
 
     def weight_files(self, needs: Needs) -> list[Path]:
         """All that may hold the program's weights."""

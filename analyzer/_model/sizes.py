@@ -1,15 +1,17 @@
-"""The sizes that a caller gives to a program's inputs: `--input NAME=DIMS` and `--dim NAME=N`."""
+"""Sizes as a caller writes them: `--input NAME=DIMS`, `--dim NAME=N`, `--type NAME=TYPE` and `2GB`."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analyzer._model.arguments import listed
+from analyzer._model.edit import Declared
 from analyzer._model.errors import OpgraphError
 
 MAX_SIZE = 2**40
 InputSizes = Mapping[str, str | Sequence[int | str]] | str | Iterable[str] | None
 DimSizes = Mapping[str, int | str] | str | Iterable[str] | None
+Pairs = Mapping[str, str] | str | Iterable[str] | None
 
 
 class Sizes(NamedTuple):
@@ -23,25 +25,31 @@ class Sizes(NamedTuple):
             name: tuple(map(_dim, re.split(r"\s*[,\s]\s*", own.strip("[]() ,")) if isinstance(own, str) else own))
             if str(own).strip("[]() ")
             else ()
-            for name, own in _pairs(inputs, "--input takes NAME=DIMS, such as x=8,3,224,224")
+            for name, own in pairs(inputs, "--input takes NAME=DIMS, such as x=8,3,224,224")
         }
-        return cls(shapes, {name: _dim(size) for name, size in _pairs(dims, "--dim takes NAME=N, such as batch=8")})
+        return cls(shapes, {name: _dim(size) for name, size in pairs(dims, "--dim takes NAME=N, such as batch=8")})
+
+    def with_dims(self, dims: Mapping[str, int]) -> "Sizes":
+        """Also where these sizes only rename a dimension."""
+        renamed = {old: dims.get(str(new), new) for old, new in self.dims.items()}
+        return self._replace(dims={**dims, **renamed})
 
     def __bool__(self) -> bool:
         return bool(self.inputs or self.dims)
 
 
-def _pairs(given: InputSizes | DimSizes, usage: str) -> list[tuple[str, Any]]:
+def pairs(given: InputSizes | DimSizes, usage: str) -> list[tuple[str, Any]]:
+    """From a mapping, or from texts such as `NAME=VALUE`."""
     if isinstance(given, Mapping):
         return list(given.items())
-    pairs: dict[str, str] = {}
+    found: dict[str, str] = {}
     for text in listed(given):
         name, _, own = (part.strip() for part in text.rpartition("="))
         if not name:
             raise OpgraphError(f"{usage}, and got {text!r}.")
-        if pairs.setdefault(name, own) != own:
-            raise OpgraphError(f"{name} is given twice, as {pairs[name]} and as {own}.")
-    return list(pairs.items())
+        if found.setdefault(name, own) != own:
+            raise OpgraphError(f"{name} is given twice, as {found[name]} and as {own}.")
+    return list(found.items())
 
 
 def _dim(given: object) -> int | str:
@@ -54,3 +62,24 @@ def _dim(given: object) -> int | str:
     if not text.replace(".", "_").isidentifier():
         raise OpgraphError(f"a dimension is a whole number up to {MAX_SIZE:,} or a word, and {text!r} is neither.")
     return text
+
+
+def tensor_types(given: Pairs) -> dict[str, Declared]:
+    """`--type NAME=float32[1,?,8]`, or without the brackets if the rank is unknown."""
+    usage, types = "--type takes NAME=TYPE, such as x=float32[1,?,8]", {}
+    for name, text in pairs(given, usage):
+        if not (parts := re.fullmatch(r"(\w+)\s*(\[.*\])?", text.strip())):
+            raise OpgraphError(f"{usage}, and got {text!r}.")
+        dims = tuple(None if dim == "?" else dim for dim in Sizes.of({name: parts[2] or ""}).inputs[name])
+        types[name] = Declared(parts[1].lower(), dims if parts[2] else None)
+    return types
+
+
+def byte_count(given: int | str) -> int:
+    """`2GB` is 2,000,000,000, and `2GiB` is 2**31."""
+    parts = re.fullmatch(
+        r"(\d{1,20}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.sub(r"[_,](?=\d{3})", "", str(given)).strip().lower()
+    )
+    if not parts:
+        raise OpgraphError(f"a size is a number of bytes, or one such as 500MB or 2GiB, and {given!r} is neither.")
+    return int(float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " "))

@@ -1,6 +1,7 @@
 """Findings for a person at a terminal: a summary first, then no more than fits on a screen or two."""
 
 import os
+import shlex
 import shutil
 import sys
 import textwrap
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from analyzer._model.findings import Finding, records
-from analyzer._model.paths import without_local_paths
+from analyzer._model.paths import relative, without_local_paths
 from analyzer._model.text import counted, printable
 from analyzer._present.tables import Format, print_rows
 
@@ -64,7 +65,23 @@ def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, 
         hints.append(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
     if shown:
         hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
+    hints += _fix_command(listed, rules, frame.attrs["targets"])
     print(*["", *hints] if hints else [], sep="\n", end="\n" * bool(hints))
+
+
+def _fix_command(findings: list[Finding], rules: "pd.DataFrame", targets: list[str]) -> list[str]:
+    """For the first file that has findings with a fix."""
+    fixes = rules[rules["fix"].notna()].set_index("rule")
+    fixable = [f for f in findings if f["rule"] in fixes.index and f["path"] and f["severity"] != "not-checked"]
+    if not fixable:
+        return []
+    path = fixable[0]["path"]
+    own = sorted({f["rule"] for f in fixable if f["path"] == path})
+    words = ["opgraph", "edit", relative(path, Path.cwd()), *(word for rule in own for word in ("--fix", rule))]
+    words += [word for name in targets if (fixes["needs"][own] == "target").any() for word in ("--target", name)]
+    others = len({f["path"] for f in fixable}) - 1
+    opening = "To fix it" + f", and likewise {counted(others, 'other file')}" * bool(others)
+    return [f"{opening}: {printable(shlex.join([*words, '-o', 'fixed']))}"]
 
 
 def serious(findings: list[Finding]) -> list[Finding]:
@@ -94,7 +111,8 @@ def print_rule(rule: "pd.Series[Any]") -> None:
     needs = f", needs --{rule['needs']}" if isinstance(rule["needs"], str) else ""
     print(_styled(f"{rule['rule']}: {printable(rule['title'])}", bold=True))
     print(f"{rule['severity']}, {rule['precision']} precision{needs}")
-    for paragraph in filter(None, [*rule["description"].split("\n\n"), f"Remedy: {rule['remedy']}"]):
+    fix = f"`opgraph edit --fix {rule['rule']}`: {rule['fix']}" * isinstance(rule["fix"], str)
+    for paragraph in filter(None, [*rule["description"].split("\n\n"), f"Remedy: {rule['remedy']}", fix]):
         print(f"\n{textwrap.fill(printable(' '.join(paragraph.split())), _width())}")
     print(f"\nIts SQL is in {printable(rule['path'])}")
 

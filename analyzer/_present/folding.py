@@ -27,7 +27,7 @@ def fold(nodes: list[Node], limit: int) -> list[Box]:
     if len(nodes) <= limit:
         return [Box([node], node.block_id) for node in nodes]
     keeps_bodies = len({node.block_id for node in nodes}) <= limit // 4
-    groups: dict[tuple[int | None, str, str], list[Node]] = {}
+    groups: dict[tuple[int | None, str | int, str], list[Node]] = {}
     for node in nodes:
         role = node.role if node.role in ("input", "output", "parameter") else "op"
         groups.setdefault((node.block_id if keeps_bodies else None, node.state, role), []).append(node)

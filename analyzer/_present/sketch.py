@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 if TYPE_CHECKING:
     import pandas as pd
 
-State = Literal["plain", "kept", "dead", "cut", "stopped"]
+State = Literal["plain", "kept", "dead", "cut", "stopped"] | int  # a number is a stage
 
 
 class Read(NamedTuple):
@@ -49,6 +49,13 @@ def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[S
         elif node.state == "plain":
             node.state = "cut"
     return {"kept": "kept", "cut": "cut away", "dead": "dead in the whole program too"}
+
+
+def colour_stages(nodes: list[Node], stages: dict[int, int]) -> dict[State, str]:
+    """Likewise. `stages` is by node."""
+    for node in nodes:
+        node.state = stages.get(node.node_id, node.state)
+    return {stage: f"stage {stage}" for stage in sorted(set(stages.values()))[:12]} | {"dead": "dead"}
 
 
 def colour_gradient_path(

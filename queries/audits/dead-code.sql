@@ -2,8 +2,8 @@
 -- severity: warning
 -- precision: very-high
 -- title: Ops or parameters reach no output
--- remedy: Fetch the result if it is wanted. Otherwise remove the code, or let `opgraph prune PROGRAM -o PREFIX`
---   write the program without it.
+-- remedy: Fetch the result if it is wanted. Otherwise remove the code.
+-- fix: Drops the ops and the weights that reach no output.
 --
 -- Reports each connected region of ops that reach no output and no side effect, with the bytes of the parameters
 -- that only it reads. Parameters that nothing reads make one finding. Ops that compute nothing but unread constants,

@@ -6,6 +6,7 @@
 --   declare it in the input.
 -- remedy for onnx: In the model's code, take that size from the tensor, as in `x.reshape(x.shape[0], -1)`, and export
 --   again. If one size is all that is needed, declare it in the input.
+-- fix: Rewrites the literals so that they follow the dimension.
 --
 -- Reports an open dimension, or a product of such, that can take only one value: by a literal in a reshape's target, a
 -- constant state of a recurrent cell, or a position table or class token of fixed size. The finding stands at the op

@@ -4,6 +4,7 @@
 -- title: An inference program keeps ops of quantization training
 -- remedy: Finish the quantization with the converting step of the tool that trained it, so that only `quantize_linear`
 --   and `dequantize_linear` remain.
+-- fix: Drops the observers, which pass their operand on unchanged.
 --
 -- Reports observer ops, such as `moving_average_abs_max_scale`, and fake quantization that the target cannot absorb.
 -- One finding for each op type. Without a target, fake quantization is not checked.

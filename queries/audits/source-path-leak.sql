@@ -5,6 +5,7 @@
 -- remedy: Before publishing, export a format that keeps no call stacks, as Paddle 3 does by default, or clear the ops'
 --   `op_callstack` attributes and doc strings.
 -- remedy for onnx: Before publishing, clear the `doc_string` and `metadata_props` of the nodes.
+-- fix: Drops the call stacks. Findings then have no source lines.
 --
 -- Reports a file whose call stacks or doc strings hold absolute paths, with their share of its size. The message
 -- repeats none of them.

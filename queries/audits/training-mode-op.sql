@@ -5,6 +5,8 @@
 -- remedy: Call `model.eval()` or `program.clone(for_test=True)` before exporting, and pass `training=self.training` to
 --   functional dropout.
 -- remedy for onnx: Put the model in evaluation mode before exporting, or set `training_mode` to false on these nodes.
+-- fix: Puts the ops into evaluation mode.
+-- fix changes: answers
 --
 -- Reports live dropout that is active at a rate above 0, also between the layers of an RNN, and batch norm that uses
 -- the statistics of the batch. One finding for each op type.

@@ -3,6 +3,7 @@
 -- precision: very-high
 -- title: A node stands before the one that it reads from
 -- remedy: Sort the nodes. `opgraph order` lists an order that works.
+-- fix: Sorts the nodes.
 --
 -- Reports ONNX nodes that are not in topological order. onnxruntime sorts the main graph itself, but onnx's checker and
 -- many converters refuse it. In the body of a branch or a loop onnxruntime refuses it too, and it is an error.

@@ -4,6 +4,8 @@
 -- title: An input affects no output, or an output depends on no input
 -- remedy: Remove it from the export, or find where the model lost it: a Python branch that was decided while
 --   exporting, or a tensor that went through NumPy and became a constant.
+-- fix: Drops the input, and all dead ops.
+-- fix changes: interface
 --
 -- Reports each input that reaches no output and no side effect, and each output of an inference program that is
 -- computed from parameters alone.

@@ -3,6 +3,7 @@
 -- precision: very-high
 -- title: A large tensor is stored twice
 -- remedy: Let both layers share one parameter, and export again.
+-- fix: Has the readers of equal tensors share the first. A transposed twin stays.
 --
 -- Reports tensors of 1 MB or more that have the same numbers. For a matrix it also reports a transposed twin, as tied
 -- embeddings often have; that is judged by its shape, range and count of zeros.

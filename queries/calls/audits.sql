@@ -13,3 +13,11 @@ WHERE audit = $name AND list_contains($rules, rule) AND (
 INSERT INTO main.findings BY NAME
 SELECT $name AS audit, COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard', 'format'))  -- noqa: CP01
 FROM _incoming;
+
+-- name: refused_ops
+-- The ops that the target does not take, or may not.
+SELECT op_id FROM main.ops INNER JOIN _target_ops USING (dialect, op_type) WHERE is_supported IS NOT TRUE
+UNION
+SELECT op_id FROM _refused_forms
+UNION
+SELECT op_id FROM _without_kernel;

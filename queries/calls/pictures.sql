@@ -46,3 +46,10 @@ WITH _places AS MATERIALIZED (
 )
 
 FROM _surroundings('_places', $programs);
+
+-- name: top_level_places
+-- Each op, with the position of the top-level op that it is or lies in.
+SELECT node_id, position
+FROM _unit_nodes([$program])
+INNER JOIN main.ops ON op_id = unit_id
+WHERE ops.program_id = $program;

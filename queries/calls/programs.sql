@@ -75,3 +75,11 @@ FROM main.programs
 FULL JOIN main.files USING (program_id)
 WHERE list_contains($ids, program_id) OR list_contains($paths, path)
 ORDER BY ALL;
+
+-- name: set_origin
+-- Of the programs in some files, unless they have one.
+UPDATE main.programs
+SET origin_sha256 = $origin
+WHERE
+    origin_sha256 IS NULL AND sha256 <> $origin
+    AND program_id IN (SELECT program_id FROM main.files WHERE list_contains($paths, path));

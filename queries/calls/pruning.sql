@@ -36,3 +36,167 @@ SELECT
     list(fed_id) FILTER (fed_id IS NOT NULL),
     list(missing_id) FILTER (missing_id IS NOT NULL)
 FROM _slice($targets, $sources, $effects, $programs);
+
+-- name: completion
+-- The fewest values that, with the sources, cut the targets off from the inputs; of equally few, the latest. It sweeps
+-- the ops that the targets need and the sources do not reach, in program order.
+WITH RECURSIVE _edges AS MATERIALIZED (
+    FROM _slice_dependencies($targets, $sources, $effects, $programs)
+),
+
+_caller AS (
+    SELECT 0 AS node_id
+),
+
+_kept AS MATERIALIZED (
+    FROM _edges WHERE node_id IN (FROM _needed_nodes('_caller', '_edges'))
+),
+
+_reversed AS MATERIALIZED (
+    SELECT source_node_id AS node_id, node_id AS source_node_id FROM _kept
+),
+
+_readers AS (
+    SELECT node_id FROM _kept WHERE source_node_id IS NULL OR value_id IN (SELECT unnest($sources::BIGINT[]))
+    UNION ALL
+    SELECT 0
+),
+
+_lacking AS (
+    SELECT _node(origin, op_id, value_id) AS node_id
+    FROM main.ssa_values
+    WHERE program_id = $programs[1] AND value_id IN (SELECT unnest($missing::BIGINT[]))
+),
+
+after AS MATERIALIZED (
+    FROM _needed_nodes('_readers', '_reversed')
+),
+
+before AS MATERIALIZED (
+    FROM _needed_nodes('_lacking', '_reversed') EXCEPT FROM after
+),
+
+own AS MATERIALIZED (
+    FROM main.ssa_values WHERE program_id = $programs[1]
+),
+
+spans AS MATERIALIZED (
+    SELECT
+        made.value_id,
+        if(made.value_id IN (SELECT unnest($missing::BIGINT[])), 0, made.op_id) AS first_id,
+        max(if(node_id IN (FROM after), 1e18::BIGINT, coalesce(merged.op_id, node_id))) AS last_id,
+        made.kind = 'tensor' AND made.block_id = (SELECT min(block_id) FROM own) AS can_be_fed
+    FROM _kept
+    INNER JOIN own AS made USING (value_id)
+    LEFT JOIN own AS merged ON merged.value_id = -node_id
+    WHERE source_node_id IN (FROM before)
+    GROUP BY made.value_id, made.op_id, made.kind, made.block_id
+),
+
+narrowest AS (
+    SELECT op_id
+    FROM (
+        SELECT first_id AS op_id, if(can_be_fed, 1, 1000) AS change FROM spans WHERE first_id < last_id
+        UNION ALL
+        SELECT last_id, if(can_be_fed, -1, -1000) FROM spans WHERE first_id < last_id AND last_id < 1e18
+    )
+    GROUP BY op_id
+    ORDER BY sum(sum(change)) OVER (ORDER BY op_id), op_id DESC
+    LIMIT 1
+)
+
+SELECT value_id, name || if(value_id IN (FROM _rewritten($programs)), '#' || version, '')
+FROM spans
+INNER JOIN narrowest ON narrowest.op_id >= first_id AND narrowest.op_id < last_id
+INNER JOIN own USING (value_id)
+ORDER BY value_id;
+
+-- name: matching
+-- The top-level tensors that ops compute and whose name matches a pattern, leaving out what a runtime never fills.
+SELECT value_id
+FROM main.ssa_values AS made
+INNER JOIN main.ops USING (program_id, op_id, block_id)
+INNER JOIN main.blocks USING (program_id, block_id)
+WHERE
+    program_id = $program AND blocks.position = 0 AND made.name GLOB $pattern
+    AND coalesce(made.kind, 'tensor') = 'tensor' AND origin IN ('result', 'merge')
+    AND category NOT IN ('input', 'output', 'parameter', 'constant')
+    AND (value_id IN (SELECT value_id FROM main.uses UNION ALL SELECT value_id FROM main.outputs) OR made.name = $pattern)
+    AND op_id IN (SELECT op_id FROM live_ops_of([$program]))
+ORDER BY value_id;
+
+-- name: layer_ends
+-- The tensors that leave the top-level ops of a layer, or those that enter them and depend on an input.
+WITH inside AS MATERIALIZED (
+    SELECT op_id
+    FROM main.ops
+    INNER JOIN main.blocks USING (program_id, block_id)
+    WHERE program_id = $program AND blocks.position = 0 AND (layer GLOB $layer OR contains(layer, $layer))
+),
+
+_fed AS (
+    SELECT value_id FROM main.inputs WHERE program_id = $program
+),
+
+reads AS (
+    SELECT value_id, op_id IN (FROM inside) AS is_inside FROM real_inputs_of([$program])
+    UNION
+    SELECT value_id, FALSE FROM main.outputs WHERE program_id = $program
+)
+
+SELECT DISTINCT value_id
+FROM reads
+INNER JOIN downstream('_fed', [$program]) USING (value_id)
+WHERE is_inside = $entering AND coalesce(op_id IN (FROM inside), FALSE) <> $entering
+ORDER BY value_id;
+
+-- name: kept_after_edit
+-- The nodes that a program needs once some reads are cut, others added and some ops dropped. What was dead before
+-- stays unless `sweeps`.
+WITH whole AS MATERIALIZED (
+    SELECT node_id, source_node_id, value_id FROM _dependencies([$program])
+),
+
+own AS MATERIALIZED (
+    SELECT value_id, op_id, _node(origin, op_id, value_id) AS node_id FROM main.ssa_values WHERE program_id = $program
+),
+
+dropped AS MATERIALIZED (
+    SELECT unnest($dropped::BIGINT[]) AS node_id
+    UNION
+    SELECT node_id FROM own WHERE op_id IN (SELECT unnest($dropped::BIGINT[]))
+),
+
+_edges AS MATERIALIZED (
+    SELECT node_id, source_node_id
+    FROM whole
+    ANTI JOIN (SELECT unnest($cut_ops::BIGINT[]) AS node_id, unnest($cut_values::BIGINT[]) AS value_id)
+        USING (node_id, value_id)
+    WHERE source_node_id NOT IN (FROM dropped)
+    UNION ALL
+    SELECT reader_id, node_id
+    FROM (SELECT unnest($new_ops::BIGINT[]) AS reader_id, unnest($new_values::BIGINT[]) AS value_id)
+    INNER JOIN own USING (value_id)
+),
+
+_roots AS MATERIALIZED (
+    (
+        SELECT node_id FROM own WHERE value_id IN (SELECT unnest($ends::BIGINT[]))
+        UNION ALL
+        SELECT op_id
+        FROM main.ops
+        WHERE program_id = $program AND effect IN ('io', 'state', 'unknown') AND category NOT IN ('input', 'output')
+        UNION ALL
+        (
+            SELECT node_id
+            FROM (SELECT node_id FROM own UNION SELECT op_id FROM main.ops WHERE program_id = $program)
+            WHERE NOT $sweeps
+            EXCEPT
+            FROM _live_nodes([$program])
+        )
+    )
+    EXCEPT
+    FROM dropped
+)
+
+FROM _needed_nodes('_roots', '_edges');

@@ -32,9 +32,9 @@ class Toy(Format):
         graph.outputs.append(Output(0, name, value.value_id))
         return graph
 
-    def write(self, source, cut, create):
+    def write(self, source, edit, create):
         header, *lines = source.data.splitlines(keepends=True)
-        create(".toy").writelines([header, *(lines[op_id] for op_id in sorted(cut.ops))])
+        create(".toy").writelines([header, *(lines[op_id] for op_id in sorted(edit.ops))])
         return []
 
 

@@ -231,6 +231,12 @@ class Draft:
         return f"op {op.position} ({op.op_type})"
 
 
+def edits_of(draft: Draft, program: StoredProgram) -> Edits:
+    if draft._shared.program != program:
+        raise OpgraphError(f"that is a draft of another program than {program.name}.")
+    return draft._shared.edits
+
+
 def new_draft(database: Database, program: StoredProgram, start: Values | None) -> Draft:
     names = Names(database, program)
     start = None if start is None else names.variables(start)

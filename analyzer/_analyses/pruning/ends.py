@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
-from analyzer._handles.graph import Value, find_ops
+from analyzer._handles.graph import Value, find_ops, find_values
 from analyzer._handles.program import StoredProgram
-from analyzer._model.errors import OpgraphError
+from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
+from analyzer._store.library import query
+
+_LAYER = "layer:"
 
 
 class Target(NamedTuple):
@@ -28,14 +31,30 @@ def targets(database: Database, program: StoredProgram, given: list[str | Value]
         return outputs
     chosen = []
     for name in given:
-        value = at_top_level(database, program, name)
-        same = [output for output in outputs if output.value == value]
-        chosen.append(next((output for output in same if output.name == name), same[0] if same else Target(value)))
+        for value in at_top_level(database, program, name):
+            same = [output for output in outputs if output.value == value]
+            chosen.append(next((output for output in same if output.name == name), same[0] if same else Target(value)))
     return list(dict.fromkeys(chosen))
 
 
-def at_top_level(database: Database, program: StoredProgram, name: str | Value) -> Value:
-    value = program.value(name)
+def at_top_level(database: Database, program: StoredProgram, name: str | Value, is_source: bool = False) -> list[Value]:
+    """If no value has that name, it may be a glob pattern, or `layer:` and a layer."""
+    try:
+        return [_at_top_level(database, program, program.value(name))]
+    except NotFound:
+        if not isinstance(name, str) or not (name.startswith(_LAYER) or set(name) & set("*?[")):
+            raise
+    chosen = {"program": program.program_id}
+    if name.startswith(_LAYER):
+        ids = database.column(query("pruning.layer_ends"), layer=name[len(_LAYER) :], entering=is_source, **chosen)
+    else:
+        ids = database.column(query("pruning.matching"), pattern=name, **chosen)
+    if not ids:
+        raise NotFound(f"no tensor at the top level of {program.name} matches {name!r}. `opgraph shapes` lists them.")
+    return find_values(database, program.program_id, "value_id IN (SELECT unnest($ids))", "value_id", ids=ids)
+
+
+def _at_top_level(database: Database, program: StoredProgram, value: Value) -> Value:
     if (producer := value.producer) and producer.kind == "fetch":  # its result stands for what it fetches
         value = producer.operands[0]
     if value.block == program.blocks[0]:

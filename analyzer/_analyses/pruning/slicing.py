@@ -43,6 +43,7 @@ class Slicing:
         to: list[str | Value],
         from_: list[str | Value],
         effects: Effects,
+        complete: bool = False,
     ) -> None:
         if effects not in get_args(Effects):
             raise OpgraphError(f"effects must be state, all or none, not {effects!r}.")
@@ -50,7 +51,7 @@ class Slicing:
         self._database = database
         self._targets = ends.targets(database, program, to)
         self.outputs = [target.value for target in self._targets]
-        sources = [ends.at_top_level(database, program, name) for name in from_]
+        sources = [value for name in from_ for value in ends.at_top_level(database, program, name, is_source=True)]
         self._question = {
             "targets": [value.value_id for value in self.outputs],
             "sources": [value.value_id for value in sources],
@@ -58,13 +59,17 @@ class Slicing:
             "programs": [program.program_id],
         }
         ((nodes, fed_ids, missing_ids),) = self._database.all(query("pruning.slice"), **self._question)
+        self._notes: list[str] = []
+        if missing_ids:
+            sources += self._completion(missing_ids, complete)
+            self._question["sources"] = [value.value_id for value in sources]
+            ((nodes, fed_ids, _),) = self._database.all(query("pruning.slice"), **self._question)
         self._nodes: set[int] = set(nodes or ())
         self._op_ids = sorted(node for node in self._nodes if node > 0)
-        self._notes: list[str] = []
         self._input_names = self._needed_inputs()
         self.inputs = [value for value in program.inputs if value.value_id in self._input_names]
         if sources:
-            self.inputs = self._fed(sources, {*(fed_ids or ()), *self._input_names}, missing_ids or ())
+            self.inputs = self._fed(sources, {*(fed_ids or ()), *self._input_names})
 
     def __repr__(self) -> str:
         inputs, outputs = (first_few(list(map(str, values))) for values in (self.inputs, self.outputs))
@@ -131,24 +136,25 @@ class Slicing:
             self._notes.append(f"No longer inputs, since no target needs them: {first_few(unused)}.")
         return {value_id: name for value_id, name, node in rows if node in self._nodes}
 
-    def _fed(self, sources: list[Value], read: set[int], missing_ids: Collection[int]) -> list[Value]:
+    def _completion(self, missing_ids: Collection[int], is_wanted: bool) -> list[Value]:
+        names = [
+            name for _, name in self._database.all(query("pruning.completion"), missing=missing_ids, **self._question)
+        ]
+        if not is_wanted:
+            raise OpgraphError(
+                f"the --from values do not suffice: another path leads to the targets. The fewest values that cut it "
+                f"too are {first_few(names)}. Add them with --from, or give --complete."
+            )
+        self._notes.append(f"Also inputs, to complete the cut: {first_few(names)}.")
+        return list(map(self.program.value, names))
+
+    def _fed(self, sources: list[Value], read: set[int]) -> list[Value]:
         program = self.program
         writes = dict(
             self._database.all(
                 "FROM _unaliased($sources, $programs)", sources=self._question["sources"], programs=[program.program_id]
             )
         )
-        missing = [
-            name if program.value(name).value_id == value_id else f"{name}#0"
-            for value_id, name in self._input_names.items()
-            if value_id in missing_ids
-        ]
-        if missing:
-            raise OpgraphError(
-                f"the --from values do not suffice: the slice also reads the input{'s' * (len(missing) > 1)} "
-                f"{first_few(missing)}. Add {'them' if len(missing) > 1 else 'it'} with --from, or cut at every "
-                "path from there. Without --from, `--why NAME` shows such a path."
-            )
         if unused := [str(value) for value in sources if writes[value.value_id] not in read]:
             self._notes.append(f"Not inputs, since no target needs them: {first_few(unused)}.")
         ids = [id_ for id_ in dict.fromkeys(writes[value.value_id] for value in sources) if id_ in read]

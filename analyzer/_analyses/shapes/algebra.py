@@ -4,8 +4,9 @@ Equal expressions have equal text, which is also valid Python wherever the names
 """
 
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from typing import Any, Literal, NamedTuple, Union
@@ -120,6 +121,20 @@ def evaluate(dim: Dim, sizes: Mapping[str, Any]) -> Any:
     if isinstance(dim, int):
         return dim
     return sum(math.prod((_evaluate(atom, sizes) for atom in atoms), start=k) for atoms, k in dim.terms.items())
+
+
+def substituted(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
+    """Names that `sizes` lacks stay."""
+    if isinstance(dim, int):
+        return dim
+    return sum(factor * product(_substituted(atom, sizes) for atom in atoms) for atoms, factor in dim.terms.items())
+
+
+def _substituted(atom: Atom, sizes: Mapping[str, Dim]) -> Dim:
+    if not atom.arguments:
+        return sizes.get(atom.text, Expr({(atom,): 1}))
+    operators: dict[str, Callable[[Dim, Dim], Dim]] = {"//": operator.floordiv, "min": minimum, "max": maximum}
+    return reduce(operators[atom.operator], (substituted(argument, sizes) for argument in atom.arguments))
 
 
 def without_common_factors(a: Dim, b: Dim) -> tuple[Dim, Dim]:

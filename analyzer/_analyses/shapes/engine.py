@@ -198,8 +198,11 @@ class Engine:
         earlier = self._sources(value, "bypass")
         return Tensor(earlier[0].shape, dtype=value.type.dtype) if earlier else self._declared(value)
 
+    def _operands(self, op: Op) -> signatures.Operands:
+        return tuple((use.slot, self._tensor(use.value_id)) for use in self.uses.get(op.op_id, ()))
+
     def _compute(self, op: Op, results: list[Value]) -> None:
-        operands = tuple((use.slot, self._tensor(use.value_id)) for use in self.uses.get(op.op_id, ()))
+        operands = self._operands(op)
         if op.category == "output" or op.kind == "select_input":
             chosen = [tensor for slot, tensor in operands if slot != "Mask"] or [_NOTHING]
             self._known.update((value.value_id, self._either(chosen)) for value in results)

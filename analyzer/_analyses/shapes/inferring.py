@@ -13,6 +13,7 @@ from analyzer._analyses.shapes.binding import Bound, bind, require_used
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Shape, Tensor
 from analyzer._model.arguments import Progress
+from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
 from analyzer._model.sizes import Sizes
 from analyzer._store.database import Database
@@ -36,10 +37,23 @@ def inferred(graph: Graph, bound: Bound, dead: Collection[int] = ()) -> Engine:
     return engine
 
 
-def engine_for(database: Database, program_id: int, sizes: Sizes) -> Engine:
-    ((_, graph, dead),) = _graphs(database, [program_id])
-    require_used(sizes, (bound := bind(sizes, graph)).used, [graph])
-    return inferred(graph, bound, dead)
+def sample_sizes(graph: Graph, sizes: Sizes) -> dict[str, int]:
+    """Small sizes at which the program runs, for the dimensions that `sizes` leaves open."""
+    shapes = bind(sizes, graph).shapes.values()
+    axes = {name.text: axis for shape in shapes for axis, dim in enumerate(shape) for name in names_in(dim)}
+    firsts = {name.text for shape in shapes if len(shape) > 1 for name in names_in(shape[0])}
+    is_image = any(len(shape) > 3 and names_in(shape[-1]) for shape in shapes)
+    tried = [
+        {name: batch if name in firsts else size for name in axes}
+        for batch in (2, 1)
+        for size in (8, 32, 64, 224, 320, 640, 1)[is_image * 2 :]
+    ]
+    for dims in tried if axes else ():
+        if not inferred(graph, bind(sizes.with_dims(dims), graph)).found.failures:
+            return dims
+    if axes:
+        raise OpgraphError(f"no sizes were found at which the model runs. Give them, as in --dim {min(axes)}=N.")
+    return {}
 
 
 def infer(
@@ -121,4 +135,7 @@ def _add_rows(rows: dict[str, Any], program_id: int, stamp: str, engine: Engine)
     rows["inferences"].append(
         {"program_id": program_id, "stamp": stamp, "macs_formula": total, "unsure_bodies": unsure}
     )
-    rows["size_limits"] += [{"program_id": program_id} | limit._asdict() for limit in limits.limits(engine)]
+    rows["size_limits"] += [
+        {"program_id": program_id, "op_id": op_id, "verdict": verdict, "statement": statement, "subject": subject}
+        for op_id, verdict, statement, subject, _ in limits.limits(engine)
+    ]

@@ -22,12 +22,13 @@ _TAKES_A_LITERAL = {"expand", "tile", "full", "full_with_tensor"}
 
 
 class Limit(NamedTuple):
-    """A row of `size_limits`."""
+    """A row of `size_limits`, but for `size`."""
 
     op_id: int
     verdict: Literal["limit", "frozen", "fails", "mixes batch", "mixes open batch"]
     statement: str
     subject: str = ""
+    size: tuple[str, int] | None = None  # the one dimension that is frozen, and at what
 
 
 def limits(engine: Engine) -> list[Limit]:
@@ -53,7 +54,7 @@ def _demanded(engine: Engine) -> Iterator[Limit]:
         plain, names = _simplified(demand)
         if not names or names & frozen:
             continue
-        only = _only_value(plain)
+        only, size = _only_value(plain), None
         if len(names) == 1:
             (name,) = names
             before = accepted[name][1] if name in accepted else np.ones(LARGEST, bool)
@@ -61,12 +62,13 @@ def _demanded(engine: Engine) -> Iterator[Limit]:
             if now.any() and not np.array_equal(before, now):
                 accepted[name] = op, now
                 # A size of 1 passes wherever it is broadcast.
-                only = f"{name} can only be {_SIZES[now][-1]}" if now[1:].sum() <= 1 else None
+                size = name, int(_SIZES[now][-1])
+                only = f"{name} can only be {size[1]}" if now[1:].sum() <= 1 else None
             elif now.any():
                 continue
         if only:
             frozen |= names
-            yield _frozen(engine, op, read, demand, only)
+            yield _frozen(engine, op, read, demand, only)._replace(size=size)
         elif len(names) > 1:
             joint.setdefault(f"{plain.a} {plain.relation} {plain.b}", op)
     for name, (op, sizes) in accepted.items():
@@ -74,6 +76,19 @@ def _demanded(engine: Engine) -> Iterator[Limit]:
             yield Limit(op.op_id, "limit", f"{name} is {_in_words(sizes)}", name)
     for statement, op in list(joint.items())[:_MOST_STATEMENTS]:
         yield Limit(op.op_id, "limit", statement)
+
+
+def only_sizes(engine: Engine) -> dict[str, int]:
+    """The first open dimensions that can take only one value, with it. Empty if there are none, or it is not clear."""
+    frozen = next((limit for limit in _demanded(engine) if limit.verdict == "frozen"), None)
+    if frozen is None:
+        return {}
+    if frozen.size is not None:
+        return dict([frozen.size])
+    # Only their product is fixed. The target of the reshape may show each.
+    reshapes = (zip(r.x.dims, r.target, strict=False) for r in engine.found.reshapes if r.op.op_id == frozen.op_id)
+    pairs = ((str(dim), size) for dim, size in next(reshapes, ()) if [str(dim)] == [n.text for n in names_in(dim)])
+    return {name: size for name, size in pairs if isinstance(size, int) and size > 0}
 
 
 @lru_cache(1 << 12)

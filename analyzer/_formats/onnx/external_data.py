@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto
 from analyzer._formats.format import Content
 from analyzer._formats.onnx import provenance, syntax
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
-from analyzer._model.cut import Create, Source
+from analyzer._model.edit import Create, Source
 from analyzer._model.errors import OpgraphError, UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.weights import WeightsFault, read_extent

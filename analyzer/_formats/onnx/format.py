@@ -1,12 +1,13 @@
 """ONNX as a `Format`. All but recognising a file needs the `onnx` extra."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from analyzer._formats.format import Content, Format
-from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
@@ -15,6 +16,7 @@ from analyzer._model.weights import Needs, Tensor
 
 class Onnx(Format):
     name, title, suffixes = "onnx", "ONNX", (".onnx", ".onnx.data")
+    states_all_types, runtime = False, "onnxruntime"
 
     def recognises(self, head: bytes) -> bool:
         # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
@@ -32,10 +34,18 @@ class Onnx(Format):
 
         return read(content.data)
 
-    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.onnx.writer import write
 
-        return write(source, cut, create)
+        return write(source, edit, create)
+
+    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Fusions differ between a model and its parts, and would hide what the edit did among their rounding.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return list(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, dict(feeds)))
 
     def weight_files(self, needs: Needs) -> list[Path]:
         folders = {needs.path.parent, needs.folder}

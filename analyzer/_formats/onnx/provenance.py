@@ -58,10 +58,22 @@ def properties(model: ModelProto) -> list[Property]:
         found.append(Property("producer", f"{text(model.producer_name)} {text(model.producer_version)}".strip()))
     locations = {location(tensor) for block in blocks for tensor in syntax.tensors(block)}
     found += [Property("external_data", path) for path in sorted(path for path in locations if path is not None)]
-    leaked = sum(
-        len(note.encode())
-        for part in (model, *blocks, *(node for block in blocks for node in block.node))
-        for note in _notes(part)
-        if any(_LOCAL_PATH.match(file) for file, _ in _frames(note))
-    )
+    leaked = sum(len(note.encode()) for part in _parts(model) for note in _notes(part) if _has_local_path(note))
     return found + [Property("local_path_bytes", str(leaked))] * bool(leaked)
+
+
+def drop_local_paths(model: ModelProto) -> None:
+    for part in _parts(model):
+        if _has_local_path(text(part.doc_string)):
+            part.ClearField("doc_string")
+        for entry in [entry for entry in part.metadata_props if _has_local_path(text(entry.value))]:
+            part.metadata_props.remove(entry)
+
+
+def _parts(model: ModelProto) -> list[ModelProto | NodeProto | syntax.Block]:
+    blocks = syntax.blocks(model)
+    return [model, *blocks, *(node for block in blocks for node in block.node)]
+
+
+def _has_local_path(note: str) -> bool:
+    return any(_LOCAL_PATH.match(file) for file, _ in _frames(note))

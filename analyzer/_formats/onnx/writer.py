@@ -1,39 +1,43 @@
-"""Cuts an ONNX model by deleting from it, so whatever is kept stays exactly as its exporter wrote it."""
+"""Edits an ONNX model in place, so whatever is not changed stays exactly as its exporter wrote it."""
 
 from collections import Counter
 from collections.abc import Collection, MutableSequence
+from copy import deepcopy
+from functools import cache
 from graphlib import CycleError
 from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from analyzer._formats.onnx import external_data, syntax
+from analyzer._formats.onnx import amending, external_data, syntax
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference import types_in
 from analyzer._formats.onnx.inference_process import with_types
 from analyzer._formats.onnx.normal_form import normalize
-from analyzer._model.cut import Create, Cut, End, Names, Source
+from analyzer._model.edit import Create, Edit, End, Names, Source
 from analyzer._model.errors import OpgraphError
 
 _LOOPS_NEED_NO_VARIABLE = 11  # the first such opset
 
 
-def write(source: Source, cut: Cut, create: Create) -> list[str]:
+def write(source: Source, edit: Edit, create: Create) -> list[str]:
     model = syntax.parse(source.data)
-    inputs, outputs = _interface(source, cut)
-    _Cutter(source, cut).cut_bodies_and_nodes(model)
+    inputs, outputs = _interface(model, source, edit)
+    _Cutter(source, edit).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)
-    _replace_interface(model, inputs, outputs)
+    loaded = {parameter.name for parameter in source.graph.parameters if parameter.value_id in edit.values}
+    _replace_interface(model, inputs, outputs, loaded)
     for block in syntax.blocks(model):
-        _drop_unused_declarations(block)
+        _drop_unused_declarations(block, loaded)
+    amending.amend_model(model, source.graph, edit)
     try:
         normalize(model)
     except CycleError:
         raise OpgraphError(
             f"the ops of {source.path} form a cycle, so no slice of them can run. Export it again."
         ) from None
-    notes = external_data.copy(model, source, cut.prefix, create)
-    if unranked := [end.name for end in inputs + outputs if not _is_complete(end)]:
+    notes = external_data.copy(model, source, edit.prefix, create)
+    if unranked := [end.name for end in inputs + outputs if edit.is_slice and not _is_complete(end)]:
         notes.append(
             f"The rank of {', '.join(unranked)} cannot be inferred, and is left out. Runtimes accept that; "
             "onnx.checker does not."
@@ -45,29 +49,33 @@ def write(source: Source, cut: Cut, create: Create) -> list[str]:
     return notes
 
 
-def _interface(source: Source, cut: Cut) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
-    """Types are inferred on the whole model, since a slice has lost what they follow from."""
-    model = syntax.parse(source.data)
-    stated = {info.name: info for info in (*model.graph.output, *model.graph.input) if _is_complete(info)}
-    known = types_in((with_types(model) or model).graph) | stated
-
+def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
     graph = model.graph
+    stated = {info.name: info for info in (*graph.output, *graph.input) if _is_complete(info) or not edit.is_slice}
     definitions = Counter(syntax.names_defined(graph))
 
+    @cache
+    def inferred_by_onnx() -> dict[str, ValueInfoProto]:
+        """For what is no tensor. On the whole model, since a slice has lost what its types follow from."""
+        whole = syntax.parse(source.data)
+        return types_in((with_types(whole) or whole).graph)
+
     def declare(end: End) -> ValueInfoProto:
-        name = end.value.name
+        name, declared = end.value.name, edit.types.get(end.value.value_id) or end.inferred
         if definitions[name] != 1:
             raise OpgraphError(f"{source.path} is not valid ONNX: it must define {name} once. Export it again.")
-        return known.get(name) or ValueInfoProto(name=name)
+        if name not in stated and declared and declared.dtype:
+            return amending.declaration(name, declared)
+        return deepcopy(stated.get(name) or inferred_by_onnx().get(name) or ValueInfoProto(name=name))
 
-    inputs = list(map(declare, cut.inputs))
+    inputs = list(map(declare, edit.inputs))
     for info in inputs:
         if syntax.value_type(info.type).dtype is None and not _is_complete(info):
             raise OpgraphError(
                 f"a model can start only at a value of known type, and that of {info.name} cannot be inferred. "
-                "Choose a value before or after it."
+                f"State it, as in --type '{info.name}=float32[1,?,8]', or choose a value before or after it."
             )
-    return inputs, list({end.value.name: declare(end) for end in cut.outputs}.values())
+    return inputs, list({end.value.name: declare(end) for end in edit.outputs}.values())
 
 
 def _is_complete(info: ValueInfoProto) -> bool:
@@ -76,15 +84,16 @@ def _is_complete(info: ValueInfoProto) -> bool:
 
 
 class _Cutter:
-    def __init__(self, source: Source, cut: Cut) -> None:
+    def __init__(self, source: Source, edit: Edit) -> None:
         graph = source.graph
-        self.kept_ops = {(op.block_id, op.position): op.op_id for op in graph.ops if op.op_id in cut.ops}
+        self.kept_ops = {(op.block_id, op.position): op.op_id for op in graph.ops if op.op_id in edit.ops}
         self.body_ids = {(block.parent_op_id, block.body_index): block.block_id for block in graph.blocks}
-        needed = [graph.ssa_values[value_id] for value_id in cut.values]
+        needed = [graph.ssa_values[value_id] for value_id in edit.values]
         self.results = {(value.op_id, value.position) for value in needed if value.origin == "merge"}
         self.arguments = {(value.block_id, value.position) for value in needed if value.origin == "argument"}
-        self.fed = {end.value.name for end in cut.inputs}
+        self.fed = {end.value.name for end in edit.inputs}
         self.names = Names(value.name for value in graph.ssa_values)
+        self.amender = amending.Amender(graph, edit, self.names)
 
     def cut_bodies_and_nodes(self, model: ModelProto) -> None:
         """Functions are kept whole or not at all."""
@@ -97,7 +106,7 @@ class _Cutter:
         # A body may have a name of its own that the outer graph defines after it, but not one of an input.
         for body in (body for block in blocks for node in block.node for body in syntax.bodies(node)):
             for name in sorted(self.fed.intersection(syntax.names_defined(body))):
-                _rename(body, name, self.names.new(f"{name}_inner"))
+                amending.rename(body, {name: self.names.new(f"{name}_inner")})
         if syntax.opsets(model).get("", 1) < _LOOPS_NEED_NO_VARIABLE:
             for block in reversed(blocks):
                 self._give_loops_a_variable(block)
@@ -117,18 +126,21 @@ class _Cutter:
                 block.node.insert(place, helper.make_node("Constant", [], [first], value=zero))
 
     def _cut(self, graph: GraphProto, block_id: int) -> None:
-        dropped = []
+        replacements: dict[int, list[NodeProto] | None] = {}  # what goes before a node, or None if it goes itself
         for position, node in enumerate(graph.node):
             op_id = self.kept_ops.get((block_id, position))
-            if op_id is None:
-                dropped.append(position)
-            elif bodies := syntax.bodies(node):
+            replacements[position] = None if op_id is None else self.amender.amend(op_id, node)
+            if op_id is not None and (bodies := syntax.bodies(node)):
                 for index, body in enumerate(bodies):
                     self._cut(body, self.body_ids[op_id, index])
                 self._narrow(node, op_id, bodies)
                 if not node.output:  # it was kept for an effect in its body, but ONNX has no op without results
-                    dropped.append(position)
-        _delete(graph.node, dropped)
+                    replacements[position] = None
+        for position, before in reversed(replacements.items()):
+            if before is None:
+                del graph.node[position]
+            for node in reversed(before or ()):
+                graph.node.insert(position, node)
 
     def _narrow(self, node: NodeProto, op_id: int, bodies: list[GraphProto]) -> None:
         """Take out the results and the loop variables that nothing needs."""
@@ -165,11 +177,13 @@ def _keep(items: Any, wanted: Collection[str], names: list[str]) -> None:
     _delete(items, [place for place, name in enumerate(names) if name not in wanted])
 
 
-def _replace_interface(model: ModelProto, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto]) -> None:
+def _replace_interface(
+    model: ModelProto, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto], kept: set[str]
+) -> None:
     graph = model.graph
     del graph.output[:]
     graph.output.extend(outputs)
-    weights = _names_needed(graph) - {info.name for info in inputs}
+    weights = (_names_needed(graph) | kept) - {info.name for info in inputs}
     _keep(graph.initializer, weights, [tensor.name for tensor in graph.initializer])
     _keep(graph.sparse_initializer, weights, [tensor.values.name for tensor in graph.sparse_initializer])
     # Initializers that were listed as inputs stay so: IR 3 demands it, and later it makes them overridable.
@@ -187,28 +201,15 @@ def _names_needed(graph: GraphProto) -> set[str]:
     return read | {pair.value for entry in annotations for pair in entry.quant_parameter_tensor_names}
 
 
-def _drop_unused_declarations(block: syntax.Block) -> None:
+def _drop_unused_declarations(block: syntax.Block, kept: set[str]) -> None:
     if isinstance(block, GraphProto):
-        read = _names_needed(block)
+        read = _names_needed(block) | kept
         _keep(block.initializer, read | {info.name for info in block.input}, [t.name for t in block.initializer])
         _keep(block.sparse_initializer, read, [tensor.values.name for tensor in block.sparse_initializer])
         present = read | {name for node in block.node for name in node.output}
         _keep(block.value_info, present, [info.name for info in block.value_info])
         annotations = block.quantization_annotation
         _keep(annotations, present, [annotation.tensor_name for annotation in annotations])
-
-
-def _rename(graph: GraphProto, old: str, new: str) -> None:
-    """In a body, and in the bodies inside it."""
-    for block in syntax.nested(graph):
-        assert isinstance(block, GraphProto)
-        sparse = (tensor.values for tensor in block.sparse_initializer)
-        declared: list[Any] = [*block.input, *block.output, *block.value_info, *block.initializer, *sparse]
-        for named in declared:
-            if named.name == old:
-                named.name = new
-        for names in (names for node in block.node for names in (node.input, node.output)):
-            names[:] = [new if name == old else name for name in names]
 
 
 def _drop_unused_functions(model: ModelProto) -> None:

@@ -2,9 +2,10 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from analyzer._formats.format import Content, Format
 from analyzer._formats.paddle import neighbours
@@ -22,6 +23,7 @@ _PROGRAM_NAME = re.compile(
 
 class PaddleFormat(Format):
     sidecar_suffixes = pickled.SUFFIXES
+    runtime = "paddle"
     # A ProgramDesc is mostly call stacks.
     work = MappingProxyType({".pdiparams": 0, ".pdparams": 0, ".pdopt": 0, ".pdmodel": 1 / 3})
 
@@ -43,6 +45,21 @@ class PaddleFormat(Format):
     def claims(self, path: Path) -> bool:
         has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
         return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
+
+    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
+        """The predictor reads both formats, and no pickle."""
+        from paddle import inference
+
+        weights = path.with_suffix(WEIGHT_SUFFIXES[0])
+        config = inference.Config(str(path), str(weights) if weights.exists() else "")
+        config.disable_gpu()
+        config.disable_mkldnn()
+        config.switch_ir_optim(False)
+        predictor = inference.create_predictor(config)
+        for name, array in feeds.items():
+            predictor.get_input_handle(name).copy_from_cpu(array)
+        predictor.run()
+        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     def weight_files(self, needs: Needs) -> list[Path]:
         from analyzer._formats.paddle.weights import files_of

@@ -14,7 +14,7 @@ from analyzer._formats.format import head_of
 from analyzer._formats.paddle import records
 from analyzer._formats.paddle.neighbours import programs_in, read_program
 from analyzer._formats.paddle.sidecars import INFO_SUFFIX, SUFFIXES
-from analyzer._model.cut import Create, Source
+from analyzer._model.edit import Create, Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import ValueType
 from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent

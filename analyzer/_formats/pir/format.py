@@ -3,7 +3,7 @@
 import re
 
 from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat
-from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.rows import Graph
 
 
@@ -21,7 +21,7 @@ class Pir(PaddleFormat):
 
         return read(data)
 
-    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.pir.writer import write
 
-        return write(source, cut, create)
+        return write(source, edit, create)

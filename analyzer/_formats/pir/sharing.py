@@ -3,7 +3,7 @@
 from analyzer._formats.pir.memory import Memory
 from analyzer._model import catalog
 from analyzer._model.builder import Variable
-from analyzer._model.cut import Cut
+from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph, Op, Value
 
@@ -13,15 +13,15 @@ def id_of(value: Value) -> int:
 
 
 class Sharing:
-    def __init__(self, memory: Memory, graph: Graph, cut: Cut) -> None:
-        self.memory, self.graph, self.cut = memory, graph, cut
+    def __init__(self, memory: Memory, graph: Graph, edit: Edit) -> None:
+        self.memory, self.graph, self.edit = memory, graph, edit
         self._ids: dict[Variable, list[int]] = {}
         for id_, variable in memory.variables.items():
             self._ids.setdefault(variable, []).append(id_)
         # The last kept op that may write to each id, or hand it to a body, after which Paddle may free it.
         self._last_risk: dict[int, int] = {}
         for use in graph.uses:
-            if use.op_id in cut.ops and (use.is_forwarded or _may_write(graph.ops[use.op_id], use.position)):
+            if use.op_id in edit.ops and (use.is_forwarded or _may_write(graph.ops[use.op_id], use.position)):
                 id_ = id_of(graph.ssa_values[use.value_id])
                 self._last_risk |= dict.fromkeys([id_, *memory.elements.get(id_, ())], use.op_id)
 
@@ -41,7 +41,7 @@ class Sharing:
             for flow in (() if self._is_fresh(value) else self.graph.flows)
             if flow.kind == "view"
             and flow.value_id > value.value_id
-            and flow.value_id in self.cut.values
+            and flow.value_id in self.edit.values
             and id_of(values[flow.value_id]) in sharers
         ]
         seen_elsewhere += [
@@ -52,7 +52,7 @@ class Sharing:
         if seen_elsewhere:
             raise OpgraphError(
                 f"{value.name}#{value.version} cannot be fed: it may share memory with other values, and the slice "
-                f"reads an in-place write through {seen_elsewhere[0].name}. Cut earlier, or after that read."
+                f"reads an in-place write through {seen_elsewhere[0].name}. Edit earlier, or after that read."
             )
         return same
 
@@ -78,7 +78,7 @@ class Sharing:
     def _is_packed_before(self, vector: int, value: Value) -> bool:
         """Whether a kept op reads the value through a vector that was made before it."""
         return self._defined_by(vector, value) and any(
-            use.op_id in self.cut.ops
+            use.op_id in self.edit.ops
             and use.op_id > (value.op_id or 0)
             and id_of(self.graph.ssa_values[use.value_id]) == vector
             and self.graph.ops[use.op_id].category != "unpack"

@@ -1,6 +1,7 @@
-"""Writes a cut of a PIR program. Ids keep their numbers, and all that is not changed stays the source's text."""
+"""Writes an edit of a PIR program. Ids keep their numbers, and all that is not changed stays the source's text."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -8,26 +9,24 @@ from msgspec import Raw
 
 from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.pir import new_ops, reader, syntax
+from analyzer._formats.pir.amending import Amender, Object, opened, set_attribute
 from analyzer._formats.pir.sharing import Sharing, id_of
-from analyzer._model.cut import Create, Cut, End, Names, Source, require_tensor
+from analyzer._model.edit import Create, Edit, End, Names, Source, require_free, require_tensor
 from analyzer._model.layout import Layout
 from analyzer._model.rows import Op, Value
 
-Object = dict[str, Any]
-
 _object = msgspec.json.Decoder(dict[str, Raw]).decode
 _objects = msgspec.json.Decoder(list[dict[str, Raw]]).decode
-_plain = msgspec.json.decode
 
 
-def write(source: Source, cut: Cut, create: Create) -> list[str]:
+def write(source: Source, edit: Edit, create: Create) -> list[str]:
     file: Object = _object(syntax.without_bom(source.data))
     program = file["program"] = _object(file["program"])
     (root,) = _blocks(program)
-    root["ops"] = _Writer(source, cut, root).cut_ops()
+    root["ops"] = _Writer(source, edit, root).cut_ops()
     create(".json").write(msgspec.json.encode(file))
     values = source.graph.ssa_values
-    kept = {p.name for p in source.graph.parameters if values[p.value_id].op_id in cut.ops}
+    kept = {p.name for p in source.graph.parameters if values[p.value_id].op_id in edit.ops}
     return paddle_weights.write(source, kept, create)
 
 
@@ -41,30 +40,36 @@ def _blocks(owner: Object) -> list[Object]:
 
 
 class _Writer:
-    def __init__(self, source: Source, cut: Cut, root: Object) -> None:
-        self.graph, self.cut = source.graph, cut
+    def __init__(self, source: Source, edit: Edit, root: Object) -> None:
+        self.graph, self.edit = source.graph, edit
         self.layout = Layout(source.graph)
-        self.sharing = Sharing(reader.read_memory(source.data), source.graph, cut)
+        self.sharing = Sharing(reader.read_memory(source.data), source.graph, edit)
         self.last_id = max(self.sharing.memory.defined, default=0)
         self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
         named = (self.graph.inputs, self.graph.outputs, self.graph.parameters)
         self.names = Names(row.name for rows in named for row in rows)
-        # The source's top-level ops, which stay as they are.
+        self.amender = Amender(source.graph, edit, self._new_id)
         self.saved = dict(zip((op.op_id for op in self.layout.ops[0]), _objects(root.get("ops", b"[]")), strict=True))
+        for saved in self.saved.values():
+            self.amender.retype(saved)
 
     def cut_ops(self) -> list[Object]:
-        for end in (*self.cut.inputs, *self.cut.outputs):
+        ends = (*self.edit.inputs, *self.edit.outputs)
+        taken = {end.name for end in ends if end.name and not end.new_name} | {p.name for p in self.graph.parameters}
+        for end in ends:
+            if end.new_name:
+                require_free(end.new_name, taken)
             if end.name is None:
                 require_tensor(end.value)
-        fed = {end.value.value_id: self._fed_id(end.value) for end in self.cut.inputs if end.name is None}
-        ops = [op for column, end in enumerate(self.cut.inputs) if (op := self._input(end, column, fed))]
-        hoisted = {end.value.op_id for end in self.cut.inputs if end.name is not None}
+        fed = {end.value.value_id: self._fed_id(end.value) for end in self.edit.inputs if end.name is None}
+        ops = [op for column, end in enumerate(self.edit.inputs) if (op := self._input(end, column, fed))]
+        hoisted = {end.value.op_id for end in self.edit.inputs if end.name is not None}
         fetched: dict[int, int] = {}
-        new_inputs = _by_writer(end.value for end in self.cut.inputs if end.name is None)
-        targets = _by_writer(end.value for end in self.cut.outputs)
+        new_inputs = _by_writer(end.value for end in self.edit.inputs if end.name is None)
+        targets = _by_writer(end.value for end in self.edit.outputs)
         for op_id in (None, *self.saved):
-            if op_id in self.cut.ops and op_id not in hoisted:
-                ops.append(self._cut_op(self.graph.ops[op_id], dict(self.saved[op_id])))
+            if op_id in self.edit.ops and op_id not in hoisted:
+                ops += self._cut_op(self.graph.ops[op_id], dict(self.saved[op_id]))
             for value in new_inputs.get(op_id, ()):
                 self.renamed |= dict.fromkeys(self.sharing.ids_to_feed(value), fed[value.value_id])
             for value in targets.get(op_id, ()):
@@ -73,7 +78,7 @@ class _Writer:
                 if self.sharing.is_at_risk_after(value):
                     fetched[value.value_id] = self._new_id()
                     ops.append(new_ops.copy(id_, fetched[value.value_id], self._type(value)))
-        for column, end in enumerate(self.cut.outputs):
+        for column, end in enumerate(self.edit.outputs):
             ops.append(self._output(end, column, fetched[end.value.value_id]))
         return ops
 
@@ -82,12 +87,12 @@ class _Writer:
         return self.last_id
 
     def _fed_id(self, value: Value) -> int:
-        return id_of(value) if value.version == 0 and value.op_id not in self.cut.ops else self._new_id()
+        return id_of(value) if value.version == 0 and value.op_id not in self.edit.ops else self._new_id()
 
     def _type(self, value: Value) -> Any:
         defined = self.sharing.memory.defined[self.sharing.top_level_id(value)]
         assert defined.op_id is not None and defined.position is not None
-        results = _plain(self.saved[defined.op_id]["O"])
+        results = opened(self.saved[defined.op_id], "O")
         return (results if isinstance(results, dict) else results[defined.position])["TT"]
 
     def _name(self, value: Value) -> str:
@@ -97,37 +102,42 @@ class _Writer:
     def _input(self, end: End, column: int, fed: dict[int, int]) -> Object | None:
         value = end.value
         if end.name is None:
-            return new_ops.data(self._name(value), fed[value.value_id], self._type(value), value)
-        return None if value.op_id is None else _at_column(self.saved[value.op_id], column)
+            return new_ops.data(end.new_name or self._name(value), fed[value.value_id], self._type(value), value)
+        return None if value.op_id is None else _as_end(self.saved[value.op_id], end, column)
 
     def _output(self, end: End, column: int, id_: int) -> Object:
         value = end.value
         if end.name is None:
-            return new_ops.fetch(self._name(value), column, id_, self._new_id(), self._type(value))
+            return new_ops.fetch(end.new_name or self._name(value), column, id_, self._new_id(), self._type(value))
         op_id = next(o.op_id for o in self.graph.outputs if (o.name, o.value_id) == (end.name, value.value_id))
         assert op_id is not None
-        return _at_column(self.saved[op_id], column) | {"I": [{"%": id_}]}
+        return _as_end(self.saved[op_id], end, column) | {"I": [{"%": id_}]}
 
-    def _cut_op(self, op: Op, saved: Object) -> Object:
-        if self.renamed and "I" in saved:
-            operands = _plain(saved["I"])
-            saved["I"] = [operand | {"%": self.renamed.get(operand["%"], operand["%"])} for operand in operands]
+    def _cut_op(self, op: Op, saved: Object) -> list[Object]:
+        """With the new ops that it needs."""
+        ops = [*self.amender.amend(op, saved), saved]
+        for own in ops if self.renamed else ():
+            if "I" in own:
+                own["I"] = [read | {"%": self.renamed.get(read["%"], read["%"])} for read in opened(own, "I")]
         if op.op_id not in self.layout.bodies:
-            return saved
+            return ops
         blocks = _blocks(saved)
         body_ids = [body.block_id for body in self.layout.bodies[op.op_id]]
         for block, block_id in zip(blocks, body_ids, strict=True):
-            pairs = zip(self.layout.ops[block_id], _objects(block.get("ops", b"[]")), strict=True)
-            block["ops"] = [self._cut_op(inner, text) for inner, text in pairs if inner.op_id in self.cut.ops]
+            pairs = list(zip(self.layout.ops[block_id], _objects(block.get("ops", b"[]")), strict=True))
+            for typed in (block, *(text for _, text in pairs)):
+                self.amender.retype(typed)
+            kept = [(inner, text) for inner, text in pairs if inner.op_id in self.edit.ops]
+            block["ops"] = [own for inner, text in kept for own in self._cut_op(inner, text)]
         if unused := self._unused_slots(op, body_ids):
             _drop_slots(saved, blocks, unused, is_loop=op.category == "loop")
-        return saved
+        return ops
 
     def _unused_slots(self, op: Op, body_ids: list[int]) -> set[int]:
         """A loop variable stays if either its result or its argument is needed."""
         results = self.layout.results.get(op.op_id, [])
         arguments = self.layout.arguments.get(body_ids[0], []) if op.category == "loop" else []
-        needed = {value.position for value in results + arguments if value.value_id in self.cut.values}
+        needed = {value.position for value in results + arguments if value.value_id in self.edit.values}
         return {position for position in range(len(results)) if position not in needed}
 
 
@@ -140,13 +150,11 @@ def _by_writer(values: Iterable[Value]) -> dict[int | None, list[Value]]:
 
 def _drop_slots(saved: Object, blocks: list[Object], unused: set[int], is_loop: bool) -> None:
     def drop(owner: Object, key: str, first: int = 0) -> None:
-        items = _plain(owner[key]) if isinstance(owner[key], Raw) else owner[key]
-        owner[key] = [item for index, item in enumerate(items, -first) if index not in unused]
+        owner[key] = [item for index, item in enumerate(opened(owner, key), -first) if index not in unused]
 
     drop(saved, "O")
     if "OA" in saved:
-        saved["OA"] = _plain(saved["OA"])
-        for flag in saved["OA"]:
+        for flag in opened(saved, "OA"):
             if flag["N"] in ("stop_gradient", "persistable"):
                 drop(flag["AT"], "D")
     # A loop's operands and yields start with its condition.
@@ -154,13 +162,13 @@ def _drop_slots(saved: Object, blocks: list[Object], unused: set[int], is_loop: 
         drop(saved, "I", 1)
         drop(blocks[0], "args")
     for block in blocks:
-        if block["ops"] and syntax.op_type(_plain(block["ops"][-1]["#"])) == "cf.yield":
+        if block["ops"] and syntax.op_type(opened(block["ops"][-1], "#")) == "cf.yield":
             drop(block["ops"][-1], "I", int(is_loop))
 
 
-def _at_column(saved: Object, column: int) -> Object:
-    attributes = _plain(saved["A"])
-    for attribute in attributes:
-        if attribute["N"] == "col":
-            attribute["AT"]["D"] = column
-    return saved | {"A": attributes}
+def _as_end(source_op: Object, end: End, column: int) -> Object:
+    saved = source_op | {"A": deepcopy(opened(source_op, "A"))}
+    set_attribute(saved, "col", column)
+    for name in ("name", "output_name") if end.new_name else ():
+        set_attribute(saved, name, end.new_name)
+    return saved

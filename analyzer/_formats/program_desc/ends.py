@@ -5,7 +5,7 @@ from typing import Any
 from analyzer._formats.paddle import messages
 from analyzer._formats.paddle.messages import text
 from analyzer._formats.program_desc import syntax
-from analyzer._model.cut import Cut, End, Names, require_tensor
+from analyzer._model.edit import Edit, End, Names, require_tensor
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph, Value
 
@@ -15,20 +15,27 @@ _HOLDER_TYPES = {b"feed": 9, b"fetch": 10}
 class Ends:
     """Declares new variables in the root block. The caller puts the ops in place."""
 
-    def __init__(self, graph: Graph, cut: Cut, program: Any, saved_ops: dict[int, Any]) -> None:
-        self._graph, self._cut, self._program, self._saved_ops = graph, cut, program, saved_ops
+    def __init__(self, graph: Graph, edit: Edit, program: Any, saved_ops: dict[int, Any], names: Names) -> None:
+        self._graph, self._edit, self._program, self._saved_ops = graph, edit, program, saved_ops
         self._root = program.blocks[0]
         self._declared = {text(var.name): var for var in self._root.vars}
-        self._names = Names(text(var.name) for block in program.blocks for var in block.vars)
-        self._versions: dict[str, list[Value]] = {end.value.name: [] for end in (*cut.inputs, *cut.outputs)}
+        self._names = names
+        self._versions: dict[str, list[Value]] = {end.value.name: [] for end in (*edit.inputs, *edit.outputs)}
         for value in graph.ssa_values:
             if value.name in self._versions:
                 self._versions[value.name].append(value)
-        self._fed = {end.value.value_id for end in cut.inputs if end.name is None}
-        self.hoisted = {end.value.op_id for end in cut.inputs if end.name is not None}
+        self._fed = {end.value.value_id for end in edit.inputs if end.name is None}
+        self.hoisted = {end.value.op_id for end in edit.inputs if end.name is not None}
         self.copies: dict[int | None, list[Any]] = {}  # by the op that they follow
-        self.feeds = [self._feed(end, column) for column, end in enumerate(cut.inputs)]
-        self.fetches = [self._fetch(end, column) for column, end in enumerate(cut.outputs)]
+        feeds = [self._feed(end, column) for column, end in enumerate(edit.inputs)]
+        self.feeds = [
+            op for op, end in zip(feeds, edit.inputs, strict=True) if edit.is_slice or end.value.op_id is not None
+        ]
+        self.fetches = [self._fetch(end, column) for column, end in enumerate(edit.outputs)]
+        names_now = [op.outputs[0].variables[0] for op in feeds]
+        names_now += [op.inputs[0].variables[0] for op in self.fetches]
+        ends = zip(names_now, (*edit.inputs, *edit.outputs), strict=True)
+        self.renamed = {name: end.new_name.encode() for name, end in ends if end.new_name}
 
     def _feed(self, end: End, column: int) -> Any:
         value = end.value
@@ -50,7 +57,7 @@ class Ends:
 
     def _comes_first(self, other: Value, fed: Value) -> bool:
         """Whether the slice gives the name to another write before, or instead of, the fed one."""
-        if other.value_id in self._cut.values and other.origin != "undefined":
+        if other.value_id in self._edit.values and other.origin != "undefined":
             return other.value_id <= fed.value_id
         return other.value_id in self._fed and other.value_id < fed.value_id
 
@@ -78,7 +85,7 @@ class Ends:
             )
 
     def _overwrites(self, other: Value, target: Value) -> bool:
-        is_written = other.value_id in self._fed or (other.op_id in self._cut.ops and other.origin != "merge")
+        is_written = other.value_id in self._fed or (other.op_id in self._edit.ops and other.origin != "merge")
         return is_written and other.value_id > target.value_id and other.op_id != target.op_id
 
     def _var(self, value: Value) -> Any:

@@ -3,12 +3,13 @@
 import re
 
 from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat
-from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.rows import Graph
 
 
 class ProgramDesc(PaddleFormat):
     name, title, suffixes = "program_desc", "ProgramDesc", (".pdmodel", *WEIGHT_SUFFIXES)
+    size_dtype = "int32"
 
     def recognises(self, head: bytes) -> bool:
         # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent. U+FFFD there means a mangled file.
@@ -19,7 +20,7 @@ class ProgramDesc(PaddleFormat):
 
         return read(data)
 
-    def write(self, source: Source, cut: Cut, create: Create) -> list[str]:
+    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.program_desc.writer import write
 
-        return write(source, cut, create)
+        return write(source, edit, create)

@@ -1,4 +1,4 @@
-"""Writes a cut of a ProgramDesc. Variables keep their names, and fields that opgraph does not know survive."""
+"""Writes an edit of a ProgramDesc. Variables keep their names, and fields that opgraph does not know survive."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,29 +7,32 @@ from analyzer._formats.paddle import messages
 from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.paddle.messages import text
 from analyzer._formats.program_desc import syntax
+from analyzer._formats.program_desc.amending import Amender
 from analyzer._formats.program_desc.ends import Ends
 from analyzer._formats.program_desc.reader import FORWARDING_SLOTS
-from analyzer._model.cut import Create, Cut, Source
+from analyzer._model.edit import Create, Edit, Names, Source
 from analyzer._model.layout import Layout
 from analyzer._model.rows import Op
 
 
-def write(source: Source, cut: Cut, create: Create) -> list[str]:
+def write(source: Source, edit: Edit, create: Create) -> list[str]:
     program = messages.Program.FromString(source.data)
-    _Writer(source, cut, program).cut_program()
+    _Writer(source, edit, program).cut_program()
     create(".pdmodel").write(program.SerializeToString())
     loaded = {text(var.name) for block in program.blocks for var in block.vars if var.persistable}
     return paddle_weights.write(source, loaded & {p.name for p in source.graph.parameters}, create)
 
 
 class _Writer:
-    def __init__(self, source: Source, cut: Cut, program: Any) -> None:
-        self.graph, self.cut, self.program = source.graph, cut, program
+    def __init__(self, source: Source, edit: Edit, program: Any) -> None:
+        self.graph, self.edit, self.program = source.graph, edit, program
         self.layout = Layout(source.graph)
-        kept = [b.position for b in self.graph.blocks if not b.block_id or b.parent_op_id in cut.ops]
+        kept = [b.position for b in self.graph.blocks if not b.block_id or b.parent_op_id in edit.ops]
         self.new_index = {old: new for new, old in enumerate(sorted(kept))}
         self.whole_blocks: set[int] = set()  # their parents name variables in ways that only Paddle knows
-        available = cut.values | {end.value.value_id for end in cut.inputs}
+        self.names = Names(text(var.name) for block in program.blocks for var in block.vars)
+        self.amender = Amender(source.graph, edit, program, self.names)
+        available = edit.values | {end.value.value_id for end in edit.inputs}
         self.unwritten = {
             (use.op_id, use.slot_index) for use in self.graph.uses if use.is_forwarded and use.value_id not in available
         }
@@ -38,16 +41,23 @@ class _Writer:
         blocks = self.program.blocks
         root = blocks[0]
         saved_ops = dict(zip((op.op_id for op in self.layout.ops[0]), root.ops, strict=True))
-        ends = Ends(self.graph, self.cut, self.program, saved_ops)
+        self.amender.retype()
+        before = {
+            op_id: self.amender.amend(self.graph.ops[op_id], saved)
+            for op_id, saved in saved_ops.items()
+            if self._is_kept(op_id)
+        }
+        ends = Ends(self.graph, self.edit, self.program, saved_ops, self.names)
         # `jit.load` ignores the columns, and takes the last feed op for the first input.
         ops = ends.feeds[::-1] + ends.copies.get(None, [])
         for op_id, saved in saved_ops.items():
-            if op_id in self.cut.ops and op_id not in ends.hoisted:
+            if op_id in self.edit.ops and op_id not in ends.hoisted:
                 self._cut_bodies(self.graph.ops[op_id], saved)
-                ops.append(saved)
+                ops += [*before[op_id], saved]
             ops += ends.copies.get(op_id, [])
         _replace(root.ops, ops + ends.fetches)
         used = {name for index in self.new_index for saved in blocks[index].ops for name in _names(saved)}
+        used |= {row.name.encode() for row in self.graph.parameters if row.value_id in self.edit.values}
         for old, new in self.new_index.items():
             block = blocks[old]
             is_whole = old in self.whole_blocks
@@ -58,14 +68,19 @@ class _Writer:
             if block.HasField("forward_block_idx"):
                 block.forward_block_idx = self.new_index.get(block.forward_block_idx, -1)
         _replace(blocks, [blocks[old] for old in self.new_index])
+        self.amender.rename(ends.renamed)
+
+    def _is_kept(self, op_id: int) -> bool:
+        return op_id in self.edit.ops or self.graph.ops[op_id].category == "output"
 
     def _cut_bodies(self, op: Op, saved: Any) -> None:
         forwarding = FORWARDING_SLOTS.get(op.op_type)
         for body in self.layout.bodies.get(op.op_id, ()):
             block = self.program.blocks[body.position]
             pairs = zip(self.layout.ops[body.block_id], block.ops, strict=True)
-            kept = [(inner, message) for inner, message in pairs if inner.op_id in self.cut.ops]
+            kept = [(inner, message) for inner, message in pairs if inner.op_id in self.edit.ops]
             for inner, message in kept:
+                self.amender.amend(inner, message)
                 self._cut_bodies(inner, message)
             _replace(block.ops, [message for _, message in kept])
             if forwarding:

@@ -1,0 +1,181 @@
+"""Where a program can be cut, and which of its ops go into which stage."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+import duckdb
+
+from analyzer._analyses.pruning import balancing
+from analyzer._analyses.shapes.stored import showing
+from analyzer._handles.graph import Value
+from analyzer._handles.program import StoredProgram
+from analyzer._model.errors import OpgraphError
+from analyzer._model.sizes import Sizes
+from analyzer._model.text import counted, first_few
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Balance = Literal["macs", "weights"]
+MOST_STAGES = 256
+_UNKNOWN_WIDTH = 1 << 60
+
+
+class Cut(NamedTuple):
+    place: int
+    value_ids: list[int]
+    tensors: list[str]
+    bytes: int | None
+
+
+class Need(NamedTuple):
+    """A tensor that a stage reads and does not make."""
+
+    value_id: int
+    stage: int | None  # that makes it; None for an input of the program
+    shape_op_id: int | None  # the reader, if that takes only its shape
+
+
+class Stage(NamedTuple):
+    nodes: set[int]
+    needs: list[Need]
+    macs: int | None
+    weight_bytes: int
+
+
+def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFrame":
+    _require_outputs(program)
+    with showing(database, [program.program_id], sizes) as cursor:
+        frame = cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}).df()
+    for column in ("tensors", "value_ids"):
+        frame[column] = [names.tolist() for names in frame[column]]
+    return frame
+
+
+def _require_outputs(program: StoredProgram) -> None:
+    if not program.outputs:
+        raise OpgraphError(f"{program.name} declares no outputs. Write a model that does first, with `prune --to`.")
+
+
+@contextmanager
+def dividing(
+    database: Database, program: StoredProgram, sizes: Sizes, refused: Collection[int] = ()
+) -> Iterator["Division"]:
+    """`refused` are the ops that a target does not take."""
+    _require_outputs(program)
+    with showing(database, [program.program_id], sizes) as cursor:
+        yield Division(cursor, program, refused)
+
+
+class Division:
+    """Call one of the ways to divide, and then `stages`."""
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, program: StoredProgram, refused: Collection[int]) -> None:
+        self._cursor, self._program = cursor, program
+        self._ids = ids = [program.program_id]
+        self._keep("_apart", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
+        self._keep("_nodes", "FROM _unit_nodes($ids)", ids=ids)
+        self._keep("_reads", "FROM _unit_reads($ids, '_nodes')", ids=ids)
+        self._keep("_sorts", "FROM _units($ids, '_nodes', '_reads', '_apart')", ids=ids)
+        self._keep("_weights", "FROM _weight_reads($ids, '_reads', '_sorts')", ids=ids)
+        if not self._all("FROM _sorts WHERE sort = 'work' LIMIT 1"):
+            raise OpgraphError(f"{program.name} computes nothing from its inputs, so there is nothing to split.")
+
+    def _keep(self, table: str, sql: str, **parameters: Any) -> None:
+        self._cursor.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {sql}", parameters)
+
+    def _all(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self._cursor.execute(sql, parameters).fetchall()
+
+    @cached_property
+    def _cuts(self) -> list[Cut]:
+        sql = "SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_sorts', '_weights')"
+        return sorted(Cut(*row) for row in self._all(sql, ids=self._ids))
+
+    def at(self, groups: Sequence[Sequence[Value]]) -> None:
+        """Tensors that are no listed cut end a stage that has just what they need."""
+        ids = [[value.value_id for value in group] for group in groups]
+        places = {frozenset(cut.value_ids): cut.place for cut in self._cuts}
+        if all(frozenset(own) in places for own in ids):
+            self._keep("_assigned", query("stages.at_places"), places=sorted({places[frozenset(own)] for own in ids}))
+            return
+        made = dict(self._all("SELECT value_id, place FROM _reads JOIN _sorts ON source_id = _sorts.unit_id"))
+        for group in groups:
+            if not any(made.get(value.value_id) for value in group):
+                raise OpgraphError(
+                    f"there is no cut at {first_few(list(map(str, group)))}: a cut is at tensors that are computed "
+                    f"from the inputs and then read.{self._nearest(0)}"
+                )
+        ids.sort(key=lambda own: max(made.get(value_id) or 0 for value_id in own))
+        stages = [stage for stage, own in enumerate(ids) for _ in own]
+        self._keep("_assigned", query("stages.up_to_values"), ids=[id_ for own in ids for id_ in own], stages=stages)
+        for name, place in self._all(query("stages.severed"), program=self._program.program_id)[:1]:
+            raise OpgraphError(
+                f"that cut would separate {name} from an op that must be with it: it is no plain tensor, or is "
+                f"written in place.{self._nearest(place)}"
+            )
+
+    def _nearest(self, place: int) -> str:
+        cut = min(self._cuts, key=lambda cut: (abs(cut.place - place), len(cut.tensors)), default=None)
+        return f" The nearest cut is --at {','.join(cut.tensors)}." if cut else " The program has no cut."
+
+    def into_parts(self, count: int, balance: Balance) -> None:
+        if balance not in get_args(Balance):
+            raise OpgraphError(f"balance must be macs or weights, not {balance!r}.")
+        if not 1 <= count <= (most := min(len(self._cuts) + 1, MOST_STAGES)):
+            raise OpgraphError(
+                f"{self._program.name} has {counted(len(self._cuts), 'cut')}, and cannot be split into {count}. "
+                f"The nearest is --parts {min(max(count, 1), most)}."
+            )
+        costs = "SELECT place, place, macs FROM _place_costs('_nodes', '_sorts')"
+        pieces = self._pieces(costs if balance == "macs" else "SELECT place, value_id, bytes FROM _weights")
+        if not any(cost for piece in pieces for cost in piece.values()):
+            pieces = self._pieces("SELECT place, place, 1 FROM _sorts WHERE sort = 'work'")
+        self._choose(pieces, count, balancing.lowest_limit(pieces, count))
+
+    def within(self, max_bytes: int) -> None:
+        pieces = self._pieces("SELECT place, value_id, bytes FROM _weights")
+        count = balancing.fewest_stages(pieces, max_bytes)
+        if count is None or count > MOST_STAGES:
+            raise OpgraphError(
+                f"no split of {self._program.name} has at most {max_bytes:,} bytes of weights in each stage. "
+                f"The nearest is --max-bytes {balancing.lowest_limit(pieces, MOST_STAGES)}."
+            )
+        self._choose(pieces, count, max_bytes)
+
+    def _pieces(self, sql: str) -> balancing.Pieces:
+        places = [cut.place for cut in self._cuts]
+        pieces: list[dict[int, int]] = [{} for _ in range(len(places) + 1)]
+        for place, thing, cost in self._all(sql):
+            pieces[bisect_left(places, place)][thing] = cost or 0
+        return pieces
+
+    def _choose(self, pieces: balancing.Pieces, count: int, limit: int) -> None:
+        widths = [_UNKNOWN_WIDTH if cut.bytes is None else cut.bytes for cut in self._cuts]
+        chosen = balancing.narrowest(pieces, widths, count, limit)
+        self._keep("_assigned", query("stages.at_places"), places=[self._cuts[k].place for k in chosen])
+
+    def by_support(self) -> None:
+        counts = {}
+        for opening in (False, True):
+            self._keep("_assigned", query("stages.by_support"), opening=opening, most=MOST_STAGES)
+            ((counts[opening],),) = self._all("SELECT count(DISTINCT stage) FROM _assigned")
+        if counts[False] <= counts[True]:
+            self._keep("_assigned", query("stages.by_support"), opening=False, most=MOST_STAGES)
+        if min(counts.values()) >= MOST_STAGES:
+            raise OpgraphError(f"the ops that the target takes and refuses alternate more than {MOST_STAGES} times.")
+
+    def stages(self) -> list[Stage]:
+        program = self._program.program_id
+        self._keep("_assigned", "SELECT unit_id, dense_rank() OVER (ORDER BY stage) - 1 AS stage FROM _assigned")
+        self._keep("_held", query("stages.contents"), program=program)
+        totals = self._all(query("stages.totals"), program=program)
+        stages = [Stage(set(nodes), [], macs, size) for _, nodes, macs, size in totals]
+        for stage, *need in self._all(query("stages.needs")):
+            stages[stage].needs.append(Need(*need))
+        return stages

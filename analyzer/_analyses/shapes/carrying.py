@@ -1,0 +1,277 @@
+"""Finds what carried an input's old size: reshape targets, expands and constant states.
+
+It infers the program again with a name in place of each changed size, beside the shapes at the old sizes. Where an op
+then loses the name, or demands that it be the old number, a literal is to blame. One that merely equals the old size
+causes neither.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from analyzer._analyses.shapes import signatures
+from analyzer._analyses.shapes.algebra import Dim, Expr, names_in, product, substituted
+from analyzer._analyses.shapes.engine import Engine
+from analyzer._analyses.shapes.node import Demand, Shape, Tensor
+from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
+from analyzer._analyses.shapes.signatures import Outcome
+from analyzer._model.rows import Op, Use, Value
+
+_MOST_TRIES = 64
+_REGROUPING = {"reshape", "flatten", "squeeze", "unsqueeze"}
+_READ_ONLY_SHAPES = {"shape", "shape64", "numel"}
+
+
+class Change(NamedTuple):
+    """Of one dimension, under the name that stands for it."""
+
+    old: int
+    new: Dim
+    is_batch: bool  # its samples must stay apart
+
+
+@dataclass
+class Repairs:
+    results: dict[int, Shape] = field(default_factory=dict)  # by op: what its shape argument must make
+    # By op and position: an operand that is the same all along some axes, with its new shape.
+    repeats: dict[tuple[int, int], Shape] = field(default_factory=dict)
+
+    def at(self, sizes: Mapping[str, Dim]) -> "Repairs":
+        def sized(shape: Shape) -> Shape:
+            return tuple(substituted(dim, sizes) for dim in shape)
+
+        results = {op_id: sized(shape) for op_id, shape in self.results.items()}
+        return Repairs(results, {place: sized(shape) for place, shape in self.repeats.items()})
+
+
+class Stuck(Exception):
+    def __init__(self, op: Op, problem: str) -> None:
+        self.op, self.problem = op, problem
+
+
+class Repaired(Engine):
+    """Infers a program as it will be after the repairs."""
+
+    def __init__(self, old: Engine, inputs: Mapping[int, Shape], repairs: Repairs) -> None:
+        super().__init__(old.graph, inputs, trusts_file=False)
+        self.repairs = repairs
+
+    def _operands(self, op: Op) -> signatures.Operands:
+        operands = zip(self.uses.get(op.op_id, ()), super()._operands(op), strict=True)
+        return tuple(
+            (
+                slot,
+                Tensor(shape, dtype=tensor.dtype)
+                if (shape := self.repairs.repeats.get((op.op_id, use.position)))
+                else tensor,
+            )
+            for use, (slot, tensor) in operands
+        )
+
+    def _outcome(
+        self, op: Op, signature: signatures.Signature, operands: signatures.Operands, result_count: int
+    ) -> tuple[Outcome, dict[object, Tensor]]:
+        if (shape := self.repairs.results.get(op.op_id)) is None:
+            return super()._outcome(op, signature, operands, result_count)
+        x = self._tensor(self.data_use(op).value_id)
+        demand = Demand("equals", product(x.dims), product(shape)) if op.kind == "reshape" else Demand("equals", 0, 0)
+        if isinstance(demand.a - demand.b, int) and demand.a != demand.b:
+            return Outcome([], [], failure=f"cannot give it the shape {list(shape)}"), {}
+        return Outcome([Tensor(shape, dtype=x.dtype), Tensor((0, *x.dims))], [demand] * (demand.a != demand.b)), {}
+
+    def data_use(self, op: Op) -> Use:
+        roles = signatures.signature(op.dialect, op.op_type, op.kind, op.family).roles
+        return next((use for use in self.uses[op.op_id] if roles.get(use.slot) == "x"), self.uses[op.op_id][0])
+
+
+def repair(
+    old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], is_uniform: Callable[[int, int], bool]
+) -> Repaired:
+    """`inputs` have the names of the changes. `is_uniform` says whether a value is the same all along an axis.
+
+    Raises Stuck, at the furthest op that any try reached.
+    """
+    choices: dict[object, int] = {}
+    failures = []
+    for _ in range(_MOST_TRIES):
+        engine = _Repairing(old, inputs, changes, is_uniform, choices)
+        try:
+            engine.run()
+        except Stuck as stuck:
+            failures.append(stuck)
+        else:
+            return engine
+        while choices and (last := next(reversed(choices))) and choices[last] + 1 >= engine.options.get(last, 0):
+            del choices[last]
+        if not choices:
+            break
+        choices[last] += 1
+    raise max(failures, key=lambda stuck: stuck.op.op_id)
+
+
+class _Repairing(Repaired):
+    def __init__(
+        self,
+        old: Engine,
+        inputs: Mapping[int, Shape],
+        changes: Mapping[str, Change],
+        is_uniform: Callable[[int, int], bool],
+        choices: dict[object, int],
+    ) -> None:
+        super().__init__(old, inputs, Repairs())
+        self._old, self._changes, self._is_uniform = old.found.tensors, changes, is_uniform
+        # Layers repeat, so like reshapes share one choice among their groupings.
+        self._choices, self.options = choices, dict[object, int]()
+        self._parts: dict[int, Parts] = {}
+        self._last = Outcome([], [])
+        self._readers = Counter(use.value_id for use in self.graph.uses)
+        self._readers.update(output.value_id for output in self.graph.outputs)
+
+    def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
+        self._last = outcome
+
+    def _compute(self, op: Op, results: list[Value]) -> None:
+        self._again(op)
+        if not results or op.op_id not in self.uses:
+            return
+        parts = {dim: own for use in self.uses[op.op_id] for dim, own in self._parts.get(use.value_id, {}).items()}
+        if not self._depth:
+            if op.kind in _REGROUPING:
+                parts = dict(self._regroup(op, results[0]))
+            elif op.kind in ("expand", "resize") and "expand_times" not in dict(self._attributes_of(op)):
+                self._follow(op, results[0])
+            while self._pins() and self._repeat_an_operand(op):
+                pass
+        self._parts.update((value.value_id, parts) for value in results)
+        self._require_working(op)
+        self._require_samples_apart(op, results)
+
+    def _again(self, op: Op) -> None:
+        self._last = Outcome([], [])
+        super()._compute(op, [value for value in self.results.get(op.op_id, ()) if value.origin == "result"])
+
+    def _changed(self, dim: Dim) -> set[str]:
+        return {name.text for name in names_in(dim)} & self._changes.keys()
+
+    def _pins(self) -> list[Demand]:
+        """The demands that a changed size be what it cannot follow."""
+        return [
+            Demand(relation, *((a, b) if self._changed(a) else (b, a)))
+            for relation, a, b in self._last.demands
+            if relation != "is at most" and bool(self._changed(a)) != bool(self._changed(b))
+        ]
+
+    def _shapes(self, op: Op, result: Value) -> tuple[Shape, Shape, Shape] | None:
+        """Its operand before and now, and its result before, if the operand has changed."""
+        value_id = self.data_use(op).value_id
+        old, new, made = self._old[value_id].shape, self._tensor(value_id).shape, self._old[result.value_id].shape
+        if old is None or made is None:
+            return None
+        if new is None or any(_is_lost(now) and not _is_lost(before) for before, now in zip(old, new, strict=True)):
+            if op.kind == "reshape" and not any(map(self._changed, self._known[result.value_id].shape or ())):
+                raise Stuck(op, "reads a tensor whose new shape is unknown, so it may or may not carry the old size")
+            return None
+        new = tuple(now if self._changed(now) else before for before, now in zip(old, new, strict=True))
+        return None if old == new else (old, new, made)
+
+    def _regroup(self, op: Op, result: Value) -> Parts:
+        if not (shapes := self._shapes(op, result)):
+            return {}
+        old, new, made = shapes
+        own = None if self._pins() else self._known[result.value_id].shape
+        found: list[Grouping] = list(groupings(old, new, self._parts.get(self.data_use(op).value_id, {}), made))
+        is_computed = any(map(self._changed, self._last.reshaped[1])) if self._last.reshaped else False
+        if op.kind != "reshape" or not found or (is_computed and own):
+            if op.kind == "squeeze" and own is None:
+                raise Stuck(op, "drops the axis, since it had the size 1")
+            return next((grouping.parts for grouping in found if grouping.shape == own), {})
+        self.options[shapes] = len(found)
+        chosen = found[min(self._choices.setdefault(shapes, 0), len(found) - 1)]
+        if chosen.shape != own:
+            self.repairs.results[op.op_id] = chosen.shape
+            self._again(op)
+        return chosen.parts
+
+    def _follow(self, op: Op, result: Value) -> None:
+        """An axis that went through unchanged goes on doing so."""
+        if shapes := self._shapes(op, result):
+            old, new, made = shapes
+            gained = len(made) - len(old)
+            own = self._known[result.value_id].shape or made
+            wanted = tuple(
+                new[k - gained] if k >= gained and old[k - gained] == before != new[k - gained] else now
+                for k, (before, now) in enumerate(zip(made, own, strict=True))
+            )
+            if (wanted != own or self._pins()) and (op.kind == "expand" or wanted[2:] == own[2:]):
+                self.repairs.results[op.op_id] = wanted
+                self._again(op)
+
+    def _leaves(self, op: Op) -> Iterator[Use]:
+        """Its operands, seen through the lists that they are packed in."""
+        for use in self.uses.get(op.op_id, ()):
+            maker = self.ops.get(self.values[use.value_id].op_id or -1)
+            yield from self._leaves(maker) if maker and maker.category == "pack" else [use]
+
+    def _repeat_an_operand(self, op: Op) -> bool:
+        pins = self._pins()
+        relation, wanted, stated = pins[0]
+        for use in self._leaves(op):
+            place = use.op_id, use.position
+            shape = self.repairs.repeats.get(place) or self._tensor(use.value_id).shape or ()
+            for axis in (k for k, dim in enumerate(shape) if dim == stated and self._is_uniform(use.value_id, k)):
+                before = self.repairs.repeats.copy()
+                is_broadcast = relation == "broadcasts with" and not self._is_own_expand(use)
+                self.repairs.repeats[place] = (*shape[:axis], 1 if is_broadcast else wanted, *shape[axis + 1 :])
+                self._redo(op, use)
+                if not self._last.failure and len(self._pins()) < len(pins):
+                    self._move_into_expand(use)
+                    return True
+                self.repairs.repeats = before
+                self._redo(op, use)
+        return False
+
+    def _redo(self, op: Op, use: Use) -> None:
+        self._again(self.ops[use.op_id])
+        self._again(op)
+
+    def _is_own_expand(self, use: Use) -> bool:
+        maker = self.ops.get(self.values[use.value_id].op_id or -1)
+        return bool(maker and maker.kind == "expand" and maker.op_type != "expand" and self._readers[use.value_id] == 1)
+
+    def _move_into_expand(self, use: Use) -> None:
+        """If one made the operand, for this op alone, and from a size of 1."""
+        if self._is_own_expand(use):
+            maker, shape = self.ops[self.values[use.value_id].op_id or 0], self.repairs.repeats[use.op_id, use.position]
+            source = self._tensor(self.data_use(maker).value_id).shape
+            if source is not None and all(a in (1, b) for a, b in zip(source[::-1], shape[::-1], strict=False)):
+                self.repairs.results[maker.op_id] = self.repairs.repeats.pop((use.op_id, use.position))
+                self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
+
+    def _require_working(self, op: Op) -> None:
+        if self._last.failure:
+            raise Stuck(op, self._last.failure)
+        sizes = {name: change.new for name, change in self._changes.items()}
+        for _, wanted, stated in self._pins():
+            if (now := substituted(wanted, sizes)) != stated:
+                where = ", in a body that cannot be edited" * bool(self._depth)
+                raise Stuck(op, f"needs a size of {stated}, and would get {now}{where}")
+
+    def _require_samples_apart(self, op: Op, results: list[Value]) -> None:
+        batches = {name for name, change in self._changes.items() if change.is_batch}
+        read = [self._tensor(use.value_id).shape or () for use in self._leaves(op)]
+        held = [dim for shape in read for dim in shape if self._changed(dim) & batches]
+        made = [item.shape for value in results for own in [self._known[value.value_id]] for item in own.items or [own]]
+        if not held or not made or made[0] is None or op.kind in _READ_ONLY_SHAPES or any(map(_is_lost, made[0])):
+            return
+        is_whole = all(str(dim) in batches for dim in held)
+        counts = [sum(bool(self._changed(dim) & batches) for dim in shape or ()) for shape in made]
+        is_across = op.family == "softmax" and bool(made[0]) and bool(self._changed(made[0][-1]) & batches)
+        if not any(counts) and not (is_whole and op.family == "reduction"):
+            raise Stuck(op, "picks or mixes samples by their old number")
+        if (counts[0] > 1 or is_across) and not is_whole:
+            raise Stuck(op, "would mix the samples")
+
+
+def _is_lost(dim: Dim) -> bool:
+    return isinstance(dim, Expr) and any(name.operator != "input" for name in dim.names)

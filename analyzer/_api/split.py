@@ -1,0 +1,123 @@
+"""A program divided into stages."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from analyzer._analyses.pruning.stages import Balance, dividing
+from analyzer._api.results import after_saving
+from analyzer._handles.graph import Value
+from analyzer._handles.program import StoredProgram, Values
+from analyzer._model.arguments import listed
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.paths import PathLike
+from analyzer._model.sizes import Sizes, byte_count
+from analyzer._model.text import first_few
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from analyzer._edit.original import Original
+    from analyzer._edit.saving import SavedModel
+    from analyzer._model.edit import Edit
+
+
+class Split:
+    """Get one from `Program.split`. `notes` says what was assumed."""
+
+    def __init__(
+        self,
+        database: Database,
+        program: StoredProgram,
+        sizes: Sizes,
+        at: Iterable[Values],
+        parts: int | None,
+        balance: Balance,
+        max_bytes: int | str | None,
+        target: list[PathLike],
+    ) -> None:
+        from analyzer._analyses.shapes.inferring import sample_sizes
+        from analyzer._audit.asking import rows_of
+        from analyzer._store.programs import stored_graph
+
+        self.program, self._database, self._sizes = program, database, sizes
+        self._saved: tuple[Original, list[tuple[Edit, SavedModel]]] | None = None
+        groups = [self._values(group) for group in listed(at)]
+        if sum(map(bool, (groups, parts is not None, max_bytes is not None, target))) != 1:
+            raise OpgraphError("say how to split, with one of --at, --parts, --max-bytes and --target.")
+        limit = None if max_bytes is None else byte_count(max_bytes)
+        is_weighed = parts is not None or limit is not None
+        assumed = sample_sizes(stored_graph(database, program.program_id), sizes) if is_weighed else {}
+        refused = (
+            {row["op_id"] for row in rows_of(database, program, query("audits.refused_ops"), target)}
+            if target
+            else set()
+        )
+        with dividing(database, program, sizes.with_dims(assumed), refused) as division:
+            if groups:
+                division.at(groups)
+            elif parts is not None:
+                division.into_parts(parts, balance)
+            elif limit is not None:
+                division.within(limit)
+            else:
+                division.by_support()
+            self._stages = division.stages()
+        self._facts: list[dict[str, Any]] = [
+            {"macs": None if assumed else stage.macs, "weight_bytes": stage.weight_bytes}
+            | ({"is_supported": refused.isdisjoint(stage.nodes)} if target else {})
+            for stage in self._stages
+        ]
+        words = first_few([f"{name}={size}" for name, size in assumed.items()])
+        self.notes = [f"The cuts were weighed at {words}. Give the real sizes with --dim or --input."] * bool(assumed)
+
+    def _values(self, group: Values) -> list[Value]:
+        """A name may have a comma in it."""
+        from analyzer._analyses.pruning.ends import at_top_level
+
+        def found(names: Iterable[str | Value]) -> list[Value]:
+            return [value for name in names for value in at_top_level(self._database, self.program, name)]
+
+        try:
+            return found(listed(group))
+        except NotFound:
+            if not isinstance(group, str) or "," not in group:
+                raise
+            return found(filter(None, map(str.strip, group.split(","))))
+
+    def __repr__(self) -> str:
+        return f"<Split of {self.program.name} into {len(self._stages)}>"
+
+    @property
+    def stages(self) -> "pd.DataFrame":
+        """A row for each: `stage`, `macs`, `weight_bytes`, and for a target `is_supported`."""
+        import pandas as pd
+
+        return pd.DataFrame(self._facts).astype({"macs": "Int64"}).rename_axis("stage").reset_index()
+
+    def save(self, folder: PathLike, *, weights: PathLike | None = None) -> "pd.DataFrame":
+        """Write `stage_0`, `stage_1` and so on as `Slice.save` would, and `manifest.json`.
+
+        Gives `stages`, with the `path`, `inputs` and `outputs` of each.
+        """
+        from analyzer._edit import splitting
+        from analyzer._edit.original import Original
+
+        original = Original(self._database, self.program, weights)
+        edits = splitting.plan(original, self._stages)
+        saved = splitting.save(original, edits, self._facts, Path(folder))
+        self._saved = original, list(zip(edits, saved, strict=True))
+        rows = self.stages
+        rows.insert(1, "path", [str(model.files[0]) for model in saved])
+        rows.insert(2, "inputs", [model.inputs for model in saved])
+        rows.insert(3, "outputs", [model.outputs for model in saved])
+        rows.attrs["notes"] = self.notes + list(dict.fromkeys(note for model in saved for note in model.notes))
+        return rows
+
+    def verify(self) -> "pd.DataFrame":
+        """After `save`: chain the stages, and compare them with the program as `Slice.verify` does."""
+        from analyzer._edit import verifying
+
+        return verifying.of_parts(*after_saving(self._saved), self._sizes)

@@ -1,0 +1,105 @@
+"""`opgraph cuts` and `opgraph split`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from analyzer._cli.options import (
+    DEFAULT_DB,
+    Db,
+    Dims,
+    FormatOption,
+    Inputs,
+    ProgramArgument,
+    Verify,
+    Wait,
+    Weights,
+    open_program,
+)
+from analyzer._cli.writing import end_with_verdict, require_output
+from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._model.text import counted
+from analyzer._present.tables import Format, print_frame, say
+
+commands = typer.Typer()
+_CUTS_SHOWN = 30
+
+
+class Balance(StrEnum):
+    macs = "macs"
+    weights = "weights"
+
+
+@commands.command()
+def cuts(
+    program: ProgramArgument,
+    inputs: Inputs = None,
+    dims: Dims = None,
+    show_all: Annotated[bool, typer.Option("--all", help="Do not shorten the table.")] = False,
+    db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
+    format: FormatOption = Format.table,
+) -> None:
+    """List the places where a program falls into two, narrowest first.
+
+    Example: opgraph cuts bert.onnx --dim batch=1 --dim length=128
+    """
+    with open_program(db, wait, program) as (_, found):
+        rows = found.cuts(inputs, dims)
+    shown = rows
+    if format == Format.table:
+        shown = rows.assign(tensors=rows["tensors"].map(",".join)).drop(columns=["op_type", "op_id", "value_ids"])
+        shown = shown if show_all else shown[:_CUTS_SHOWN]
+    print_frame(shown, format)
+    if len(shown) < len(rows):
+        say(f"Not listed: {counted(len(rows) - len(shown), 'wider cut')}. Add --all.")
+    if rows["bytes"].isna().any():
+        say("note: Some sizes are open or unknown. For numbers, give --dim or --input.")
+
+
+@commands.command()
+def split(
+    program: ProgramArgument,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[,NAME]", help="The tensors of a cut. Repeatable.")
+    ] = None,
+    parts: Annotated[int | None, typer.Option(metavar="N", help="So many balanced stages.")] = None,
+    balance: Annotated[Balance, typer.Option(case_sensitive=False, help="What --parts balances.")] = Balance.macs,
+    max_bytes: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most weights in a stage, such as 2GB.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Keep apart the ops that this target does not take.")
+    ] = None,
+    inputs: Inputs = None,
+    dims: Dims = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Write the stages.")] = None,
+    weights: Weights = None,
+    verify: Verify = False,
+    db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
+    format: FormatOption = Format.table,
+) -> None:
+    """Write a program as stages that run one after another.
+
+    Example: opgraph split bert.onnx --parts 2 -o stages --verify
+    """
+    require_output(verify, output)
+    with open_program(db, wait, program) as (_, found):
+        divided = found.split(
+            at=at or (),
+            parts=parts,
+            balance=balance.value,
+            max_bytes=max_bytes,
+            target=target or (),
+            inputs=inputs,
+            dims=dims,
+        )
+        rows = divided.stages if output is None else divided.save(output, weights=weights)
+        print_frame(rows, format)
+        say(*(f"note: {note}" for note in rows.attrs.get("notes", divided.notes)))
+        say(f"Wrote {counted(len(rows), 'stage')} and a manifest to {output}." if output else "Add -o to write them.")
+        if verify:
+            end_with_verdict(divided.verify())

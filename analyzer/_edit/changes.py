@@ -1,0 +1,89 @@
+"""An edit of a whole program while it is put together, with a row for the user about each change."""
+
+from collections.abc import Collection
+
+from analyzer._analyses.shapes import signatures
+from analyzer._edit.inserting import values_read
+from analyzer._edit.original import Original
+from analyzer._model.edit import Edit
+from analyzer._model.rows import Use
+from analyzer._store.library import query
+
+COLUMNS = ["change", "subject", "detail", "cause"]
+
+
+class Changes:
+    def __init__(self, original: Original) -> None:
+        self.original, graph = original, original.graph
+        inputs = [original.end(end.value_id, end.name) for end in graph.inputs]
+        outputs = [original.end(end.value_id, end.name) for end in graph.outputs]
+        self.edit = Edit(inputs=inputs, outputs=outputs, is_slice=False)
+        self.rows: list[tuple[str, str, str, str]] = []
+        self.notes: list[str] = []
+        self.dropped: set[int] = set()  # ops, whatever needs them
+        self.sweeps = False  # whether what was dead before goes too
+        # Writers keep a model's own functions whole.
+        self.editable = {0}
+        for block in graph.blocks:
+            if block.parent_op_id is not None and graph.ops[block.parent_op_id].block_id in self.editable:
+                self.editable.add(block.block_id)
+
+    def note(self, change: str, subject: str, detail: str, cause: str) -> None:
+        self.rows.append((change, subject, detail, cause))
+
+    def settle(self, cause: str) -> None:
+        """Keeps what is still needed, and notes what is not."""
+        original, edit, graph = self.original, self.edit, self.original.graph
+        cut = {(use.op_id, use.value_id) for use in graph.uses if self._is_replaced(use)}
+        new = {(use.op_id, use.value_id) for use in graph.uses if not self._is_replaced(use)} & cut
+        new |= {(op_id, id_) for (op_id, _), operand in edit.operands.items() for id_ in values_read(operand)}
+        new |= {
+            (op_id, id_) for op_id, own in edit.arguments.items() for each in own.values() for id_ in values_read(each)
+        }
+        # An op also reads the elements of a list that it reads.
+        cut |= {
+            (use.op_id, use.value_id)
+            for use in graph.implicit_uses
+            if use.kind == "element" and use.op_id in edit.arguments
+        }
+        nodes = original.database.column(
+            query("pruning.kept_after_edit"),
+            program=original.program.program_id,
+            sweeps=self.sweeps and bool(graph.outputs),
+            dropped=[op_id + original.first_op for op_id in self.dropped],
+            ends=[end.value.value_id + original.first_value for end in (*edit.inputs, *edit.outputs)],
+            **self._columns("cut", cut),
+            **self._columns("new", new),
+        )
+        kept = original.keeping(nodes)
+        edit.ops, edit.values = {id_ for id_ in kept.ops if graph.ops[id_].category != "output"}, kept.values
+        for op in graph.ops:
+            if (
+                op.op_id not in edit.ops
+                and op.block_id in self.editable
+                and op.category not in ("input", "output", "parameter")
+            ):
+                self.note("drop op", original.place(op), "" if op.op_id in self.dropped else "nothing needs it", cause)
+        for weight in graph.parameters:
+            value = graph.ssa_values[weight.value_id]
+            if (
+                weight.value_id not in edit.values
+                and value.block_id in self.editable
+                and (value.op_id is None or graph.ops[value.op_id].category == "parameter")
+            ):
+                self.note("drop weight", weight.name, "nothing needs it", cause)
+
+    def _is_replaced(self, use: Use) -> bool:
+        if (use.op_id, use.position) in self.edit.operands:
+            return True
+        op = self.original.graph.ops[use.op_id]
+        given = self.edit.arguments.get(use.op_id)
+        return bool(
+            given and signatures.signature(op.dialect, op.op_type, op.kind, op.family).roles.get(use.slot) in given
+        )
+
+    def _columns(self, name: str, reads: Collection[tuple[int, int]]) -> dict[str, list[int]]:
+        return {
+            f"{name}_ops": [op_id + self.original.first_op for op_id, _ in reads],
+            f"{name}_values": [value_id + self.original.first_value for _, value_id in reads],
+        }

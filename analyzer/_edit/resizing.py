@@ -1,0 +1,235 @@
+"""Gives a program's inputs other sizes, and rewrites what carried the old ones."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzer._analyses.shapes import algebra, limits
+from analyzer._analyses.shapes.algebra import Dim, Expr
+from analyzer._analyses.shapes.binding import bind, require_used
+from analyzer._analyses.shapes.carrying import Change, Repaired, Stuck, repair
+from analyzer._analyses.shapes.engine import Engine
+from analyzer._analyses.shapes.inferring import inferred
+from analyzer._analyses.shapes.node import Shape
+from analyzer._edit.changes import Changes
+from analyzer._edit.inserting import constant, sizes_vector
+from analyzer._edit.original import Original, declared
+from analyzer._model.edit import Inserted
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Op, ValueType
+from analyzer._model.sizes import Sizes
+from analyzer._model.weights import Tensor, WeightsFault
+
+_LARGEST_STATE = 1 << 26  # in elements; a larger constant is not read to see whether its samples are equal
+_PASS_AXES_ON = {"elementwise", "activation"}
+
+
+class Resized(NamedTuple):
+    """What a comparison with the original needs to know."""
+
+    old: Mapping[int, Shape]  # by input, the sizes at which the original runs
+    followed: Mapping[int, Shape | None]  # by input and output, with a name for each change
+    changes: Mapping[str, Change]
+    new: Mapping[int, Shape]
+
+
+def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, cause: str) -> Resized:
+    """With `thaws`, also opens the dimensions that are declared open and can take only one value."""
+    graph = original.graph
+    stated, wanted = bind(Sizes(), graph).shapes, bind(sizes, graph)
+    require_used(sizes, wanted.used, [graph])
+    pinned: dict[str, int] = {}
+    while more := limits.only_sizes(inferred(graph, bind(Sizes({}, pinned), graph))):
+        pinned |= more
+    if thaws and not pinned:
+        raise OpgraphError("the size at which the model runs cannot be told from its literals, so it cannot be opened.")
+    old, probe, found, renamed = _compared(stated, wanted.shapes, pinned, thaws)
+    before = Engine(graph, old)
+    before.run()
+    try:
+        followed = repair(before, probe, found, _Uniformity(original, before).holds)
+    except Stuck as stuck:
+        raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
+    after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
+    for op, _, failure in after.run().failures[:1]:
+        raise OpgraphError(f"those sizes cannot work: {original.place(op)}, {failure}.")
+    for end in graph.inputs:
+        if (new := wanted.shapes.get(end.value_id)) != stated.get(end.value_id):
+            changes.note("resize", end.name, f"{list(stated.get(end.value_id, '?'))} becomes {list(new or ())}", cause)
+    _rewrite(original, changes, before, after, cause)
+    _retype(original, changes, after)
+    ends = [end.value_id for end in graph.inputs] + [end.value_id for end in graph.outputs]
+    return Resized(old, {id_: followed.found.tensors[id_].shape for id_ in ends}, found, wanted.shapes)
+
+
+def _compared(
+    stated: Mapping[int, Shape], wanted: Mapping[int, Shape], pinned: Mapping[str, int], thaws: bool
+) -> tuple[dict[int, Shape], dict[int, Shape], dict[str, Change], dict[str, Dim]]:
+    """The old shapes, those with a name for each size that was a number and changes, and what becomes of open ones."""
+    old, probe, changes, renamed = {}, {}, dict[str, Change](), dict[str, Dim]()
+    for value_id, shape in wanted.items():
+        pairs: list[tuple[Dim, Dim]] = []
+        for axis, (before, now) in enumerate(zip(stated.get(value_id, shape), shape, strict=True)):
+            if isinstance(before, Expr) and str(before) in pinned and (thaws or before != now):
+                before = pinned[str(before)]
+            if isinstance(before, int) and before != now:
+                name = (
+                    f"{now}_from_{before}"
+                    if isinstance(now, int) or changes.get(str(now), (before,))[0] != before
+                    else str(now)
+                )
+                is_batch = (axis == 0 and len(shape) > 1) or before == 1 or (name in changes and changes[name].is_batch)
+                changes[name] = Change(before, now, is_batch)
+                pairs.append((before, algebra.name(name)))
+            else:
+                renamed |= {str(before): now} if before != now else {}
+                pairs.append((before, before))
+        old[value_id], probe[value_id] = (tuple(pair[k] for pair in pairs) for k in (0, 1))
+    return old, probe, changes, renamed
+
+
+def _rewrite(original: Original, changes: Changes, before: Engine, after: Repaired, cause: str) -> None:
+    graph, tensors, dtype = original.graph, after.found.tensors, original.format.size_dtype
+
+    def vector(op: Op, dims: list[Dim]) -> Inserted:
+        is_fixed = not any(map(algebra.names_in, dims))
+        earlier = (
+            ()
+            if is_fixed
+            else (v for v in graph.ssa_values if not v.block_id and not v.version and (v.op_id or -1) < op.op_id)
+        )
+        fed = {end.value_id: tensors[end.value_id].shape or () for end in graph.inputs}
+        made = sizes_vector(
+            dims, fed | {v.value_id: tensors[v.value_id].shape or () for v in earlier if v.origin == "result"}, dtype
+        )
+        if made is None:
+            raise OpgraphError(
+                f"those sizes cannot work: {original.place(op)}, needs {dims}, which no earlier tensor has."
+            )
+        return made
+
+    for op_id, shape in after.repairs.results.items():
+        op, result_id = graph.ops[op_id], after.results[op_id][0].value_id
+        operand = tensors[after.data_use(op).value_id].dims
+        target = (
+            _reshape_target(shape, operand if _reads_zero_as_kept(original, op) else ())
+            if op.kind == "reshape"
+            else list(shape)
+        )
+        changes.edit.arguments[op_id] = {"sizes" if op.kind == "resize" else "shape": vector(op, target)}
+        changes.note(
+            "rewrite", original.place(op), f"{list(before.found.tensors[result_id].dims)} becomes {list(shape)}", cause
+        )
+    for (op_id, position), shape in after.repairs.repeats.items():
+        op, value_id = graph.ops[op_id], next(use.value_id for use in after.uses[op_id] if use.position == position)
+        old, own_dtype, made = tensors[value_id].dims, tensors[value_id].dtype, list[int | Inserted]([value_id])
+        sizes = [dim if isinstance(dim, int) else -1 for dim in old]
+        for axis in (k for k, dim in enumerate(old) if dim not in (1, shape[k])):
+            sizes[axis] = 1
+            made.append(
+                Inserted(
+                    "gather", ValueType("tensor", own_dtype, tuple(sizes)), (made[-1], constant([0], dtype)), (axis,)
+                )
+            )
+        if any(size not in (-1, dim) for size, dim in zip(sizes, shape, strict=True)):
+            type_ = ValueType("tensor", own_dtype, tuple(dim if isinstance(dim, int) else -1 for dim in shape))
+            made.append(Inserted("expand", type_, (made[-1], vector(op, list(shape)))))
+        changes.edit.operands[op_id, position] = made[-1]
+        changes.note("repeat", original.place(op), f"its operand of {list(old)} becomes {list(shape)}", cause)
+
+
+def _reads_zero_as_kept(original: Original, op: Op) -> bool:
+    rows = original.graph.attribute_sets
+    return not any(
+        (row.attribute_set_id, row.name, row.value) == (op.attribute_set_id, "allowzero", "1") for row in rows
+    )
+
+
+def _reshape_target(shape: Shape, operand: Shape) -> list[Dim]:
+    """With 0 and -1 where they serve, since a literal needs no further op."""
+    target: list[Dim] = [
+        0 if isinstance(dim, Expr) and operand[k : k + 1] == (dim,) else dim for k, dim in enumerate(shape)
+    ]
+    if left := [k for k, dim in enumerate(target) if isinstance(dim, Expr)]:
+        target[max(left, key=lambda k: len(str(target[k])))] = -1
+    return target
+
+
+def _retype(original: Original, changes: Changes, after: Repaired) -> None:
+    """Of each value whose shape is no longer what the file declares. What is unknown now is declared open."""
+    before = original.engine.found.tensors
+    for value in original.graph.ssa_values:
+        now, was = after.found.tensors[value.value_id], before[value.value_id]
+        if now.shape is None and now.items is None:
+            if value.type.shape is not None and value.type.kind == "tensor":
+                changes.edit.types[value.value_id] = declared(now)._replace(dims=(None,) * len(value.type.shape))
+        elif declared(now) != declared(was) or any(
+            a >= 0 and a != b for a, b in zip(value.type.shape or (), now.shape or (), strict=False)
+        ):
+            changes.edit.types[value.value_id] = declared(now)
+
+
+class _Uniformity:
+    """Whether a value is the same all along an axis, at the old sizes."""
+
+    def __init__(self, original: Original, engine: Engine) -> None:
+        self._original, self._engine = original, engine
+
+    def holds(self, value_id: int, axis: int, depth: int = 32) -> bool:
+        engine, value = self._engine, self._engine.values[value_id]
+        shape, op = engine.found.tensors[value_id].shape, engine.ops.get(-1 if value.op_id is None else value.op_id)
+        if shape is None or not depth or value.version:
+            return False
+        if shape[axis] == 1:
+            return True
+        if (numbers := self._numbers(value_id)) is not None:
+            return bool((numbers == numbers.take([0], axis)).all())
+        if op is None or op.effect or op.op_type == "Constant":
+            return False
+        if op.kind in ("full", "full_with_tensor", "full_like", "full_batch_size_like", "zeros", "ones"):
+            return True
+        operands = [
+            (use.value_id, engine.found.tensors[use.value_id].shape or ()) for use in engine.uses.get(op.op_id, ())
+        ]
+        if op.family in _PASS_AXES_ON or op.kind in ("expand", "cast", "assign", "where", "tile"):
+            aligned = (
+                (id_, axis - len(shape) + len(own))
+                for id_, own in operands[: 1 if op.kind in ("expand", "tile") else None]
+            )
+            return all(own < 0 or self.holds(id_, own, depth - 1) for id_, own in aligned)
+        if operands and op.family in ("layout", "indexing") and op.kind not in ("concat", "stack", "pad"):
+            (id_, own), is_lookup = operands[0], op.kind in ("gather", "embedding") and len(operands) > 1
+            indices = operands[op.kind == "gather"] if is_lookup else None
+            if indices and axis < len(indices[1]) and shape[: len(indices[1])] == indices[1]:
+                return self.holds(indices[0], axis, depth - 1)
+            # It moves elements about, so any axis of that size may be the one.
+            return all(
+                self.holds(id_, k, depth - 1)
+                for k, dim in enumerate(own)
+                if dim == shape[axis] or shape[axis] not in own
+            )
+        return False
+
+    def _numbers(self, value_id: int) -> NDArray[Any] | None:
+        tensor = self._engine.found.tensors[value_id]
+        if tensor.data and None not in tensor.data:
+            return tensor.array
+        weight = self._weights.get(value_id)
+        if weight is None or not 0 < np.prod(weight.shape) <= _LARGEST_STATE:
+            return None
+        return np.frombuffer(b"".join(weight.chunks()), np.uint8).reshape(*weight.shape, -1)
+
+    @cached_property
+    def _weights(self) -> dict[int, Tensor]:
+        graph = self._original.graph
+        try:
+            tensors = {tensor.name: tensor for tensor in self._original.format.weights(self._original.source.needs)}
+        except WeightsFault:
+            return {}
+        names = {value.value_id: value.name for value in graph.ssa_values} | {
+            p.value_id: p.name for p in graph.parameters
+        }
+        return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}

@@ -1,0 +1,105 @@
+"""Applies what an edit changes within the nodes, names and declarations of an ONNX model."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+
+from analyzer._formats.onnx import provenance, syntax
+from analyzer._model import catalog
+from analyzer._model.edit import Declared, Edit, Inserted, Names, require_free
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Graph
+
+_CODES = {dtype: code for code, dtype in syntax.DTYPES.items()}
+_OP_TYPES = {
+    "constant": "Constant", "shape": "Shape", "gather": "Gather", "multiply": "Mul", "add": "Add", "expand": "Expand",
+}  # fmt: skip
+
+
+class Amender:
+    def __init__(self, graph: Graph, edit: Edit, names: Names) -> None:
+        self._graph, self._edit, self._names = graph, edit, names
+        self._made: dict[Inserted, str] = {}
+        self._operands: dict[int, dict[int, int | Inserted | None]] = defaultdict(dict)
+        for (op_id, position), operand in edit.operands.items():
+            self._operands[op_id][position] = operand
+        self._unlisted = {graph.ssa_values[value_id].name for value_id in edit.unlisted}
+
+    def amend(self, op_id: int, node: NodeProto) -> list[NodeProto]:
+        """Gives the nodes that must stand before it."""
+        before: list[NodeProto] = []
+        operands = dict(self._operands.get(op_id, ()))
+        for role, argument in self._edit.arguments.get(op_id, {}).items():
+            slots = catalog.lookup("onnx", self._graph.ops[op_id].op_type).inputs
+            operands[[slot.name for slot in slots].index(role)] = argument
+        for position, operand in operands.items():
+            node.input.extend([""] * (position + 1 - len(node.input)))
+            node.input[position] = "" if operand is None else self._name(operand, before)
+        while operands and not node.input[-1]:
+            node.input.pop()
+        while node.output and node.output[-1] in self._unlisted:
+            node.output.pop()
+        for name, _, text in self._edit.attributes.get(op_id, ()):
+            others = [attribute for attribute in node.attribute if attribute.name != name]
+            del node.attribute[:]
+            node.attribute.extend([*others, helper.make_attribute(name, json.loads(text))])
+        return before
+
+    def _name(self, operand: int | Inserted, nodes: list[NodeProto]) -> str:
+        if isinstance(operand, int):
+            return self._graph.ssa_values[operand].name
+        if operand not in self._made:
+            kind, (_, dtype, shape), operands, numbers = operand
+            inputs = [self._name(inner, nodes) for inner in operands]
+            name = self._made[operand] = self._names.new(f"edit_{kind}_{len(self._made)}")
+            attributes: dict[str, Any] = {"axis": numbers[0]} if kind == "gather" else {}
+            if kind == "constant":
+                attributes["value"] = helper.make_tensor("", _CODES[dtype or ""], shape or (), numbers)
+            nodes.append(helper.make_node(_OP_TYPES[kind], inputs, [name], **attributes))
+        return self._made[operand]
+
+
+def declaration(name: str, declared: Declared) -> ValueInfoProto:
+    if declared.dtype not in _CODES:
+        raise OpgraphError(f"ONNX has no type {declared.dtype}.")
+    return helper.make_tensor_value_info(name, _CODES[declared.dtype], declared.dims)
+
+
+def amend_model(model: ModelProto, graph: Graph, edit: Edit) -> None:
+    """After its nodes and its ends are in place."""
+    blocks = [block for block in syntax.nested(model.graph) if isinstance(block, GraphProto)]
+    types = {graph.ssa_values[value_id].name: declared for value_id, declared in edit.types.items()}
+    for info in (info for block in blocks for info in (*block.input, *block.output, *block.value_info)):
+        if (declared := types.get(info.name)) and info.type.WhichOneof("value") in ("tensor_type", None):
+            dtype = declared.dtype or syntax.value_type(info.type).dtype
+            if dtype:
+                info.type.CopyFrom(declaration(info.name, declared._replace(dtype=dtype)).type)
+        for dim in info.type.tensor_type.shape.dim if edit.dimension_names else ():
+            if dim.dim_param in edit.dimension_names:
+                dim.dim_param = edit.dimension_names[dim.dim_param]
+    renamed = {end.value.name: end.new_name for end in (*edit.inputs, *edit.outputs) if end.new_name}
+    if renamed:
+        others = {name for block in blocks for name in syntax.names_defined(block)} - renamed.keys()
+        for name in renamed.values():
+            require_free(name, others)
+        rename(model.graph, renamed)
+    if edit.drops_call_stacks:
+        provenance.drop_local_paths(model)
+
+
+def rename(graph: GraphProto, names: dict[str, str]) -> None:
+    """In a graph, and in the bodies inside it."""
+    for block in syntax.nested(graph):
+        assert isinstance(block, GraphProto)
+        sparse = (tensor.values for tensor in block.sparse_initializer)
+        declared: list[Any] = [*block.input, *block.output, *block.value_info, *block.initializer, *sparse]
+        for named in declared:
+            if named.name in names:
+                named.name = names[named.name]
+        for annotation in block.quantization_annotation:
+            annotation.tensor_name = names.get(annotation.tensor_name, annotation.tensor_name)
+        for listed in (listed for node in block.node for listed in (node.input, node.output)):
+            if not names.keys().isdisjoint(listed):
+                listed[:] = [names.get(name, name) for name in listed]

@@ -1,0 +1,101 @@
+"""What a writer is asked to make of a file: a slice, a stage, a shard or a fix. Ids are those of the file's Graph."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
+
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Attribute, Graph, Value, ValueType
+from analyzer._model.weights import Needs
+
+
+class Source(NamedTuple):
+    path: Path
+    data: bytes
+    graph: Graph
+    weights: Path | None = None  # where the user says that they are
+
+    @property
+    def needs(self) -> Needs:
+        return Needs.of(self.path, self.graph, self.weights)
+
+
+class Declared(NamedTuple):
+    """The type that a tensor is to have. A dimension is a number, a name, or None."""
+
+    dtype: str | None
+    dims: tuple[int | str | None, ...] | None
+    items: tuple["Declared", ...] = ()  # of a list of tensors
+
+    @property
+    def shape(self) -> list[int]:
+        return [dim if isinstance(dim, int) else -1 for dim in self.dims or ()]
+
+
+class End(NamedTuple):
+    """An input or an output of the result. Its value is at the top level."""
+
+    value: Value
+    name: str | None  # what the source already calls it, if it is one of the source's inputs or outputs
+    new_name: str | None = None
+    inferred: Declared | None = None  # for a format that states types only at its ends
+
+
+class Inserted(NamedTuple):
+    """The result of a new op at the top level, which a writer puts before its first reader."""
+
+    kind: Literal["constant", "shape", "gather", "multiply", "add", "expand"]
+    type: ValueType
+    operands: tuple["int | Inserted", ...] = ()  # values of the source, or other new ones
+    numbers: tuple[float, ...] = ()  # a constant's elements, or the axis to gather along
+
+
+@dataclass
+class Edit:
+    ops: set[int] = field(default_factory=set)  # the kept ops, in all blocks, without the source's output ops
+    # The values that the kept ops need. A result or argument of a branch or loop that is not here has lost the
+    # ops that compute it, and must go too.
+    values: set[int] = field(default_factory=set)
+    inputs: list[End] = field(default_factory=list)  # those that the source lacks are fed instead of computed
+    outputs: list[End] = field(default_factory=list)
+    is_slice: bool = True  # if not, an input that the source has no op for gets none
+
+    operands: dict[tuple[int, int], int | Inserted | None] = field(default_factory=dict)  # by op and position
+    arguments: dict[int, dict[str, Inserted]] = field(default_factory=dict)  # by op and role, however it had them
+    attributes: dict[int, list[Attribute]] = field(default_factory=dict)  # by op
+    unlisted: set[int] = field(default_factory=set)  # results that their op no longer gives
+    types: dict[int, Declared] = field(default_factory=dict)  # by value
+    dimension_names: dict[str, str] = field(default_factory=dict)
+    drops_call_stacks: bool = False
+    prefix: Path = Path()  # of the files that it becomes
+
+
+# Opens the file with this suffix. All of a model's files appear together, once the writer has returned.
+Create = Callable[[str], BinaryIO]
+
+
+class Names:
+    """Gives names that nothing in the source has."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+
+    def new(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+
+def require_tensor(value: Value) -> None:
+    if value.type.kind != "tensor" or value.type.dtype is None:
+        raise OpgraphError(
+            f"a model can start or end only at a tensor of known type, and {value.name} is of the kind "
+            f"{value.type.kind or 'unknown'}. Choose a tensor before or after it."
+        )
+
+
+def require_free(name: str, taken: Iterable[str]) -> None:
+    if name in taken:
+        raise OpgraphError(f"the model already has something named {name!r}. Choose another name.")

@@ -1,0 +1,1 @@
+SELECT 'sweep' AS action;

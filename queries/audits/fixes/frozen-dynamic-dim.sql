@@ -1,0 +1,1 @@
+SELECT DISTINCT 'thaw' AS action FROM main.size_limits WHERE verdict = 'frozen';

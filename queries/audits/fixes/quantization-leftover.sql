@@ -1,0 +1,25 @@
+WITH observers AS (
+    SELECT op_id, value_id AS source_id
+    FROM main.operands
+    INNER JOIN main.ops USING (program_id, op_id)
+    WHERE category = 'observer' AND operands.role = 'x'
+),
+
+read_values AS (
+    SELECT value_id FROM main.uses ANTI JOIN observers USING (op_id) UNION SELECT value_id FROM main.outputs
+),
+
+-- One whose statistics another op reads is part of the computation.
+plain AS (
+    FROM observers
+    WHERE op_id NOT IN (
+        SELECT op_id FROM main.ssa_values SEMI JOIN read_values USING (value_id) WHERE lower(slot) <> 'out'
+    )
+)
+
+SELECT 'drop op' AS action, op_id, NULL AS value_id, NULL AS source_id FROM plain
+UNION ALL
+SELECT 'read instead', op_id, value_id, source_id
+FROM plain
+INNER JOIN main.ssa_values USING (op_id)
+WHERE lower(slot) = 'out';

@@ -1,0 +1,1 @@
+SELECT 'drop call stacks' AS action;

@@ -1,0 +1,1 @@
+SELECT 'sort' AS action;

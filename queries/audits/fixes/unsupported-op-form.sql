@@ -1,0 +1,37 @@
+-- Only a ProgramDesc can leave attributes out. This is that format's own convention.
+WITH refused AS (
+    SELECT op_id, dialect, op_type, form AS name FROM _refused_forms WHERE dialect = 'program_desc'
+),
+
+defaults AS (
+    SELECT
+        op_id,
+        name,
+        default_value AS value,
+        CASE json_type(default_value, if(starts_with(default_value, '['), '$[0]', '$'))
+            WHEN 'BOOLEAN' THEN 'bool'
+            WHEN 'VARCHAR' THEN 'string'
+            WHEN 'DOUBLE' THEN 'float32'
+            WHEN 'BIGINT' THEN 'int32'
+            WHEN 'UBIGINT' THEN 'int32'
+        END || if(starts_with(default_value, '['), '[]', '') AS type
+    FROM refused
+    INNER JOIN main.op_slots USING (dialect, op_type, name)
+    ANTI JOIN main.attributes USING (op_id, name)
+    WHERE direction = 'attribute'
+),
+
+scaled AS (
+    SELECT op_id, type, value
+    FROM main.attributes
+    SEMI JOIN refused USING (op_id, name)
+    WHERE name = 'scale' AND op_id IN (SELECT op_id FROM refused WHERE op_type LIKE '%interp_v2')
+)
+
+SELECT 'set' AS action, op_id, name, type, value FROM defaults WHERE type IS NOT NULL
+UNION ALL
+SELECT 'set', op_id, 'scale', type, '[]' FROM scaled
+UNION ALL
+SELECT 'pass', op_id, 'scale_tensor', 'float32', value
+FROM scaled
+WHERE op_id NOT IN (SELECT op_id FROM main.operands WHERE role = 'scale_tensor');

@@ -1,0 +1,154 @@
+-- Statements that divide one program into stages. Python runs them by name, with `library.query`, on a connection
+-- that has the TEMP tables _nodes, _reads, _sorts, _weights and _assigned.
+
+-- name: narrowest_first
+SELECT
+    tensors, bytes, macs_before, weight_bytes_before, macs_after, weight_bytes_after, op_type, layer, op_id, value_ids
+FROM cuts_of([$program])
+INNER JOIN (FROM main.ops WHERE program_id = $program) USING (op_id)
+ORDER BY bytes, len(tensors), op_id;
+
+-- name: at_places
+-- Each place that is listed ends a stage.
+SELECT unit_id, coalesce(ends.stage, 0) AS stage
+FROM _sorts
+ASOF LEFT JOIN unnest($places::BIGINT[]) WITH ORDINALITY AS ends (place, stage) ON _sorts.place > ends.place
+WHERE sort = 'work';
+
+-- name: up_to_values
+-- Work goes into the first stage whose tensors need it.
+WITH RECURSIVE needed (unit_id, stage) AS (
+    SELECT source_id, stage
+    FROM (SELECT unnest($ids::BIGINT[]) AS value_id, unnest($stages::INTEGER[]) AS stage)
+    INNER JOIN _reads USING (value_id)
+    UNION
+    SELECT source_id, stage FROM needed INNER JOIN _reads USING (unit_id)
+)
+
+SELECT unit_id, coalesce(min(stage), list_max($stages) + 1) AS stage
+FROM _sorts
+LEFT JOIN needed USING (unit_id)
+WHERE sort = 'work'
+GROUP BY unit_id;
+
+-- name: by_support
+-- Stages take turns, and each unit goes into the first that it can. `opening` is whether stage 0 is of refused ops.
+WITH RECURSIVE ties AS MATERIALIZED (
+    SELECT unit_id, source_id
+    FROM _reads
+    WHERE is_tied AND source_id IN (SELECT unit_id FROM _sorts WHERE sort = 'work')
+),
+
+both_ways AS MATERIALIZED (
+    FROM ties UNION ALL SELECT source_id, unit_id FROM ties
+),
+
+-- What is tied to a refused op stays with it.
+refused (unit_id) AS (
+    SELECT unit_id FROM _nodes WHERE node_id IN (SELECT op_id FROM _apart)
+    UNION
+    SELECT source_id FROM refused INNER JOIN both_ways USING (unit_id)
+),
+
+parities AS MATERIALIZED (
+    SELECT unit_id, if(sort = 'work', ((unit_id IN (FROM refused)) <> $opening)::INTEGER, NULL) AS parity FROM _sorts
+),
+
+onward AS MATERIALIZED (
+    SELECT source_id, unit_id, parity
+    FROM (SELECT unit_id, source_id FROM _reads UNION FROM both_ways)
+    INNER JOIN parities USING (unit_id)
+),
+
+earliest (unit_id, stage) AS (
+    SELECT unit_id, parity FROM parities WHERE parity IS NOT NULL
+    UNION
+    SELECT onward.unit_id, stage + (stage % 2 <> coalesce(parity, stage % 2))::INTEGER
+    FROM earliest
+    INNER JOIN onward ON earliest.unit_id = onward.source_id
+    WHERE stage < $most
+)
+
+SELECT unit_id, max(stage) AS stage
+FROM earliest
+SEMI JOIN (FROM _sorts WHERE sort = 'work') USING (unit_id)
+GROUP BY unit_id;
+
+-- name: severed
+-- The reads that cannot cross between the stages that they are in, each with the place of its maker.
+SELECT coalesce(made.name, 'a weight that is updated'), place
+FROM _reads
+INNER JOIN _assigned AS reader USING (unit_id)
+INNER JOIN _assigned AS maker ON source_id = maker.unit_id
+INNER JOIN _sorts ON maker.unit_id = _sorts.unit_id
+LEFT JOIN (FROM main.ssa_values WHERE program_id = $program) AS made USING (value_id)
+WHERE is_tied AND reader.stage <> maker.stage
+ORDER BY place;
+
+-- name: contents
+-- Each stage's units: its work, and the cheap ones that it needs. The last also gives the outputs that are cheap.
+WITH RECURSIVE repeatable AS MATERIALIZED (
+    SELECT _reads.unit_id, source_id
+    FROM _reads
+    INNER JOIN _sorts ON source_id = _sorts.unit_id
+    WHERE sort IN ('cheap', 'shape')
+),
+
+held (stage, unit_id) AS (
+    (
+        SELECT stage, unit_id FROM _assigned
+        UNION ALL
+        SELECT (SELECT max(stage) FROM _assigned), unit_id
+        FROM main.outputs
+        INNER JOIN main.ssa_values AS given USING (program_id, value_id)
+        INNER JOIN _nodes ON node_id = _node(given.origin, given.op_id, value_id)
+        INNER JOIN _sorts USING (unit_id)
+        WHERE outputs.program_id = $program AND sort IN ('cheap', 'shape')
+    )
+    UNION
+    SELECT stage, source_id FROM held INNER JOIN repeatable USING (unit_id)
+)
+
+FROM held;
+
+-- name: needs
+-- What each stage reads and does not make: from an earlier stage, or else from the caller. With a shape_id, only that
+-- op reads it, for its shape.
+SELECT DISTINCT held.stage, value_id, maker.stage, if(reader.sort = 'shape', unit_id, NULL) AS shape_id
+FROM _held AS held
+INNER JOIN _sorts AS reader USING (unit_id)
+INNER JOIN _reads USING (unit_id)
+INNER JOIN _sorts AS source ON source_id = source.unit_id
+LEFT JOIN _assigned AS maker ON source_id = maker.unit_id
+WHERE source.sort IN ('work', 'input') AND maker.stage IS DISTINCT FROM held.stage
+ORDER BY value_id, shape_id NULLS FIRST;
+
+-- name: totals
+-- Each stage's nodes and cost.
+WITH members AS MATERIALIZED (
+    SELECT stage, node_id FROM _held INNER JOIN _nodes USING (unit_id)
+),
+
+loaded AS (
+    SELECT stage, sum(bytes) AS bytes
+    FROM loaded_tensors_of([$program])
+    INNER JOIN main.ssa_values USING (program_id, value_id)
+    INNER JOIN members ON node_id = _node(origin, op_id, value_id)
+    WHERE is_parameter
+    GROUP BY stage
+),
+
+costs AS (
+    SELECT stage, _whole_sum(macs) AS macs
+    FROM main.op_costs
+    INNER JOIN members ON op_id = node_id
+    WHERE formula IS NOT NULL
+    GROUP BY stage
+)
+
+SELECT stage, list(node_id), if(count(costs.stage) = 0, 0, any_value(macs)), coalesce(any_value(bytes), 0)::BIGINT
+FROM members
+LEFT JOIN loaded USING (stage)
+LEFT JOIN costs USING (stage)
+GROUP BY stage
+ORDER BY stage;

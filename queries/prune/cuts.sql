@@ -1,0 +1,142 @@
+-- The multiply-accumulates of the work at each place that has any. NULL while they depend on an open dimension.
+CREATE MACRO _place_costs(nodes, units) AS TABLE
+SELECT place, _whole_sum(macs) AS macs
+FROM main.op_costs
+INNER JOIN query_table(nodes) ON op_id = node_id
+INNER JOIN query_table(units) USING (unit_id)
+WHERE formula IS NOT NULL AND place IS NOT NULL
+GROUP BY place;
+
+-- The values whose name is written again later, so that the name alone means another.
+CREATE MACRO _rewritten(program_ids) AS TABLE
+SELECT value_id
+FROM main.ssa_values
+WHERE _chosen(program_id, program_ids)
+QUALIFY version < max(version) OVER (PARTITION BY program_id, name);
+
+-- The cuts after each place. Each tensor is in transit over a span of places, so one sweep gives all widths.
+CREATE MACRO _cuts(program_ids, nodes, reads, units, weights) AS TABLE
+WITH spans AS MATERIALIZED (
+    SELECT
+        value_id,
+        -- An input is handed to its first reader, and crosses from there on.
+        coalesce(any_value(maker.place), min(reader.place)) AS first_place,
+        max(reader.place) AS last_place,
+        max(reader.place) FILTER (is_tied) AS last_tied
+    FROM query_table(reads) AS edge
+    INNER JOIN query_table(units) AS reader ON edge.unit_id = reader.unit_id
+    INNER JOIN query_table(units) AS maker ON edge.source_id = maker.unit_id
+    WHERE reader.sort = 'work' AND maker.sort IN ('work', 'input')
+    GROUP BY value_id, edge.source_id
+),
+
+typed AS MATERIALIZED (
+    SELECT
+        spans.*,
+        if(inferred_dtype IS NULL, last_place, last_tied) AS last_barred,
+        tensor_bytes(inferred_dtype, [elements]) AS bytes,
+        name || if(value_id IN (FROM _rewritten(program_ids)), '#' || version, '') AS label
+    FROM spans
+    LEFT JOIN (FROM main.ssa_values WHERE _chosen(program_id, program_ids)) USING (value_id)
+    LEFT JOIN (FROM main.shapes WHERE _chosen(program_id, program_ids)) USING (value_id)
+),
+
+changes AS (
+    SELECT place, sum(width) AS width, sum(bars) AS bars
+    FROM (
+        SELECT first_place AS place, 1 AS width, (last_barred IS NOT NULL)::INTEGER AS bars FROM typed
+        UNION ALL
+        SELECT last_place, -1, 0 FROM typed
+        UNION ALL
+        SELECT last_barred, 0, -1 FROM typed WHERE last_barred IS NOT NULL
+    )
+    GROUP BY place
+),
+
+loads AS (
+    SELECT min(place) AS first_place, max(place) AS last_place, any_value(bytes) AS bytes
+    FROM query_table(weights)
+    WHERE is_parameter
+    GROUP BY value_id
+),
+
+-- After the last of these, a second half would have nothing to give.
+giving AS (
+    SELECT unit_id
+    FROM main.outputs
+    INNER JOIN main.ssa_values AS given USING (program_id, value_id)
+    INNER JOIN query_table(nodes) ON node_id = _node(given.origin, given.op_id, value_id)
+    WHERE _chosen(outputs.program_id, program_ids)
+),
+
+swept AS MATERIALIZED (
+    SELECT
+        program_id,
+        place,
+        unit_id,
+        if(bool_or(is_open) OVER before, NULL, coalesce(sum(macs) OVER before, 0)) AS macs_before,
+        if(bool_or(is_open) OVER after, NULL, coalesce(sum(macs) OVER after, 0)) AS macs_after,
+        coalesce(sum(first_read.bytes) OVER before, 0) AS weight_bytes_before,
+        coalesce(sum(last_read.bytes) OVER after, 0) AS weight_bytes_after
+    FROM query_table(units)
+    LEFT JOIN changes USING (place)
+    LEFT JOIN (SELECT *, macs IS NULL AS is_open FROM _place_costs(nodes, units)) USING (place)
+    LEFT JOIN (SELECT first_place AS place, sum(bytes) AS bytes FROM loads GROUP BY ALL) AS first_read USING (place)
+    LEFT JOIN (SELECT last_place AS place, sum(bytes) AS bytes FROM loads GROUP BY ALL) AS last_read USING (place)
+    WHERE sort = 'work'
+    WINDOW
+        before AS (PARTITION BY program_id ORDER BY place ROWS UNBOUNDED PRECEDING),
+        after AS (PARTITION BY program_id ORDER BY place DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    -- Wider cuts are of no use, and listing them would take time in the square of the program's size.
+    QUALIFY
+        sum(width) OVER before BETWEEN 1 AND 64
+        AND sum(bars) OVER before = 0
+        AND bool_or(unit_id IN (FROM giving)) OVER after
+)
+
+SELECT
+    swept.program_id,
+    list(label ORDER BY value_id) AS tensors,
+    _whole_sum(bytes) AS bytes,
+    macs_before::BIGINT AS macs_before,
+    weight_bytes_before::BIGINT AS weight_bytes_before,
+    macs_after::BIGINT AS macs_after,
+    weight_bytes_after::BIGINT AS weight_bytes_after,
+    unit_id AS op_id,
+    list(value_id ORDER BY value_id) AS value_ids,
+    place
+FROM swept
+INNER JOIN typed ON place >= first_place AND place < last_place
+GROUP BY swept.program_id, place, unit_id, macs_before, weight_bytes_before, macs_after, weight_bytes_after;
+
+-- The places at which some programs fall into two. Their shapes must be inferred: `opgraph cost` does that.
+--
+-- program_ids: a list of ids, or NULL for all.
+-- Returns program_id, tensors (the names of those that cross), bytes, macs_before, weight_bytes_before, macs_after,
+-- weight_bytes_after, op_id (the last op before the cut) and value_ids.
+--
+-- Example:
+--   SELECT program_id, min(bytes) FROM cuts_of(NULL) WHERE macs_before BETWEEN macs_after / 2 AND macs_after * 2
+--   GROUP BY ALL;
+CREATE MACRO cuts_of(program_ids) AS TABLE
+WITH _cut_nodes AS MATERIALIZED (
+    FROM _unit_nodes(program_ids)
+),
+
+_cut_reads AS MATERIALIZED (
+    FROM _unit_reads(program_ids, '_cut_nodes')
+),
+
+_no_ops AS (
+    SELECT 0 AS op_id
+),
+
+_cut_units AS MATERIALIZED (
+    FROM _units(program_ids, '_cut_nodes', '_cut_reads', '_no_ops')
+),
+
+_cut_weights AS (
+    FROM _weight_reads(program_ids, '_cut_reads', '_cut_units')
+)
+
+SELECT * EXCLUDE (place) FROM _cuts(program_ids, '_cut_nodes', '_cut_reads', '_cut_units', '_cut_weights');

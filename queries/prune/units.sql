@@ -1,0 +1,186 @@
+-- To divide a program, its live nodes are gathered into units: a top-level op with all that is in its bodies, or a
+-- value that is there before the run. No cut goes through a unit.
+CREATE MACRO _unit_nodes(program_ids) AS TABLE
+WITH outermost AS MATERIALIZED (
+    -- A body's ops come after their parent.
+    SELECT block_id, min(op_id) AS op_id FROM _enclosing(program_ids) GROUP BY block_id
+),
+
+nodes AS (
+    SELECT program_id, ops.op_id AS node_id, coalesce(outermost.op_id, ops.op_id) AS unit_id
+    FROM main.ops
+    LEFT JOIN outermost USING (block_id)
+    WHERE _chosen(program_id, program_ids) AND category <> 'output'
+    UNION ALL
+    SELECT program_id, -value_id, coalesce(outermost.op_id, made.op_id, -value_id)
+    FROM main.ssa_values AS made
+    LEFT JOIN outermost USING (block_id)
+    WHERE _chosen(program_id, program_ids) AND origin <> 'result'
+)
+
+FROM nodes SEMI JOIN _live_nodes(program_ids) USING (node_id);
+
+-- What each unit reads of another. A read is_tied if both must be in one stage. One without a value ties the ops that
+-- touch a weight which the program updates, since the next run must see that update.
+CREATE MACRO _unit_reads(program_ids, nodes) AS TABLE
+WITH own AS MATERIALIZED (
+    FROM main.ssa_values WHERE _chosen(program_id, program_ids)
+),
+
+-- A branch of two ops leaves these empty when the other side runs.
+maybe_written AS (
+    SELECT value_id
+    FROM main.flows
+    WHERE _chosen(program_id, program_ids) AND kind IN ('yield', 'bypass')
+    GROUP BY value_id
+    HAVING count(*) = 1 AND value_id IN (
+        SELECT value_id FROM own INNER JOIN main.ops USING (program_id, op_id) WHERE category = 'branch'
+    )
+),
+
+reads AS MATERIALIZED (
+    SELECT
+        own.program_id,
+        reader.unit_id,
+        maker.unit_id AS source_id,
+        value_id,
+        own.name,
+        coalesce(own.kind, 'tensor') <> 'tensor'
+        OR own.origin = 'undefined'
+        OR value_id IN (FROM maybe_written)
+        OR -edge.node_id IN (SELECT value_id FROM own WHERE origin = 'alias') AS is_tied
+    FROM _dependencies(program_ids) AS edge
+    INNER JOIN own USING (value_id)
+    INNER JOIN query_table(nodes) AS reader ON edge.node_id = reader.node_id
+    INNER JOIN query_table(nodes) AS maker ON edge.source_node_id = maker.node_id
+    WHERE reader.unit_id <> maker.unit_id
+),
+
+updated AS (
+    SELECT later.program_id, later.name, writer.unit_id
+    FROM own AS later
+    INNER JOIN query_table(nodes) AS writer ON writer.node_id = _node(later.origin, later.op_id, later.value_id)
+    WHERE later.version > 0 AND (later.program_id, later.name) IN (
+        SELECT (program_id, name) FROM own WHERE value_id IN (SELECT value_id FROM main.parameters)
+    )
+),
+
+touching AS (
+    FROM updated
+    UNION
+    SELECT program_id, name, unit_id FROM reads SEMI JOIN updated USING (program_id, name)
+)
+
+SELECT program_id, unit_id, source_id, value_id, bool_or(is_tied) AS is_tied FROM reads GROUP BY ALL
+UNION ALL
+SELECT program_id, unit_id, min(unit_id) OVER (PARTITION BY program_id, name), NULL, TRUE FROM touching;
+
+-- Each unit's sort. `work` is done once, at its place, and places count on through all programs. What follows from
+-- weights, constants and shapes alone is `cheap`, and is repeated wherever it is needed. A `shape` is cheap too, but
+-- reads a tensor. The ops in the relation apart are work in any case.
+CREATE MACRO _units(program_ids, nodes, reads, apart) AS TABLE
+WITH RECURSIVE own AS MATERIALIZED (
+    SELECT op_id, category, family, effect, kind IN ('shape', 'shape64', 'numel') AS reads_shape
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids)
+),
+
+fed AS MATERIALIZED (
+    SELECT _node(origin, op_id, value_id) AS unit_id
+    FROM main.inputs
+    INNER JOIN main.ssa_values USING (program_id, value_id)
+    WHERE _chosen(program_id, program_ids)
+),
+
+onward AS MATERIALIZED (
+    SELECT source_id, unit_id FROM query_table(reads) WHERE unit_id NOT IN (SELECT op_id FROM own WHERE reads_shape)
+),
+
+varying (unit_id) AS (
+    (
+        FROM fed
+        UNION ALL
+        SELECT unit_id FROM query_table(reads) WHERE value_id IS NULL
+        UNION ALL
+        SELECT unit_id
+        FROM own
+        INNER JOIN query_table(nodes) ON op_id = node_id
+        WHERE
+            effect IS NOT NULL
+            OR category IN ('branch', 'loop', 'call', 'unknown')
+            OR family IN ('convolution', 'matmul', 'attention', 'recurrent', 'einsum')
+            OR op_id IN (SELECT op_id FROM query_table(apart))
+    )
+    UNION
+    SELECT onward.unit_id FROM varying INNER JOIN onward ON varying.unit_id = onward.source_id
+),
+
+sorted AS (
+    SELECT
+        program_id,
+        unit_id,
+        CASE
+            WHEN unit_id IN (FROM fed) THEN 'input'
+            WHEN unit_id IN (FROM varying) THEN 'work'
+            WHEN unit_id IN (SELECT op_id FROM own WHERE reads_shape) THEN 'shape'
+            ELSE 'cheap'
+        END AS sort
+    FROM query_table(nodes)
+    WHERE node_id = unit_id
+),
+
+-- Only a file that is out of order needs sorting.
+_disordered AS MATERIALIZED (
+    SELECT program_id, unit_id AS op_id, -unit_id AS turn
+    FROM query_table(nodes)
+    WHERE node_id = unit_id AND program_id IN (
+        SELECT program_id FROM query_table(reads) WHERE source_id > unit_id AND unit_id > 0
+    )
+),
+
+_needs AS MATERIALIZED (
+    SELECT DISTINCT unit_id AS op_id, source_id AS earlier_id, 0 AS position
+    FROM query_table(reads)
+    WHERE program_id IN (SELECT program_id FROM _disordered) AND unit_id <> source_id
+)
+
+SELECT
+    program_id,
+    unit_id,
+    sort,
+    if(sort = 'work', row_number() OVER (PARTITION BY sort ORDER BY program_id, wave DESC, unit_id), NULL) AS place
+FROM sorted
+LEFT JOIN _waves('_disordered', '_needs') ON op_id = unit_id;
+
+-- The work that needs each loaded tensor, at first hand or through cheap units.
+CREATE MACRO _weight_reads(program_ids, reads, units) AS TABLE
+WITH RECURSIVE loaded AS MATERIALIZED (
+    FROM loaded_tensors_of(program_ids)
+),
+
+onward AS MATERIALIZED (
+    SELECT source_id, unit_id, value_id, place FROM query_table(reads) INNER JOIN query_table(units) USING (unit_id)
+),
+
+reached (value_id, unit_id, place) AS (
+    (
+        SELECT value_id, unit_id, place FROM onward SEMI JOIN loaded USING (value_id)
+        UNION ALL
+        -- Those that a body holds itself.
+        SELECT value_id, around.op_id, place
+        FROM loaded
+        INNER JOIN main.ssa_values USING (program_id, value_id)
+        INNER JOIN _enclosing(program_ids) AS around USING (block_id)
+        INNER JOIN query_table(units) ON around.op_id = unit_id
+    )
+    UNION
+    SELECT reached.value_id, onward.unit_id, onward.place
+    FROM reached
+    INNER JOIN onward ON reached.unit_id = onward.source_id
+    WHERE reached.place IS NULL
+)
+
+SELECT program_id, place, value_id, bytes, is_parameter
+FROM reached
+INNER JOIN loaded USING (value_id)
+WHERE place IS NOT NULL;
