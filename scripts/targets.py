@@ -28,6 +28,7 @@ OPSETS = range(7, 20)
 
 # Paddle2ONNX reads these with a fixed type, and fails on the wider one that Paddle 3.3 stores.
 PADDLE2ONNX_ATTRIBUTE_TYPES = {
+    "pd_op.bicubic_interp": {"scale": "float32[]"},
     "pd_op.bilinear_interp": {"scale": "float32[]"},
     "pd_op.nearest_interp": {"scale": "float32[]"},
     "pd_op.softplus": {"beta": "float32", "threshold": "float32"},

@@ -44,7 +44,7 @@ class Split:
 
         self.program, self._database, self._sizes = program, database, sizes
         self._saved: tuple[Original, list[tuple[Edit, SavedModel]]] | None = None
-        groups = [self._values(group) for group in listed(at)]
+        groups = [self._values(group) for group in ([at] if isinstance(at, str | Value) else at)]
         if sum(map(bool, (groups, parts is not None, max_bytes is not None, target))) != 1:
             raise OpgraphError("say how to split, with one of --at, --parts, --max-bytes and --target.")
         limit = None if max_bytes is None else byte_count(max_bytes)

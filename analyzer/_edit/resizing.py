@@ -1,16 +1,14 @@
 """Gives a program's inputs other sizes, and rewrites what carried the old ones."""
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from functools import partial
+from typing import NamedTuple
 
 from analyzer._analyses.shapes import algebra, limits
 from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.binding import bind, require_used
 from analyzer._analyses.shapes.carrying import Change, Repaired, Stuck, repair
+from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.inferring import inferred
 from analyzer._analyses.shapes.node import Shape
@@ -22,9 +20,6 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Op, ValueType
 from analyzer._model.sizes import Sizes
 from analyzer._model.weights import Tensor, WeightsFault
-
-_LARGEST_STATE = 1 << 26  # in elements; a larger constant is not read to see whether its samples are equal
-_PASS_AXES_ON = {"elementwise", "activation"}
 
 
 class Resized(NamedTuple):
@@ -50,7 +45,7 @@ def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, caus
     before = Engine(graph, old)
     before.run()
     try:
-        followed = repair(before, probe, found, _Uniformity(original, before).holds)
+        followed = repair(before, probe, found, Constants(before, partial(_weights, original)))
     except Stuck as stuck:
         raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
     after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
@@ -63,6 +58,19 @@ def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, caus
     _retype(original, changes, after)
     ends = [end.value_id for end in graph.inputs] + [end.value_id for end in graph.outputs]
     return Resized(old, {id_: followed.found.tensors[id_].shape for id_ in ends}, found, wanted.shapes)
+
+
+def _weights(original: Original) -> dict[int, Tensor]:
+    graph = original.graph
+    try:
+        tensors = {
+            tensor.name: tensor
+            for tensor in original.format.weights(original.source.needs._replace(with_settings=True))
+        }
+    except WeightsFault:
+        return {}
+    names = {value.value_id: value.name for value in graph.ssa_values} | {p.value_id: p.name for p in graph.parameters}
+    return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}
 
 
 def _compared(
@@ -134,8 +142,13 @@ def _rewrite(original: Original, changes: Changes, before: Engine, after: Repair
                     "gather", ValueType("tensor", own_dtype, tuple(sizes)), (made[-1], constant([0], dtype)), (axis,)
                 )
             )
-        if any(size not in (-1, dim) for size, dim in zip(sizes, shape, strict=True)):
-            type_ = ValueType("tensor", own_dtype, tuple(dim if isinstance(dim, int) else -1 for dim in shape))
+        type_ = ValueType("tensor", own_dtype, tuple(dim if isinstance(dim, int) else -1 for dim in shape))
+        if step := after.repairs.steps.get((op_id, position)):
+            numbers = Inserted("range", type_, (vector(op, [shape[0], *[1] * (len(shape) - 1)]),))
+            made.append(
+                Inserted("add", type_, (made[-1], Inserted("multiply", type_, (numbers, vector(op, list(step))))))
+            )
+        elif any(size not in (-1, dim) for size, dim in zip(sizes, shape, strict=True)):
             made.append(Inserted("expand", type_, (made[-1], vector(op, list(shape)))))
         changes.edit.operands[op_id, position] = made[-1]
         changes.note("repeat", original.place(op), f"its operand of {list(old)} becomes {list(shape)}", cause)
@@ -170,66 +183,3 @@ def _retype(original: Original, changes: Changes, after: Repaired) -> None:
             a >= 0 and a != b for a, b in zip(value.type.shape or (), now.shape or (), strict=False)
         ):
             changes.edit.types[value.value_id] = declared(now)
-
-
-class _Uniformity:
-    """Whether a value is the same all along an axis, at the old sizes."""
-
-    def __init__(self, original: Original, engine: Engine) -> None:
-        self._original, self._engine = original, engine
-
-    def holds(self, value_id: int, axis: int, depth: int = 32) -> bool:
-        engine, value = self._engine, self._engine.values[value_id]
-        shape, op = engine.found.tensors[value_id].shape, engine.ops.get(-1 if value.op_id is None else value.op_id)
-        if shape is None or not depth or value.version:
-            return False
-        if shape[axis] == 1:
-            return True
-        if (numbers := self._numbers(value_id)) is not None:
-            return bool((numbers == numbers.take([0], axis)).all())
-        if op is None or op.effect or op.op_type == "Constant":
-            return False
-        if op.kind in ("full", "full_with_tensor", "full_like", "full_batch_size_like", "zeros", "ones"):
-            return True
-        operands = [
-            (use.value_id, engine.found.tensors[use.value_id].shape or ()) for use in engine.uses.get(op.op_id, ())
-        ]
-        if op.family in _PASS_AXES_ON or op.kind in ("expand", "cast", "assign", "where", "tile"):
-            aligned = (
-                (id_, axis - len(shape) + len(own))
-                for id_, own in operands[: 1 if op.kind in ("expand", "tile") else None]
-            )
-            return all(own < 0 or self.holds(id_, own, depth - 1) for id_, own in aligned)
-        if operands and op.family in ("layout", "indexing") and op.kind not in ("concat", "stack", "pad"):
-            (id_, own), is_lookup = operands[0], op.kind in ("gather", "embedding") and len(operands) > 1
-            indices = operands[op.kind == "gather"] if is_lookup else None
-            if indices and axis < len(indices[1]) and shape[: len(indices[1])] == indices[1]:
-                return self.holds(indices[0], axis, depth - 1)
-            # It moves elements about, so any axis of that size may be the one.
-            return all(
-                self.holds(id_, k, depth - 1)
-                for k, dim in enumerate(own)
-                if dim == shape[axis] or shape[axis] not in own
-            )
-        return False
-
-    def _numbers(self, value_id: int) -> NDArray[Any] | None:
-        tensor = self._engine.found.tensors[value_id]
-        if tensor.data and None not in tensor.data:
-            return tensor.array
-        weight = self._weights.get(value_id)
-        if weight is None or not 0 < np.prod(weight.shape) <= _LARGEST_STATE:
-            return None
-        return np.frombuffer(b"".join(weight.chunks()), np.uint8).reshape(*weight.shape, -1)
-
-    @cached_property
-    def _weights(self) -> dict[int, Tensor]:
-        graph = self._original.graph
-        try:
-            tensors = {tensor.name: tensor for tensor in self._original.format.weights(self._original.source.needs)}
-        except WeightsFault:
-            return {}
-        names = {value.value_id: value.name for value in graph.ssa_values} | {
-            p.value_id: p.name for p in graph.parameters
-        }
-        return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}

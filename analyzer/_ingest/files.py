@@ -11,9 +11,9 @@ from analyzer._ingest.finding import find, stamp_of
 from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import StaleWarning
-from analyzer._store.database import Database
+from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
-from analyzer._store.programs import FILE_TABLES, remove_programs
+from analyzer._store.programs import remove_programs
 
 
 def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> None:

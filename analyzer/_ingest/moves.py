@@ -4,8 +4,7 @@ from pathlib import Path
 
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
-from analyzer._store.database import Database
-from analyzer._store.programs import FILE_TABLES
+from analyzer._store.database import FILE_TABLES, Database
 
 _PATH_COLUMNS = [*((table, "path") for table in ("files", "findings", *FILE_TABLES)), ("sidecar_globals", "sidecar")]
 

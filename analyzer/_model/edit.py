@@ -45,7 +45,8 @@ class End(NamedTuple):
 class Inserted(NamedTuple):
     """The result of a new op at the top level, which a writer puts before its first reader."""
 
-    kind: Literal["constant", "shape", "gather", "multiply", "add", "expand"]
+    # `range` fills a shape with 0, 1, 2 and so on. Only ONNX needs it, whose exporters fold such a range away.
+    kind: Literal["constant", "shape", "gather", "multiply", "add", "expand", "range"]
     type: ValueType
     operands: tuple["int | Inserted", ...] = ()  # values of the source, or other new ones
     numbers: tuple[float, ...] = ()  # a constant's elements, or the axis to gather along

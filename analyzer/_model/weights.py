@@ -19,6 +19,7 @@ class Needs(NamedTuple):
     locations: Sequence[str] = ()  # the files that it names itself
     optional: Collection[str] = ()  # what a training program can start without
     given: Path | None = None  # where the user says that the weights are
+    with_settings: bool = False  # whether the short integer constants in the program's own file are wanted too
 
     @classmethod
     def of(cls, path: Path, graph: Graph, given: Path | None = None) -> "Needs":
@@ -40,6 +41,7 @@ class Tensor(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     chunks: Callable[[], Iterable[bytes]]  # whole elements, little-endian, in row-major order
+    levels: bytes = bytes(8)  # where its sequences start, as Paddle stores that
 
 
 class WeightsFault(OpgraphError):

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
+# Their rows belong to a path, and go wherever its row of `files` goes.
+FILE_TABLES = ("sidecar_globals", "weight_scans", "weights")
+
 
 class Rows(NamedTuple):
     """A result as plain tuples, for callers who do not want to import pandas."""

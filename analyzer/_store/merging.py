@@ -12,9 +12,9 @@ from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._store import merging_saved
-from analyzer._store.database import Database
+from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
-from analyzer._store.programs import FILE_TABLES, read_next_ids, supersede, write_next_ids
+from analyzer._store.programs import read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
 

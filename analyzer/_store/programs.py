@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueType
 from analyzer._store.batch import Batch, Header, make_batch
-from analyzer._store.database import Database
+from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
 from analyzer._store.quoting import qualified
 
@@ -23,8 +23,6 @@ ID_COLUMNS = {
     "source_id": "value_id",
     "attribute_set_id": "attribute_set_id",
 }
-# Their rows belong to a row of `files`.
-FILE_TABLES = ("sidecar_globals", "weight_scans", "weights")
 
 
 def add_program(database: Database, header: Header, graph: Graph) -> int:

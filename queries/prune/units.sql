@@ -131,7 +131,7 @@ sorted AS (
 
 -- Only a file that is out of order needs sorting.
 _disordered AS MATERIALIZED (
-    SELECT program_id, unit_id AS op_id, -unit_id AS turn
+    SELECT program_id, unit_id AS op_id, 0 AS turn
     FROM query_table(nodes)
     WHERE node_id = unit_id AND program_id IN (
         SELECT program_id FROM query_table(reads) WHERE source_id > unit_id AND unit_id > 0

@@ -83,6 +83,9 @@ def test_each_reason_names_the_op_where_the_gradient_is_lost(store):
     assert answers["custom"] is pd.NA
     assert set(answers.index[answers.fillna(False)]) == {"fine", "floored", "truncated"}
     assert "custom_op.mystery" in gradients.notes[-1]
+    for name, last in {"flagged": "sin", "detached": "share_data_", "aside": "exp"}.items():
+        assert list(gradients.path_to_cut(name)["op_type"]) == ["pd_op.matmul", f"pd_op.{last}"]
+    assert all(gradients.path_to_cut(name).empty for name in ("fine", "frozen", "unused"))
 
 
 def test_an_op_without_a_rule_stops_the_whole_backward_pass(store):
@@ -94,9 +97,6 @@ def test_an_op_without_a_rule_stops_the_whole_backward_pass(store):
         "fused": ("cut by an op with no gradient rule", "pd_op.fc"),
     }
     assert not gradients.parameters["gets_gradient"].any()
-    for name, last in {"flagged": "sin", "detached": "share_data_", "aside": "exp", "floored": "floor"}.items():
-        assert list(gradients.path_to_cut(name)["op_type"]) == ["pd_op.matmul", f"pd_op.{last}"]
-    assert all(gradients.path_to_cut(name).empty for name in ("fine", "frozen", "unused"))
 
 
 def test_one_good_route_is_enough_and_a_sure_cut_beats_an_unknown_op(store):

@@ -54,7 +54,8 @@ def test_the_rules(repo, tmp_path):
         entry.value = location
         (tmp_path / f"{name}.onnx").write_bytes(model.SerializeToString())
     findings = repo.audit(tmp_path.glob("*.onnx")).query("severity != 'not-checked'")
-    expected = {name: rules for name, (_, rules) in MODELS.items() if rules} | {"outside": {"file-access"}}
+    expected = {name: rules for name, (_, rules) in MODELS.items() if rules}
+    expected |= {"inside": {"weights-missing"}, "outside": {"file-access", "weights-missing"}}
     assert findings.groupby("program")["rule"].agg(set).to_dict() == expected
 
 

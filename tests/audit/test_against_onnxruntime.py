@@ -4,6 +4,7 @@ import os
 import random
 from collections import Counter
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -26,7 +27,24 @@ def verdicts(repo, paths):
     findings = repo.audit(paths, target="onnxruntime", ignore=NOT_ABOUT_LOADING)
     errors = findings[findings["severity"] == "error"].groupby("path")["message"].first().to_dict()
     errors |= findings.attrs["unreadable"]
-    return {path: (refusal, errors.get(path, "")) for path, refusal in refusals(paths).items()}
+    # Shapes that do not fit may stop only the run.
+    unfit = set(findings["path"][findings["rule"] == "shape-mismatch"])
+    return {
+        path: (refusal or (run_failure(path) if path in unfit else ""), errors.get(path, ""))
+        for path, refusal in refusals(paths).items()
+    }
+
+
+def run_failure(path):
+    ends = {end.name: end.type.tensor_type for end in onnx.load(path).graph.input}
+    shapes = {name: [dim.dim_value or 2 for dim in own.shape.dim] for name, own in ends.items()}
+    try:
+        onnx_models.run(
+            path, {n: np.ones(shapes[n], onnx.helper.tensor_dtype_to_np_dtype(t.elem_type)) for n, t in ends.items()}
+        )
+    except Exception as error:
+        return str(error)
+    return ""
 
 
 @pytest.fixture(scope="module")

@@ -95,6 +95,7 @@ def test_select_and_ignore(repo):
     assert repo.audit(select=["un*", "Dead-Code"], ignore="unsafe-*, unused-input").attrs["rules"] == [
         "dead-code",
         "undefined-value",
+        "unsorted-nodes",
     ]
     with pytest.raises(NotFound, match="Close matches: dead-code"):
         repo.audit(ignore="deadcode")

@@ -152,7 +152,9 @@ def test_a_loss_or_a_name_with_grad_is_no_training(found):
 
 
 def pooling(shape, ksize, **attributes):
-    return chain("pool2d", shape=shape, ksize=ksize, **{"adaptive": True} | attributes)
+    usual = {"adaptive": True, "ceil_mode": False, "exclusive": True, "global_pooling": False, "pooling_type": "avg"}
+    usual |= {"data_format": "NCHW", "padding_algorithm": "EXPLICIT", "paddings": [0, 0], "strides": [1, 1]}
+    return chain("pool2d", shape=shape, ksize=ksize, **usual | attributes)
 
 
 def test_refused_forms(found):
@@ -160,8 +162,11 @@ def test_refused_forms(found):
         "error: paddle2onnx-2.1.0 cannot take pool2d adaptively on an input of [1, 3, ?, ?] (1 op)."
     ]
     assert "softplus with beta 2" in found("unsupported-op-form", chain("softplus", beta=2.0), target="openvino")[0]
-    assert "layout NHWC" in found("unsupported-op-form", chain("conv2d", data_format="NHWC"), **CONVERTER)[0]
-    assert "below opset 11" in found("unsupported-op-form", chain("cumsum"), target="paddle2onnx:10")[0]
+    assert "layout NHWC" in str(found("unsupported-op-form", chain("conv2d", data_format="NHWC"), **CONVERTER))
+    assert (
+        "below opset 11"
+        in found("unsupported-op-form", chain("cumsum", axis=0, flatten=False), target="paddle2onnx:10")[0]
+    )
 
 
 def test_forms_that_are_accepted(found):
@@ -172,8 +177,8 @@ def test_forms_that_are_accepted(found):
         (pooling([-1, 3, 8, 8], [2, 2]), "paddle2onnx"),
         (pooling([1, 3, -1, -1], [2, 2]), "paddle-lite"),
         (chain("softplus", beta=1.0), "openvino"),
-        (chain("cumsum"), "paddle2onnx:11"),
-        (chain("cumsum"), "paddle2onnx"),
+        (chain("cumsum", axis=0, flatten=False), "paddle2onnx:11"),
+        (chain("cumsum", axis=0, flatten=False), "paddle2onnx"),
     ]:
         assert found("unsupported-op-form", program, target=target) == []
 

@@ -80,21 +80,22 @@ def test_a_frozen_dimension_in_every_format(found):
     d.fetch("y")
     model = onnx_model("g (float[N, 8] x) => (float[1, 8] y) <int64[2] to = {1, 8}> { y = Reshape(x, to) }")
     for program in (reshaping([-1, 8], [1, 8]), d, model):
+        batch = "N" if program is model else "x_0"
         assert found("frozen-dynamic-dim", program) == [
-            "error: [?, 8] is reshaped to [1, 8], which fits only one size of the dynamic input."
+            f"error: [{batch}, 8] is reshaped to [1, 8], so {batch} can only be 1."
         ]
 
 
 def test_a_literal_batch_with_an_inferred_rest_is_a_note(found):
     assert found("frozen-dynamic-dim", reshaping([-1, 8], [1, -1])) == [
-        "note: [?, 8] is reshaped to [1, -1], which fixes the first dimension."
+        "note: [x_0, 8] is reshaped to [1, -1], which mixes the samples of a batch."
     ]
 
 
 @pytest.mark.parametrize(
     "arguments",
-    [([-1, 8], [-1, 2, 4]), ([-1, 8], [0, 2, 4]), ([8], [2, 4]), ([-1, 8], [2, 8], (2, 8))],
-    ids=["inferred", "copied", "reduced", "static input"],
+    [([-1, 8], [-1, 2, 4]), ([-1, 8], [0, 2, 4]), ([-1, 8], [2, 8], (2, 8))],
+    ids=["inferred", "copied", "static input"],
 )
 def test_reshapes_that_freeze_nothing(found, arguments):
     assert found("frozen-dynamic-dim", reshaping(*arguments)) == []

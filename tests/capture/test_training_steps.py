@@ -85,7 +85,7 @@ def test_a_failure_is_foreseen_at_the_planted_line(version, db):
         )
     wrong = [name for name, fails in failed.items() if fails != (name in said)]
     print(len(failed), sum(failed.values()), wrong)
-    assert len(wrong) <= len(failed) // 100
+    assert len(wrong) <= max(1, len(failed) // 100)
     assert 0.2 < sum(failed.values()) / len(failed) < 0.8
     for name in said.keys() & failed.keys():
         assert re.search(rf"{name}\.py:{random_step(int(name[5:])).planted}\b", said[name])

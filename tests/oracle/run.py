@@ -3,6 +3,7 @@
 Each function takes a batch and returns one dict for each item. Its "error" is None, or says what went wrong.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,25 @@ def run(jobs):
     """
     execute_as_written()
     return [isolated(_run, job) for job in jobs]
+
+
+def chains(jobs):
+    """Run the stages in each {folder, feeds}, and write the model's outputs to outputs.npz there."""
+    execute_as_written()
+    return [isolated(_chain, job) for job in jobs]
+
+
+def _chain(job):
+    manifest = json.loads(Path(job["folder"], "manifest.json").read_text())
+    made = {None: dict(np.load(job["feeds"]))}
+    for stage in manifest["stages"]:
+        with paddle.static.scope_guard(paddle.static.Scope()):
+            _, _, model = _load_static(str(Path(job["folder"], stage["path"]).with_suffix("")))
+            fed = {end["name"]: made[end["from"]["stage"]][end["from"]["name"]].copy() for end in stage["inputs"]}
+            made[stage["stage"]] = dict(zip(stage["outputs"], model(fed), strict=True))
+    ends = [end["from"] for end in manifest["outputs"]]
+    np.savez(Path(job["folder"], "outputs.npz"), *(made[end["stage"]][end["name"]] for end in ends))
+    return {}
 
 
 def parse(paths):

@@ -46,6 +46,23 @@ def export(folder, names):
             staged.rename(Path(folder, name))
 
 
+def export_fixed(folder, names, batches):
+    """Write <folder>/<name>_<batch>/model, whose inputs have that batch and no other."""
+    import paddle
+
+    for name in names:
+        for batch in batches:
+            with paddle.utils.unique_name.guard():
+                paddle.seed(0)
+                model = _build(name)
+                _settle_batch_norms(model, _sample(name, batch=8))
+                specs = [
+                    paddle.static.InputSpec([batch, *own[1:]], "float32", key) for key, own in MODELS[name].items()
+                ]
+                static = paddle.jit.to_static(model, input_spec=specs, full_graph=True)
+                paddle.jit.save(static, str(Path(folder, f"{name}_{batch}", "model")))
+
+
 def _build(name):
     from paddle.vision import models
 

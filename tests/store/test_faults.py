@@ -209,7 +209,7 @@ def test_no_more_threads_run_than_the_memory_limit_can_feed(db, monkeypatch, mem
 def test_ingesting_the_databases_own_folder_keeps_its_lock(db):
     with Repository(db) as repo:
         repo.ingest(db.parent)
-        other = start("ready(); Repository(sys.argv[1])", db)
+        other = start("ready(); Repository(sys.argv[1], wait=0)", db)
         assert "is in use by" in other.communicate()[1]
 
 

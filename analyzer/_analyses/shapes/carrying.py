@@ -6,12 +6,15 @@ causes neither.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from analyzer._analyses.shapes import signatures
+import numpy as np
+
+from analyzer._analyses.shapes import algebra, signatures
 from analyzer._analyses.shapes.algebra import Dim, Expr, names_in, product, substituted
+from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
 from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
@@ -21,6 +24,7 @@ from analyzer._model.rows import Op, Use, Value
 _MOST_TRIES = 64
 _REGROUPING = {"reshape", "flatten", "squeeze", "unsqueeze"}
 _READ_ONLY_SHAPES = {"shape", "shape64", "numel"}
+Place = TypeVar("Place")
 
 
 class Change(NamedTuple):
@@ -36,13 +40,14 @@ class Repairs:
     results: dict[int, Shape] = field(default_factory=dict)  # by op: what its shape argument must make
     # By op and position: an operand that is the same all along some axes, with its new shape.
     repeats: dict[tuple[int, int], Shape] = field(default_factory=dict)
+    # Those of them that index the samples: what each next sample adds to the first one's indices.
+    steps: dict[tuple[int, int], Shape] = field(default_factory=dict)
 
     def at(self, sizes: Mapping[str, Dim]) -> "Repairs":
-        def sized(shape: Shape) -> Shape:
-            return tuple(substituted(dim, sizes) for dim in shape)
+        def sized(shapes: dict[Place, Shape]) -> dict[Place, Shape]:
+            return {place: tuple(substituted(dim, sizes) for dim in shape) for place, shape in shapes.items()}
 
-        results = {op_id: sized(shape) for op_id, shape in self.results.items()}
-        return Repairs(results, {place: sized(shape) for place, shape in self.repeats.items()})
+        return Repairs(sized(self.results), sized(self.repeats), sized(self.steps))
 
 
 class Stuck(Exception):
@@ -85,17 +90,12 @@ class Repaired(Engine):
         return next((use for use in self.uses[op.op_id] if roles.get(use.slot) == "x"), self.uses[op.op_id][0])
 
 
-def repair(
-    old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], is_uniform: Callable[[int, int], bool]
-) -> Repaired:
-    """`inputs` have the names of the changes. `is_uniform` says whether a value is the same all along an axis.
-
-    Raises Stuck, at the furthest op that any try reached.
-    """
+def repair(old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], constants: Constants) -> Repaired:
+    """`inputs` have the names of the changes. Raises Stuck, at the furthest op that any try reached."""
     choices: dict[object, int] = {}
     failures = []
     for _ in range(_MOST_TRIES):
-        engine = _Repairing(old, inputs, changes, is_uniform, choices)
+        engine = _Repairing(old, inputs, changes, constants, choices)
         try:
             engine.run()
         except Stuck as stuck:
@@ -116,15 +116,17 @@ class _Repairing(Repaired):
         old: Engine,
         inputs: Mapping[int, Shape],
         changes: Mapping[str, Change],
-        is_uniform: Callable[[int, int], bool],
+        constants: Constants,
         choices: dict[object, int],
     ) -> None:
         super().__init__(old, inputs, Repairs())
-        self._old, self._changes, self._is_uniform = old.found.tensors, changes, is_uniform
+        self._old, self._changes, self._constants = old.found.tensors, changes, constants
         # Layers repeat, so like reshapes share one choice among their groupings.
         self._choices, self.options = choices, dict[object, int]()
         self._parts: dict[int, Parts] = {}
         self._last = Outcome([], [])
+        self._batches = {name for name, change in changes.items() if change.is_batch}
+        self._numbering: set[int] = set()  # the values that follow from the samples' numbers
         self._readers = Counter(use.value_id for use in self.graph.uses)
         self._readers.update(output.value_id for output in self.graph.outputs)
 
@@ -143,6 +145,7 @@ class _Repairing(Repaired):
                 self._follow(op, results[0])
             while self._pins() and self._repeat_an_operand(op):
                 pass
+            self._number_samples(op, results[0])
         self._parts.update((value.value_id, parts) for value in results)
         self._require_working(op)
         self._require_samples_apart(op, results)
@@ -219,7 +222,9 @@ class _Repairing(Repaired):
         for use in self._leaves(op):
             place = use.op_id, use.position
             shape = self.repairs.repeats.get(place) or self._tensor(use.value_id).shape or ()
-            for axis in (k for k, dim in enumerate(shape) if dim == stated and self._is_uniform(use.value_id, k)):
+            for axis in (
+                k for k, dim in enumerate(shape) if dim == stated and self._constants.is_uniform(use.value_id, k)
+            ):
                 before = self.repairs.repeats.copy()
                 is_broadcast = relation == "broadcasts with" and not self._is_own_expand(use)
                 self.repairs.repeats[place] = (*shape[:axis], 1 if is_broadcast else wanted, *shape[axis + 1 :])
@@ -248,6 +253,61 @@ class _Repairing(Repaired):
                 self.repairs.results[maker.op_id] = self.repairs.repeats.pop((use.op_id, use.position))
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
+    def _has_batch(self, value_id: int) -> bool:
+        return any(self._changed(dim) & self._batches for dim in self._tensor(value_id).shape or ())
+
+    def _number_samples(self, op: Op, result: Value) -> None:
+        """An exporter folds `x[arange(batch), ...]` into constant indices, which then reach only the old samples."""
+        operands = [use.value_id for use in self.uses[op.op_id]]
+        if op.kind in ("gather", "gather_nd") and op.dialect == "onnx":
+            if self._has_batch(operands[0]) and not self._has_batch(result.value_id):
+                self._number_indices(op, self.uses[op.op_id][1], self._tensor(operands[0]).dims)
+            elif operands[1] in self._numbering and not self._has_batch(operands[0]):
+                raise Stuck(op, "looks up each sample in a tensor that has only the old ones")
+        elif self._numbering.intersection(operands) or (op.kind == "arange" and self._has_batch(result.value_id)):
+            self._numbering.update([result.value_id] * (op.kind not in _READ_ONLY_SHAPES))
+
+    def _number_indices(self, op: Op, use: Use, data: Shape) -> None:
+        shape = self._tensor(use.value_id).shape or ()
+        if len(shape) < 2 or len(names := self._changed(data[0]) & self._batches) != 1:
+            return
+        (name,), depth = names, shape[-1]
+        step = (
+            data[0] // algebra.name(name),
+            *[0] * (depth - 1 if op.kind == "gather_nd" and isinstance(depth, int) else 0),
+        )
+        # Or the numbers are still apart, and are multiplied by the length of a sample and added to the positions.
+        paths = [([use], step)] + [
+            ([last, inner, use], (1,))
+            for inner in self._operand_uses(use, "add")
+            for last in self._operand_uses(inner, "multiply")
+        ]
+        for path, own_step in paths:
+            numbers, old = self._constants.numbers(path[0].value_id), self._changes[name].old
+            if (
+                numbers is None
+                or numbers.ndim != len(shape)
+                or len(numbers) != old
+                or any(map(names_in, own_step))
+                or (len(path) == 1 and self._operand_uses(use, "add"))
+            ):
+                continue
+            counted = np.arange(old).reshape(-1, *[1] * (len(shape) - 1)) * np.array(own_step)
+            if (numbers == numbers[:1] + counted).all() and (len(path) == 1 or not numbers[0].any()):
+                place = path[0].op_id, path[0].position
+                self.repairs.repeats[place], self.repairs.steps[place] = (
+                    (algebra.name(name), *numbers.shape[1:]),
+                    own_step,
+                )
+                for each in path:
+                    self._again(self.ops[each.op_id])
+                return
+
+    def _operand_uses(self, use: Use, kind: str) -> list[Use]:
+        """Those of the op that makes the value, if it is of that kind."""
+        maker = self.ops.get(self.values[use.value_id].op_id or -1)
+        return self.uses[maker.op_id] if maker and maker.kind == kind else []
+
     def _require_working(self, op: Op) -> None:
         if self._last.failure:
             raise Stuck(op, self._last.failure)
@@ -258,7 +318,7 @@ class _Repairing(Repaired):
                 raise Stuck(op, f"needs a size of {stated}, and would get {now}{where}")
 
     def _require_samples_apart(self, op: Op, results: list[Value]) -> None:
-        batches = {name for name, change in self._changes.items() if change.is_batch}
+        batches = self._batches
         read = [self._tensor(use.value_id).shape or () for use in self._leaves(op)]
         held = [dim for shape in read for dim in shape if self._changed(dim) & batches]
         made = [item.shape for value in results for own in [self._known[value.value_id]] for item in own.items or [own]]

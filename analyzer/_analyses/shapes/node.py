@@ -145,6 +145,13 @@ class Node:
             self.demands.append(Demand("equals", a, b))
         return min(a, b, key=_complexity)
 
+    def all_same(self, dims: Sequence[Dim]) -> Dim:
+        """Each is held against the least fixed one, so that each fixed one makes a demand of its own."""
+        ordered = sorted(dims, key=_complexity)
+        if len({dim for dim in dims if isinstance(dim, int)}) > 1:
+            self.same(ordered[0], next(dim for dim in ordered if dim != ordered[0]))
+        return min((self.same(dim, ordered[-1]) for dim in ordered), key=_complexity)
+
     def at_most(self, a: Dim, b: Dim) -> None:
         if lowest(b - a) < 0:
             if lowest(a - b) > 0:

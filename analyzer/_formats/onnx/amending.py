@@ -57,8 +57,22 @@ class Amender:
             attributes: dict[str, Any] = {"axis": numbers[0]} if kind == "gather" else {}
             if kind == "constant":
                 attributes["value"] = helper.make_tensor("", _CODES[dtype or ""], shape or (), numbers)
-            nodes.append(helper.make_node(_OP_TYPES[kind], inputs, [name], **attributes))
+            if kind == "range":
+                nodes += self._range(inputs[0], name)
+            else:
+                nodes.append(helper.make_node(_OP_TYPES[kind], inputs, [name], **attributes))
         return self._made[operand]
+
+    def _range(self, shape: str, name: str) -> list[NodeProto]:
+        zero, one, count, flat = (self._names.new(f"{name}_{part}") for part in ("zero", "one", "count", "flat"))
+        scalars = [helper.make_tensor("", _CODES["int64"], [], [number]) for number in (0, 1)]
+        return [
+            helper.make_node("Constant", [], [zero], value=scalars[0]),
+            helper.make_node("Constant", [], [one], value=scalars[1]),
+            helper.make_node("Gather", [shape, zero], [count]),
+            helper.make_node("Range", [zero, count, one], [flat]),
+            helper.make_node("Reshape", [flat, shape], [name]),
+        ]
 
 
 def declaration(name: str, declared: Declared) -> ValueInfoProto:

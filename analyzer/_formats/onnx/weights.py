@@ -23,14 +23,14 @@ def tensors(needs: Needs) -> list[Tensor]:
         for tensor in syntax.tensors(block):  # those that are no weights must be there too
             if (location := provenance.location(tensor)) is not None:
                 external_data.extent(tensor, *holder(location))
-        for name, tensor in _named(block):
+        for name, tensor in _named(block, needs.with_settings):
             if (dtype := syntax.DTYPES.get(tensor.data_type, "string")) != "string":
                 chunks = _reader(needs.path, syntax.text(name), tensor, holder)
                 found.append(Tensor(syntax.text(name), dtype, tuple(tensor.dims), chunks))
     return found
 
 
-def _named(block: syntax.Block) -> Iterator[tuple[str, TensorProto]]:
+def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, TensorProto]]:
     """Initializers, and the constants that are more than a list of sizes."""
     if isinstance(block, GraphProto):
         yield from ((tensor.name, tensor) for tensor in block.initializer)
@@ -38,7 +38,11 @@ def _named(block: syntax.Block) -> Iterator[tuple[str, TensorProto]]:
         if node.op_type == "Constant" and node.output and not syntax.domain(node.domain):
             for attribute in node.attribute:
                 if attribute.HasField("t"):
-                    if syntax.is_float(attribute.t) or math.prod(attribute.t.dims) > MAX_SETTING_ELEMENTS:
+                    if (
+                        with_settings
+                        or syntax.is_float(attribute.t)
+                        or math.prod(attribute.t.dims) > MAX_SETTING_ELEMENTS
+                    ):
                         yield node.output[0], attribute.t
                 elif attribute.name.startswith("value_float") and not attribute.ref_attr_name:
                     dims, numbers = (

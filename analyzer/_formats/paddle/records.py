@@ -1,6 +1,5 @@
 """Paddle's own files of tensors: records back to back, without names."""
 
-import io
 import math
 import re
 import struct
@@ -18,6 +17,7 @@ from analyzer._model.rows import ValueType
 from analyzer._model.weights import Tensor, WeightsFault, read_extent
 
 _LONGEST_DESCRIPTION = 4096
+_LONGEST_LEVEL = 1 << 24
 _CODES = {name: code for code, name in DTYPES.items()}
 _FOREIGN = ", so it is damaged or belongs to another program."
 
@@ -38,7 +38,7 @@ def tensors(path: Path, types: Mapping[str, ValueType]) -> list[Tensor]:
 
 def write(tensor: Tensor, out: BinaryIO) -> None:
     description = messages.Tensor(data_type=_CODES[tensor.dtype], dims=tensor.shape).SerializeToString()
-    out.write(struct.pack("<IQII", 0, 0, 0, len(description)) + description)
+    out.write(bytes(4) + tensor.levels + struct.pack("<II", 0, len(description)) + description)
     out.writelines(tensor.chunks())
 
 
@@ -65,9 +65,11 @@ def _next(path: Path, file: BinaryIO, size: int, name: str, declared: ValueType)
     if file.tell() == size:
         raise WeightsFault("mismatch", path, f"has no record for the weight {name!r}{_FOREIGN}", name)
     try:
-        version, levels = _unpack("<IQ", file)
-        for _ in range(levels):
-            file.seek(min(_unpack("<Q", file)[0], size), io.SEEK_CUR)
+        version, count = _unpack("<IQ", file)
+        levels = bytearray(struct.pack("<Q", count))
+        for _ in range(count):
+            (length,) = _unpack("<Q", file)
+            levels += struct.pack("<Q", length) + file.read(min(length, _LONGEST_LEVEL))
         inner_version, length = _unpack("<II", file)
         described = messages.Tensor.FromString(file.read(min(length, _LONGEST_DESCRIPTION)))
         dtype, shape = DTYPES[described.data_type], tuple(described.dims)
@@ -76,7 +78,7 @@ def _next(path: Path, file: BinaryIO, size: int, name: str, declared: ValueType)
     except (struct.error, DecodeError, KeyError):
         raise WeightsFault("damaged", path, f"has no record for the weight {name!r}{_FOREIGN}", name) from None
     start, length = file.tell(), math.prod(shape) * item_bytes(dtype)
-    tensor = Tensor(name, dtype, shape, partial(read_extent, path, start, length))
+    tensor = Tensor(name, dtype, shape, partial(read_extent, path, start, length), bytes(levels))
     if start < size:  # or the description itself may be cut short
         check(path, tensor, declared)
     if start + length > size:

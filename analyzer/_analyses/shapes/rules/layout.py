@@ -92,12 +92,9 @@ def _transpose(node: Node) -> list[Result]:
 
 
 def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Dim]:
-    common = list(shapes[0])
-    for shape in shapes[1:]:
-        if len(shape) != len(common):
-            raise Mismatch("needs operands of one rank") if node.opset else Unknown
-        common = [a if axis == free else node.same(a, b) for axis, (a, b) in enumerate(zip(common, shape, strict=True))]
-    return common
+    if len(set(map(len, shapes))) > 1:
+        raise Mismatch("needs operands of one rank") if node.opset else Unknown
+    return [dims[0] if axis == free else node.all_same(dims) for axis, dims in enumerate(zip(*shapes, strict=True))]
 
 
 @rule("concat")

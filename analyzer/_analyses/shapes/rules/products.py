@@ -130,7 +130,7 @@ def _recurrent(node: Node) -> list[Result]:
     steps, batch, _ = node.x.dims
     states = node.operands["pre_state"]
     for state in states:
-        batch = node.same(batch, state.dims[1])
+        node.same(batch, state.dims[1])
     node.macs = steps * batch * sum(product(own.dims) for own in node.operands["weight_list"] if len(own.dims) == 2)
     width = node.attribute("hidden_size") * (1 + bool(node.attribute("is_bidirec")))
     return [(steps, batch, width), None, [Tensor(state.dims) for state in states]]
