@@ -158,18 +158,44 @@ class Repository:
 
         return over(self._database.cursor)
 
-    def diff(self, old: "ProgramLike", new: "ProgramLike") -> "pd.DataFrame":
+    def diff(self, old: "ProgramLike", new: "ProgramLike", *, weights: bool = False) -> "pd.DataFrame":
         """A row for each difference in structure, and none if there is none.
 
         The columns are `subject` (`input`, `output`, `parameter`, `op` or `value`), `change` (`added`, `removed` or
-        `changed`), `name`, `property`, `old`, `new`, `location`, `old_op_id`, `op_id` and `value_id`. Across formats,
-        only inputs, outputs and parameters are compared. The frame's `attrs["not_compared"]` names what was left out.
+        `changed`), `name`, `property`, `old`, `new`, `location`, `old_op_id`, `op_id` and `value_id`. In `attrs`,
+        `summary` groups like changes, and `not_compared` names what was left out. With `weights`, each tensor whose
+        numbers differ has a row too, with its `largest_change` and `relative_change`.
 
         As `old`, a stored name means the program that was stored, even if its file has a new export by now.
         """
-        from analyzer._analyses.diff import differences
+        from analyzer._analyses.comparing.diff import differences
 
-        return differences(self._database, old, new)
+        return differences(self._database, old, new, weights)
+
+    def similar(self, program: "ProgramLike | None" = None) -> "pd.DataFrame":
+        """A row for each ordered pair of stored programs that is alike, in any formats; or for those of one program.
+
+        Columns: `program_id`, `other_program_id`, `similarity`, `contained` (the share of the first that is in the
+        other), `program` and `other_program`.
+        """
+        from analyzer._analyses.comparing import zoo
+
+        return zoo.similar(self._database, program)
+
+    def families(self) -> "pd.DataFrame":
+        """A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`."""
+        from analyzer._analyses.comparing import zoo
+
+        return zoo.families(self._database)
+
+    def lineage(self, *, progress: Progress | None = None) -> "pd.DataFrame":
+        """Scan the weights of all stored files, and give the rows of `shared_weights`.
+
+        `attrs["repeated_bytes"]` is what storing each tensor once would save.
+        """
+        from analyzer._analyses.comparing import zoo
+
+        return zoo.lineage(self._database, progress)
 
     def cost(
         self,
@@ -229,7 +255,9 @@ class Repository:
 
         `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
         a built-in name, the path of an op list, or several of them. `against` is the earlier program for
-        `export-drift`. `loss` names the values that the rules on gradients start from, in place of a program's own.
+        `export-drift`, or a folder of them.
+
+        `loss` names the values that the rules on gradients start from, in place of a program's own.
         With `inputs` and `dims`, as for `Program.shapes`, what fails at those sizes is an error too.
 
         Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command

@@ -1,6 +1,6 @@
 """Runs rules over stored programs, and locates and fingerprints what they find."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from analyzer._analyses.choosing import Audited
 from analyzer._audit import targets
+from analyzer._audit.pairing import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 # Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
 BATCH_OPS = 1_000_000
 # A comparison can hold 50 kB for each op, and a copy of the earlier program for each later one.
-COMPARED_OPS = 5_000
+COMPARED_OPS = 10_000
 
 _REQUIRED_COLUMNS = ("program_id", "message")
 _OPTIONAL_COLUMNS = ("op_id", "value_id", "severity", "subject", "path")
@@ -38,33 +39,34 @@ def run(
     audited: Sequence[Audited],
     rules: Sequence[Rule],
     wanted: Sequence[targets.Target],
-    earlier_id: int | None = None,
+    pairs: Sequence[Pair] = (),
     progress: Callable[[int, int], None] | None = None,
     given: Mapping[str, pa.Table | None] | None = None,
     fresh: Sequence[Derived] = (),
 ) -> "pd.DataFrame":
-    """`earlier_id` is what to compare against. `given` has rows for views that the rules read."""
-    passes = _passes(database, sorted({item.program_id for item in audited}), rules, earlier_id)
+    """`pairs` say what to compare against. `given` has rows for views that the rules read."""
+    passes = _passes(database, sorted({item.program_id for item in audited}), rules, pairs)
     # A rule that reads the target runs once for each.
     runs = [
         [(t, r) for k, t in enumerate(wanted or [None]) for r in chosen if not k or r.reads_target]
-        for _, chosen in passes
+        for _, chosen, _ in passes
     ]
     done, total = 0, sum(map(len, runs))
     settings = {target.name: targets.settings(database, target) for target in wanted}
     with database.errors(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:
             raise OpgraphError(f"another process replaced {counted(len(gone), 'program')} meanwhile. Audit again.")
-        names = [path and program_name(Path(path)) for _, path in audited]
-        columns = [[item.program_id for item in audited], [item.path for item in audited], names]
-        workspace.put("_audited", pa.table(columns, ["program_id", "path", "name"]))
+        workspace.put("_audited", _files(audited))
+        workspace.put("_against", _rows(pairs))
         workspace.put("_rule_rows", None)
         workspace.put_all(given or {})
         for derived in fresh:
             workspace.overlay(derived)
         workspace.keep("_twin_files")
-        workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # as the manual tells rules
-        for (program_ids, chosen), own in zip(passes, runs, strict=True):
+        for (program_ids, chosen, own_pairs), own in zip(passes, runs, strict=True):
+            workspace.put("_against", _rows(own_pairs))
+            earlier_id = next((pair.old_program_id for pair in own_pairs), None)
+            workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # for users' rules
             with workspace.narrowed(program_ids, chosen):
                 current = None
                 for target, rule in own:
@@ -75,27 +77,60 @@ def run(
                     done += 1
                     if progress:
                         progress(done, total)
+        if removed := [Audited(pair.program_id, pair.path) for pair in pairs if pair.is_removed]:
+            workspace.put("_audited", _files([*audited, *removed]))
+            workspace.put("_against", _rows(pairs))
         return workspace.connection.execute("FROM _located_findings()").df()
 
 
+def _files(audited: Sequence[Audited]) -> pa.Table:
+    names = [path and program_name(Path(path)) for _, path in audited]
+    columns = [[item.program_id for item in audited], [item.path for item in audited], names]
+    return pa.table(columns, ["program_id", "path", "name"])
+
+
+def _rows(pairs: Sequence[Pair]) -> pa.Table | None:
+    return pa.Table.from_pylist([pair._asdict() for pair in pairs]) if pairs else None
+
+
 def _passes(
-    database: Database, program_ids: list[int], rules: Sequence[Rule], earlier_id: int | None
-) -> list[tuple[list[int], list[Rule]]]:
+    database: Database, program_ids: list[int], rules: Sequence[Rule], pairs: Sequence[Pair]
+) -> list[tuple[list[int], list[Rule], list[Pair]]]:
     """A user's rule may compare programs with each other, so it sees them all at once."""
     if not program_ids:
         return []
-    earlier = [] if earlier_id is None else [earlier_id]
+    ids = [*program_ids, *_members(pairs)]
     sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
-    sizes = Counter(dict(database.all(sql, first=min(program_ids + earlier), last=max(program_ids + earlier))))
-    passes = []
-    for compares, beside, room in ((False, [], BATCH_OPS), (True, earlier, COMPARED_OPS)):
-        chosen = [rule for rule in rules if (rule.needs == "against") == compares]
-        batches = _batches({key: sum(sizes[each] for each in (key, *beside)) for key in program_ids}, room)
-        whole = [rule for rule in chosen if not rule.is_built_in and len(batches) > 1]
-        batched = [rule for rule in chosen if rule not in whole]
-        passes += [(sorted({*batch, *beside}), batched) for batch in batches]
-        passes.append((sorted({*program_ids, *beside}), whole))
-    return [(ids, chosen) for ids, chosen in passes if chosen]
+    sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
+    plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
+    batches = _batches({key: sizes[key] for key in program_ids}, BATCH_OPS)
+    whole = [rule for rule in plain if not rule.is_built_in and len(batches) > 1]
+    passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
+    passes.append((program_ids, whole, []))
+    # Within a pass, a program has one earlier export.
+    olds: dict[int, list[int | None]] = defaultdict(list)
+    rounds: dict[int, list[Pair]] = defaultdict(list)
+    by_old: dict[int, list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        if pair.old_program_id not in (own := olds[pair.program_id]):
+            own.append(pair.old_program_id)
+        rounds[own.index(pair.old_program_id)].append(pair)
+        if pair.old_program_id and not pair.is_removed:
+            by_old[pair.old_program_id].append(pair)
+    for own_pairs in rounds.values():
+        work = {
+            k: sum(sizes[id_] for id_ in _members([pair])) * (pair.program_id != pair.old_program_id)
+            for k, pair in enumerate(own_pairs)
+        }
+        for batch in _batches(work, COMPARED_OPS):
+            chosen = [own_pairs[k] for k in batch]
+            passes.append((_members(chosen), [rule for rule in comparing if rule.is_built_in], chosen))
+    passes += [(_members(own), [rule for rule in comparing if not rule.is_built_in], own) for own in by_old.values()]
+    return [each for each in passes if each[1]]
+
+
+def _members(pairs: Sequence[Pair]) -> list[int]:
+    return sorted({id_ for pair in pairs for id_ in (pair.program_id, pair.old_program_id) if id_})
 
 
 def _batches(sizes: Mapping[int, int], batch_ops: int) -> list[list[int]]:

@@ -10,6 +10,7 @@ from analyzer._analyses import choosing
 from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import scanning
 from analyzer._audit import baselines, engine, outcome, rules, targets
+from analyzer._audit.pairing import Earlier
 from analyzer._audit.settings import Settings
 from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
@@ -54,23 +55,21 @@ def audit(
     options, is_excluded = given.over(review.settings), review.settings.exclude.cover
     chosen, wanted = choose(options, review.settings)
     known = baselines.load(database, review.baseline)
-    # Found first, or storing a new export of its file would remove it.
-    earlier = None if options.against is None else choosing.find(database, options.against, as_stored=True)
-    keep = [earlier.program_id] if earlier else []
+    earlier = None if options.against is None else Earlier(database, options.against)
+    keep = earlier.program_ids if earlier else []
     if programs is None:
         scope = choosing.everything(database, keep).without(is_excluded)
     else:
         scope = choosing.named(database, programs, keep, progress, is_excluded)
-    if earlier:
-        choosing.refuse_to_compare_with_itself(database, earlier, scope.audited)
+    named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
+    pairs = earlier.pairs(scope.audited, named) if earlier else []
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
     with database.only_reading():
-        earlier_id = earlier.program_id if earlier else None
         facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
-        fresh = _work_out(database, scope.audited, names_reached(chosen), progress)
-        findings = engine.run(database, scope.audited, chosen, wanted, earlier_id, progress, facts, fresh)
+        olds = [choosing.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
+        fresh = _work_out(database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(chosen), progress)
+        findings = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
     derived.keep(database, *fresh)
-    named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
 

@@ -48,7 +48,8 @@ class Workspace:
 
     def overlay(self, fresh: derived.Derived) -> None:
         """Show facts that are not stored yet."""
-        wanted = [key for (key,) in self.connection.execute(f"SELECT {fresh.key} FROM _audited").fetchall() if key]
+        keys = f"SELECT {fresh.key} FROM _audited UNION SELECT old_{fresh.key} FROM _against"
+        wanted = [key for (key,) in self.connection.execute(keys).fetchall() if key]
         for name in fresh.rows if fresh.keys else ():
             source = derived.overlay(self.connection, fresh, name, wanted)
             if name in self._sources:

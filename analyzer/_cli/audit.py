@@ -78,7 +78,8 @@ def audit(
         ),
     ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export.")
+        str | None,
+        typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export, or this folder of them."),
     ] = None,
     loss: Annotated[
         list[str] | None,

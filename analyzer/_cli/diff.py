@@ -1,13 +1,16 @@
-"""The command that compares two programs."""
+"""The commands that compare programs."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, reading_if_possible
+from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, progress_bar, reading_if_possible
 from analyzer._model.arguments import DEFAULT_WAIT
-from analyzer._model.text import counted
+from analyzer._model.paths import relative
+from analyzer._model.text import counted, first_few, printable
 from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.text import byte_size
 
 commands = typer.Typer()
 
@@ -16,21 +19,72 @@ commands = typer.Typer()
 def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="A file, a stored name or a hash prefix.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Another.")],
+    weights: Annotated[bool, typer.Option("--weights", help="Compare the numbers of the weights too.")] = False,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
 ) -> None:
     """Compare two programs by structure.
 
-    Renumbered names, the order of ops and call stacks make no difference. Weights are not read.
+    Renumbered names, the order of ops and call stacks make no difference.
 
     Example: opgraph diff v1/inference.json v2/inference.json
     """
-    differences = reading_if_possible(db, wait, [old, new], lambda repository: repository.diff(old, new))
+    differences = reading_if_possible(
+        db, wait, [old, new], lambda repository: repository.diff(old, new, weights=weights)
+    )
     if format != Format.table:
         print_frame(differences, format)
     elif len(differences):
-        print_frame(differences.loc[:, :"location"], format)
+        if len(lines := differences.attrs["summary"]) < len(differences):
+            print(*map(printable, lines), "", sep="\n")
+        print_frame(differences.drop(columns=["old_op_id", "op_id", "value_id"]), format)
     verdict = counted(len(differences), "difference") if len(differences) else "No differences"
     left_out = "; ".join(differences.attrs["not_compared"])
     say(f"{verdict} in what was compared. Not compared: {left_out}." if left_out else f"{verdict}.")
+
+
+@commands.command()
+def similar(
+    program: Annotated[
+        str | None, typer.Argument(metavar="[PROGRAM]", help="Only those that are like this one.")
+    ] = None,
+    weights: Annotated[bool, typer.Option("--weights", help="List the files that share weights instead.")] = False,
+    db: Db = DEFAULT_DB,
+    wait: Wait = DEFAULT_WAIT,
+    format: FormatOption = Format.table,
+) -> None:
+    """Find the families among the stored programs, and which contain another as a backbone.
+
+    JSON and CSV have a row for each ordered pair.
+
+    Example: opgraph similar det/inference.json
+    """
+    names = [program] if program else []
+    if weights:
+        with progress_bar("Reading weights") as progress:
+            path, rows = reading_if_possible(
+                db, wait, names, lambda repo: (program and repo.program(program).path, repo.lineage(progress=progress))
+            )
+        shown = (
+            rows[rows["path"] == path] if path else rows[(rows["path"] < rows["other_path"]) | (format != Format.table)]
+        )
+        print_frame(
+            shown.assign(**{key: [relative(own, Path.cwd()) for own in shown[key]] for key in ("path", "other_path")}),
+            format,
+        )
+        say(f"{byte_size(rows.attrs['repeated_bytes'])} of weights are stored more than once.")
+    elif program or format != Format.table:
+        rows = reading_if_possible(db, wait, names, lambda repository: repository.similar(program))
+        print_frame(
+            rows[["other_program", "similarity", "contained", "other_program_id"]].round(2)
+            if format == Format.table
+            else rows,
+            format,
+        )
+    else:
+        rows = reading_if_possible(db, wait, names, lambda repository: repository.families())
+        is_alone = (rows["programs"] == 1) & (rows["backbones"].map(len) == 0)
+        texts = {key: rows[key].map(lambda own: first_few(own, 3)) for key in ("formats", "names", "backbones")}
+        print_frame(rows.assign(**texts)[~is_alone].drop(columns="program_ids"), format)
+        say(f"Not listed: {counted(int(is_alone.sum()), 'program')} without a family or a backbone.")

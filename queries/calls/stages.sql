@@ -76,7 +76,7 @@ GROUP BY unit_id;
 
 -- name: severed
 -- The reads that cannot cross between the stages that they are in, each with the place of its maker.
-SELECT coalesce(made.name, 'a weight that is updated'), place
+SELECT coalesce(made.name, 'memory that is shared'), place
 FROM _reads
 INNER JOIN _assigned AS reader USING (unit_id)
 INNER JOIN _assigned AS maker ON source_id = maker.unit_id
@@ -91,7 +91,7 @@ WITH RECURSIVE repeatable AS MATERIALIZED (
     SELECT _reads.unit_id, source_id
     FROM _reads
     INNER JOIN _sorts ON source_id = _sorts.unit_id
-    WHERE sort IN ('cheap', 'shape')
+    WHERE sort IN ('cheap', 'shape') AND value_id IS NOT NULL
 ),
 
 held (stage, unit_id) AS (
@@ -120,7 +120,7 @@ INNER JOIN _sorts AS reader USING (unit_id)
 INNER JOIN _reads USING (unit_id)
 INNER JOIN _sorts AS source ON source_id = source.unit_id
 LEFT JOIN _assigned AS maker ON source_id = maker.unit_id
-WHERE source.sort IN ('work', 'input') AND maker.stage IS DISTINCT FROM held.stage
+WHERE value_id IS NOT NULL AND source.sort IN ('work', 'input') AND maker.stage IS DISTINCT FROM held.stage
 ORDER BY value_id, shape_id NULLS FIRST;
 
 -- name: totals

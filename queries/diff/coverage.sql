@@ -1,12 +1,24 @@
+-- What a comparison at that depth passes over.
+CREATE MACRO _left_out(depth) AS
+CASE depth
+    WHEN 'kinds' THEN 'control flow, constants, targets of reshapes, and arguments that only one format has'
+    WHEN 'layers' THEN 'the wiring, and all ops but convolutions, matrix products and lookups with a weight'
+    ELSE 'ops'
+END || ', as the formats differ';
+
 -- What `differences` leaves out of two programs, each as words for a person.
 CREATE MACRO _not_compared(old_id, new_id, reader) AS TABLE
 WITH _both AS (
     SELECT * FROM main.programs WHERE program_id IN (old_id, new_id)
+),
+
+_pair AS (
+    SELECT new_id AS program_id, old_id AS old_program_id
 )
 
-SELECT 1 AS position, 'ops, as the formats differ (' || string_agg(format, ', ' ORDER BY format) || ')' AS what
-FROM _both
-HAVING count(DISTINCT format) > 1
+SELECT 1 AS position, _left_out(depth) AS what
+FROM _sides('_pair')
+WHERE is_old AND depth <> 'all'
 UNION ALL
 SELECT 2, 'the numbers of the weights'
 FROM main.parameters

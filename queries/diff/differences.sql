@@ -36,7 +36,7 @@ _declared AS (
                     -- An export renumbers its parameters. With the same names on both sides, they were swapped.
                     WHEN 'parameter'
                         THEN
-                            now.is_comparable
+                            now.depth = 'all'
                             AND was.name <> now.name
                             AND (has_same_names OR _without_numbers(was.name) <> _without_numbers(now.name))
                     ELSE _interface_name(was.name) <> _interface_name(now.name)
@@ -47,7 +47,7 @@ _declared AS (
 ),
 
 _altered AS MATERIALIZED (
-    SELECT * FROM query_table(couples) WHERE now.subject IN ('op', 'value') AND was.detail <> now.detail
+    SELECT * FROM query_table(couples) WHERE now.subject IN ('op', 'value') AND (was.detail <> now.detail OR now.depth = 'kinds')
 ),
 
 _stated AS (
@@ -57,14 +57,16 @@ _stated AS (
         sides.new_id,
         stated.name,
         any_value(stated.value) FILTER (sides.node.is_old) AS old,
-        any_value(stated.value) FILTER (NOT sides.node.is_old) AS new
+        any_value(stated.value) FILTER (NOT sides.node.is_old) AS new,
+        -- An argument that only one format has says nothing.
+        any_value(sides.node.depth) = 'all' OR count(*) = 2 AS is_telling
     FROM (SELECT program_id, old_id, new_id, unnest([was, now]) AS node FROM _altered) AS sides
     INNER JOIN query_table(settings) AS stated
         ON
             sides.node.own_program_id = stated.program_id
             AND sides.node.attribute_set_id = stated.attribute_set_id
             AND sides.node.name = stated.op_type
-    GROUP BY ALL
+    GROUP BY sides.program_id, sides.old_id, sides.new_id, stated.name
     HAVING NOT bool_and(stated.is_default)
 )
 
@@ -74,7 +76,7 @@ SELECT program_id, old_id, new_id, 'op_type', was.name, now.name
 FROM _altered
 WHERE now.subject = 'op' AND was.name <> now.name
 UNION ALL
-SELECT program_id, old_id, new_id, name, old, new FROM _stated WHERE old IS DISTINCT FROM new;
+SELECT program_id, old_id, new_id, name, old, new FROM _stated WHERE old IS DISTINCT FROM new AND is_telling;
 
 -- The slots in which paired nodes read different things. A slot that reads something added or removed is left
 -- out, since that has a row of its own.
@@ -126,9 +128,28 @@ FROM _described
 GROUP BY ALL
 HAVING NOT bool_or(is_explained) OR bool_or(literal IS NOT NULL);
 
+-- Two rows for each pair of a program_id and an old_program_id: one for the nodes of each. depth says what can be
+-- compared: `all`, ops by their `kinds`, the weighted `layers`, or only the `ends` and parameters. Which pairs have the
+-- same kinds is each format's own convention.
+CREATE MACRO _sides(pairs) AS TABLE
+SELECT
+    later.program_id,
+    unnest([earlier.program_id, later.program_id]) AS own_program_id,
+    unnest([TRUE, FALSE]) AS is_old,
+    CASE
+        WHEN earlier.format = later.format THEN 'all'
+        WHEN list_sort([earlier.format, later.format]) = ['pir', 'program_desc'] THEN 'kinds'
+        WHEN 'onnx' IN (earlier.format, later.format) THEN 'layers'
+        ELSE 'ends'
+    END AS depth
+FROM query_table(pairs) AS pair
+INNER JOIN main.programs AS later USING (program_id)
+INNER JOIN main.programs AS earlier ON pair.old_program_id = earlier.program_id
+WHERE earlier.program_id <> later.program_id;
+
 -- How some programs differ from an older one, by structure. Renumbered names, the order of ops, call stacks,
--- attributes at their default and a scale by one make no difference. Across formats, only inputs, outputs and
--- parameters are compared.
+-- attributes at their default and a scale by one make no difference. Paddle's two formats are compared by kinds and
+-- canonical arguments, and either with ONNX by the layers that have weights.
 --
 -- old_id: a program_id.
 -- program_ids: a list of ids, or NULL for all.
@@ -139,14 +160,12 @@ HAVING NOT bool_or(is_explained) OR bool_or(literal IS NOT NULL);
 -- Example:
 --   FROM differences(1, [2]);
 CREATE MACRO differences(old_id, program_ids) AS TABLE
-WITH _compared AS MATERIALIZED (
-    SELECT later.program_id, member.own_program_id, member.is_old, earlier.format = later.format AS is_comparable
-    FROM main.programs AS earlier
-    INNER JOIN main.programs AS later ON earlier.program_id <> later.program_id
-    CROSS JOIN LATERAL (
-        VALUES (earlier.program_id, TRUE), (later.program_id, FALSE)
-    ) AS member (own_program_id, is_old)
-    WHERE earlier.program_id = old_id AND _chosen(later.program_id, program_ids)
+WITH _given AS (
+    SELECT program_id, old_id AS old_program_id FROM main.programs WHERE _chosen(program_id, program_ids)
+),
+
+_compared AS MATERIALIZED (
+    FROM _sides('_given')
     UNION ALL
     -- No rows would mean no differences.
     SELECT NULL, NULL, NULL, NULL
@@ -163,14 +182,30 @@ FROM _differences_within(
     END
 );
 
--- compared has two rows for each new program: one for its own nodes, and one for those of the old program.
-CREATE MACRO _differences_within(compared, program_ids) AS TABLE
+-- compared names a relation like _sides. With `pairs_parameters`, there is a row for each pair of them besides.
+CREATE MACRO _differences_within(compared, program_ids, pairs_parameters := FALSE) AS TABLE
 WITH _own_edges AS MATERIALIZED (
     SELECT * FROM _structure_edges(program_ids)
 ),
 
-_own_settings AS MATERIALIZED (
+_format_settings AS MATERIALIZED (
     SELECT * FROM _settings(program_ids)
+),
+
+_foreign AS MATERIALIZED (
+    SELECT own_program_id FROM query_table(compared) WHERE depth = 'kinds'
+),
+
+_foreign_ops AS MATERIALIZED (
+    FROM _neutral_ops(program_ids, '_foreign')
+),
+
+_scaffolding AS MATERIALIZED (
+    FROM _handed_on(program_ids, '_foreign_ops')
+),
+
+_own_settings AS MATERIALIZED (
+    FROM _format_settings UNION ALL FROM _neutral_settings('_foreign_ops')
 ),
 
 _places AS MATERIALIZED (
@@ -178,22 +213,34 @@ _places AS MATERIALIZED (
 ),
 
 _both_nodes AS MATERIALIZED (
-    SELECT side.*, node.* EXCLUDE (program_id)
+    SELECT side.*, depth IN ('all', 'kinds') AS is_comparable, node.* EXCLUDE (program_id)
     FROM query_table(compared) AS side
-    INNER JOIN _structure_nodes(program_ids, '_own_edges', '_own_settings') AS node
+    INNER JOIN _structure_nodes(program_ids, '_own_edges', '_format_settings') AS node
         ON side.own_program_id = node.program_id
-    WHERE side.is_comparable OR node.kind IN ('input', 'output', 'parameter')
+    -- One format declares the bytes of a random state as a parameter.
+    WHERE depth = 'all' OR node.kind IN ('input', 'output') OR (node.kind = 'parameter' AND (dtype, len(shape) < 2) IS DISTINCT FROM ('uint8', TRUE))
+    UNION ALL BY NAME
+    SELECT
+        side.*, TRUE AS is_comparable, op_id AS node_id, 'op' AS subject, kind AS name, kind, kind AS detail, op_id,
+        -op_id AS attribute_set_id
+    FROM query_table(compared) AS side
+    INNER JOIN _foreign_ops ON side.own_program_id = _foreign_ops.program_id
+    ANTI JOIN _scaffolding USING (op_id)
+    WHERE depth = 'kinds'
 ),
 
 _both_edges AS MATERIALIZED (
-    SELECT side.program_id, edge.* EXCLUDE (program_id)
+    SELECT side.program_id, edge.* EXCLUDE (program_id, depth)
     FROM query_table(compared) AS side
-    INNER JOIN _own_edges AS edge ON side.own_program_id = edge.program_id
-    WHERE side.is_comparable
+    INNER JOIN (
+        SELECT *, 'all' AS depth FROM _own_edges
+        UNION ALL
+        SELECT *, 'kinds' FROM _neutral_edges(program_ids, '_foreign_ops', '_scaffolding')
+    ) AS edge ON side.own_program_id = edge.program_id AND side.depth = edge.depth
 ),
 
 _pairs AS MATERIALIZED (
-    SELECT * FROM _pair_nodes('_both_nodes', '_both_edges')
+    SELECT * FROM _pair_nodes('_both_nodes', '_both_edges', '_places')
 ),
 
 _couples AS MATERIALIZED (
@@ -201,7 +248,7 @@ _couples AS MATERIALIZED (
     FROM _pairs
     INNER JOIN _both_nodes AS was ON _pairs.program_id = was.program_id AND _pairs.old_id = was.node_id
     INNER JOIN _both_nodes AS now ON _pairs.program_id = now.program_id AND _pairs.new_id = now.node_id
-    WHERE was.detail <> now.detail OR now.subject <> 'op'
+    WHERE was.detail <> now.detail OR now.subject <> 'op' OR now.depth = 'kinds'
 ),
 
 -- The values that control flow makes come and go with its ops, and are named only when nothing else is.
@@ -223,6 +270,21 @@ _rows AS (
         CASE WHEN NOT is_old THEN node_id END AS new_id,
         if(is_old, 'removed', 'added') AS change
     FROM _single
+    UNION ALL BY NAME
+    FROM _layer_differences(compared, program_ids)
+    UNION ALL BY NAME
+    SELECT program_id, old_id, new_id, 'paired' AS change, was.name AS old, now.name AS new
+    FROM _couples
+    WHERE pairs_parameters AND now.subject = 'parameter'
+),
+
+_named AS (
+    SELECT program_id, node_id, is_old, subject, name, detail, op_id, value_id FROM _both_nodes
+    UNION ALL
+    SELECT side.program_id, op_id, is_old, 'op', op_type, '', op_id, NULL
+    FROM query_table(compared) AS side
+    INNER JOIN main.ops ON side.own_program_id = ops.program_id
+    WHERE depth = 'layers' AND _chosen(ops.program_id, program_ids)
 )
 
 SELECT
@@ -238,7 +300,7 @@ SELECT
     CASE WHEN node.subject = 'op' THEN _rows.new_id END AS op_id,
     CASE WHEN NOT node.is_old THEN node.value_id END AS value_id
 FROM _rows
-INNER JOIN _both_nodes AS node
+INNER JOIN _named AS node
     ON _rows.program_id = node.program_id AND coalesce(_rows.new_id, _rows.old_id) = node.node_id
 LEFT JOIN _places ON node.op_id = _places.op_id
 ORDER BY

@@ -96,7 +96,7 @@ SELECT * FROM _pair_alike('_typed', '_by_name_alone', FALSE);
 
 -- The surest evidence comes first. nodes and edges are those of the structure, with the old program's repeated
 -- under the program_id of each new one.
-CREATE MACRO _pair_nodes(nodes, edges) AS TABLE
+CREATE MACRO _pair_nodes(nodes, edges, whereabouts) AS TABLE
 WITH _links AS MATERIALIZED (
     SELECT program_id, node_id, source_id AS neighbour_id, hash('in', slot, source_slot) AS way, TRUE AS is_upstream
     FROM query_table(edges)
@@ -240,8 +240,21 @@ _behind_outputs AS MATERIALIZED (
     SELECT * FROM _pair_neighbours('_interface', '_first_ports')
 ),
 
+-- Where that walk ends, names tell apart what is wired alike, such as a query, a key and a value. An op counts if its
+-- first result and its layer have a name that says something, and its kind and weights have stayed too.
+_named_ops AS (
+    SELECT program_id, node_id, is_old, node_id AS place, hash(location, sized_kind) AS signature
+    FROM _labels
+    INNER JOIN query_table(whereabouts) ON node_id = op_id
+    WHERE regexp_matches(location, '^/.+/.* /')
+),
+
+_with_names AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_behind_outputs', '_named_ops', TRUE)
+),
+
 _with_landmarks AS MATERIALIZED (
-    SELECT * FROM _pair_alike('_behind_outputs', '_landmarks', FALSE)
+    SELECT * FROM _pair_alike('_with_names', '_landmarks', FALSE)
 ),
 
 _unchanged AS MATERIALIZED (

@@ -44,9 +44,9 @@ typed AS MATERIALIZED (
 changes AS (
     SELECT place, sum(width) AS width, sum(bars) AS bars
     FROM (
-        SELECT first_place AS place, 1 AS width, (last_barred IS NOT NULL)::INTEGER AS bars FROM typed
+        SELECT first_place AS place, (value_id IS NOT NULL)::INTEGER AS width, (last_barred IS NOT NULL)::INTEGER AS bars FROM typed
         UNION ALL
-        SELECT last_place, -1, 0 FROM typed
+        SELECT last_place, -(value_id IS NOT NULL)::INTEGER, 0 FROM typed
         UNION ALL
         SELECT last_barred, 0, -1 FROM typed WHERE last_barred IS NOT NULL
     )

@@ -21,7 +21,7 @@ nodes AS (
 FROM nodes SEMI JOIN _live_nodes(program_ids) USING (node_id);
 
 -- What each unit reads of another. A read is_tied if both must be in one stage. One without a value ties the ops that
--- touch a weight which the program updates, since the next run must see that update.
+-- touch a weight which the program updates, since the next run must see that update, or those that share memory.
 CREATE MACRO _unit_reads(program_ids, nodes) AS TABLE
 WITH own AS MATERIALIZED (
     FROM main.ssa_values WHERE _chosen(program_id, program_ids)
@@ -65,6 +65,20 @@ updated AS (
     )
 ),
 
+-- A write that shows through shared memory, with the makers of the tensors that share it.
+sharing AS (
+    SELECT DISTINCT seen.program_id, writer.unit_id, maker.unit_id AS source_id
+    FROM main.flows
+    INNER JOIN own AS seen USING (program_id, value_id)
+    INNER JOIN own AS written ON source_id = written.value_id
+    INNER JOIN own AS first ON seen.program_id = first.program_id AND seen.name = first.name AND first.version = 0
+    INNER JOIN query_table(nodes) AS writer ON writer.node_id = _node(written.origin, written.op_id, written.value_id)
+    INNER JOIN query_table(nodes) AS maker ON maker.node_id = _node(first.origin, first.op_id, first.value_id)
+    WHERE
+        flows.kind IN ('view', 'alias') AND maker.unit_id < writer.unit_id
+        AND source_id IN (SELECT source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'view')
+),
+
 touching AS (
     FROM updated
     UNION
@@ -73,7 +87,9 @@ touching AS (
 
 SELECT program_id, unit_id, source_id, value_id, bool_or(is_tied) AS is_tied FROM reads GROUP BY ALL
 UNION ALL
-SELECT program_id, unit_id, min(unit_id) OVER (PARTITION BY program_id, name), NULL, TRUE FROM touching;
+SELECT program_id, unit_id, min(unit_id) OVER (PARTITION BY program_id, name), NULL, TRUE FROM touching
+UNION ALL
+SELECT *, NULL, TRUE FROM sharing;
 
 -- Each unit's sort. `work` is done once, at its place, and places count on through all programs. What follows from
 -- weights, constants and shapes alone is `cheap`, and is repeated wherever it is needed. A `shape` is cheap too, but

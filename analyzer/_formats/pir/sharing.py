@@ -52,7 +52,7 @@ class Sharing:
         if seen_elsewhere:
             raise OpgraphError(
                 f"{value.name}#{value.version} cannot be fed: it may share memory with other values, and the slice "
-                f"reads an in-place write through {seen_elsewhere[0].name}. Edit earlier, or after that read."
+                f"reads an in-place write through {seen_elsewhere[0].name}. Cut earlier, or after that read."
             )
         return same
 

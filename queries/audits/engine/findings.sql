@@ -2,6 +2,17 @@
 CREATE VIEW _internal._audited AS
 SELECT NULL::INTEGER AS program_id, NULL::VARCHAR AS path, NULL::VARCHAR AS name WHERE FALSE;
 
+-- Each of them with its earlier export, if it has one. An earlier file that is gone is listed as its own. Empty here
+-- too.
+CREATE VIEW _internal._against AS
+SELECT
+    NULL::INTEGER AS program_id,
+    NULL::VARCHAR AS path,
+    NULL::INTEGER AS old_program_id,
+    NULL::VARCHAR AS old_path,
+    NULL::BOOLEAN AS is_removed
+WHERE FALSE;
+
 -- What the rules gave. Empty here, likewise.
 CREATE VIEW _internal._rule_rows AS
 SELECT
@@ -95,6 +106,7 @@ located AS (
     LEFT JOIN main.ops ON found.program_id = ops.program_id AND found.op_id = ops.op_id
     LEFT JOIN first_results ON found.op_id = first_results.op_id
     LEFT JOIN main.blocks ON ops.block_id = blocks.block_id
+    WHERE found.path IS NOT NULL OR coalesce(audited.path, '') NOT IN (SELECT path FROM _against WHERE is_removed)
 )
 
 SELECT

@@ -1,0 +1,40 @@
+"""The differences between two programs, and what they leave out."""
+
+import os
+from typing import TYPE_CHECKING
+
+from analyzer._analyses import choosing
+from analyzer._ingest.files import warn_if_stale
+from analyzer._model.rows import READER_VERSION
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ABOUT_WEIGHTS = (2, 3)  # among the positions of `_not_compared`
+
+
+def differences(database: Database, old: object, new: object, weights: bool = False) -> "pd.DataFrame":
+    earlier = choosing.find(database, old, as_stored=True)
+    later = choosing.find(database, new, keep=[earlier.program_id])
+    if earlier.is_by_name:
+        choosing.refuse_to_compare_with_itself(database, earlier, [choosing.Audited(later.program_id, later.path)])
+    for given, found in ((old, earlier), (new, later)):
+        if isinstance(given, str | os.PathLike):
+            warn_if_stale(database, found.program_id, found.path, is_refreshed=found is later and found.is_by_name)
+    ids = {"old": earlier.program_id, "new": later.program_id}
+    frame = database.frame(query("comparing.differences"), **ids, weights=weights)
+    left_out = database.all("FROM _not_compared($old, $new, $reader) ORDER BY position", **ids, reader=READER_VERSION)
+    if weights:
+        from analyzer._analyses.comparing.weights import with_weight_rows
+
+        frame = with_weight_rows(database, frame, earlier, later)
+    with database.incoming(
+        frame[["subject", "change", "name", "property", "old_op_id", "op_id"]].astype(
+            {"subject": "string", "change": "string", "name": "string", "property": "string"}
+        )
+    ):
+        frame.attrs["summary"] = database.column(query("comparing.summary"), **ids)
+    frame.attrs["not_compared"] = [what for position, what in left_out if not (weights and position in _ABOUT_WEIGHTS)]
+    return frame

@@ -1,0 +1,74 @@
+"""How the numbers of two files' weights differ, streamed from both."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from analyzer._analyses.weights.scanning import needs_of
+from analyzer._analyses.weights.summary import numbers, summarize
+from analyzer._formats.registry import FORMATS
+from analyzer._ingest.lookup import Found
+from analyzer._model.errors import OpgraphError
+from analyzer._model.weights import Tensor
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+_STEP = 1 << 16  # elements
+
+
+def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, later: Found) -> pd.DataFrame:
+    """In place of the rows that pair parameters. A weight that no row pairs goes by its name."""
+    is_pair = rows["change"] == "paired"
+    old_names = dict(zip(rows["new"][is_pair], rows["old"][is_pair], strict=True))
+    old, new = _tensors(database, earlier), _tensors(database, later)
+    places = {name: place for name, *place in database.all(query("comparing.weight_layers"), program=later.program_id)}
+    found = []
+    for name, tensor in new.items():
+        before = old.get(old_names.get(name, "" if name in old_names.values() else name))
+        # A new shape has a row already.
+        if before and before.shape == tensor.shape and (change := _change(before, tensor)):
+            layer, value_id = places.get(name, (None, None))
+            found.append({"name": name, "location": layer, "value_id": value_id} | change)
+    columns = [*rows.columns, "largest_change", "relative_change"]
+    changed = pd.DataFrame(found, columns=columns).assign(subject="weight", change="changed", property="numbers")
+    types = dict.fromkeys(columns[-2:], "float64") | dict.fromkeys(("old_op_id", "op_id", "value_id"), "Int64")
+    kept = rows[~is_pair].reindex(columns=columns)
+    return pd.concat([kept.astype(types), changed.astype(types)], ignore_index=True)
+
+
+def _tensors(database: Database, found: Found) -> dict[str, Tensor]:
+    paths = [path for path, *_ in database.all(query("files.holding"), program=found.program_id, path=found.path)]
+    if len(paths) != 1:
+        raise OpgraphError(f"weights belong to a file, and {len(paths)} hold that program. Name one by its path.")
+    ((_, format, _, _, needs),) = needs_of(database, paths)
+    return {tensor.name: tensor for tensor in FORMATS[format].weights(needs)}
+
+
+def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:
+    """`old` and `new` are the norms. The relative change is the norm of the difference, over the old one."""
+    if any(own.dtype not in (*np.sctypeDict, "bfloat16") or "complex" in own.dtype for own in (old, new)):
+        return None if summarize(old).digest == summarize(new).digest else {"old": old.dtype, "new": new.dtype}
+    squares, largest = np.zeros(3), 0.0
+    with np.errstate(all="ignore"):
+        for a, b in zip(_steps(old), _steps(new), strict=True):
+            gaps = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
+            squares += a @ a, b @ b, gaps @ gaps
+            largest = max(largest, np.nan_to_num(gaps.max(), nan=math.inf))
+        before, after, gap = np.sqrt(squares)
+        facts = {"old": f"norm {before:.6g}", "new": f"norm {after:.6g}", "relative_change": gap / before}
+    return facts | {"largest_change": largest} if largest else None
+
+
+def _steps(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
+    """Of one length in every type and file."""
+    held = np.empty(0)
+    for chunk in tensor.chunks():
+        held = np.concatenate([held, numbers(chunk, tensor.dtype)])
+        whole = len(held) // _STEP * _STEP
+        yield from held[:whole].reshape(-1, _STEP)
+        held = held[whole:]
+    yield from [held] * bool(len(held))

@@ -1,0 +1,39 @@
+"""Which of many programs are alike, and which files share their weights."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from analyzer._analyses import choosing
+from analyzer._analyses.weights import scanning
+from analyzer._model.arguments import Progress
+from analyzer._store import derived
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def similar(database: Database, program: object | None) -> "pd.DataFrame":
+    if program is None:
+        return database.frame(query("comparing.pairs"), ids=None, program=None)
+    program_id = choosing.find(database, program).program_id
+    ids = database.column(query("comparing.neighbours"), program=program_id)
+    return database.frame(query("comparing.pairs"), ids=[program_id, *ids], program=program_id)
+
+
+def families(database: Database) -> "pd.DataFrame":
+    frame = database.frame(query("comparing.families"))
+    for column in ("formats", "names", "backbones", "program_ids"):
+        frame[column] = [own.tolist() for own in frame[column]]
+    return frame
+
+
+def lineage(database: Database, progress: Progress | None) -> "pd.DataFrame":
+    paths = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
+    derived.keep(database, fresh := scanning.scan(database, paths, progress))
+    with database.errors(), closing(database.cursor()) as cursor:
+        cursor.execute(f"CREATE TEMP VIEW weights AS FROM {derived.overlay(cursor, fresh, 'weights', paths)}")
+        frame = cursor.execute("FROM shared_weights ORDER BY bytes DESC, path, other_path").df()
+        ((frame.attrs["repeated_bytes"],),) = cursor.execute(query("comparing.repeated_bytes")).fetchall()
+    return frame

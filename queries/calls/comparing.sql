@@ -1,0 +1,114 @@
+-- Statements that compare programs. Python runs them by name, with `library.query`.
+
+-- name: differences
+WITH _pair AS (
+    SELECT $new AS program_id, $old AS old_program_id
+),
+
+_compared AS MATERIALIZED (
+    FROM _sides('_pair')
+)
+
+SELECT * EXCLUDE (program_id) FROM _differences_within('_compared', [$old, $new], $weights);
+
+-- name: summary
+-- Like changes in one line each, the most frequent first. _incoming has the rows of `differences`.
+WITH described AS MATERIALIZED (
+    SELECT
+        found.*,
+        ops.family,
+        ops.layer,
+        row_number() OVER (PARTITION BY change, ops.family, ops.layer ORDER BY ops.op_id) AS turn
+    FROM _incoming AS found
+    LEFT JOIN (FROM main.ops WHERE program_id IN ($old, $new)) AS ops
+        ON coalesce(found.op_id, found.old_op_id) = ops.op_id
+),
+
+-- An op that gave way to another of its family, in the same layer.
+replaced AS MATERIALIZED (
+    SELECT was.name AS old, now.name AS new, was.old_op_id, now.op_id
+    FROM described AS was
+    INNER JOIN described AS now ON was.family = now.family AND was.layer IS NOT DISTINCT FROM now.layer AND was.turn = now.turn
+    WHERE was.change = 'removed' AND now.change = 'added' AND was.name <> now.name
+),
+
+lines AS (
+    SELECT count(*) AS total, format('{:,} {} became {}', count(*), old, new) AS line FROM replaced GROUP BY old, new
+    UNION ALL
+    SELECT
+        count(*),
+        concat_ws(' ', if(subject = 'op', format('{:,} {}', count(*), sort), _counted(count(*), subject)), change, 'in ' || property)
+    FROM (SELECT *, if(subject = 'op', name, '') AS sort FROM described)
+    WHERE
+        coalesce(old_op_id, -1) NOT IN (SELECT old_op_id FROM replaced)
+        AND coalesce(op_id, -1) NOT IN (SELECT op_id FROM replaced)
+    GROUP BY subject, sort, change, property
+)
+
+SELECT line FROM lines ORDER BY contains(line, ' became ') DESC, total DESC, line;
+
+-- name: weight_layers
+-- The layer of the first op that reads each weight.
+SELECT name, arg_min(layer, op_id), any_value(value_id)
+FROM main.parameters
+LEFT JOIN main.operands USING (program_id, value_id)
+LEFT JOIN main.ops USING (program_id, op_id)
+WHERE program_id = $program
+GROUP BY name;
+
+-- name: pairs
+SELECT program_id, other_program_id, similarity, contained, one.name AS program, other.name AS other_program
+FROM similar_programs_of($ids)
+INNER JOIN main.programs AS one USING (program_id)
+INNER JOIN main.programs AS other ON other_program_id = other.program_id
+WHERE program_id = coalesce($program, program_id)
+ORDER BY program_id, similarity DESC, other_program_id;
+
+-- name: neighbours
+-- A program, and those that share enough with it to be alike.
+WITH all_features AS MATERIALIZED (
+    FROM _features(NULL)
+),
+
+own AS MATERIALIZED (
+    SELECT feature FROM all_features WHERE program_id = $program
+)
+
+SELECT program_id
+FROM all_features
+GROUP BY program_id
+HAVING 10 * count(*) FILTER (feature IN (FROM own)) >= 7 * least(count(*), (SELECT count(*) FROM own));
+
+-- name: families
+-- Each with the families that its first program has inside it, as a backbone.
+WITH members AS MATERIALIZED (
+    FROM families_of(NULL) INNER JOIN main.programs USING (program_id)
+),
+
+_firsts AS MATERIALIZED (
+    FROM _features(NULL) WHERE program_id IN (SELECT family_id FROM members)
+),
+
+backbones AS (
+    SELECT other_program_id AS family_id, list(name ORDER BY similarity DESC, name) AS backbones
+    FROM _alike('_firsts')
+    INNER JOIN members USING (program_id)
+    WHERE contained >= 0.9
+    GROUP BY ALL
+)
+
+SELECT
+    arg_min(name, program_id) AS family,
+    count(*) AS programs,
+    list_sort(list(DISTINCT format)) AS formats,
+    list(name ORDER BY program_id) AS names,
+    coalesce(any_value(backbones), []) AS backbones,
+    list(program_id ORDER BY program_id) AS program_ids
+FROM members
+LEFT JOIN backbones USING (family_id)
+GROUP BY family_id
+ORDER BY programs DESC, family, family_id;
+
+-- name: repeated_bytes
+-- What storing each tensor once would save.
+SELECT coalesce(sum(repeated), 0)::BIGINT FROM (SELECT sum(bytes) - max(bytes) AS repeated FROM weights GROUP BY digest);
