@@ -11,7 +11,7 @@ demo: .venvs/demo/.ready
 quick: .venvs/dev/.ready
 	OPGRAPH_QUICK=1 $(DEV)/pytest -q -n auto --dist loadfile
 
-test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready tools lowest
+test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready node_modules/.ready tools lowest
 	$(DEV)/pytest -n auto --dist loadfile
 
 # For the tests of the page and of SARIF. Where Debian's packages cannot be installed they skip, and in CI they fail.
@@ -23,12 +23,14 @@ lowest: .venvs/lowest/.ready
 	.venvs/lowest/bin/python -m pytest -q -n auto tests/cli/test_commands.py tests/ingest tests/audit/test_audit.py \
 		tests/store/test_merge.py tests/store/test_upgrades.py tests/formats/test_onnx_unusual.py tests/analyses/test_prune.py
 
-lint: .venvs/dev/.ready
+lint: .venvs/dev/.ready node_modules/.ready
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	$(DEV)/lint-imports
 	$(DEV)/sqlfluff lint queries
+	node_modules/.bin/tsc
+	node_modules/.bin/biome ci
 
 generated: .venvs/dev/.ready
 	$(DEV)/python -m scripts.empty_database
@@ -50,4 +52,8 @@ INSTALL_torch = torch==2.13.0 transformers onnx onnxscript onnxruntime onnx-tool
 .venvs/%/.ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venvs/$*
 	.venvs/$*/bin/python $(PIP) $(INSTALL_$*)
+	@touch $@
+
+node_modules/.ready: package.json | tools
+	npm install --silent --no-package-lock --no-audit --no-fund
 	@touch $@

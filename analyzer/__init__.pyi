@@ -6,6 +6,7 @@ from ._analyses.gradients.gradient_map import GradientMap as GradientMap
 from ._analyses.gradients.saved_maps import GradientMaps as GradientMaps
 from ._analyses.pruning.draft import Draft as Draft
 from ._api.drawing import Drawing as Drawing
+from ._api.drawing import ExplorerGraph as ExplorerGraph
 from ._api.edited import Edited as Edited
 from ._api.learning import Trace as Trace
 from ._api.program import Program as Program

@@ -107,6 +107,51 @@ def shapes(scratch: Path) -> None:
         slower(f"The {turn} audit of 1,000 programs, against their ingest", audit, ingest, target)
 
 
+def stages(scratch: Path) -> None:
+    from benchmarks.weights import build
+
+    costs = []
+    for ops in (100_000, 10_000):
+        program, db = scratch / f"diamonds{ops}.json", scratch / f"{ops}.duckdb"
+        with ProcessPoolExecutor(1) as apart:
+            apart.submit(programs.diamonds, program, ops).result()
+        whole_process("-m", "analyzer", "ingest", program, "--db", db)
+        costs.append(whole_process("-m", "analyzer", "cuts", program, "--db", db))
+    slower("`cuts`: 100,000 ops against 10,000", costs[0], costs[1], 15)
+    with ProcessPoolExecutor(1) as apart:
+        large, small = (apart.submit(build, scratch / str(layers), layers).result() for layers in (64, 16))
+    ours = ("-m", "analyzer")
+    for work, *line in (("split", "--parts", 4), ("edit", "--input", "h0=batch,4096")):
+        cost = whole_process(*ours, work, large, *line, "-o", scratch / "out" / work, "--db", scratch / "large.duckdb")
+        row(f"`{work}` of 4 GiB of weights", cost, "", "", "under 500 MB")
+        shutil.rmtree(scratch / "out")
+    split = whole_process(*ours, "split", small, "--parts", 4, "-o", scratch / "out", "--db", scratch / "new.duckdb")
+    script = (
+        "import onnx, sys\nfor k in range(0, 16, 4): onnx.utils.extract_model(*sys.argv[1:], [f'h{k}'], [f'h{k + 4}'])"
+    )
+    faster(
+        "`split --parts 4` of 1 GiB, against `extract_model`",
+        split,
+        whole_process("-c", script, small, scratch / "part.onnx"),
+        1,
+    )
+
+
+def releases(scratch: Path) -> None:
+    files = sorted(folder_of("pir", 1000).iterdir())[::10]
+    for side in ("old", "new"):
+        (scratch / side).mkdir()
+        for place, path in enumerate(files):
+            is_changed = side == "new" and place % 20 == 0
+            (scratch / side / path.name).write_bytes(path.read_bytes().replace(b'"1.add"', b'"1.subtract"', is_changed))
+    loading = after_start_up(
+        "-m", "benchmarks.with_paddle", "load", scratch / "new", python=programs.paddle_python("pir")
+    )
+    whole_process(*OURS, "ingest", db := scratch / "releases.duckdb", scratch)
+    ours = best(after_start_up, *OURS, "first-drift", db, scratch)
+    slower("`--against` on 100 stored pairs, five of them changed, against Paddle loading one side", ours, loading, 1)
+
+
 def views(scratch: Path) -> None:
     whole_process(*OURS, "ingest", db := scratch / "pir.duckdb", folder_of("pir", 1000))
     for name, queries in QUESTIONS.items():
@@ -120,7 +165,7 @@ def scaling(scratch: Path) -> None:
     again = best(after_start_up, *OURS, "ingest", *some)
     row("Ingest again, against the first time", again, first, f"{again.wall / first.wall:.1%}", "under 5%")
     slower("Ingest: 10,000 programs against 1,000", first_of_many, first, 12)
-    for work in ("dead-ops", "gradients", "audit"):
+    for work in ("dead-ops", "gradients", "families", "first-audit"):
         large, small = (after_start_up(*OURS, work, db) for db, _ in (many, some))
         slower(f"{work.replace('-', ' ').capitalize()}: 10,000 programs against 1,000", large, small, 12)
     name = max(few[1].iterdir(), key=lambda path: path.stat().st_size).name
@@ -172,7 +217,18 @@ def start_up(scratch: Path) -> None:
 def main(names: list[str]) -> None:
     parts = {
         part.__name__: part
-        for part in (against_paddle, audits, weights, shapes, views, scaling, large_programs, start_up)
+        for part in (
+            against_paddle,
+            audits,
+            weights,
+            shapes,
+            stages,
+            releases,
+            views,
+            scaling,
+            large_programs,
+            start_up,
+        )
     }
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")

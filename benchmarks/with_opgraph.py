@@ -23,6 +23,10 @@ def main(work: str, database: str, path: str = "") -> None:
         elif work == "audit-with-drift":
             tenth = repo.sql("SELECT program_id FROM programs ORDER BY name")[::10]
             assert len(repo.audit(tenth, target="paddle2onnx", against=path).attrs["rules"]) == len(repo.rules())
+        elif work == "first-drift":
+            assert len(repo.audit(f"{path}/new", against=f"{path}/old", select="export-drift"))
+        elif work == "families":
+            assert len(repo.families())
         elif work == "cost":
             assert repo.cost(path)["formula"].notna().all()
         elif work == "sql":

@@ -10,9 +10,10 @@ from analyzer._api.results import Gradients, Slice
 from analyzer._handles.program import StoredProgram
 from analyzer._ingest.files import inputs
 from analyzer._model.errors import OpgraphError
+from analyzer._model.findings import records
 from analyzer._model.output import write_text
 from analyzer._model.text import counted
-from analyzer._present import dot, sketch
+from analyzer._present import dot, model_explorer, sketch
 from analyzer._present.folding import fold
 from analyzer._present.notebook import card, first_lines
 from analyzer._present.text import byte_size
@@ -53,26 +54,49 @@ class Drawing:
         return self.svg
 
 
+class ExplorerGraph:
+    """Get one from `Program.model_explorer`. `json` is the text that Model Explorer opens."""
+
+    def __init__(self, json: str, inputs: Collection[Path] = ()) -> None:
+        self.json = json
+        self._inputs = inputs
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """It never replaces the database or a stored model."""
+        return write_text(path, self.json, self._inputs)
+
+
 def draw(database: Database, program: StoredProgram, highlight: Highlight, max_boxes: int) -> Drawing:
     if max_boxes < 1:
         raise OpgraphError(f"max_boxes must be at least 1, not {max_boxes}.")
-    if not isinstance(highlight, str | os.PathLike | None) and getattr(highlight, "program", None) != program:
-        raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
     named = database.column(
         "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
     )
     with showing(database, named) as cursor:
         nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
-    if isinstance(highlight, str | os.PathLike):
-        meanings = sketch.colour_stages(nodes, stages_in(database, program, Path(highlight).expanduser()))
-    else:
-        meanings = _colour(nodes, highlight)
+    meanings = _colour(database, program, nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)
     bodies = [dot.Body(*row) for row in database.all(query("pictures.bodies"), program=program.program_id)]
     (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
     subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
     return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))
+
+
+def explorer_graph(database: Database, program: StoredProgram, highlight: Highlight, against: object) -> ExplorerGraph:
+    from analyzer._analyses.comparing.diff import differences
+    from analyzer._audit.asking import findings_of
+
+    with showing(database, [program.program_id]) as cursor:
+        nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
+        facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
+    for row in records(findings_of(database, program, ignore=["weights-*", "half-precision"])):
+        facts.get(row["op_id"], []).append([row["severity"], f"{row['rule']}: {row['message']}"])
+    for row in records(differences(database, against, program)) if against is not None else ():
+        change = f"{row['property']}: {row['old']} to {row['new']}" if row["property"] else row["change"]
+        facts.get(row["op_id"], []).append(["diff", change])
+    meanings = _colour(database, program, nodes, highlight)
+    return ExplorerGraph(model_explorer.text(program.name, nodes, facts, meanings), inputs(database))
 
 
 def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[int, int]:
@@ -95,7 +119,13 @@ def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[
     return {op_id: stages[place] for op_id, place in places if place in stages}
 
 
-def _colour(nodes: list[sketch.Node], highlight: Slice | Gradients | None) -> dict[sketch.State, str]:
+def _colour(
+    database: Database, program: StoredProgram, nodes: list[sketch.Node], highlight: Highlight
+) -> dict[sketch.State, str]:
+    if isinstance(highlight, str | os.PathLike):
+        return sketch.colour_stages(nodes, stages_in(database, program, Path(highlight).expanduser()))
+    if highlight is not None and getattr(highlight, "program", None) != program:
+        raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
     if isinstance(highlight, Gradients):
         on_path, differentiated = set(highlight.ops["op_id"]), set(highlight.values["value_id"])
         return sketch.colour_gradient_path(nodes, on_path, differentiated, highlight.parameters)

@@ -160,5 +160,11 @@ class Program(StoredProgram):
         """
         return drawing.draw(self._database, self, highlight, max_boxes)
 
+    def model_explorer(
+        self, highlight: drawing.Highlight = None, *, against: "Program | PathLike | int | None" = None
+    ) -> drawing.ExplorerGraph:
+        """The whole graph for Model Explorer. Each op has its findings, its cost, and how it differs from `against`."""
+        return drawing.explorer_graph(self._database, self, highlight, against)
+
     def _repr_html_(self) -> str:
         return drawing.program_card(self._database, self)

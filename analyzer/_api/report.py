@@ -1,25 +1,30 @@
 """Gathers what the page of an audit shows."""
 
 import html
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from analyzer._analyses import choosing
+from analyzer._audit import rules as rule_files
+from analyzer._formats.registry import FORMATS
 from analyzer._ingest.files import inputs
+from analyzer._ingest.places import program_name
 from analyzer._model.errors import OpgraphError
-from analyzer._model.findings import SEVERITIES, Finding, records
+from analyzer._model.findings import SEVERITIES, Finding, records, unreadable_findings
 from analyzer._model.output import write_text
-from analyzer._model.paths import PathLike, relative, seen_from, without_local_paths
-from analyzer._present.report_page import Content, Place, place, render
+from analyzer._model.paths import PathLike, absolute, relative, seen_from, without_local_paths
+from analyzer._model.text import storable
+from analyzer._present import audit_summary
+from analyzer._present.report_page import Content, File, Program, render
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
-# The worst findings come first. Beyond this many places, the page would take long to write and to open.
-_MOST_PICTURES = 20_000
+_GRADIENT_RULES = ("parameter-without-gradient", "gradient-cut")
+_GRAPHS_AT_ONCE = 100
 
 
 class Report:
@@ -43,28 +48,70 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
     here = Path.cwd()
     rows = _checked_rows(database, findings, here)
     audited, unreadable = _scope(database, findings, programs)
-    files = [(program_id, path and relative(path, here)) for program_id, path in audited]
     notes = 0
     if findings.attrs.get("is_selection") is False:  # a frame of the user's own making is shown whole
         notes = sum(row["severity"] == "note" for row in rows)
         rows = [row for row in rows if row["severity"] != "note"]
-    files += [(row["program_id"], row["path"]) for row in rows]
-    facts = {program_id: rest for program_id, *rest in database.all(query("pictures.programs"))}
-    known = {rule["rule"]: rule for rule in rules.fillna("").to_dict("records")}
-    for id_, remedy in findings.attrs.get("remedies", {}).items():
-        known[id_] = known.get(id_, {}) | {"remedy": remedy}
-    places = [where for where in dict.fromkeys(map(place, rows)) if where[1:] != (None, None)]
-    content = Content(
-        title,
-        rows,
-        findings.attrs.get("in_baseline", 0),
-        notes,
-        {id_: known.get(id_, {}) for id_ in (*(row["rule"] for row in rows), *findings.attrs.get("rules", ()))},
-        {file: facts[file[0]] for file in files},
-        [without_local_paths(error, here, path) for path, error in unreadable.items()],
-        _surroundings(database, places[:_MOST_PICTURES]),
+    listed = [(program_id, path and relative(path, here)) for program_id, path in audited]
+    files = _programs(database, listed + [(row["program_id"], row["path"]) for row in rows])
+    known = _rules(rules, findings.attrs, rows)
+    for row in rows:
+        row["place"] = audit_summary.place(
+            dict.fromkeys(("op_type", "block", "position")) | row | {"layer": None, "source": None}
+        )
+        row["remedy"] = known[row["rule"]].get(row.get("format") or "", known[row["rule"]].get("remedy"))
+    lost = unreadable_findings(
+        {relative(path, here): without_local_paths(text, here, path) for path, text in unreadable.items()}
     )
+    lost = [row | {"program_id": None} for row in lost]
+    files |= {(None, row["path"]): Program(row["path"]) for row in lost}
+    known |= {row["rule"]: {"title": "The file could not be read, and so was not audited"} for row in lost}
+    accepted = [(path and relative(path, here), target) for path, target in findings.attrs.get("accepted_errors", ())]
+    content = Content(
+        title, [*lost, *rows], known, files, _graphs(database, rows, here), findings.attrs.get("targets", ()), accepted,
+        findings.attrs.get("in_baseline", 0), notes,
+    )  # fmt: skip
     return Report(render(content), [*inputs(database), *map(Path, findings.attrs.get("inputs", ()))])
+
+
+def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[File, Program]:
+    rows = database.all(query("pictures.programs"), ids=sorted({program_id for program_id, _ in files}))
+    stored = {program_id: Program(*facts) for program_id, *facts in rows}
+    return {
+        (id_, path): stored[id_]._replace(name=program_name(absolute(path))) if path else stored[id_]
+        for id_, path in files
+    }
+
+
+def _rules(listed: pd.DataFrame, covered: Mapping[Any, Any], rows: list[Finding]) -> dict[str, dict[str, Any]]:
+    """By id. A built-in rule's remedy for a format is under that format's name."""
+    known: dict[str, Any] = {rule["rule"]: rule for rule in listed.fillna("").to_dict("records")}
+    for rule in rule_files.load():
+        if rule.id in known and known[rule.id].get("remedy") == rule.remedy_for(()):
+            known[rule.id] |= {format: rule.remedy_for([format]) for format in FORMATS}
+    is_given = {"target": bool(covered.get("targets")), "against": False}
+    run = [*(row["rule"] for row in rows), *covered.get("rules", ())]
+    for id_ in known.keys() - run if "rules" in covered else ():
+        lacks = (needs := known[id_].get("needs")) and not is_given[needs]
+        known[id_]["skipped"] = f"It needs `--{needs}`." if lacks else "It was not selected, or was ignored."
+    return {id_: known.get(id_, {}) for id_ in (*run, *(id_ for id_, rule in known.items() if "skipped" in rule))}
+
+
+def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tuple[File, str]]:
+    placed = (row for row in rows if row.get("op_id") is not None or row.get("value_id") is not None)
+    files = list(dict.fromkeys((row["program_id"], row["path"]) for row in placed))
+    training = {row["program_id"] for row in rows if row["rule"] in _GRADIENT_RULES}
+    for start in range(0, len(files), _GRAPHS_AT_ONCE):
+        batch = {
+            (id_, path and storable(absolute(here / path))): (id_, path)
+            for id_, path in files[start : start + _GRAPHS_AT_ONCE]
+        }
+        ids, paths = map(list, zip(*batch, strict=True))
+        found = database.all(
+            query("pictures.graphs"), ids=ids, paths=paths, training=sorted(training.intersection(ids))
+        )
+        texts = {(id_, path): text for id_, path, text in found}
+        yield from ((file, texts[key]) for key, file in batch.items() if key in texts)
 
 
 def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> list[Finding]:
@@ -81,7 +128,7 @@ def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> lis
                 f"a finding is about a program that {database.path} does not hold under the id {row['program_id']}. "
                 "Audit this database again."
             )
-    return sorted(rows, key=lambda row: SEVERITIES.index(row["severity"]))
+    return sorted(rows, key=lambda row: (bool(row.get("accepted_by")), SEVERITIES.index(row["severity"])))
 
 
 def _scope(database: Database, findings: pd.DataFrame, programs: object) -> choosing.Scope:
@@ -93,19 +140,3 @@ def _scope(database: Database, findings: pd.DataFrame, programs: object) -> choo
         program_ids, paths = set(findings.attrs["program_ids"]), {None, *findings.attrs["paths"]}
         audited = [item for item in audited if item.program_id in program_ids and item.path in paths]
     return choosing.Scope(audited, findings.attrs.get("unreadable", {}))
-
-
-def _surroundings(database: Database, places: list[Place]) -> dict[Place, dict[int, list[Any]]]:
-    if not places:
-        return {}
-    program_ids, op_ids, value_ids = map(list, zip(*places, strict=True))
-    rows = database.all(
-        query("pictures.surroundings"),
-        ops=op_ids,
-        values=value_ids,
-        programs=sorted(set(program_ids)),
-    )
-    nodes: dict[Place, dict[int, list[Any]]] = {}
-    for place_id, node_id, *facts in rows:
-        nodes.setdefault(places[place_id], {})[node_id] = facts
-    return nodes

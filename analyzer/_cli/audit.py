@@ -152,7 +152,7 @@ def audit(
         rules = repository.rules(*findings.attrs["rule_files"])
         _report_unreadable(list(findings.attrs["unreadable"].values()))
         if html and isinstance(repository, analyzer.Repository):
-            say(f"Wrote {repository.report(findings, rules=rules).save(html)}.")
+            say(f"Wrote {repository.report(everything, rules=rules).save(html)}.")
         return everything, findings, rules
 
     if writes := bool(names) or save is not None or scheduler is not None:

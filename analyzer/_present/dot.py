@@ -47,7 +47,7 @@ _EXTRAS_SHOWN = 4
 _MOST_PASSINGS_WITH_CARE = 6000
 
 
-def _colours(state: State) -> _Colours:
+def colours_of(state: State) -> _Colours:
     return _STAGE_COLOURS[state % len(_STAGE_COLOURS)] if isinstance(state, int) else _COLOURS[state]
 
 
@@ -69,7 +69,7 @@ def source(heading: str, subheading: str, boxes: list[Box], bodies: list[Body], 
     ]
     for (start, end), (way, shape) in edges.items():
         states = {start.nodes[0].state, end.nodes[0].state}
-        line = _colours("cut" if "cut" in states else "plain" if len(states) > 1 else states.pop()).line
+        line = colours_of("cut" if "cut" in states else "plain" if len(states) > 1 else states.pop()).line
         options = [f'color="{line}"']
         options += ["style=dashed"] * (way != "operand") + ["dir=back"] * (way == "back")
         if shape and way == "operand" and not is_crowded and start.nodes[0].role != "input":
@@ -123,13 +123,13 @@ def _blocks(boxes: list[Box], bodies: list[Body], names: dict[Box, str]) -> Iter
 
 def _appearance(box: Box) -> str:
     first = box.nodes[0]
-    colours = _colours(first.state)
+    colours = colours_of(first.state)
     common = f'class="{first.state}", color="{colours.line}", fillcolor="{colours.fill}"'
     if len(box.nodes) > 1:
         title, details, tooltip = _folded_text(box)
         rows = [_font(detail, colours.detail, 9) for detail in details]
         if lost := {extra for node in box.nodes for extra in node.extras if extra.state == "stopped"}:
-            rows.append(_font(f"{counted(len(lost), 'parameter')} without gradient", _colours("stopped").detail, 9))
+            rows.append(_font(f"{counted(len(lost), 'parameter')} without gradient", colours_of("stopped").detail, 9))
         outline = "shape=box3d, style=filled"
     else:
         title, rows, tooltip = first.title, _details(first), _tooltip(first)
@@ -142,14 +142,14 @@ def _appearance(box: Box) -> str:
 
 
 def _details(node: Node) -> list[str]:
-    colour = _colours(node.state).detail
+    colour = colours_of(node.state).detail
     if node.role != "op":
         return [_font(" ".join(filter(None, (node.role, node.dtype, node.shape))), colour, 9)]
     weights = [extra for extra in node.extras if extra.role == "parameter"]
     rows = [
         _font(
             f"{shortened(weight.title, 24)}  {weight.shape or ''}",
-            _colours("stopped").detail if weight.state == "stopped" else colour,
+            colours_of("stopped").detail if weight.state == "stopped" else colour,
             9,
         )
         for weight in weights[:_EXTRAS_SHOWN]
@@ -182,8 +182,8 @@ def _heading(heading: str, subheading: str, legend: dict[State, str]) -> str:
     rows = [f"<b>{_font(heading, '#1a1f29', 15, 80)}</b>", _font(subheading, "#5d6675", 10, 80)]
     if legend:
         swatches = "".join(
-            f'<td border="1" color="{_colours(state).line}" bgcolor="{_colours(state).fill}">'
-            f"{_font(meaning, _colours(state).text, 9)}</td>"
+            f'<td border="1" color="{colours_of(state).line}" bgcolor="{colours_of(state).fill}">'
+            f"{_font(meaning, colours_of(state).text, 9)}</td>"
             for state, meaning in legend.items()
         )
         rows.append(f'<table border="0" cellspacing="6" cellpadding="3"><tr>{swatches}</tr></table>')

@@ -1,112 +1,143 @@
-"""The audit as one web page. This packs the data; the files in page/ show it."""
+"""The audit as one web page. This packs the data, as page/types.d.ts describes it; the files in page/ show it."""
 
 import base64
+import gzip
 import hashlib
 import json
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from analyzer._model.findings import SEVERITIES, Finding
+from analyzer._model.findings import Finding
 from analyzer._present.text import markup, shortened, visible
 
 _PAGE = Path(__file__).with_name("page")
-_TEXTS = ["message", "op_type", "value", "layer", "source"]
+_LIBRARIES = ("dagre", "panzoom")
+# Each comes after those that it imports, so that they can be joined into one script.
+_MODULES = ("dom", "data", "view", "filters", "overview", "surroundings", "picture", "detail", "main")
+_TEXTS = ("severity", "message", "remedy", "place", "layer", "source", "target", "accepted_by")
 _LONGEST_TEXT = 2000
+_MOST_GRAPH_BYTES = 15_000_000
 
-Place = tuple[int, int | None, int | None]  # a program, an op and a value
+File = tuple[int | None, str | None]  # a program and its path
+
+
+class Program(NamedTuple):
+    name: str
+    format: str = ""
+    ops: int = 0
+    macs: str = ""
+    parameters: int | None = None
+    family: str = ""
 
 
 class Content(NamedTuple):
     title: str
-    findings: list[Finding]
-    in_baseline: int
-    unlisted_notes: int
-    rules: Mapping[str, Mapping[Any, Any]]  # those that ran, by id
-    files: Mapping[tuple[int, str | None], Sequence[Any]]  # name, format and number of ops, by program and path
-    unreadable: list[str]
-    surroundings: Mapping[Place, Mapping[int, Sequence[Any]]]  # the rows of `_surroundings`, by node
-
-
-def place(finding: Finding) -> Place:
-    op_id, value_id = (None if finding.get(key) is None else int(finding[key]) for key in ("op_id", "value_id"))
-    return int(finding["program_id"]), op_id, value_id
+    findings: list[Finding]  # with their `remedy` and `place`
+    rules: Mapping[str, Mapping[str, Any]]  # by id; one that did not run has why it was `skipped`
+    files: Mapping[File, Program]
+    graphs: Iterable[tuple[File, str]]  # as JSON, the worst programs first
+    targets: Sequence[str] = ()
+    accepted: Sequence[tuple[str | None, str | None]] = ()  # the path and the target of each error that is known
+    in_baseline: int = 0
+    unlisted_notes: int = 0
 
 
 def render(content: Content) -> str:
-    texts, pictures = _Pool(), _Pool()
+    texts: dict[str, int] = {}
     rule_numbers = {rule: number for number, rule in enumerate(content.rules)}
     file_numbers = {file: number for number, file in enumerate(content.files)}
-    drawn = {where: pictures(_picture(nodes, texts)) for where, nodes in content.surroundings.items()}
+    graphs = _packed(content.graphs)
+    findings = [
+        [
+            rule_numbers[row["rule"]],
+            file_numbers[row["program_id"], row["path"]],
+            *(None if row.get(key) is None else int(row[key]) for key in ("op_id", "value_id")),
+            *(texts.setdefault(_text(row.get(key)), len(texts)) for key in _TEXTS),
+        ]
+        for row in content.findings
+    ]
     data = {
-        "title": visible(content.title),
         "inBaseline": content.in_baseline,
         "unlistedNotes": content.unlisted_notes,
+        "targets": list(map(_text, content.targets)),
         "rules": [
-            {"id": visible(id_)}
-            | {key: visible(" ".join(rule.get(key, "").split())) for key in ("title", "remedy", "precision")}
+            {"id": _text(id_), "hasFix": bool(rule.get("fix"))}
+            | {key: _text(" ".join(rule.get(key, "").split())) for key in ("title", "precision", "skipped")}
+            | {
+                "description": "\n\n".join(
+                    _text(" ".join(part.split())) for part in rule.get("description", "").split("\n\n")
+                )
+            }
             for id_, rule in content.rules.items()
         ],
-        "programs": [
-            [visible(name), visible(path or ""), visible(format), ops]
-            for (_, path), (name, format, ops) in content.files.items()
-        ],
-        "unreadable": list(map(visible, content.unreadable)),
-        "findings": [
-            [
-                SEVERITIES.index(row["severity"]),
-                rule_numbers[row["rule"]],
-                file_numbers[row["program_id"], row["path"]],
-                drawn.get(place(row)),
-                *(texts.text(row.get(column)) for column in _TEXTS),
-            ]
-            for row in content.findings
-        ],
-        "pictures": list(pictures.numbers),
-        "texts": list(texts.numbers),
+        "programs": _programs(content, {file: number for number, file in enumerate(graphs)}),
+        "findings": findings,
+        "texts": list(texts),
+        "withoutGraph": "This program's graph was left out, to keep the page small. Audit it alone to see it.",
     }
-    return _page(content.title, data)
+    return _page(content.title, data, " ".join(graphs.values()))
 
 
-class _Pool:
-    """Numbers things by first appearance. Names and pictures repeat from program to program."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Hashable, int] = {}
-
-    def __call__(self, item: Hashable) -> int:
-        return self.numbers.setdefault(item, len(self.numbers))
-
-    def text(self, text: object) -> int:
-        return self(visible(shortened("" if text is None else str(text), _LONGEST_TEXT)))
+def _text(text: object) -> str:
+    return visible(shortened("" if text is None else str(text), _LONGEST_TEXT))
 
 
-def _picture(nodes: Mapping[int, Sequence[Any]], texts: _Pool) -> Hashable:
-    """A tuple of nodes: role, title, type, a bit set of marks, and the numbers of the nodes that it reads."""
-    numbers = {node_id: number for number, node_id in enumerate(nodes)}
-    return tuple(
-        (
-            *map(texts.text, (role, title, type_)),
-            is_centre | is_dead << 1 | more_above << 2 | more_below << 3,
-            tuple(numbers[source_id] for source_id in source_ids),
-        )
-        for is_centre, role, title, type_, is_dead, more_above, more_below, source_ids in nodes.values()
-    )
+def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[str, Any]]:
+    """Those that share a name go by their paths."""
+    namesakes = Counter(program.name for program in content.files.values())
+    accepted: dict[str | None, list[str]] = {}
+    for path, target in content.accepted:
+        accepted.setdefault(path, []).append(_text(target))
+    return [
+        {"label": _text(path if path and namesakes[program.name] > 1 else program.name), "path": _text(path)}
+        | {key: _text(getattr(program, key)) for key in ("format", "macs", "family")}
+        | {"ops": program.ops, "parameters": program.parameters, "graph": graph_numbers.get((program_id, path))}
+        | {"isUnreadable": program_id is None, "accepted": accepted.get(path, [])}
+        for (program_id, path), program in content.files.items()
+    ]
 
 
-def _page(title: str, data: dict[str, Any]) -> str:
-    style = (_PAGE / "report.css").read_text(encoding="utf-8")
-    script = "".join((_PAGE / name).read_text(encoding="utf-8") for name in ("dom.js", "graph.js", "report.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+def _packed(graphs: Iterable[tuple[File, str]]) -> dict[File, str]:
+    packed, room = {}, _MOST_GRAPH_BYTES
+    for file, text in graphs:
+        own = base64.b64encode(gzip.compress(_visible_in_json(text).encode(), 6, mtime=0)).decode()
+        if (room := room - len(own)) < 0:
+            break
+        packed[file] = own
+    return packed
+
+
+def _visible_in_json(text: str) -> str:
+    def spelled(match: re.Match[str]) -> str:
+        return json.dumps(visible(json.loads(f'"{match[0]}"')))[1:-1]
+
+    return re.sub(r"\\u[0-9A-Fa-f]{4}|\\.|[^\x00-\x7e]+", spelled, text) if "\\" in text or not text.isascii() else text
+
+
+def _script() -> str:
+    def read(name: str) -> str:
+        return (_PAGE / name).read_text(encoding="utf-8")
+
+    libraries = (f"/*! {read(f'vendor/{name}.LICENSE')} */\n{read(f'vendor/{name}.min.js')}\n" for name in _LIBRARIES)
+    own = re.sub(r"(?ms)^import .*?;\n|^export ", "", "".join(read(f"{name}.js") for name in _MODULES))
+    return f"{''.join(libraries)};(() => {{\n{own}}})();".replace("\r", "")
+
+
+def _page(title: str, data: dict[str, Any], graphs: str) -> str:
+    script = _script()
     return (
         (_PAGE / "report.html")
         .read_text(encoding="utf-8")
         .format(
             title=markup(title),
-            style=style,
+            style=(_PAGE / "report.css").read_text(encoding="utf-8"),
             script=script,
-            digest=digest,
+            digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             # With no "<" in it, no name can end the element that holds the data.
             data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            graphs=graphs,
         )
     )

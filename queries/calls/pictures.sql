@@ -30,22 +30,97 @@ WHERE category NOT IN ('input', 'output', 'parameter', 'constant')
 ORDER BY ops DESC, kind;
 
 -- name: programs
--- What the page says of each program.
-SELECT program_id, name, concat_ws(' ', format, version), count(op_id)
-FROM main.programs
-LEFT JOIN main.ops USING (program_id)
-GROUP BY ALL;
+-- What the page says of each program. A family goes by the name of its first member, if it has others.
+WITH families AS (
+    SELECT program_id, if(count(*) OVER own > 1, arg_min(name, program_id) OVER own, '') AS family
+    FROM families_of($ids)
+    INNER JOIN main.programs USING (program_id)
+    WINDOW own AS (PARTITION BY family_id)
+),
 
--- name: surroundings
--- The nodes around each finding. Place k is the k-th op and value.
-WITH _places AS MATERIALIZED (
-    SELECT
-        generate_subscripts($ops::BIGINT[], 1) - 1 AS place_id,
-        unnest($ops::BIGINT[]) AS op_id,
-        unnest($values::BIGINT[]) AS value_id
+sizes AS (
+    SELECT program_id, _whole_sum(elements) AS parameters FROM loaded_tensors_of($ids) WHERE is_parameter GROUP BY ALL
+),
+
+counts AS (
+    SELECT program_id, count(*) AS ops FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL
 )
 
-FROM _surroundings('_places', $programs);
+SELECT
+    program_id, name, concat_ws(' ', format, version), coalesce(ops, 0), coalesce(macs_formula, ''), parameters,
+    coalesce(family, '')
+FROM main.programs
+LEFT JOIN counts USING (program_id)
+LEFT JOIN main.inferences USING (program_id)
+LEFT JOIN sizes USING (program_id)
+LEFT JOIN families USING (program_id)
+WHERE _chosen(program_id, $ids);
+
+-- name: graphs
+-- The graph of each of some files, as the JSON that the page's data.js unpacks. A node names what it reads by
+-- how far back that is, which compresses well.
+WITH _wires AS MATERIALIZED (
+    FROM _sketch_edges($ids)
+),
+
+numbered AS MATERIALIZED (
+    SELECT *, row_number() OVER (PARTITION BY program_id ORDER BY place, node_id > 0, abs(node_id)) AS number
+    FROM _sketch_nodes($ids, '_wires')
+),
+
+reads AS (
+    SELECT reader.node_id, list(reader.number - source.number ORDER BY position, source.number) AS steps_back
+    FROM _wires
+    INNER JOIN numbered AS reader USING (node_id)
+    INNER JOIN numbered AS source ON source_id = source.node_id
+    GROUP BY reader.node_id
+),
+
+chosen AS (
+    SELECT unnest($ids::INTEGER[]) AS program_id, unnest($paths::VARCHAR[]) AS path
+),
+
+scanned AS (
+    SELECT
+        path,
+        value_id,
+        [
+            ['Size', _bytes_text(bytes)],
+            ['Range', coalesce(format('{:.4g} to {:.4g}', minimum, maximum), 'unknown')],
+            ['Zeros', coalesce(zero_count::VARCHAR, 'unknown')],
+            ['Not finite', coalesce((nan_count + infinity_count)::VARCHAR, 'unknown')]
+        ] AS facts
+    FROM chosen
+    INNER JOIN main.weights USING (path)
+    INNER JOIN main.parameters USING (program_id, name)
+),
+
+lost AS (
+    SELECT value_id, op_id AS lost_at FROM parameter_gradients_of($training) WHERE NOT gets_gradient
+)
+
+SELECT
+    node.program_id,
+    chosen.path,
+    to_json(
+        list(
+            json_array(
+                node.role, title, concat_ws(' ', node.dtype, _shape_text(node.shape)), node.value, node.op_id, node.value_id,
+                dead.op_id IS NOT NULL, blocks.position = 0, lost_at, coalesce(own.facts, []) || coalesce(scanned.facts, []),
+                coalesce(steps_back, [])
+            )
+            ORDER BY number
+        )
+    )::VARCHAR
+FROM numbered AS node
+INNER JOIN chosen USING (program_id)
+INNER JOIN main.blocks USING (program_id, block_id)
+LEFT JOIN reads USING (node_id)
+LEFT JOIN _op_facts($ids) AS own ON node.op_id = own.op_id
+LEFT JOIN dead_ops_of($ids) AS dead ON node.op_id = dead.op_id
+LEFT JOIN scanned ON chosen.path = scanned.path AND node.value_id = scanned.value_id AND node.role = 'parameter'
+LEFT JOIN lost ON node.value_id = lost.value_id AND node.role = 'parameter'
+GROUP BY node.program_id, chosen.path;
 
 -- name: top_level_places
 -- Each op, with the position of the top-level op that it is or lies in.

@@ -105,10 +105,11 @@ narrowest AS (
     LIMIT 1
 )
 
-SELECT value_id, name || if(value_id IN (FROM _rewritten($programs)), '#' || version, '')
+SELECT value_id, if(value_id IN (FROM _rewritten($programs)), own.name || '#' || version, coalesce(inputs.name, own.name))
 FROM spans
 INNER JOIN narrowest ON narrowest.op_id >= first_id AND narrowest.op_id < last_id
 INNER JOIN own USING (value_id)
+LEFT JOIN main.inputs USING (value_id)
 ORDER BY value_id;
 
 -- name: matching

@@ -187,3 +187,28 @@ ORDER BY node.place, node_id < 0, abs(node_id);
 
 CREATE MACRO _shape_text(shape) AS
 CASE WHEN shape = [] THEN 'scalar' ELSE replace(array_to_string(shape, '×'), '-1', '?') END;
+
+-- What a viewer says of each op of some programs, as pairs of a name and a text.
+CREATE MACRO _op_facts(program_ids) AS TABLE
+WITH stated AS (
+    SELECT attribute_set_id, list([name, left(_narrowed_json(value), 200)] ORDER BY name) AS attributes
+    FROM _internal._attribute_sets
+    WHERE _chosen(program_id, program_ids) AND NOT _is_bookkeeping(name, type)
+    GROUP BY attribute_set_id
+)
+
+SELECT
+    op_id,
+    [
+        fact FOR fact IN [
+            ['Op', concat(op_type, ', op ', ops.position, ' of block ' || nullif(blocks.position, 0))],
+            ['Layer', layer],
+            ['Source', source],
+            ['MACs', formula]
+        ] IF fact[2] IS NOT NULL
+    ] || coalesce(attributes, []) AS facts
+FROM main.ops
+INNER JOIN main.blocks USING (program_id, block_id)
+LEFT JOIN main.op_costs USING (program_id, op_id)
+LEFT JOIN stated USING (attribute_set_id)
+WHERE _chosen(program_id, program_ids);

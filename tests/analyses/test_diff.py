@@ -188,14 +188,11 @@ def test_a_loop_may_list_its_variables_in_another_order(compare):
     assert compare(build("tmp_9", "tmp_10"), build("tmp_1", "tmp_2")) == []
 
 
-def test_across_formats_only_interface_and_parameters_count(repo):
+def test_across_formats_an_inserted_op_is_one_row(repo):
     pir, desc = EXAMPLES / "classifier_pir/model.json", EXAMPLES / "classifier_program_desc/model.pdmodel"
     assert [(row[0], row[3]) for row in rows(repo, pir, desc)] == [("output", "name")]
-    assert {row[0] for row in rows(repo, pir, EXAMPLES / "frozen_batch/model.pdmodel")} <= {
-        "input",
-        "output",
-        "parameter",
-    }
+    noisy = rows(repo, pir, EXAMPLES / "dropout_in_training_mode/model.pdmodel")
+    assert ("op", "added", "dropout") in [tuple(row[:3]) for row in noisy]
 
 
 def test_onnx_settings_count_and_weights_do_not(repo, tmp_path):

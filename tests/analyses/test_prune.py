@@ -151,7 +151,7 @@ def test_bad_bounds_say_what_to_do(repo, tmp_path):
     p = Pir()
     left = p.op("sin", p.data("x"))
     p.fetch(p.op("add", left, p.data("mask")))
-    with pytest.raises(OpgraphError, match=r"also reads the input mask\. Add it with --from"):
+    with pytest.raises(OpgraphError, match=r"cut it too are mask\. Add them with --from"):
         repo.program(p.save(tmp_path / "p.json")).prune(from_=f"%{left}")
     del p.root[-1]
     with pytest.raises(OpgraphError, match="declares no outputs"):

@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from analyzer import OpgraphError, Repository
-from tests.conftest import EXAMPLES
+from tests import onnx_models
+from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, Pir
 from tests.tools import missing
 
@@ -33,6 +34,7 @@ def browser():
 def visit(browser, tmp_path):
     """Opens a page offline, and fails the test if the page logs an error or asks for anything else."""
     context = browser.new_context(offline=True, viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(8000)
     page, problems, path = context.new_page(), [], tmp_path / "page.html"
     page.on("pageerror", problems.append)
     page.on("console", lambda message: problems.append(message.text))
@@ -59,6 +61,8 @@ def examples(tmp_path_factory, empty_database):
 
 
 def texts(page, selector):
+    if ".node" in selector:  # a graph is unpacked after the rest is shown
+        page.wait_for_selector(selector, state="attached")
     return page.locator(selector).all_text_contents()
 
 
@@ -113,7 +117,7 @@ def test_a_finding_shows_the_graph_around_it(visit, examples):
     assert above < centre < below
     assert "dropout_in_training_mode/model.pdmodel" in texts(page, "dd")[0]
     page.click(".finding:has-text('dead-code')")
-    assert page.locator(".node.dead.centre").count() == 1
+    assert len(texts(page, ".node.dead.centre")) == 1
 
 
 def test_the_keyboard_moves_through_findings(visit, examples):
@@ -125,11 +129,20 @@ def test_the_keyboard_moves_through_findings(visit, examples):
     assert page.evaluate("document.activeElement.id") == "search"
 
 
-@pytest.mark.parametrize("width", [375, 900, 1440])
+@pytest.mark.parametrize("width", [320, 375, 900, 1440])
 def test_nothing_sticks_out_sideways(visit, examples, width):
     page = visit(examples[1].html)
     page.set_viewport_size({"width": width, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for tab in ("Programs", "What was checked", "Findings"):
+        page.click(f"#tabs >> text={tab}")
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+    texts(page, ".node")
+    page.wait_for_timeout(50)
+    scale = "node => node.getScreenCTM().a * parseFloat(getComputedStyle(node).fontSize)"
+    before = page.eval_on_selector(".node .type", scale)
+    page.click("[aria-label='Zoom in']")
+    page.wait_for_timeout(400)
+    assert 8.5 < before < page.eval_on_selector(".node .type", scale)
 
 
 def test_the_page_does_not_say_where_the_files_were(examples):
@@ -151,8 +164,8 @@ def test_boxes_never_overlap_around_any_op_of_a_loop_or_branch(visit, repo, tmp_
     rows = [finding_on(program, op_id=op.op_id) for program in programs for op in program.ops if op.kind != "yield"]
     page = visit(repo.report(pd.DataFrame(rows)).html)
     for _ in rows:
+        assert len(texts(page, ".node.centre")) == 1
         boxes = page.eval_on_selector_all(".node rect", "all => all.map(box => box.getBoundingClientRect().toJSON())")
-        assert page.locator(".node.centre").count() == 1
         for index, a in enumerate(boxes):
             for b in boxes[:index]:
                 assert (
@@ -180,7 +193,7 @@ def test_names_stay_text(visit, repo, tmp_path):
         assert shown in texts(page, "dd")
         page.keyboard.press("ArrowDown")
     assert texts(page, "#programs .name") == ["<b>'bold'"]
-    assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+    assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 3]
 
 
 def test_a_thousand_programs_are_listed_a_page_at_a_time(visit, repo, tmp_path):
@@ -207,14 +220,115 @@ def test_a_thousand_programs_are_listed_a_page_at_a_time(visit, repo, tmp_path):
     assert "input float32 988" in texts(page, ".node .type")
 
 
-def test_a_clean_audit_still_names_unreadable_files(visit, repo, tmp_path):
-    shutil.copytree(EXAMPLES / "classifier_pir", tmp_path / "models/good")
+@pytest.mark.filterwarnings("ignore::analyzer.UnreadableWarning")
+def test_unreadable_files_are_in_the_headline_and_can_be_searched(visit, repo, tmp_path):
+    (tmp_path / "models").mkdir()
     (tmp_path / "models/empty.pdmodel").touch()
+    assert texts(visit(repo.report(repo.audit(tmp_path / "models")).html), "h1") == ["1 file could not be read"]
     repo.ingest(EXAMPLES / "unused_input")
-    files = repo.ingest(tmp_path / "models")
-    page = visit(repo.report(repo.audit(files, select="dead-code"), programs=files).html)
-    assert texts(page, "h1") == ["No errors or warnings in 1 program"]
-    assert "empty.pdmodel" in texts(page, "#unreadable li")[0]
+    page = visit(repo.report(repo.audit(tmp_path / "models", "unused_input")).html)
+    assert texts(page, "h1") == ["1 of 1 program has warnings, and 1 file could not be read"]
+    for words, rule in (("empty.pdmodel", "unreadable-file"), ("affects no output", "unused-input")):
+        page.fill("#search", words)
+        assert texts(page, ".finding code") == [rule]
+    page.click("#severities .error")
+    page.click("text=Clear all")
+    assert page.locator(".finding").count() == 2 and page.input_value("#search") == ""
+
+
+def test_equal_files_and_equal_folders_are_told_apart(visit, repo, tmp_path, monkeypatch):
+    for folder in ("a/net", "b/net", "copy"):
+        shutil.copytree(EXAMPLES / "frozen_batch", tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    page = visit(repo.report(repo.audit("a", "b", "copy")).html)
+    assert sorted(texts(page, ".finding b")) == ["a/net/model.pdmodel", "b/net/model.pdmodel", "copy"]
+
+
+def test_the_zoo_is_worst_first_with_reasons_targets_and_what_is_known(visit, repo):
+    baseline = repo.audit(EXAMPLES / "frozen_batch", target="paddle2onnx")
+    page = visit(repo.report(repo.audit(EXAMPLES, target="paddle2onnx", baseline=baseline, accepted=True)).html)
+    assert "Known. " in texts(page, ".finding.known .message")[0] and page.locator("#map .known").count() == 1
+    page.click("#tabs >> text=Programs")
+    rows = {
+        row.locator("th").text_content(): row.locator("td").all_text_contents()
+        for row in page.locator("tbody tr").all()
+    }
+    assert next(iter(rows)) == "detached_parameter" and "No gradient" in rows["detached_parameter"][0]
+    assert rows["frozen_batch"][1:3] == ["0", "fails, known"] and rows["classifier_pir"][4] == "classifier_pir"
+    page.click("#tabs >> text=What was checked")
+    assert all(words in texts(page, "#checked")[0] for words in ("paddle2onnx", "export-drift", "It needs --against."))
+
+
+def test_a_lost_gradient_is_drawn_with_its_parameters_and_no_others(visit, examples):
+    page = visit(examples[1].html)
+    page.click(".finding:has-text('parameter-without-gradient')")
+    assert (
+        sorted(texts(page, ".node.lost title"))
+        == sorted(texts(page, ".node.parameter title"))
+        == ["linear_0.b_0", "linear_0.w_0"]
+    )
+    assert texts(page, ".node.centre title") == ["share_data"]
+
+
+def test_an_op_shows_its_facts_and_a_way_upstream_and_the_address_keeps_the_view(visit, examples):
+    page = visit(examples[1].html)
+    page.click("#rules >> text=training-mode-op")
+    page.click(".node.centre")
+    assert all(words in page.text_content("#panel") for words in ("dropout_prob", "opgraph prune", "float32"))
+    while (title := page.text_content("#panel h3")) != "conv2d":
+        page.click("[data-key='source 0']")
+        page.wait_for_function("title => document.querySelector('#panel h3').textContent !== title", arg=title)
+    page.reload()
+    assert page.text_content("#panel h3") == "conv2d" and "MACs" in page.text_content("#panel")
+    page.click("[data-key='source 0']")
+    page.wait_for_selector("#panel >> text=Range")
+    page.go_back()
+    page.wait_for_selector("#panel h3 >> text=conv2d")
+    assert texts(page, ".chip") == ["training-mode-op"]
+
+
+def test_help_is_for_the_files_format(visit, repo, tmp_path):
+    text = "g (float[n] x) => (float[2] y) <int64[1] s = {2}> { y = Reshape(x, s) }"
+    page = visit(repo.report(repo.audit(onnx_models.save(tmp_path / "m.onnx", text), EXAMPLES / "frozen_batch")).html)
+    remedies = {}
+    for row in page.locator(".finding").all():
+        row.click()
+        remedies[row.locator("b").text_content()] = texts(page, ".remedy")[0]
+        assert "`" not in texts(page, "#detail")[0] and "--fix frozen-dynamic-dim" in texts(page, ".command")[0]
+    assert "paddle" in remedies["frozen_batch"] and "paddle" not in remedies["m"].lower()
+    assert "Silent where" in texts(page, "details")[0]
+
+
+@pytest.mark.parametrize("width", [375, 1440])
+def test_focus_and_the_list_stay_where_they_are(visit, examples, width):
+    page = visit(examples[1].html)
+    page.set_viewport_size({"width": width, "height": 600})
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.classList.contains('finding')")
+    for _ in range(2):
+        page.focus("#rules [data-key='dead-code']")
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.dataset.key") == "dead-code"
+    (row := page.locator(".finding").nth(4)).scroll_into_view_if_needed()
+    before = row.bounding_box()
+    row.click()
+    texts(page, ".node")
+    assert row.bounding_box() == before
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_nothing_serious(visit, examples, scheme):
+    if not (axe := ROOT / "node_modules/axe-core/axe.min.js").exists():
+        missing("axe-core")
+    page = visit(examples[1].html)
+    page.emulate_media(color_scheme=scheme)
+    page.evaluate(axe.read_text())
+    page.click(".node.centre")
+    for tab in ("Findings", "Programs", "What was checked"):
+        page.click(f"#tabs >> text={tab}")
+        found = page.evaluate("axe.run({preload: false})")["violations"]
+        assert [(own["id"], own["nodes"][0]["html"]) for own in found if own["impact"] in ("serious", "critical")] == []
 
 
 def test_an_empty_database(visit, repo):
@@ -224,7 +338,7 @@ def test_an_empty_database(visit, repo):
 def test_a_baseline_makes_findings_new(visit, repo):
     baseline = repo.audit(EXAMPLES / "frozen_batch")
     page = visit(repo.report(repo.audit(baseline=baseline)).html)
-    assert texts(page, "h1") == ["No new errors or warnings in 1 program"]
+    assert texts(page, "h1") == ["No new errors or warnings in 1 program"] and page.locator("#map .known").count() == 1
 
 
 def test_findings_of_another_database_are_refused(repo, examples):
