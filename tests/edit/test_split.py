@@ -146,10 +146,10 @@ def test_every_cut_of_a_random_model_runs(seed, repo, tmp_path):
     onnx.save(model, path := tmp_path / "m.onnx")
     program, expected = repo.program(path), run(path, feeds).values()
     cuts = list(program.cuts()["tensors"])
-    for tensors in cuts if FULL else cuts[:3]:
-        program.split(at=[tensors]).save(tmp_path / "out")
-        assert len(manifest_of(tmp_path / "out")["stages"]) == 2
-        assert_close(through_onnxruntime(tmp_path / "out", feeds), expected, tensors)
+    for chosen in (cuts, cuts[:1]) if cuts else ():
+        program.split(at=chosen).save(tmp_path / "out")
+        assert len(manifest_of(tmp_path / "out")["stages"]) == len({*map(frozenset, chosen)}) + 1
+        assert_close(through_onnxruntime(tmp_path / "out", feeds), expected, chosen)
 
 
 @pytest.mark.parametrize("seed", range(100 if FULL else 8))

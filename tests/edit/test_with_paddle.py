@@ -62,8 +62,8 @@ def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
     for made in generated:
         program, rng = repo.program(made["path"]), random.Random(made["seed"])
         cuts = list(program.cuts()["tensors"])
-        for tensors in cuts if FULL else rng.sample(cuts, min(3, len(cuts))):
-            program.split(at=[tensors]).save(folder := tmp_path / f"split_{made['seed']}_{len(jobs)}")
+        for chosen in (cuts, rng.sample(cuts, 1)) if cuts else ():
+            program.split(at=chosen).save(folder := tmp_path / f"split_{made['seed']}_{len(jobs)}")
             jobs.append((folder, made["feeds"]))
             expected.append(made["outputs"].values())
         names = {"x0": "first", rng.choice(list(made["outputs"])): "answer"}

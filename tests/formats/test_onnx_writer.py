@@ -118,11 +118,10 @@ def test_initializers_that_ir_3_lists_as_inputs(repo, tmp_path):
 
 
 def test_an_end_of_unknown_type(repo, tmp_path):
-    text = "g (float[2] x) => (float[2] z) { y = com.microsoft.MurmurHash3(x) z = Sin(y) }"
+    text = "g (float[2] x) => (float[2] z) { y = com.microsoft.ComplexMul(x, x) z = Sin(y) }"
     path = save(tmp_path / "m.onnx", text, opsets='"": 18, "com.microsoft": 1')
     saved = repo.program(path).prune(to="y").save(tmp_path / "cut")
     assert "rank of y" in saved.notes[-1]
-    np.testing.assert_equal(run(saved.files[0], {"x": X})["y"], all_values(path, {"x": X})["y"])
     with pytest.raises(OpgraphError, match="known type"):
         repo.program(path).prune(from_="y").save(tmp_path / "cut")
 

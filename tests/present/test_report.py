@@ -270,6 +270,17 @@ def test_a_lost_gradient_is_drawn_with_its_parameters_and_no_others(visit, examp
     assert texts(page, ".node.centre title") == ["share_data"]
 
 
+def test_a_list_that_ends_in_more_can_be_opened(visit, repo, tmp_path):
+    p = Pir()
+    for number in range(80):
+        p.parameter(f"w{number}")
+    p.fetch(p.op("relu", p.data("x")))
+    page = visit(repo.report(repo.audit(p.save(tmp_path / "p.json"), select="dead-code")).html)
+    page.click("text=All 80 parameters")
+    page.click("#named >> text=w79")
+    assert page.text_content("#panel h3") == "w79"
+
+
 def test_an_op_shows_its_facts_and_a_way_upstream_and_the_address_keeps_the_view(visit, examples):
     page = visit(examples[1].html)
     page.click("#rules >> text=training-mode-op")

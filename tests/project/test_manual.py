@@ -1,11 +1,16 @@
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from scripts import reference
 from tests import sql_examples
-from tests.conftest import ROOT
-from tests.docs import run_examples
+from tests.conftest import EXAMPLES, ROOT
+from tests.docs import code_blocks, run_examples
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -41,3 +46,25 @@ def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
     assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
+
+
+@pytest.mark.parametrize("page", ["shapes", "splitting", "editing", "zoo"])
+def test_the_python_examples_of_a_guide(page, tmp_path):
+    assert "Repository" in run_examples(f"docs/guides/{page}.md", tmp_path)
+
+
+def shell_examples(page):
+    """Those that install or start a cluster have tests of their own."""
+    return [block for block in code_blocks(page, "sh") if not re.search(r"^(make|dask|pip) ", block, re.MULTILINE)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(shell_examples, PAGES)), ids=lambda page: page.name)
+def test_the_shell_examples(page, tmp_path):
+    for folder in ("examples", "models"):
+        shutil.copytree(EXAMPLES, tmp_path / folder)
+    (tmp_path / "questions.sql").write_text("FROM ops WHERE kind = $kind")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    script = "opgraph ingest examples\n" * (page.name == "sql.md") + "\n".join(shell_examples(page))
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

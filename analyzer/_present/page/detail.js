@@ -76,7 +76,7 @@ export async function showGraph() {
     choose,
   });
   releasePicture();
-  show("graph", figure, chosen && panel(chosen, finding.program, choose));
+  show("graph", figure, chosen && panel(chosen, finding.program, choose), allNamed(finding, nodes, choose));
   releasePicture = fit();
 }
 
@@ -102,5 +102,21 @@ function panel(node, program, choose) {
       ...node.facts,
     ]),
     canEnd && command("prune", program.path, `--to=${node.value}`, "-o", "part"),
+  );
+}
+
+/**
+ * The parameters of which a message names only the first few.
+ * @type {(finding: Finding, nodes: GraphNode[], choose: (node: GraphNode) => void) => Child}
+ */
+function allNamed(finding, nodes, choose) {
+  /** @param {GraphNode} node */
+  const isNamed = (node) =>
+    finding.opId === null ? node.role === "parameter" && !node.readers.length : node.lostAt === finding.opId;
+  const named = /and [\d,]+ more/.test(finding.message) ? nodes.filter(isNamed) : [];
+  const steps = named.map((node) => html("button", { class: "step", click: () => choose(node) }, node.title));
+  return (
+    named.length > 0 &&
+    html("details", { id: "named" }, html("summary", {}, `All ${counted(named.length, "parameter")}`), steps)
   );
 }

@@ -70,7 +70,9 @@ function bars(facet, rows, describe) {
 
 function showSeverities() {
   const counts = new Map(tally("severity", TONES));
-  const tones = TONES.filter((tone) => tone in SEVERITIES || findings.some((finding) => toneOf(finding) === tone));
+  const tones = TONES.filter(
+    (tone) => ["error", "warning"].includes(tone) || findings.some((finding) => toneOf(finding) === tone),
+  );
   const buttons = tones.map((tone) => {
     const count = total(counts.get(tone) ?? []);
     const label = html("span", {}, html("i", { class: "mark" }), SEVERITIES[tone]?.many ?? "Known");

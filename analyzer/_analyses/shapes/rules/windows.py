@@ -61,7 +61,8 @@ def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
             if node.opset:  # a window may not start in the padding at the end
                 overhang = room - size - (node.integers("paddings") or [0] * count)[axis] + 1
                 room -= max(0, overhang) if isinstance(overhang, int) else 0
-        if isinstance(room, int) and -stride < room < 0:  # runtimes divide towards zero
+        # Runtimes divide towards zero, but for onnxruntime's convolutions.
+        if isinstance(room, int) and -stride < room < 0 and not (node.opset and "conv" in node.kind):
             room = 0
         node.at_most(size - room, size)
         sizes.append(room // stride + 1)
