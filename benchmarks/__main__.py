@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
@@ -25,7 +26,7 @@ def faster(work: str, ours: Cost, other: Cost, target: int) -> None:
 
 
 def slower(work: str, ours: Cost, other: Cost, target: float | None) -> None:
-    row(work, ours, other, f"{ours.wall / other.wall:.1f} times as long", f"at most {target}" if target else "")
+    row(work, ours, other, f"{ours.wall / other.wall:.2g} times as long", f"at most {target}" if target else "")
 
 
 def best(measure: Callable[..., Cost], *arguments: object) -> Cost:
@@ -44,7 +45,7 @@ def paddle(format: str, work: str) -> Cost:
 
 
 def against_paddle(scratch: Path) -> None:
-    for format, name, target in (("pir", "PIR", 3), ("program_desc", "ProgramDesc", 10)):
+    for format, name, target in (("pir", "PIR", 4), ("program_desc", "ProgramDesc", 15)):
         folder, db = folder_of(format, 1000), scratch / f"{format}.duckdb"
         ours, loop = whole_process(*OURS, "ingest-and-dead-ops", db, folder), paddle(format, "dead-ops")
         faster(f"{name}: ingest and dead ops, against Paddle's loop", ours, loop, target)
@@ -63,7 +64,7 @@ def against_paddle(scratch: Path) -> None:
             "under 20%",
         )
         if format == "pir":
-            faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 50)
+            faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 150)
             ours = best(after_start_up, *OURS, "gradients", db)
             faster("PIR: gradients, against loading and `prune_ops`", ours, paddle(format, "gradients"), 20)
 
@@ -73,11 +74,10 @@ def audits(scratch: Path) -> None:
         folder, db = folder_of(format, 1000), scratch / f"{format}.duckdb"
         whole_process(*OURS, "ingest", db, folder)
         loading = paddle(format, "load")
+        inferring = after_start_up(*OURS, "first-shapes", db)
+        faster(f"{name}: shapes and costs, against only loading", inferring, loading, 1)
         for work, rules in (("audit", "the default rules"), ("audit-for-target", "those and a target's")):
-            faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 5)
-        if format == "pir":
-            tenth = after_start_up(*OURS, "audit-with-drift", db, min(folder.iterdir()))
-            slower("PIR: every rule on 100 programs, against loading 1,000", tenth, loading, None)
+            faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 10)
 
 
 def weights(scratch: Path) -> None:
@@ -90,6 +90,19 @@ def weights(scratch: Path) -> None:
     first = whole_process(*audit)
     slower("A first audit of 4 GiB of weights, against SHA-256 of them", first, hashing, 1.5)
     slower("The second audit, against the same", whole_process(*audit), hashing, None)
+    script = "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
+    with ProcessPoolExecutor(1) as apart:
+        whole_process(
+            "-c", script, apart.submit(build, scratch / "medium", 30).result(), inline := scratch / "inline.onnx"
+        )
+    script = "import hashlib, onnx, sys; onnx.load(sys.argv[1]); hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
+    ours = whole_process("-m", "analyzer", "ingest", inline, "--db", scratch / "inline.duckdb")
+    slower(
+        "Storing an ONNX file that holds 2 GB, against `onnx.load` and a hash",
+        ours,
+        whole_process("-c", script, inline),
+        1,
+    )
 
 
 def shapes(scratch: Path) -> None:
@@ -101,10 +114,44 @@ def shapes(scratch: Path) -> None:
     for tool in ("onnxruntime", "onnx-tool"):
         theirs = after_start_up("-m", "benchmarks.shape_tools", tool, *files, python=ROOT / ".venvs/torch/bin/python")
         faster(f"Shapes and costs of {len(files)} stored ONNX exports, against {tool}", ours, theirs, 1)
-    ingest = after_start_up(*OURS, "ingest", db := scratch / "pir.duckdb", folder_of("pir", 1000))
-    for turn, target in (("first", 2), ("second", None)):
-        audit = after_start_up(*OURS, "first-audit", db)
-        slower(f"The {turn} audit of 1,000 programs, against their ingest", audit, ingest, target)
+    shutil.copytree(folder_of("pir", 1000), folder := scratch / "pir")
+    ingest = after_start_up(*OURS, "ingest", db := scratch / "pir.duckdb", folder)
+    first = after_start_up(*OURS, "first-audit", db, folder)
+    slower("The first audit of 1,000 stored programs, against their ingest", first, ingest, 2)
+    (changed := min(folder.iterdir())).write_bytes(changed.read_bytes().replace(b'"1.add"', b'"1.subtract"', 1))
+    slower(
+        "The second, after one file changed, against the first",
+        after_start_up(*OURS, "first-audit", db, folder),
+        first,
+        0.1,
+    )
+
+
+def report(scratch: Path) -> None:
+    from playwright.sync_api import sync_playwright
+
+    costs = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for count in (1000, 10):
+            audit = ("audit", folder_of("pir", count), "--target", "paddle-lite", "--db", scratch / f"{count}.duckdb")
+            whole_process("-m", "analyzer", *audit, "--html", path := scratch / f"{count}.html")
+            times = []
+            for _ in range(5):
+                page, start = browser.new_page(), time.perf_counter()
+                page.goto(path.as_uri())
+                page.wait_for_selector(".finding")
+                times.append(time.perf_counter() - start)
+                page.close()
+            costs.append((min(times), path.stat().st_size / 1e6))
+    large, small = (f"{seconds:.2f} s, {size:.1f} MB" for seconds, size in costs)
+    row(
+        "Opening a report on 1,000 programs, against 10",
+        large,
+        small,
+        f"{costs[0][0] / costs[1][0]:.1f} times as long",
+        "at most 3",
+    )
 
 
 def stages(scratch: Path) -> None:
@@ -212,6 +259,12 @@ def start_up(scratch: Path) -> None:
     floor, help_, sql = (min(whole_process(*line) for _ in range(10)) for line in lines)
     slower("`opgraph --help`, against `import duckdb`", help_, floor, 2)
     slower("A small `opgraph sql`, against `import duckdb`", sql, floor, 4)
+    model, other = ROOT / "examples" / "classifier_pir", ROOT / "examples" / "unused_input"
+    first = min(whole_process("-m", "analyzer", "audit", model, "--db", scratch / f"{k}.duckdb") for k in range(5))
+    slower("The first audit of a small model, against `import duckdb`", first, floor, 8)
+    for line in (("audit", model), ("prune", model), ("grad", model), ("diff", model, other)):
+        cost = min(whole_process("-m", "analyzer", *line, "--db", db) for _ in range(5))
+        slower(f"`opgraph {line[0]}` of it when stored, against `import duckdb`", cost, floor, 5)
 
 
 def main(names: list[str]) -> None:
@@ -224,6 +277,7 @@ def main(names: list[str]) -> None:
             shapes,
             stages,
             releases,
+            report,
             views,
             scaling,
             large_programs,

@@ -17,12 +17,11 @@ def main(work: str, database: str, path: str = "") -> None:
         elif work == "gradients":
             repo.sql("FROM parameter_gradients")
         elif work in ("audit", "first-audit"):
-            repo.audit()
+            repo.audit(*[path] * bool(path))
         elif work == "audit-for-target":
             repo.audit(target="paddle2onnx")
-        elif work == "audit-with-drift":
-            tenth = repo.sql("SELECT program_id FROM programs ORDER BY name")[::10]
-            assert len(repo.audit(tenth, target="paddle2onnx", against=path).attrs["rules"]) == len(repo.rules())
+        elif work == "first-shapes":
+            repo.cost()
         elif work == "first-drift":
             assert len(repo.audit(f"{path}/new", against=f"{path}/old", select="export-drift"))
         elif work == "families":

@@ -2,7 +2,9 @@
 
 from sqlalchemy import DateTime, Table
 
-from ._columns import column, integer, metadata, text
+from ._columns import big, column, integer, metadata, text
+
+_RULE_TEXTS = ("rule", "default_severity", "message", "severity", "subject", "target", "needs", "yields_to")
 
 audits = Table(
     "audits",
@@ -31,4 +33,18 @@ findings = Table(
     text("fingerprint", "The same for the same finding in a new export."),
     text("target", "The target that it is about, if it is about one.", null=True),
     comment="The findings of saved audits. Saving again replaces those of the same rule in the same file.",
+)
+
+rule_results = Table(
+    "_rule_results",
+    metadata,
+    text("path", "As in `files`."),
+    text("stamp", "Of the rules, the targets, the program and its files. The rows hold while it is the same."),
+    *(text(name, "As in `_rule_rows`.", null=True) for name in _RULE_TEXTS),
+    *(
+        big(name, "As in `_rule_rows`. The stamp covers the program's ids.", null=True)
+        for name in ("op_id", "value_id")
+    ),
+    schema="_internal",
+    comment="What the built-in rules last gave for each file, so that an audit runs them only on what has changed.",
 )

@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from analyzer._analyses.choosing import Audited
-from analyzer._audit import targets
+from analyzer._audit import results, targets
 from analyzer._audit.pairing import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import Workspace
@@ -43,15 +43,11 @@ def run(
     progress: Callable[[int, int], None] | None = None,
     given: Mapping[str, pa.Table | None] | None = None,
     fresh: Sequence[Derived] = (),
-) -> "pd.DataFrame":
-    """`pairs` say what to compare against. `given` has rows for views that the rules read."""
-    passes = _passes(database, sorted({item.program_id for item in audited}), rules, pairs)
-    # A rule that reads the target runs once for each.
-    runs = [
-        [(t, r) for k, t in enumerate(wanted or [None]) for r in chosen if not k or r.reads_target]
-        for _, chosen, _ in passes
-    ]
-    done, total = 0, sum(map(len, runs))
+) -> tuple["pd.DataFrame", Derived]:
+    """`pairs` say what to compare against. `given` has rows for views that the rules read.
+
+    Also gives the results that a later audit can use, if they are stored.
+    """
     settings = {target.name: targets.settings(database, target) for target in wanted}
     with database.errors(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:
@@ -63,24 +59,35 @@ def run(
         for derived in fresh:
             workspace.overlay(derived)
         workspace.keep("_twin_files")
+        is_usual = all(rows is None for rows in (given or {}).values())
+        recalled = results.recall(workspace, rules, wanted) if is_usual else set()
+        passes = _passes(database, sorted({item.program_id for item in audited}), recalled, rules, pairs)
+        # A rule that reads the target runs once for each.
+        runs = [
+            [(t, r) for k, t in enumerate(wanted or [None]) for r in chosen if not k or r.reads_target]
+            for _, chosen, _ in passes
+        ]
+        done, total = 0, sum(map(len, runs))
         for (program_ids, chosen, own_pairs), own in zip(passes, runs, strict=True):
             workspace.put("_against", _rows(own_pairs))
             earlier_id = next((pair.old_program_id for pair in own_pairs), None)
             workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # for users' rules
-            with workspace.narrowed(program_ids, chosen):
+            with workspace.narrowed(program_ids, chosen) as applying:
                 current = None
                 for target, rule in own:
                     if target is not None and target is not current:
                         workspace.put_all(settings[target.name])
                         current = target
-                    _run_rule(workspace, rule, None if target is None else target.name)
+                    if rule in applying:
+                        _run_rule(workspace, rule, None if target is None else target.name)
                     done += 1
                     if progress:
                         progress(done, total)
         if removed := [Audited(pair.program_id, pair.path) for pair in pairs if pair.is_removed]:
             workspace.put("_audited", _files([*audited, *removed]))
             workspace.put("_against", _rows(pairs))
-        return workspace.connection.execute("FROM _located_findings()").df()
+        kept = results.of_run(workspace, rules) if is_usual else results.NOTHING
+        return workspace.connection.execute("FROM _located_findings()").df(), kept
 
 
 def _files(audited: Sequence[Audited]) -> pa.Table:
@@ -94,7 +101,7 @@ def _rows(pairs: Sequence[Pair]) -> pa.Table | None:
 
 
 def _passes(
-    database: Database, program_ids: list[int], rules: Sequence[Rule], pairs: Sequence[Pair]
+    database: Database, program_ids: list[int], recalled: set[int], rules: Sequence[Rule], pairs: Sequence[Pair]
 ) -> list[tuple[list[int], list[Rule], list[Pair]]]:
     """A user's rule may compare programs with each other, so it sees them all at once."""
     if not program_ids:
@@ -103,8 +110,8 @@ def _passes(
     sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
     sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
-    batches = _batches({key: sizes[key] for key in program_ids}, BATCH_OPS)
-    whole = [rule for rule in plain if not rule.is_built_in and len(batches) > 1]
+    batches = _batches({key: sizes[key] for key in program_ids if key not in recalled}, BATCH_OPS)
+    whole = [rule for rule in plain if not rule.is_built_in and batches != [program_ids]]
     passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
     passes.append((program_ids, whole, []))
     # Within a pass, a program has one earlier export.

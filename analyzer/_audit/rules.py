@@ -24,10 +24,13 @@ _CHOICES = {
     "severity": SEVERITIES[:3],
     "precision": ("very-high", "high", "medium", "low"),
     "needs": ("target", "against"),
+    "only for": ("training",),
     "fix changes": ("interface", "answers"),
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
-_FIELD = re.compile(rf"({'|'.join(_REQUIRED)}|needs|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE)
+_FIELD = re.compile(
+    rf"({'|'.join(_REQUIRED)}|needs|only for|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE
+)
 _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
 
@@ -42,6 +45,7 @@ class Rule:
     sql: str
     path: Path
     needs: str | None = None
+    only_for: str | None = None  # it need not run if all programs are inference exports
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
     remedies: Mapping[str, str] = field(default_factory=dict)  # for the formats that `remedy` does not fit
     fix: str | None = None  # what its repair does. The SQL for that has the rule's file name, in `fixes`

@@ -67,9 +67,11 @@ def audit(
     with database.only_reading():
         facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
         olds = [choosing.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
-        fresh = _work_out(database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(chosen), progress)
-        findings = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
-    derived.keep(database, *fresh)
+        fresh = _work_out(
+            database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
+        )
+        findings, results = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
+    derived.keep(database, *fresh, results)
     run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
 

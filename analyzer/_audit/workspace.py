@@ -19,6 +19,7 @@ from analyzer._store.quoting import identifier, qualified
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
+_HAS_TRAINING = "SELECT 1 FROM _losses UNION SELECT 1 FROM _purposes WHERE is_trace OR NOT is_inference"
 _COMMENT = re.compile(r"--.*")
 
 
@@ -62,26 +63,33 @@ class Workspace:
         self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{qualified(view)}")
 
     @contextmanager
-    def narrowed(self, program_ids: Sequence[int], rules: Iterable[Rule]) -> Iterator[None]:
-        """Show only these programs, and keep the facts that the rules share."""
-        made = []
+    def narrowed(self, program_ids: Sequence[int], rules: Sequence[Rule]) -> Iterator[Sequence[Rule]]:
+        """Show only these programs, and keep the facts that the rules share. Gives the rules that can apply."""
+        made: dict[str, list[str]] = {}
         if self._is_overlaid or len(program_ids) < len(self.program_ids):
-            made += self._narrow(program_ids)
-        for name in _shared_facts(rules):
+            made[""] = self._narrow(program_ids)
+        if any(rule.only_for for rule in rules):
+            self._share(_shared_facts([_HAS_TRAINING]), made)
+            if not self.connection.execute(_HAS_TRAINING).fetchall():
+                rules = [rule for rule in rules if not rule.only_for]
+        self._share(_shared_facts(rule.sql for rule in rules), made)
+        yield rules
+        for thing in reversed([thing for things in made.values() for thing in things]):
+            self.connection.execute(f"DROP {thing}")
+
+    def _share(self, names: Iterable[str], made: dict[str, list[str]]) -> None:
+        for name in (name for name in names if name not in made):
             if name in _SHARED_MACROS:
                 self.connection.execute(
                     f"CREATE TEMP TABLE _kept{name} AS FROM {name}(NULL);"
                     f"CREATE TEMP MACRO {name}(program_ids) AS TABLE FROM _kept{name} WHERE {_SHARED_MACROS[name]}"
                 )
-                made += [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
+                made[name] = [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
             else:
                 self.keep(name)
                 if name == "_losses":
                     self._list_programs_with_losses()
-                made.append(f"TABLE temp.{name}")
-        yield
-        for thing in reversed(made):
-            self.connection.execute(f"DROP {thing}")
+                made[name] = [f"TABLE temp.{name}"]
 
     def _list_programs_with_losses(self) -> None:
         """As a constant, by which DuckDB can skip the rows of all others."""
@@ -98,18 +106,18 @@ class Workspace:
         return [f"VIEW temp.{table}" for table in self._sources]
 
 
-def names_reached(rules: Iterable[Rule]) -> set[str]:
-    """The words in the rules, and in all that they read from the library."""
-    reached = {word for rule in rules for word in _words(rule.sql)}
+def names_reached(queries: Iterable[str]) -> set[str]:
+    """The words in the queries, and in all that they read from the library."""
+    reached = {word for sql in queries for word in _words(sql)}
     for definition in reversed(library.definitions()):
         if definition.name in reached:
             reached |= _words(definition.sql)
     return reached
 
 
-def _shared_facts(rules: Iterable[Rule]) -> list[str]:
-    """The shared macros and the views of queries/audits/facts that the rules reach, each after those it reads."""
-    reached = names_reached(rules)
+def _shared_facts(queries: Iterable[str]) -> list[str]:
+    """The shared macros and the views of queries/audits/facts that the queries reach, each after those it reads."""
+    reached = names_reached(queries)
     return [
         each.name
         for each in library.definitions()

@@ -29,7 +29,7 @@ from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES, with_unreadable
 from analyzer._model.paths import seen_from
 from analyzer._model.text import counted
-from analyzer._present import audit_summary, markdown, sarif
+from analyzer._present import audit_summary, markdown
 from analyzer._present.tables import Format, print_frame, say
 
 if TYPE_CHECKING:
@@ -174,6 +174,8 @@ def audit(
         if format == FindingsFormat.table:
             audit_summary.print_summary(findings, rules, show_all, shows_notes)
         elif format == FindingsFormat.sarif:
+            from analyzer._present import sarif
+
             print(json.dumps(sarif.log(everything, rules, shows_notes)))
         elif format == FindingsFormat.markdown:
             print(markdown.summary(findings, shows_notes))

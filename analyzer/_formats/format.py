@@ -44,6 +44,10 @@ class Format(ABC):
     def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
         return Content(data)
 
+    def read_without_weights(self, path: Path) -> Graph | None:
+        """For a large file that holds its weights. None if the graph cannot be told without them."""
+        return None
+
     @abstractmethod
     def read(self, content: Content) -> Graph:
         """Raises UnreadableFile with the rest of a sentence that starts with the file's name."""

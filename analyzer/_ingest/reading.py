@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 from analyzer._formats import sniff
@@ -15,6 +16,8 @@ from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import Graph
 from analyzer._model.text import storable
 from analyzer._store.batch import Batch, Header, make_batch
+
+_LARGE_BYTES = 1 << 22
 
 
 class Reading(NamedTuple):
@@ -72,6 +75,13 @@ def _read_program(candidate: Candidate, format: Format, programs: dict[str, tupl
         raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
     if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
+    if candidate.size > _LARGE_BYTES and isinstance(path, Path) and (graph := format.read_without_weights(path)):
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        programs.setdefault(
+            sha256, (Header(program_name(path), sha256, format.name, graph.version, candidate.size), graph)
+        )
+        return Reading(candidate.path, candidate.stamp_with(()), None, sha256, sha256)
     data = path.read_bytes()
     content = format.gather(path, data, map(archives.located, candidate.sidecars))
     digest = hashlib.sha256(data)

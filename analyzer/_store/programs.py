@@ -112,8 +112,8 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
                 database.execute(
                     f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids)
                 )
-            for table in FILE_TABLES:
-                database.execute(f"DELETE FROM main.{table} WHERE path NOT IN (SELECT path FROM main.files)")
+            for table in (*FILE_TABLES, "_rule_results"):
+                database.execute(f"DELETE FROM {qualified(table)} WHERE path NOT IN (SELECT path FROM main.files)")
 
 
 def stored_graph(database: Database, program_id: int) -> Graph:

@@ -23,6 +23,14 @@ def upgrade() -> None:
     _add_observations()
     _add_checks()
     _add_shapes()
+    texts = ("rule", "default_severity", "message", "severity", "subject", "target", "needs", "yields_to")
+    op.create_table(
+        "_rule_results",
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("path", "stamp")),
+        *(sa.Column(name, sa.Text) for name in texts),
+        *(sa.Column(name, sa.BigInteger) for name in ("op_id", "value_id")),
+        schema="_internal",
+    )
 
 
 def _add_shapes() -> None:

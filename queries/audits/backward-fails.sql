@@ -1,6 +1,7 @@
 -- id: backward-fails
 -- severity: error
 -- precision: very-high
+-- only for: training
 -- title: The backward pass of a traced step fails
 -- remedy: Mend the line that the message names, and trace again: a pass stops at the first fault that it meets.
 --

@@ -1,6 +1,7 @@
 -- id: dynamic-shape-gradient
 -- severity: note
 -- precision: high
+-- only for: training
 -- title: A dynamic dimension keeps gradients from being decomposed
 -- remedy: Fix the dimension in the input spec if the compiler should fuse these gradients, or if a higher derivative
 --   needs their primitive form. `opgraph grad PROGRAM --show dynamic-shapes` lists the ops.

@@ -1,6 +1,7 @@
 -- id: frozen-norm-moves
 -- severity: warning
 -- precision: high
+-- only for: training
 -- title: A frozen batch norm still updates its statistics
 -- remedy: Call `eval()` on those layers after `model.train()`, or build them with `use_global_stats=True`.
 --

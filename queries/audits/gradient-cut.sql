@@ -1,6 +1,7 @@
 -- id: gradient-cut
 -- severity: warning
 -- precision: high
+-- only for: training
 -- title: The gradient is cut off from trainable parameters
 -- remedy: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start its
 --   variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.

@@ -1,6 +1,7 @@
 -- id: gradients-not-cleared
 -- severity: warning
 -- precision: very-high
+-- only for: training
 -- title: An optimizer applies gradients that it has applied before
 -- remedy: Call `optimizer.clear_grad()` between one `step()` and the next `backward()`.
 --

@@ -1,6 +1,7 @@
 -- id: loss-term-without-gradient
 -- severity: warning
 -- precision: high
+-- only for: training
 -- title: A term of the loss trains nothing
 -- remedy: Compute the term with tensors throughout, without `detach`, `no_grad`, `item` or `numpy`. For a gradient
 --   penalty, give `paddle.grad` `create_graph=True`.

@@ -1,6 +1,7 @@
 -- id: no-gradient-op
 -- severity: error
 -- precision: very-high
+-- only for: training
 -- title: An op on the way to the loss has no gradient rule
 -- remedy: Train with the unfused or unquantized form of the op, or set `stop_gradient` on its results.
 --

@@ -1,6 +1,7 @@
 -- id: parameter-not-optimized
 -- severity: warning
 -- precision: high
+-- only for: training
 -- title: A parameter gets a gradient that no optimizer applies
 -- remedy: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an `nn.LayerList`, not
 --   in a plain list. If the parameter is not meant to learn, freeze it, which also saves its gradient's cost.

@@ -1,6 +1,7 @@
 -- id: training-in-eval
 -- severity: warning
 -- precision: high
+-- only for: training
 -- title: A model is trained in evaluation mode
 -- remedy: Call `model.train()` again after validating.
 --

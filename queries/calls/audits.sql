@@ -21,3 +21,42 @@ UNION
 SELECT op_id FROM _refused_forms
 UNION
 SELECT op_id FROM _without_kernel;
+
+-- name: stamp_files
+-- Each audited file, with a stamp of all that the built-in rules can see of it. A program is done if all its files are.
+CREATE TEMP TABLE _stamped AS
+WITH twins AS (
+    SELECT path, list(twin_format ORDER BY twin_format) AS formats FROM _twin_files GROUP BY path
+),
+
+stamped AS (
+    SELECT
+        _audited.program_id,
+        path,
+        md5($settings || path || files.stamp || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR]::VARCHAR) AS stamp
+    FROM _audited
+    LEFT JOIN main.files USING (path)
+    LEFT JOIN weight_scans AS scan USING (path)
+    LEFT JOIN twins USING (path)
+)
+
+SELECT *, bool_and(coalesce(stamp IN (SELECT stamp FROM _rule_results), FALSE)) OVER (PARTITION BY program_id) AS is_done
+FROM stamped;
+
+-- name: recall
+INSERT INTO _rule_rows BY NAME
+SELECT * EXCLUDE (stamp, is_done) FROM _rule_results INNER JOIN _stamped USING (path, stamp)
+WHERE is_done AND rule IS NOT NULL;
+
+-- name: new_results
+-- A row without a rule says that the file was judged.
+WITH judged AS (
+    FROM _stamped WHERE NOT is_done AND stamp IS NOT NULL
+)
+
+SELECT path, stamp FROM judged
+UNION ALL BY NAME
+SELECT judged.path, stamp, found.* EXCLUDE (program_id, path)
+FROM _rule_rows AS found
+INNER JOIN judged ON found.program_id = judged.program_id AND coalesce(found.path = judged.path, TRUE)
+WHERE list_contains($rules::VARCHAR[], rule);

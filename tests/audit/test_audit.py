@@ -1,5 +1,7 @@
 """The engine: what is audited, users' rules, stored findings and baselines."""
 
+import shutil
+
 import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository
@@ -61,6 +63,19 @@ def test_a_comparison_runs_in_batches_and_finds_the_same(repo, monkeypatch):
     monkeypatch.setattr(engine, "COMPARED_OPS", 1)
     assert repo.audit(**drift, progress=lambda done, _: steps.append(done)).equals(whole)
     assert len(steps) >= 8
+
+
+def test_a_second_audit_runs_rules_only_on_what_changed(repo, tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, folder := tmp_path / "models")
+    first, narrowed, seen = repo.audit(folder), engine.Workspace.narrowed, []
+    monkeypatch.setattr(
+        engine.Workspace, "narrowed", lambda self, ids, rules: seen.append(ids) or narrowed(self, ids, rules)
+    )
+    assert repo.audit(folder).equals(first) and seen == []
+    (weights := folder / "classifier_pir/model.pdiparams").write_bytes(weights.read_bytes()[:-4])
+    assert set(repo.audit(folder)["rule"]) - set(first["rule"]) == {"weights-damaged"}
+    assert seen == [[repo.program("classifier_pir").program_id]]
+    assert "format-not-readable" in set(repo.audit(folder, target="paddle-lite")["rule"])
 
 
 def test_nothing_to_audit(repo):

@@ -16,6 +16,7 @@ from analyzer._model.files import File
 from analyzer._model.weights import WeightsFault, read_extent
 
 SUFFIX = ".onnx.data"
+LOCATION_KEY = b"\x0a\x08location"  # as protobuf writes it
 _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
 
 
@@ -29,7 +30,7 @@ def owns(program: Path, path: Path) -> bool:
 
 def with_settings(file: File, data: bytes) -> Content:
     """The model with the external tensors in it that are short enough to be settings."""
-    if b"\x0a\x08location" not in data:  # the key, as protobuf writes it
+    if LOCATION_KEY not in data:
         return Content(data)
     model = syntax.parse(data)
     locations, is_changed = [], False

@@ -34,6 +34,17 @@ class Onnx(Format):
 
         return read(content.data)
 
+    def read_without_weights(self, path: Path) -> Graph | None:
+        _require_onnx()
+        from analyzer._formats.onnx import external_data, reader, skimming
+
+        with path.open("rb") as file:
+            data = skimming.skim(file, path.stat().st_size)
+        try:
+            return None if external_data.LOCATION_KEY in data else reader.read(data)
+        except skimming.NumbersNeeded:
+            return None
+
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.onnx.writer import write
 

@@ -22,6 +22,10 @@ _CHILDREN = {
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
 
 
+class NumbersNeeded(Exception):
+    """Of a tensor that `skim` passed over."""
+
+
 def skim(file: IO[bytes], size: int) -> bytes:
     """The model's bytes, in which each large tensor says where its numbers lie."""
     try:

@@ -90,6 +90,8 @@ def _gather_nd(node: Node) -> Shape:
     *leading, depth = node["index"].dims
     if not isinstance(depth, int):
         raise Unknown
+    if depth == 1:
+        _check_positions(node, node["index"], node.x.dims[node.attribute("batch_dims", default=0)])
     return *leading, *node.x.dims[node.attribute("batch_dims", default=0) + depth :]
 
 

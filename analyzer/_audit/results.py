@@ -1,0 +1,37 @@
+"""Keeps what the built-in rules gave for each file. Programs never change, so that holds until a stamp does."""
+
+import hashlib
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from analyzer._audit.rules import Rule
+from analyzer._audit.targets import Target
+from analyzer._audit.workspace import Workspace
+from analyzer._store import library
+from analyzer._store.derived import Derived
+from analyzer._store.library import query
+
+NOTHING = Derived("path", [], {})
+
+
+def can_be_kept(rule: Rule) -> bool:
+    """A user's rule may look at other programs, or at anything."""
+    return rule.is_built_in and rule.needs != "against"
+
+
+def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]) -> set[int]:
+    """Puts the rows that still hold among the rules' own, and gives the programs that need no more."""
+    settings = repr((library.fingerprint(), [rule.id for rule in rules if can_be_kept(rule)], list(wanted)))
+    connection = workspace.connection
+    connection.execute(query("audits.stamp_files"), {"settings": hashlib.sha256(settings.encode()).hexdigest()})
+    connection.execute(query("audits.recall"))
+    return {
+        program_id for (program_id,) in connection.execute("SELECT program_id FROM _stamped WHERE is_done").fetchall()
+    }
+
+
+def of_run(workspace: Workspace, rules: Sequence[Rule]) -> Derived:
+    ids = [rule.id for rule in rules if can_be_kept(rule)]
+    rows = pa.table(workspace.connection.sql(query("audits.new_results"), params={"rules": ids}))
+    return Derived("path", rows["path"].unique().to_pylist() if ids else [], {"_rule_results": rows})
