@@ -28,5 +28,6 @@ class Trace(Tracing):
             total = counted(sum(map(len, names.values())), "trainable parameter")
             lines = [f"  {first_few(own, 4)}: {reason}" for reason, own in names.items()]
             raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines]))
-        if not self.program.parameters:
-            raise AssertionError("The step read no parameter.")
+        trainable = "SELECT 1 FROM main.parameters WHERE program_id = $program AND trainable IS NOT FALSE"
+        if not self._database.all(trainable, program=self.program.program_id):
+            raise AssertionError("The step read no parameter that can learn.")

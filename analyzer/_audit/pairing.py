@@ -1,6 +1,7 @@
 """Finds the earlier export that each audited file is compared with."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,6 +52,9 @@ class Earlier:
             if folder and old.path and Path(old.path).is_relative_to(folder)
         }
         own = [item for item in audited if item not in self._olds or not folder]
+        # A model may have changed its format, and so its suffix.
+        stems = Counter(key.with_suffix("") for key in olds)
+        olds |= {key.with_suffix(""): old for key, old in olds.items() if stems[key.with_suffix("")] == 1}
         partners = [next((olds[key] for key in _keys(item.path, roots) if key in olds), None) for item in own]
         if self._found and not any(partners):
             choosing.refuse_to_compare_with_itself(self._database, self._found, list(audited))
@@ -67,4 +71,5 @@ def _keys(path: str | None, roots: Sequence[Path]) -> list[Path]:
     """Below a folder that was named, or else each ending of the path, the longest first."""
     own = Path(path or "")
     below = [own.relative_to(root) for root in roots if own.is_relative_to(root)]
-    return below or [Path(*own.parts[start:]) for start in range(1, len(own.parts))]
+    keys = below or [Path(*own.parts[start:]) for start in range(1, len(own.parts))]
+    return [each for key in keys for each in (key, key.with_suffix(""))]

@@ -56,7 +56,9 @@ def cuts(
     if len(shown) < len(rows):
         say(f"Not listed: {counted(len(rows) - len(shown), 'wider cut')}. Add --all.")
     if rows["bytes"].isna().any():
-        say("note: Some sizes are open or unknown. For numbers, give --dim or --input.")
+        say(
+            "note: Some sizes are open, or depend on data. `opgraph shapes` names them, and --dim or --input sets them."
+        )
 
 
 @commands.command()

@@ -30,4 +30,5 @@ def end_with_verdict(differences: "pd.DataFrame") -> None:
             say(f"{output}: it runs, but the original has no answer to compare it with.")
         else:
             say(f"{output}: {'the same' if is_same else 'DIFFERENT'}. The largest difference is {difference:.3g}.")
+    say(*(f"note: {note}" for note in differences.attrs["notes"]))
     raise typer.Exit(int(not differences["is_same"].all()))

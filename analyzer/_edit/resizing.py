@@ -19,6 +19,7 @@ from analyzer._model.edit import Inserted
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Op, ValueType
 from analyzer._model.sizes import Sizes
+from analyzer._model.text import first_few
 from analyzer._model.weights import Tensor, WeightsFault
 
 
@@ -54,6 +55,15 @@ def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, caus
     for end in graph.inputs:
         if (new := wanted.shapes.get(end.value_id)) != stated.get(end.value_id):
             changes.note("resize", end.name, f"{list(stated.get(end.value_id, '?'))} becomes {list(new or ())}", cause)
+    batches = {change.old for change in found.values() if change.is_batch}
+    if left := [
+        end.name
+        for end in graph.inputs
+        if (own := wanted.shapes.get(end.value_id)) and len(own) > 1 and own[0] in batches
+    ]:
+        changes.notes.append(
+            f"Still at the old batch, and so shared by all samples: {first_few(left)}. Give --input for each."
+        )
     _rewrite(original, changes, before, after, cause)
     _retype(original, changes, after)
     ends = [end.value_id for end in graph.inputs] + [end.value_id for end in graph.outputs]

@@ -27,6 +27,7 @@ from analyzer._model import archives
 from analyzer._model.edit import Edit, End
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
+from analyzer._model.text import first_few
 
 MAX_SECONDS = 600
 _MOST_SAMPLES = 8
@@ -75,7 +76,7 @@ def of_parts(original: Original, parts: Sequence[tuple[Edit, SavedModel]], sizes
             path, ids = copy_of(original, Path(folder), list(wanted)), list(wanted)
         whole = Run(path, {end.name: f"given {end.value_id}" for end in graph.inputs}, [f"whole {id_}" for id_ in ids])
         made = execute(original, [whole, *runs], given)
-    return judged([Comparison(name, made[f"whole {id_}"], made[f"part {id_}"]) for name, id_ in compared])
+    return judged(original, [Comparison(name, made[f"whole {id_}"], made[f"part {id_}"]) for name, id_ in compared])
 
 
 def of_edit(original: Original, edit: Edit, saved: SavedModel, resized: Resized | None) -> pd.DataFrame:
@@ -143,7 +144,7 @@ def of_edit(original: Original, edit: Edit, saved: SavedModel, resized: Resized 
             comparisons.append(Comparison(name, np.stack(expected), np.stack(got)))
         else:
             comparisons.append(Comparison(name, None, made[f"new {place}"]))
-    return judged(comparisons)
+    return judged(original, comparisons)
 
 
 def _taken(array: Array, shape: Shape | None, batch: str | None, sizes: Mapping[str, int], samples: list[int]) -> Array:
@@ -217,10 +218,15 @@ def execute(original: Original, runs: Sequence[Run], given: Mapping[str, Array])
         return dict(np.load(folder / "made.npz"))
 
 
-def judged(comparisons: Sequence[Comparison]) -> pd.DataFrame:
+def judged(original: Original, comparisons: Sequence[Comparison]) -> pd.DataFrame:
     rows = [(name, None, None) if a is None else (name, *_difference(a, b)) for name, a, b in comparisons]
     frame = pd.DataFrame(rows, columns=["output", "largest_difference", "is_same"])
-    return frame.astype({"largest_difference": "float64", "is_same": "boolean"})
+    frame = frame.astype({"largest_difference": "float64", "is_same": "boolean"})
+    random = sorted({op.op_type for op in original.graph.ops if op.effect == "random"})
+    frame.attrs["notes"] = [f"Two runs may differ by chance, through {first_few(random)}."] * bool(
+        random and not frame["is_same"].all()
+    )
+    return frame
 
 
 def _difference(expected: Array, made: Array) -> tuple[float, bool]:

@@ -75,7 +75,8 @@ SELECT
     ) AS message,
     'input ' || name AS subject
 FROM _unused
-WHERE is_input
+-- In a traced step, whatever is read counts as an input, such as the gradients that are clipped.
+WHERE is_input AND NOT (program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients) AND value_id IN (SELECT value_id FROM main.uses))
 UNION ALL
 SELECT
     program_id,

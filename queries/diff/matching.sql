@@ -253,8 +253,26 @@ _with_names AS MATERIALIZED (
     SELECT * FROM _pair_alike('_behind_outputs', '_named_ops', TRUE)
 ),
 
+-- An op with one operand may have been inserted, removed or replaced, so the walk also steps over one that is single.
+_stepping_ports AS (
+    SELECT program_id, node_id, port, neighbour_id FROM _ports WHERE is_upstream
+    UNION ALL
+    SELECT near.program_id, near.node_id, hash(hash('in', near.slot, far.source_slot), _labels.label), far.source_id
+    FROM query_table(edges) AS near
+    INNER JOIN (
+        FROM query_table(edges) WHERE literal IS NULL QUALIFY count(*) OVER (PARTITION BY program_id, node_id) = 1
+    ) AS far ON near.program_id = far.program_id AND near.source_id = far.node_id
+    INNER JOIN _labels ON far.program_id = _labels.program_id AND far.source_id = _labels.node_id
+    ANTI JOIN _paired('_with_names') AS taken ON far.program_id = taken.program_id AND far.node_id = taken.node_id
+    WHERE near.literal IS NULL
+),
+
+_past_changes AS MATERIALIZED (
+    SELECT * FROM _pair_neighbours('_with_names', '_stepping_ports')
+),
+
 _with_landmarks AS MATERIALIZED (
-    SELECT * FROM _pair_alike('_with_names', '_landmarks', FALSE)
+    SELECT * FROM _pair_alike('_past_changes', '_landmarks', FALSE)
 ),
 
 _unchanged AS MATERIALIZED (

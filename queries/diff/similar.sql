@@ -9,7 +9,7 @@ WHERE
     AND is_parameter IS NOT FALSE;
 
 -- Each program's features, numbered within each sort so that they form a set. One without such weights has its ops'
--- kinds.
+-- kinds, as odd numbers.
 CREATE MACRO _features(program_ids) AS TABLE
 WITH shaped AS MATERIALIZED (
     -- A fused query, key and value counts as three, and the two directions of a recurrent layer as two.
@@ -22,16 +22,16 @@ WITH shaped AS MATERIALIZED (
 ),
 
 counted AS (
-    SELECT program_id, sort, sum(copies)::BIGINT AS total FROM shaped GROUP BY ALL
+    SELECT program_id, sort, sum(copies)::BIGINT AS total, 0::UBIGINT AS parity FROM shaped GROUP BY ALL
     UNION ALL
-    SELECT program_id, hash(kind), count(*)
+    SELECT program_id, hash(kind), count(*), 1::UBIGINT
     FROM main.ops
     ANTI JOIN shaped USING (program_id)
     WHERE _chosen(program_id, program_ids) AND category IN ('compute', 'unknown') AND kind NOT IN ('scale', 'assign')
     GROUP BY ALL
 )
 
-SELECT program_id, hash(sort, unnest(range(total))) AS feature FROM counted;
+SELECT program_id, hash(sort, unnest(range(total))) // 2 * 2 + parity AS feature FROM counted;
 
 -- The pairs that are alike, among the programs in a relation like _features. A program that shares 70% of its features
 -- shares one of its rarest 30%, so only those are looked up.
@@ -66,8 +66,8 @@ scored AS MATERIALIZED (
     FROM candidates
     INNER JOIN profiles AS one ON a = one.profile_id
     INNER JOIN profiles AS other ON b = other.profile_id
-    -- A few small layers are found in anything.
-    WHERE shared * 10 >= 7 * least(size, other_size) AND (similarity >= 0.5 OR shared >= 8)
+    -- A few small layers are found in anything, and so are ops.
+    WHERE shared * 10 >= 7 * least(size, other_size) AND (similarity >= 0.5 OR (shared >= 8 AND one.own[1] % 2 = 0))
 ),
 
 both_ways AS (

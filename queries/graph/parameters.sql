@@ -54,6 +54,7 @@ SELECT
         WHEN parameters.value IS NOT NULL THEN 'constant'
         -- Nothing learns an index, a counter or a mask. Narrower integers can be quantized weights.
         WHEN NOT parameters.is_parameter OR typed.dtype IN ('int64', 'bool') THEN 'buffer'
+        WHEN typed.dtype = 'uint8' AND NOT typed.persistable THEN 'buffer'  -- a random state
         ELSE 'weight'
     END AS role,
     role IN ('weight', 'statistic') AS is_parameter,

@@ -137,7 +137,7 @@ peaks AS (
 
 SELECT
     program_id,
-    try_cast(macs_formula AS BIGINT) AS macs,
+    if(program_id IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails'), NULL, try_cast(macs_formula AS BIGINT)) AS macs,
     macs_formula AS formula,
     if(sizes.program_id IS NULL, 0, elements) AS parameters,
     if(sizes.program_id IS NULL, 0, bytes) AS weight_bytes,

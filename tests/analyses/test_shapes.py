@@ -78,13 +78,13 @@ def test_what_only_a_run_can_tell_gets_a_name_and_an_unknown_op_none(stored):
 def test_bodies_and_functions_are_entered(stored):
     dims = dims_of(
         stored(
-            """g (float[n] x, bool c) => (float[?] y, float[?, ?] z) <int64 rounds = {3}> {
+            """g (float[n] x, bool c) => (float[?] y, float[?, ?] z) <int64 rounds = {3}, bool yes = {1}> {
                 both = local.twice(x)
                 y = If(c) <
                     then_branch = a () => (float[?] p) { p = Relu(both) },
                     else_branch = b () => (float[?] q) { q = Neg(both) }
                 >
-                z = Loop(rounds, ) <body = l (int64 i, bool go) => (bool on, float[?] row) {
+                z = Loop(rounds, yes) <body = l (int64 i, bool go) => (bool on, float[?] row) {
                     on = Identity(go)
                     row = Relu(x)
                 }>
@@ -157,3 +157,7 @@ def test_the_commands(opgraph, tmp_path):
     assert [row["dims"] for row in rows if row["name"] == "y"] == [["n", "3"]]
     assert [row["macs"] for row in json.loads(opgraph("cost", path, "--format", "json").stdout)] == [None]
     assert "30" in opgraph("cost", path, "--dim", "batch=5").stdout
+
+
+def test_a_program_that_fails_at_the_sizes_has_no_cost(repo, stored):
+    assert repo.cost(stored(POOLED), dims={"batch": 1, "h": 6, "w": 8})["macs"].isna().all()

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -119,6 +120,14 @@ def test_one_folder_against_another(repo, tmp_path):
         repo.audit(old, against=old)
 
 
+def test_a_model_that_changed_its_format_is_still_paired(repo, tmp_path):
+    for side, name in (("old", "classifier_program_desc"), ("new", "classifier_pir")):
+        for folder in "ab":
+            shutil.copytree(EXAMPLES / name, tmp_path / side / folder)
+    findings = repo.audit(tmp_path / "new", against=tmp_path / "old", select="export-drift")
+    assert list(findings["severity"]) == ["error", "error", "not-checked", "not-checked"]
+
+
 def test_a_file_against_a_folder_of_one_model_says_what_was_not_compared(repo):
     findings = repo.audit(
         EXAMPLES / "classifier_pir/model.json", against=EXAMPLES / "classifier_program_desc", select="export-drift"
@@ -174,6 +183,18 @@ def test_a_models_nearest_neighbours_are_its_other_exports(repo, corpus, tmp_pat
         assert family & set().union(*exports.values()) == ids
 
 
+def with_weights(source, path):
+    """onnx's light models fill their weights with an op. Here they are initializers again, without their data."""
+    graph = (model := onnx.load(source)).graph
+    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        weight = graph.initializer.add(name=node.output[0], dims=shapes[node.input[0]], data_type=1, data_location=1)
+        weight.external_data.add(key="location", value="weights")
+        graph.node.remove(node)
+    onnx.save(model, path)
+    return path
+
+
 def mutate(model, rng):
     """One to five changes at ops that are apart. Gives the rows that they should make."""
     nodes, expected, touched = model.graph.node, Counter(), set()
@@ -211,10 +232,10 @@ def mutate(model, rng):
 def test_random_changes_of_real_graphs_are_given_exactly(repo, tmp_path):
     sources = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/light_[irs]*.onnx"))
     tries, wrong = (500 if FULL else 24) // len(sources) + 1, []
-    for source in sources:
+    for source in (with_weights(source, tmp_path / source.name) for source in sources):
         expected = {}
         for seed in range(tries):
-            rows = mutate(model := onnx.load(source), random.Random(seed))
+            rows = mutate(model := onnx.load(source, load_external_data=False), random.Random(seed))
             onnx.save(model, path := tmp_path / f"{source.stem}_{seed}.onnx")
             expected[repo.program(path).program_id] = rows
         found = repo.sql("FROM differences(?, ?)", [repo.program(source).program_id, list(expected)]).fillna(

@@ -73,6 +73,19 @@ def test_a_size_that_cannot_work_is_refused_at_its_op(repo, tmp_path, nodes, siz
         repo.program(path).edit(inputs={"x": sizes})
 
 
+@pytest.mark.parametrize(
+    ("nodes", "sizes", "cause"),
+    [
+        ("y = Squeeze(x)", "n,1,3", "drops the axis"),
+        ("y = Conv(x, filter)", "1,2,3", "needs a size of 1, and would get 2"),
+    ],
+)
+def test_a_size_of_one_is_not_always_a_batch(repo, tmp_path, nodes, sizes, cause):
+    path = save(tmp_path / "m.onnx", f"g (float[1, 1, 3] x) => (y) <float[1, 1, 1] filter = {{2}}> {{ {nodes} }}")
+    with pytest.raises(OpgraphError, match=cause):
+        repo.program(path).edit(inputs=f"x={sizes}")
+
+
 def test_indices_that_number_the_samples_follow_the_batch(repo, tmp_path):
     text = "g (float[2, 3] x) => (y) <int64[2, 1, 2] places = {0, 2, 1, 2}> { y = GatherND(x, places) }"
     x = np.arange(12, dtype="float32").reshape(4, 3)

@@ -64,6 +64,10 @@ def require_used(sizes: Sizes, used: set[str], graphs: Iterable[Graph]) -> None:
                 {end.name for _, end in ends} if what == "input" else {d for d in dims if isinstance(d, str)}
             )
             hint = close_matches(name, known) or f" There are: {', '.join(known[:8]) or 'none'}."
+            if not known and ends:
+                graph, end = ends[0]
+                dims_text = ",".join(map(str, declared_dims(graph, end.value_id, end.name) or ()))
+                hint = f" All are fixed. Give an input's sizes in full, as in --input {end.name}={dims_text}."
             raise NotFound(f"there is no {what} named {name!r}.{hint}")
 
 

@@ -182,7 +182,7 @@ class _Repairing(Repaired):
         if not (shapes := self._shapes(op, result)):
             return {}
         old, new, made = shapes
-        own = None if self._pins() else self._known[result.value_id].shape
+        own = None if self._pins() or not self._last.results else self._known[result.value_id].shape
         found: list[Grouping] = list(groupings(old, new, self._parts.get(self.data_use(op).value_id, {}), made))
         is_computed = any(map(self._changed, self._last.reshaped[1])) if self._last.reshaped else False
         if op.kind != "reshape" or not found or (is_computed and own):
@@ -219,6 +219,8 @@ class _Repairing(Repaired):
     def _repeat_an_operand(self, op: Op) -> bool:
         pins = self._pins()
         relation, wanted, stated = pins[0]
+        if op.family in ("convolution", "matmul", "normalization") and relation == "equals":
+            return False  # that is the size of a weight
         for use in self._leaves(op):
             place = use.op_id, use.position
             shape = self.repairs.repeats.get(place) or self._tensor(use.value_id).shape or ()

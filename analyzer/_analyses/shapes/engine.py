@@ -209,6 +209,8 @@ class Engine:
             return
         signature = signatures.signature(op.dialect, op.op_type, op.kind, op.family)
         outcome, made = self._outcome(op, signature, operands, len(results))
+        if outcome.failure and self.graph.format == "trace" and results and results[0].type.shape is not None:
+            outcome, made = Outcome([], []), {}  # it ran, so the trace has missed a view of an operand
         for value in results:
             key = value.slot, value.slot_index, value.type
             if (tensor := made.get(key)) is None:
@@ -341,6 +343,7 @@ class Engine:
             self._known.update((value.value_id, tensor) for value, tensor in zip(carried, after, strict=True))
             if after == before:
                 break
+        rounds = self._counted_rounds(op) if rounds is None else rounds
         with self._within(is_certain=False, runs=1 if rounds is None else rounds):
             self._run_block(body_id)
         if rounds is None and op.op_id not in self.dead:
@@ -365,10 +368,16 @@ class Engine:
                     rounds, axis = shape[axis], axis % len(shape)
                     tensor = tensor._replace(shape=shape[:axis] + shape[axis + 1 :])
             self._known[value.value_id] = tensor if op.kind != "scan" or self._opset > 8 else self._declared(value)
-        limits = {use.slot: self._tensor(use.value_id).data for use in self.uses[op.op_id]}
-        if op.op_type == "Loop" and "cond" not in limits and (limit := limits.get("M")):
-            rounds = limit[0]
         return rounds
+
+    def _counted_rounds(self, op: Op) -> Dim | None:
+        """The limit of a loop whose condition, if it has one, is always true."""
+        given = {use.slot: self._tensor(use.value_id).data or (None,) for use in self.uses[op.op_id]}
+        later = (use for use in self.graph.implicit_uses if (use.op_id, use.kind) == (op.op_id, "condition"))
+        truths = [given["cond"], *(self._tensor(use.value_id).data for use in later)] if "cond" in given else []
+        is_counted = op.op_type == "Loop" and len(truths) != 1 and all(truth == (True,) for truth in truths)
+        limit: Dim | None = given.get("M", (None,))[0]
+        return limit if is_counted else None
 
     def _end_loop(self, op: Op, rounds: Dim) -> None:
         axes = iter(self._setting(op, "scan_output_axes"))

@@ -10,6 +10,7 @@ from typing import Any
 from analyzer._formats.format import Content, Format
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
+from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
@@ -48,8 +49,10 @@ class PaddleFormat(Format):
 
     def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
         """The predictor reads both formats, and no pickle."""
-        from paddle import inference
+        from paddle import __version__, inference
 
+        if self.name == "pir" and __version__.startswith("2."):
+            raise OpgraphError(f"a PIR program needs Paddle 3, and this is {__version__}.")
         weights = path.with_suffix(WEIGHT_SUFFIXES[0])
         config = inference.Config(str(path), str(weights) if weights.exists() else "")
         config.disable_gpu()
