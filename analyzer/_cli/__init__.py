@@ -1,5 +1,6 @@
 """The `opgraph` command: a thin layer over the library. Heavy imports wait until a command needs them."""
 
+import gc
 import os
 import signal
 import sys
@@ -25,6 +26,7 @@ def main() -> None:
 
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, interrupt)
+    gc.set_threshold(200_000)  # imports and rows hold few cycles, and looking for them takes a tenth of a short run
     try:
         from analyzer._cli.app import run
 
@@ -35,4 +37,5 @@ def main() -> None:
             if os.isatty(1):
                 os.write(1, b"\x1b[?25h\n")  # a progress bar hides the cursor
             sys.exit(_INTERRUPTED)
+    gc.freeze()  # or Python looks through all of it again on its way out
     sys.exit(status)

@@ -2,17 +2,36 @@
 
 import warnings
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from analyzer._cli import audit, diff, draw, edit, grad, prune, scale, shapes, shard, split, store
 from analyzer._cli.pipes import spooled_output
 from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
 from analyzer._present.tables import say
 
+_TASKS = {
+    "Find and fix faults": ("audit", "rules", "edit", "grad"),
+    "Look at a model": ("show", "shapes", "cost", "draw", "order"),
+    "Cut a model": ("cuts", "split", "prune", "shard"),
+    "Compare models": ("diff", "similar"),
+    "Query": ("sql", "schema", "ls"),
+    "Keep the database": ("ingest", "rm", "check", "merge", "export"),
+}
+
+
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for task, names in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(7), self.commands[name].get_short_help_str(200)) for name in names])
+
+
 app = typer.Typer(
-    help="Store saved deep-learning programs in DuckDB; prune them, map their gradients and audit them.\n\n"
+    cls=_ByTask,
+    help="Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.\n\n"
     "Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached or --verify found a "
     "difference; 2 could not run.",
     add_completion=False,

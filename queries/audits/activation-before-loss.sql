@@ -9,7 +9,7 @@
 -- Reports a softmax whose result, reshaped or not, is the logits of a cross entropy or of a `log_softmax`, and a
 -- sigmoid before a binary cross entropy with logits. The model still learns, but slowly, and never grows confident.
 --
--- Silent on soft labels, on `log_softmax` before a cross entropy, which changes nothing, and on exports.
+-- Silent on `log_softmax` before a cross entropy, which changes nothing, and on exports.
 WITH RECURSIVE losses AS (
     SELECT *, if(kind LIKE 'sigmoid%', 'sigmoid', 'softmax') AS applies
     FROM _training_reads

@@ -95,17 +95,24 @@ by_program AS (
     UNION ALL
     SELECT
         program_id, NULL, NULL, 'not-checked',
-        if(program_id IN (FROM unlike), 'It is not like the earlier model, so its ops were not compared.', format('Not compared: {}.', _left_out(depth))),
+        CASE
+            WHEN program_id IN (FROM unlike) THEN 'It is not like the earlier model, so its ops were not compared.'
+            ELSE format('Not compared: {}.', _left_out(depth))
+        END,
         'ops'
     FROM _compared
     WHERE depth <> 'all' AND NOT is_old
     UNION ALL
-    SELECT _pairs.program_id, NULL, NULL, 'note', format('Its MACs went from {} to {}.', was.macs_formula, now.macs_formula), 'cost'
+    SELECT
+        _pairs.program_id, NULL, NULL, 'note',
+        format('Its MACs went from {} to {}.', was.macs_formula, now.macs_formula), 'cost'
     FROM _pairs
     INNER JOIN main.inferences AS now USING (program_id)
     INNER JOIN main.inferences AS was ON old_program_id = was.program_id
     -- An open dimension may only have another name.
-    WHERE regexp_replace(was.macs_formula, '[^\W\d]\w*', 'n', 'g') <> regexp_replace(now.macs_formula, '[^\W\d]\w*', 'n', 'g')
+    WHERE
+        regexp_replace(was.macs_formula, '[^\W\d]\w*', 'n', 'g')
+        <> regexp_replace(now.macs_formula, '[^\W\d]\w*', 'n', 'g')
 )
 
 SELECT by_program.*, path FROM by_program INNER JOIN _against USING (program_id) WHERE NOT is_removed
@@ -118,7 +125,10 @@ WHERE is_removed OR old_program_id IS NULL
 UNION ALL
 SELECT
     program_id, NULL, NULL, 'note',
-    format('{:,} of its {} new numbers.', count(*) FILTER (was.digest IS NULL), _counted(count(*), 'weight') || if(count(*) FILTER (was.digest IS NULL) = 1, ' has', ' have')),
+    format(
+        '{:,} of its {} {} new numbers.',
+        count(*) - count(was.digest), _counted(count(*), 'weight'), if(count(*) - count(was.digest) = 1, 'has', 'have')
+    ),
     'weights', _against.path
 FROM _against
 INNER JOIN main.weights AS now USING (path)

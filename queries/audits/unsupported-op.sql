@@ -57,6 +57,8 @@ WHERE
     is_supported IS NULL
     -- Where it does not read the format at all, that is the finding.
     AND program_id IN (
-        SELECT program_id FROM main.programs WHERE format IN (SELECT format FROM _target_formats) OR NOT EXISTS (FROM _target_formats)
+        SELECT program_id
+        FROM main.programs
+        WHERE format IN (SELECT format FROM _target_formats) OR NOT EXISTS (FROM _target_formats)
     )
 GROUP BY program_id, target.name;

@@ -76,7 +76,10 @@ SELECT
     'input ' || name AS subject
 FROM _unused
 -- In a traced step, whatever is read counts as an input, such as the gradients that are clipped.
-WHERE is_input AND NOT (program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients) AND value_id IN (SELECT value_id FROM main.uses))
+WHERE is_input AND NOT (
+    program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients)
+    AND value_id IN (SELECT value_id FROM main.uses)
+)
 UNION ALL
 SELECT
     program_id,

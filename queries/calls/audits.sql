@@ -33,14 +33,16 @@ stamped AS (
     SELECT
         _audited.program_id,
         path,
-        md5($settings || path || files.stamp || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR]::VARCHAR) AS stamp
+        md5($settings || path || files.stamp || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR]::VARCHAR)
+            AS stamp
     FROM _audited
     LEFT JOIN main.files USING (path)
     LEFT JOIN weight_scans AS scan USING (path)
     LEFT JOIN twins USING (path)
 )
 
-SELECT *, bool_and(coalesce(stamp IN (SELECT stamp FROM _rule_results), FALSE)) OVER (PARTITION BY program_id) AS is_done
+SELECT
+    *, bool_and(coalesce(stamp IN (SELECT stamp FROM _rule_results), FALSE)) OVER (PARTITION BY program_id) AS is_done
 FROM stamped;
 
 -- name: recall

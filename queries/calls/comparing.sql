@@ -28,7 +28,9 @@ WITH described AS MATERIALIZED (
 replaced AS MATERIALIZED (
     SELECT was.name AS old, now.name AS new, was.old_op_id, now.op_id
     FROM described AS was
-    INNER JOIN described AS now ON was.family = now.family AND was.layer IS NOT DISTINCT FROM now.layer AND was.turn = now.turn
+    INNER JOIN
+        described AS now
+    ON was.family = now.family AND was.layer IS NOT DISTINCT FROM now.layer AND was.turn = now.turn
     WHERE was.change = 'removed' AND now.change = 'added' AND was.name <> now.name
 ),
 
@@ -37,7 +39,12 @@ lines AS (
     UNION ALL
     SELECT
         count(*),
-        concat_ws(' ', if(subject = 'op', format('{:,} {}', count(*), sort), _counted(count(*), subject)), change, 'in ' || property)
+        concat_ws(
+            ' ',
+            if(subject = 'op', format('{:,} {}', count(*), sort), _counted(count(*), subject)),
+            change,
+            'in ' || property
+        )
     FROM (SELECT *, if(subject = 'op', name, '') AS sort FROM described)
     WHERE
         coalesce(old_op_id, -1) NOT IN (SELECT old_op_id FROM replaced)
@@ -111,4 +118,5 @@ ORDER BY programs DESC, family, family_id;
 
 -- name: repeated_bytes
 -- What storing each tensor once would save.
-SELECT coalesce(sum(repeated), 0)::BIGINT FROM (SELECT sum(bytes) - max(bytes) AS repeated FROM weights GROUP BY digest);
+SELECT coalesce(sum(repeated), 0)::BIGINT
+FROM (SELECT sum(bytes) - max(bytes) AS repeated FROM weights GROUP BY digest);

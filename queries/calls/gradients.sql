@@ -28,7 +28,23 @@ WHERE event_id = $op;
 
 -- name: not_learning
 -- The trainable parameters of a trace that its step does not teach, each with a sentence.
-WITH judged AS (
+WITH events AS (
+    SELECT
+        kind,
+        source,
+        lag(kind) OVER own AS before,
+        lead(kind) OVER own AS after,
+        count(*) FILTER (kind = 'optimizer_step') OVER () AS steps
+    FROM step_events_of([$program])
+    WINDOW own AS (ORDER BY event_id)
+),
+
+-- With several optimizers, it may be another one's gradients that are cleared.
+wiped AS (
+    SELECT source FROM events WHERE (before, kind, after, steps) = ('backward', 'clear_grad', 'optimizer_step', 1)
+),
+
+judged AS (
     SELECT
         parameter,
         value_id,
@@ -38,7 +54,11 @@ WITH judged AS (
             WHEN observed = 'zero' OR (observed IS NULL AND caveat = 'flat') THEN 'Its gradient is all zero.'
             WHEN observed = 'nonzero' AND is_held IS FALSE
                 THEN 'No optimizer holds it.' || if(is_owned IS FALSE, ' The model does not own it.', '')
-            WHEN observed = 'nonzero' THEN if(is_changed IS FALSE, 'The optimizer did not change it.', NULL)
+            WHEN observed = 'nonzero' AND EXISTS (FROM wiped)
+                THEN concat('Its gradient is cleared before the optimizer steps.', ' (' || (FROM wiped) || ')')
+            WHEN
+                observed = 'nonzero'
+                THEN if(is_changed IS FALSE, 'The optimizer did not change it. Is its learning rate 0?', NULL)
             WHEN gets_gradient IS NOT TRUE THEN concat(detail, ' (' || source || ')')
             WHEN observed = 'none' THEN 'The backward pass gave it no gradient.'
         END AS trouble

@@ -105,8 +105,16 @@ SELECT
     to_json(
         list(
             json_array(
-                node.role, title, concat_ws(' ', node.dtype, _shape_text(node.shape)), node.value, node.op_id, node.value_id,
-                dead.op_id IS NOT NULL, blocks.position = 0, lost_at, coalesce(own.facts, []) || coalesce(scanned.facts, []),
+                node.role,
+                title,
+                concat_ws(' ', node.dtype, _shape_text(node.shape)),
+                node.value,
+                node.op_id,
+                node.value_id,
+                dead.op_id IS NOT NULL,
+                blocks.position = 0,
+                lost_at,
+                coalesce(own.facts, []) || coalesce(scanned.facts, []),
                 coalesce(steps_back, [])
             )
             ORDER BY number

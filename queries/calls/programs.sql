@@ -81,5 +81,5 @@ ORDER BY ALL;
 UPDATE main.programs
 SET origin_sha256 = $origin
 WHERE
-    origin_sha256 IS NULL AND sha256 <> $origin
+    origin_sha256 IS NULL AND sha256 != $origin
     AND program_id IN (SELECT program_id FROM main.files WHERE list_contains($paths, path));

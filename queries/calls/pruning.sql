@@ -105,7 +105,8 @@ narrowest AS (
     LIMIT 1
 )
 
-SELECT value_id, if(value_id IN (FROM _rewritten($programs)), own.name || '#' || version, coalesce(inputs.name, own.name))
+SELECT
+    value_id, if(value_id IN (FROM _rewritten($programs)), own.name || '#' || version, coalesce(inputs.name, own.name))
 FROM spans
 INNER JOIN narrowest ON narrowest.op_id >= first_id AND narrowest.op_id < last_id
 INNER JOIN own USING (value_id)
@@ -122,7 +123,9 @@ WHERE
     program_id = $program AND blocks.position = 0 AND made.name GLOB $pattern
     AND coalesce(made.kind, 'tensor') = 'tensor' AND origin IN ('result', 'merge')
     AND category NOT IN ('input', 'output', 'parameter', 'constant')
-    AND (value_id IN (SELECT value_id FROM main.uses UNION ALL SELECT value_id FROM main.outputs) OR made.name = $pattern)
+    AND (
+        value_id IN (SELECT value_id FROM main.uses UNION ALL SELECT value_id FROM main.outputs) OR made.name = $pattern
+    )
     AND op_id IN (SELECT op_id FROM live_ops_of([$program]))
 ORDER BY value_id;
 

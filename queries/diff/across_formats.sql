@@ -57,7 +57,11 @@ WHERE
         OR chosen.kind = 'assign'
         OR (chosen.kind = 'cast' AND made.dtype = source.dtype)
         -- One format reshapes a bias to add it, and the other names the axis.
-        OR (chosen.kind = 'reshape' AND len(source.shape) = 1 AND source.value_id IN (SELECT value_id FROM main.parameters))
+        OR (
+            chosen.kind = 'reshape'
+            AND len(source.shape) = 1
+            AND source.value_id IN (SELECT value_id FROM main.parameters)
+        )
     );
 
 -- Like _structure_edges. handed_on names a relation like _handed_on.
@@ -76,7 +80,11 @@ computing AS MATERIALIZED (
 reads (program_id, node_id, slot, value_id, list_index) AS (
     (
         SELECT
-            program_id, op_id, coalesce(role, '') || if(list_index > 0, '[' || list_index || ']', ''), value_id, NULL::INTEGER
+            program_id,
+            op_id,
+            coalesce(role, '') || if(list_index > 0, '[' || list_index || ']', ''),
+            value_id,
+            NULL::INTEGER
         FROM main.operands
         SEMI JOIN computing USING (program_id, op_id)
         WHERE _chosen(program_id, program_ids)
@@ -229,6 +237,7 @@ INNER JOIN _windows AS was ON old_id = was.op_id
 INNER JOIN _windows AS now ON new_id = now.op_id AND was.name = now.name
 WHERE was.value <> now.value
 UNION ALL
-SELECT program_id, if(is_old, node_id, NULL), if(is_old, NULL, node_id), if(is_old, 'removed', 'added'), NULL, NULL, NULL
+SELECT
+    program_id, if(is_old, node_id, NULL), if(is_old, NULL, node_id), if(is_old, 'removed', 'added'), NULL, NULL, NULL
 FROM _layers
 ANTI JOIN _paired('_all_pairs') USING (program_id, node_id);

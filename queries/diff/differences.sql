@@ -47,7 +47,9 @@ _declared AS (
 ),
 
 _altered AS MATERIALIZED (
-    SELECT * FROM query_table(couples) WHERE now.subject IN ('op', 'value') AND (was.detail <> now.detail OR now.depth = 'kinds')
+    SELECT *
+    FROM query_table(couples)
+    WHERE now.subject IN ('op', 'value') AND (was.detail <> now.detail OR now.depth = 'kinds')
 ),
 
 _stated AS (
@@ -218,7 +220,9 @@ _both_nodes AS MATERIALIZED (
     INNER JOIN _structure_nodes(program_ids, '_own_edges', '_format_settings') AS node
         ON side.own_program_id = node.program_id
     -- One format declares the bytes of a random state as a parameter.
-    WHERE depth = 'all' OR node.kind IN ('input', 'output') OR (node.kind = 'parameter' AND (dtype, len(shape) < 2) IS DISTINCT FROM ('uint8', TRUE))
+    WHERE
+        depth = 'all' OR node.kind IN ('input', 'output')
+        OR (node.kind = 'parameter' AND (dtype, len(shape) < 2) IS DISTINCT FROM ('uint8', TRUE))
     UNION ALL BY NAME
     SELECT
         side.*, TRUE AS is_comparable, op_id AS node_id, 'op' AS subject, kind AS name, kind, kind AS detail, op_id,

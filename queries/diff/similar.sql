@@ -49,7 +49,10 @@ profiles AS MATERIALIZED (
 
 candidates AS (
     SELECT DISTINCT least(rare.profile_id, other.profile_id) AS a, greatest(rare.profile_id, other.profile_id) AS b
-    FROM (SELECT profile_id, len(own) AS size, unnest(own[:len(own) * 3 // 10 + 1]) AS feature FROM profiles) AS rare
+    FROM (
+        SELECT profile_id, len(own) AS size, unnest(list_slice(own, 1, divide(size * 3, 10) + 1)) AS feature
+        FROM profiles
+    ) AS rare
     INNER JOIN (SELECT profile_id, len(own) AS size, unnest(own) AS feature FROM profiles) AS other USING (feature)
     WHERE rare.size <= other.size
 ),
@@ -112,7 +115,9 @@ WITH _profiles AS MATERIALIZED (
 
 -- Two profiles at 0.75 agree in a band of three minima at least once in 16, but for one pair in 6,000.
 _bands AS (
-    SELECT profile_id, hash(band, min(hash(feature, band, 1)), min(hash(feature, 2, band)), min(hash(3, feature, band))) AS bucket
+    SELECT
+        profile_id,
+        hash(band, min(hash(feature, band, 1)), min(hash(feature, 2, band)), min(hash(3, feature, band))) AS bucket
     FROM (SELECT profile_id, unnest(own) AS feature FROM _profiles), range(16) AS bands (band)
     GROUP BY profile_id, band
 ),

@@ -44,7 +44,9 @@ typed AS MATERIALIZED (
 changes AS (
     SELECT place, sum(width) AS width, sum(bars) AS bars
     FROM (
-        SELECT first_place AS place, (value_id IS NOT NULL)::INTEGER AS width, (last_barred IS NOT NULL)::INTEGER AS bars FROM typed
+        SELECT
+            first_place AS place, (value_id IS NOT NULL)::INTEGER AS width, (last_barred IS NOT NULL)::INTEGER AS bars
+        FROM typed
         UNION ALL
         SELECT last_place, -(value_id IS NOT NULL)::INTEGER, 0 FROM typed
         UNION ALL

@@ -137,7 +137,10 @@ peaks AS (
 
 SELECT
     program_id,
-    if(program_id IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails'), NULL, try_cast(macs_formula AS BIGINT)) AS macs,
+    CASE
+        WHEN program_id NOT IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails')
+            THEN try_cast(macs_formula AS BIGINT)
+    END AS macs,
     macs_formula AS formula,
     if(sizes.program_id IS NULL, 0, elements) AS parameters,
     if(sizes.program_id IS NULL, 0, bytes) AS weight_bytes,

@@ -3,6 +3,8 @@ import io
 import subprocess
 import sys
 
+import typer
+
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Pir
 
@@ -57,6 +59,13 @@ def test_a_blob_is_printed_in_hex(opgraph):
     query = "SELECT unhex('00ff') AS one, [unhex('61')] AS many"
     assert opgraph("sql", query, "--format", "json").rows == [{"one": "0x00ff", "many": ["0x61"]}]
     assert opgraph("sql", query).stdout.splitlines()[-1].split() == ["0x00ff", '["0x61"]']
+
+
+def test_help_lists_every_command_under_a_task():
+    from analyzer._cli.app import app
+
+    printed = subprocess.check_output([sys.executable, "-m", "analyzer", "--help"], text=True, cwd=ROOT)
+    assert "Cut a model:" in printed and all(f"\n  {name} " in printed for name in typer.main.get_group(app).commands)
 
 
 def test_help_and_plain_sql_import_nothing_heavy(db):

@@ -4,15 +4,21 @@ import contextlib
 import io
 import json
 import os
+import pickle
 import random
 import shutil
+from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
-from analyzer import OpgraphError
+from analyzer import OpgraphError, UnreadableWarning
 from analyzer._formats.paddle import messages, pickles
+from analyzer._model.sizes import Sizes, byte_count, tensor_types
 from tests.analyses.test_liveness import DescMaker, PirMaker
 from tests.conftest import EXAMPLES
+from tests.onnx_models import save
 
 pytestmark = pytest.mark.slow
 
@@ -107,3 +113,39 @@ def test_the_sidecar_scan():
     original, rng = (EXAMPLES / "classifier_program_desc" / "model.pdiparams.info").read_bytes(), random.Random(0)
     errors = [pickles.scan(io.BytesIO(mutated_bytes(original, rng))).error for _ in range(10 * ROUNDS)]
     assert None in errors and any(errors)
+
+
+def test_weights_archives_and_onnx_files(repo, tmp_path):
+    rng, model = random.Random(0), EXAMPLES / "classifier_pir"
+    text = "g (float[n, 2] x) => (float[?, 1] y) <int64[2] s = {-1, 1}> { r = Relu(x)  y = Reshape(r, s) }"
+    graph = onnx.load(save(tmp_path / "whole.onnx", text))
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(5000, "float32"), "w"))
+    archives = [Path(shutil.make_archive(tmp_path / "m", kind, model)) for kind in ("zip", "tar", "gztar")]
+    sources = {path.name: path.read_bytes() for path in archives} | {"m.onnx": graph.SerializeToString()}
+    sources |= {"model.pdiparams": (model / "model.pdiparams").read_bytes()}
+    sources |= {"model.pdparams": pickle.dumps({"linear_0.w_0": np.ones((32, 10), "float32")}, 2)}
+    for number in range(ROUNDS):
+        (folder := tmp_path / "mutants" / str(number)).mkdir(parents=True)
+        name, data = rng.choice(list(sources.items()))
+        edge = rng.choice([200, len(data)])  # most structure is at the front
+        (folder / name).write_bytes(mutated_bytes(data[:edge], rng) + data[edge:])
+        if name.startswith("model"):
+            shutil.copy(model / "model.json", folder)
+    with pytest.warns(UnreadableWarning):
+        findings = repo.audit(tmp_path / "mutants")
+    assert {"weights-damaged", "weights-mismatch"} <= set(findings["rule"]) and repo.check().empty
+
+
+def test_size_expressions():
+    rng, parsed = random.Random(0), 0
+    for _ in range(ROUNDS * 10):
+        text = "".join(
+            rng.choices(
+                ["x", "=", "=", ",", "[", "]", "?", "-1", "8", "9" * 30, " ", ".", "²", "GiB", "float32"],
+                k=rng.randint(0, 6),
+            )
+        )
+        for parse in (Sizes.of, lambda text: Sizes.of(dims=text), tensor_types, byte_count):
+            with contextlib.suppress(OpgraphError):
+                parsed += parse(text) is not None
+    assert parsed > ROUNDS / 2

@@ -68,3 +68,11 @@ def test_the_shell_examples(page, tmp_path):
     script = "opgraph ingest examples\n" * (page.name == "sql.md") + "\n".join(shell_examples(page))
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_readmes_transcript_is_real(opgraph, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    (transcript,) = code_blocks("README.md", "console")
+    for command, _, output in (step.partition("\n") for step in transcript.split("$ opgraph ")[1:]):
+        done = opgraph(*command.split(), cwd=tmp_path)
+        assert (done.stdout + done.stderr).split() == output.split()

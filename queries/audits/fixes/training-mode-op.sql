@@ -18,7 +18,10 @@ SEMI JOIN active USING (op_id)
 WHERE name = 'is_test' AND is_default AND op_id NOT IN (SELECT op_id FROM main.operands WHERE role = 'training_mode')
 AND op_id IN (SELECT op_id FROM main.ops INNER JOIN main.dialects USING (dialect) WHERE has_named_slots)
 UNION ALL BY NAME
-SELECT 'drop operand' AS action, op_id, value_id FROM main.uses SEMI JOIN active USING (op_id) WHERE slot = 'training_mode'
+SELECT 'drop operand' AS action, op_id, value_id
+FROM main.uses
+SEMI JOIN active USING (op_id)
+WHERE slot = 'training_mode'
 UNION ALL BY NAME
 -- An ONNX norm that gives its statistics is in training mode.
 SELECT 'drop result' AS action, op_id, value_id
