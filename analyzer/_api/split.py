@@ -8,7 +8,7 @@ from analyzer._analyses.pruning.stages import Balance, dividing
 from analyzer._api.results import after_saving
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram, Values
-from analyzer._model.arguments import listed
+from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import Sizes, byte_count
@@ -97,7 +97,9 @@ class Split:
 
         return pd.DataFrame(self._facts).astype({"macs": "Int64"}).rename_axis("stage").reset_index()
 
-    def save(self, folder: PathLike, *, weights: PathLike | None = None) -> "pd.DataFrame":
+    def save(
+        self, folder: PathLike, *, weights: PathLike | None = None, progress: Progress | None = None
+    ) -> "pd.DataFrame":
         """Write `stage_0`, `stage_1` and so on as `Slice.save` would, and `manifest.json`.
 
         Gives `stages`, with the `path`, `inputs` and `outputs` of each.
@@ -107,7 +109,7 @@ class Split:
 
         original = Original(self._database, self.program, weights)
         edits = splitting.plan(original, self._stages)
-        saved = splitting.save(original, edits, self._facts, Path(folder))
+        saved = splitting.save(original, edits, self._facts, Path(folder), progress)
         self._saved = original, list(zip(edits, saved, strict=True))
         rows = self.stages
         rows.insert(1, "path", [str(model.files[0]) for model in saved])

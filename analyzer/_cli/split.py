@@ -17,6 +17,7 @@ from analyzer._cli.options import (
     Wait,
     Weights,
     open_program,
+    progress_bar,
 )
 from analyzer._cli.writing import end_with_verdict, require_output
 from analyzer._model.arguments import DEFAULT_WAIT
@@ -99,7 +100,8 @@ def split(
             inputs=inputs,
             dims=dims,
         )
-        rows = divided.stages if output is None else divided.save(output, weights=weights)
+        with progress_bar("Writing stages") as progress:
+            rows = divided.stages if output is None else divided.save(output, weights=weights, progress=progress)
         print_frame(rows, format)
         say(*(f"note: {note}" for note in rows.attrs.get("notes", divided.notes)))
         say(f"Wrote {counted(len(rows), 'stage')} and a manifest to {output}." if output else "Add -o to write them.")

@@ -11,6 +11,7 @@ from analyzer._edit import destinations, saving
 from analyzer._edit.inserting import sizes_vector
 from analyzer._edit.original import Original
 from analyzer._edit.saving import SavedModel
+from analyzer._model.arguments import Progress
 from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
 from analyzer._model.output import Destination
@@ -64,10 +65,10 @@ def plan(original: Original, stages: Sequence[Stage]) -> list[Edit]:
         edit.ops |= {end.value.op_id for end in edit.inputs if end.name and end.value.op_id is not None}
         given = [id_ for id_ in dict.fromkeys([*names, *sorted(makers)]) if makers[id_] == number]
         edit.outputs = [original.end(id_, names.get(id_)) for id_ in given]
-        if not given:
-            raise OpgraphError(
-                f"stage {number} would only have side effects, and a model needs an output. Cut elsewhere."
-            )
+        if not given and not read:
+            raise OpgraphError(f"stage {number} would only have side effects, and a model needs an output.")
+        # One that only has side effects hands an input on.
+        edit.outputs = edit.outputs or [original.end(min(read))]
     return edits
 
 
@@ -101,7 +102,11 @@ def _restate(original: Original, edit: Edit, shape_id: int, uses: list[Use], at_
 
 
 def save(
-    original: Original, edits: Sequence[Edit], facts: Sequence[dict[str, Any]], folder: PathLike
+    original: Original,
+    edits: Sequence[Edit],
+    facts: Sequence[dict[str, Any]],
+    folder: PathLike,
+    progress: Progress | None,
 ) -> list[SavedModel]:
     """`facts` go into each stage's entry. Stages of an earlier split into this folder are removed."""
     manifest_path = Path(folder).expanduser() / MANIFEST
@@ -111,7 +116,11 @@ def save(
         path: Destination(path) for path in earlier
     }
     with saving.staging(original, [Destination(manifest_path, _no_manifest), *others.values()]) as create:
-        saved = [saving.write(original, *pair, create)[0] for pair in zip(edits, models, strict=True)]
+        saved = []
+        for edit, planned in zip(edits, models, strict=True):
+            saved.append(saving.write(original, edit, planned, create)[0])
+            if progress:
+                progress(len(saved), len(edits))
         manifest = _manifest(original, edits, saved, facts)
         create(manifest_path).write(json.dumps(manifest, indent=1).encode() + b"\n")
     saving.store(original, saved)

@@ -71,9 +71,10 @@ sharing AS (
     FROM main.flows
     INNER JOIN own AS seen USING (program_id, value_id)
     INNER JOIN own AS written ON source_id = written.value_id
-    INNER JOIN own AS first ON seen.program_id = first.program_id AND seen.name = first.name AND first.version = 0
+    CROSS JOIN unnest([seen.name, written.name]) AS sharer (name)
+    INNER JOIN own AS earlier ON seen.program_id = earlier.program_id AND sharer.name = earlier.name
     INNER JOIN query_table(nodes) AS writer ON writer.node_id = _node(written.origin, written.op_id, written.value_id)
-    INNER JOIN query_table(nodes) AS maker ON maker.node_id = _node(first.origin, first.op_id, first.value_id)
+    INNER JOIN query_table(nodes) AS maker ON maker.node_id = _node(earlier.origin, earlier.op_id, earlier.value_id)
     WHERE
         flows.kind IN ('view', 'alias') AND maker.unit_id < writer.unit_id
         AND source_id IN (SELECT source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'view')

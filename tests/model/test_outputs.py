@@ -160,6 +160,8 @@ def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, tro
         ["audit", "--html", out / f"{name}.html"],
         ["draw", PIR, "-o", out / f"{name}.dot"],
         ["export", out],
+        ["split", PIR, "--parts", 2, "-o", out],
+        ["edit", PIR, "--rename", "image=x", "-o", out / name],
     ]
     for command in commands:
         shutil.rmtree(out, ignore_errors=True)
