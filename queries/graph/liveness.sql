@@ -1,7 +1,14 @@
--- The nodes that reach an output or a side effect. A random draw is no such effect; an unknown op may be.
+-- The nodes that reach an output or a side effect. A random draw is no such effect; an unknown op may be. A node can be
+-- listed more than once.
 CREATE MACRO _live_nodes(program_ids) AS TABLE
 WITH _edges AS MATERIALIZED (
     SELECT node_id, source_node_id FROM _dependencies(program_ids)
+),
+
+-- Half of all nodes are weights and constants, which need nothing. The walk cannot spill to disk, so it leaves them
+-- out.
+_inner_edges AS MATERIALIZED (
+    FROM _edges WHERE source_node_id IN (SELECT node_id FROM _edges)
 ),
 
 _roots AS MATERIALIZED (
@@ -11,9 +18,15 @@ _roots AS MATERIALIZED (
     WHERE _chosen(outputs.program_id, program_ids) AND _chosen(fetched.program_id, program_ids)
     UNION ALL
     SELECT op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND effect IN ('io', 'state', 'unknown')
+),
+
+_inner_nodes AS MATERIALIZED (
+    FROM _needed_nodes('_roots', '_inner_edges')
 )
 
-SELECT node_id FROM _needed_nodes('_roots', '_edges');
+SELECT node_id FROM _roots
+UNION ALL
+SELECT source_node_id FROM _edges SEMI JOIN _inner_nodes USING (node_id);
 
 -- The ops of some programs that reach no output and no side effect. A program without outputs has none, since
 -- its caller may fetch anything.

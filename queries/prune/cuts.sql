@@ -79,7 +79,14 @@ swept AS MATERIALIZED (
         if(bool_or(is_open) OVER before, NULL, coalesce(sum(macs) OVER before, 0)) AS macs_before,
         if(bool_or(is_open) OVER after, NULL, coalesce(sum(macs) OVER after, 0)) AS macs_after,
         coalesce(sum(first_read.bytes) OVER before, 0) AS weight_bytes_before,
-        coalesce(sum(last_read.bytes) OVER after, 0) AS weight_bytes_after
+        coalesce(sum(last_read.bytes) OVER after, 0) AS weight_bytes_after,
+        -- Wider cuts are of no use, and listing them would take time in the square of the program's size.
+        coalesce(
+            sum(width) OVER before BETWEEN 1 AND 64
+            AND sum(bars) OVER before = 0
+            AND bool_or(unit_id IN (FROM giving)) OVER after,
+            FALSE
+        )::INTEGER AS listed
     FROM query_table(units)
     LEFT JOIN changes USING (place)
     LEFT JOIN (SELECT *, macs IS NULL AS is_open FROM _place_costs(nodes, units)) USING (place)
@@ -89,15 +96,22 @@ swept AS MATERIALIZED (
     WINDOW
         before AS (PARTITION BY program_id ORDER BY place ROWS UNBOUNDED PRECEDING),
         after AS (PARTITION BY program_id ORDER BY place DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-    -- Wider cuts are of no use, and listing them would take time in the square of the program's size.
-    QUALIFY
-        sum(width) OVER before BETWEEN 1 AND 64
-        AND sum(bars) OVER before = 0
-        AND bool_or(unit_id IN (FROM giving)) OVER after
+),
+
+numbered AS MATERIALIZED (
+    SELECT *, (sum(listed) OVER (ORDER BY place) - listed)::BIGINT AS cuts_before FROM swept
+),
+
+-- Each tensor, once for each listed cut that it crosses.
+crossing AS (
+    SELECT value_id, label, bytes, unnest(range(made.cuts_before, freed.cuts_before)) AS cuts_before
+    FROM typed
+    INNER JOIN numbered AS made ON first_place = made.place
+    INNER JOIN numbered AS freed ON last_place = freed.place
 )
 
 SELECT
-    swept.program_id,
+    program_id,
     list(label ORDER BY value_id) AS tensors,
     _whole_sum(bytes) AS bytes,
     macs_before::BIGINT AS macs_before,
@@ -107,9 +121,10 @@ SELECT
     unit_id AS op_id,
     list(value_id ORDER BY value_id) AS value_ids,
     place
-FROM swept
-INNER JOIN typed ON place >= first_place AND place < last_place
-GROUP BY swept.program_id, place, unit_id, macs_before, weight_bytes_before, macs_after, weight_bytes_after;
+FROM numbered
+INNER JOIN crossing USING (cuts_before)
+WHERE listed = 1
+GROUP BY program_id, place, unit_id, macs_before, weight_bytes_before, macs_after, weight_bytes_after;
 
 -- The places at which some programs fall into two. Their shapes must be inferred: `opgraph cost` does that.
 --

@@ -1,6 +1,7 @@
 """Fills `weights` and `weight_scans` for the files whose weights have changed since they were last read."""
 
 import hashlib
+import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from analyzer._store.library import query
 
 # Raise it when a scan starts to give other rows for the same files.
 VERSION = 1
+_LARGE_ELEMENTS = 1 << 26  # from which one file is worth all cores
 Row = dict[str, Any]
 
 
@@ -76,10 +78,13 @@ def _scan(job: _Job) -> tuple[Row, list[Row]]:
     path = str(job.needs.path)
     outcome: Row = {"path": path, "stamp": job.stamp, "fault": None, "problem": None, "name": None}
     try:
+        tensors = FORMATS[job.format].weights(job.needs)
+        is_large = isinstance(job.needs.path, Path) and sum(math.prod(own.shape) for own in tensors) > _LARGE_ELEMENTS
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            summaries = list((pool.map if is_large else map)(summarize, tensors))
         return outcome, [
-            {"path": path, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape}
-            | summarize(tensor)._asdict()
-            for tensor in FORMATS[job.format].weights(job.needs)
+            {"path": path, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape} | summary._asdict()
+            for tensor, summary in zip(tensors, summaries, strict=True)
         ]
     except WeightsFault as fault:
         outcome |= {"fault": fault.kind, "problem": storable(f"{fault.file.name} {fault.problem}"), "name": fault.name}
