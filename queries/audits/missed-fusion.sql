@@ -42,6 +42,16 @@ weighted AS MATERIALIZED (
     WHERE if(kind = 'matmul', slot = 'y', slot = 'filter')
 ),
 
+-- Their kinds are tested later, and not by an equality: the planner might join on that first, all ops with all.
+neighbours AS MATERIALIZED (
+    SELECT head, tail, value_id
+    FROM weighted AS head
+    INNER JOIN main.ssa_values AS made ON head.op_id = made.op_id
+    INNER JOIN operands USING (value_id)
+    INNER JOIN steps AS tail ON operands.op_id = tail.op_id
+    WHERE made.origin = 'result'
+),
+
 pairs AS (
     SELECT
         head.program_id,
@@ -54,13 +64,9 @@ pairs AS (
             if(head.block_id <> tail.block_id, 'a block boundary', NULL),
             if(tail.op_id IN (SELECT op_id FROM _in_training_mode), 'training mode', NULL)
         ]) AS obstacles
-    FROM weighted AS head
-    INNER JOIN main.ssa_values AS made ON head.op_id = made.op_id
-    INNER JOIN operands USING (value_id)
-    INNER JOIN steps AS tail ON operands.op_id = tail.op_id
+    FROM neighbours
     WHERE
-        made.origin = 'result'
-        AND tail.kind = if(head.kind = 'matmul', 'add', 'batch_norm')
+        if(head.kind = 'matmul', tail.kind = 'add', tail.kind = 'batch_norm')
         AND (head.kind <> 'matmul' OR tail.op_id IN (SELECT op_id FROM operands WHERE is_stored))
 ),
 
