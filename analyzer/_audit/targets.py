@@ -138,6 +138,14 @@ def built_in() -> dict[str, Path]:
     return {name: path for path in files for name in (path.stem, path.stem.rpartition("-")[0])}
 
 
+def converters_of(format: str) -> list[str]:
+    """The built-in targets that read this format, and insist on attributes which a file may leave out."""
+    runtimes = (target.runtime for target in load([path.stem for path in FOLDER.glob("*.json")]))
+    return sorted(
+        {runtime.name for runtime in runtimes if runtime and runtime.attribute_needs and format in runtime.formats}
+    )
+
+
 def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
     backends = sorted({backend for ops in runtime.ops.values() for names in ops.values() for backend in names})
     if variant in backends:

@@ -38,6 +38,8 @@ def planned(
     _rename(changes, renames)
     causes = list(dict.fromkeys(row[-1] for row in changes.rows))
     changes.settle("dead-code" if changes.sweeps else causes[0] if len(causes) == 1 else ", ".join(fixes))
+    if not changes.rows:
+        changes.notes.append("Nothing needs a change.")
     return changes, resized
 
 

@@ -23,10 +23,10 @@ def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) ->
     for name in set(names) - {ALL, *fixable}:
         hint = close_matches(name, list(fixable)) or f" These have one: {', '.join(fixable)}."
         raise (OpgraphError if name in known else NotFound)(f"there is no fix for {name!r}.{hint}")
-    if not target and any(fixable[name].needs for name in names if name != ALL):
-        target = [name for name in targets.built_in() if name.startswith("paddle2onnx")][-1:]
-    wanted = [rule.id for rule in fixable.values() if (ALL in names or rule.id in names) and (target or not rule.needs)]
-    findings = asking.findings_of(original.database, original.program, wanted, target=target)
+    # What a converter insists on harms no other runtime, so without a target all converters are served.
+    served = target or targets.converters_of(original.graph.format)
+    wanted = [rule.id for rule in fixable.values() if (ALL in names or rule.id in names) and (served or not rule.needs)]
+    findings = asking.findings_of(original.database, original.program, wanted, target=served)
     found = set(findings["rule"][findings["severity"] != "not-checked"])
     thaws = False
     for rule in map(fixable.__getitem__, wanted):
@@ -34,9 +34,10 @@ def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) ->
             changes.notes.append(f"`all` leaves out a fix that changes the {rule.fix_changes}: --fix {rule.id}.")
         elif rule.id in found:
             sql = (rule.path.parent / "fixes" / rule.path.name).read_text(encoding="utf-8")
-            actions = asking.rows_of(original.database, original.program, sql, target if rule.needs else ())
+            actions = asking.rows_of(original.database, original.program, sql, served if rule.needs else ())
             thaws |= any(row["action"] == "thaw" for row in actions)
-            _Fix(changes, rule).apply(actions)
+            if not _Fix(changes, rule).apply(actions) and (target or rule.id in names or not rule.needs):
+                changes.notes.append(f"Some findings of {rule.id} have no safe fix, and stay.")
         elif rule.id in names:
             changes.notes.append(f"{rule.id} has no finding here.")
     return thaws
@@ -50,7 +51,8 @@ class _Fix:
         for use in self.graph.uses:
             self.uses[use.value_id].append(use)
 
-    def apply(self, rows: list[dict[str, Any]]) -> None:
+    def apply(self, rows: list[dict[str, Any]]) -> bool:
+        """Gives whether there were actions, and all were taken."""
         firsts = {
             "op_id": self.original.first_op,
             "value_id": self.original.first_value,
@@ -64,8 +66,7 @@ class _Fix:
         sources = {row["value_id"]: row["source_id"] for row in rows if row["action"] == "read instead"}
         for row in {json.dumps(row): row for row in rows}.values():
             self._act(row, sources)
-        if barred or not rows:
-            self.changes.notes.append(f"Some findings of {self.rule.id} have no safe fix, and stay.")
+        return bool(rows) and not barred
 
     def _barred(self, rows: list[dict[str, Any]]) -> set[object]:
         """Ops in functions, and values that a body hands on or that another write overwrites."""

@@ -49,6 +49,7 @@ def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, caus
         followed = repair(before, probe, found, Constants(before, partial(_weights, original)))
     except Stuck as stuck:
         raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
+    found |= {name: found[name]._replace(is_batch=False) for name in followed.mixed}
     after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
     for op, _, failure in after.run().failures[:1]:
         raise OpgraphError(f"those sizes cannot work: {original.place(op)}, {failure}.")

@@ -86,6 +86,23 @@ def test_a_size_of_one_is_not_always_a_batch(repo, tmp_path, nodes, sizes, cause
         repo.program(path).edit(inputs=f"x={sizes}")
 
 
+@pytest.mark.parametrize("length", [1, 3])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "t = Transpose <perm = [1, 0, 2]> (x)  u = Transpose <perm = [1, 2, 0]> (x)"
+        "  s = MatMul(t, u)  y = MatMul(s, t)",
+        "y = RNN <hidden_size = 1> (x, w, r)",
+    ],
+)
+def test_a_first_axis_that_the_model_works_along_is_not_verified_as_a_batch(repo, tmp_path, nodes, length):
+    constants = "float[1, 1, 2] w = {1, 2}, float[1, 1, 1] r = {3}"
+    path = save(tmp_path / "m.onnx", f"g (float[{length}, 1, 2] x) => (y) <{constants}> {{ {nodes} }}")
+    edit = repo.program(path).edit(inputs="x=steps,1,2")
+    edit.save(tmp_path / "new")
+    assert edit.verify()["is_same"].tolist() == [True]
+
+
 def test_indices_that_number_the_samples_follow_the_batch(repo, tmp_path):
     text = "g (float[2, 3] x) => (y) <int64[2, 1, 2] places = {0, 2, 1, 2}> { y = GatherND(x, places) }"
     x = np.arange(12, dtype="float32").reshape(4, 3)

@@ -125,11 +125,21 @@ def test_verify_and_the_fixes_that_only_paddle_needs(repo, db, tmp_path):
     assert plain[0].tolist() == [[1, 0], [0, 2]] and np.array_equal(first, second)
 
 
+def test_an_attribute_that_only_paddle_lite_still_needs_is_stated_and_changes_no_number(repo, tmp_path):
+    swish = deployment_models.exported("2.6.2")["swish"]
+    fixed = repo.program(swish).edit(fix="all").save(tmp_path / "fixed").files[0]
+    findings = repo.audit([swish, fixed], target="paddle-lite", select="unsupported-op-form")
+    assert list(findings["path"]) == [str(swish)]
+    feeds = {end.name: np.ones([abs(dim) for dim in end.shape], "float32") for end in repo.program(swish).inputs}
+    assert_close(*outputs("2.6.2", tmp_path, [(fixed, feeds), (swish, feeds)]))
+    assert oracle.call("3.3.1", "deployment.verdicts", tool="paddle2onnx", paths=[fixed])[str(fixed)]["accepted"]
+
+
 def test_the_converter_takes_a_first_stage_and_a_fixed_upsample(repo, tmp_path):
     oracle.call("3.3.1", "edits.detector", prefix=tmp_path / "detector")
     stages = repo.program(tmp_path / "detector.json").split(target="paddle2onnx").save(tmp_path / "out")
     upsample = deployment_models.exported("2.6.2")["bicubic_interp"]
-    fixed = repo.program(upsample).edit(fix="all", target="paddle2onnx").save(tmp_path / "fixed").files[0]
+    fixed = repo.program(upsample).edit(fix="all").save(tmp_path / "fixed").files[0]
     paths = [tmp_path / "detector.json", stages["path"][0], upsample, fixed]
     verdicts = oracle.call("3.3.1", "deployment.verdicts", tool="paddle2onnx", paths=paths)
     assert [verdicts[str(path)]["accepted"] for path in paths] == [False, True, False, True], verdicts

@@ -52,14 +52,14 @@ def content(repository):
 
 
 def test_merge_knows_every_table_and_every_id():
-    """A new table or id column needs a decision in analyzer/_store/merging.py."""
+    """A new table or id column needs a decision in analyzer/_store/merging.py. Rule results are only a cache."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     tables = {table.name: table for table in metadata.tables.values()}
     of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
-    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | merging_saved.TABLES
+    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | merging_saved.TABLES | {"_rule_results"}
     for name, table in tables.items():
         for column in table.c:
-            if column.name.endswith(("_id", "_ids")) and name not in same_everywhere:
+            if column.name.endswith(("_id", "_ids")) and name not in same_everywhere | {"_rule_results"}:
                 assert (
                     name in of_programs
                     and home_of(column).name

@@ -61,6 +61,7 @@ class Repaired(Engine):
     def __init__(self, old: Engine, inputs: Mapping[int, Shape], repairs: Repairs) -> None:
         super().__init__(old.graph, inputs, trusts_file=False)
         self.repairs = repairs
+        self.mixed: set[str] = set()  # what looked like a batch, but the model itself works across it
 
     def _operands(self, op: Op) -> signatures.Operands:
         operands = zip(self.uses.get(op.op_id, ()), super()._operands(op), strict=True)
@@ -333,6 +334,14 @@ class _Repairing(Repaired):
             raise Stuck(op, "picks or mixes samples by their old number")
         if (counts[0] > 1 or is_across) and not is_whole:
             raise Stuck(op, "would mix the samples")
+        mixed = held if counts[0] > 1 or is_across else self._sequence_axes(op, read[0])
+        self.mixed.update(name for dim in mixed for name in self._changed(dim) & batches)
+
+    def _sequence_axes(self, op: Op, x: Shape) -> Shape:
+        """What a recurrent layer or a fused attention works along."""
+        if op.family == "recurrent" and len(x) == 3:
+            return x[1:2] if str(dict(self._attributes_of(op)).get("layout")) == "1" else x[:1]
+        return x[1:] if op.family == "attention" else ()
 
 
 def _is_lost(dim: Dim) -> bool:

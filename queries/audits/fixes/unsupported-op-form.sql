@@ -1,6 +1,13 @@
 -- Only a ProgramDesc can leave attributes out. This is that format's own convention.
 WITH refused AS (
-    SELECT op_id, dialect, op_type, form AS name FROM _refused_forms WHERE dialect = 'program_desc'
+    SELECT op_id, op_type, form AS name FROM _refused_forms WHERE dialect = 'program_desc'
+),
+
+known AS (
+    SELECT op_type, name, default_value FROM main.op_slots WHERE dialect = 'program_desc' AND direction = 'attribute'
+    UNION ALL
+    -- Paddle has dropped these two, and computes with these numbers.
+    VALUES ('swish', 'beta', '1.0'), ('relu6', 'threshold', '6.0')
 ),
 
 defaults AS (
@@ -16,9 +23,8 @@ defaults AS (
             WHEN 'UBIGINT' THEN 'int32'
         END || if(starts_with(default_value, '['), '[]', '') AS type
     FROM refused
-    INNER JOIN main.op_slots USING (dialect, op_type, name)
+    INNER JOIN known USING (op_type, name)
     ANTI JOIN main.attributes USING (op_id, name)
-    WHERE direction = 'attribute'
 ),
 
 scaled AS (
@@ -29,6 +35,8 @@ scaled AS (
 )
 
 SELECT 'set' AS action, op_id, name, type, value FROM defaults WHERE type IS NOT NULL
+UNION ALL
+SELECT 'set', op_id, name, 'bool', 'false' FROM refused WHERE name = 'use_mkldnn'
 UNION ALL
 SELECT 'set', op_id, 'scale', type, '[]' FROM scaled
 UNION ALL
