@@ -7,10 +7,11 @@ from typing import NamedTuple
 from analyzer._analyses.shapes import algebra, limits
 from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.binding import bind, require_used
-from analyzer._analyses.shapes.carrying import Change, Repaired, Stuck, repair
+from analyzer._analyses.shapes.carrying import Repaired, repair
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.inferring import inferred
+from analyzer._analyses.shapes.mixing import Change, Stuck
 from analyzer._analyses.shapes.node import Shape
 from analyzer._edit.changes import Changes
 from analyzer._edit.inserting import constant, sizes_vector
@@ -49,7 +50,12 @@ def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, caus
         followed = repair(before, probe, found, Constants(before, partial(_weights, original)))
     except Stuck as stuck:
         raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
-    found |= {name: found[name]._replace(is_batch=False) for name in followed.mixed}
+    for name, op in followed.mixing.lengths.items():
+        found[name] = found[name]._replace(is_batch=False)
+        changes.notes.append(f"{found[name].new} is taken for a length, since {original.place(op)}, works along it.")
+    for name, op in followed.mixing.summaries.items():
+        if found[name].is_batch:
+            changes.notes.append(f"{original.place(op)}, gives one result for all of {found[name].new}.")
     after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
     for op, _, failure in after.run().failures[:1]:
         raise OpgraphError(f"those sizes cannot work: {original.place(op)}, {failure}.")
@@ -100,8 +106,8 @@ def _compared(
                     if isinstance(now, int) or changes.get(str(now), (before,))[0] != before
                     else str(now)
                 )
-                is_batch = (axis == 0 and len(shape) > 1) or before == 1 or (name in changes and changes[name].is_batch)
-                changes[name] = Change(before, now, is_batch)
+                is_leading = (axis == 0 and len(shape) > 1) or (name in changes and changes[name].is_leading)
+                changes[name] = Change(before, now, is_leading or before == 1, is_leading)
                 pairs.append((before, algebra.name(name)))
             else:
                 renamed |= {str(before): now} if before != now else {}

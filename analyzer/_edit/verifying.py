@@ -112,7 +112,7 @@ def _trial_sizes(original: Original, resized: Resized, batch: str | None) -> dic
     ends = (end for end in original.graph.inputs if end.value_id in old)
     inputs = {end.name: tuple(dim if isinstance(dim, int) else str(dim) for dim in old[end.value_id]) for end in ends}
     sizes |= sample_sizes(original.graph, Sizes(inputs, sizes))
-    for name, (before, now, _) in changes.items():
+    for name, (before, now, *_) in changes.items():
         sizes[name] = now if isinstance(now, int) else before + 3 * (name == batch)
     return sizes
 

@@ -64,10 +64,11 @@ def test_an_open_dimension_is_fixed_and_the_declared_shapes_follow(repo, tmp_pat
         ("y = Add(x, table)", [2, 5], "Add, op 0, needs a size of 3, and would get 5"),
         ("y = Add(x, table)", ["n", 3], "Add, op 0, needs a size of 2"),
         ("y = Gather(x, first)", [5, 3], "Gather, op 0, picks or mixes samples"),
+        ("y = Slice(x, start, end)", ["n", 3], "Slice, op 0, ends at the old size of 2"),
     ],
 )
 def test_a_size_that_cannot_work_is_refused_at_its_op(repo, tmp_path, nodes, sizes, blamed):
-    constants = "float[2, 3] table = {1, 2, 3, 4, 5, 6}, int64 first = {0}"
+    constants = "float[2, 3] table = {1, 2, 3, 4, 5, 6}, int64 first = {0}, int64[1] start = {0}, int64[1] end = {2}"
     path = save(tmp_path / "m.onnx", f"g (float[2, 3] x) => (y) <{constants}> {{ {nodes} }}")
     with pytest.raises(OpgraphError, match=blamed):
         repo.program(path).edit(inputs={"x": sizes})
@@ -84,6 +85,36 @@ def test_a_size_of_one_is_not_always_a_batch(repo, tmp_path, nodes, sizes, cause
     path = save(tmp_path / "m.onnx", f"g (float[1, 1, 3] x) => (y) <float[1, 1, 1] filter = {{2}}> {{ {nodes} }}")
     with pytest.raises(OpgraphError, match=cause):
         repo.program(path).edit(inputs=f"x={sizes}")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "r = Reshape(x, column)  y = Softmax <axis = 0> (r)",
+        "r = Reshape(x, column)  y = LpNormalization <axis = 0> (r)",
+        "r = Reshape(x, column)  y = CumSum(r, first)",
+        "r = Reshape(x, column)  y, places = TopK <axis = 0> (r, one)  z = Add(y, r)",
+        "y = Softmax <axis = 0> (x)",
+        "m = ReduceMax(x)  n = Neg(m)  y = Div(x, n)",
+        "t = Transpose(x)  g = MatMul(t, x)  y = MatMul(x, g)",
+    ],
+)
+def test_a_batch_of_one_is_not_opened_if_its_samples_would_mix(repo, tmp_path, nodes):
+    constants = "int64[2] column = {4, 1}, int64 first = {0}, int64[1] one = {1}"
+    path = save(tmp_path / "m.onnx", f"g (float[1, 4] x) => (y) <{constants}> {{ {nodes} }}")
+    with pytest.raises(OpgraphError, match="mix"):
+        repo.program(path).edit(inputs="x=n,4")
+
+
+def test_a_result_for_the_whole_batch_is_named(repo, tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[1, 4] x) => (y) { y = ReduceMean(x) }")
+    assert repo.program(path).edit(inputs="x=n,4").notes == ["ReduceMean, op 0, gives one result for all of n."]
+
+
+def test_the_axis_that_a_reshape_leaves_free_takes_the_new_size(repo, tmp_path):
+    path = save(tmp_path / "m.onnx", "g (float[1, 16, 2] x) => (y) <int64[4] s = {1, 4, -1, 2}> { y = Reshape(x, s) }")
+    new = edited(repo, path, tmp_path / "new", inputs="x=3,32,2")
+    assert run(new, {"x": np.zeros((3, 32, 2), "float32")})["y"].shape == (3, 4, 8, 2)
 
 
 @pytest.mark.parametrize("length", [1, 3])

@@ -8,14 +8,15 @@ causes neither.
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from analyzer._analyses.shapes import algebra, signatures
-from analyzer._analyses.shapes.algebra import Dim, Expr, names_in, product, substituted
+from analyzer._analyses.shapes.algebra import Dim, names_in, product, substituted
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
+from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Change, Mixing, Stuck, is_lost
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
 from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
 from analyzer._analyses.shapes.signatures import Outcome
@@ -23,16 +24,7 @@ from analyzer._model.rows import Op, Use, Value
 
 _MOST_TRIES = 64
 _REGROUPING = {"reshape", "flatten", "squeeze", "unsqueeze"}
-_READ_ONLY_SHAPES = {"shape", "shape64", "numel"}
 Place = TypeVar("Place")
-
-
-class Change(NamedTuple):
-    """Of one dimension, under the name that stands for it."""
-
-    old: int
-    new: Dim
-    is_batch: bool  # its samples must stay apart
 
 
 @dataclass
@@ -50,18 +42,12 @@ class Repairs:
         return Repairs(sized(self.results), sized(self.repeats), sized(self.steps))
 
 
-class Stuck(Exception):
-    def __init__(self, op: Op, problem: str) -> None:
-        self.op, self.problem = op, problem
-
-
 class Repaired(Engine):
     """Infers a program as it will be after the repairs."""
 
     def __init__(self, old: Engine, inputs: Mapping[int, Shape], repairs: Repairs) -> None:
         super().__init__(old.graph, inputs, trusts_file=False)
         self.repairs = repairs
-        self.mixed: set[str] = set()  # what looked like a batch, but the model itself works across it
 
     def _operands(self, op: Op) -> signatures.Operands:
         operands = zip(self.uses.get(op.op_id, ()), super()._operands(op), strict=True)
@@ -91,7 +77,9 @@ class Repaired(Engine):
         return next((use for use in self.uses[op.op_id] if roles.get(use.slot) == "x"), self.uses[op.op_id][0])
 
 
-def repair(old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], constants: Constants) -> Repaired:
+def repair(
+    old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], constants: Constants
+) -> "_Repairing":
     """`inputs` have the names of the changes. Raises Stuck, at the furthest op that any try reached."""
     choices: dict[object, int] = {}
     failures = []
@@ -126,7 +114,7 @@ class _Repairing(Repaired):
         self._choices, self.options = choices, dict[object, int]()
         self._parts: dict[int, Parts] = {}
         self._last = Outcome([], [])
-        self._batches = {name for name, change in changes.items() if change.is_batch}
+        self.mixing = Mixing(changes)
         self._numbering: set[int] = set()  # the values that follow from the samples' numbers
         self._readers = Counter(use.value_id for use in self.graph.uses)
         self._readers.update(output.value_id for output in self.graph.outputs)
@@ -144,12 +132,16 @@ class _Repairing(Repaired):
                 parts = dict(self._regroup(op, results[0]))
             elif op.kind in ("expand", "resize") and "expand_times" not in dict(self._attributes_of(op)):
                 self._follow(op, results[0])
+            elif op.kind in ("slice", "strided_slice"):
+                self._require_whole_slices(op, results[0])
             while self._pins() and self._repeat_an_operand(op):
                 pass
             self._number_samples(op, results[0])
         self._parts.update((value.value_id, parts) for value in results)
         self._require_working(op)
-        self._require_samples_apart(op, results)
+        read = {use.value_id: self._tensor(use.value_id).shape for use in self._leaves(op)}
+        made = {value.value_id: _telling_shape(self._known[value.value_id]) for value in results}
+        self.mixing.see(op, self._last.along, read, made)
 
     def _again(self, op: Op) -> None:
         self._last = Outcome([], [])
@@ -172,7 +164,7 @@ class _Repairing(Repaired):
         old, new, made = self._old[value_id].shape, self._tensor(value_id).shape, self._old[result.value_id].shape
         if old is None or made is None:
             return None
-        if new is None or any(_is_lost(now) and not _is_lost(before) for before, now in zip(old, new, strict=True)):
+        if new is None or any(is_lost(now) and not is_lost(before) for before, now in zip(old, new, strict=True)):
             if op.kind == "reshape" and not any(map(self._changed, self._known[result.value_id].shape or ())):
                 raise Stuck(op, "reads a tensor whose new shape is unknown, so it may or may not carry the old size")
             return None
@@ -184,8 +176,10 @@ class _Repairing(Repaired):
             return {}
         old, new, made = shapes
         own = None if self._pins() or not self._last.results else self._known[result.value_id].shape
-        found: list[Grouping] = list(groupings(old, new, self._parts.get(self.data_use(op).value_id, {}), made))
-        is_computed = any(map(self._changed, self._last.reshaped[1])) if self._last.reshaped else False
+        target = self._last.reshaped[1] if self._last.reshaped else []
+        parts, free = self._parts.get(self.data_use(op).value_id, {}), target.index(-1) if -1 in target else None
+        found: list[Grouping] = list(groupings(old, new, parts, made, free))
+        is_computed = any(map(self._changed, target))
         if op.kind != "reshape" or not found or (is_computed and own):
             if op.kind == "squeeze" and own is None:
                 raise Stuck(op, "drops the axis, since it had the size 1")
@@ -257,7 +251,7 @@ class _Repairing(Repaired):
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
     def _has_batch(self, value_id: int) -> bool:
-        return any(self._changed(dim) & self._batches for dim in self._tensor(value_id).shape or ())
+        return bool(self.mixing.batches_in(*self._tensor(value_id).shape or ()))
 
     def _number_samples(self, op: Op, result: Value) -> None:
         """An exporter folds `x[arange(batch), ...]` into constant indices, which then reach only the old samples."""
@@ -268,11 +262,11 @@ class _Repairing(Repaired):
             elif operands[1] in self._numbering and not self._has_batch(operands[0]):
                 raise Stuck(op, "looks up each sample in a tensor that has only the old ones")
         elif self._numbering.intersection(operands) or (op.kind == "arange" and self._has_batch(result.value_id)):
-            self._numbering.update([result.value_id] * (op.kind not in _READ_ONLY_SHAPES))
+            self._numbering.update([result.value_id] * (op.kind not in READ_ONLY_SHAPES))
 
     def _number_indices(self, op: Op, use: Use, data: Shape) -> None:
         shape = self._tensor(use.value_id).shape or ()
-        if len(shape) < 2 or len(names := self._changed(data[0]) & self._batches) != 1:
+        if len(shape) < 2 or len(names := self.mixing.batches_in(data[0])) != 1:
             return
         (name,), depth = names, shape[-1]
         step = (
@@ -320,29 +314,20 @@ class _Repairing(Repaired):
                 where = ", in a body that cannot be edited" * bool(self._depth)
                 raise Stuck(op, f"needs a size of {stated}, and would get {now}{where}")
 
-    def _require_samples_apart(self, op: Op, results: list[Value]) -> None:
-        batches = self._batches
-        read = [self._tensor(use.value_id).shape or () for use in self._leaves(op)]
-        held = [dim for shape in read for dim in shape if self._changed(dim) & batches]
-        made = [item.shape for value in results for own in [self._known[value.value_id]] for item in own.items or [own]]
-        if not held or not made or made[0] is None or op.kind in _READ_ONLY_SHAPES or any(map(_is_lost, made[0])):
+    def _require_whole_slices(self, op: Op, result: Value) -> None:
+        """A slice that ends at the old size took all there was, and would now drop the rest."""
+        if not (shapes := self._shapes(op, result)) or len(now := self._known[result.value_id].shape or ()) != len(
+            shapes[0]
+        ):
             return
-        is_whole = all(str(dim) in batches for dim in held)
-        counts = [sum(bool(self._changed(dim) & batches) for dim in shape or ()) for shape in made]
-        is_across = op.family == "softmax" and bool(made[0]) and bool(self._changed(made[0][-1]) & batches)
-        if not any(counts) and not (is_whole and op.family == "reduction"):
-            raise Stuck(op, "picks or mixes samples by their old number")
-        if (counts[0] > 1 or is_across) and not is_whole:
-            raise Stuck(op, "would mix the samples")
-        mixed = held if counts[0] > 1 or is_across else self._sequence_axes(op, read[0])
-        self.mixed.update(name for dim in mixed for name in self._changed(dim) & batches)
-
-    def _sequence_axes(self, op: Op, x: Shape) -> Shape:
-        """What a recurrent layer or a fused attention works along."""
-        if op.family == "recurrent" and len(x) == 3:
-            return x[1:2] if str(dict(self._attributes_of(op)).get("layout")) == "1" else x[:1]
-        return x[1:] if op.family == "attention" else ()
+        sizes = {name: change.new for name, change in self._changes.items()}
+        larger = {name: change.old + 1 for name, change in self._changes.items()}
+        for old, new, made, taken in zip(*shapes, now, strict=True):
+            if old == made == substituted(taken, larger) and substituted(taken, sizes) != substituted(new, sizes):
+                raise Stuck(op, f"ends at the old size of {old}, and would drop the rest")
 
 
-def _is_lost(dim: Dim) -> bool:
-    return isinstance(dim, Expr) and any(name.operator != "input" for name in dim.names)
+def _telling_shape(tensor: Tensor) -> Shape | None:
+    """Of a list, that of the item with the most names."""
+    shapes = [item.shape for item in tensor.items or [tensor]]
+    return max(shapes, key=lambda shape: sum(len(names_in(dim)) for dim in shape or ()))

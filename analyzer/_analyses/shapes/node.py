@@ -85,6 +85,7 @@ class Node:
         self.demands: list[Demand] = []
         self.macs: Dim | None = None
         self.target: list[Dim] | None = None  # of a reshape
+        self.along: list[Dim] = []  # the axes on which an element of the result depends on others, or on its place
 
     @property
     def x(self) -> Tensor:

@@ -30,10 +30,13 @@ class Grouping(NamedTuple):
     parts: Parts
 
 
-def groupings(old: Shape, new: Shape, parts: Parts, old_result: Shape) -> Iterator[Grouping]:
-    """The likeliest first. There are several only for a dimension that was 1, which fits on either side of a border."""
+def groupings(old: Shape, new: Shape, parts: Parts, old_result: Shape, free: int | None) -> Iterator[Grouping]:
+    """The likeliest first. There are several only for a dimension that was 1, which fits on either side of a border.
+
+    `free` is the axis that the target leaves to the runtime, with -1.
+    """
     places = [
-        list(_places(axis, product(old[:axis]) * part.outer, part, old_result))
+        list(_places(axis, product(old[:axis]) * part.outer, part, old_result, free))
         for axis, (before, now) in enumerate(zip(old, new, strict=True))
         if before != now
         for part in parts.get(now, (Part(1, before, now),))
@@ -47,14 +50,17 @@ def groupings(old: Shape, new: Shape, parts: Parts, old_result: Shape) -> Iterat
         yield Grouping(shape, {dim: held for dim, held in zip(shape, own, strict=True) if held})
 
 
-def _places(own_axis: int, before: Dim, part: Part, result: Shape) -> Iterator[tuple[int, Part]]:
+def _places(own_axis: int, before: Dim, part: Part, result: Shape, free: int | None) -> Iterator[tuple[int, Part]]:
     starts = list(accumulate(result, mul, initial=1))
     covering = [k for k in range(len(result)) if _divides(starts[k], before) and _divides(before, starts[k + 1])]
     for k in sorted(covering, key=lambda k: (result[k] != 1, result[k] == 1 and k != own_axis, starts[k] != before)):
         outer, share = before // starts[k], starts[k + 1] // before
         if _divides(part.old, share):
             yield k, part._replace(outer=outer)
-        elif share != 1 and _divides(share, part.old):  # split over axes, as into patches: the outermost one grows
+        elif share != 1 and _divides(share, part.old):
+            # It is split over axes, as into patches. The free one grows if it is among them, and else the outermost.
+            if free is not None and free > k and result[free] != 1 and _divides(starts[free + 1], before * part.old):
+                k, outer, share = free, 1, result[free]
             yield k, Part(outer, share, part.new // (part.old // share))
 
 

@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     macs: Dim | None = None
     failure: str | None = None
     reshaped: tuple[Tensor, list[Dim]] | None = None
+    along: tuple[Dim, ...] = ()
 
 
 @cache
@@ -86,7 +87,8 @@ def apply(
             results[place] = [item._replace(dtype=item.dtype or dtype) for item in tensor_or_list]
         elif isinstance(tensor_or_list, Tensor):
             results[place] = tensor_or_list._replace(dtype=tensor_or_list.dtype or (None if place else dtype))
-    return Outcome(results, node.demands, node.macs, reshaped=None if node.target is None else (node.x, node.target))
+    reshaped = None if node.target is None else (node.x, node.target)
+    return Outcome(results, node.demands, node.macs, reshaped=reshaped, along=tuple(node.along))
 
 
 def typed(tensor: Tensor, dtype: str | None) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
@@ -114,9 +114,8 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
     "log log10 log1p log2 logit logical_not bitwise_not neg pow reciprocal round rsqrt sign sin sinh sqrt square tan "
     "trunc celu elu gelu hardshrink hardsigmoid hardswish leaky_relu logsigmoid mish relu relu6 selu shrink "
     "sigmoid silu softplus softshrink softsign stanh swish tanh tanh_shrink thresholded_relu prelu bias_gelu fast_gelu "
-    "quick_gelu qlinear_sigmoid qlinear_leaky_relu qlinear_softmax softmax log_softmax hardmax lrn lp_normalization "
-    "mean_variance_normalization affine_channel tril triu trilu tril_triu flip roll reverse_sequence bernoulli "
-    "eye_like random_normal_like random_uniform_like empty_like cholesky inverse channel_shuffle increment lod_reset "
+    "quick_gelu qlinear_sigmoid qlinear_leaky_relu lrn affine_channel bernoulli "
+    "random_normal_like random_uniform_like empty_like channel_shuffle increment lod_reset "
     "sequence_softmax rotary_embedding quantize_linear dequantize_linear fake_dequantize_max_abs "
     "fake_channel_wise_dequantize_max_abs fake_quantize_abs_max fake_quantize_range_abs_max "
     "fake_quantize_moving_average_abs_max fake_quantize_dequantize_abs_max moving_average_abs_max_scale "
@@ -128,6 +127,36 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
 def _same_shape(node: Node) -> Tensor:
     x = node.get("x", "input", "arr", "data") or node.x
     return _computed(x.dims, _ARITHMETIC.get(node.kind), x)
+
+
+def _at(shape: Shape, axes: Iterable[Any]) -> list[Dim]:
+    """An axis that only a run can tell may be any."""
+    return [dim for axis in axes for dim in (shape[axis:][:1] if isinstance(axis, int) else shape)]
+
+
+@rule("softmax log_softmax qlinear_softmax hardmax lp_normalization")
+def _along_one_axis(node: Node) -> Shape:
+    shape = (node.get("x", "input") or node.x).dims
+    if node.opset and node.opset < 13 and node.kind in ("softmax", "log_softmax", "hardmax"):
+        node.along += shape[node.attribute("axis", default=1) :]
+    else:
+        node.along += _at(shape, [node.attribute("axis", default=-1)])
+    return shape
+
+
+@rule("flip roll reverse_sequence mean_variance_normalization")
+def _along_some_axes(node: Node) -> Shape:
+    shape = (node.get("x", "input") or node.x).dims
+    default = {"reverse_sequence": [0], "mean_variance_normalization": [0, 2, 3]}.get(node.kind, [None])
+    node.along += _at(shape, node.elements("axis", "axes", "time_axis") or default)
+    return shape
+
+
+@rule("tril triu trilu tril_triu eye_like cholesky inverse")
+def _of_matrices(node: Node) -> Shape:
+    shape = (node.get("x", "input") or node.x).dims
+    node.along += shape[-2:]
+    return shape
 
 
 @rule("assign share_data detach set_stop_gradient memcpy memcpy_d2h memcpy_h2d memcpy_from_host memcpy_to_host print")
@@ -147,11 +176,15 @@ def _dynamic_quantize(node: Node) -> list[Result]:
 
 @rule("cumsum cumprod logcumsumexp")
 def _running(node: Node) -> Shape:
-    return (algebra.product(node.x.dims),) if node.attribute("flatten") else node.x.dims
+    shape = (algebra.product(node.x.dims),) if node.attribute("flatten") else node.x.dims
+    given = node.get("axis")
+    node.along += _at(shape, (given.data or [None]) if given else [node.attribute("axis", "dim", default=-1)])
+    return shape
 
 
 @rule("argsort")
 def _sorted(node: Node) -> list[Result]:
+    node.along += _at(node.x.dims, [node.attribute("axis", default=-1)])
     return [node.x.dims, node.x.dims]
 
 
@@ -224,6 +257,7 @@ def _channel_norm(node: Node) -> list[Result]:
     if scale and len(shape) > 1 and len(scale.dims) == 1 and not (node.opset and node.kind == "group_norm"):
         axis = len(shape) - 1 if node.attribute("data_format", default="").endswith("C") else 1
         shape = (*shape[:axis], node.same(shape[axis], scale.dims[0]), *shape[axis + 1 :])
+    node.along += shape[1:] * ("batch" not in node.kind)
     return [shape, *[scale and scale.shape] * 4 * ("batch" in node.kind)]
 
 
@@ -233,6 +267,7 @@ def _layer_norm(node: Node) -> list[Result]:
     axis = node.axis(len(shape), "begin_norm_axis", "axis", default=-1)
     if not node.opset and node.kind == "layer_norm" and (scale := node.get("scale")):
         node.same(algebra.product(shape[axis:]), algebra.product(scale.dims))
+    node.along += shape[axis:]
     statistics = (*shape[:axis], *[1] * (len(shape) - axis)) if node.opset else None
     return [shape, statistics, statistics]
 
@@ -260,6 +295,7 @@ def _reduction(node: Node) -> Tensor:
         return Tensor(shape)
     chosen = {node.placed(axis, len(shape)) for axis in axes or range(len(shape))}
     result = tuple(1 if axis in chosen else dim for axis, dim in enumerate(shape) if keeps or axis not in chosen)
+    node.along += _at(shape, chosen)
     fold = _ARITHMETIC.get({"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}.get(node.kind, ""))
     if fold and x.data and len(chosen) == len(shape) and all(isinstance(number, int | Expr) for number in x.data):
         return Tensor(result, (reduce(fold, x.data),))
@@ -268,6 +304,7 @@ def _reduction(node: Node) -> Tensor:
 
 @rule("mean_all")
 def _mean_all(node: Node) -> Shape:
+    node.along += node.x.shape or ()
     return ()
 
 

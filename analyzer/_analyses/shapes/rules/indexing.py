@@ -44,7 +44,8 @@ def _slice(node: Node) -> Tensor:
         if axis in dropped and isinstance(start, int):  # an index, whose end may be 0 for the last
             node.at_most(start + 1 if start >= 0 else -start, shape[axis])
             end = start + 1 or _TO_THE_END
-        shape[axis] = 1 if axis in dropped else _length(node, shape[axis], start, end, step)
+        size, shape[axis] = shape[axis], 1 if axis in dropped else _length(node, shape[axis], start, end, step)
+        node.along += [size] * (shape[axis] != size or step != 1)
         windows[axis] = slice(start, end, step)
     kept = tuple(dim for axis, dim in enumerate(shape) if axis not in dropped)
     if not all(isinstance(part, int) for part in (*starts, *ends, *steps)):
@@ -112,6 +113,7 @@ def _top(node: Node) -> list[Result]:
     shape, (count,) = list(node.x.dims), node.sizes("k") or []
     axis = node.axis(len(shape), default=-1)
     node.at_most(count, shape[axis])
+    node.along.append(shape[axis])
     shape[axis : axis + 1] = [count] if node.kind == "topk" else [1] * bool(node.attribute("keepdim"))
     return [tuple(shape), tuple(shape)]
 

@@ -9,6 +9,7 @@ def _product(node: Node, x: Shape, y: Shape) -> Shape:
     depth = node.same(x[-1], y[-2:][0])
     shape = (*node.broadcast(x[:-2], y[:-2]), *rows, *columns)
     node.macs = product(shape) * depth
+    node.along.append(depth)
     return shape
 
 
@@ -67,6 +68,7 @@ def _einsum(node: Node) -> Shape:
             sizes[label], rest = node.broadcast(sizes.get(label, ()), rest[:count]), rest[count:]
     if not arrow:
         wanted = "".join(sorted(label for label in sizes if label == "." or given.count(label) == 1))
+    node.along += [dim for label, own in sizes.items() if label not in wanted for dim in own]
     if len(node.operands["x"]) <= 2:  # with more, it depends on the order that the runtime picks
         is_product = len(node.operands["x"]) == 2 and sizes.keys() - set(wanted)
         node.macs = product(dim for own in sizes.values() for dim in own) if is_product else 0
@@ -75,6 +77,7 @@ def _einsum(node: Node) -> Shape:
 
 def _attended(node: Node, batch: Dim, heads: Dim, queries: Dim, keys: Dim, key_size: Dim, value_size: Dim) -> None:
     node.macs = batch * heads * queries * keys * (key_size + value_size)
+    node.along.append(keys)
 
 
 def _by_head(shape: Shape, heads: int) -> Shape:
@@ -106,6 +109,7 @@ def _attention_with_projections(node: Node) -> list[Result]:
     _, keys, values = node.attribute("qkv_hidden_sizes") or [weights[1] // 3] * 3
     total = length + (past.dims[3] if (past := node.get("past")) else 0)
     node.macs = batch * length * (product(weights) + total * (keys + values))
+    node.along.append(total)
     is_shared = node.attribute("past_present_share_buffer")
     return [(batch, length, values), None if is_shared else (2, batch, heads, total, keys // heads)]
 
@@ -128,6 +132,7 @@ def _recurrent(node: Node) -> list[Result]:
         hidden = (steps, weight[0])
         return [hidden, hidden] if node.kind == "lstm" else [None, None, None, hidden]
     steps, batch, _ = node.x.dims
+    node.along.append(steps)
     states = node.operands["pre_state"]
     for state in states:
         node.same(batch, state.dims[1])
@@ -139,6 +144,7 @@ def _recurrent(node: Node) -> list[Result]:
 def _onnx_cells(node: Node) -> list[Result]:
     is_batch_first, w, r = node.attribute("layout"), node["w"].dims, node["r"].dims
     steps, batch = node.x.dims[:2][:: -1 if is_batch_first else 1]
+    node.along.append(steps)
     hidden = node.attribute("hidden_size", default=r[-1])
     if node.kind != "dynamic_quantize_lstm":
         node.same(node.x.dims[2], w[2])
