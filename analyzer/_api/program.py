@@ -88,10 +88,10 @@ class Program(StoredProgram):
 
     def with_draft(self, draft: Draft, *, weights: PathLike | None = None) -> Edited:
         """The program with a draft's edits, to be saved as a file. What only its removed ops needed goes too."""
-        from analyzer._edit.editing import of_draft
         from analyzer._edit.original import Original
+        from analyzer._edit.sharding import changes_of
 
-        return Edited(of_draft(Original(self._database, self, weights), edits_of(draft, self)))
+        return Edited(changes_of(Original(self._database, self, weights), edits_of(draft, self)))
 
     def gradients(
         self, loss: Values | None = None, *, sources: Values | None = None, no_gradient: Values = ()

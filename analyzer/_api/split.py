@@ -57,14 +57,13 @@ class Split:
         )
         with dividing(database, program, sizes.with_dims(assumed), refused) as division:
             if groups:
-                division.at(groups)
+                self._stages = division.at(groups)
             elif parts is not None:
-                division.into_parts(parts, balance)
+                self._stages = division.into_parts(parts, balance)
             elif limit is not None:
-                division.within(limit)
+                self._stages = division.within(limit)
             else:
-                division.by_support()
-            self._stages = division.stages()
+                self._stages = division.by_support()
         self._facts: list[dict[str, Any]] = [
             {"macs": None if assumed else stage.macs, "weight_bytes": stage.weight_bytes}
             | ({"is_supported": refused.isdisjoint(stage.nodes)} if target else {})
@@ -104,11 +103,11 @@ class Split:
 
         Gives `stages`, with the `path`, `inputs` and `outputs` of each.
         """
-        from analyzer._edit import splitting
+        from analyzer._edit import splitting, stages
         from analyzer._edit.original import Original
 
         original = Original(self._database, self.program, weights)
-        edits = splitting.plan(original, self._stages)
+        edits = stages.edits_of(original, self._stages)
         saved = splitting.save(original, edits, self._facts, Path(folder), progress)
         self._saved = original, list(zip(edits, saved, strict=True))
         rows = self.stages

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from analyzer._analyses.shapes import stored as shapes
-from analyzer._analyses.weights import scanning
+from analyzer._analyses.choosing import Audited
 from analyzer._audit import outcome, running, targets
 from analyzer._audit.settings import Settings
-from analyzer._audit.workspace import Workspace
+from analyzer._audit.workspace import Workspace, names_reached
 from analyzer._handles.program import StoredProgram
 from analyzer._model.paths import PathLike
 from analyzer._store.database import Database
@@ -36,13 +35,11 @@ def rows_of(
 ) -> list[dict[str, Any]]:
     """Of a query that reads what rules can, once for each target."""
     settings = [targets.settings(database, each) for each in targets.load(target)] or [{}]
-    paths = [program.path] if program.path else []
+    audited = [Audited(program.program_id, program.path)]
     with database.errors(), closing(Workspace(database)) as workspace:
-        workspace.put("_audited", pa.table({"program_id": [program.program_id], "path": [program.path]}))
-        if "main.weights" in sql:
-            workspace.overlay(scanning.scan(database, paths, None))
-        if "main.size_limits" in sql:
-            workspace.overlay(shapes.missing(database, [program.program_id]))
+        workspace.put("_audited", pa.Table.from_pylist([each._asdict() for each in audited]))
+        for fresh in running.work_out(database, audited, names_reached([sql]), None):
+            workspace.overlay(fresh)
         rows = []
         with workspace.narrowed([program.program_id], []):
             for own in settings:

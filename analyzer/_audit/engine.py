@@ -15,6 +15,7 @@ from analyzer._audit.pairing import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
+from analyzer._model import archives
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
@@ -58,7 +59,7 @@ def run(
         workspace.put_all(given or {})
         for derived in fresh:
             workspace.overlay(derived)
-        workspace.keep("_twin_files")
+        _keep_twins(workspace)
         is_usual = all(rows is None for rows in (given or {}).values())
         recalled = results.recall(workspace, rules, wanted) if is_usual else set()
         passes = _passes(database, sorted({item.program_id for item in audited}), recalled, rules, pairs)
@@ -88,6 +89,14 @@ def run(
             workspace.put("_against", _rows(pairs))
         kept = results.of_run(workspace, rules) if is_usual else results.NOTHING
         return workspace.connection.execute("FROM _located_findings()").df(), kept
+
+
+def _keep_twins(workspace: Workspace) -> None:
+    """One that was deleted since it was stored no longer stands in for an audited file."""
+    workspace.keep("_twin_files")
+    twins = workspace.connection.execute("SELECT twin_path FROM _twin_files SEMI JOIN _audited USING (path)").fetchall()
+    if gone := [path for (path,) in twins if not archives.exists(path)]:
+        workspace.connection.execute("DELETE FROM temp._twin_files WHERE list_contains($1, twin_path)", [gone])
 
 
 def _files(audited: Sequence[Audited]) -> pa.Table:

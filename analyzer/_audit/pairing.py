@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ class Earlier:
         )
         if self._folder:
             scope = choosing.named(database, [self._folder])
-            for error in scope.unreadable.values() if len(scope.audited) != 1 else ():
+            for error in scope.unreadable.values():
                 raise OpgraphError(f"an earlier export cannot be compared: {error}")
             self._olds = scope.audited
         if not self._folder or len(self._olds) < 2:
@@ -43,7 +43,9 @@ class Earlier:
             self._olds = self._olds if self._folder else [Audited(self._found.program_id, self._found.path)]
         self.program_ids = [old.program_id for old in self._olds]
 
-    def pairs(self, audited: Sequence[Audited], named: Sequence[Path]) -> list[Pair]:
+    def pairs(
+        self, audited: Sequence[Audited], named: Sequence[Path], is_excluded: Callable[[str], bool]
+    ) -> list[Pair]:
         """By the path below the folders. A lone earlier program that no path matches stands against all."""
         folder, roots = self._folder, [path for path in named if path.is_dir() or archives.is_archive(path)]
         olds = {
@@ -63,7 +65,8 @@ class Earlier:
             raise OpgraphError(f"both sides of the comparison are {folder} as it is now. Name an earlier export.")
         pairs = [Pair(*item, *(old or (None, None))) for item, old in zip(own, partners, strict=True)]
         is_whole = bool(roots) or not named  # a file that was named alone says nothing of the others
-        taken = set(partners)
+        passed_over = {old for key, old in olds.items() if any(is_excluded(str(root / key)) for root in roots)}
+        taken = set(partners) | passed_over
         return pairs + [Pair(*old, *old, is_removed=True) for old in self._olds if is_whole and old not in taken]
 
 

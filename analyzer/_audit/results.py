@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from analyzer._analyses.shapes import stored as shapes
 from analyzer._audit.rules import Rule
 from analyzer._audit.targets import Target
 from analyzer._audit.workspace import Workspace
@@ -22,7 +23,8 @@ def can_be_kept(rule: Rule) -> bool:
 
 def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]) -> set[int]:
     """Puts the rows that still hold among the rules' own, and gives the programs that need no more."""
-    settings = repr((library.fingerprint(), [rule.id for rule in rules if can_be_kept(rule)], list(wanted)))
+    ids = [rule.id for rule in rules if can_be_kept(rule)]
+    settings = repr((library.fingerprint(), shapes.VERSION, ids, list(wanted)))
     connection = workspace.connection
     connection.execute(query("audits.stamp_files"), {"settings": hashlib.sha256(settings.encode()).hexdigest()})
     connection.execute(query("audits.recall"))

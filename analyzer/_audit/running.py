@@ -62,12 +62,12 @@ def audit(
     else:
         scope = choosing.named(database, programs, keep, progress, is_excluded)
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
-    pairs = earlier.pairs(scope.audited, named) if earlier else []
+    pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
     with database.only_reading():
         facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
         olds = [choosing.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
-        fresh = _work_out(
+        fresh = work_out(
             database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
         )
         findings, results = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
@@ -76,7 +76,7 @@ def audit(
     return outcome.conclude(database, findings, run, review, known)
 
 
-def _work_out(
+def work_out(
     database: Database, audited: Sequence[choosing.Audited], read: set[str], progress: Progress | None
 ) -> list[derived.Derived]:
     """The derived facts that the rules read and the database lacks."""

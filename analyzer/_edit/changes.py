@@ -22,6 +22,7 @@ class Changes:
         self.notes: list[str] = []
         self.dropped: set[int] = set()  # ops, whatever needs them
         self.sweeps = False  # whether what was dead before goes too
+        self.thaws = False  # whether dimensions that are declared open, and are not, are to be opened
         # Writers keep a model's own functions whole.
         self.editable = {0}
         for block in graph.blocks:

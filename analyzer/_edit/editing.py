@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 
-from analyzer._analyses.pruning.stored_draft import Edits
 from analyzer._audit.asking import findings_of
 from analyzer._edit import fixing
 from analyzer._edit.changes import Changes
 from analyzer._edit.original import Original, rename_ends
 from analyzer._edit.resizing import Resized, resize
+from analyzer._model.edit import require_free
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.paths import PathLike
 from analyzer._model.rows import Graph
@@ -27,10 +27,11 @@ def planned(
     if not (sizes or renames or fixes):
         raise OpgraphError("say what to change, with --input, --dim, --rename or --fix.")
     changes, resized = Changes(original), None
-    thaws = bool(fixes) and fixing.apply(changes, fixes, target)
-    if sizes or thaws:
+    if fixes:
+        fixing.apply(changes, fixes, target)
+    if sizes or changes.thaws:
         try:
-            resized = resize(original, changes, sizes, thaws, "sizes" if sizes else _THAWING)
+            resized = resize(original, changes, sizes, "sizes" if sizes else _THAWING)
         except OpgraphError as error:
             if sizes or _THAWING in fixes:
                 raise
@@ -55,47 +56,9 @@ def _rename(changes: Changes, renames: Mapping[str, str]) -> None:
             raise NotFound(f"there is no input, output or dimension named {old!r}.{hint}")
         if old in dimensions and not new.isidentifier():
             raise OpgraphError(f"a dimension's name is a word, and {new!r} is none. --dim gives it a size.")
+        if old in dimensions:
+            require_free(new, [renames.get(other, other) for other in dimensions - {old}])
         changes.note("rename", old, f"becomes {new}", "rename")
-
-
-def of_draft(original: Original, edits: Edits) -> Changes:
-    """What only the removed ops needed, such as their clipping and decay, goes with them."""
-    changes, graph, first_op = Changes(original), original.graph, original.first_op
-    sql = "SELECT value_id - $first, variable FROM _variables([$program])"
-    variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
-    changes.dropped = {op_id - first_op for op_id in edits.removed}
-    left = edits.cropped_inputs.copy()
-    for use in reversed(graph.uses):
-        if (
-            left[key := (use.op_id + first_op, variables[use.value_id])] > 0
-            and graph.ops[use.op_id].op_id not in changes.dropped
-            and not use.is_forwarded
-        ):
-            left[key] -= 1
-            changes.edit.operands[use.op_id, use.position] = None
-    changes.edit.unlisted = {
-        value.value_id
-        for value in graph.ssa_values
-        if value.op_id is not None and (value.op_id + first_op, variables[value.value_id]) in edits.cropped_outputs
-    }
-    changes.settle("shard")
-    dropped_results = {
-        value.value_id for value in graph.ssa_values if value.op_id in changes.dropped and not value.version
-    }
-    for use in graph.uses:
-        if (
-            use.value_id in dropped_results
-            and use.op_id in changes.edit.ops
-            and (use.op_id, use.position) not in changes.edit.operands
-            and not use.is_forwarded
-        ):
-            name = graph.ssa_values[use.value_id].name
-            raise OpgraphError(
-                f"{original.place(graph.ops[use.op_id])}, still reads {name}, which is dropped. Reserve it."
-            )
-    if any(graph.ops[op_id].kind == "squared_l2_norm" for op_id in changes.edit.ops):
-        changes.notes.append("Clipping by global norm needs every gradient, so the shard still computes them all.")
-    return changes
 
 
 def require_no_new_error(original: Original, result: Graph, target: Sequence[PathLike] = ()) -> None:

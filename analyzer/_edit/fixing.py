@@ -16,8 +16,8 @@ from analyzer._model.rows import Attribute, Use
 ALL = "all"
 
 
-def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) -> bool:
-    """Only where the rule has a finding. Gives whether frozen dimensions are to be opened."""
+def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) -> None:
+    """Only where the rule has a finding."""
     original, known = changes.original, {rule.id: rule for rule in rules.load()}
     fixable = {id_: rule for id_, rule in known.items() if rule.fix}
     for name in set(names) - {ALL, *fixable}:
@@ -28,19 +28,16 @@ def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) ->
     wanted = [rule.id for rule in fixable.values() if (ALL in names or rule.id in names) and (served or not rule.needs)]
     findings = asking.findings_of(original.database, original.program, wanted, target=served)
     found = set(findings["rule"][findings["severity"] != "not-checked"])
-    thaws = False
     for rule in map(fixable.__getitem__, wanted):
         if rule.id in found and rule.fix_changes and rule.id not in names:
             changes.notes.append(f"`all` leaves out a fix that changes the {rule.fix_changes}: --fix {rule.id}.")
         elif rule.id in found:
             sql = (rule.path.parent / "fixes" / rule.path.name).read_text(encoding="utf-8")
             actions = asking.rows_of(original.database, original.program, sql, served if rule.needs else ())
-            thaws |= any(row["action"] == "thaw" for row in actions)
             if not _Fix(changes, rule).apply(actions) and (target or rule.id in names or not rule.needs):
                 changes.notes.append(f"Some findings of {rule.id} have no safe fix, and stay.")
         elif rule.id in names:
             changes.notes.append(f"{rule.id} has no finding here.")
-    return thaws
 
 
 class _Fix:
@@ -93,6 +90,8 @@ class _Fix:
         match row["action"]:
             case "sweep":
                 self.changes.sweeps = True
+            case "thaw":
+                self.changes.thaws = True
             case "sort":
                 self._note(row, "the nodes")  # every writer of ONNX does
             case "drop call stacks":
@@ -117,6 +116,8 @@ class _Fix:
                 self._note(row, detail=f"{row['name']} = {row['value']}")
             case "read instead":
                 self._read_instead(row, sources)
+            case unknown:
+                raise ValueError(f"the fix of {self.rule.id} has the unknown action {unknown!r}")
 
     def _read_instead(self, row: dict[str, Any], sources: dict[int, int]) -> None:
         value_id, source_id = row["value_id"], row["source_id"]

@@ -33,9 +33,8 @@ class Resized(NamedTuple):
     new: Mapping[int, Shape]
 
 
-def resize(original: Original, changes: Changes, sizes: Sizes, thaws: bool, cause: str) -> Resized:
-    """With `thaws`, also opens the dimensions that are declared open and can take only one value."""
-    graph = original.graph
+def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Resized:
+    graph, thaws = original.graph, changes.thaws
     stated, wanted = bind(Sizes(), graph).shapes, bind(sizes, graph)
     require_used(sizes, wanted.used, [graph])
     pinned: dict[str, int] = {}

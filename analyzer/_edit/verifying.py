@@ -12,9 +12,9 @@ from analyzer._analyses.shapes.algebra import Expr, evaluate, names_in
 from analyzer._analyses.shapes.binding import bind
 from analyzer._analyses.shapes.inferring import sample_sizes
 from analyzer._analyses.shapes.node import Shape
+from analyzer._edit.executing import Array, Run, copy_of, execute, require_runnable, runs_as_it_is
 from analyzer._edit.original import Original
 from analyzer._edit.resizing import Resized
-from analyzer._edit.runtimes import Array, Run, copy_of, execute, require_runnable, runs_as_it_is
 from analyzer._edit.saving import SavedModel
 from analyzer._model.edit import Edit, End
 from analyzer._model.errors import OpgraphError

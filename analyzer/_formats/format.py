@@ -60,6 +60,10 @@ class Format(ABC):
         """Gives the outputs as arrays, by the real `runtime`. Only a child process may call it."""
         raise OpgraphError(f"opgraph cannot run {self.title} files.")
 
+    def runs_in_place(self, source: Source) -> bool:
+        """Whether the runtime finds its weights where they are."""
+        return True
+
     def weight_files(self, needs: Needs) -> list[Path]:
         """All that may hold the program's weights."""
         return []

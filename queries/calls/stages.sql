@@ -1,5 +1,5 @@
 -- Statements that divide one program into stages. Python runs them by name, with `library.query`, on a connection
--- that has the TEMP tables _nodes, _reads, _sorts, _weights and _assigned.
+-- that has the TEMP tables _nodes, _reads, _all_units, _weights and _assigned.
 
 -- name: narrowest_first
 SELECT
@@ -11,8 +11,8 @@ ORDER BY bytes, len(tensors), op_id;
 -- name: at_places
 -- Each place that is listed ends a stage.
 SELECT unit_id, coalesce(ends.stage, 0) AS stage
-FROM _sorts
-ASOF LEFT JOIN unnest($places::BIGINT[]) WITH ORDINALITY AS ends (place, stage) ON _sorts.place > ends.place
+FROM _all_units
+ASOF LEFT JOIN unnest($places::BIGINT[]) WITH ORDINALITY AS ends (place, stage) ON _all_units.place > ends.place
 WHERE sort = 'work';
 
 -- name: up_to_values
@@ -26,7 +26,7 @@ WITH RECURSIVE needed (unit_id, stage) AS (
 )
 
 SELECT unit_id, coalesce(min(stage), list_max($stages) + 1) AS stage
-FROM _sorts
+FROM _all_units
 LEFT JOIN needed USING (unit_id)
 WHERE sort = 'work'
 GROUP BY unit_id;
@@ -36,7 +36,7 @@ GROUP BY unit_id;
 WITH RECURSIVE ties AS MATERIALIZED (
     SELECT unit_id, source_id
     FROM _reads
-    WHERE is_tied AND source_id IN (SELECT unit_id FROM _sorts WHERE sort = 'work')
+    WHERE is_tied AND source_id IN (SELECT unit_id FROM _all_units WHERE sort = 'work')
 ),
 
 both_ways AS MATERIALIZED (
@@ -45,13 +45,14 @@ both_ways AS MATERIALIZED (
 
 -- What is tied to a refused op stays with it.
 refused (unit_id) AS (
-    SELECT unit_id FROM _nodes WHERE node_id IN (SELECT op_id FROM _apart)
+    SELECT unit_id FROM _nodes WHERE node_id IN (SELECT op_id FROM _refused)
     UNION
     SELECT source_id FROM refused INNER JOIN both_ways USING (unit_id)
 ),
 
 parities AS MATERIALIZED (
-    SELECT unit_id, if(sort = 'work', ((unit_id IN (FROM refused)) <> $opening)::INTEGER, NULL) AS parity FROM _sorts
+    SELECT unit_id, if(sort = 'work', ((unit_id IN (FROM refused)) <> $opening)::INTEGER, NULL) AS parity
+    FROM _all_units
 ),
 
 onward AS MATERIALIZED (
@@ -71,7 +72,7 @@ earliest (unit_id, stage) AS (
 
 SELECT unit_id, max(stage) AS stage
 FROM earliest
-SEMI JOIN (FROM _sorts WHERE sort = 'work') USING (unit_id)
+SEMI JOIN (FROM _all_units WHERE sort = 'work') USING (unit_id)
 GROUP BY unit_id;
 
 -- name: severed
@@ -80,7 +81,7 @@ SELECT coalesce(made.name, 'memory that is shared'), place
 FROM _reads
 INNER JOIN _assigned AS reader USING (unit_id)
 INNER JOIN _assigned AS maker ON source_id = maker.unit_id
-INNER JOIN _sorts ON maker.unit_id = _sorts.unit_id
+INNER JOIN _all_units ON maker.unit_id = _all_units.unit_id
 LEFT JOIN (FROM main.ssa_values WHERE program_id = $program) AS made USING (value_id)
 WHERE is_tied AND reader.stage <> maker.stage
 ORDER BY place;
@@ -90,7 +91,7 @@ ORDER BY place;
 WITH RECURSIVE repeatable AS MATERIALIZED (
     SELECT _reads.unit_id, source_id
     FROM _reads
-    INNER JOIN _sorts ON source_id = _sorts.unit_id
+    INNER JOIN _all_units ON source_id = _all_units.unit_id
     WHERE sort IN ('cheap', 'shape') AND value_id IS NOT NULL
 ),
 
@@ -102,7 +103,7 @@ held (stage, unit_id) AS (
         FROM main.outputs
         INNER JOIN main.ssa_values AS given USING (program_id, value_id)
         INNER JOIN _nodes ON node_id = _node(given.origin, given.op_id, value_id)
-        INNER JOIN _sorts USING (unit_id)
+        INNER JOIN _all_units USING (unit_id)
         WHERE outputs.program_id = $program AND sort IN ('cheap', 'shape')
     )
     UNION
@@ -116,9 +117,9 @@ FROM held;
 -- op reads it, for its shape.
 SELECT DISTINCT held.stage, value_id, maker.stage, if(reader.sort = 'shape', unit_id, NULL) AS shape_id
 FROM _held AS held
-INNER JOIN _sorts AS reader USING (unit_id)
+INNER JOIN _all_units AS reader USING (unit_id)
 INNER JOIN _reads USING (unit_id)
-INNER JOIN _sorts AS source ON source_id = source.unit_id
+INNER JOIN _all_units AS source ON source_id = source.unit_id
 LEFT JOIN _assigned AS maker ON source_id = maker.unit_id
 WHERE value_id IS NOT NULL AND source.sort IN ('work', 'input') AND maker.stage IS DISTINCT FROM held.stage
 ORDER BY value_id, shape_id NULLS FIRST;

@@ -16,20 +16,20 @@ _pair AS (
     SELECT new_id AS program_id, old_id AS old_program_id
 )
 
-SELECT 1 AS position, _left_out(depth) AS what
+SELECT 1 AS position, _left_out(depth) AS what, FALSE AS is_about_weights
 FROM _sides('_pair')
 WHERE is_old AND depth <> 'all'
 UNION ALL
-SELECT 2, 'the numbers of the weights'
+SELECT 2, 'the numbers of the weights', TRUE
 FROM main.parameters
 WHERE program_id IN (old_id, new_id) AND value IS NULL
 HAVING count(*) > 0
 UNION ALL
-SELECT 3, 'tensors of over 64 numbers in external data, and any that could not be read from it'
+SELECT 3, 'tensors of over 64 numbers in external data, and any that could not be read from it', TRUE
 FROM main.program_properties
 WHERE program_id IN (old_id, new_id) AND name = 'external_data'
 HAVING count(*) > 0
 UNION ALL
-SELECT 4, 'settings that an older opgraph did not store for ' || name || '. Ingest its file again'
+SELECT 4, 'settings that an older opgraph did not store for ' || name || '. Ingest its file again', FALSE
 FROM _both
 WHERE reader_version < reader AND size_bytes IS NOT NULL;

@@ -4,7 +4,7 @@ import os
 import random
 import shutil
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from analyzer import OpgraphError
 from analyzer._formats.paddle import messages
 from tests import oracle
 from tests.conftest import EXAMPLES
+from tests.onnx_models import save
 from tests.oracle import zoo
 
 FULL = os.environ.get("OPGRAPH_FULL") == "1"
@@ -95,6 +96,31 @@ def test_how_much_weights_changed(repo, tmp_path):
         pytest.approx(0.5),
     )
     assert rows.attrs["not_compared"] == []
+
+
+def test_weights_that_share_a_name_or_are_sparse_are_compared(repo, tmp_path):
+    text = """g (bool c) => (float[2] y) { chosen = If (c) <
+        then_branch = a () => (float[2] p) <float[2] w = {FIRST, 2}> { p = Neg(w) },
+        else_branch = b () => (float[2] q) <float[2] w = {3, 4}> { q = Neg(w) }>
+        y = Add(chosen, s) }"""
+    for name, first, number in (("old", "1", 1), ("branch", "7", 1), ("sparse", "1", 5)):
+        model = onnx.load(path := save(tmp_path / f"{name}.onnx", text.replace("FIRST", first)))
+        values, places = numpy_helper.from_array(np.float32([number]), "s"), numpy_helper.from_array(np.int64([0]))
+        model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [2]))
+        onnx.save(model, path)
+    for name, expected in (("branch", ["w", 6]), ("sparse", ["s", 4])):
+        rows = repo.diff(tmp_path / "old.onnx", tmp_path / f"{name}.onnx", weights=True).query("subject == 'weight'")
+        assert rows[["name", "largest_change"]].to_numpy().tolist() == [expected]
+
+
+def test_an_excluded_export_was_not_removed_and_a_damaged_earlier_one_is_named(repo, tmp_path):
+    for side, name in product(("old", "new"), "ab"):
+        stack(tmp_path / side / f"{name}.onnx", [4, 5])
+    (settings := tmp_path / "opgraph.toml").write_text('[audit]\nexclude = ["new/b.onnx"]')
+    assert repo.audit(tmp_path / "new", against=tmp_path / "old", select="export-drift", settings=settings).empty
+    (tmp_path / "old" / "b.onnx").write_bytes(b"\x08\x09\x3a\xff")
+    with pytest.raises(OpgraphError, match="an earlier export cannot be compared"):
+        repo.audit(tmp_path / "new", against=tmp_path / "old")
 
 
 def test_one_folder_against_another(repo, tmp_path):

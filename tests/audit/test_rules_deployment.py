@@ -201,6 +201,8 @@ def test_a_readable_twin_or_a_misleading_extension_is_no_refusal(found, tmp_path
     found.repository.ingest(chain().save(tmp_path / "net.pdmodel"))
     assert found("format-not-readable", pir_chain().save(tmp_path / "net.json"), **LITE) == []
     assert len(found("format-not-readable", pir_chain().save(tmp_path / "other.json"), **LITE)) == 1
+    (tmp_path / "net.pdmodel").unlink()
+    assert len(found("format-not-readable", tmp_path / "net.json", **LITE)) == 1
 
 
 def test_quantization_leftovers(found):

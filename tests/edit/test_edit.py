@@ -188,6 +188,36 @@ def test_twins_share_one_tensor_and_local_paths_go(repo, tmp_path):
     assert_close(run(new, {"x": numbers[0]}).values(), run(path, {"x": numbers[0]}).values())
 
 
+@pytest.mark.parametrize(
+    "ends",
+    ["(float[512] x, float[512, 512] b) => (float[512] y)", "(float[512] x) => (float[512] y, float[512, 512] b)"],
+)
+def test_a_twin_that_callers_may_replace_or_fetch_stays(repo, tmp_path, ends):
+    model = onnx.load(path := save(tmp_path / "m.onnx", f"g {ends} {{ h = MatMul(x, a)  y = MatMul(h, b) }}"))
+    numbers = np.random.default_rng(0).random((512, 512), "float32")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(numbers, name) for name in "ab")
+    onnx.save(model, path)
+    edit = repo.program(path).edit(fix="all")
+    assert edit.changes.empty and "no safe fix" in edit.notes[0]
+
+
+def test_a_dimension_does_not_take_the_name_of_another(repo, tmp_path):
+    program = repo.program(save(tmp_path / "m.onnx", "g (float[a, b] x) => (float[a, b] y) { y = Relu(x) }"))
+    assert len(program.edit(rename={"a": "b", "b": "a"}).changes) == 2
+    with pytest.raises(OpgraphError, match="already has"):
+        program.edit(rename={"a": "b"})
+
+
+def test_missing_weights_are_not_taken_from_the_folder_of_the_result(repo, tmp_path):
+    model = onnx.load(path := save(tmp_path / "m.onnx", "g (float[512] x) => (float[512] y) { y = Add(x, w) }"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(512, "float32"), "w"))
+    onnx.save(model, path, save_as_external_data=True, location="weights")
+    (tmp_path / "other").mkdir()
+    (tmp_path / "weights").rename(tmp_path / "other" / "weights")
+    with pytest.raises(OpgraphError, match="would load the unrelated one"):
+        edited(repo, path, tmp_path / "other" / "new", rename={"x": "z"})
+
+
 def test_a_result_with_a_new_error_is_not_written(repo, tmp_path):
     text = """g (float[2, 1] x) => (float[2, 1] y, float[1] z) <float[1] one = {1}> {
         y, mean, variance = BatchNormalization <training_mode = 1> (x, one, one, one, one)

@@ -112,6 +112,23 @@ def test_a_shape_is_worked_out_again_or_passed_but_never_counted(repo, tmp_path)
         assert_close(through_onnxruntime(tmp_path / "out", X), run(program.path, X).values())
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        """g (float[n, 2] x, float[n, 1] z) => (y) {
+            p = Relu(x)  m = ReduceMean(p)  r = Add(z, m)  q = Neg(r)
+            s = Shape(p)  c = Cast <to = 1> (s)  count = ReduceProd(c)  y = Div(q, count)
+        }""",
+        "g (float[n, 2] x, float[m, 1] z) => (float[n, 2] y, float[1, 2] r) { r = Relu(x)  y = Neg(r) }",
+    ],
+    ids=["one name for two sizes", "a stale output"],
+)
+def test_what_a_runtime_forgives_in_the_declarations_does_not_break_the_stages(repo, tmp_path, text):
+    path, feeds = save(tmp_path / "m.onnx", text), {"x": np.ones((3, 2), "float32"), "z": np.ones((5, 1), "float32")}
+    repo.program(path).split(at=["r"]).save(tmp_path / "out")
+    assert_close(through_onnxruntime(tmp_path / "out", feeds), run(path, feeds).values())
+
+
 def test_a_target_gets_the_fewest_runs(repo, tmp_path):
     program, x = (
         repo.program(save(tmp_path / "m.onnx", DETECTOR)),

@@ -12,8 +12,6 @@ from analyzer._store.library import query
 if TYPE_CHECKING:
     import pandas as pd
 
-_ABOUT_WEIGHTS = (2, 3)  # among the positions of `_not_compared`
-
 
 def differences(database: Database, old: object, new: object, weights: bool = False) -> "pd.DataFrame":
     earlier = choosing.find(database, old, as_stored=True)
@@ -36,5 +34,5 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
         )
     ):
         frame.attrs["summary"] = database.column(query("comparing.summary"), **ids)
-    frame.attrs["not_compared"] = [what for position, what in left_out if not (weights and position in _ABOUT_WEIGHTS)]
+    frame.attrs["not_compared"] = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
     return frame

@@ -1,7 +1,9 @@
 """How the numbers of two files' weights differ, streamed from both."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,14 @@ def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, lat
     old_names = dict(zip(rows["new"][is_pair], rows["old"][is_pair], strict=True))
     old, new = _tensors(database, earlier), _tensors(database, later)
     places = {name: place for name, *place in database.all(query("comparing.weight_layers"), program=later.program_id)}
-    found = []
-    for name, tensor in new.items():
-        before = old.get(old_names.get(name, "" if name in old_names.values() else name))
-        # A new shape has a row already.
-        if before and before.shape == tensor.shape and (change := _change(before, tensor)):
+    found, reported = [], set(rows["name"][~is_pair])
+    for (name, repeat), tensor in new.items():
+        before = old.get((old_names.get(name, "" if name in old_names.values() else name), repeat))
+        if before and before.shape != tensor.shape:
+            change = None if name in reported else {"old": str(list(before.shape)), "new": str(list(tensor.shape))}
+        else:
+            change = before and _change(before, tensor)
+        if change:
             layer, value_id = places.get(name, (None, None))
             found.append({"name": name, "location": layer, "value_id": value_id} | change)
     columns = [*rows.columns, "largest_change", "relative_change"]
@@ -40,12 +45,14 @@ def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, lat
     return pd.concat([kept.astype(types), changed.astype(types)], ignore_index=True)
 
 
-def _tensors(database: Database, found: Found) -> dict[str, Tensor]:
+def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
+    """By name and by how often it came before, since the bodies of a branch may use the same names."""
     paths = [path for path, *_ in database.all(query("files.holding"), program=found.program_id, path=found.path)]
     if len(paths) != 1:
         raise OpgraphError(f"weights belong to a file, and {len(paths)} hold that program. Name one by its path.")
     ((_, format, _, _, needs),) = needs_of(database, paths)
-    return {tensor.name: tensor for tensor in FORMATS[format].weights(needs)}
+    repeats: dict[str, Iterator[int]] = defaultdict(count)
+    return {(tensor.name, next(repeats[tensor.name])): tensor for tensor in FORMATS[format].weights(needs)}
 
 
 def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:

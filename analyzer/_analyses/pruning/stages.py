@@ -73,17 +73,17 @@ def dividing(
 
 
 class Division:
-    """Call one of the ways to divide, and then `stages`."""
+    """The ways to divide a program."""
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection, program: StoredProgram, refused: Collection[int]) -> None:
         self._cursor, self._program = cursor, program
         self._ids = ids = [program.program_id]
-        self._keep("_apart", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
+        self._keep("_refused", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
         self._keep("_nodes", "FROM _unit_nodes($ids)", ids=ids)
         self._keep("_reads", "FROM _unit_reads($ids, '_nodes')", ids=ids)
-        self._keep("_sorts", "FROM _units($ids, '_nodes', '_reads', '_apart')", ids=ids)
-        self._keep("_weights", "FROM _weight_reads($ids, '_reads', '_sorts')", ids=ids)
-        if not self._all("FROM _sorts WHERE sort = 'work' LIMIT 1"):
+        self._keep("_all_units", "FROM _units($ids, '_nodes', '_reads', '_refused')", ids=ids)
+        self._keep("_weights", "FROM _weight_reads($ids, '_reads', '_all_units')", ids=ids)
+        if not self._all("FROM _all_units WHERE sort = 'work' LIMIT 1"):
             raise OpgraphError(f"{program.name} computes nothing from its inputs, so there is nothing to split.")
 
     def _keep(self, table: str, sql: str, **parameters: Any) -> None:
@@ -94,17 +94,17 @@ class Division:
 
     @cached_property
     def _cuts(self) -> list[Cut]:
-        sql = "SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_sorts', '_weights')"
+        sql = "SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_all_units', '_weights')"
         return sorted(Cut(*row) for row in self._all(sql, ids=self._ids))
 
-    def at(self, groups: Sequence[Sequence[Value]]) -> None:
+    def at(self, groups: Sequence[Sequence[Value]]) -> list[Stage]:
         """Tensors that are no listed cut end a stage that has just what they need."""
         ids = [[value.value_id for value in group] for group in groups]
         places = {frozenset(cut.value_ids): cut.place for cut in self._cuts}
         if all(frozenset(own) in places for own in ids):
             self._keep("_assigned", query("stages.at_places"), places=sorted({places[frozenset(own)] for own in ids}))
-            return
-        made = dict(self._all("SELECT value_id, place FROM _reads JOIN _sorts ON source_id = _sorts.unit_id"))
+            return self._stages()
+        made = dict(self._all("SELECT value_id, place FROM _reads JOIN _all_units ON source_id = _all_units.unit_id"))
         for group in groups:
             if not any(made.get(value.value_id) for value in group):
                 raise OpgraphError(
@@ -119,12 +119,13 @@ class Division:
                 f"that cut would separate {name} from an op that must be with it: it is no plain tensor, or is "
                 f"written in place.{self._nearest(place)}"
             )
+        return self._stages()
 
     def _nearest(self, place: int) -> str:
         cut = min(self._cuts, key=lambda cut: (abs(cut.place - place), len(cut.tensors)), default=None)
         return f" The nearest cut is --at {','.join(cut.tensors)}." if cut else " The program has no cut."
 
-    def into_parts(self, count: int, balance: Balance) -> None:
+    def into_parts(self, count: int, balance: Balance) -> list[Stage]:
         if balance not in get_args(Balance):
             raise OpgraphError(f"balance must be macs or weights, not {balance!r}.")
         if not 1 <= count <= (most := min(len(self._cuts) + 1, MOST_STAGES)):
@@ -132,13 +133,13 @@ class Division:
                 f"{self._program.name} has {counted(len(self._cuts), 'cut')}, and cannot be split into {count}. "
                 f"The nearest is --parts {min(max(count, 1), most)}."
             )
-        costs = "SELECT place, place, macs FROM _place_costs('_nodes', '_sorts')"
+        costs = "SELECT place, place, macs FROM _place_costs('_nodes', '_all_units')"
         pieces = self._pieces(costs if balance == "macs" else "SELECT place, value_id, bytes FROM _weights")
         if not any(cost for piece in pieces for cost in piece.values()):
-            pieces = self._pieces("SELECT place, place, 1 FROM _sorts WHERE sort = 'work'")
-        self._choose(pieces, count, balancing.lowest_limit(pieces, count))
+            pieces = self._pieces("SELECT place, place, 1 FROM _all_units WHERE sort = 'work'")
+        return self._choose(pieces, count, balancing.lowest_limit(pieces, count))
 
-    def within(self, max_bytes: int) -> None:
+    def within(self, max_bytes: int) -> list[Stage]:
         pieces = self._pieces("SELECT place, value_id, bytes FROM _weights")
         count = balancing.fewest_stages(pieces, max_bytes)
         if count is None or count > MOST_STAGES:
@@ -146,7 +147,7 @@ class Division:
                 f"no split of {self._program.name} has at most {max_bytes:,} bytes of weights in each stage. "
                 f"The nearest is --max-bytes {balancing.lowest_limit(pieces, MOST_STAGES)}."
             )
-        self._choose(pieces, count, max_bytes)
+        return self._choose(pieces, count, max_bytes)
 
     def _pieces(self, sql: str) -> balancing.Pieces:
         places = [cut.place for cut in self._cuts]
@@ -155,12 +156,13 @@ class Division:
             pieces[bisect_left(places, place)][thing] = cost or 0
         return pieces
 
-    def _choose(self, pieces: balancing.Pieces, count: int, limit: int) -> None:
+    def _choose(self, pieces: balancing.Pieces, count: int, limit: int) -> list[Stage]:
         widths = [_UNKNOWN_WIDTH if cut.bytes is None else cut.bytes for cut in self._cuts]
         chosen = balancing.narrowest(pieces, widths, count, limit)
         self._keep("_assigned", query("stages.at_places"), places=[self._cuts[k].place for k in chosen])
+        return self._stages()
 
-    def by_support(self) -> None:
+    def by_support(self) -> list[Stage]:
         counts = {}
         for opening in (False, True):
             self._keep("_assigned", query("stages.by_support"), opening=opening, most=MOST_STAGES)
@@ -169,8 +171,10 @@ class Division:
             self._keep("_assigned", query("stages.by_support"), opening=False, most=MOST_STAGES)
         if min(counts.values()) >= MOST_STAGES:
             raise OpgraphError(f"the ops that the target takes and refuses alternate more than {MOST_STAGES} times.")
+        return self._stages()
 
-    def stages(self) -> list[Stage]:
+    def _stages(self) -> list[Stage]:
+        """As `_assigned` has them."""
         program = self._program.program_id
         self._keep("_assigned", "SELECT unit_id, dense_rank() OVER (ORDER BY stage) - 1 AS stage FROM _assigned")
         self._keep("_held", query("stages.contents"), program=program)

@@ -1,13 +1,15 @@
 """Infers stored programs, and gives the rows of `inferences`, `shapes`, `op_costs` and `size_limits`."""
 
 import gc
+import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from analyzer._analyses.shapes import limits
+from analyzer._analyses.shapes import algebra, limits
 from analyzer._analyses.shapes.algebra import names_in, product
 from analyzer._analyses.shapes.binding import Bound, bind, require_used
 from analyzer._analyses.shapes.engine import Engine
@@ -54,6 +56,26 @@ def sample_sizes(graph: Graph, sizes: Sizes) -> dict[str, int]:
     if axes:
         raise OpgraphError(f"no sizes were found at which the model runs. Give them, as in --dim {min(axes)}=N.")
     return {}
+
+
+def loose_names(graph: Graph) -> set[str]:
+    """Those that inputs share although no op ties their sizes. Exporters reuse names, and runtimes do not mind."""
+    shapes = bind(Sizes(), graph).shapes
+    places = {f"{id_}_{k}": str(dim) for id_, own in shapes.items() for k, dim in enumerate(own) if names_in(dim)}
+    if len(set(places.values())) == len(places):
+        return set()
+    apart = {
+        id_: tuple(algebra.name(f"{id_}_{k}") if names_in(dim) else dim for k, dim in enumerate(own))
+        for id_, own in shapes.items()
+    }
+    tied = {place: {place} for place in places}
+    for _, _, (relation, a, b) in Engine(graph, apart).run().demands:
+        for x, y in itertools.product(names_in(a), names_in(b)) if relation != "is at most" else ():
+            if x.text in places and places[x.text] == places.get(y.text):
+                joined = tied[x.text] | tied[y.text]
+                tied |= dict.fromkeys(joined, joined)
+    counts = Counter(places.values())
+    return {name for place, name in places.items() if len(tied[place]) < counts[name]}
 
 
 def infer(

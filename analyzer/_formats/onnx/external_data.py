@@ -59,6 +59,11 @@ def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> lis
     if missing := [location for location, path in paths.items() if not path.is_file()]:
         if source.weights:
             raise OpgraphError(f"there is no {missing[0]} in {folder}. Give the folder that holds it.")
+        for location in (location for location in missing if os.path.lexists(prefix.parent / location)):
+            raise OpgraphError(
+                f"{location} is not beside the source, so the result would load the unrelated one in "
+                f"{prefix.parent}. Give the source's with --weights FOLDER, or write to another folder."
+            )
         return [f"No weights were written: {missing[0]} is not beside the source. The slice still refers to it."]
     if not tensors:
         return []

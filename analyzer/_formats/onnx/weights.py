@@ -34,6 +34,11 @@ def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, Tens
     """Initializers, and the constants that are more than a list of sizes."""
     if isinstance(block, GraphProto):
         yield from ((tensor.name, tensor) for tensor in block.initializer)
+        for sparse in block.sparse_initializer:
+            yield from (
+                (sparse.values.name, sparse.values),
+                (f"{syntax.text(sparse.values.name)} (indices)", sparse.indices),
+            )
     for node in block.node:
         if node.op_type == "Constant" and node.output and not syntax.domain(node.domain):
             for attribute in node.attribute:

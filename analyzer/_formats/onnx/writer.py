@@ -60,15 +60,17 @@ def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[Valu
         whole = syntax.parse(source.data)
         return types_in((with_types(whole) or whole).graph)
 
-    def declare(end: End) -> ValueInfoProto:
+    def declare(end: End, is_fed: bool = False) -> ValueInfoProto:
         name, declared = end.value.name, edit.types.get(end.value.value_id) or end.inferred
         if definitions[name] != 1:
             raise OpgraphError(f"{source.path} is not valid ONNX: it must define {name} once. Export it again.")
-        if name not in stated and declared and declared.dtype:
+        # A runtime forgives a stale shape on an output, but not once that is an input.
+        is_new = name not in stated or (is_fed and end.name is None)
+        if is_new and declared and declared.dtype:
             return amending.declaration(name, declared)
         return deepcopy(stated.get(name) or inferred_by_onnx().get(name) or ValueInfoProto(name=name))
 
-    inputs = list(map(declare, edit.inputs))
+    inputs = [declare(end, is_fed=True) for end in edit.inputs]
     for info in inputs:
         if syntax.value_type(info.type).dtype is None and not _is_complete(info):
             raise OpgraphError(

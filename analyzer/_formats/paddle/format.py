@@ -10,6 +10,7 @@ from typing import Any
 from analyzer._formats.format import Content, Format
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
+from analyzer._model.edit import Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
@@ -63,6 +64,9 @@ class PaddleFormat(Format):
             predictor.get_input_handle(name).copy_from_cpu(array)
         predictor.run()
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+    def runs_in_place(self, source: Source) -> bool:
+        return not source.graph.parameters or source.path.with_suffix(self.suffixes[1]).is_file()
 
     def weight_files(self, needs: Needs) -> list[Path]:
         from analyzer._formats.paddle.weights import files_of

@@ -58,6 +58,6 @@ WITH stems AS (
     INNER JOIN main.programs USING (program_id)
 )
 
-SELECT own.path, twin.format AS twin_format
+SELECT own.path, twin.path AS twin_path, twin.format AS twin_format
 FROM stems AS own
 INNER JOIN stems AS twin ON own.stem = twin.stem AND own.format <> twin.format;

@@ -43,13 +43,8 @@ def require_runnable(original: Original) -> None:
 
 def runs_as_it_is(original: Original) -> bool:
     """Whether its files lie where a runtime looks for them."""
-    source, format = original.source, original.format
-    beside = (
-        not source.graph.parameters
-        or not format.states_all_types
-        or source.path.with_suffix(format.suffixes[1]).is_file()
-    )
-    return beside and not source.weights and not archives.archive_of(source.path)
+    source = original.source
+    return original.format.runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
 
 
 def copy_of(original: Original, folder: Path, value_ids: Sequence[int]) -> Path:
@@ -66,7 +61,7 @@ def execute(original: Original, runs: Sequence[Run], given: Mapping[str, Array])
         job = {"format": original.format.name, "runs": [(str(path.absolute()), *rest) for path, *rest in runs]}
         (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "given.npz", **given)  # type: ignore[arg-type]
-        command = [sys.executable, "-P", "-m", "analyzer._edit.running", scratch]
+        command = [sys.executable, "-P", "-m", "analyzer._edit.child", scratch]
         try:
             done = subprocess.run(
                 command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=MAX_SECONDS, check=False

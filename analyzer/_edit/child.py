@@ -1,4 +1,4 @@
-"""Runs models with their real runtime, in a process of its own: `python -m analyzer._edit.running FOLDER`.
+"""Runs models with their real runtime, in a process of its own: `python -m analyzer._edit.child FOLDER`.
 
 The folder has `job.json`, with the format and the runs, and `given.npz`. The answers go to `made.npz`.
 """

@@ -1,0 +1,40 @@
+"""Makes an edit of a shard's draft."""
+
+from analyzer._analyses.pruning.stored_draft import Edits
+from analyzer._edit.changes import Changes
+from analyzer._edit.original import Original
+from analyzer._model.errors import OpgraphError
+
+
+def changes_of(original: Original, edits: Edits) -> Changes:
+    """What only the removed ops needed, such as their clipping and decay, goes with them."""
+    changes, graph, first_op = Changes(original), original.graph, original.first_op
+    sql = "SELECT value_id - $first, variable FROM _variables([$program])"
+    variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
+    changes.dropped = {op_id - first_op for op_id in edits.removed}
+    left = edits.cropped_inputs.copy()
+    for use in reversed(graph.uses):
+        key = use.op_id + first_op, variables[use.value_id]
+        if left[key] > 0 and use.op_id not in changes.dropped and not use.is_forwarded:
+            left[key] -= 1
+            changes.edit.operands[use.op_id, use.position] = None
+    changes.edit.unlisted = {
+        value.value_id
+        for value in graph.ssa_values
+        if value.op_id is not None and (value.op_id + first_op, variables[value.value_id]) in edits.cropped_outputs
+    }
+    changes.settle("shard")
+    _require_operands(changes)
+    if any(graph.ops[op_id].kind == "squared_l2_norm" for op_id in changes.edit.ops):
+        changes.notes.append("Clipping by global norm needs every gradient, so the shard still computes them all.")
+    return changes
+
+
+def _require_operands(changes: Changes) -> None:
+    graph, edit = changes.original.graph, changes.edit
+    for use in graph.uses:
+        value = graph.ssa_values[use.value_id]
+        is_read = use.op_id in edit.ops and (use.op_id, use.position) not in edit.operands and not use.is_forwarded
+        if is_read and value.op_id in changes.dropped and not value.version:
+            place = changes.original.place(graph.ops[use.op_id])
+            raise OpgraphError(f"{place}, still reads {value.name}, which is dropped. Reserve it.")
