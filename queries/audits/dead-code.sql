@@ -10,8 +10,9 @@
 -- which Paddle's own exporter leaves behind, make one note.
 --
 -- Silent on unread auxiliary results, in-place writes that are read later, printing, assertions, collectives,
--- updates, loop conditions and metrics. In a trace, silent on what a call computes beside the result that is used, and
--- on writes to tensors that outlive it. A program that declares no outputs is not checked.
+-- updates, loop conditions and metrics. In a trace, silent on what a call computes beside the result that is used, on
+-- writes to tensors that outlive it, and on what a training step computes without a gradient, such as an accuracy that
+-- is logged later. A program that declares no outputs is not checked.
 WITH members AS MATERIALIZED (
     SELECT program_id, op_id AS node_id, op_id, category, op_type, NULL AS parameter, NULL AS value_id, NULL AS bytes
     FROM _dead
@@ -68,6 +69,10 @@ beyond_the_user AS (
     FROM main.ssa_values
     WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_trace)
     QUALIFY version > 0 AND bool_or(origin = 'initial') OVER (PARTITION BY program_id, name)
+    UNION ALL
+    SELECT op_id
+    FROM main.ssa_values
+    WHERE stop_gradient AND program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients)
 ),
 
 regions AS MATERIALIZED (

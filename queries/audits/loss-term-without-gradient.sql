@@ -30,11 +30,20 @@ assembling (op_id) AS (
 ),
 
 terms AS MATERIALIZED (
-    SELECT program_id, op_id, source, value_id, _node(origin, maker_id, value_id) AS node_id
+    SELECT program_id, op_id, source, value_id, _node(origin, maker_id, value_id) AS term_id
     FROM scalars
     SEMI JOIN assembling USING (op_id)
     INNER JOIN (SELECT value_id, origin FROM main.ssa_values) AS made USING (value_id)
     WHERE kind IN ('add', 'add_n', 'subtract') AND stop_gradient AND maker_id IS NOT NULL
+    UNION ALL
+    -- In `loss + term.item()` the number becomes the bias of a scale.
+    SELECT shifted.program_id, shifted.op_id, shifted.source, NULL, taken.op_id
+    FROM main.ops AS shifted
+    SEMI JOIN assembling USING (op_id)
+    INNER JOIN main.attributes AS bias USING (program_id, op_id)
+    INNER JOIN main.ops AS taken
+        ON shifted.program_id = taken.program_id AND shifted.source = taken.source AND shifted.op_id = taken.op_id + 1
+    WHERE shifted.kind = 'scale' AND taken.kind = 'item' AND bias.name = 'bias' AND try_cast(bias.value AS DOUBLE) <> 0
 ),
 
 -- A number that went through Python comes back as a new tensor, in the same line.
@@ -52,7 +61,7 @@ needs AS MATERIALIZED (
 
 -- All that each term is computed from.
 ancestry (term_id, node_id, value_id) AS (
-    SELECT value_id, node_id, value_id FROM terms
+    SELECT term_id, term_id, value_id FROM terms
     UNION
     SELECT term_id, source_node_id, needs.value_id FROM ancestry INNER JOIN needs USING (node_id)
 ),
@@ -93,6 +102,6 @@ SELECT
     ) AS message,
     coalesce(cut.op_type, 'inputs') AS subject
 FROM terms
-INNER JOIN judged ON terms.value_id = judged.term_id
+INNER JOIN judged USING (term_id)
 LEFT JOIN main.ops AS cut ON terms.program_id = cut.program_id AND judged.cut_id = cut.op_id
 GROUP BY terms.program_id, terms.source, cut.op_type, cut.source;

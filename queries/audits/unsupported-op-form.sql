@@ -5,8 +5,8 @@
 -- title: The target has an op, but not in this form
 -- remedy: Export with a fixed height and width, a channels-first layout or the default attributes, or convert with a
 --   higher opset, as the message says.
--- fix: States the attributes that the target insists on, at their defaults, clears `use_mkldnn`, and passes the scale of
---   an interpolation as a tensor.
+-- fix: States the attributes that the target insists on, at their defaults, clears `use_mkldnn`, and passes the scale
+--   of an interpolation as a tensor.
 --
 -- Reports each op type that breaks a condition of the target: adaptive pooling of an input of unknown size, a
 -- channels-last layout, `softplus` with other than its default `beta` or `threshold`, an attribute that the file

@@ -159,6 +159,10 @@ MISTAKES = {
         f"{USUAL}\ndecay = paddle.to_tensor(head.weight.abs().sum().item()){PLANTED}\nloss = loss + decay\n{LEARN}",
         "item",
     ),
+    "term_as_a_number": (
+        "loss-term-without-gradient", "",
+        f"{USUAL}\nloss = loss + 0.1 * head.weight.abs().sum().item(){PLANTED}\n{LEARN}", "item",
+    ),
     "flat_penalty": (
         "loss-term-without-gradient", "", PENALTY.replace("OPTION", "retain_graph") + LEARN, "lacks create_graph",
     ),
@@ -206,6 +210,12 @@ LOOK_ALIKES = {
         "",
         f"for i in range(3):\n    {USUAL}\n    loss.backward()\n    optimizer.step()\n    optimizer.clear_grad(i == 0)",
     ),
+    "logged_later": (
+        "log = []",
+        "p = model(x)\nloss = F.cross_entropy(p, y)\n"
+        f"log.append((p.argmax(-1) == y).astype('float32').mean())\n{LEARN}",
+    ),
+    "normalized": ("", f"{USUAL}\nloss = loss / loss.item()\n{LEARN}"),
     "running_total": ("", f"loss = paddle.zeros([]) + paddle.to_tensor(1.0) + F.cross_entropy(model(x), y)\n{LEARN}"),
     "penalty": ("", PENALTY.replace("OPTION", "create_graph") + LEARN),
 }  # fmt: skip
