@@ -73,8 +73,9 @@ def audit(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Check deployment to paddle2onnx[:OPSET], paddle-lite[:BACKEND], paddle-inference[-VERSION] or "
-            "openvino. Repeatable. A file of op names is a target alone, and beside these it lists plugins.",
+            help="Check deployment to onnxruntime[-VERSION], paddle2onnx[:OPSET], paddle-lite[:BACKEND], "
+            "paddle-inference[-VERSION] or openvino. Repeatable. A file of op names is a target alone, and beside "
+            "these it lists plugins.",
         ),
     ] = None,
     against: Annotated[
