@@ -32,6 +32,7 @@ PADDLE2ONNX_ATTRIBUTE_TYPES = {
     "pd_op.bilinear_interp": {"scale": "float32[]"},
     "pd_op.nearest_interp": {"scale": "float32[]"},
     "pd_op.softplus": {"beta": "float32", "threshold": "float32"},
+    "pd_op.trilinear_interp": {"scale": "float32[]"},
 }
 CPP_TYPES = {"int": "int32", "int64_t": "int64", "float": "float32", "double": "float64"}
 ORIGINS = {

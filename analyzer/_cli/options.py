@@ -95,7 +95,7 @@ def open_program(db: Path, wait: float, name: str) -> Iterator[tuple["Repository
                 return
     with open_for_storing(db, wait) as repository:
         stored = repository.program(name)
-        if not _is_writable(db):
+        if not _is_writable(db) or not db.exists():  # a copy, or in memory
             yield repository, stored
             return
     with open_for_reading(db, wait) as repository:

@@ -58,11 +58,11 @@ def test_lite_back_ends(found):
 
 def test_ops_that_the_lists_cannot_speak_of_are_not_checked(found):
     model = onnx_model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
-    assert found("unsupported-op", model, **LITE) == ["not-checked: The lists of paddle-lite-2.12 say nothing of Relu."]
+    assert found("unsupported-op", model, **LITE) == []  # it reads no ONNX, which is the finding
+    assert found("unsupported-op", model, target="openvino")[0].startswith("not-checked: The lists of openvino")
     assert found("format-not-readable", model, target="openvino") == []
     assert found("unsupported-op", pir_chain("shape64", "lgamma"), **LITE) == [
-        "error: paddle-lite-2.12 lacks pd_op.lgamma (1 op, live).",
-        "not-checked: The lists of paddle-lite-2.12 say nothing of pd_op.shape64.",
+        "error: paddle-lite-2.12 lacks pd_op.lgamma (1 op, live)."
     ]
 
 

@@ -76,7 +76,7 @@ export async function showGraph() {
     choose,
   });
   releasePicture();
-  show("graph", figure, chosen && panel(chosen, finding.program, choose), allNamed(finding, nodes, choose));
+  show("graph", figure, chosen && panel(chosen, finding.program, choose), allNamed(finding, centre, nodes, choose));
   releasePicture = fit();
 }
 
@@ -107,12 +107,12 @@ function panel(node, program, choose) {
 
 /**
  * The parameters of which a message names only the first few.
- * @type {(finding: Finding, nodes: GraphNode[], choose: (node: GraphNode) => void) => Child}
+ * @type {(finding: Finding, centre: GraphNode, nodes: GraphNode[], choose: (node: GraphNode) => void) => Child}
  */
-function allNamed(finding, nodes, choose) {
+function allNamed(finding, centre, nodes, choose) {
   /** @param {GraphNode} node */
   const isNamed = (node) =>
-    finding.opId === null ? node.role === "parameter" && !node.readers.length : node.lostAt === finding.opId;
+    centre.role === "parameter" ? node.role === "parameter" && !node.readers.length : node.lostAt === finding.opId;
   const named = /and [\d,]+ more/.test(finding.message) ? nodes.filter(isNamed) : [];
   const steps = named.map((node) => html("button", { class: "step", click: () => choose(node) }, node.title));
   return (
