@@ -30,6 +30,7 @@ OPSETS = range(7, 20)
 PADDLE2ONNX_ATTRIBUTE_TYPES = {
     "pd_op.bicubic_interp": {"scale": "float32[]"},
     "pd_op.bilinear_interp": {"scale": "float32[]"},
+    "pd_op.linear_interp": {"scale": "float32[]"},
     "pd_op.nearest_interp": {"scale": "float32[]"},
     "pd_op.softplus": {"beta": "float32", "threshold": "float32"},
     "pd_op.trilinear_interp": {"scale": "float32[]"},
