@@ -1,5 +1,6 @@
 """`make bench`, or `python -m benchmarks PART...` for some. It prints the rows of docs/reference/performance.md."""
 
+import compileall
 import shutil
 import sys
 import tempfile
@@ -287,6 +288,8 @@ def main(names: list[str]) -> None:
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")
     INPUTS.mkdir(parents=True, exist_ok=True)
+    for package in ("analyzer", "schema", "migrations"):  # as an installer does
+        compileall.compile_dir(ROOT / package, quiet=1)
     print("| Work | opgraph | Against | Ratio | Target |\n|---|---|---|---|---|")
     for name in names or parts:
         with tempfile.TemporaryDirectory(dir=INPUTS) as scratch:

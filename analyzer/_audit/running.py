@@ -91,7 +91,7 @@ def work_out(
 def _sized_failures(database: Database, audited: Sequence[choosing.Audited], sizes: Sizes) -> pa.Table | None:
     if not (sizes and audited):
         return None
-    from analyzer._analyses.shapes.inferring import infer
+    from analyzer._analyses.shapes.tabulating import infer
 
     fresh, conflicts = infer(database, sorted({item.program_id for item in audited}), "", sizes)
     refused = {row["program_id"] for row in conflicts}

@@ -26,6 +26,7 @@ def main() -> None:
 
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, interrupt)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here needs more, and they are slow to start
     gc.set_threshold(200_000)  # imports and rows hold few cycles, and looking for them takes a tenth of a short run
     try:
         from analyzer._cli.app import run

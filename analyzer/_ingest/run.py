@@ -15,6 +15,7 @@ from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import ReadOnlyError
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.processes import cores
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
 from analyzer._store import opening
@@ -49,7 +50,7 @@ def ingest(
         raise _needs_writing(database, named[0])
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     groups, done = grouped(changed), 0
-    with closing(_read(groups, workers or _cores())) as results:
+    with closing(_read(groups, workers or cores())) as results:
         for group, parts in zip(groups, results, strict=True):
             for readings, batch in parts:
                 statuses |= store(database, (readings, batch), keep)
@@ -109,10 +110,6 @@ def _changed(database: Database, candidates: list[Candidate], oldest_reader: int
         for candidate in candidates
         if not candidate.is_unchanged(stamps.get(candidate.path))
     ]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _weight(candidate: Candidate) -> int:

@@ -15,8 +15,9 @@ Finding = dict[str, Any]
 
 def records(frame: "pd.DataFrame") -> list[Finding]:
     """Plain values, with None for NULL."""
-    plain = frame.astype(object).where(frame.notna(), None)
-    return [dict(zip(frame.columns, row, strict=True)) for row in plain.to_numpy()]
+    columns = list(frame.columns)
+    rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:

@@ -16,7 +16,7 @@ QUERIES = migrations.FOLDER.with_name("queries")
 SEARCH_PATH = "main,_internal"
 _CALLS = QUERIES / "calls"
 
-_DEFINITION = re.compile(r'((?:^--.*\n)*)^(CREATE (VIEW|MACRO) (?:_internal\.)?"?(\w+)(?s:.*?);)$', re.MULTILINE)
+_DEFINITION = re.compile(r'^((?:--.*\n)*+)(CREATE (VIEW|MACRO) (?:_internal\.)?"?(\w+)(?:.*\n)*?.*;)$', re.MULTILINE)
 _TABLE_MACRO = re.compile(r"CREATE MACRO \w+\((?s:[^;]*?)\) AS TABLE\b")
 _COMMENT_OR_STRING = re.compile(r"--.*|'[^']*'")
 
@@ -95,8 +95,8 @@ def _mentions(sql: str) -> set[str]:
     """Macros are called, and views are written as `main.name` or start with an underscore."""
     code = _COMMENT_OR_STRING.sub("", sql)
     return {
-        *re.findall(r"(\w+)\(", code),
-        *re.findall(r"\bmain\.(\w+)", code),
+        *re.findall(r"\b(\w++)\(", code),
+        *re.findall(r"main\.(\w+)", code),
         *re.findall(r"(?:FROM|JOIN) (?:_internal\.)?(_\w+)", code),
     }
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -118,13 +118,18 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
 
 def stored_graph(database: Database, program_id: int) -> Graph:
     """With the database's ids."""
-    return stored_graphs(database, [program_id])[program_id]
+    return graphs_of(graph_rows(database, [program_id]))[program_id]
 
 
-def stored_graphs(database: Database, program_ids: Sequence[int]) -> dict[int, Graph]:
-    chosen, ids = "WHERE _chosen(program_id, $ids)", list(program_ids)
-    headers = database.all(f"SELECT program_id, format, version FROM main.programs {chosen}", ids=ids)
-    graphs = {program_id: Graph(*header) for program_id, *header in headers}
+class GraphRows(NamedTuple):
+    """Of some programs, in a form that is cheap to send to another process."""
+
+    headers: list[tuple[int, str, str | None]]
+    tables: dict[str, pa.Table]
+
+
+def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
+    chosen, ids, tables = "WHERE _chosen(program_id, $ids)", list(program_ids), {}
     for name, row_type in ROW_TYPES.items():
         table = qualified("_attribute_sets" if name == "attribute_sets" else name)
         # As text, equal types are cheap to fetch and to tell apart.
@@ -132,8 +137,16 @@ def stored_graphs(database: Database, program_ids: Sequence[int]) -> dict[int, G
             "to_json([kind, dtype, shape::VARCHAR])::VARCHAR" if (row_type, own) == (Value, "type") else f'"{own}"'
             for own in row_type.__struct_fields__
         ]
-        rows = database.arrow(f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid", ids=ids)
-        owners, *columns = map(_cells, rows.columns)
+        sql = f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid"
+        tables[name] = database.arrow(sql, ids=ids)
+    sql = f"SELECT program_id, format, version FROM main.programs {chosen} ORDER BY program_id"
+    return GraphRows(database.all(sql, ids=ids), tables)
+
+
+def graphs_of(rows: GraphRows) -> dict[int, Graph]:
+    graphs = {program_id: Graph(format, version) for program_id, format, version in rows.headers}
+    for name, row_type in ROW_TYPES.items():
+        owners, *columns = map(_cells, rows.tables[name].columns)
         if row_type is Value:
             place = Value.__struct_fields__.index("type")
             columns[place] = list(map(_value_type, columns[place]))

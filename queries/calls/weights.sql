@@ -15,7 +15,12 @@ loaded AS (
     FROM main.parameters
     INNER JOIN main.ssa_values USING (program_id, value_id)
     SEMI JOIN chosen USING (program_id)
-    WHERE persistable IS NOT FALSE
+    WHERE
+        persistable IS NOT FALSE
+        AND (
+            $file_names::VARCHAR[] IS NULL
+            OR program_id IN (SELECT program_id FROM main.parameters WHERE name IN (SELECT unnest($file_names)))
+        )
     GROUP BY program_id
 ),
 

@@ -8,8 +8,9 @@ import onnx
 import pytest
 
 from analyzer import OpgraphError
-from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes import algebra, tabulating
 from tests import onnx_models
+from tests.conftest import EXAMPLES
 
 POOLED = """g (float[batch, 1, h, w] x) => (float[?, ?, ?, ?] y) <float[4] twice = {1, 1, 4, 4}> {
     low = MaxPool <kernel_shape = [4, 4], strides = [4, 4]> (x)
@@ -129,6 +130,16 @@ def test_sql_tells_shapes_that_are_not_inferred_yet_from_unknown_ones(repo, stor
     assert repo.sql("FROM inferences").empty
     program.shapes()
     assert repo.rows("SELECT macs_formula FROM inferences").rows == [("6*batch",)]
+
+
+@pytest.mark.slow
+def test_worker_processes_infer_what_one_process_does(repo, monkeypatch):
+    repo.ingest(EXAMPLES)
+    alone = repo.cost(dims={"image_0": 2}, by="op")
+    monkeypatch.setattr(tabulating, "_BATCH_OPS", 1)
+    monkeypatch.setattr(tabulating, "inferred", None)  # in this process alone
+    monkeypatch.setattr(tabulating.processes, "cores", lambda: 2)
+    assert len(alone) > 5 and repo.cost(dims={"image_0": 2}, by="op").equals(alone)
 
 
 def test_diff_sees_two_names_that_were_swapped(repo, tmp_path):

@@ -1,36 +1,16 @@
-"""Infers stored programs, and gives the rows of `inferences`, `shapes`, `op_costs` and `size_limits`."""
+"""Runs the engine on one program, at given sizes or at small ones that it accepts."""
 
-import gc
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Collection
 
-import pyarrow as pa
-
-from analyzer._analyses.shapes import algebra, limits
-from analyzer._analyses.shapes.algebra import names_in, product
-from analyzer._analyses.shapes.binding import Bound, bind, require_used
+from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes.algebra import names_in
+from analyzer._analyses.shapes.binding import Bound, bind
 from analyzer._analyses.shapes.engine import Engine
-from analyzer._analyses.shapes.node import Shape, Tensor
-from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
 from analyzer._model.sizes import Sizes
-from analyzer._store.database import Database
-from analyzer._store.derived import Derived
-from analyzer._store.programs import stored_graphs
-
-_BATCH_OPS = 100_000
-_LARGEST_COUNT = 2**63 - 1
-_SHAPE_COLUMNS = {
-    "program_id": pa.int32(),
-    "value_id": pa.int64(),
-    "inferred_dtype": pa.string(),
-    "dims": pa.list_(pa.string()),
-    "elements": pa.int64(),
-}
 
 
 def inferred(graph: Graph, bound: Bound, dead: Collection[int] = ()) -> Engine:
@@ -76,88 +56,3 @@ def loose_names(graph: Graph) -> set[str]:
                 tied |= dict.fromkeys(joined, joined)
     counts = Counter(places.values())
     return {name for place, name in places.items() if len(tied[place]) < counts[name]}
-
-
-def infer(
-    database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes, progress: Progress | None = None
-) -> tuple[Derived, list[dict[str, Any]]]:
-    """Also gives a row for each input that its file declares otherwise than the sizes."""
-    rows: dict[str, Any] = {"inferences": [], "op_costs": [], "size_limits": []}
-    shapes, conflicts, used = [], [], set()
-    interfaces: list[Graph] = []
-    was_collecting = gc.isenabled()
-    gc.disable()  # rows hold no cycles, and scanning them would take a third of the time
-    try:
-        for done, (program_id, graph, dead) in enumerate(_graphs(database, program_ids), 1):
-            bound = bind(sizes, graph)
-            used |= bound.used
-            interfaces += [graph] * (len(interfaces) < 8)
-            conflicts += [
-                {"program_id": program_id, "value_id": id_, "statement": text} for id_, text in bound.conflicts
-            ]
-            engine = inferred(graph, bound, dead)
-            shapes.append(_shape_rows(program_id, engine))
-            _add_rows(rows, program_id, stamp, engine)
-            if progress:
-                progress(done, len(program_ids))
-    finally:
-        if was_collecting:
-            gc.enable()
-    require_used(sizes, used, interfaces)
-    return Derived("program_id", program_ids, rows | {"shapes": pa.concat_tables(shapes) if shapes else []}), conflicts
-
-
-def _graphs(database: Database, program_ids: Sequence[int]) -> Iterator[tuple[int, Graph, set[int]]]:
-    """Each with its dead ops. Without outputs, none is."""
-    sql = "SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL"
-    counts, batch, room = dict(database.all(sql, ids=list(program_ids))), [], _BATCH_OPS
-    for place, program_id in enumerate(program_ids, 1):
-        batch.append(program_id)
-        room -= counts.get(program_id, 0)
-        if room <= 0 or place == len(program_ids):
-            sql = "SELECT op_id FROM dead_ops_of($ids) WHERE program_id IN (SELECT program_id FROM main.outputs)"
-            dead = set(database.column(sql, ids=batch))
-            yield from ((id_, graph, dead) for id_, graph in stored_graphs(database, batch).items())
-            batch, room = [], _BATCH_OPS
-
-
-def _shape_rows(program_id: int, engine: Engine) -> pa.Table:
-    tensors = engine.found.tensors
-    ids = [value.value_id for value in engine.graph.ssa_values if value.type.kind in ("tensor", None)]
-    places: dict[tuple[str | None, Shape | None], int] = {}
-    indices = [places.setdefault(((own := tensors[id_]).dtype, own.shape), len(places)) for id_ in ids]
-    distinct = [(dtype, *_described(shape)) for dtype, shape in places]
-    types = list(_SHAPE_COLUMNS.values())
-    columns = [
-        pa.array([row[k] for row in distinct], types[k + 2]).take(pa.array(indices, pa.int32())) for k in range(3)
-    ]
-    return pa.table(
-        [pa.repeat(pa.scalar(program_id, types[0]), len(ids)), pa.array(ids, types[1]), *columns], list(_SHAPE_COLUMNS)
-    )
-
-
-@lru_cache(1 << 14)
-def _described(shape: Shape | None) -> tuple[list[str | None] | None, int | None]:
-    is_fixed = shape is not None and not any(map(names_in, shape))
-    return limits.dims_text(Tensor(shape)), _number(product(shape or ())) if is_fixed else None
-
-
-def _number(count: object) -> int | None:
-    return count if isinstance(count, int) and count <= _LARGEST_COUNT else None
-
-
-def _add_rows(rows: dict[str, Any], program_id: int, stamp: str, engine: Engine) -> None:
-    counted = []
-    for op_id, macs in engine.found.macs.items():
-        (formula,) = [None] if macs is None else _described((macs,))[0] or []
-        rows["op_costs"].append({"program_id": program_id, "op_id": op_id, "macs": _number(macs), "formula": formula})
-        counted += [macs] * (formula is not None)
-    unsure = len({op.op_id for op in engine.found.guessed_bodies})
-    total = str(sum(macs for macs in counted if macs is not None))
-    rows["inferences"].append(
-        {"program_id": program_id, "stamp": stamp, "macs_formula": total, "unsure_bodies": unsure}
-    )
-    rows["size_limits"] += [
-        {"program_id": program_id, "op_id": op_id, "verdict": verdict, "statement": statement, "subject": subject}
-        for op_id, verdict, statement, subject, _ in limits.limits(engine)
-    ]

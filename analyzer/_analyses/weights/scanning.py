@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from analyzer._ingest.finding import stamp_of
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
+from analyzer._model.processes import cores
 from analyzer._model.rows import ValueType
 from analyzer._model.text import storable
 from analyzer._model.weights import Needs, WeightsFault
@@ -35,14 +37,19 @@ class _Job(NamedTuple):
 def scan(database: Database, paths: Sequence[str], progress: Progress | None = None) -> Derived:
     """`paths` are those of stored files. One that is gone keeps what was found in it."""
     groups: dict[Path, list[_Job]] = {}
-    for path, format, sha256, stored, needs in needs_of(database, paths):
-        if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored:
-            # An archive is read from front to back, by one thread.
-            groups.setdefault(archives.archive_of(path) or needs.path, []).append(_Job(format, needs, stamp))
+    # Fetching the types of all weights takes longer than all else, so that waits until a file is known to have changed.
+    stamps = {
+        path: stamp
+        for path, format, sha256, stored, needs in needs_of(database, paths, _names_beside(paths))
+        if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored
+    }
+    for path, format, _, _, needs in needs_of(database, list(stamps)) if stamps else ():
+        # An archive is read from front to back, by one thread.
+        groups.setdefault(archives.archive_of(path) or needs.path, []).append(_Job(format, needs, stamps[path]))
     scans: list[Row] = []
     weights: list[Row] = []
     # Reading, hashing and NumPy all let other threads run.
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(cores())
     try:
         for results in pool.map(lambda jobs: list(map(_scan, jobs)), groups.values()):
             for outcome, tensors in results:
@@ -55,9 +62,22 @@ def scan(database: Database, paths: Sequence[str], progress: Progress | None = N
     return Derived("path", [row["path"] for row in scans], {"weight_scans": scans, "weights": weights})
 
 
-def needs_of(database: Database, paths: Sequence[str]) -> Iterable[tuple[str, str, str, str | None, Needs]]:
-    """With each file's path, format, program's hash and stored stamp."""
-    rows = database.all(query("weights.needs"), paths=list(paths))
+def _names_beside(paths: Sequence[str]) -> list[str]:
+    names = set()
+    for path in {os.path.dirname(path): path for path in paths}.values():  # noqa: PTH120 (Path is ten times slower)
+        with suppress(OSError, OpgraphError):
+            names |= {storable(other.name) for other in archives.located(path).parent.iterdir()}
+    return list(names)
+
+
+def needs_of(
+    database: Database, paths: Sequence[str], file_names: Sequence[str] | None = None
+) -> Iterable[tuple[str, str, str, str | None, Needs]]:
+    """With each file's path, format, program's hash and stored stamp.
+
+    With `file_names`, only a program that has a weight of such a name gets its `types`.
+    """
+    rows = database.all(query("weights.needs"), paths=list(paths), file_names=file_names)
     for path, format, sha256, stamp, loaded, locations, optional in rows:
         types = {name: ValueType(kind, dtype, shape and tuple(shape)) for name, kind, dtype, shape in loaded or ()}
         yield path, format, sha256, stamp, Needs(archives.located(path), types, locations or (), set(optional or ()))
@@ -80,7 +100,7 @@ def _scan(job: _Job) -> tuple[Row, list[Row]]:
     try:
         tensors = FORMATS[job.format].weights(job.needs)
         is_large = isinstance(job.needs.path, Path) and sum(math.prod(own.shape) for own in tensors) > _LARGE_ELEMENTS
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             summaries = list((pool.map if is_large else map)(summarize, tensors))
         return outcome, [
             {"path": path, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape} | summary._asdict()
