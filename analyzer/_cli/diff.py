@@ -76,15 +76,22 @@ def similar(
         say(f"{byte_size(rows.attrs['repeated_bytes'])} of weights are stored more than once.")
     elif program or format != Format.table:
         rows = reading_if_possible(db, wait, names, lambda repository: repository.similar(program))
-        print_frame(
-            rows[["other_program", "similarity", "contained", "other_program_id"]].round(2)
-            if format == Format.table
-            else rows,
-            format,
-        )
+        if format == Format.table:
+            rows = rows[["other_program", "similarity", "contained", "other_program_id"]].round(2)
+        named = {key: rows[key].map(_nearby) for key in ("program", "other_program") if key in rows}
+        print_frame(rows.assign(**named), format)
     else:
         rows = reading_if_possible(db, wait, names, lambda repository: repository.families())
         is_alone = (rows["programs"] == 1) & (rows["backbones"].map(len) == 0)
-        texts = {key: rows[key].map(lambda own: first_few(own, 3)) for key in ("formats", "names", "backbones")}
-        print_frame(rows.assign(**texts)[~is_alone].drop(columns="program_ids"), format)
+        texts = {
+            key: [first_few([*map(_nearby, own)], 3) for own in rows[key]] for key in ("formats", "names", "backbones")
+        }
+        print_frame(
+            rows.assign(**texts, family=rows["family"].map(_nearby))[~is_alone].drop(columns="program_ids"), format
+        )
         say(f"Not listed: {counted(int(is_alone.sum()), 'program')} without a family or a backbone.")
+
+
+def _nearby(name: str) -> str:
+    """A program whose name others share goes by its path."""
+    return relative(name, Path.cwd()) if Path(name).is_absolute() else name

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
+from analyzer._model import catalog
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Attribute, Graph, Value, ValueType
 from analyzer._model.weights import Needs
@@ -70,6 +71,16 @@ class Edit:
     dimension_names: dict[str, str] = field(default_factory=dict)
     drops_call_stacks: bool = False
     prefix: Path = Path()  # of the files that it becomes
+
+    def by_position(self, graph: Graph) -> dict[int, dict[int, int | Inserted | None]]:
+        """The new operands and arguments of each op, for a format in which a position tells the slot."""
+        found: dict[int, dict[int, int | Inserted | None]] = {}
+        for (op_id, position), operand in self.operands.items():
+            found.setdefault(op_id, {})[position] = operand
+        for op_id, arguments in self.arguments.items():
+            slots = [slot.name for slot in catalog.lookup(graph.ops[op_id].dialect, graph.ops[op_id].op_type).inputs]
+            found.setdefault(op_id, {}).update((slots.index(role), argument) for role, argument in arguments.items())
+        return found
 
 
 # Opens the file with this suffix. All of a model's files appear together, once the writer has returned.

@@ -66,8 +66,8 @@ GROUP BY name;
 -- name: pairs
 SELECT program_id, other_program_id, similarity, contained, one.name AS program, other.name AS other_program
 FROM similar_programs_of($ids)
-INNER JOIN main.programs AS one USING (program_id)
-INNER JOIN main.programs AS other ON other_program_id = other.program_id
+INNER JOIN _told_apart() AS one USING (program_id)
+INNER JOIN _told_apart() AS other ON other_program_id = other.program_id
 WHERE program_id = coalesce($program, program_id)
 ORDER BY program_id, similarity DESC, other_program_id;
 
@@ -89,7 +89,7 @@ HAVING 10 * count(*) FILTER (feature IN (FROM own)) >= 7 * least(count(*), (SELE
 -- name: families
 -- Each with the families that its first program has inside it, as a backbone.
 WITH members AS MATERIALIZED (
-    FROM families_of(NULL) INNER JOIN main.programs USING (program_id)
+    FROM families_of(NULL) INNER JOIN _told_apart() USING (program_id)
 ),
 
 _firsts AS MATERIALIZED (

@@ -183,3 +183,9 @@ SELECT
 FROM pairs
 INNER JOIN totals AS own USING (path)
 INNER JOIN totals AS other ON other_path = other.path;
+
+-- The programs, with the path of a file in place of a name that several have.
+CREATE MACRO _told_apart() AS TABLE
+SELECT program_id, format, if(count(*) OVER (PARTITION BY name) > 1, coalesce(path, name), name) AS name
+FROM main.programs
+LEFT JOIN (SELECT program_id, min(path) AS path FROM main.files GROUP BY program_id) AS first_files USING (program_id);

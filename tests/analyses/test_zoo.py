@@ -84,6 +84,13 @@ def test_the_commands(opgraph, tmp_path):
     )
 
 
+def test_programs_of_one_name_go_by_their_paths(opgraph, tmp_path):
+    for seed, folder in enumerate("ab"):
+        stack(tmp_path / folder / "net.onnx", range(4, 15), seed=seed)
+    opgraph("ingest", ".", cwd=tmp_path)
+    assert "a/net.onnx, b/net.onnx" in opgraph("similar", cwd=tmp_path).stdout
+
+
 def test_how_much_weights_changed(repo, tmp_path):
     model = onnx.load(old := stack(tmp_path / "old.onnx", [300, 400, 2]))
     before = numpy_helper.to_array(model.graph.initializer[0])

@@ -10,14 +10,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import numpy as np
-
-from analyzer._analyses.shapes import algebra, signatures
+from analyzer._analyses.shapes import signatures
 from analyzer._analyses.shapes.algebra import Dim, names_in, product, substituted
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
-from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Change, Mixing, Stuck, is_lost
+from analyzer._analyses.shapes.mixing import Change, Mixing, Stuck, is_lost
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
+from analyzer._analyses.shapes.numbering import Numbering
 from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
 from analyzer._analyses.shapes.signatures import Outcome
 from analyzer._model.rows import Op, Use, Value
@@ -115,7 +114,7 @@ class _Repairing(Repaired):
         self._parts: dict[int, Parts] = {}
         self._last = Outcome([], [])
         self.mixing = Mixing(changes)
-        self._numbering: set[int] = set()  # the values that follow from the samples' numbers
+        self._numbering = Numbering(self, lambda value_id: self._tensor(value_id).shape or (), self.mixing, constants)
         self._readers = Counter(use.value_id for use in self.graph.uses)
         self._readers.update(output.value_id for output in self.graph.outputs)
 
@@ -130,7 +129,7 @@ class _Repairing(Repaired):
         if not self._depth:
             if op.kind in _REGROUPING:
                 parts = dict(self._regroup(op, results[0]))
-            elif op.kind in ("expand", "resize") and "expand_times" not in dict(self._attributes_of(op)):
+            elif op.kind in ("expand", "resize") and not self._is_tile(op):
                 self._follow(op, results[0])
             elif op.kind in ("slice", "strided_slice"):
                 self._require_whole_slices(op, results[0])
@@ -208,7 +207,7 @@ class _Repairing(Repaired):
     def _leaves(self, op: Op) -> Iterator[Use]:
         """Its operands, seen through the lists that they are packed in."""
         for use in self.uses.get(op.op_id, ()):
-            maker = self.ops.get(self.values[use.value_id].op_id or -1)
+            maker = self.maker(use.value_id)
             yield from self._leaves(maker) if maker and maker.category == "pack" else [use]
 
     def _repeat_an_operand(self, op: Op) -> bool:
@@ -223,7 +222,7 @@ class _Repairing(Repaired):
                 k for k, dim in enumerate(shape) if dim == stated and self._constants.is_uniform(use.value_id, k)
             ):
                 before = self.repairs.repeats.copy()
-                is_broadcast = relation == "broadcasts with" and not self._is_own_expand(use)
+                is_broadcast = relation == "broadcasts with" and not self._own_expand(use)
                 self.repairs.repeats[place] = (*shape[:axis], 1 if is_broadcast else wanted, *shape[axis + 1 :])
                 self._redo(op, use)
                 if not self._last.failure and len(self._pins()) < len(pins):
@@ -237,73 +236,31 @@ class _Repairing(Repaired):
         self._again(self.ops[use.op_id])
         self._again(op)
 
-    def _is_own_expand(self, use: Use) -> bool:
-        maker = self.ops.get(self.values[use.value_id].op_id or -1)
-        return bool(maker and maker.kind == "expand" and maker.op_type != "expand" and self._readers[use.value_id] == 1)
+    def _own_expand(self, use: Use) -> Op | None:
+        """One that makes the operand for this op alone."""
+        maker = self.maker(use.value_id)
+        is_expand = maker and maker.kind == "expand" and not self._is_tile(maker)
+        return maker if is_expand and self._readers[use.value_id] == 1 else None
+
+    def _is_tile(self, op: Op) -> bool:
+        """Paddle's first `expand` was one."""
+        return "expand_times" in dict(self._attributes_of(op))
 
     def _move_into_expand(self, use: Use) -> None:
-        """If one made the operand, for this op alone, and from a size of 1."""
-        if self._is_own_expand(use):
-            maker, shape = self.ops[self.values[use.value_id].op_id or 0], self.repairs.repeats[use.op_id, use.position]
+        """If it starts from a size of 1."""
+        if maker := self._own_expand(use):
+            shape = self.repairs.repeats[use.op_id, use.position]
             source = self._tensor(self.data_use(maker).value_id).shape
             if source is not None and all(a in (1, b) for a, b in zip(source[::-1], shape[::-1], strict=False)):
                 self.repairs.results[maker.op_id] = self.repairs.repeats.pop((use.op_id, use.position))
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
-    def _has_batch(self, value_id: int) -> bool:
-        return bool(self.mixing.batches_in(*self._tensor(value_id).shape or ()))
-
     def _number_samples(self, op: Op, result: Value) -> None:
-        """An exporter folds `x[arange(batch), ...]` into constant indices, which then reach only the old samples."""
-        operands = [use.value_id for use in self.uses[op.op_id]]
-        if op.kind in ("gather", "gather_nd") and op.dialect == "onnx":
-            if self._has_batch(operands[0]) and not self._has_batch(result.value_id):
-                self._number_indices(op, self.uses[op.op_id][1], self._tensor(operands[0]).dims)
-            elif operands[1] in self._numbering and not self._has_batch(operands[0]):
-                raise Stuck(op, "looks up each sample in a tensor that has only the old ones")
-        elif self._numbering.intersection(operands) or (op.kind == "arange" and self._has_batch(result.value_id)):
-            self._numbering.update([result.value_id] * (op.kind not in READ_ONLY_SHAPES))
-
-    def _number_indices(self, op: Op, use: Use, data: Shape) -> None:
-        shape = self._tensor(use.value_id).shape or ()
-        if len(shape) < 2 or len(names := self.mixing.batches_in(data[0])) != 1:
-            return
-        (name,), depth = names, shape[-1]
-        step = (
-            data[0] // algebra.name(name),
-            *[0] * (depth - 1 if op.kind == "gather_nd" and isinstance(depth, int) else 0),
-        )
-        # Or the numbers are still apart, and are multiplied by the length of a sample and added to the positions.
-        paths = [([use], step)] + [
-            ([last, inner, use], (1,))
-            for inner in self._operand_uses(use, "add")
-            for last in self._operand_uses(inner, "multiply")
-        ]
-        for path, own_step in paths:
-            numbers, old = self._constants.numbers(path[0].value_id), self._changes[name].old
-            if (
-                numbers is None
-                or numbers.ndim != len(shape)
-                or len(numbers) != old
-                or any(map(names_in, own_step))
-                or (len(path) == 1 and self._operand_uses(use, "add"))
-            ):
-                continue
-            counted = np.arange(old).reshape(-1, *[1] * (len(shape) - 1)) * np.array(own_step)
-            if (numbers == numbers[:1] + counted).all() and (len(path) == 1 or not numbers[0].any()):
-                place = path[0].op_id, path[0].position
-                self.repairs.repeats[place], self.repairs.steps[place] = (
-                    (algebra.name(name), *numbers.shape[1:]),
-                    own_step,
-                )
-                for each in path:
-                    self._again(self.ops[each.op_id])
-                return
-
-    def _operand_uses(self, use: Use, kind: str) -> list[Use]:
-        """Those of the op that makes the value, if it is of that kind."""
-        maker = self.ops.get(self.values[use.value_id].op_id or -1)
-        return self.uses[maker.op_id] if maker and maker.kind == kind else []
+        if indices := self._numbering.see(op, result.value_id):
+            place = indices.path[0].op_id, indices.path[0].position
+            self.repairs.repeats[place], self.repairs.steps[place] = indices.shape, indices.step
+            for use in indices.path:
+                self._again(self.ops[use.op_id])
 
     def _require_working(self, op: Op) -> None:
         if self._last.failure:

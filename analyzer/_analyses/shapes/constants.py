@@ -50,7 +50,7 @@ class Constants:
             return True
         if (numbers := self.numbers(value_id)) is not None:
             return bool((numbers == numbers.take([0], axis)).all())
-        op = None if value.op_id is None else self._engine.ops[value.op_id]
+        op = self._engine.maker(value_id)
         if op is None or op.effect or op.op_type == "Constant":
             return False
         axes = self._axes_behind(op, shape, axis)

@@ -102,6 +102,10 @@ class Engine:
 
     # Values
 
+    def maker(self, value_id: int) -> Op | None:
+        op_id = self.values[value_id].op_id
+        return None if op_id is None else self.ops[op_id]
+
     def _fresh(self, stem: str, source: Source) -> Expr:
         self._names_given += 1
         return algebra.name(f"{stem}__{next(self._numbers)}", source)
@@ -125,16 +129,11 @@ class Engine:
     def _tensor(self, value_id: int) -> Tensor:
         if (known := self._known.get(value_id)) is not None:
             return known
-        value = self.values[value_id]
-        is_later = value.op_id is not None and value.op_id not in self._started  # in a file that is out of order
-        if (
-            is_later
-            and self._depth < _MAX_DEPTH
-            and self._is_certain
-            and self.ops[value.op_id or 0].block_id == self.graph.blocks[0].block_id
-        ):
+        value, maker = self.values[value_id], self.maker(value_id)
+        is_later = maker and maker.op_id not in self._started and maker.block_id == self.graph.blocks[0].block_id
+        if maker and is_later and self._depth < _MAX_DEPTH and self._is_certain:  # in a file that is out of order
             with self._within():
-                self._run(self.ops[value.op_id or 0])
+                self._run(maker)
         if value_id not in self._known:
             self._known[value_id] = self._declared(value)
         return self._known[value_id]

@@ -28,7 +28,7 @@ class Mixing:
     """Show it the ops in their order. `lengths` and `summaries` then have the first op that made a name one."""
 
     def __init__(self, changes: Mapping[str, Change]) -> None:
-        self._changes = changes
+        self.changes = changes
         self.batches = {name for name, change in changes.items() if change.is_batch}
         self.lengths: dict[str, Op] = {}  # what looked like a batch, but the model works along it
         self.summaries: dict[str, Op] = {}  # a batch that is reduced, as for a mean loss
@@ -72,7 +72,7 @@ class Mixing:
         self.batches.remove(name)
 
     def _was_alone(self, name: str) -> bool:
-        return self._changes[name].old == 1 and self._changes[name].is_leading
+        return self.changes[name].old == 1 and self.changes[name].is_leading
 
 
 def is_lost(dim: Dim) -> bool:

@@ -1,13 +1,11 @@
 """Applies what an edit changes within the nodes, names and declarations of an ONNX model."""
 
 import json
-from collections import defaultdict
 from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from analyzer._formats.onnx import provenance, syntax
-from analyzer._model import catalog
 from analyzer._model.edit import Declared, Edit, Inserted, Names, require_free
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
@@ -22,18 +20,13 @@ class Amender:
     def __init__(self, graph: Graph, edit: Edit, names: Names) -> None:
         self._graph, self._edit, self._names = graph, edit, names
         self._made: dict[Inserted, str] = {}
-        self._operands: dict[int, dict[int, int | Inserted | None]] = defaultdict(dict)
-        for (op_id, position), operand in edit.operands.items():
-            self._operands[op_id][position] = operand
+        self._operands = edit.by_position(graph)
         self._unlisted = {graph.ssa_values[value_id].name for value_id in edit.unlisted}
 
     def amend(self, op_id: int, node: NodeProto) -> list[NodeProto]:
         """Gives the nodes that must stand before it."""
         before: list[NodeProto] = []
-        operands = dict(self._operands.get(op_id, ()))
-        for role, argument in self._edit.arguments.get(op_id, {}).items():
-            slots = catalog.lookup("onnx", self._graph.ops[op_id].op_type).inputs
-            operands[[slot.name for slot in slots].index(role)] = argument
+        operands = self._operands.get(op_id, {})
         for position, operand in operands.items():
             node.input.extend([""] * (position + 1 - len(node.input)))
             node.input[position] = "" if operand is None else self._name(operand, before)

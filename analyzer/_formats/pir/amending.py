@@ -1,7 +1,6 @@
 """Applies what an edit changes within the ops of a PIR program: operands, attributes and types."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,8 @@ from msgspec import Raw
 
 from analyzer._formats.pir import new_ops
 from analyzer._formats.pir.sharing import id_of
-from analyzer._model import catalog
 from analyzer._model.edit import Declared, Edit, Inserted
+from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph, Op, ValueType
 
 Object = dict[str, Any]
@@ -25,28 +24,25 @@ def opened(saved: Object, key: str) -> Any:
 
 
 def set_attribute(saved: Object, name: str, payload: object) -> None:
-    """Of one that the op has."""
-    for attribute in opened(saved, "A"):
-        if attribute["N"] == name:
-            attribute["AT"]["D"] = payload
+    """A PIR op states all that it has."""
+    attribute = next((own for own in opened(saved, "A") if own["N"] == name), None)
+    if attribute is None:
+        raise OpgraphError(f"{opened(saved, '#')} lacks the attribute {name}, so Paddle did not write this file.")
+    attribute["AT"]["D"] = payload
 
 
 class Amender:
     def __init__(self, graph: Graph, edit: Edit, new_id: Callable[[], int]) -> None:
         self._edit, self._graph, self._new_id = edit, graph, new_id
         self._made: dict[Inserted, int] = {}
-        self._operands: dict[int, dict[int, int | Inserted | None]] = defaultdict(dict)
-        for (op_id, position), operand in edit.operands.items():
-            self._operands[op_id][position] = operand
+        self._operands = edit.by_position(graph)
         values = ((graph.ssa_values[value_id], declared) for value_id, declared in edit.types.items())
         self._types = {id_of(value): declared for value, declared in values if value.version == 0}
 
     def amend(self, op: Op, saved: Object) -> list[Object]:
         """Gives the ops that must stand before it."""
         before: list[Object] = []
-        operands = dict(self._operands.get(op.op_id, ()))
-        for role, argument in self._edit.arguments.get(op.op_id, {}).items():
-            operands[[slot.name for slot in catalog.lookup("pir", op.op_type).inputs].index(role)] = argument
+        operands = self._operands.get(op.op_id, {})
         for position, operand in sorted(operands.items(), reverse=True):
             if operand is None and op.category == "pack":
                 del opened(saved, "I")[position], opened(saved, "O")[0]["TT"]["D"][position]
