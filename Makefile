@@ -15,8 +15,11 @@ test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready node_modules
 	$(DEV)/pytest -n auto --dist loadfile
 
 # For the tests of the page and of SARIF. Where Debian's packages cannot be installed they skip, and in CI they fail.
+# Firefox is tested too if it can be installed.
 tools:
 	@for tool in chromium npm; do command -v $$tool > /dev/null || (apt-get update -qq && apt-get install -qq -y $$tool); done; true
+	@test -d .venvs/firefox || { micromamba create -q -y -p .venvs/firefox -c conda-forge firefox=157 \
+		&& .venvs/firefox/bin/firefox --version; } || rm -rf .venvs/firefox
 
 # Some tests of every layer, with the oldest version of each dependency that pyproject.toml allows.
 lowest: .venvs/lowest/.ready

@@ -21,13 +21,18 @@ NAMES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    chromium, firefox = shutil.which("chromium"), ROOT / ".venvs/firefox/bin/firefox"
     if chromium is None:
         missing("chromium")
+    if request.param == "firefox" and not firefox.exists():
+        pytest.skip("Firefox could not be installed; `make test` needs micromamba for that")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=chromium)
+        else:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
 
 
 @pytest.fixture
@@ -36,7 +41,7 @@ def visit(browser, tmp_path):
     context = browser.new_context(offline=True, viewport={"width": 1440, "height": 900})
     context.set_default_timeout(8000)
     page, problems, path = context.new_page(), [], tmp_path / "page.html"
-    page.on("pageerror", problems.append)
+    page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: problems.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
 
@@ -135,7 +140,7 @@ def test_nothing_sticks_out_sideways(visit, examples, width):
     page.set_viewport_size({"width": width, "height": 800})
     for tab in ("Programs", "What was checked", "Findings"):
         page.click(f"#tabs >> text={tab}")
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
     texts(page, ".node")
     page.wait_for_timeout(50)
     scale = "node => node.getScreenCTM().a * parseFloat(getComputedStyle(node).fontSize)"
