@@ -7,7 +7,7 @@ from typing import NamedTuple
 from analyzer._analyses.shapes import algebra, limits
 from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.binding import bind, require_used
-from analyzer._analyses.shapes.carrying import Repaired, repair
+from analyzer._analyses.shapes.carrying import Repaired, Repairing, repair
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.inferring import inferred
@@ -49,12 +49,7 @@ def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Re
         followed = repair(before, probe, found, Constants(before, partial(_weights, original)))
     except Stuck as stuck:
         raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
-    for name, op in followed.mixing.lengths.items():
-        found[name] = found[name]._replace(is_batch=False)
-        changes.notes.append(f"{found[name].new} is taken for a length, since {original.place(op)}, works along it.")
-    for name, op in followed.mixing.summaries.items():
-        if found[name].is_batch:
-            changes.notes.append(f"{original.place(op)}, gives one result for all of {found[name].new}.")
+    found = _noted(changes, followed, found)
     after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
     for op, _, failure in after.run().failures[:1]:
         raise OpgraphError(f"those sizes cannot work: {original.place(op)}, {failure}.")
@@ -74,6 +69,24 @@ def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Re
     _retype(original, changes, after)
     ends = [end.value_id for end in graph.inputs] + [end.value_id for end in graph.outputs]
     return Resized(old, {id_: followed.found.tensors[id_].shape for id_ in ends}, found, wanted.shapes)
+
+
+def _noted(changes: Changes, followed: Repairing, changed: Mapping[str, Change]) -> dict[str, Change]:
+    """Tells the user what the repair has learnt of the changes, and gives them with that."""
+    original, graph, found = changes.original, changes.original.graph, dict(changed)
+    for name, op in followed.mixing.lengths.items():
+        found[name] = found[name]._replace(is_batch=False)
+        changes.notes.append(f"{found[name].new} is taken for a length, since {original.place(op)}, works along it.")
+    for name, op in followed.mixing.summaries.items():
+        if found[name].is_batch:
+            changes.notes.append(f"{original.place(op)}, gives one result for all of {found[name].new}.")
+    if unsure := followed.unknowns.first_reader:
+        changes.notes.append(
+            f"From {original.place(unsure)}, on, some shapes are unknown. Check the result with --verify."
+        )
+    if any(op.kind.startswith("dynamic_quantize") for op in graph.ops) and any(c.is_batch for c in found.values()):
+        changes.notes.append("Dynamic quantization takes one scale for a whole batch, so a sample's rounding differs.")
+    return found
 
 
 def _weights(original: Original) -> dict[int, Tensor]:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Expr, evaluate, names_in
 from analyzer._analyses.shapes.binding import bind
 from analyzer._analyses.shapes.inferring import sample_sizes
+from analyzer._analyses.shapes.mixing import is_lost
 from analyzer._analyses.shapes.node import Shape
 from analyzer._edit.executing import Array, Run, copy_of, execute, require_runnable, runs_as_it_is
 from analyzer._edit.original import Original
@@ -20,8 +22,10 @@ from analyzer._model.edit import Edit, End
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
 from analyzer._model.text import first_few
+from analyzer._store.library import query
 
 _MOST_SAMPLES = 8
+_MOST_IDS = 100
 
 
 class Comparison(NamedTuple):
@@ -94,7 +98,13 @@ def of_edit(original: Original, edit: Edit, saved: SavedModel, resized: Resized 
     comparisons = []
     for name, id_ in zip(saved.outputs, new_outputs, strict=True):
         shape, new = shapes.get(id_), made[f"new {id_}"]
-        if samples and (not batch or any(own.text == batch for dim in shape or () for own in names_in(dim))):
+        if samples and batch and (shape is None or any(map(is_lost, shape[:1]))):
+            # Nothing is known of it, but that it has a row for each sample.
+            shape = (algebra.name(batch),) if made[f"0 old {id_}"].shape[:1] == (old_sizes[batch],) else None
+        axes = [axis for axis, dim in enumerate(shape or ()) if batch in {own.text for own in names_in(dim)}]
+        if samples and batch and any(axis >= new.ndim or new.shape[axis] % sizes[batch] for axis in axes):
+            comparisons.append(Comparison(name, made[f"0 old {id_}"][None], new))
+        elif samples and (not batch or axes):
             expected = np.stack([_taken(made[f"{k} old {id_}"], shape, batch, old_sizes, [0]) for k in samples])
             comparisons.append(
                 Comparison(name, expected, np.stack([_taken(new, shape, batch, sizes, [k]) for k in samples]))
@@ -127,15 +137,23 @@ def _taken(array: Array, shape: Shape | None, batch: str | None, sizes: Mapping[
 
 
 def seeded(original: Original, value_id: int, shape: Sequence[Any] | None) -> Array:
-    """Integers are 0 or 1, which every table has a row for, and start with a 1, so that no mask is empty."""
+    """Ids run through their table. Other integers are 0 or 1, and start with a 1, so that no mask is empty."""
     value, rng = original.graph.ssa_values[value_id], np.random.default_rng(value_id)
     if shape is None or value.type.dtype not in np.sctypeDict:
         raise OpgraphError(f"nothing was verified: the input {value.name} needs sizes, or is no tensor of numbers.")
     if "float" in value.type.dtype:
         return np.asarray(rng.standard_normal(shape), value.type.dtype)
+    if (rows := _table_rows(original, value_id)) > 2:
+        return np.asarray(rng.integers(0, min(rows, _MOST_IDS), shape), value.type.dtype)
     numbers = np.asarray(rng.integers(0, 2, shape), value.type.dtype)
     numbers[(..., slice(1))[: 1 + bool(shape)]] = 1
     return numbers
+
+
+def _table_rows(original: Original, value_id: int) -> int:
+    """Of the smallest table that an input is looked up in, or 0."""
+    sql, program = query("pruning.table_rows"), original.program.program_id
+    return original.database.column(sql, program=program, value=value_id + original.first_value)[0] or 0
 
 
 def judged(original: Original, comparisons: Sequence[Comparison]) -> pd.DataFrame:

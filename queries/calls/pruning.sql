@@ -204,3 +204,26 @@ _roots AS MATERIALIZED (
 )
 
 FROM _needed_nodes('_roots', '_edges');
+
+-- name: table_rows
+-- The rows of the smallest weight that a value is looked up in, perhaps after a reshape or a cast.
+WITH RECURSIVE reads AS MATERIALIZED (
+    SELECT op_id, kind, value_id FROM main.operands INNER JOIN main.ops USING (program_id, op_id) WHERE program_id = $program
+),
+
+ids (value_id) AS (
+    SELECT $value::BIGINT
+    UNION
+    SELECT made.value_id
+    FROM ids
+    INNER JOIN reads USING (value_id)
+    INNER JOIN main.ssa_values AS made USING (op_id)
+    WHERE reads.kind IN ('reshape', 'squeeze', 'unsqueeze', 'flatten', 'cast', 'assign')
+)
+
+SELECT min(shape[1])
+FROM reads AS lookup
+SEMI JOIN ids USING (value_id)
+INNER JOIN reads AS source USING (op_id)
+INNER JOIN main.ssa_values ON source.value_id = ssa_values.value_id
+WHERE lookup.kind IN ('embedding', 'gather') AND len(shape) = 2 AND source.value_id NOT IN (FROM ids) AND shape[1] > 0;

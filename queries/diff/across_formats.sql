@@ -23,11 +23,25 @@ reached (node_id) AS (
         AND value_id IN (SELECT value_id FROM main.inputs UNION ALL SELECT value_id FROM main.parameters)
     UNION
     SELECT onward.node_id FROM reached INNER JOIN onward ON reached.node_id = onward.source_node_id
+),
+
+-- ProgramDesc negates and casts a condition for its second branch and for choosing the result.
+steering AS (
+    SELECT source_node_id
+    FROM onward
+    INNER JOIN own AS source ON source_node_id = source.op_id AND source.kind IN ('logical_not', 'cast')
+    LEFT JOIN own AS reader ON node_id = reader.op_id
+    WHERE source.dialect IN (SELECT dialect FROM main.dialects WHERE has_named_slots)
+    GROUP BY source_node_id
+    HAVING bool_and(reader.category = 'branch' OR reader.kind IN ('select_input', 'select_output'))
 )
 
+-- Paddle 3 has a second op for what one did.
+SELECT * REPLACE (regexp_replace(kind, '^(split|set_value)_with_(num|tensor)$', '\1') AS kind)
 FROM own
 WHERE
     op_id IN (FROM reached)
+    AND op_id NOT IN (FROM steering)
     AND category NOT IN ('input', 'output', 'parameter', 'branch', 'loop', 'terminator', 'pack')
     AND kind <> 'select_input';
 

@@ -253,6 +253,11 @@ _with_names AS MATERIALIZED (
     SELECT * FROM _pair_alike('_behind_outputs', '_named_ops', TRUE)
 ),
 
+_quantizing AS MATERIALIZED (
+    FROM query_table(edges)
+    WHERE slot = 'x' AND node_id IN (SELECT op_id FROM main.ops WHERE category = 'quantize')
+),
+
 -- An op with one operand may have been inserted, removed or replaced, so the walk also steps over one that is single.
 _stepping_ports AS (
     SELECT program_id, node_id, port, neighbour_id FROM _ports WHERE is_upstream
@@ -265,6 +270,14 @@ _stepping_ports AS (
     INNER JOIN _labels ON far.program_id = _labels.program_id AND far.source_id = _labels.node_id
     ANTI JOIN _paired('_with_names') AS taken ON far.program_id = taken.program_id AND far.node_id = taken.node_id
     WHERE near.literal IS NULL
+    UNION ALL
+    -- A quantizer puts two ops on each edge.
+    SELECT near.program_id, near.node_id, hash(hash('in', near.slot, far.source_slot), _labels.label), far.source_id
+    FROM query_table(edges) AS near
+    INNER JOIN _quantizing AS back ON near.program_id = back.program_id AND near.source_id = back.node_id
+    INNER JOIN _quantizing AS far ON back.program_id = far.program_id AND back.source_id = far.node_id
+    INNER JOIN _labels ON far.program_id = _labels.program_id AND far.source_id = _labels.node_id
+    ANTI JOIN _paired('_with_names') AS taken ON far.program_id = taken.program_id AND far.node_id = taken.node_id
 ),
 
 _past_changes AS MATERIALIZED (
@@ -316,6 +329,18 @@ _with_siblings AS MATERIALIZED (
 
 _around_islands AS MATERIALIZED (
     SELECT * FROM _pair_neighbours('_with_siblings', '_loose_ports')
+),
+
+-- An op that has kept its kind and its result's name is not gone, whatever has changed around it.
+_leftovers AS (
+    SELECT program_id, node_id, is_old, node_id AS place, hash(location, kind) AS signature
+    FROM _labels
+    INNER JOIN query_table(whereabouts) ON node_id = op_id
+    WHERE starts_with(location, '/')
+),
+
+_with_leftovers AS MATERIALIZED (
+    SELECT * FROM _pair_alike('_around_islands', '_leftovers', FALSE)
 )
 
-SELECT program_id, old_id, new_id FROM _pair_alike('_around_islands', '_namesakes', FALSE);
+SELECT program_id, old_id, new_id FROM _pair_alike('_with_leftovers', '_namesakes', FALSE);

@@ -107,8 +107,8 @@ LEFT JOIN owned USING (op_id);
 -- The cost of each of some programs whose shapes are inferred.
 --
 -- program_ids: a list of ids, or NULL for all.
--- Returns program_id, macs (NULL while it depends on an open dimension), formula, parameters, weight_bytes,
--- peak_bytes, uncounted_ops, uncounted_types and unsure_bodies.
+-- Returns program_id, macs (NULL while it depends on an open dimension, or lacks a layer), formula, parameters,
+-- weight_bytes, peak_bytes, uncounted_ops, uncounted_types and unsure_bodies.
 --
 -- Example:
 --   SELECT program_id, macs / parameters FROM costs_of(NULL);
@@ -117,7 +117,9 @@ WITH counted AS (
     SELECT
         program_id,
         count(*) FILTER (formula IS NULL) AS uncounted_ops,
-        list(DISTINCT op_type ORDER BY op_type) FILTER (formula IS NULL) AS uncounted_types
+        list(DISTINCT op_type ORDER BY op_type) FILTER (formula IS NULL) AS uncounted_types,
+        -- An op that the catalog lacks may cost nothing. A convolution does not.
+        bool_or(formula IS NULL AND category <> 'unknown') AS lacks_a_part
     FROM main.op_costs
     INNER JOIN main.ops USING (program_id, op_id)
     WHERE _chosen(program_id, program_ids)
@@ -138,6 +140,7 @@ peaks AS (
 SELECT
     program_id,
     CASE
+        WHEN lacks_a_part THEN NULL
         WHEN program_id NOT IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails')
             THEN try_cast(macs_formula AS BIGINT)
     END AS macs,

@@ -76,6 +76,28 @@ def test_what_only_a_run_can_tell_gets_a_name_and_an_unknown_op_none(stored):
     assert (dims["found"], dims["odd"], dims["y"]) == (["1", "nonzero__1"], None, [None])
 
 
+def test_a_cost_that_lacks_a_layer_is_unknown(repo, tmp_path):
+    text = "g (float[1, 2] x) => (y) <float[2, 1] w = {1, 2}> { h = MatMul(x, w)  u = own.Op(x)  y = LAST }"
+    for last, macs in (("Add(h, u)", [2]), ("MatMul(u, w)", [])):
+        path = onnx_models.save(tmp_path / "m.onnx", text.replace("LAST", last), opsets='"": 18, "own": 1')
+        assert repo.cost(path)["macs"].dropna().tolist() == macs
+
+
+def test_a_fixed_product_of_strided_dimensions_is_frozen(repo, tmp_path):
+    text = """g (float[1, 1, h, w] x) => (y) <int64[2] s = {1, 16}> {
+        p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)  y = Reshape(p, s)
+    }"""
+    (message,) = repo.audit(onnx_models.save(tmp_path / "m.onnx", text), select="frozen-dynamic-dim")["message"]
+    assert message.endswith("(h//2)*(w//2) can only be 16.")
+
+
+def test_a_small_weight_that_is_dequantized_is_a_parameter(repo, tmp_path):
+    text = """g (float[1, 2] x) => (y) <int8[2, 3] q = {1, 2, 3, 4, 5, 6}, float scale = {0.5}> {
+        w = DequantizeLinear(q, scale)  y = MatMul(x, w)
+    }"""
+    assert repo.cost(onnx_models.save(tmp_path / "m.onnx", text))["parameters"].tolist() == [6]
+
+
 def test_bodies_and_functions_are_entered(stored):
     dims = dims_of(
         stored(

@@ -8,6 +8,8 @@ import onnx
 import pytest
 
 from analyzer import OpgraphError
+from analyzer._edit import verifying
+from analyzer._edit.original import Original
 from tests import oracle
 from tests.edit.chaining import assert_close
 from tests.onnx_models import random_model, run, save
@@ -30,12 +32,27 @@ AT_ONE_BATCH = {
         "float[1, 1, 4] token = {1, 2, 3, 4}, int64[3] s = {B, 1, 4}",
         "tokens = Expand(token, s)  y = Concat <axis = 1> (tokens, x)",
     ),
+    "last token": (
+        "int64[2] rows = {-1, 4}, int64[B] starts = {STARTS}, int64[1] across = {2}",
+        "flat = Reshape(x, rows)  m = ReduceSum <keepdims = 0> (x, across)  last = ArgMax <axis = 1, keepdims = 0> (m)"
+        "  places = Add(last, starts)  y = Gather(flat, places)",
+    ),
+    "tiled token": (
+        "float[1, 1, 4] token = {1, 2, 3, 4}, int64[3] s = {B, 1, 1}",
+        "tokens = Tile(token, s)  y = Concat <axis = 1> (tokens, x)",
+    ),
+    "the same places in each sample": (
+        "int64[1, 1, 4] places = {0, 2, 1, 0}, int64[3] s = {B, 1, 4}, float[1, 1, 4] ones = {1, 1, 1, 1}",
+        "p = Expand(places, s)  u = Expand(ones, s)  w = ScatterElements <axis = 1> (x, p, u)"
+        "  g = GatherElements <axis = 1> (x, p)  y = Add(w, g)",
+    ),
     "constant state": ("int64[3] s = {B, 2, 4}", "zeros = ConstantOfShape(s)  y = Concat <axis = 1> (zeros, x)"),
 }  # fmt: skip
 
 
 def batched(name, batch):
     constants, nodes = AT_ONE_BATCH[name]
+    constants = constants.replace("STARTS", ", ".join(str(3 * k) for k in range(batch)))
     return f"g (float[B, 3, 4] x) => (y) <{constants}> {{ {nodes} }}".replace("B", str(batch))
 
 
@@ -104,6 +121,35 @@ def test_a_batch_of_one_is_not_opened_if_its_samples_would_mix(repo, tmp_path, n
     path = save(tmp_path / "m.onnx", f"g (float[1, 4] x) => (y) <{constants}> {{ {nodes} }}")
     with pytest.raises(OpgraphError, match="mix"):
         repo.program(path).edit(inputs="x=n,4")
+
+
+def test_a_literal_past_an_op_without_a_rule_is_not_taken_on_trust(repo, tmp_path):
+    text = "g (float[1, 4] x) => (y) <int64[2] s = {TARGET}> { h = own.Op(x)  y = Reshape(h, s) }"
+    fixed, free = (
+        repo.program(save(tmp_path / f"{k}.onnx", text.replace("TARGET", target), opsets='"": 18, "own": 1'))
+        for k, target in enumerate(("1, -1", "0, -1"))
+    )
+    with pytest.raises(OpgraphError, match="Reshape, op 1, reads a tensor whose new shape is unknown"):
+        fixed.edit(inputs="x=n,4")
+    assert "some shapes are unknown" in free.edit(inputs="x=n,4").notes[0]
+
+
+@pytest.mark.parametrize(("extent", "new"), [(4, 8), (5, 5)])
+def test_a_resize_to_the_extent_of_an_earlier_tensor_follows_that(repo, tmp_path, extent, new):
+    text = f"""g (float[1, 1, 4, 4] x) => (y) <int64[4] s = {{1, 1, {extent}, {extent}}}> {{
+        h = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+        y = Resize(h, "", "", s)
+    }}"""
+    path = edited(repo, save(tmp_path / "m.onnx", text), tmp_path / "new", inputs="x=2,1,8,8")
+    assert run(path, {"x": np.zeros((2, 1, 8, 8), "float32")})["y"].shape == (2, 1, new, new)
+
+
+def test_verify_draws_ids_from_their_whole_table(repo, tmp_path):
+    text = f"g (int64[64] ids) => (y) <float[12, 1] table = {{{TWELVE}}}> {{ y = Gather(table, ids) }}"
+    program = repo.program(save(tmp_path / "m.onnx", text))
+    assert set(verifying.seeded(Original(repo._database, program), program.inputs[0].value_id - 1, [640])) == set(
+        range(12)
+    )
 
 
 def test_a_result_for_the_whole_batch_is_named(repo, tmp_path):

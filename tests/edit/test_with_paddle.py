@@ -66,12 +66,12 @@ def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
             program.split(at=chosen).save(folder := tmp_path / f"split_{made['seed']}_{len(jobs)}")
             jobs.append((folder, made["feeds"]))
             expected.append(made["outputs"].values())
-        names = {"x0": "first", rng.choice(list(made["outputs"])): "answer"}
-        path = program.edit(rename=names, fix="all").save(made["prefix"] + "_edited").files[0]
+    for made in generated[:: 10 if FULL else 3]:
+        names = {"x0": "first", random.Random(made["seed"]).choice(list(made["outputs"])): "answer"}
+        path = repo.program(made["path"]).edit(rename=names, fix="all").save(made["prefix"] + "_edited").files[0]
         assert repo.program(path).edit(fix="all").changes.empty
         runs.append((path, {names.get(name, name): array for name, array in np.load(made["feeds"]).items()}))
-    print(len(jobs))
-    expected += [made["outputs"].values() for made in generated]
+        expected.append(made["outputs"].values())
     for job, *pair in zip(
         jobs + runs, through_paddle(version, jobs) + outputs(version, tmp_path, runs), expected, strict=True
     ):

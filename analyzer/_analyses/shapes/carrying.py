@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from analyzer._analyses.shapes import signatures
-from analyzer._analyses.shapes.algebra import Dim, names_in, product, substituted
+from analyzer._analyses.shapes.algebra import Dim, lowest, names_in, product, substituted
 from analyzer._analyses.shapes.constants import Constants
-from analyzer._analyses.shapes.engine import Engine
+from analyzer._analyses.shapes.engine import Engine, Inferred
 from analyzer._analyses.shapes.mixing import Change, Mixing, Stuck, is_lost
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
-from analyzer._analyses.shapes.numbering import Numbering
+from analyzer._analyses.shapes.numbering import Indices, Numbering
 from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
 from analyzer._analyses.shapes.signatures import Outcome
+from analyzer._analyses.shapes.unknowns import Unknowns
 from analyzer._model.rows import Op, Use, Value
 
 _MOST_TRIES = 64
@@ -78,12 +79,12 @@ class Repaired(Engine):
 
 def repair(
     old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], constants: Constants
-) -> "_Repairing":
+) -> "Repairing":
     """`inputs` have the names of the changes. Raises Stuck, at the furthest op that any try reached."""
     choices: dict[object, int] = {}
     failures = []
     for _ in range(_MOST_TRIES):
-        engine = _Repairing(old, inputs, changes, constants, choices)
+        engine = Repairing(old, inputs, changes, constants, choices)
         try:
             engine.run()
         except Stuck as stuck:
@@ -98,7 +99,7 @@ def repair(
     raise max(failures, key=lambda stuck: stuck.op.op_id)
 
 
-class _Repairing(Repaired):
+class Repairing(Repaired):
     def __init__(
         self,
         old: Engine,
@@ -113,33 +114,50 @@ class _Repairing(Repaired):
         self._choices, self.options = choices, dict[object, int]()
         self._parts: dict[int, Parts] = {}
         self._last = Outcome([], [])
-        self.mixing = Mixing(changes)
+        self._new_sizes = {name: change.new for name, change in changes.items()}
+        self._old_sizes = {name: change.old for name, change in changes.items()}
+        self._extents: dict[Shape, Shape] = {}  # the new height and width, by the old ones
+        for value_id in inputs:
+            self._note_extent(value_id)
+        self.mixing, self.unknowns = Mixing(changes), Unknowns(self, self._tensor, changes)
         self._numbering = Numbering(self, lambda value_id: self._tensor(value_id).shape or (), self.mixing, constants)
         self._readers = Counter(use.value_id for use in self.graph.uses)
         self._readers.update(output.value_id for output in self.graph.outputs)
+
+    def run(self) -> Inferred:
+        found = super().run()
+        for op_id, _ in self._numbering.unproven:
+            raise Stuck(self.ops[op_id], "adds a number to each old sample")
+        return found
 
     def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
         self._last = outcome
 
     def _compute(self, op: Op, results: list[Value]) -> None:
         self._again(op)
-        if not results or op.op_id not in self.uses:
+        if not results or op.op_id not in self.uses or self._runs == 0:  # a loop is run again once its shapes are known
             return
         parts = {dim: own for use in self.uses[op.op_id] for dim, own in self._parts.get(use.value_id, {}).items()}
         if not self._depth:
             if op.kind in _REGROUPING:
                 parts = dict(self._regroup(op, results[0]))
-            elif op.kind in ("expand", "resize") and not self._is_tile(op):
+            elif op.kind == "expand" and not self._is_tile(op):
                 self._follow(op, results[0])
+            elif op.family == "resize" and op.kind != "grid_sample":
+                self._follow_in_resize(op, results[0])
             elif op.kind in ("slice", "strided_slice"):
                 self._require_whole_slices(op, results[0])
-            while self._pins() and self._repeat_an_operand(op):
-                pass
-            self._number_samples(op, results[0])
+        self._count_on(op, self._numbering.see(op, self._last.indexed, parts))
+        while not self._depth and self._pins() and self._repeat_an_operand(op):
+            pass
+        if pins := self._pins():
+            self._count_on(op, self._numbering.count_on(op, pins[0].a))
         self._parts.update((value.value_id, parts) for value in results)
         self._require_working(op)
+        self._note_extent(results[0].value_id)
         read = {use.value_id: self._tensor(use.value_id).shape for use in self._leaves(op)}
         made = {value.value_id: _telling_shape(self._known[value.value_id]) for value in results}
+        self.unknowns.see(op, self._last, list(read), made)
         self.mixing.see(op, self._last.along, read, made)
 
     def _again(self, op: Op) -> None:
@@ -151,9 +169,11 @@ class _Repairing(Repaired):
 
     def _pins(self) -> list[Demand]:
         """The demands that a changed size be what it cannot follow."""
+        olds = self._old_sizes
+        paired = [("equals", a, b) for a, b in self._last.paired if substituted(a, olds) == substituted(b, olds)]
         return [
             Demand(relation, *((a, b) if self._changed(a) else (b, a)))
-            for relation, a, b in self._last.demands
+            for relation, a, b in (*map(Demand._make, paired), *self._last.demands)
             if relation != "is at most" and bool(self._changed(a)) != bool(self._changed(b))
         ]
 
@@ -161,11 +181,7 @@ class _Repairing(Repaired):
         """Its operand before and now, and its result before, if the operand has changed."""
         value_id = self.data_use(op).value_id
         old, new, made = self._old[value_id].shape, self._tensor(value_id).shape, self._old[result.value_id].shape
-        if old is None or made is None:
-            return None
-        if new is None or any(is_lost(now) and not is_lost(before) for before, now in zip(old, new, strict=True)):
-            if op.kind == "reshape" and not any(map(self._changed, self._known[result.value_id].shape or ())):
-                raise Stuck(op, "reads a tensor whose new shape is unknown, so it may or may not carry the old size")
+        if old is None or made is None or new is None or value_id in self.unknowns.values:
             return None
         new = tuple(now if self._changed(now) else before for before, now in zip(old, new, strict=True))
         return None if old == new else (old, new, made)
@@ -181,7 +197,7 @@ class _Repairing(Repaired):
         is_computed = any(map(self._changed, target))
         if op.kind != "reshape" or not found or (is_computed and own):
             if op.kind == "squeeze" and own is None:
-                raise Stuck(op, "drops the axis, since it had the size 1")
+                self._squeeze_as_before(op, result, old, new)
             return next((grouping.parts for grouping in found if grouping.shape == own), {})
         self.options[shapes] = len(found)
         chosen = found[min(self._choices.setdefault(shapes, 0), len(found) - 1)]
@@ -190,19 +206,48 @@ class _Repairing(Repaired):
             self._again(op)
         return chosen.parts
 
-    def _follow(self, op: Op, result: Value) -> None:
-        """An axis that went through unchanged goes on doing so."""
-        if shapes := self._shapes(op, result):
-            old, new, made = shapes
-            gained = len(made) - len(old)
-            own = self._known[result.value_id].shape or made
-            wanted = tuple(
-                new[k - gained] if k >= gained and old[k - gained] == before != new[k - gained] else now
-                for k, (before, now) in enumerate(zip(made, own, strict=True))
-            )
-            if (wanted != own or self._pins()) and (op.kind == "expand" or wanted[2:] == own[2:]):
-                self.repairs.results[op.op_id] = wanted
-                self._again(op)
+    def _squeeze_as_before(self, op: Op, result: Value, old: Shape, new: Shape) -> None:
+        """It drops all axes of size 1, which is safe only if no changed one was or may become that."""
+        for before, now in zip(old, new, strict=True):
+            if before != now and (before == 1 or lowest(substituted(now, self._new_sizes)) <= 1):
+                raise Stuck(op, "drops the axis whenever it has the size 1")
+        kept = tuple(now for before, now in zip(old, new, strict=True) if before != 1)
+        self._known[result.value_id] = self._known[result.value_id]._replace(shape=kept)
+
+    def _followed(self, op: Op, result: Value) -> Shape | None:
+        """Its result, if an axis that went through unchanged goes on doing so."""
+        if not (shapes := self._shapes(op, result)):
+            return None
+        old, new, made = shapes
+        gained, own = len(made) - len(old), self._known[result.value_id].shape or made
+        return tuple(
+            new[k - gained] if k >= gained and old[k - gained] == before != new[k - gained] else now
+            for k, (before, now) in enumerate(zip(made, own, strict=True))
+        )
+
+    def _follow(self, op: Op, result: Value, wanted: Shape | None = None) -> None:
+        wanted = wanted or self._followed(op, result)
+        if wanted and (wanted != self._known[result.value_id].shape or self._pins()):
+            self.repairs.results[op.op_id] = wanted
+            self._again(op)
+
+    def _follow_in_resize(self, op: Op, result: Value) -> None:
+        """A literal extent that an earlier tensor had was most likely taken from it. If that fails, it stays."""
+        if not (wanted := self._followed(op, result)):
+            return
+        extent = (self._known[result.value_id].shape or wanted)[2:]
+        if not any(map(names_in, extent)) and (now := self._extents.get(extent)):
+            if op.kind != "resize":
+                raise Stuck(op, f"has the literal size {list(extent)}, which may or may not be that of another tensor")
+            self.options[extent] = 2
+            extent = extent if self._choices.setdefault(extent, 0) else now
+        if op.kind == "resize":
+            self._follow(op, result, (*wanted[:2], *extent))
+
+    def _note_extent(self, value_id: int) -> None:
+        old, new = self._old[value_id].shape or (), self._tensor(value_id).shape or ()
+        if len(old) == len(new) > 2 and any(map(self._changed, new[2:])) and not any(map(is_lost, new)):
+            self._extents[old[2:]] = new[2:]
 
     def _leaves(self, op: Op) -> Iterator[Use]:
         """Its operands, seen through the lists that they are packed in."""
@@ -213,9 +258,11 @@ class _Repairing(Repaired):
     def _repeat_an_operand(self, op: Op) -> bool:
         pins = self._pins()
         relation, wanted, stated = pins[0]
-        if op.family in ("convolution", "matmul", "normalization") and relation == "equals":
+        is_of_batch = op.kind == "bmm" and str(wanted) in self.mixing.batches
+        if op.family in ("convolution", "matmul", "normalization") and relation == "equals" and not is_of_batch:
             return False  # that is the size of a weight
-        for use in self._leaves(op):
+        # What it writes in place must stay the tensor that later ops read.
+        for use in (use for use in self._leaves(op) if not self._is_overwritten(op, use)):
             place = use.op_id, use.position
             shape = self.repairs.repeats.get(place) or self._tensor(use.value_id).shape or ()
             for axis in (
@@ -231,6 +278,10 @@ class _Repairing(Repaired):
                 self.repairs.repeats = before
                 self._redo(op, use)
         return False
+
+    def _is_overwritten(self, op: Op, use: Use) -> bool:
+        name = self.values[use.value_id].name
+        return any(value.origin == "alias" and value.name == name for value in self.results[op.op_id])
 
     def _redo(self, op: Op, use: Use) -> None:
         self._again(self.ops[use.op_id])
@@ -255,8 +306,10 @@ class _Repairing(Repaired):
                 self.repairs.results[maker.op_id] = self.repairs.repeats.pop((use.op_id, use.position))
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
-    def _number_samples(self, op: Op, result: Value) -> None:
-        if indices := self._numbering.see(op, result.value_id):
+    def _count_on(self, op: Op, indices: Indices | None) -> None:
+        if indices:
+            if self._depth:
+                raise Stuck(op, "picks samples by their old number, in a body that cannot be edited")
             place = indices.path[0].op_id, indices.path[0].position
             self.repairs.repeats[place], self.repairs.steps[place] = indices.shape, indices.step
             for use in indices.path:
@@ -265,11 +318,11 @@ class _Repairing(Repaired):
     def _require_working(self, op: Op) -> None:
         if self._last.failure:
             raise Stuck(op, self._last.failure)
-        sizes = {name: change.new for name, change in self._changes.items()}
         for _, wanted, stated in self._pins():
-            if (now := substituted(wanted, sizes)) != stated:
+            if (now := substituted(wanted, self._new_sizes)) != stated:
                 where = ", in a body that cannot be edited" * bool(self._depth)
-                raise Stuck(op, f"needs a size of {stated}, and would get {now}{where}")
+                size = "another size" if is_lost(stated) else f"a size of {stated}"
+                raise Stuck(op, f"needs {size}, and would get {now}{where}")
 
     def _require_whole_slices(self, op: Op, result: Value) -> None:
         """A slice that ends at the old size took all there was, and would now drop the rest."""
@@ -277,8 +330,7 @@ class _Repairing(Repaired):
             shapes[0]
         ):
             return
-        sizes = {name: change.new for name, change in self._changes.items()}
-        larger = {name: change.old + 1 for name, change in self._changes.items()}
+        sizes, larger = self._new_sizes, {name: old + 1 for name, old in self._old_sizes.items()}
         for old, new, made, taken in zip(*shapes, now, strict=True):
             if old == made == substituted(taken, larger) and substituted(taken, sizes) != substituted(new, sizes):
                 raise Stuck(op, f"ends at the old size of {old}, and would drop the rest")

@@ -81,6 +81,8 @@ class Constants:
             id_, own = shapes[0]
             if op.kind != "transpose" and own[: axis + 1] == shape[: axis + 1]:
                 return [(id_, axis)]
+            if op.kind == "tile":
+                return [(id_, axis - len(shape) + len(own))] * (axis >= len(shape) - len(own))
             if op.kind == "transpose" and own.count(shape[axis]) == 1:
                 return [(id_, own.index(shape[axis]))]
             return [(id_, k) for k in range(len(own))]

@@ -87,7 +87,9 @@ class Engine:
         for flow in graph.flows:
             self._flows[flow.value_id].append(flow)
         for value in graph.ssa_values:
-            (self._arguments[value.block_id] if value.origin == "argument" else self.results[value.op_id]).append(value)
+            # An outer variable that a loop writes enters its body as a merge without an op.
+            is_argument = value.origin == "argument" or (value.origin == "merge" and value.op_id is None)
+            (self._arguments[value.block_id] if is_argument else self.results[value.op_id]).append(value)
         sets = defaultdict(list)
         for row in graph.attribute_sets:
             if not row.name.startswith(("op_", "struct_name")):

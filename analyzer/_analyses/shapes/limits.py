@@ -103,8 +103,13 @@ def _simplified(demand: Demand) -> tuple[Demand, frozenset[str]]:
 
 
 def _only_value(demand: Demand) -> str | None:
-    is_pinned = isinstance(demand.a, Expr) and demand.a.is_polynomial and isinstance(demand.b, int)
-    return f"{demand.a} can only be {demand.b}" if is_pinned and demand.relation != "is at most" else None
+    """If a side that grows with its dimensions, such as `(h//4)*(w//4)`, must equal a number."""
+    relation, a, b = demand
+    if relation == "is at most" or isinstance(a, int) or isinstance(b, Expr):
+        return None
+    small, large = (algebra.substituted(a, {name.text: size for name in a.names}) for size in (LARGEST, 2 * LARGEST))
+    grows = isinstance(small, int) and isinstance(large, int) and b < small < large
+    return f"{a} can only be {b}" if a.is_polynomial or (grows and len(a.names) > 1 and b > 1) else None
 
 
 @lru_cache(1 << 9)

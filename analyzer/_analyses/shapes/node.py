@@ -85,7 +85,10 @@ class Node:
         self.demands: list[Demand] = []
         self.macs: Dim | None = None
         self.target: list[Dim] | None = None  # of a reshape
+        # What an edit of sizes must know:
         self.along: list[Dim] = []  # the axes on which an element of the result depends on others, or on its place
+        self.indexed: list[Dim] = []  # those in which its index operand names places
+        self.paired: list[tuple[Dim, Dim]] = []  # sizes that go together, though the runtime lets them differ
 
     @property
     def x(self) -> Tensor:

@@ -1,20 +1,25 @@
 """Finds the indices that number the samples.
 
-An exporter folds `x[arange(batch), ...]` into constants, which then reach only the old samples. Only those that write
-ONNX do, whose gathers take indices of any rank.
+An exporter folds `x[arange(batch), ...]` into constants, which then reach only the old samples. In ONNX, whose
+gathers take indices of any rank, they are counted on. Elsewhere the edit is refused.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes.algebra import Dim
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Mixing, Stuck
 from analyzer._analyses.shapes.node import Shape
+from analyzer._analyses.shapes.regrouping import Parts
 from analyzer._model.rows import Op, Use
+
+_COUNTING = {"arange", "nonzero", "nms"}  # their results number the samples, if they have or read the batch
+_REWRITTEN = {"gather", "gather_nd", "scatter_nd"}
 
 
 class Indices(NamedTuple):
@@ -23,49 +28,87 @@ class Indices(NamedTuple):
     step: Shape  # what each next sample adds to the first one's indices
 
 
+class Offset(NamedTuple):
+    """Where each sample starts in a flattened batch, as it seems."""
+
+    op_id: int
+    step: int
+
+
 class Numbering:
     def __init__(self, engine: Engine, shape_of: Callable[[int], Shape], mixing: Mixing, constants: Constants) -> None:
         self._engine, self._shape_of, self._mixing, self._constants = engine, shape_of, mixing, constants
-        self._numbered: set[int] = set()  # the values that follow from the samples' numbers
+        self._numbered: dict[int, Offset | None] = {}  # the values that follow from the samples' numbers
+        self.unproven: set[Offset] = set()
 
-    def see(self, op: Op, result_id: int) -> Indices | None:
-        """Show it the ops in their order."""
-        uses = self._engine.uses[op.op_id]
-        operands = [use.value_id for use in uses]
-        if op.kind in ("gather", "gather_nd") and op.dialect == "onnx":
-            if self._has_batch(operands[0]) and not self._has_batch(result_id):
-                return self._indices(op, uses[1], self._shape_of(operands[0]))
-            if operands[1] in self._numbered and not self._has_batch(operands[0]):
-                raise Stuck(op, "looks up each sample in a tensor that has only the old ones")
-        elif op.kind not in READ_ONLY_SHAPES and (
-            self._numbered.intersection(operands) or (op.kind == "arange" and self._has_batch(result_id))
-        ):
-            self._numbered.add(result_id)
+    def see(self, op: Op, indexed: Sequence[Dim], parts: Parts) -> Indices | None:
+        """Show it the ops in their order, each with the axes that it indexes and how batches lie in its operands."""
+        operands = [use.value_id for use in self._engine.uses[op.op_id]]
+        is_numbered = bool(indexed) and len(operands) > 1 and operands[1] in self._numbered
+        if batches := self._mixing.batches_in(*indexed):
+            if not is_numbered:
+                if not (indices := self._indices(op, indexed, parts)):
+                    raise Stuck(op, "picks or mixes samples by their old number")
+                return indices
+            if (offset := self._numbered.get(operands[1])) and indexed[0] == offset.step * algebra.name(min(batches)):
+                self.unproven.discard(offset)
+        elif is_numbered and not self._has_batch(operands[0]) and op.kind in ("gather", "gather_nd"):
+            raise Stuck(op, "looks up each sample in a tensor that has only the old ones")
+        handed_on = [id_ for id_ in operands[: 1 if indexed else None] if id_ in self._numbered]
+        for value in () if op.kind in READ_ONLY_SHAPES else self._engine.results[op.op_id]:
+            if handed_on or (op.kind in _COUNTING and any(map(self._has_batch, (value.value_id, *operands)))):
+                self._numbered.setdefault(value.value_id, self._numbered[handed_on[0]] if handed_on else None)
+        return None
+
+    def count_on(self, op: Op, batch: Dim) -> Indices | None:
+        """For a sum that adds 0 to the first sample and as much more to each next one. A gather must bear that out."""
+        for use in self._engine.uses[op.op_id] if op.dialect == "onnx" and op.kind == "add" else ():
+            numbers, shape = self._constants.numbers(use.value_id), self._shape_of(use.value_id)
+            is_by_sample = str(batch) in self._mixing.batches and shape[:1] == (self._mixing.changes[str(batch)].old,)
+            if numbers is not None and is_by_sample and numbers.size == len(numbers) > 1:
+                step = numbers.flat[1]
+                if (
+                    isinstance(step, int | np.integer)
+                    and step > 0
+                    and list(numbers.flat) == [*range(0, step * len(numbers), step)]
+                ):
+                    self.unproven.add(offset := Offset(op.op_id, int(step)))
+                    self._numbered[self._engine.results[op.op_id][0].value_id] = offset
+                    return Indices([use], (batch, *shape[1:]), (int(step),))
         return None
 
     def _has_batch(self, value_id: int) -> bool:
         return bool(self._mixing.batches_in(*self._shape_of(value_id)))
 
-    def _indices(self, op: Op, use: Use, data: Shape) -> Indices | None:
-        shape = self._shape_of(use.value_id)
-        if len(shape) < 2 or len(names := self._mixing.batches_in(data[0])) != 1:
+    def _indices(self, op: Op, indexed: Sequence[Dim], parts: Parts) -> Indices | None:
+        names, data = self._mixing.batches_in(indexed[0]), self._shape_of(self._engine.uses[op.op_id][0].value_id)
+        if op.dialect != "onnx" or op.kind not in _REWRITTEN or len(names) != 1 or data[0] != indexed[0]:
             return None
-        (name,), depth = names, shape[-1]
-        batch, old = algebra.name(name), self._mixing.changes[name].old
-        if sums := self._operand_uses(use, "add"):
-            # The numbers are still apart: they are multiplied by the length of a sample and added to the positions.
-            paths = [[last, inner, use] for inner in sums for last in self._operand_uses(inner, "multiply")]
-            step: Shape = (1,)
-        else:
-            others = depth - 1 if op.kind == "gather_nd" and isinstance(depth, int) else 0
-            paths, step = [[use]], (data[0] // batch, *[0] * others)
-        for path in () if any(map(algebra.names_in, step)) else paths:
+        (name,), use = names, self._engine.uses[op.op_id][1]
+        shape, batch, old = self._shape_of(use.value_id), algebra.name(name), self._mixing.changes[name].old
+        step: Shape = (indexed[0] // batch, *[0] * (len(indexed) - 1))
+        is_outermost = all(part.outer == 1 for part in parts.get(indexed[0], ()) if part.new == batch)
+        if len(shape) < 1 + (op.kind != "gather") or not is_outermost:
+            return None
+        # Or the numbers are still apart: they are multiplied by the length of a sample and added to the positions.
+        apart = [
+            [last, inner, use]
+            for inner in self._operand_uses(use, "add")
+            for last in self._operand_uses(inner, "multiply")
+        ]
+        for path, own_step in [*((path, (1,)) for path in apart), ([use], step)]:
             numbers = self._constants.numbers(path[0].value_id)
-            if numbers is not None and numbers.ndim == len(shape) and len(numbers) == old:
-                counted = np.arange(old).reshape(-1, *[1] * (len(shape) - 1)) * np.array(step)
-                if (numbers == numbers[:1] + counted).all() and not (sums and numbers[0].any()):
-                    return Indices(path, (batch, *numbers.shape[1:]), step)
-        return None
+            if numbers is None or numbers.ndim != len(shape) or len(numbers) != old or algebra.names_in(own_step[0]):
+                continue
+            counted = np.arange(old).reshape(-1, *[1] * (len(shape) - 1)) * np.array(own_step)
+            is_first = not np.any(numbers[0]) if len(path) > 1 else op.kind != "gather" or (numbers >= 0).all()
+            if is_first and (numbers == numbers[:1] + counted).all():
+                return Indices(path, (batch, *numbers.shape[1:]), own_step)
+        # The one old sample came first, so whatever its indices are, each next one's lie a step further.
+        is_computed = self._constants.numbers(use.value_id) is None
+        return (
+            Indices([use], (batch, *shape[1:]), step) if old == 1 and is_computed and shape[0] in (1, batch) else None
+        )
 
     def _operand_uses(self, use: Use, kind: str) -> list[Use]:
         """Those of the op that makes the value, if it is of that kind."""

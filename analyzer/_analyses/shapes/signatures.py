@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -42,7 +42,9 @@ class Outcome(NamedTuple):
     macs: Dim | None = None
     failure: str | None = None
     reshaped: tuple[Tensor, list[Dim]] | None = None
-    along: tuple[Dim, ...] = ()
+    along: Sequence[Dim] = ()
+    indexed: Sequence[Dim] = ()
+    paired: Sequence[tuple[Dim, Dim]] = ()
 
 
 @cache
@@ -88,7 +90,7 @@ def apply(
         elif isinstance(tensor_or_list, Tensor):
             results[place] = tensor_or_list._replace(dtype=tensor_or_list.dtype or (None if place else dtype))
     reshaped = None if node.target is None else (node.x, node.target)
-    return Outcome(results, node.demands, node.macs, reshaped=reshaped, along=tuple(node.along))
+    return Outcome(results, node.demands, node.macs, None, reshaped, node.along, node.indexed, node.paired)
 
 
 def typed(tensor: Tensor, dtype: str | None) -> Tensor:

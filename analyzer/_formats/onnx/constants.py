@@ -18,7 +18,7 @@ from analyzer._model.rows import Graph, Op, Parameter, Property
 
 _MAX_DIGEST_ELEMENTS = 1024  # of floats and of 8-bit integers, which beyond this are weights
 _NARROW = re.compile(r"u?int[248]")
-_QUANTIZED_OP = re.compile(r"Quant|QLinear|Integer|NBits|Bnb|\.Q[A-Z]")
+_QUANTIZED_OP = re.compile(r"[Qq]uant|QLinear|Integer|NBits|Bnb|\.Q[A-Z]")
 _LAYER = re.compile(r"Conv|Gemm|MatMul|Normalization|PRelu|LSTM|GRU|RNN")
 _TAKES_FLOAT_SETTINGS = {"Resize", "Upsample", "OneHot", "Pad", "Clip", "Pow"}
 

@@ -10,7 +10,6 @@ from msgspec import Raw
 from analyzer._formats.pir import new_ops
 from analyzer._formats.pir.sharing import id_of
 from analyzer._model.edit import Declared, Edit, Inserted
-from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph, Op, ValueType
 
 Object = dict[str, Any]
@@ -24,11 +23,10 @@ def opened(saved: Object, key: str) -> Any:
 
 
 def set_attribute(saved: Object, name: str, payload: object) -> None:
-    """A PIR op states all that it has."""
-    attribute = next((own for own in opened(saved, "A") if own["N"] == name), None)
-    if attribute is None:
-        raise OpgraphError(f"{opened(saved, '#')} lacks the attribute {name}, so Paddle did not write this file.")
-    attribute["AT"]["D"] = payload
+    """Of one that the op has. Only ProgramDesc leaves out attributes that matter."""
+    for attribute in opened(saved, "A"):
+        if attribute["N"] == name:
+            attribute["AT"]["D"] = payload
 
 
 class Amender:

@@ -36,9 +36,11 @@ class Sharing:
         variable = self.memory.variables.get(id_)
         same = [i for i in (self._ids[variable] if variable else [id_]) if self._defined_by(i, value)]
         sharers = set(self._sharers(id_))
+        # Sharing that begins after the feed is made again by the slice's own ops.
+        is_shared = not self._is_fresh(value) and any(self._defined_by(i, value) for i in sharers - set(same))
         seen_elsewhere = [
             values[flow.value_id]
-            for flow in (() if self._is_fresh(value) else self.graph.flows)
+            for flow in (self.graph.flows if is_shared else ())
             if flow.kind == "view"
             and flow.value_id > value.value_id
             and flow.value_id in self.edit.values

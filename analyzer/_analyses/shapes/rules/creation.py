@@ -125,6 +125,7 @@ def _meshgrid(node: Node) -> list[Result]:
 @rule("affine_grid")
 def _affine_grid(node: Node) -> Shape:
     batch, _, *extent = node.sizes("size", "output_shape") or []
+    node.paired += [(batch, dim) for dim in ((node.get("theta") or node.x).shape or ())[:1]]
     return batch, *extent, len(extent)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,8 +122,8 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
     "fake_quantize_moving_average_abs_max fake_quantize_dequantize_abs_max moving_average_abs_max_scale "
     "fake_quantize_dequantize_moving_average_abs_max fake_channel_wise_quantize_abs_max "
     "fake_channel_wise_quantize_dequantize_abs_max data_norm log_loss sigmoid_cross_entropy_with_logits bce_loss "
-    "label_smooth scatter scatter_nd scatter_nd_add put_along_axis index_put index_add set_value set_value_with_tensor "
-    "tensor_scatter masked_fill hardtanh fill lgamma io_copy layout"
+    "label_smooth tensor_scatter masked_fill hardtanh fill lgamma io_copy layout bias_add bias_dropout "
+    "scaled_tanh parametric_softplus affine image_scaler"
 )
 def _same_shape(node: Node) -> Tensor:
     x = node.get("x", "input", "arr", "data") or node.x
@@ -244,11 +245,15 @@ def _quantized(node: Node) -> Shape:
     return node.broadcast(node["a"].dims, node["b"].dims)
 
 
-@rule("where")
+@rule("where qlinear_where")
 def _where(node: Node) -> Tensor:
     operands = node["condition"], node["x"], node["y"]
+    if not node.opset:  # a static Paddle program does not broadcast them
+        shapes = [tensor.dims for tensor in operands]
+        node.paired += [pair for a, b in combinations(shapes, 2) for pair in zip(a[::-1], b[::-1], strict=False)]
     choose = np.frompyfunc(lambda truth, a, b: a if truth or a == b else None if truth is None else b, 3, 1)
-    return following(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
+    result = following(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
+    return result._replace(dtype=node["x"].dtype) if node.kind == "qlinear_where" else result
 
 
 @rule("batch_norm sync_batch_norm instance_norm group_norm")

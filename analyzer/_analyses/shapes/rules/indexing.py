@@ -1,5 +1,6 @@
 """Ops that pick elements."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,7 @@ def _gather(node: Node) -> Tensor:
     x, index = node.x, node["index"]
     axis, picked = node.axis(len(x.dims)), index.dims
     _check_positions(node, index, x.dims[axis])
+    node.indexed.append(x.dims[axis])
     shape = (*x.dims[:axis], *(picked if node.opset else picked[:1]), *x.dims[axis + 1 :])
     if not index.data or not all(isinstance(element, int) for element in index.data):
         return Tensor(shape)
@@ -91,21 +93,64 @@ def _gather_nd(node: Node) -> Shape:
     *leading, depth = node["index"].dims
     if not isinstance(depth, int):
         raise Unknown
+    shared = node.attribute("batch_dims", default=0)
     if depth == 1:
-        _check_positions(node, node["index"], node.x.dims[node.attribute("batch_dims", default=0)])
-    return *leading, *node.x.dims[node.attribute("batch_dims", default=0) + depth :]
+        _check_positions(node, node["index"], node.x.dims[shared])
+    node.indexed += node.x.dims[shared : shared + depth]
+    node.paired += zip(leading[:shared], node.x.dims, strict=False)
+    return *leading, *node.x.dims[shared + depth :]
+
+
+def _along_axis(node: Node, x: Tensor, index: Tensor) -> int:
+    """The other axes of the index stand for those of the data."""
+    axis = node.axis(len(x.dims), default=node.kind == "index_sample")
+    node.indexed = [x.dims[axis]]
+    node.paired += [pair for place, pair in enumerate(zip(index.dims, x.dims, strict=True)) if place != axis]
+    return axis
 
 
 @rule("take_along_axis index_sample")
-def _along_axis(node: Node) -> Shape:
-    index = node.get("indices", "index") or Tensor()
+def _take(node: Node) -> Shape:
+    x, index = node.get("arr") or node.x, node.get("indices", "index") or Tensor()
     if node.opset:
-        axis = node.axis(len(index.dims))
-        _check_positions(node, index, node.x.dims[axis])
-        for place, (dim, size) in enumerate(zip(index.dims, node.x.dims, strict=True)):
-            if place != axis:
-                node.at_most(dim, size)
+        _check_positions(node, index, x.dims[_along_axis(node, x, index)])
+        for dim, size in node.paired:
+            node.at_most(dim, size)
+    elif x.shape is not None and len(x.shape) == len(index.dims):
+        _along_axis(node, x, index)
     return index.dims
+
+
+@rule("scatter scatter_nd scatter_nd_add put_along_axis index_put index_add set_value set_value_with_tensor")
+def _write(node: Node) -> Shape:
+    x = node.get("x", "input", "arr", "data") or node.x
+    with suppress(Unknown, ValueError, LookupError):  # the result has that shape, whatever is known of the rest
+        _note_places(node, x)
+    return x.dims
+
+
+def _note_places(node: Node, x: Tensor) -> None:
+    index = node.get("indices", "index") or Tensor()
+    values = node.get("updates", "values", "value", "add_value") or Tensor()
+    if node.kind == "put_along_axis":
+        _along_axis(node, x, index)
+        _along_axis(node, x, values)
+    elif node.kind.startswith("scatter_nd"):
+        *leading, depth = index.dims
+        node.indexed += x.dims[: depth if isinstance(depth, int) else None]
+        node.paired += zip(values.dims, (*leading, *x.dims[len(node.indexed) :]), strict=True)
+    elif node.kind == "index_put":
+        node.indexed += x.dims[: len(node.operands["indices"]) * (index.dtype != "bool")]
+    elif node.kind in ("scatter", "index_add"):
+        node.indexed.append(x.dims[node.axis(len(x.dims))])
+    else:
+        sliced = {node.placed(axis, len(x.dims)) for axis in node.attribute("axes", default=[])}
+        node.along += [x.dims[axis] for axis in sliced]
+        kept = [
+            (axis, dim) for axis, dim in enumerate(x.dims) if axis not in node.attribute("decrease_axes", default=[])
+        ]
+        aligned = zip(kept[::-1], values.dims[::-1], strict=False)
+        node.paired += [(dim, own) for (axis, dim), own in aligned if axis not in sliced]
 
 
 @rule("topk kthvalue")

@@ -97,15 +97,18 @@ def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Di
     return [dims[0] if axis == free else node.all_same(dims) for axis, dims in enumerate(zip(*shapes, strict=True))]
 
 
-@rule("concat")
+@rule("concat qlinear_concat")
 def _concat(node: Node) -> Tensor:
-    parts = node.operands["x"]
+    # A quantized part is followed by its scale and zero point.
+    parts = node.operands["x"] if node.kind == "concat" else node.operands["inputs"][::3]
     # Runtimes pass over an empty operand, whatever its other sizes.
     shapes = [part.dims for part in parts if 0 not in part.dims] or [part.dims for part in parts]
     axis = node.axis(len(shapes[0]))
     shape = _common(node, shapes, axis)
     shape[axis] = sum(part.dims[axis] for part in parts if len(part.dims) == len(shape))
-    return following(shape, lambda *arrays: np.concatenate(arrays, axis), *parts)._replace(top=None)
+    return following(shape, lambda *arrays: np.concatenate(arrays, axis), *parts)._replace(
+        top=None, dtype=parts[0].dtype
+    )
 
 
 @rule("stack")
@@ -160,6 +163,8 @@ def _expand(node: Node) -> Tensor:
         return _tiled(node, node.sizes("expand_times_tensor", "expand_times") or [])
     shape, like = node.x.dims, node.get("y", "target_tensor")
     target = list(like.dims) if like else node.sizes("shape", "target_shape") or []
+    if node.op_type == "expand_as_v2" and -1 not in (stated := node.attribute("target_shape", default=[])):
+        node.paired += zip(target, stated, strict=False)  # Paddle 2 goes by the attribute
     if node.opset:
         result = node.broadcast(shape, tuple(target))
     else:

@@ -26,6 +26,8 @@ def _matmul(node: Node) -> Shape:
     x, y = node["x"].dims, (node.get("y", "vec", "weight") or Tensor()).dims
     if node.attribute("transBatchA") or node.attribute("transBatchB"):
         raise Unknown
+    if node.kind == "bmm":
+        node.same(x[0], y[0])
     if node.op_type == "mul":
         rows, inner = node.attribute("x_num_col_dims", default=1), node.attribute("y_num_col_dims", default=1)
         _product(node, (product(x[:rows]), product(x[rows:])), (product(y[:inner]), product(y[inner:])))
@@ -136,9 +138,15 @@ def _recurrent(node: Node) -> list[Result]:
     states = node.operands["pre_state"]
     for state in states:
         node.same(batch, state.dims[1])
+    _same_batch(node, batch)
     node.macs = steps * batch * sum(product(own.dims) for own in node.operands["weight_list"] if len(own.dims) == 2)
     width = node.attribute("hidden_size") * (1 + bool(node.attribute("is_bidirec")))
     return [(steps, batch, width), None, [Tensor(state.dims) for state in states]]
+
+
+def _same_batch(node: Node, batch: Dim) -> None:
+    if (lengths := node.get("sequence_length", "sequence_lens")) and len(lengths.shape or ()) == 1:
+        node.same(batch, lengths.dims[0])
 
 
 def _onnx_cells(node: Node) -> list[Result]:
@@ -148,6 +156,7 @@ def _onnx_cells(node: Node) -> list[Result]:
     hidden = node.attribute("hidden_size", default=r[-1])
     if node.kind != "dynamic_quantize_lstm":
         node.same(node.x.dims[2], w[2])
+    _same_batch(node, batch)
     for state in filter(None, map(node.get, ("initial_h", "initial_c"))):
         node.same(batch, state.dims[0 if is_batch_first else 1])
     node.macs = steps * batch * (product(w) + product(r))
