@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from analyzer import OpgraphError
 from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.edit.chaining import assert_close, through_paddle
@@ -99,6 +100,13 @@ def test_exports_at_one_batch_are_opened(version, repo, tmp_path):
     for run, (opened,), (fixed,), (last,) in zip(runs[::3], made[::3], made[1::3], made[2::3], strict=True):
         assert len(opened) == 5
         assert_close([opened[-len(last) :], fixed], [last, opened], run[0])
+
+
+@versions
+def test_samples_that_are_picked_by_their_old_number_are_refused(version, repo, tmp_path):
+    oracle.call(version, "edits.last_token", prefix=tmp_path / "model")
+    with pytest.raises(OpgraphError, match="picks or mixes samples"):
+        repo.program(tmp_path / f"model{oracle.SUFFIX[version]}").edit(inputs="x=batch,3,8")
 
 
 def test_verify_and_the_fixes_that_only_paddle_needs(repo, db, tmp_path):

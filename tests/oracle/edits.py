@@ -10,7 +10,7 @@ from tests.oracle._runtime import PIR, SUFFIX, load_program
 
 
 class Literal(nn.Layer):
-    """One head of attention, a class token and a recurrent state, all written for one batch size."""
+    """One head of attention, a class token, a mask, a query and a recurrent state, all written for one batch size."""
 
     def __init__(self, batch):
         super().__init__()
@@ -21,7 +21,9 @@ class Literal(nn.Layer):
         x = paddle.concat([self.token.expand([self.batch, 1, 8]), x], 1)
         heads = self.mix(x).reshape([self.batch, 4, 1, 8]).transpose([0, 2, 1, 3]).reshape([self.batch, 4, 8])
         x = paddle.matmul(nn.functional.softmax(paddle.matmul(heads, heads, transpose_y=True)), x)
-        states, _ = self.cells(x, paddle.zeros([1, self.batch, 4]))
+        x = paddle.where(x > 0, x, paddle.full([self.batch, 4, 8], -1.0))
+        x = x + paddle.bmm(self.token.expand([self.batch, 1, 8]), x.transpose([0, 2, 1])).transpose([0, 2, 1])
+        states, _ = self.cells(x, paddle.zeros([1, self.batch, 4]), paddle.full([self.batch], 3, "int32"))
         return self.head(states.reshape([self.batch, -1]))
 
 
@@ -31,6 +33,16 @@ def literal_models(folder):
         (model := Literal(batch)).eval()
         spec = [static.InputSpec([batch, 3, 8], "float32", "x")]
         paddle.jit.save(paddle.jit.to_static(model, spec, full_graph=True), f"{folder}/literal_{batch}/model")
+
+
+def last_token(prefix):
+    """Picks a row of each sample by the sample's number, at a batch of 1."""
+
+    def pick(x):
+        return paddle.gather(x.reshape([-1, 8]), x.sum(2).argmax(1) + paddle.arange(1) * 3)
+
+    spec = [static.InputSpec([1, 3, 8], "float32", "x")]
+    paddle.jit.save(paddle.jit.to_static(pick, spec, full_graph=True), prefix)
 
 
 def detector(prefix):
