@@ -31,7 +31,7 @@ lint: .venvs/dev/.ready node_modules/.ready
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	$(DEV)/lint-imports
-	$(DEV)/sqlfluff lint queries
+	$(DEV)/sqlfluff lint --processes 0 queries
 	node_modules/.bin/tsc
 	node_modules/.bin/biome ci
 

@@ -208,7 +208,9 @@ FROM _needed_nodes('_roots', '_edges');
 -- name: table_rows
 -- The rows of the smallest weight that a value is looked up in, perhaps after a reshape or a cast.
 WITH RECURSIVE reads AS MATERIALIZED (
-    SELECT op_id, kind, value_id FROM main.operands INNER JOIN main.ops USING (program_id, op_id) WHERE program_id = $program
+    SELECT op_id, kind, value_id
+    FROM main.operands INNER JOIN main.ops USING (program_id, op_id)
+    WHERE program_id = $program
 ),
 
 ids (value_id) AS (
