@@ -43,7 +43,7 @@ class Program(StoredProgram):
         """A row for each place where the program falls into two, narrowest first. The sizes are as for `shapes`.
 
         Columns: the `tensors` and `bytes` that cross; `macs_before`, `weight_bytes_before`, `macs_after` and
-        `weight_bytes_after`; and the `op_type`, `layer` and `op_id` of the last op before the cut.
+        `weight_bytes_after`; and the `op_type`, `layer` and `op_id` of the last op before the cut. `attrs` has `notes`.
         """
         return stages.cuts(self._database, self, Sizes.of(inputs, dims))
 

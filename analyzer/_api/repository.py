@@ -32,7 +32,7 @@ class Repository:
     """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
 
     Many processes can have a file open read-only, or one for writing. Opening waits up to `wait` seconds for its turn.
-    With `cache`, one that is `read_only` still stores its scans of weights and its shapes, if the file is free then.
+    With `cache`, one that is `read_only` still stores what it has worked out anew, if the file is free then.
     Unless it is `exclusive`, a writer lets readers in while an audit's rules run. With `on_copy`, all changes go to a
     temporary copy of the file.
     """
@@ -191,7 +191,8 @@ class Repository:
     def lineage(self, *, progress: Progress | None = None) -> "pd.DataFrame":
         """Scan the weights of all stored files, and give the rows of `shared_weights`.
 
-        `attrs["repeated_bytes"]` is what storing each tensor once would save.
+        `attrs["repeated_bytes"]` is what storing each tensor once would save, and `attrs["unread"]` has the files whose
+        weights could not be read.
         """
         from analyzer._analyses.comparing import zoo
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Split:
-    """Get one from `Program.split`. `notes` says what was assumed."""
+    """Get one from `Program.split`. `notes` says what was assumed or could not be counted."""
 
     def __init__(
         self,
@@ -71,6 +71,7 @@ class Split:
         ]
         words = first_few([f"{name}={size}" for name, size in assumed.items()])
         self.notes = [f"The cuts were weighed at {words}. Give the real sizes with --dim or --input."] * bool(assumed)
+        self.notes += division.notes
 
     def _values(self, group: Values) -> list[Value]:
         """A name may have a comma in it."""

@@ -74,6 +74,8 @@ def similar(
             format,
         )
         say(f"{byte_size(rows.attrs['repeated_bytes'])} of weights are stored more than once.")
+        if unread := rows.attrs["unread"]:
+            say(f"Not compared, as their weights could not be read: {first_few([*map(_nearby, unread)], 3)}.")
     elif program or format != Format.table:
         rows = reading_if_possible(db, wait, names, lambda repository: repository.similar(program))
         if format == Format.table:

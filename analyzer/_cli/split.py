@@ -56,7 +56,9 @@ def cuts(
     print_frame(shown, format)
     if len(shown) < len(rows):
         say(f"Not listed: {counted(len(rows) - len(shown), 'wider cut')}. Add --all.")
-    if rows["bytes"].isna().any():
+    if notes := rows.attrs["notes"]:
+        say(*(f"note: {note}" for note in notes))
+    elif rows["bytes"].isna().any():
         say(
             "note: Some sizes are open, or depend on data. `opgraph shapes` names them, and --dim or --input sets them."
         )

@@ -72,11 +72,11 @@ def _members(archive: Candidate) -> list[Candidate]:
     try:
         members = [m for m in archives.members(Path(archive.path)) if not any(map(places.is_clutter, m.parts))]
         sidecars = _sidecars_by_prefix(map(str, members))
-        return [
-            Candidate(str(m), m.stat().st_size, archive.stamp, _own(str(m), sidecars), is_named=True)
-            for m in members
-            if format_of(head_of(m)) or is_claimed(m) or m.name.lower().endswith(archives.SUFFIXES)
+        meant = [
+            m for m in members if format_of(head_of(m)) or is_claimed(m) or m.name.lower().endswith(archives.SUFFIXES)
         ]
+        stamp = member_stamp(archive.stamp, len(meant))
+        return [Candidate(str(m), m.stat().st_size, stamp, _own(str(m), sidecars), is_named=True) for m in meant]
     except OSError as error:
         return [archive._replace(stamp=None, is_named=True, error=f"cannot be read: {error.strerror or error}.")]
 
@@ -147,3 +147,8 @@ def _candidate(path: str, sidecars_by_prefix: dict[str, list[str]], is_named: bo
 def stamp_of(statuses: list[os.stat_result]) -> str:
     """The change time shows a rewrite even where a copy has kept the size and the modification time."""
     return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)
+
+
+def member_stamp(archive_stamp: str | None, count: int | str = "") -> str:
+    """The count tells whether all of an archive's programs are stored. Without it, how every such stamp begins."""
+    return f"{archive_stamp} of {count}"

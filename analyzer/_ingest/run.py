@@ -1,6 +1,7 @@
 """One ingest: decides what to read, and stores each group of files in a transaction of its own."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from functools import partial
@@ -8,16 +9,16 @@ from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files
-from analyzer._ingest.finding import Candidate, find
+from analyzer._ingest.finding import Candidate, find, member_stamp
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
-from analyzer._model.errors import ReadOnlyError
+from analyzer._model.errors import ReadOnlyError, StaleWarning
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import cores
 from analyzer._model.rows import READER_VERSION
-from analyzer._model.text import storable
+from analyzer._model.text import first_few, storable
 from analyzer._store import opening
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -36,19 +37,26 @@ def ingest(
     progress: Progress | None = None,
     keep: Collection[int] = (),
     is_excluded: Callable[[str], bool] = lambda _: False,
+    is_refresh: bool = False,
 ) -> dict[str, str]:
     """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`.
 
-    A program that no file holds any more is removed, unless it is in `keep`.
+    A program that no file holds any more is removed, unless it is in `keep`. A refresh does not look for more
+    programs in an archive that has not changed. A read-only database is fine if the files hold what it has.
     """
     given = list(map(absolute, paths))
-    found = find(given, is_excluded, partial(_stored_members, database, READER_VERSION))
+    oldest_reader = 0 if database.read_only else READER_VERSION
+    found = find(given, is_excluded, partial(_stored_members, database, oldest_reader, is_refresh))
     # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
     candidates = [candidate for candidate in found if not opening.is_open(candidate.path)]
-    changed = _changed(database, candidates, READER_VERSION)
-    if database.read_only and (named := [candidate.path for candidate in changed if candidate.is_named]):
-        raise _needs_writing(database, named[0])
+    changed = _changed(database, candidates, oldest_reader)
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
+    if database.read_only:
+        statuses |= (confirmed := _confirm(database, changed))
+        if "unchanged" in confirmed.values() or _read_by_older(database, statuses):
+            database.write_if_free(partial(ingest, database, given, workers, progress, keep, is_excluded, is_refresh))
+            _warn_if_read_by_older(database, statuses)
+        return statuses
     groups, done = grouped(changed), 0
     with closing(_read(groups, workers or cores())) as results:
         for group, parts in zip(groups, results, strict=True):
@@ -59,30 +67,42 @@ def ingest(
                 progress(done, len(changed))
     folders = list(filter(Path.is_dir, given))
     copies = [path for path, status in statuses.items() if status == "duplicate"]
-    if not database.read_only and (groups or any(map(archives.is_archive, given))):
+    if groups or any(map(archives.is_archive, given)):
         files.forget_former_members(database, [*filter(archives.is_archive, given), *folders], keep)
-    if (folders or copies) and not database.read_only:
+    if folders or copies:
         files.forget_departed(database, folders, copies)
     return statuses
 
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
-    """Read again those of some stored files that have changed. A read-only database is fine if they hold the same."""
-    present = list(filter(os.path.isfile, dict.fromkeys(archives.archive_of(path) or path for path in paths)))
-    if not database.read_only:
-        ingest(database, present, keep=keep)
-        return
-    for group in grouped(
-        _changed(database, find(present, stored_members=partial(_stored_members, database, 0)), oldest_reader=0)
-    ):
-        for reading in read_files(group)[0]:
-            stored = database.all(
-                query("files.as_stored"),
-                path=reading.path,
-            )
-            scanned = reading.sidecar_globals or [(None, None, None)]
-            if set(stored) != {(reading.sha256, reading.error, *found) for found in scanned}:
-                raise _needs_writing(database, reading.path)
+    """Read again those of some stored files that have changed."""
+    present = filter(os.path.isfile, dict.fromkeys(archives.archive_of(path) or path for path in paths))
+    ingest(database, present, keep=keep, is_refresh=True)
+
+
+def _confirm(database: Database, changed: list[Candidate]) -> dict[str, str]:
+    """Raises ReadOnlyError unless the files hold what is stored of them, whatever their stamps say."""
+    as_stored = partial(database.all, query("files.as_stored"))
+    for candidate in changed:
+        if candidate.is_named and not as_stored(path=storable(candidate.path)):
+            raise _needs_writing(database, candidate.path)
+    statuses = {}
+    for reading in (reading for group in grouped(changed) for reading in read_files(group)[0]):
+        scanned = reading.sidecar_globals or [(None, None, None)]
+        if set(as_stored(path=reading.path)) != {(reading.sha256, reading.error, *found) for found in scanned}:
+            raise _needs_writing(database, reading.path)
+        statuses[reading.path] = "unreadable" if reading.error else "unchanged"
+    return statuses
+
+
+def _read_by_older(database: Database, paths: Iterable[str]) -> list[str]:
+    return database.column(query("files.read_by_older"), paths=list(paths), version=READER_VERSION)
+
+
+def _warn_if_read_by_older(database: Database, paths: Iterable[str]) -> None:
+    if older := _read_by_older(database, paths):
+        message = f"the answer about {first_few(older, 1)} rests on how an older opgraph read it. Ingest it again."
+        warnings.warn(StaleWarning(message), stacklevel=6)
 
 
 def _needs_writing(database: Database, path: str) -> ReadOnlyError:
@@ -91,9 +111,12 @@ def _needs_writing(database: Database, path: str) -> ReadOnlyError:
     )
 
 
-def _stored_members(database: Database, oldest_reader: int, archive: Candidate) -> list[Candidate]:
+def _stored_members(database: Database, oldest_reader: int, some_will_do: bool, archive: Candidate) -> list[Candidate]:
     rows = database.all(query("files.of_archive"), prefix=storable(archive.path) + os.sep, version=oldest_reader)
-    return [Candidate(path, 0, stamp) for path, stamp in rows] if {s for _, s in rows} == {archive.stamp} else []
+    stamps = {stamp or "" for _, stamp in rows}
+    is_unchanged = all(stamp.startswith(member_stamp(archive.stamp)) for stamp in stamps)
+    is_whole = stamps == {member_stamp(archive.stamp, len(rows))}
+    return [Candidate(path, 0, stamp) for path, stamp in rows] if is_whole or (is_unchanged and some_will_do) else []
 
 
 def _changed(database: Database, candidates: list[Candidate], oldest_reader: int) -> list[Candidate]:

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from analyzer._model.errors import OpgraphError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -13,6 +15,8 @@ PathLike = str | os.PathLike[str]
 
 def absolute(path: PathLike) -> Path:
     """Links stay unresolved: in a hub's cache the link has the name and the sidecars, not its target."""
+    if path == "":  # mostly a shell variable that is not set
+        raise OpgraphError("a path or a name cannot be empty.")
     whole = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path raises for an unknown user)
     if ".." not in whole.parts:
         return whole

@@ -27,7 +27,8 @@ class Sizes(NamedTuple):
             else ()
             for name, own in pairs(inputs, "--input takes NAME=DIMS, such as x=8,3,224,224")
         }
-        return cls(shapes, {name: _dim(size) for name, size in pairs(dims, "--dim takes NAME=N, such as batch=8")})
+        given = {name: _dim(size) for name, size in pairs(dims, "--dim takes NAME=N, such as batch=8")}
+        return cls(shapes, {name: name if size == "?" else size for name, size in given.items()})
 
     def with_dims(self, dims: Mapping[str, int]) -> "Sizes":
         """Also where these sizes only rename a dimension."""

@@ -75,7 +75,7 @@ class Database:
             self._cleanup.close()
             self._connect(read_only=False)
 
-    def write_if_free(self, write: Callable[[], None]) -> None:
+    def write_if_free(self, write: Callable[[], object]) -> None:
         """For what is only a cache. A reader that may keep one takes the lock for a moment, and never waits for it."""
         if not self.read_only:
             write()

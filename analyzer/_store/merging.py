@@ -20,6 +20,8 @@ from analyzer._store.streams import incoming
 
 def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> pd.DataFrame:
     sources = _databases(given)
+    if sources in ([database], [Path(database.path)]):
+        raise OpgraphError(f"{database.path} is the database that is merged into. Name another, or set --db.")
     rows = []
     for source in sources:
         name = source.path if isinstance(source, Database) else str(source)

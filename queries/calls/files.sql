@@ -66,6 +66,13 @@ FROM main.files
 INNER JOIN main.programs USING (program_id)
 WHERE path IN (SELECT unnest($paths::VARCHAR[]));
 
+-- name: read_by_older
+SELECT path
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+WHERE reader_version < $version AND path IN (SELECT unnest($paths::VARCHAR[]))
+ORDER BY path;
+
 -- name: of_archive
 -- The members of an archive, each with its stamp unless it must be read again.
 SELECT path, if(reader_version >= $version, stamp, NULL)

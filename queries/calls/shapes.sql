@@ -28,7 +28,9 @@ ORDER BY path, program_id;
 SELECT
     path,
     layer,
-    if(bool_or(macs IS NULL AND NOT is_uncounted), NULL, coalesce(sum(macs), 0))::BIGINT AS macs,
+    if(
+        bool_or(op_id IN (SELECT op_id FROM _internal._summed_costs WHERE macs IS NULL)), NULL, coalesce(sum(macs), 0)
+    )::BIGINT AS macs,
     _whole_sum(parameters) AS parameters,
     _whole_sum(weight_bytes) AS weight_bytes,
     max(peak_bytes) AS peak_bytes,
@@ -47,3 +49,10 @@ SELECT
 FROM _incoming
 INNER JOIN costs_by_op_of($ids) USING (program_id)
 ORDER BY path, op_id;
+
+-- name: uncounted_types
+SELECT DISTINCT op_type
+FROM main.op_costs
+INNER JOIN main.ops USING (program_id, op_id)
+WHERE _chosen(program_id, $ids::INTEGER[]) AND formula IS NULL
+ORDER BY op_type;

@@ -141,9 +141,8 @@ loaded AS (
 
 costs AS (
     SELECT stage, _whole_sum(macs) AS macs
-    FROM main.op_costs
+    FROM _internal._summed_costs
     INNER JOIN members ON op_id = node_id
-    WHERE formula IS NOT NULL
     GROUP BY stage
 )
 

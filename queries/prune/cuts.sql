@@ -1,10 +1,10 @@
--- The multiply-accumulates of the work at each place that has any. NULL while they depend on an open dimension.
+-- The multiply-accumulates of the work at each place that has any. NULL while they are unknown.
 CREATE MACRO _place_costs(nodes, units) AS TABLE
 SELECT place, _whole_sum(macs) AS macs
-FROM main.op_costs
+FROM _internal._summed_costs
 INNER JOIN query_table(nodes) ON op_id = node_id
 INNER JOIN query_table(units) USING (unit_id)
-WHERE formula IS NOT NULL AND place IS NOT NULL
+WHERE place IS NOT NULL
 GROUP BY place;
 
 -- The values whose name is written again later, so that the name alone means another.

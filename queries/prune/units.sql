@@ -71,7 +71,9 @@ sharing AS (
     FROM main.flows
     INNER JOIN own AS seen USING (program_id, value_id)
     INNER JOIN own AS written ON source_id = written.value_id
-    CROSS JOIN unnest([seen.name, written.name]) AS sharer (name)
+    LEFT JOIN _in_place_results(program_ids) AS in_place ON written.value_id = in_place.value_id
+    LEFT JOIN own AS replaced ON in_place.target_id = replaced.value_id
+    CROSS JOIN unnest([seen.name, written.name, replaced.name]) AS sharer (name)
     INNER JOIN own AS earlier ON seen.program_id = earlier.program_id AND sharer.name = earlier.name
     INNER JOIN query_table(nodes) AS writer ON writer.node_id = _node(written.origin, written.op_id, written.value_id)
     INNER JOIN query_table(nodes) AS maker ON maker.node_id = _node(earlier.origin, earlier.op_id, earlier.value_id)

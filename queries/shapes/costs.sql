@@ -104,6 +104,10 @@ SEMI JOIN main.inferences USING (program_id)
 LEFT JOIN main.op_costs USING (program_id, op_id)
 LEFT JOIN owned USING (op_id);
 
+-- The costs without which a sum is unknown. An op that the catalog lacks may cost nothing. A convolution does not.
+CREATE VIEW _internal._summed_costs AS
+FROM main.op_costs WHERE formula IS NOT NULL OR op_id NOT IN (SELECT op_id FROM main.ops WHERE category = 'unknown');
+
 -- The cost of each of some programs whose shapes are inferred.
 --
 -- program_ids: a list of ids, or NULL for all.
@@ -118,8 +122,7 @@ WITH counted AS (
         program_id,
         count(*) FILTER (formula IS NULL) AS uncounted_ops,
         list(DISTINCT op_type ORDER BY op_type) FILTER (formula IS NULL) AS uncounted_types,
-        -- An op that the catalog lacks may cost nothing. A convolution does not.
-        bool_or(formula IS NULL AND category <> 'unknown') AS lacks_a_part
+        bool_or(op_id IN (SELECT op_id FROM _internal._summed_costs WHERE formula IS NULL)) AS lacks_a_part
     FROM main.op_costs
     INNER JOIN main.ops USING (program_id, op_id)
     WHERE _chosen(program_id, program_ids)

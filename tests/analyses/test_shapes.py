@@ -80,7 +80,8 @@ def test_a_cost_that_lacks_a_layer_is_unknown(repo, tmp_path):
     text = "g (float[1, 2] x) => (y) <float[2, 1] w = {1, 2}> { h = MatMul(x, w)  u = own.Op(x)  y = LAST }"
     for last, macs in (("Add(h, u)", [2]), ("MatMul(u, w)", [])):
         path = onnx_models.save(tmp_path / "m.onnx", text.replace("LAST", last), opsets='"": 18, "own": 1')
-        assert repo.cost(path)["macs"].dropna().tolist() == macs
+        for by in ("program", "layer"):
+            assert repo.cost(path, by=by)["macs"].dropna().tolist() == macs
 
 
 def test_a_fixed_product_of_strided_dimensions_is_frozen(repo, tmp_path):
@@ -128,6 +129,7 @@ def test_bodies_and_functions_are_entered(stored):
         ({"inputs": "x"}, "NAME=DIMS"),
         ({"dims": "h=1.5"}, "neither"),
         ({"dims": ["h=1", "h=2"]}, "given twice"),
+        ({"inputs": "x=1,3,8,8", "dims": "batch=2"}, "both give a size for batch"),
     ],
 )
 def test_bad_sizes_name_their_cause(stored, sizes, cause):
@@ -140,6 +142,7 @@ def test_cost_counts_live_ops_and_shows_a_formula_while_a_size_is_open(repo, sto
     open_ = repo.cost(program)
     assert open_["macs"].isna().all() and list(open_["formula"]) == ["6*batch"]
     assert "--dim batch=N" in open_.attrs["notes"][0]
+    assert list(repo.cost(program, dims="batch=-1")["formula"]) == ["6*batch"]
     (row,) = repo.cost(program, dims={"batch": 5}).itertuples()
     assert (row.macs, row.parameters, row.weight_bytes, row.peak_bytes) == (30, 6, 24, 120)
     assert list(repo.cost(program, dims={"batch": 5}, by="op")["macs"]) == [30, 0]

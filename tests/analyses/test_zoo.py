@@ -12,7 +12,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from analyzer import OpgraphError
+from analyzer import OpgraphError, StaleWarning
 from analyzer._formats.paddle import messages
 from tests import oracle
 from tests.conftest import EXAMPLES
@@ -69,6 +69,17 @@ def test_lineage(small_zoo, tmp_path):
     found = {Path(row.other_path).stem: (row.tensors, row.is_identical) for row in of_base.itertuples()}
     assert found == {"renamed": (9, True), "grown": (9, False), "tuned": (8, False)}
     assert rows.attrs["repeated_bytes"] == of_base["bytes"].sum()
+
+
+def test_weights_that_are_gone_are_not_called_unshared(repo, tmp_path):
+    gone, kept = (stack(tmp_path / name, range(4, 8)) for name in ("gone.onnx", "kept.onnx"))
+    old = repo.program(gone)
+    repo.ingest(kept)
+    gone.unlink()
+    with pytest.warns(StaleWarning, match="gone.onnx is gone"):
+        assert repo.lineage().attrs["unread"] == [str(gone)]
+    with pytest.raises(OpgraphError, match="and its weights with it"):
+        repo.diff(old, kept, weights=True)
 
 
 def test_the_commands(opgraph, tmp_path):

@@ -52,6 +52,17 @@ def test_cuts_are_narrowest_first_with_the_cost_of_each_side(skip):
     assert skip.cuts()["bytes"].isna().all()
 
 
+def test_a_cost_that_cannot_be_counted_is_missing_and_not_zero(repo, skip, tmp_path):
+    custom = save(tmp_path / "custom.onnx", SKIP.replace("Relu", "own.Op"), opsets='"": 18, "own": 1')
+    for program, sizes, cause in (
+        (repo.program(custom), {"dims": "n=2"}, "Not counted"),
+        (skip, {"inputs": "x=2,3"}, "fails at these sizes"),
+    ):
+        cuts, split = program.cuts(**sizes), program.split(at=["a"], **sizes)
+        assert len(cuts) and cuts["macs_after"].isna().all() and cause in cuts.attrs["notes"][0]
+        assert split.stages["macs"].isna()[1] and cause in split.notes[0]
+
+
 def test_a_file_that_is_out_of_order_has_the_same_cuts(repo, skip, tmp_path):
     model = onnx.load(skip.path)
     model.graph.node.sort(key=lambda node: node.output[0], reverse=True)
@@ -88,6 +99,7 @@ def test_each_way_gives_stages_with_only_their_own_weights(repo, skip, tmp_path,
     [
         ({"max_bytes": 20}, "--max-bytes 32"),
         ({"parts": 9}, "--parts 5"),
+        ({"parts": 0}, "--parts 1"),
         ({"at": ["turned"]}, "--at a"),
         ({"parts": 2, "at": ["a"]}, "one of --at"),
         ({"max_bytes": "much"}, "500MB"),

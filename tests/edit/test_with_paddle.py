@@ -16,6 +16,7 @@ from tests.oracle import deployment_models
 
 FULL = os.environ.get("OPGRAPH_FULL") == "1"
 MODELS = ["lenet", "transformer", "lstm", *["resnet18", "shufflenet_v2_x0_25"] * FULL]
+SHARING_SEEDS = (163, 175, 295)  # a branch's result shares memory with a tensor that is later written in place
 pytestmark = pytest.mark.slow
 versions = pytest.mark.parametrize("version", oracle.VERSIONS)
 
@@ -55,9 +56,8 @@ def test_real_models_in_each_way(version, repo, tmp_path):
 
 @versions
 def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
-    generated = oracle.call(
-        version, "random_programs.generate", folder=tmp_path, seeds=list(range(300 if FULL else 8)), timeout=3000
-    )
+    seeds = list(range(300)) if FULL else [*range(5), *SHARING_SEEDS]
+    generated = oracle.call(version, "random_programs.generate", folder=tmp_path, seeds=seeds, timeout=3000)
     repo.ingest(tmp_path)
     jobs, runs, expected = [], [], []
     for made in generated:

@@ -46,6 +46,17 @@ def test_a_member_that_left_its_archive_is_forgotten(repo, tmp_path):
     assert set(repo.audit()["program"]) == {"unused_input"}
 
 
+def test_an_archive_of_which_only_a_part_is_stored_is_audited_whole(repo, tmp_path):
+    with tarfile.open(archive := tmp_path / "zoo.tgz", "w:gz") as packing:
+        for example in ("classifier_pir", "frozen_batch"):
+            packing.add(EXAMPLES / example, example)
+    repo.program(archive / "classifier_pir")
+    assert len(repo.audit().attrs["paths"]) == 1
+    assert len(repo.audit(tmp_path).attrs["paths"]) == 2
+    repo.remove(archive / "frozen_batch" / "model.pdmodel")
+    assert len(repo.audit(archive).attrs["paths"]) == 2
+
+
 def test_archives_that_are_cut_short_or_past_the_limit_are_named(repo, tmp_path, monkeypatch):
     short = tmp_path / "short.tar.gz"
     with open(packed(tmp_path / "whole", "gztar"), "rb") as whole:  # noqa: PTH123

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from analyzer import OpgraphError, UnreadableFile
+from analyzer import OpgraphError, Repository, StaleWarning, UnreadableFile
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import run
 from analyzer._model import builder
@@ -42,6 +42,31 @@ def test_a_program_from_an_older_reader_is_read_again(repo):
     repo._database.execute("UPDATE programs SET reader_version = 0")
     assert repo.program(PIR).program_id != old.program_id
     assert len(repo.programs()) == 1 and repo.check().empty
+
+
+def test_a_name_is_read_again_too_or_a_reader_that_cannot_says_so(db):
+    with Repository(db) as repo:
+        old = repo.program(PIR).program_id
+        repo._database.execute("UPDATE programs SET reader_version = 0")
+    with Repository(db, read_only=True) as repo:
+        for given in ("refinement_loop", PIR):
+            with pytest.warns(StaleWarning, match="an older opgraph"):
+                assert repo.program(given).program_id == old
+    with Repository(db, read_only=True, cache=True) as repo:
+        assert repo.program("refinement_loop").program_id != old
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_that_was_only_touched_is_not_stale(repo, tmp_path):
+    path = Path(shutil.copy(PIR, tmp_path))
+    sha256 = repo.program(path).sha256
+    path.chmod(0o444)
+    assert repo.program(sha256).sha256 == sha256
+
+
+def test_an_empty_path_is_not_the_working_folder(repo):
+    with pytest.raises(OpgraphError, match="cannot be empty"):
+        repo.ingest("")
 
 
 def _without_types():

@@ -14,6 +14,7 @@ from analyzer._analyses.weights.scanning import needs_of
 from analyzer._analyses.weights.summary import numbers, summarize
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest.lookup import Found
+from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.weights import Tensor
 from analyzer._store.database import Database
@@ -48,7 +49,11 @@ def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, lat
 def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
     """By name and by how often it came before, since the bodies of a branch may use the same names."""
     paths = [path for path, *_ in database.all(query("files.holding"), program=found.program_id, path=found.path)]
-    if len(paths) != 1:
+    if not paths:
+        raise OpgraphError("weights are read from files, and one of the two programs was not, or was replaced since.")
+    if not archives.exists(paths[0]):
+        raise OpgraphError(f"{paths[0]} is gone, and its weights with it.")
+    if len(paths) > 1:
         raise OpgraphError(f"weights belong to a file, and {len(paths)} hold that program. Name one by its path.")
     ((_, format, _, _, needs),) = needs_of(database, paths)
     repeats: dict[str, Iterator[int]] = defaultdict(count)

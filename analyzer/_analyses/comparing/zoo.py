@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from analyzer._analyses import choosing
 from analyzer._analyses.weights import scanning
+from analyzer._ingest.files import warn_if_gone
 from analyzer._model.arguments import Progress
 from analyzer._store import derived
 from analyzer._store.database import Database
@@ -33,7 +34,11 @@ def lineage(database: Database, progress: Progress | None) -> "pd.DataFrame":
     paths = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
     derived.keep(database, fresh := scanning.scan(database, paths, progress))
     with database.errors(), closing(database.cursor()) as cursor:
-        cursor.execute(f"CREATE TEMP VIEW weights AS FROM {derived.overlay(cursor, fresh, 'weights', paths)}")
+        for name in fresh.rows:
+            cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, paths)}")
         frame = cursor.execute("FROM shared_weights ORDER BY bytes DESC, path, other_path").df()
         ((frame.attrs["repeated_bytes"],),) = cursor.execute(query("comparing.repeated_bytes")).fetchall()
+        unread = cursor.execute("SELECT path FROM weight_scans WHERE fault IS NOT NULL ORDER BY path").fetchall()
+    frame.attrs["unread"] = [path for (path,) in unread]
+    warn_if_gone(paths)
     return frame

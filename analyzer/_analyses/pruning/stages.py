@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import duckdb
 
 from analyzer._analyses.pruning import balancing
+from analyzer._analyses.shapes import questions
 from analyzer._analyses.shapes.stored import showing
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram
@@ -52,9 +53,14 @@ def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFr
     _require_outputs(program)
     with showing(database, [program.program_id], sizes) as cursor:
         frame = cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}).df()
+        frame.attrs["notes"] = _doubts(cursor, program)
     for column in ("tensors", "value_ids"):
         frame[column] = [names.tolist() for names in frame[column]]
     return frame
+
+
+def _doubts(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[str]:
+    return questions.failures(cursor, [program.program_id]) + questions.uncounted(cursor, [program.program_id])
 
 
 def _require_outputs(program: StoredProgram) -> None:
@@ -73,11 +79,12 @@ def dividing(
 
 
 class Division:
-    """The ways to divide a program."""
+    """The ways to divide a program. `notes` says what its costs leave out."""
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection, program: StoredProgram, refused: Collection[int]) -> None:
         self._cursor, self._program = cursor, program
         self._ids = ids = [program.program_id]
+        self.notes = _doubts(cursor, program)
         self._keep("_refused", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
         self._keep("_nodes", "FROM _unit_nodes($ids)", ids=ids)
         self._keep("_reads", "FROM _unit_reads($ids, '_nodes')", ids=ids)
@@ -128,7 +135,8 @@ class Division:
     def into_parts(self, count: int, balance: Balance) -> list[Stage]:
         if balance not in get_args(Balance):
             raise OpgraphError(f"balance must be macs or weights, not {balance!r}.")
-        if not 1 <= count <= (most := min(len(self._cuts) + 1, MOST_STAGES)):
+        most = min(len(self._cuts) + 1, MOST_STAGES)
+        if not 1 <= count <= most:
             raise OpgraphError(
                 f"{self._program.name} has {counted(len(self._cuts), 'cut')}, and cannot be split into {count}. "
                 f"The nearest is --parts {min(max(count, 1), most)}."

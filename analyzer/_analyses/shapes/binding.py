@@ -63,6 +63,8 @@ def require_used(sizes: Sizes, used: set[str], graphs: Iterable[Graph]) -> None:
             known = sorted(
                 {end.name for _, end in ends} if what == "input" else {d for d in dims if isinstance(d, str)}
             )
+            if name in known:
+                raise OpgraphError(f"--input and --dim both give a size for {name}. Give it once.")
             hint = close_matches(name, known) or f" There are: {', '.join(known[:8]) or 'none'}."
             if not known and ends:
                 graph, end = ends[0]

@@ -24,7 +24,7 @@ def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
     with showing(database, [program_id], sizes) as cursor:
         frame = cursor.execute(query("shapes.of_program"), {"program": program_id}).df()
         frame["dims"] = [None if dims is None or dims is pd.NA else dims.tolist() for dims in frame["dims"]]
-        frame.attrs["notes"] = _failures(cursor, [program_id])
+        frame.attrs["notes"] = failures(cursor, [program_id])
     return frame
 
 
@@ -60,14 +60,19 @@ def costs(
         cursor.register("_incoming", pa.table(columns, ["program_id", "path"]))
         totals = cursor.execute(query("shapes.by_program"), {"ids": ids}).df()
         frame = totals if by == "program" else cursor.execute(query(f"shapes.by_{by}"), {"ids": ids}).df()
-        frame.attrs["notes"] = _failures(cursor, ids) + _remarks(totals)
+        frame.attrs["notes"] = failures(cursor, ids) + uncounted(cursor, ids) + _remarks(totals)
     return frame
 
 
-def _failures(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
+def failures(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
     rows = cursor.execute(query("shapes.limits"), {"ids": program_ids}).fetchall()
-    failures = [statement for _, verdict, statement, _ in rows if verdict == "fails"]
-    return [f"It fails at these sizes, so what follows is unknown: {failures[0]}"] if failures else []
+    statements = [statement for _, verdict, statement, _ in rows if verdict == "fails"]
+    return [f"It fails at these sizes, so what follows is unknown: {statements[0]}"] if statements else []
+
+
+def uncounted(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
+    types = [name for (name,) in cursor.execute(query("shapes.uncounted_types"), {"ids": program_ids}).fetchall()]
+    return [f"Not counted, as their cost or their shapes are unknown: {first_few(types, 8)}."] if types else []
 
 
 def _remarks(totals: "pd.DataFrame") -> list[str]:
@@ -79,8 +84,6 @@ def _remarks(totals: "pd.DataFrame") -> list[str]:
         notes.append(f"The MACs depend on open dimensions. For a number, give {flags}, or --input NAME=DIMS.")
     elif names:
         notes.append(f"The MACs depend on sizes that only a run can tell: {first_few(names)}.")
-    if types := sorted({op_type for own in totals["uncounted_types"] for op_type in own}):
-        notes.append(f"Not counted, as their cost or their shapes are unknown: {first_few(types, 8)}.")
     if unsure := int(totals["unsure_bodies"].sum()):
         notes.append(
             f"Where a run decides, each branch and the body of each loop counts once: {counted(unsure, 'op')}."

@@ -75,7 +75,10 @@ class Sharing:
         return [i for v in variable.sharers or [variable] for i in self._ids.get(v, ())] if variable else [id_]
 
     def _defined_by(self, id_: int, value: Value) -> bool:
-        return self.memory.defined[id_].value_id <= value.value_id
+        made = self.memory.defined[id_]
+        if value.origin == "alias" and value.op_id is not None:  # numbered when first read, which can be long after
+            return made.value_id <= value.value_id and (made.op_id or 0) < self._op_after(self.graph.ops[value.op_id])
+        return made.value_id <= value.value_id
 
     def _is_packed_before(self, vector: int, value: Value) -> bool:
         """Whether a kept op reads the value through a vector that was made before it."""
