@@ -2,13 +2,7 @@
 -- listed more than once.
 CREATE MACRO _live_nodes(program_ids) AS TABLE
 WITH _edges AS MATERIALIZED (
-    SELECT node_id, source_node_id FROM _dependencies(program_ids)
-),
-
--- Half of all nodes are weights and constants, which need nothing. The walk cannot spill to disk, so it leaves them
--- out.
-_inner_edges AS MATERIALIZED (
-    FROM _edges WHERE source_node_id IN (SELECT node_id FROM _edges)
+    SELECT program_id, node_id, source_node_id FROM _dependencies(program_ids)
 ),
 
 _roots AS MATERIALIZED (
@@ -20,13 +14,35 @@ _roots AS MATERIALIZED (
     SELECT op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND effect IN ('io', 'state', 'unknown')
 ),
 
+-- Most programs need no walk. If each op reads only earlier ones, the last dead op that reads anything has no reader.
+_doubtful_programs AS MATERIALIZED (
+    SELECT program_id FROM _edges WHERE node_id < 0 OR source_node_id >= node_id
+    UNION
+    SELECT program_id
+    FROM _edges
+    ANTI JOIN (SELECT source_node_id AS node_id FROM _edges) USING (node_id)
+    ANTI JOIN _roots USING (node_id)
+),
+
+_doubtful_edges AS MATERIALIZED (
+    SELECT node_id, source_node_id FROM _edges SEMI JOIN _doubtful_programs USING (program_id)
+),
+
+-- Half of all nodes are weights and constants, which need nothing. The walk cannot spill to disk, so it leaves them
+-- out.
+_inner_edges AS MATERIALIZED (
+    FROM _doubtful_edges WHERE source_node_id IN (SELECT node_id FROM _doubtful_edges)
+),
+
 _inner_nodes AS MATERIALIZED (
     FROM _needed_nodes('_roots', '_inner_edges')
 )
 
 SELECT node_id FROM _roots
 UNION ALL
-SELECT source_node_id FROM _edges SEMI JOIN _inner_nodes USING (node_id);
+SELECT source_node_id FROM _edges ANTI JOIN _doubtful_programs USING (program_id)
+UNION ALL
+SELECT source_node_id FROM _doubtful_edges SEMI JOIN _inner_nodes USING (node_id);
 
 -- The ops of some programs that reach no output and no side effect. A program without outputs has none, since
 -- its caller may fetch anything.

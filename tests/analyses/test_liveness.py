@@ -8,6 +8,7 @@ import pytest
 
 from tests import oracle
 from tests.fabricate import Desc, Pir
+from tests.onnx_models import save
 
 
 @dataclass
@@ -206,3 +207,18 @@ def test_on_the_corpus_paddle_keeps_the_same_ops(version, format, corpus_repo):
     assert live <= theirs and len(live) > 5000
     assert theirs - live <= {op_id for (op_id,) in only_handed_over}
     assert len(theirs - live) == (6 if format == "pir" else 0)
+
+
+@pytest.mark.parametrize(
+    ("extra", "dead"),
+    [
+        ("", []),
+        ("p = Constant <value = float {1}> ()", ["p"]),
+        ("p = Relu(x)  q = Relu(p)", ["p", "q"]),
+        ("p = Relu(q)  q = Relu(p)", ["p", "q"]),
+        ("p = Add(p, x)", ["p"]),
+    ],
+)
+def test_only_a_program_in_order_whose_ops_are_all_read_is_spared_the_walk(repo, tmp_path, extra, dead):
+    repo.ingest(save(tmp_path / "m.onnx", f"g (float[2] x) => (float[2] y) {{ a = Relu(x) {extra} y = Neg(a) }}"))
+    assert list(repo.sql("SELECT name FROM dead_ops JOIN ssa_values USING (op_id) ORDER BY name")["name"]) == dead
