@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,10 +30,16 @@ class Baseline(NamedTuple):
     bases: tuple[Path, ...] = ()  # of a file: the folders that its paths may start from, likeliest first
 
 
-def save(database: Database, name: str, findings: pd.DataFrame, scope: Scope, rules: Sequence[Rule]) -> None:
-    """What was saved under the name for other files, or by other rules, stays."""
+def save(
+    database: Database, name: str, findings: pd.DataFrame, scope: Scope, rules: Sequence[Rule], named: Sequence[Path]
+) -> None:
+    """What was saved under the name for other files, or by other rules, stays, unless a `named` folder lost it."""
     if not name.strip():
         raise OpgraphError("findings cannot be saved under an empty name.")
+    covered = {*(path for _, path in scope.audited if path), *scope.unreadable}
+    saved = database.column("SELECT DISTINCT path FROM main.findings WHERE audit = $name AND path NOTNULL", name=name)
+    others = map(archives.located, set(saved) - covered)
+    lost = [str(path) for path in others if any(map(path.is_relative_to, named)) and not _is_there(path)]
     with database.transaction():
         database.execute("DELETE FROM main.audits WHERE audit = $name", name=name)
         database.execute("INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())))", name=name)
@@ -40,7 +47,7 @@ def save(database: Database, name: str, findings: pd.DataFrame, scope: Scope, ru
             query("audits.forget_findings"),
             name=name,
             rules=[UNREADABLE, *(rule.id for rule in rules)],
-            paths=[*(path for _, path in scope.audited if path), *scope.unreadable],
+            paths=[*covered, *lost],
             ids=[program_id for program_id, path in scope.audited if not path],
         )
         with database.incoming(findings):
@@ -48,6 +55,12 @@ def save(database: Database, name: str, findings: pd.DataFrame, scope: Scope, ru
                 query("audits.save_findings"),
                 name=name,
             )
+
+
+def _is_there(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_file()
+    return True  # in a damaged archive, or a folder that cannot be read
 
 
 def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | None) -> Baseline:

@@ -13,9 +13,9 @@ from analyzer._analyses.choosing import Audited
 from analyzer._audit import results, targets
 from analyzer._audit.pairing import Pair
 from analyzer._audit.rules import Rule
+from analyzer._audit.twins import twins_of
 from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
-from analyzer._model import archives
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
@@ -50,6 +50,7 @@ def run(
     Also gives the results that a later audit can use, if they are stored.
     """
     settings = {target.name: targets.settings(database, target) for target in wanted}
+    twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else None
     with database.errors(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:
             raise OpgraphError(f"another process replaced {counted(len(gone), 'program')} meanwhile. Audit again.")
@@ -59,7 +60,7 @@ def run(
         workspace.put_all(given or {})
         for derived in fresh:
             workspace.overlay(derived)
-        _keep_twins(workspace)
+        workspace.put("_twin_files", twins)
         is_usual = all(rows is None for rows in (given or {}).values())
         recalled = results.recall(workspace, rules, wanted) if is_usual else set()
         passes = _passes(database, sorted({item.program_id for item in audited}), recalled, rules, pairs)
@@ -89,14 +90,6 @@ def run(
             workspace.put("_against", _rows(pairs))
         kept = results.of_run(workspace, rules) if is_usual else results.NOTHING
         return workspace.connection.execute("FROM _located_findings()").df(), kept
-
-
-def _keep_twins(workspace: Workspace) -> None:
-    """One that was deleted since it was stored no longer stands in for an audited file."""
-    workspace.keep("_twin_files")
-    twins = workspace.connection.execute("SELECT twin_path FROM _twin_files SEMI JOIN _audited USING (path)").fetchall()
-    if gone := [path for (path,) in twins if not archives.exists(path)]:
-        workspace.connection.execute("DELETE FROM temp._twin_files WHERE list_contains($1, twin_path)", [gone])
 
 
 def _files(audited: Sequence[Audited]) -> pa.Table:

@@ -53,7 +53,8 @@ def conclude(
         is_own = review.save is None and baseline.audit == baselines.LAST
         kept = findings[accepted_by.notna()] if is_own else findings
         kept = with_unreadable(kept, {p: e for p, e in errors.items() if not (is_own and p in unreadable)})
-        baselines.save(database, baselines.LAST if review.save is None else review.save, kept, run.scope, run.rules)
+        name = baselines.LAST if review.save is None else review.save
+        baselines.save(database, name, kept, run.scope, run.rules, run.named)
     warn_if_gone(item.path for item in run.scope.audited)
     for error in unreadable.values():
         warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=4)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from analyzer._analyses import choosing
 from analyzer._analyses.choosing import Audited
+from analyzer._ingest.lookup import Found
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import absolute
@@ -38,7 +39,9 @@ class Earlier:
             for error in scope.unreadable.values():
                 raise OpgraphError(f"an earlier export cannot be compared: {error}")
             self._olds = scope.audited
-        if not self._folder or len(self._olds) < 2:
+        if isinstance(given, Audited):  # from a shard, which cannot judge whether all files are this one
+            self._found, self._olds = Found(given.program_id), [given]
+        elif not self._folder or len(self._olds) < 2:
             self._found = choosing.find(database, given, as_stored=True)
             self._olds = self._olds if self._folder else [Audited(self._found.program_id, self._found.path)]
         self.program_ids = [old.program_id for old in self._olds]

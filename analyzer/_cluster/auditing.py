@@ -12,6 +12,7 @@ from analyzer._analyses.choosing import Scope
 from analyzer._audit import baselines, outcome, running
 from analyzer._audit.settings import Settings, load_settings
 from analyzer._cluster import gathering
+from analyzer._ingest import moves
 from analyzer._model.arguments import listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike, absolute
@@ -49,6 +50,7 @@ class Audit:
         self.options = given._replace(losses=listed(loss), sizes=Sizes.of(inputs, dims)).over(self.review.settings)
         self.rules, self.targets = running.choose(self.options, self.review.settings)
         with closing(Database(path)) as database:
+            moves.follow(database)
             self.baseline = baselines.load(database, baseline)
 
     def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]], named: list[Path]) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 @dataclass
 class Change:
     ingest: list[Candidate] = field(default_factory=list)
-    forget: list[str] = field(default_factory=list)  # paths that now belong to another shard
+    forget: list[str] = field(default_factory=list)  # paths that are no more, or now belong to another shard
 
 
 class Plan:
@@ -51,8 +52,10 @@ class Plan:
                 changed.append(candidate._replace(is_named=True) if entries else candidate)
         return changed
 
-    def changes(self, keyed: list[tuple[Candidate, str]], threads: int) -> dict[int, Change]:
-        """A key is the hash of a file's bytes, or its path if it holds no program."""
+    def changes(
+        self, keyed: list[tuple[Candidate, str]], threads: int, former: Iterable[str] = ()
+    ) -> dict[int, Change]:
+        """A key is the hash of a file's bytes, or its path if it holds no program. `former` paths are forgotten."""
         shard_of = {
             entry.content_sha256 or entry.path: shard for shard, entries in self.listings.items() for entry in entries
         }
@@ -66,6 +69,9 @@ class Plan:
             for shard, _ in self.homes.get(candidate.path, ()):
                 if shard != shard_of[key]:
                     changes[shard].forget.append(candidate.path)
+        for path in former:
+            for shard, _ in self.homes[path]:
+                changes[shard].forget.append(path)
         return dict(changes)
 
 

@@ -1,5 +1,6 @@
 """A repository that is split into many databases, which the workers of a Dask cluster fill and query."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,13 +15,16 @@ from analyzer._audit.rules import listing
 from analyzer._cluster import gathering, tasks
 from analyzer._cluster.auditing import Audit
 from analyzer._cluster.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
-from analyzer._ingest.finding import Candidate, find
-from analyzer._model import archives
+from analyzer._ingest.files import former_members
+from analyzer._ingest.finding import Candidate, find, holders
+from analyzer._ingest.moves import counterparts
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.text import storable
 from analyzer._store.database import Parameters, Rows
+
+Listings = dict[int, list[Entry]]
 
 
 class ShardedRepository:
@@ -51,17 +55,41 @@ class ShardedRepository:
 
     def ingest(self, *paths: PathLike | Iterable[PathLike], progress: Progress | None = None) -> pd.DataFrame:
         """As `Repository.ingest`. `progress` counts shards."""
-        candidates = find(listed(paths))
+        given = list(map(absolute, listed(paths)))
+        candidates = find(given)
         with self._writing() as staging:
-            before = self._listings()
-            plan = Plan(before)
-            changes = plan.changes(self._keyed(plan.changed(candidates)), self._cluster.threads())
-            empty = staging / "empty.duckdb"  # copying one is much faster than making one
-            if changes.keys() - before.keys():
-                Repository(empty).close()
-            work = {number: (self._shard(number), change, empty) for number, change in changes.items()}
-            after = before | self._cluster.map(tasks.fill, work, progress)
+            before = self._follow_move(staging)
+            stored = [(entry.path, entry.stamp) for entries in before.values() for entry in entries]
+            former = former_members(stored, set(given), candidates)
+            after = self._fill(staging, before, candidates, former, progress)
         return gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
+
+    def _follow_move(self, staging: Path) -> Listings:
+        """Shards that were moved or copied with their project mean the files beside them. Gives what they then hold."""
+        listings, home, here = self._listings(), self.folder / ".home", self.folder.parent
+        before = Path(os.fsdecode(home.read_bytes())) if home.exists() else None
+        if before != here:
+            moved = counterparts(_paths(listings), before or here, here)
+            listings = self._fill(staging, listings, find(holders(sorted(moved.values()))), list(moved))
+            (staging / home.name).write_bytes(os.fsencode(here))
+            (staging / home.name).replace(home)
+        return listings
+
+    def _fill(
+        self,
+        staging: Path,
+        before: Listings,
+        candidates: list[Candidate],
+        former: list[str],
+        progress: Progress | None = None,
+    ) -> Listings:
+        plan = Plan(before)
+        changes = plan.changes(self._keyed(plan.changed(candidates)), self._cluster.threads(), former)
+        empty = staging / "empty.duckdb"  # copying one is much faster than making one
+        if changes.keys() - before.keys():
+            Repository(empty).close()
+        work = {number: (self._shard(number), change, empty) for number, change in changes.items()}
+        return before | self._cluster.map(tasks.fill, work, progress)
 
     def audit(
         self, *paths: PathLike | Iterable[PathLike] | pd.DataFrame, progress: Progress | None = None, **options: Any
@@ -75,9 +103,10 @@ class ShardedRepository:
         if named := [given for given in paths if not isinstance(given, pd.DataFrame)]:
             frames.append(self.ingest(*named))
         elif not frames:
-            listings = self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._stored()})
-            sources = {archives.archive_of(e.path) or Path(e.path) for own in listings.values() for e in own}
-            self.ingest(file for file in sources if file.is_file())
+            self._stored()  # or it says how to make some
+            with self._writing() as staging:
+                stored = _paths(self._follow_move(staging))
+            self.ingest(holders(sorted(stored)))
         if not all({"shard", "path"} <= set(frame) for frame in frames):
             raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
         chosen: dict[int, list[str] | None]
@@ -122,7 +151,7 @@ class ShardedRepository:
             f"there are no shards in {self.folder}. Make them with `opgraph ingest PATH --scheduler ADDRESS`."
         )
 
-    def _listings(self) -> dict[int, list[Entry]]:
+    def _listings(self) -> Listings:
         return self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._numbers()})
 
     def _keyed(self, candidates: list[Candidate]) -> list[tuple[Candidate, str]]:
@@ -141,6 +170,7 @@ class ShardedRepository:
             self.folder.mkdir(parents=True, exist_ok=True)
             with locket.lock_file(self.folder / ".lock", timeout=0):
                 shutil.rmtree(staging, ignore_errors=True)
+                staging.mkdir(exist_ok=True)
                 try:
                     yield staging
                 finally:
@@ -149,3 +179,7 @@ class ShardedRepository:
             raise DatabaseError(f"another ingest is writing {self.folder}. Try again when it is done.") from None
         except OSError as error:
             raise DatabaseError(f"cannot write {self.folder}: {error}.") from None
+
+
+def _paths(listings: Listings) -> set[str]:
+    return {entry.path for entries in listings.values() for entry in entries}

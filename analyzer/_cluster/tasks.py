@@ -22,13 +22,14 @@ from analyzer._audit.settings import Settings
 from analyzer._cluster.planning import Change, Entry
 from analyzer._formats.format import Format, head_of
 from analyzer._formats.registry import FORMATS, format_of, is_claimed, register
-from analyzer._ingest.files import forget
+from analyzer._ingest.files import forget, forget_departed
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import read_files
 from analyzer._ingest.run import grouped, store
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import READER_VERSION
+from analyzer._model.text import storable
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters
 from analyzer._store.programs import read_next_ids, write_next_ids
@@ -99,6 +100,7 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
         for group in grouped(change.ingest):
             store(database, read_files(group))
         forget(database, change.forget)
+        forget_departed(database, [], [storable(candidate.path) for candidate in change.ingest])
         return _entries(database)
 
 
@@ -108,7 +110,8 @@ def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.Da
         files = pd.DataFrame({"path": paths or []})
         scope = choosing.everything(database) if paths is None else choosing.named(database, [files])
         if options.against:
-            options = options._replace(against=choosing.find(database, options.against).program_id)
+            earlier = choosing.find(database, options.against)
+            options = options._replace(against=Audited(earlier.program_id, earlier.path))
         # Named one by one, so that the earlier program is not among them.
         return running.audit(
             database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options, Review(Settings())

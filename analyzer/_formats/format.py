@@ -65,7 +65,7 @@ class Format(ABC):
         return True
 
     def weight_files(self, needs: Needs) -> list[Path]:
-        """All that may hold its weights. `needs.types` may be empty if no file beside it is named as a weight."""
+        """All that its weights are read from. `needs.types` may be empty if no file beside it is named as a weight."""
         return []
 
     def weights(self, needs: Needs) -> list[Tensor]:

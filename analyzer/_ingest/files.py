@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest.finding import find, member_stamp, stamp_of
+from analyzer._ingest.finding import Candidate, find, member_stamp, stamp_of
 from analyzer._ingest.places import program_name
 from analyzer._ingest.reading import read_files
 from analyzer._model import archives
@@ -68,18 +68,20 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
         forget(database, [path for path, program_id in gone.items() if program_id is None or program_id in held])
 
 
-def forget_former_members(database: Database, places: list[Path], keep: Collection[int]) -> None:
-    """Drop the rows of files that an archive in these places held before it changed."""
-    gone = []
-    for path, stamp in database.all("SELECT path, stamp FROM main.files"):
-        if (archive := archives.archive_of(path)) and any(map(archive.is_relative_to, places)):
-            with suppress(OSError):
-                if (stamp or "").startswith(member_stamp(stamp_of([archive.stat()]))) or archives.Member(
-                    path
-                ).is_file():
-                    continue
-            gone.append(path)
-    forget(database, gone, keep)
+def former_members(
+    stored: Iterable[tuple[str, str | None]], places: Collection[Path], found: Iterable[Candidate]
+) -> list[str]:
+    """Of some paths with their stamps, those that tell how an archive in these places was before it changed."""
+    former, current = [], {candidate.path for candidate in found}
+    for path, stamp in stored:
+        # A damaged archive has a row of its own.
+        archive = archives.archive_of(path) or (Path(path) if archives.is_archive(path) else None)
+        if archive and path not in current and any(place in places for place in (archive, *archive.parents)):
+            with suppress(OSError):  # one that is damaged now keeps its members
+                is_unchanged = (stamp or "").startswith(member_stamp(stamp_of([archive.stat()])))
+                if not (is_unchanged or archives.Member(path).is_file()):
+                    former.append(path)
+    return former
 
 
 def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:

@@ -67,6 +67,12 @@ def find(
     return [found[path] for path in places.without_repeated_revisions(list(found))]
 
 
+def holders(stored_paths: Iterable[str]) -> list[str]:
+    """The files and archives that are still there of some stored paths. A link to nothing is, and is unreadable."""
+    files = dict.fromkeys(str(archives.archive_of(path) or path) for path in stored_paths)
+    return [file for file in files if os.path.lexists(file) and not os.path.isdir(file)]  # noqa: PTH112
+
+
 def _members(archive: Candidate) -> list[Candidate]:
     """Those that are programs or are named so, and archives in it, of which the user is told."""
     try:
@@ -145,8 +151,11 @@ def _candidate(path: str, sidecars_by_prefix: dict[str, list[str]], is_named: bo
 
 
 def stamp_of(statuses: list[os.stat_result]) -> str:
-    """The change time shows a rewrite even where a copy has kept the size and the modification time."""
-    return " ".join(f"{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)
+    """The change time shows a rewrite even where a copy has kept the size and the modification time.
+
+    The inode tells apart files that were written in one tick of the clock, when a rename or a link swaps them.
+    """
+    return " ".join(f"{s.st_ino}:{s.st_size}:{s.st_mtime_ns}:{s.st_ctime_ns}" for s in statuses)
 
 
 def member_stamp(archive_stamp: str | None, count: int | str = "") -> str:

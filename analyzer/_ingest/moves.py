@@ -16,7 +16,7 @@ def follow(database: Database) -> None:
     recorded = database.column("SELECT name FROM _internal._library WHERE type = 'FOLDER'")
     if recorded == [str(folder)]:
         return
-    moves = _moves(database, Path(recorded[0]), folder) if recorded else {}
+    moves = counterparts(_stored_paths(database), Path(recorded[0]), folder) if recorded else {}
     if database.read_only:
         if moves:
             raise ReadOnlyError(f"{database.path} was moved with its files. Open it once without `read_only`.")
@@ -33,12 +33,14 @@ def follow(database: Database) -> None:
             )
 
 
-def _moves(database: Database, before: Path, now: Path) -> dict[str, str]:
-    """Each stored path that has a counterpart in the new place."""
+def _stored_paths(database: Database) -> set[str]:
+    parts = (f"SELECT {column} FROM main.{table} WHERE {column} NOTNULL" for table, column in _PATH_COLUMNS)
+    return set(database.column(" UNION ".join(parts)))
+
+
+def counterparts(stored: set[str], before: Path, now: Path) -> dict[str, str]:
+    """Each stored path that has one in the database's new place."""
     while before.name and before.name == now.name:  # the database may lie deep inside the project
         before, now = before.parent, now.parent
-    stored = set(
-        database.column(" UNION ".join(f"SELECT {c} FROM main.{t} WHERE {c} NOTNULL" for t, c in _PATH_COLUMNS))
-    )
     moves = {path: str(now / Path(path).relative_to(before)) for path in stored if Path(path).is_relative_to(before)}
     return {old: new for old, new in moves.items() if new not in stored and archives.exists(new)}

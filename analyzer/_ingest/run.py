@@ -9,7 +9,7 @@ from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files
-from analyzer._ingest.finding import Candidate, find, member_stamp
+from analyzer._ingest.finding import Candidate, find, holders, member_stamp
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
@@ -51,7 +51,12 @@ def ingest(
     candidates = [candidate for candidate in found if not opening.is_open(candidate.path)]
     changed = _changed(database, candidates, oldest_reader)
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
+    folders = list(filter(Path.is_dir, given))
+    places = {*folders, *filter(archives.is_archive, given)}
+    former = files.former_members(database.all("SELECT path, stamp FROM main.files") if places else (), places, found)
     if database.read_only:
+        if former:
+            raise _needs_writing(database, former[0])
         statuses |= (confirmed := _confirm(database, changed))
         if "unchanged" in confirmed.values() or _read_by_older(database, statuses):
             database.write_if_free(partial(ingest, database, given, workers, progress, keep, is_excluded, is_refresh))
@@ -65,10 +70,8 @@ def ingest(
             done += len(group)
             if progress:
                 progress(done, len(changed))
-    folders = list(filter(Path.is_dir, given))
     copies = [path for path, status in statuses.items() if status == "duplicate"]
-    if groups or any(map(archives.is_archive, given)):
-        files.forget_former_members(database, [*filter(archives.is_archive, given), *folders], keep)
+    files.forget(database, former, keep)
     if folders or copies:
         files.forget_departed(database, folders, copies)
     return statuses
@@ -76,8 +79,16 @@ def ingest(
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
     """Read again those of some stored files that have changed."""
-    present = filter(os.path.isfile, dict.fromkeys(archives.archive_of(path) or path for path in paths))
-    ingest(database, present, keep=keep, is_refresh=True)
+    ingest(database, holders(paths), keep=keep, is_refresh=True)
+
+
+def readable(database: Database, paths: Collection[str]) -> list[str]:
+    """Those of some files that hold a program now. Nothing is stored."""
+    found = find(holders(paths), stored_members=partial(_stored_members, database, 0, False))
+    changed = _changed(database, [candidate for candidate in found if candidate.path in paths], 0)
+    read = {reading.path for group in grouped(changed) for reading in read_files(group)[0] if not reading.error}
+    failed = {candidate.path for candidate in changed} - read
+    return [candidate.path for candidate in found if candidate.path in paths and candidate.path not in failed]
 
 
 def _confirm(database: Database, changed: list[Candidate]) -> dict[str, str]:

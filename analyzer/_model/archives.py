@@ -40,11 +40,12 @@ class Member(_SystemPath):
         """A member has its archive's times."""
         if not (archive := archive_of(self) or (Path(self) if is_archive(Path(self)) else None)):
             return super().stat(follow_symlinks=follow_symlinks)
-        times = {name: getattr(archive.stat(), name) for name in ("st_mtime_ns", "st_ctime_ns")}
-        name = self.relative_to(archive).as_posix()
+        status, name = archive.stat(), self.relative_to(archive).as_posix()
+        times = {"st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": status.st_ctime_ns}
+        inode = status.st_ino << 32 | zlib.crc32(os.fsencode(name))
         is_folder = name == "." or (name not in _index(archive) and any(self.iterdir()))
         mode, size = (stat.S_IFDIR, 0) if is_folder else (stat.S_IFREG, self._entry().size)
-        return os.stat_result((mode, hash(str(self)), 0, 1, 0, 0, size, 0, 0, 0), times)
+        return os.stat_result((mode, inode, 0, 1, 0, 0, size, 0, 0, 0), times)
 
     def iterdir(self) -> Generator[Self, None, None]:
         archive = archive_of(self / "any")
@@ -93,7 +94,7 @@ def members(archive: Path) -> list[Member]:
 
 def _index(archive: Path) -> dict[str, _Entry]:
     status = archive.stat()
-    return _cached_index(str(archive), status.st_size, status.st_ctime_ns, threading.get_ident())
+    return _cached_index(str(archive), status.st_size, status.st_ctime_ns, status.st_ino, threading.get_ident())
 
 
 @lru_cache(2)

@@ -61,7 +61,11 @@ WITH refused AS (
 
 SELECT program_id, op_id, path, format('{} {}.', target.name, reason) AS message, subject
 FROM refused
+INNER JOIN main.programs USING (program_id)
 INNER JOIN main.files USING (program_id)
 CROSS JOIN _target AS target
-WHERE
-    path NOT IN (SELECT path FROM _twin_files WHERE twin_format IN (SELECT format FROM _target_formats));
+WHERE NOT EXISTS (
+    FROM _twin_files AS twin
+    INNER JOIN _target_formats AS accepted ON twin_format = accepted.format
+    WHERE twin.path = files.path AND twin_format <> programs.format
+);

@@ -71,6 +71,12 @@ def test_lineage(small_zoo, tmp_path):
     assert rows.attrs["repeated_bytes"] == of_base["bytes"].sum()
 
 
+def test_lineage_is_about_the_files_as_they_are_now(repo, tmp_path):
+    repo.ingest(stack(tmp_path / "a.onnx", range(4, 8)), stack(tmp_path / "b.onnx", range(9, 12)))
+    shutil.copy(tmp_path / "a.onnx", tmp_path / "b.onnx")
+    assert list(repo.lineage()["is_identical"]) == [True, True]
+
+
 def test_weights_that_are_gone_are_not_called_unshared(repo, tmp_path):
     gone, kept = (stack(tmp_path / name, range(4, 8)) for name in ("gone.onnx", "kept.onnx"))
     old = repo.program(gone)

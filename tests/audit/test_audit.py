@@ -202,6 +202,16 @@ def test_a_baseline_follows_a_moved_folder_but_excuses_each_finding_once(repo, t
     assert len(repo.audit(moved, baseline=old, **LIVENESS)) == 1
 
 
+def test_saving_a_folder_again_drops_the_excuses_of_its_deleted_files(repo, tmp_path):
+    faulty().save(tmp_path / "m" / "clean.json")
+    old = faulty("mask").save(tmp_path / "m" / "old.json")
+    repo.audit(tmp_path / "m", save="accepted", **LIVENESS)
+    old.unlink()
+    repo.audit(tmp_path / "m", save="accepted", **LIVENESS)
+    faulty("mask").save(tmp_path / "m" / "new.json")
+    assert len(repo.audit(tmp_path / "m", baseline="accepted", **LIVENESS)) == 1
+
+
 def test_saving_replaces_only_what_was_audited_again(repo, tmp_path):
     first, second = (faulty("mask", dead=["exp"]).save(tmp_path / f"{name}.json") for name in ("first", "second"))
     repo.audit(first, second, **LIVENESS)

@@ -198,10 +198,13 @@ def test_formats_versions_and_attribute_types_that_a_target_refuses(found):
 
 def test_a_readable_twin_or_a_misleading_extension_is_no_refusal(found, tmp_path):
     assert found("format-not-readable", chain().save(tmp_path / "legacy.json"), **LITE) == []
-    found.repository.ingest(chain().save(tmp_path / "net.pdmodel"))
+    twin = chain().save(tmp_path / "net.pdmodel")
     assert found("format-not-readable", pir_chain().save(tmp_path / "net.json"), **LITE) == []
     assert len(found("format-not-readable", pir_chain().save(tmp_path / "other.json"), **LITE)) == 1
-    (tmp_path / "net.pdmodel").unlink()
+    found.repository.ingest(twin)
+    twin.write_bytes(twin.read_bytes()[:-3])
+    assert len(found("format-not-readable", tmp_path / "net.json", **LITE)) == 1
+    twin.unlink()
     assert len(found("format-not-readable", tmp_path / "net.json", **LITE)) == 1
 
 

@@ -19,6 +19,7 @@ from analyzer._model.weights import Tensor
 from tests import auditing, onnx_models, oracle
 from tests.auditing import onnx_model
 from tests.conftest import EXAMPLES
+from tests.fabricate import Desc
 from tests.oracle import zoo
 from tests.oracle.onnx_runtime import refusals
 
@@ -238,3 +239,37 @@ def test_a_large_tensor_stored_twice(found):
     assert len(found("weights-stored-twice", with_weights(text, a=table, b=table))) == 1
     assert found("weights-stored-twice", with_weights(text, a=table, b=other.T)) == []
     assert found("weights-stored-twice", with_weights(text, a=table * 0, b=table * 0)) == []
+
+
+def test_a_link_to_other_weights_of_the_same_tick_is_followed(repo, tmp_path):
+    for name, number in (("good", 1), ("bad", np.nan)):
+        (tmp_path / name).mkdir()
+        onnx.save(
+            product(np.full((40, 40), number)), tmp_path / name / "m.onnx", save_as_external_data=True, location="w"
+        )
+    for path in sorted(tmp_path.glob("*/*")):  # so quickly that the change times are mostly equal too
+        os.utime(path, ns=(0, 0))
+    found = {}
+    for name in ("good", "bad"):
+        (tmp_path / "latest").unlink(missing_ok=True)
+        (tmp_path / "latest").symlink_to(name)
+        found[name] = rules(repo, tmp_path / "latest")
+    assert found == {"good": [], "bad": [("weights-not-finite", "error")]}
+
+
+def test_external_data_that_moved_behind_a_link_is_judged_again(repo, tmp_path):
+    (data := tmp_path / "m" / "data").mkdir(parents=True)
+    onnx.save(product(np.ones((40, 40))), tmp_path / "m/a.onnx", save_as_external_data=True, location="data/w")
+    assert rules(repo, tmp_path / "m") == []
+    data.symlink_to(data.rename(tmp_path / "outside"))
+    assert rules(repo, tmp_path / "m") == [("weights-missing", "error")]
+
+
+def test_a_new_function_beside_a_combined_file_is_noticed(repo, tmp_path):
+    folder = shutil.copytree(EXAMPLES / "classifier_program_desc", tmp_path / "m")
+    (folder / "model.meta").touch()
+    assert rules(repo, folder / "model.pdmodel") == []
+    other = Desc()
+    other.op("relu", {"X": [other.parameter("a_first")]}, {"Out": [other.var("y")]})
+    other.save(folder / "model.encode.pdmodel")
+    assert rules(repo, folder / "model.pdmodel") == [("weights-mismatch", "error")]

@@ -161,6 +161,24 @@ def test_a_second_ingest_touches_only_what_changed(two_workers, shards, tmp_path
     assert set(shards.audit(paths[4], select="dead-code")["path"]) == {str(paths[4])}
 
 
+def test_shards_follow_a_copied_checkout_a_renamed_folder_and_a_repacked_archive(dask, tmp_path):
+    def audited(checkout, *paths):
+        with ShardedRepository(checkout / "test.duckdb", scheduler=dask.address) as shards:
+            findings = shards.audit(*(checkout / path for path in paths))
+        return sorted(os.path.relpath(path, checkout) for path in findings.attrs["paths"])
+
+    (first := tmp_path / "first").mkdir()
+    small_program(first / "m" / "a.json", 1)
+    shutil.make_archive(first / "zoo", "tar", EXAMPLES, "unused_input")
+    (member,) = set(audited(first, "m", "zoo.tar")) - {"m/a.json"}
+    second = shutil.copytree(first, tmp_path / "second")
+    assert audited(second) == ["m/a.json", member]
+    (second / "m").rename(second / "n")
+    shutil.make_archive(second / "zoo", "tar", EXAMPLES, "frozen_batch")
+    audited(second, "n")
+    assert audited(second) == ["n/a.json", "zoo.tar/frozen_batch/model.pdmodel"]
+
+
 def test_sql_keeps_types_and_gives_each_rows_origin(shards):
     shards.ingest(EXAMPLES)
     answer = shards.rows("SELECT sum($n::BIGINT), [1, 2] AS a, 'x' AS a, NULL AS shard", {"n": 7})

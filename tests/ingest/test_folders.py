@@ -3,6 +3,7 @@
 import shutil
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,27 @@ def test_an_archive_of_which_only_a_part_is_stored_is_audited_whole(repo, tmp_pa
     assert len(repo.audit(tmp_path).attrs["paths"]) == 2
     repo.remove(archive / "frozen_batch" / "model.pdmodel")
     assert len(repo.audit(archive).attrs["paths"]) == 2
+
+
+def test_an_archive_that_was_repaired_or_emptied_leaves_no_rows(repo, tmp_path):
+    archive = Path(packed(tmp_path / "zoo", "gztar"))
+    whole = archive.read_bytes()
+    archive.write_bytes(whole[:700])
+    assert list(repo.ingest(tmp_path / "zoo")["status"]) == ["unreadable"]
+    archive.write_bytes(whole)
+    assert len(repo.ingest(tmp_path / "zoo")) == 1 and not repo.audit().attrs["unreadable"]
+    with tarfile.open(archive, "w:gz") as packing:
+        packing.add(EXAMPLES / "README.md", "README.md")
+    repo.ingest(tmp_path / "zoo")
+    assert repo.programs().empty
+
+
+def test_a_link_whose_target_went_is_unreadable(repo, tmp_path):
+    (tmp_path / "m.onnx").symlink_to(blob := onnx_models.save(tmp_path / "blob.onnx", RELU))
+    repo.ingest(tmp_path / "m.onnx")
+    blob.unlink()
+    with pytest.warns(UnreadableWarning, match="m.onnx cannot be read"):
+        repo.audit()
 
 
 def test_archives_that_are_cut_short_or_past_the_limit_are_named(repo, tmp_path, monkeypatch):

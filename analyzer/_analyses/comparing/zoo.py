@@ -31,7 +31,7 @@ def families(database: Database) -> "pd.DataFrame":
 
 
 def lineage(database: Database, progress: Progress | None) -> "pd.DataFrame":
-    paths = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
+    paths = [path for _, path in choosing.everything(database).audited if path]
     derived.keep(database, fresh := scanning.scan(database, paths, progress))
     with database.errors(), closing(database.cursor()) as cursor:
         for name in fresh.rows:

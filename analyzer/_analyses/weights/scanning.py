@@ -86,7 +86,8 @@ def needs_of(
 def _stamp(format: str, sha256: str, needs: Needs) -> str:
     try:
         files = [needs.path, *FORMATS[format].weight_files(needs)]
-        state = [(path.name, stamp_of([path.stat()])) for path in files if path.is_file()]
+        folder = str(needs.path.parent)  # which may move
+        state = [(str(path).removeprefix(folder), stamp_of([path.stat()])) for path in files if path.is_file()]
     except (OSError, OpgraphError, KeyError):
         state = []
     return hashlib.sha256(ascii((VERSION, sha256, state)).encode()).hexdigest()

@@ -60,7 +60,8 @@ class Onnx(Format):
 
     def weight_files(self, needs: Needs) -> list[Path]:
         folders = {needs.path.parent, needs.folder}
-        return [folder / name for folder in sorted(folders) for name in needs.locations if "\0" not in name]
+        stated = [folder / name for folder in sorted(folders) for name in needs.locations if "\0" not in name]
+        return stated + [path.resolve() for path in stated if path.is_file()]  # a link must not lead out of the folder
 
     def weights(self, needs: Needs) -> list[Tensor]:
         _require_onnx()

@@ -93,6 +93,8 @@ def files_of(needs: Needs) -> list[Path]:
     found = [needs.path.with_suffix(SUFFIX), location, *(_own(needs.path, suffix) for suffix in SUFFIXES)]
     if location and location.is_dir():
         found += [location / name for name in needs.types if _is_inside(name)]
+    elif location:
+        found += _functions(location)  # they say where each record lies
     return [path for path in found if path]
 
 
@@ -165,13 +167,14 @@ def _own(program: Path, suffix: str) -> Path | None:
 
 def _files_beside(program: Path) -> dict[str, list[str]]:
     """By name in small letters."""
-    changed = program.parent.stat().st_ctime_ns
+    status = program.parent.stat()
     # A folder can change twice within one tick of its clock.
-    return (_listing if time.time_ns() - changed > 50_000_000 else _listing.__wrapped__)(program.parent, changed)
+    listing = _listing if time.time_ns() - status.st_ctime_ns > 50_000_000 else _listing.__wrapped__
+    return listing(program.parent, status.st_ctime_ns, status.st_ino)
 
 
 @lru_cache(16)
-def _listing(folder: Path, _changed: int) -> dict[str, list[str]]:
+def _listing(folder: Path, *_state: int) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for name in sorted((path.name for path in folder.iterdir()), reverse=True):
         names.setdefault(name.lower(), []).append(name)

@@ -49,15 +49,6 @@ WHERE FALSE;
 CREATE VIEW _internal._named_losses AS
 SELECT NULL::INTEGER AS program_id, NULL::BIGINT AS value_id WHERE FALSE;
 
--- Each file that has a twin in another format, which differs only in its extension. The engine fills it before it
--- narrows the tables, since the twin need not be under audit.
+-- The format of each program that differs from an audited file only in its extension, if there is a target.
 CREATE VIEW _internal._twin_files AS
-WITH stems AS (
-    SELECT path, format, regexp_replace(path, '\.[^./\\]*$', '') AS stem
-    FROM main.files
-    INNER JOIN main.programs USING (program_id)
-)
-
-SELECT own.path, twin.path AS twin_path, twin.format AS twin_format
-FROM stems AS own
-INNER JOIN stems AS twin ON own.stem = twin.stem AND own.format <> twin.format;
+SELECT NULL::VARCHAR AS path, NULL::VARCHAR AS twin_format WHERE FALSE;
