@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest.finding import Candidate, find, member_stamp, stamp_of
+from analyzer._ingest.comparing import still_hold
+from analyzer._ingest.finding import Candidate, member_stamp, stamp_of
 from analyzer._ingest.places import program_name
-from analyzer._ingest.reading import read_files
 from analyzer._model import archives
 from analyzer._model.errors import StaleWarning
 from analyzer._store.database import FILE_TABLES, Database
@@ -86,27 +86,13 @@ def former_members(
 
 def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:
     """Say so if no file is known to hold the program now."""
-    stamps = dict(
-        database.all(
-            "SELECT path, stamp FROM main.files WHERE program_id = $id AND path = coalesce($path, path)",
-            id=program_id,
-            path=path,
-        )
-    )
-    if not (present := list(filter(archives.exists, stamps))):
-        warn_if_gone(stamps)
-    elif not (path or is_refreshed or _still_hold(database, program_id, present, stamps)):
+    sql = "SELECT path FROM main.files WHERE program_id = $id AND path = coalesce($path, path)"
+    paths = database.column(sql, id=program_id, path=path)
+    if not (present := list(filter(archives.exists, paths))):
+        warn_if_gone(paths)
+    elif not (path or is_refreshed or still_hold(database, program_id, present)):
         message = f"{present[0]} was written since it was stored, and the answer is about what was stored."
         warnings.warn(StaleWarning(message), stacklevel=3)
-
-
-def _still_hold(database: Database, program_id: int, paths: list[str], stamps: dict[str, str | None]) -> bool:
-    """Whether any does. A checkout or a `chmod` changes a stamp and nothing else."""
-    found = find(paths)
-    if any(now.is_unchanged(stamps.get(now.path)) for now in found):
-        return True
-    (sha256,) = database.column("SELECT sha256 FROM main.programs WHERE program_id = $id", id=program_id)
-    return any(reading.sha256 == sha256 for now in found for reading in read_files([now])[0])
 
 
 def warn_if_gone(paths: Iterable[str | None]) -> None:

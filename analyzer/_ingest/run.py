@@ -1,27 +1,22 @@
 """One ingest: decides what to read, and stores each group of files in a transaction of its own."""
 
-import os
-import warnings
 from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest import files
-from analyzer._ingest.finding import Candidate, find, holders, member_stamp
+from analyzer._ingest import comparing, files
+from analyzer._ingest.finding import Candidate, find, holders
 from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
-from analyzer._model.errors import ReadOnlyError, StaleWarning
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import cores
 from analyzer._model.rows import READER_VERSION
-from analyzer._model.text import first_few, storable
 from analyzer._store import opening
 from analyzer._store.database import Database
-from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
@@ -46,21 +41,21 @@ def ingest(
     """
     given = list(map(absolute, paths))
     oldest_reader = 0 if database.read_only else READER_VERSION
-    found = find(given, is_excluded, partial(_stored_members, database, oldest_reader, is_refresh))
+    found = find(given, is_excluded, comparing.stored_members(database, oldest_reader, some_will_do=is_refresh))
     # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
     candidates = [candidate for candidate in found if not opening.is_open(candidate.path)]
-    changed = _changed(database, candidates, oldest_reader)
+    changed = comparing.changed(database, candidates, oldest_reader)
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     folders = list(filter(Path.is_dir, given))
     places = {*folders, *filter(archives.is_archive, given)}
     former = files.former_members(database.all("SELECT path, stamp FROM main.files") if places else (), places, found)
     if database.read_only:
         if former:
-            raise _needs_writing(database, former[0])
-        statuses |= (confirmed := _confirm(database, changed))
-        if "unchanged" in confirmed.values() or _read_by_older(database, statuses):
+            raise comparing.needs_writing(database, former[0])
+        statuses |= (confirmed := comparing.confirm(database, changed))
+        if "unchanged" in confirmed.values() or comparing.read_by_older(database, statuses):
             database.write_if_free(partial(ingest, database, given, workers, progress, keep, is_excluded, is_refresh))
-            _warn_if_read_by_older(database, statuses)
+            comparing.warn_if_read_by_older(database, statuses)
         return statuses
     groups, done = grouped(changed), 0
     with closing(_read(groups, workers or cores())) as results:
@@ -80,70 +75,6 @@ def ingest(
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
     """Read again those of some stored files that have changed."""
     ingest(database, holders(paths), keep=keep, is_refresh=True)
-
-
-def readable(database: Database, paths: Collection[str]) -> list[str]:
-    """Those of some files that hold a program now. Nothing is stored."""
-    found = find(holders(paths), stored_members=partial(_stored_members, database, 0, False))
-    changed = _changed(database, [candidate for candidate in found if candidate.path in paths], 0)
-    read = {reading.path for group in grouped(changed) for reading in read_files(group)[0] if not reading.error}
-    failed = {candidate.path for candidate in changed} - read
-    return [candidate.path for candidate in found if candidate.path in paths and candidate.path not in failed]
-
-
-def _confirm(database: Database, changed: list[Candidate]) -> dict[str, str]:
-    """Raises ReadOnlyError unless the files hold what is stored of them, whatever their stamps say."""
-    as_stored = partial(database.all, query("files.as_stored"))
-    for candidate in changed:
-        if candidate.is_named and not as_stored(path=storable(candidate.path)):
-            raise _needs_writing(database, candidate.path)
-    statuses = {}
-    for reading in (reading for group in grouped(changed) for reading in read_files(group)[0]):
-        scanned = reading.sidecar_globals or [(None, None, None)]
-        if set(as_stored(path=reading.path)) != {(reading.sha256, reading.error, *found) for found in scanned}:
-            raise _needs_writing(database, reading.path)
-        statuses[reading.path] = "unreadable" if reading.error else "unchanged"
-    return statuses
-
-
-def _read_by_older(database: Database, paths: Iterable[str]) -> list[str]:
-    return database.column(query("files.read_by_older"), paths=list(paths), version=READER_VERSION)
-
-
-def _warn_if_read_by_older(database: Database, paths: Iterable[str]) -> None:
-    if older := _read_by_older(database, paths):
-        message = f"the answer about {first_few(older, 1)} rests on how an older opgraph read it. Ingest it again."
-        warnings.warn(StaleWarning(message), stacklevel=6)
-
-
-def _needs_writing(database: Database, path: str) -> ReadOnlyError:
-    return ReadOnlyError(
-        f"{path} is new or has changed, and {database.path} is open read-only. Open it without `read_only` to store it."
-    )
-
-
-def _stored_members(database: Database, oldest_reader: int, some_will_do: bool, archive: Candidate) -> list[Candidate]:
-    rows = database.all(query("files.of_archive"), prefix=storable(archive.path) + os.sep, version=oldest_reader)
-    stamps = {stamp or "" for _, stamp in rows}
-    is_unchanged = all(stamp.startswith(member_stamp(archive.stamp)) for stamp in stamps)
-    is_whole = stamps == {member_stamp(archive.stamp, len(rows))}
-    return [Candidate(path, 0, stamp) for path, stamp in rows] if is_whole or (is_unchanged and some_will_do) else []
-
-
-def _changed(database: Database, candidates: list[Candidate], oldest_reader: int) -> list[Candidate]:
-    stamps = dict(
-        database.all(
-            query("files.stamps"),
-            version=oldest_reader,
-            paths=[storable(candidate.path) for candidate in candidates],
-        )
-    )
-    return [
-        # What was a program and is none now must not keep its row in silence.
-        candidate._replace(is_named=True) if candidate.path in stamps else candidate
-        for candidate in candidates
-        if not candidate.is_unchanged(stamps.get(candidate.path))
-    ]
 
 
 def _weight(candidate: Candidate) -> int:
