@@ -11,6 +11,7 @@ from analyzer import OpgraphError
 from analyzer._analyses.shapes import algebra, tabulating
 from tests import onnx_models
 from tests.conftest import EXAMPLES
+from tests.fabricate import Desc
 
 POOLED = """g (float[batch, 1, h, w] x) => (float[?, ?, ?, ?] y) <float[4] twice = {1, 1, 4, 4}> {
     low = MaxPool <kernel_shape = [4, 4], strides = [4, 4]> (x)
@@ -197,3 +198,10 @@ def test_the_commands(opgraph, tmp_path):
 
 def test_a_program_that_fails_at_the_sizes_has_no_cost(repo, stored):
     assert repo.cost(stored(POOLED), dims={"batch": 1, "h": 6, "w": 8})["macs"].isna().all()
+
+
+def test_a_weight_of_open_size_is_unknown_there(repo, tmp_path):
+    d = Desc()
+    d.op("relu", {"X": [d.parameter("w", shape=(-1, 2))]}, {"Out": [d.var("y")]})
+    d.fetch("y")
+    assert dims_of(repo.program(d.save(tmp_path / "m.pdmodel")))["y"] == [None, "2"]

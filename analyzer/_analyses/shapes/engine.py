@@ -62,6 +62,8 @@ class Engine:
         for fact in graph.program_properties:
             self._properties[fact.name].append(fact.value)
         self._opset = int(self._properties.get("opset:ai.onnx", ["1"])[0]) or 1
+        self._numbers = count(1)
+        self._names_given = self._depth = self._steps = 0
         self._stated = {
             value_id: Tensor(shape, dtype=self.values[value_id].type.dtype) for value_id, shape in inputs.items()
         }
@@ -69,8 +71,6 @@ class Engine:
             self._stated[parameter.value_id] = self._loaded(self.values[parameter.value_id], parameter.value)
         self._known = dict(self._stated)
         self._started: set[int] = set()
-        self._numbers = count(1)
-        self._names_given = self._depth = self._steps = 0
         self._is_certain = True
         self._runs: Dim = 1
         self._passed: Mapping[str, str] = {}  # the attributes of the call that is under way

@@ -49,7 +49,7 @@ def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, Tens
                         or math.prod(attribute.t.dims) > MAX_SETTING_ELEMENTS
                     ):
                         yield node.output[0], attribute.t
-                elif attribute.name.startswith("value_float") and not attribute.ref_attr_name:
+                elif syntax.text(attribute.name).startswith("value_float") and not attribute.ref_attr_name:
                     dims, numbers = (
                         ([len(attribute.floats)], attribute.floats) if attribute.floats else ([], [attribute.f])
                     )

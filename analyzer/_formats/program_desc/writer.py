@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from analyzer._formats.paddle import messages
 from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.paddle.messages import text
@@ -11,13 +13,17 @@ from analyzer._formats.program_desc.amending import Amender
 from analyzer._formats.program_desc.ends import Ends
 from analyzer._formats.program_desc.reader import FORWARDING_SLOTS
 from analyzer._model.edit import Create, Edit, Names, Source
+from analyzer._model.errors import OpgraphError
 from analyzer._model.layout import Layout
 from analyzer._model.rows import Op
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
     program = messages.Program.FromString(source.data)
-    _Writer(source, edit, program).cut_program()
+    try:
+        _Writer(source, edit, program).cut_program()
+    except DecodeError:  # the reader does not open every attribute
+        raise OpgraphError(f"{source.path} has a damaged attribute, so nothing was written.") from None
     create(".pdmodel").write(program.SerializeToString())
     loaded = {text(var.name) for block in program.blocks for var in block.vars if var.persistable}
     return paddle_weights.write(source, loaded & {p.name for p in source.graph.parameters}, create)
