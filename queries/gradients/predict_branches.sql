@@ -67,18 +67,24 @@ handovers AS (
     WHERE _chosen(program_id, program_ids) AND is_alone
 ),
 
+-- Set apart first, or the joins below hold the edges of all programs in memory.
+open_edges AS MATERIALIZED (
+    SELECT node_id, value_id, source_node_id, block_id
+    FROM query_table(edges)
+    WHERE caveat_bit < 4 AND program_id IN (SELECT program_id FROM tests)
+),
+
 guarded AS MATERIALIZED (
     SELECT
         node_id,
         value_id,
         source_node_id,
         coalesce(arms.scenarios, ~0::UBIGINT) & coalesce(handed.scenarios, ~0::UBIGINT) AS scenarios
-    FROM query_table(edges) AS edge
+    FROM open_edges
     LEFT JOIN arms USING (block_id)
     LEFT JOIN (
         SELECT node_id, value_id, bit_or(scenarios) AS scenarios FROM handovers GROUP BY node_id, value_id
     ) AS handed USING (node_id, value_id)
-    WHERE edge.caveat_bit < 4 AND edge.program_id IN (SELECT program_id FROM tests)
 ),
 
 -- Each node, with a bit for each choice of branches in which the gradient reaches it.

@@ -23,12 +23,17 @@ feeding (node_id) AS (
     SELECT rest.source_node_id FROM feeding INNER JOIN rest USING (node_id)
 ),
 
+-- A test with IN holds all its rows in memory, so they are narrowed first.
+reached_rest AS MATERIALIZED (
+    SELECT node_id FROM query_table(reached) SEMI JOIN rest USING (node_id) WHERE caveats < 4
+),
+
 judged AS (
     SELECT
         rest.*,
         ops.kind,
         rest.node_id IN (SELECT node_id FROM feeding) AS feeds_loss,
-        rest.node_id IN (SELECT node_id FROM query_table(reached) WHERE caveats < 4) AS is_reached,
+        rest.node_id IN (SELECT node_id FROM reached_rest) AS is_reached,
         coalesce(rest.caveat_bit < 4, FALSE) AS is_open
     FROM rest
     LEFT JOIN (FROM main.ops WHERE _chosen(program_id, program_ids)) AS ops USING (op_id)

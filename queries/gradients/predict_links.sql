@@ -144,11 +144,12 @@ around AS MATERIALIZED (
     INNER JOIN parents USING (op_id)
 ),
 
+inner_ops AS MATERIALIZED (
+    SELECT op_id, block_id FROM main.ops SEMI JOIN around USING (block_id) WHERE _chosen(program_id, program_ids)
+),
+
 inner_operands AS MATERIALIZED (
-    SELECT ops.block_id, operands.value_id
-    FROM main.ops
-    INNER JOIN _uses_in(program_ids) AS operands USING (op_id)
-    WHERE _chosen(ops.program_id, program_ids) AND (ops.block_id IN (SELECT block_id FROM around)) IS TRUE
+    SELECT inner_ops.block_id, operands.value_id FROM inner_ops INNER JOIN _uses_in(program_ids) AS operands USING (op_id)
 ),
 
 -- What each branch or loop reads from outside itself.

@@ -165,6 +165,8 @@ LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
 --   SELECT parameter, reason, source FROM parameter_gradients_of([1]) WHERE NOT gets_gradient;
 CREATE MACRO parameter_gradients_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
 WITH verdicts AS MATERIALIZED (
+    -- Most parameters are fine. They are kept out of the joins below, which may hold them in memory.
+    SELECT *, cut IS NOT NULL OR verdict IN ('none', 'zero', 'overwritten') AS needs_blame
     FROM _gradient_verdicts(program_ids, targets, sources, no_gradient)
 ),
 
@@ -192,13 +194,16 @@ carried AS (
 -- A Python layer runs its ops without gradients. That is not the user's doing; that it was given no input which needs
 -- one is.
 idle_layers AS (
-    SELECT captured.value_id, min(op_id) AS layer_id, arg_min(given.name, (op_id, handed.position)) AS input_name
+    SELECT
+        captured.value_id,
+        min(captured.op_id) AS layer_id,
+        arg_min(given.name, (captured.op_id, handed.position)) AS input_name
     FROM _uses_in(program_ids) AS captured
     INNER JOIN _uses_in(program_ids) AS handed USING (op_id)
     INNER JOIN _values_in(program_ids) AS given ON handed.value_id = given.value_id
-    WHERE
-        captured.slot = 'captured' AND handed.slot = 'inputs'
-        AND op_id NOT IN (SELECT op_id FROM _values_in(program_ids) WHERE NOT stop_gradient AND op_id IS NOT NULL)
+    ANTI JOIN (SELECT op_id FROM _values_in(program_ids) WHERE NOT stop_gradient) AS tracked
+        ON captured.op_id = tracked.op_id
+    WHERE captured.slot = 'captured' AND handed.slot = 'inputs'
     GROUP BY captured.value_id
 ),
 
@@ -217,6 +222,7 @@ blamed AS MATERIALIZED (
     LEFT JOIN cut_values ON verdicts.cut.value_id = cut_values.value_id
     LEFT JOIN carried ON verdicts.cut.value_id = carried.value_id
     LEFT JOIN idle_layers ON verdicts.value_id = idle_layers.value_id AND verdict = 'none'
+    WHERE needs_blame
 ),
 
 blamed_ops AS MATERIALIZED (
@@ -259,6 +265,8 @@ located AS (
     LEFT JOIN blamed_ops AS ops USING (op_id)
     LEFT JOIN unrecorded USING (attribute_set_id)
     LEFT JOIN layer_names USING (attribute_set_id)
+    UNION ALL BY NAME
+    SELECT *, 'an op' AS doer, verdict AS cause FROM verdicts WHERE NOT needs_blame
 )
 
 SELECT
