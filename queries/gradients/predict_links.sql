@@ -149,7 +149,9 @@ inner_ops AS MATERIALIZED (
 ),
 
 inner_operands AS MATERIALIZED (
-    SELECT inner_ops.block_id, operands.value_id FROM inner_ops INNER JOIN _uses_in(program_ids) AS operands USING (op_id)
+    SELECT inner_ops.block_id, operands.value_id
+    FROM inner_ops
+    INNER JOIN _uses_in(program_ids) AS operands USING (op_id)
 ),
 
 -- What each branch or loop reads from outside itself.
