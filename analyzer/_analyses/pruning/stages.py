@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import duckdb
 
 from analyzer._analyses.pruning import balancing
-from analyzer._analyses.shapes import questions
 from analyzer._analyses.shapes.stored import showing
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram
@@ -60,7 +59,9 @@ def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFr
 
 
 def _doubts(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[str]:
-    return questions.failures(cursor, [program.program_id]) + questions.uncounted(cursor, [program.program_id])
+    from analyzer._analyses.shapes.questions import doubts  # which imports pandas
+
+    return doubts(cursor, [program.program_id])
 
 
 def _require_outputs(program: StoredProgram) -> None:

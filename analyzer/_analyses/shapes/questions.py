@@ -24,7 +24,7 @@ def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
     with showing(database, [program_id], sizes) as cursor:
         frame = cursor.execute(query("shapes.of_program"), {"program": program_id}).df()
         frame["dims"] = [None if dims is None or dims is pd.NA else dims.tolist() for dims in frame["dims"]]
-        frame.attrs["notes"] = failures(cursor, [program_id])
+        frame.attrs["notes"] = _failures(cursor, [program_id])
     return frame
 
 
@@ -60,19 +60,22 @@ def costs(
         cursor.register("_incoming", pa.table(columns, ["program_id", "path"]))
         totals = cursor.execute(query("shapes.by_program"), {"ids": ids}).df()
         frame = totals if by == "program" else cursor.execute(query(f"shapes.by_{by}"), {"ids": ids}).df()
-        frame.attrs["notes"] = failures(cursor, ids) + uncounted(cursor, ids) + _remarks(totals)
+        frame.attrs["notes"] = doubts(cursor, ids) + _remarks(totals)
     return frame
 
 
-def failures(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
+def _failures(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
     rows = cursor.execute(query("shapes.limits"), {"ids": program_ids}).fetchall()
     statements = [statement for _, verdict, statement, _ in rows if verdict == "fails"]
     return [f"It fails at these sizes, so what follows is unknown: {statements[0]}"] if statements else []
 
 
-def uncounted(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
-    types = [name for (name,) in cursor.execute(query("shapes.uncounted_types"), {"ids": program_ids}).fetchall()]
-    return [f"Not counted, as their cost or their shapes are unknown: {first_few(types, 8)}."] if types else []
+def doubts(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
+    """Notes on what the costs leave out."""
+    notes = _failures(cursor, program_ids)
+    if types := [name for (name,) in cursor.execute(query("shapes.uncounted_types"), {"ids": program_ids}).fetchall()]:
+        notes.append(f"Not counted, as their cost or their shapes are unknown: {first_few(types, 8)}.")
+    return notes
 
 
 def _remarks(totals: "pd.DataFrame") -> list[str]:
