@@ -16,6 +16,7 @@ from analyzer._audit.rules import Rule
 from analyzer._audit.twins import twins_of
 from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
+from analyzer._model import batching
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
@@ -112,7 +113,7 @@ def _passes(
     sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
     sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
-    batches = _batches({key: sizes[key] for key in program_ids if key not in recalled}, BATCH_OPS)
+    batches = batching.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
     whole = [rule for rule in plain if not rule.is_built_in and batches != [program_ids]]
     passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
     passes.append((program_ids, whole, []))
@@ -131,7 +132,7 @@ def _passes(
             k: sum(sizes[id_] for id_ in _members([pair])) * (pair.program_id != pair.old_program_id)
             for k, pair in enumerate(own_pairs)
         }
-        for batch in _batches(work, COMPARED_OPS):
+        for batch in batching.batches(work, work.__getitem__, COMPARED_OPS):
             chosen = [own_pairs[k] for k in batch]
             passes.append((_members(chosen), [rule for rule in comparing if rule.is_built_in], chosen))
     passes += [(_members(own), [rule for rule in comparing if not rule.is_built_in], own) for own in by_old.values()]
@@ -140,18 +141,6 @@ def _passes(
 
 def _members(pairs: Sequence[Pair]) -> list[int]:
     return sorted({id_ for pair in pairs for id_ in (pair.program_id, pair.old_program_id) if id_})
-
-
-def _batches(sizes: Mapping[int, int], batch_ops: int) -> list[list[int]]:
-    batches: list[list[int]] = []
-    room = 0
-    for program_id, size in sizes.items():
-        if room <= 0:
-            batches.append([])
-            room = batch_ops
-        batches[-1].append(program_id)
-        room -= size
-    return batches
 
 
 def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:

@@ -12,6 +12,7 @@ from analyzer._ingest.reading import Reading, read_files
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
+from analyzer._model.batching import batches
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import cores
 from analyzer._model.rows import READER_VERSION
@@ -85,15 +86,7 @@ def _weight(candidate: Candidate) -> int:
 
 
 def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
-    groups: list[list[Candidate]] = []
-    room = 0
-    for candidate in candidates:
-        if room <= 0:
-            groups.append([])
-            room = _GROUP_BYTES
-        groups[-1].append(candidate)
-        room -= _weight(candidate)
-    return groups
+    return batches(candidates, _weight, _GROUP_BYTES)
 
 
 def _read(groups: list[list[Candidate]], workers: int) -> Generator[list[Result], None, None]:

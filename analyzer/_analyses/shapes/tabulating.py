@@ -17,7 +17,7 @@ from analyzer._analyses.shapes.binding import bind, require_used
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.inferring import inferred
 from analyzer._analyses.shapes.node import Shape, Tensor
-from analyzer._model import processes
+from analyzer._model import batching, processes
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
@@ -76,13 +76,8 @@ def _by_batch(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes
 ) -> Generator[_Found, None, None]:
     sql = "SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL"
-    counts, batches, room = dict(database.all(sql, ids=list(program_ids))), list[list[int]](), 0
-    for program_id in program_ids:
-        if room <= 0:
-            batches.append([])
-            room = _BATCH_OPS
-        batches[-1].append(program_id)
-        room -= counts.get(program_id, 0)
+    counts = dict(database.all(sql, ids=list(program_ids)))
+    batches = batching.batches(program_ids, lambda program_id: counts.get(program_id, 0), _BATCH_OPS)
     dead = "SELECT op_id FROM dead_ops_of($ids)"
     jobs = ((graph_rows(database, ids), set(database.column(dead, ids=ids))) for ids in batches)
     work = partial(_infer_batch, stamp, sizes)
