@@ -25,7 +25,7 @@ from .graph import (
 from .shapes import inferences, op_costs, shapes, size_limits
 from .statement_ir import statement_counter, statement_programs, statement_runtime_cache, statements
 from .steps import event_errors, memory_versions, observed_gradients, observed_parameters
-from .store import files, library, next_ids, program_properties, programs, sidecar_globals
+from .store import files, library, next_ids, program_properties, programs, sidecar_globals, written_files
 from .weights import weight_scans, weights
 
 __all__ = [
@@ -70,4 +70,5 @@ __all__ = [
     "uses",
     "weight_scans",
     "weights",
+    "written_files",
 ]

@@ -63,6 +63,15 @@ next_ids = Table(
     comment="Ids are never used twice, so a stale id finds nothing rather than something else.",
 )
 
+written_files = Table(
+    "_written_files",
+    metadata,
+    text("path", "Absolute path, when it was written."),
+    text("stamp", "Its inode, size and modification time, which show that it is untouched since."),
+    schema="_internal",
+    comment="The files of the models that opgraph wrote. A later output may replace these, even if they are stored.",
+)
+
 library = Table(
     "_library",
     metadata,

@@ -38,7 +38,7 @@ PROGRAM is a file (stored on first use), a stored name or a hash prefix.
 [Cutting a model](../guides/pruning.md#naming-values)
 tells how to name a VALUE. Rows go to standard output and all else to standard error; `--format json` prints one
 array of objects. The exit status is 0 when done; 1 when done, but a file was unreadable, `--fail-on` was reached,
-`--verify` found a difference or `check` a problem; 2 when the command could not run.
+`--fix` left an error, `--verify` found a difference or `check` a problem; 2 when the command could not run.
 """
 
 

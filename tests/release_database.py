@@ -32,6 +32,8 @@ def fill(repo):
     onnx_models.save("frozen.onnx", "main (float[N] x) => (float[2] y) <int64[1] s = {2}> { y = Reshape(x, s) }")
     repo.audit(".", save="release")
 
+    repo.program("relu.onnx").prune().save("slice")
+
     training = repo.program("detached_parameter")
     links = training.gradient_map()
     links.remove_op(links.gradients("linear_2.w_0")[0].producer)

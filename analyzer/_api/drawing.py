@@ -5,6 +5,8 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
+import duckdb
+
 from analyzer._analyses.shapes.stored import showing
 from analyzer._api.results import Gradients, Slice
 from analyzer._handles.program import StoredProgram
@@ -12,6 +14,7 @@ from analyzer._ingest.files import inputs
 from analyzer._model.errors import OpgraphError
 from analyzer._model.findings import records
 from analyzer._model.output import write_text
+from analyzer._model.paths import without_local_paths
 from analyzer._model.text import counted
 from analyzer._present import dot, model_explorer, sketch
 from analyzer._present.folding import fold
@@ -73,7 +76,7 @@ def draw(database: Database, program: StoredProgram, highlight: Highlight, max_b
         "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
     )
     with showing(database, named) as cursor:
-        nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
+        nodes = _nodes(cursor, program)
     meanings = _colour(database, program, nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)
@@ -88,7 +91,7 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
     from analyzer._audit.asking import findings_of
 
     with showing(database, [program.program_id]) as cursor:
-        nodes = list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall()))
+        nodes = _nodes(cursor, program)
         facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
     for row in records(findings_of(database, program, ignore=["weights-*", "half-precision"])):
         facts.get(row["op_id"], []).append([row["severity"], f"{row['rule']}: {row['message']}"])
@@ -96,7 +99,18 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
         change = f"{row['property']}: {row['old']} to {row['new']}" if row["property"] else row["change"]
         facts.get(row["op_id"], []).append(["diff", change])
     meanings = _colour(database, program, nodes, highlight)
+    facts = {op_id: sketch.shareable_facts(pairs, Path.cwd()) for op_id, pairs in facts.items()}
     return ExplorerGraph(model_explorer.text(program.name, nodes, facts, meanings), inputs(database))
+
+
+def _nodes(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[sketch.Node]:
+    nodes, here = (
+        list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall())),
+        Path.cwd(),
+    )
+    for node in nodes:
+        node.source = node.source and without_local_paths(node.source, here)
+    return nodes
 
 
 def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[int, int]:

@@ -1,10 +1,10 @@
 """A whole program with changes."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from analyzer._api.results import after_saving
 from analyzer._model.paths import PathLike
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from analyzer._edit.changes import Changes
     from analyzer._edit.resizing import Resized
+    from analyzer._edit.sample_inputs import Feed
     from analyzer._edit.saving import SavedModel
 
 
@@ -48,11 +49,32 @@ class Edited:
         saving.store(original, [saved])
         return saved._replace(notes=self.notes + saved.notes)
 
-    def verify(self) -> "pd.DataFrame":
-        """After `save`: as `Slice.verify`, and sample by sample if the batch has changed.
+    def audit(self) -> "pd.DataFrame":
+        """The findings that the result still has, as `Repository.audit` gives them, before or after `save`."""
+        from analyzer._edit import editing
 
-        A row is empty if the original cannot run at the new sizes.
+        original = self._changes.original
+        if not (self._changes.rows or self._saved or original.source.weights):
+            return editing.findings_in(original.source.path, self._target)
+        with self._written() as (saved,):
+            return editing.findings_in(saved.files[0], self._target)
+
+    def verify(self, *, feed: "Feed" = None, rtol: float | None = None, atol: float | None = None) -> "pd.DataFrame":
+        """As `Slice.verify`: at the sizes that both models take, and sample by sample if the batch has changed.
+
+        At a length that the original cannot take, the result is only run. A `feed` has sizes that the result takes.
         """
         from analyzer._edit import verifying
+        from analyzer._edit.agreement import Tolerance
 
-        return verifying.of_edit(self._changes.original, self._changes.edit, after_saving(self._saved), self._resized)
+        original, edit, tolerance = self._changes.original, self._changes.edit, Tolerance(rtol, atol).checked()
+        with self._written() as (saved,):
+            return verifying.of_edit(original, (edit, saved), self._resized, feed, tolerance)
+
+    def _written(self) -> "AbstractContextManager[list[SavedModel]]":
+        """The saved model, or else a temporary one."""
+        from analyzer._edit import saving
+
+        return (
+            nullcontext([self._saved]) if self._saved else saving.drafts(self._changes.original, [self._changes.edit])
+        )

@@ -74,17 +74,21 @@ class Program(StoredProgram):
         fix: str | Iterable[str] = (),
         target: PathLike | Iterable[PathLike] = (),
         weights: PathLike | None = None,
+        keep: str | int | Op | Iterable[str | int | Op] = (),
     ) -> Edited:
         """Give it other sizes (as for `shapes`), `rename` inputs, outputs and dimensions, and `fix` findings.
 
         `fix` takes rule ids or `all`, and `target` is for the rules that need one. `weights` is as for `Slice.save`.
+        New sizes are refused where a literal may depend on an old one, unless its op is among those to `keep`: by its
+        number, its type or the name of its result.
         """
         from analyzer._edit.editing import planned
         from analyzer._edit.original import Original
 
         sizes, names, targets = Sizes.of(inputs, dims), dict(pairs(rename, RENAME_USAGE)), listed(target)
         fixes = [name for text in listed(fix) for name in text.lower().replace(",", " ").split()]
-        return Edited(*planned(Original(self._database, self, weights), sizes, names, fixes, targets), targets)
+        original = Original(self._database, self, weights)
+        return Edited(*planned(original, sizes, names, fixes, targets, listed(keep)), targets)
 
     def with_draft(self, draft: Draft, *, weights: PathLike | None = None) -> Edited:
         """The program with a draft's edits, to be saved as a file. What only its removed ops needed goes too."""

@@ -1,6 +1,7 @@
 """Gathers what the page of an audit shows."""
 
 import html
+import json
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from analyzer._analyses import choosing
 from analyzer._audit import rules as rule_files
+from analyzer._edit.offers import mendable
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest.files import inputs
 from analyzer._ingest.places import program_name
@@ -19,12 +21,14 @@ from analyzer._model.paths import PathLike, absolute, relative, seen_from, witho
 from analyzer._model.text import storable
 from analyzer._present import audit_summary
 from analyzer._present.report_page import Content, File, Program, render
+from analyzer._present.sketch import shareable_facts
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
 _GRADIENT_RULES = ("parameter-without-gradient", "gradient-cut")
 _GRAPHS_AT_ONCE = 100
+_FACTS = -2  # their place in a node of the query `pictures.graphs`
 
 
 class Report:
@@ -55,7 +59,9 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
     listed = [(program_id, path and relative(path, here)) for program_id, path in audited]
     files = _programs(database, listed + [(row["program_id"], row["path"]) for row in rows])
     known = _rules(rules, findings.attrs, rows)
-    for row in rows:
+    stored = [row | {"path": row["path"] and storable(absolute(here / row["path"]))} for row in rows]
+    for row, has_fix in zip(rows, mendable(database, stored), strict=True):
+        row["has_fix"] = has_fix
         row["place"] = audit_summary.place(
             dict.fromkeys(("op_type", "block", "position")) | row | {"layer": None, "source": None}
         )
@@ -111,7 +117,17 @@ def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tup
             query("pictures.graphs"), ids=ids, paths=paths, training=sorted(training.intersection(ids))
         )
         texts = {(id_, path): text for id_, path, text in found}
-        yield from ((file, texts[key]) for key, file in batch.items() if key in texts)
+        yield from ((file, _without_local_paths(texts[key], here)) for key, file in batch.items() if key in texts)
+
+
+def _without_local_paths(graph: str, here: Path) -> str:
+    """Takes them out of each node's facts, such as its source line. Its names stay, as commands must find them."""
+    if not any(json.dumps(str(folder), ensure_ascii=False)[1:-1] in graph for folder in (here, Path.home())):
+        return graph
+    nodes = json.loads(graph)
+    for node in nodes:
+        node[_FACTS] = shareable_facts(node[_FACTS], here)
+    return json.dumps(nodes, ensure_ascii=False, separators=(",", ":"))
 
 
 def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> list[Finding]:

@@ -281,6 +281,13 @@ class Repository:
         review = Review(load_settings(settings), baseline, save, accepted)
         return audit(self._database, listed(programs) if programs else None, options, review, progress)
 
+    def fixable(self, findings: "pd.DataFrame") -> "pd.DataFrame":
+        """Those of an audit's findings that `Program.edit(fix=RULE)` would mend. Nothing is written."""
+        from analyzer._edit.offers import mendable
+        from analyzer._model.findings import records
+
+        return findings.loc[mendable(self._database, records(findings))]
+
     def rules(self, *folders: PathLike) -> "pd.DataFrame":
         """A row for each rule, built in or in the `folders`.
 

@@ -1,10 +1,11 @@
 """The results of analyses, with what takes other layers: saving them, and showing them in a notebook."""
 
-from typing import TYPE_CHECKING, TypeVar
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 from analyzer._analyses.gradients.prediction import Prediction
 from analyzer._analyses.pruning.slicing import Slicing
-from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs, tensor_types
 from analyzer._model.text import counted
@@ -15,24 +16,18 @@ if TYPE_CHECKING:
 
     from analyzer._api.program import Program
     from analyzer._edit.original import Original
+    from analyzer._edit.sample_inputs import Feed
     from analyzer._edit.saving import SavedModel
     from analyzer._model.edit import Edit
 
 RENAME_USAGE = "--rename takes OLD=NEW"
-Saved = TypeVar("Saved")
-
-
-def after_saving(saved: Saved | None) -> Saved:
-    if saved is None:
-        raise OpgraphError("there is nothing to verify yet. Call `save` first.")
-    return saved
 
 
 class Slice(Slicing):
     """Get one from `Program.prune`. `inputs` and `outputs` are the values at its two ends, in order."""
 
     program: "Program"
-    _saved: "tuple[Original, list[tuple[Edit, SavedModel]]] | None" = None
+    _saved: "tuple[Original, Edit, SavedModel] | None" = None
 
     def save(
         self, prefix: PathLike, *, weights: PathLike | None = None, types: Pairs = None, rename: Pairs = None
@@ -43,6 +38,44 @@ class Slice(Slicing):
         of its ends, as in `{"h": "float32[1,?,8]"}`, and `rename` gives its ends other names.
         """
         from analyzer._edit import saving
+
+        original, edit = self._edit(weights, types, rename)
+        saved = saving.save(original, edit, prefix)
+        saving.record(original, saved)
+        self._saved = original, edit, saved
+        return saved._replace(notes=self.notes + saved.notes)
+
+    def verify(
+        self,
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        *,
+        feed: "Feed" = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        weights: PathLike | None = None,
+        types: Pairs = None,
+        rename: Pairs = None,
+    ) -> "pd.DataFrame":
+        """Run the program and the slice with the real runtime, and compare their outputs element by element.
+
+        The inputs are seeded at the given sizes, unless `feed` has an array for each, in a dict or an `.npz` file.
+        After `save`, the saved files are run. Before it, a temporary copy is, for which the last three arguments are
+        those of `save`.
+
+        Gives a row for each output: `output`, `largest_difference`, `is_same`, the sizes that it was `compared_at` and
+        `only_run_at`, and the `reason` if it is not the same. `is_same` is missing where nothing could be compared, so
+        test it with `.fillna(False).all()`.
+        """
+        from analyzer._edit import saving, verifying
+        from analyzer._edit.agreement import Tolerance
+
+        sizes, tolerance = Sizes.of(inputs, dims), Tolerance(rtol, atol).checked()
+        original, edit = self._saved[:2] if self._saved else self._edit(weights, types, rename)
+        with nullcontext([self._saved[2]]) if self._saved else saving.drafts(original, [edit]) as (saved,):
+            return verifying.of_parts(original, [(edit, saved)], sizes, feed, tolerance)
+
+    def _edit(self, weights: PathLike | None, types: Pairs, rename: Pairs) -> "tuple[Original, Edit]":
         from analyzer._edit.original import Original, rename_ends
 
         original = Original(self._database, self.program, weights)
@@ -55,18 +88,7 @@ class Slice(Slicing):
         for name in strangers + sorted(names.keys() - rename_ends(edit, names)):
             raise NotFound(f"{name} is no input or output of the slice.")
         edit.types = stated
-        saved = saving.save(original, edit, prefix)
-        self._saved = original, [(edit, saved)]
-        return saved._replace(notes=self.notes + saved.notes)
-
-    def verify(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
-        """After `save`: run the program and the slice with the real runtime, on the same seeded inputs.
-
-        Gives a row for each output: `output`, `largest_difference` and `is_same`.
-        """
-        from analyzer._edit import verifying
-
-        return verifying.of_parts(*after_saving(self._saved), Sizes.of(inputs, dims))
+        return original, edit
 
     def _repr_html_(self) -> str:
         facts = {"From": first_lines(self.inputs), "To": first_lines(self.outputs), "Notes": self.notes}

@@ -1,11 +1,12 @@
 """A program divided into stages."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from analyzer._analyses.choosing import Audited
 from analyzer._analyses.pruning.stages import Balance, dividing
-from analyzer._api.results import after_saving
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.arguments import Progress, listed
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from analyzer._edit.original import Original
+    from analyzer._edit.sample_inputs import Feed
     from analyzer._edit.saving import SavedModel
     from analyzer._model.edit import Edit
 
@@ -43,18 +45,16 @@ class Split:
         from analyzer._store.programs import stored_graph
 
         self.program, self._database, self._sizes = program, database, sizes
-        self._saved: tuple[Original, list[tuple[Edit, SavedModel]]] | None = None
+        self._saved: tuple[Original, list[Edit], list[SavedModel]] | None = None
         groups = [self._values(group) for group in ([at] if isinstance(at, str | Value) else at)]
         if sum(map(bool, (groups, parts is not None, max_bytes is not None, target))) != 1:
             raise OpgraphError("say how to split, with one of --at, --parts, --max-bytes and --target.")
         limit = None if max_bytes is None else byte_count(max_bytes)
         is_weighed = parts is not None or limit is not None
         assumed = sample_sizes(stored_graph(database, program.program_id), sizes) if is_weighed else {}
-        refused = (
-            {row["op_id"] for row in rows_of(database, program, query("audits.refused_ops"), target)}
-            if target
-            else set()
-        )
+        audited = [Audited(program.program_id, program.path)]
+        refusals = rows_of(database, audited, query("audits.refused_ops"), target) if target else []
+        refused = {row["op_id"] for row in refusals}
         with dividing(database, program, sizes.with_dims(assumed), refused) as division:
             if groups:
                 self._stages = division.at(groups)
@@ -104,13 +104,11 @@ class Split:
 
         Gives `stages`, with the `path`, `inputs` and `outputs` of each.
         """
-        from analyzer._edit import splitting, stages
-        from analyzer._edit.original import Original
+        from analyzer._edit import splitting
 
-        original = Original(self._database, self.program, weights)
-        edits = stages.edits_of(original, self._stages)
+        original, edits = self._edits(weights)
         saved = splitting.save(original, edits, self._facts, Path(folder), progress)
-        self._saved = original, list(zip(edits, saved, strict=True))
+        self._saved = original, edits, saved
         rows = self.stages
         rows.insert(1, "path", [str(model.files[0]) for model in saved])
         rows.insert(2, "inputs", [model.inputs for model in saved])
@@ -118,8 +116,26 @@ class Split:
         rows.attrs["notes"] = self.notes + list(dict.fromkeys(note for model in saved for note in model.notes))
         return rows
 
-    def verify(self) -> "pd.DataFrame":
-        """After `save`: chain the stages, and compare them with the program as `Slice.verify` does."""
-        from analyzer._edit import verifying
+    def verify(
+        self,
+        *,
+        feed: "Feed" = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        weights: PathLike | None = None,
+    ) -> "pd.DataFrame":
+        """Chain the stages, and compare them with the program as `Slice.verify` does, before or after `save`."""
+        from analyzer._edit import saving, verifying
+        from analyzer._edit.agreement import Tolerance
 
-        return verifying.of_parts(*after_saving(self._saved), self._sizes)
+        tolerance = Tolerance(rtol, atol).checked()
+        original, edits = self._saved[:2] if self._saved else self._edits(weights)
+        with nullcontext(self._saved[2]) if self._saved else saving.drafts(original, edits) as saved:
+            return verifying.of_parts(original, list(zip(edits, saved, strict=True)), self._sizes, feed, tolerance)
+
+    def _edits(self, weights: PathLike | None) -> "tuple[Original, list[Edit]]":
+        from analyzer._edit.original import Original
+        from analyzer._edit.stages import edits_of
+
+        original = Original(self._database, self.program, weights)
+        return original, edits_of(original, self._stages)

@@ -1,4 +1,4 @@
-"""What the edits ask of the audit, about one program."""
+"""What the edits ask of the audit."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def findings_of(
     database: Database,
-    program: StoredProgram | int,
+    program: StoredProgram | int | PathLike,
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
     target: Sequence[PathLike] = (),
@@ -31,17 +31,19 @@ def findings_of(
 
 
 def rows_of(
-    database: Database, program: StoredProgram, sql: str, target: Sequence[PathLike] = ()
+    database: Database, audited: Sequence[Audited], sql: str, target: Sequence[PathLike] = (), works_out: bool = True
 ) -> list[dict[str, Any]]:
-    """Of a query that reads what rules can, once for each target."""
+    """Runs a query that reads what rules can, once for each target.
+
+    Unless it `works_out` the shapes and the scans of weights that it reads, it sees only the stored ones.
+    """
     settings = [targets.settings(database, each) for each in targets.load(target)] or [{}]
-    audited = [Audited(program.program_id, program.path)]
     with database.errors(), closing(Workspace(database)) as workspace:
         workspace.put("_audited", pa.Table.from_pylist([each._asdict() for each in audited]))
-        for fresh in running.work_out(database, audited, names_reached([sql]), None):
+        for fresh in running.work_out(database, audited, names_reached([sql]), None) if works_out else ():
             workspace.overlay(fresh)
         rows = []
-        with workspace.narrowed([program.program_id], []):
+        with workspace.narrowed(sorted({each.program_id for each in audited}), []):
             for own in settings:
                 workspace.put_all(own)
                 rows += pa.table(workspace.connection.sql(sql)).to_pylist()

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from analyzer._cli import audit, diff, draw, edit, grad, prune, scale, shapes, shard, split, store
 from analyzer._cli.pipes import spooled_output
-from analyzer._model.errors import OpgraphError, QueryError, UnreadableWarning
+from analyzer._model.errors import ErrorStays, OpgraphError, QueryError, UnreadableWarning
 from analyzer._present.tables import say
 
 _TASKS = {
@@ -32,8 +32,8 @@ class _ByTask(TyperGroup):
 app = typer.Typer(
     cls=_ByTask,
     help="Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.\n\n"
-    "Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached or --verify found a "
-    "difference; 2 could not run.",
+    "Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error or "
+    "--verify found a difference; 2 could not run.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -71,7 +71,7 @@ def run() -> int | str | None:
     except (OpgraphError, OSError) as error:
         # DuckDB shows a query's fault on further lines.
         say(*f"error: {error}".split("\n") if isinstance(error, QueryError) else [f"error: {error}"])
-        return 2
+        return 1 if isinstance(error, ErrorStays) else 2
     return 0
 
 

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -26,7 +26,7 @@ from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import SEVERITIES, with_unreadable
+from analyzer._model.findings import SEVERITIES, Finding, records, with_unreadable
 from analyzer._model.paths import seen_from
 from analyzer._model.text import counted
 from analyzer._present import audit_summary, markdown
@@ -40,6 +40,14 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _UNREADABLE_SHOWN = 10
+_FILES_TRIED = 10
+
+
+class _Audited(NamedTuple):
+    everything: "pd.DataFrame"  # the accepted findings too
+    findings: "pd.DataFrame"
+    rules: "pd.DataFrame"
+    fixable: list[Finding]
 
 
 class FindingsFormat(StrEnum):
@@ -131,7 +139,14 @@ def audit(
         filter(Path.is_file, (f / "opgraph.toml" for f in (Path.cwd(), *Path.cwd().parents))), None
     )
 
-    def run(repository: "Repository | ShardedRepository") -> "tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]":
+    def failing(findings: "pd.DataFrame") -> tuple[str, ...]:
+        gate = fail_on or findings.attrs["fail_on"]
+        return SEVERITIES[: SEVERITIES.index(gate) + 1] if gate else ()
+
+    def shows_notes(findings: "pd.DataFrame") -> bool:
+        return findings.attrs["is_selection"] or show_all or "note" in failing(findings)
+
+    def run(repository: "Repository | ShardedRepository") -> _Audited:
         with progress_bar("Auditing") as progress:
             everything = repository.audit(
                 *names,
@@ -154,35 +169,48 @@ def audit(
         _report_unreadable(list(findings.attrs["unreadable"].values()))
         if html and isinstance(repository, analyzer.Repository):
             say(f"Wrote {repository.report(everything, rules=rules).save(html)}.")
-        return everything, findings, rules
+        fixable = []
+        if format == FindingsFormat.table and isinstance(repository, analyzer.Repository):
+            fixable = _first_fixable(repository, findings, rules, shows_notes(findings))
+        return _Audited(everything, findings, rules, fixable)
 
     if writes := bool(names) or save is not None or scheduler is not None:
         opener = open_for_storing if save is None else open_for_writing
         with opener(db, wait) if scheduler is None else open_shards(db, scheduler) as repository:
-            everything, findings, rules = run(repository)
+            everything, findings, rules, fixable = run(repository)
     else:
-        everything, findings, rules = reading_if_possible(db, wait, filter(None, [against]), run)
+        everything, findings, rules, fixable = reading_if_possible(db, wait, filter(None, [against]), run)
     covered = findings.attrs
-    gate = fail_on or covered["fail_on"]
     if not any(covered[key] for key in ("program_ids", "unreadable", "in_baseline", "waived", "is_excluded")):
         if names:
             raise NotFound(f"there is no program file in {', '.join(names)}.")
-        if gate:
+        if failing(findings):
             raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
-    failing = SEVERITIES[: SEVERITIES.index(gate) + 1] if gate else ()
-    shows_notes = covered["is_selection"] or show_all or "note" in failing
     with suppress(ReaderGone):  # the verdict stands, read or not
         if format == FindingsFormat.table:
-            audit_summary.print_summary(findings, rules, show_all, shows_notes)
+            audit_summary.print_summary(findings, rules, fixable, show_all, shows_notes(findings))
         elif format == FindingsFormat.sarif:
             from analyzer._present import sarif
 
-            print(json.dumps(sarif.log(everything, rules, shows_notes)))
+            print(json.dumps(sarif.log(everything, rules, shows_notes(findings))))
         elif format == FindingsFormat.markdown:
-            print(markdown.summary(findings, shows_notes))
+            print(markdown.summary(findings, shows_notes(findings)))
         else:
             print_frame(seen_from(Path.cwd(), with_unreadable(findings, covered["unreadable"])), Format(format))
-    raise typer.Exit(int(bool(covered["unreadable"]) or findings["severity"].isin(failing).any()))
+    raise typer.Exit(int(bool(covered["unreadable"]) or findings["severity"].isin(failing(findings)).any()))
+
+
+def _first_fixable(
+    repository: "Repository", findings: "pd.DataFrame", rules: "pd.DataFrame", with_notes: bool
+) -> list[Finding]:
+    """The listed findings that a fix mends, in the first file that has any. Only the worst few files are tried."""
+    listed = findings["severity"].isin(SEVERITIES[: 3 if with_notes else 2])
+    candidates = findings[listed & findings["rule"].isin(rules["rule"][rules["fix"].notna()])]
+    paths = list(candidates["path"].dropna().unique())
+    for tried in filter(None, (paths[:1], paths[1:_FILES_TRIED])):
+        if fixable := records(repository.fixable(candidates[candidates["path"].isin(tried)])):
+            return [finding for finding in fixable if finding["path"] == fixable[0]["path"]]
+    return []
 
 
 def _report_unreadable(errors: list[str]) -> None:

@@ -38,8 +38,13 @@ Renames = Annotated[
     list[str] | None, typer.Option(metavar="OLD=NEW", help="Another name for an input or an output. Repeatable.")
 ]
 Verify = Annotated[
-    bool, typer.Option("--verify", help="Run the original and the result with the real runtime, and compare them.")
+    bool, typer.Option("--verify", help="Run the original and the result, and write that only if they agree.")
 ]
+Feed = Annotated[
+    Path | None, typer.Option(metavar="FILE.npz", help="An array for each input, by name. [default: seeded inputs]")
+]
+Rtol = Annotated[float | None, typer.Option(metavar="X", help="The relative tolerance. [default: by type]")]
+Atol = Annotated[float | None, typer.Option(metavar="X", help="The absolute tolerance. [default: by type and output]")]
 ProgramArgument = Annotated[
     str,
     typer.Argument(metavar="PROGRAM", help="A file, a folder or archive of one model, a stored name or a hash prefix."),

@@ -7,19 +7,22 @@ import typer
 
 from analyzer._cli.options import (
     DEFAULT_DB,
+    Atol,
     Db,
     Dims,
+    Feed,
     FormatOption,
     Inputs,
     Output,
     ProgramArgument,
     Renames,
+    Rtol,
     Verify,
     Wait,
     Weights,
     open_program,
 )
-from analyzer._cli.writing import end_with_verdict, require_output, say_saved
+from analyzer._cli.writing import check_verify_options, require_the_same, say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say
@@ -48,6 +51,9 @@ def prune(
     rename: Renames = None,
     weights: Weights = None,
     verify: Verify = False,
+    feed: Feed = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
     inputs: Inputs = None,
     dims: Dims = None,
     effects: Annotated[
@@ -64,10 +70,14 @@ def prune(
 
     Example: opgraph prune det/inference.json --to %412 -o backbone
     """
-    require_output(verify, output)
+    check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         part = found.prune(to or [], from_ or [], effects=effects.value, complete=complete)
         rows = part.ops if why is None else part.why(why)
+        if verify:
+            require_the_same(
+                part.verify(inputs, dims, feed=feed, rtol=rtol, atol=atol, weights=weights, types=types, rename=rename)
+            )
         saved = None if output is None else part.save(output, weights=weights, types=types, rename=rename)
         if saved and why is None and format == Format.table:
             print_rows(["file", "bytes"], [(str(path), path.stat().st_size) for path in saved.files], format)
@@ -78,5 +88,3 @@ def prune(
             say_saved(saved)
         else:
             say(*(f"note: {note}" for note in part.notes))
-        if verify:
-            end_with_verdict(part.verify(inputs, dims))

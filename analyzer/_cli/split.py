@@ -8,18 +8,21 @@ import typer
 
 from analyzer._cli.options import (
     DEFAULT_DB,
+    Atol,
     Db,
     Dims,
+    Feed,
     FormatOption,
     Inputs,
     ProgramArgument,
+    Rtol,
     Verify,
     Wait,
     Weights,
     open_program,
     progress_bar,
 )
-from analyzer._cli.writing import end_with_verdict, require_output
+from analyzer._cli.writing import check_verify_options, require_the_same
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, say
@@ -83,6 +86,9 @@ def split(
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Write the stages.")] = None,
     weights: Weights = None,
     verify: Verify = False,
+    feed: Feed = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
     format: FormatOption = Format.table,
@@ -91,7 +97,7 @@ def split(
 
     Example: opgraph split bert.onnx --parts 2 -o stages --verify
     """
-    require_output(verify, output)
+    check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         divided = found.split(
             at=at or (),
@@ -102,10 +108,10 @@ def split(
             inputs=inputs,
             dims=dims,
         )
+        if verify:
+            require_the_same(divided.verify(feed=feed, rtol=rtol, atol=atol, weights=weights))
         with progress_bar("Writing stages") as progress:
             rows = divided.stages if output is None else divided.save(output, weights=weights, progress=progress)
         print_frame(rows, format)
         say(*(f"note: {note}" for note in rows.attrs.get("notes", divided.notes)))
         say(f"Wrote {counted(len(rows), 'stage')} and a manifest to {output}." if output else "Add -o to write them.")
-        if verify:
-            end_with_verdict(divided.verify())

@@ -1,10 +1,12 @@
 """What the commands that write models say about them."""
 
+import math
 from typing import TYPE_CHECKING
 
 import typer
 
 from analyzer._model.errors import OpgraphError
+from analyzer._model.findings import records
 from analyzer._model.text import first_few
 from analyzer._present.tables import say
 
@@ -14,9 +16,11 @@ if TYPE_CHECKING:
     from analyzer import SavedModel
 
 
-def require_output(verify: bool, output: object) -> None:
+def check_verify_options(verify: bool, output: object, *options: object) -> None:
     if verify and output is None:
         raise OpgraphError("--verify runs the files that -o writes. Give -o too.")
+    if not verify and any(option is not None for option in options):
+        raise OpgraphError("--feed, --rtol and --atol are for --verify. Give that too.")
 
 
 def say_saved(saved: "SavedModel") -> None:
@@ -24,11 +28,26 @@ def say_saved(saved: "SavedModel") -> None:
     say(f"Inputs: {first_few(saved.inputs, 32) or 'none'}. Outputs: {first_few(saved.outputs, 32) or 'none'}.")
 
 
-def end_with_verdict(differences: "pd.DataFrame") -> None:
-    for output, difference, is_same in differences.itertuples(index=False):
-        if difference != difference:
-            say(f"{output}: it runs, but the original has no answer to compare it with.")
+def require_the_same(verdicts: "pd.DataFrame") -> None:
+    """Reports what `verify` found, and ends the command unless every output is the same."""
+    rows = records(verdicts)
+    for row in rows:
+        if row["is_same"] is None:
+            verdict = f"NOT COMPARED, as {row['reason']}."
+        elif row["is_same"]:
+            verdict = f"the same at {' and at '.join(row['compared_at'])}."
         else:
-            say(f"{output}: {'the same' if is_same else 'DIFFERENT'}. The largest difference is {difference:.3g}.")
-    say(*(f"note: {note}" for note in differences.attrs["notes"]))
-    raise typer.Exit(int(not differences["is_same"].all()))
+            verdict = f"DIFFERENT {row['reason']}."
+        if row["is_same"] is not None and math.isfinite(row["largest_difference"]):
+            verdict += f" The largest difference is {row['largest_difference']:.3g}."
+        if row["only_run_at"]:
+            verdict += f" It was only run at {' and at '.join(row['only_run_at'])}."
+        say(f"{row['output']}: {verdict}")
+    if any(row["is_same"] is False for row in rows):
+        say("Nothing was written. If the difference is meant, widen --rtol and --atol, or leave out --verify.")
+        raise typer.Exit(1)
+    if unverified := [row["output"] for row in rows if not row["is_same"]]:
+        raise OpgraphError(
+            f"nothing was written, as {first_few(unverified)} could not be verified. "
+            "Give inputs that both models take with --feed, or leave out --verify."
+        )

@@ -25,11 +25,24 @@ Array = NDArray[Any]
 
 
 class Run(NamedTuple):
-    """Arrays go by keys."""
+    """One run of a model. `feeds` maps each input's name to the key of an array, and `results` gives new keys."""
 
     path: Path
     feeds: Mapping[str, str]
     results: Sequence[str]
+
+
+class Chain(NamedTuple):
+    """Runs that follow each other, as stages do. Chains with one seed draw the same random numbers."""
+
+    runs: Sequence[Run]
+    seed: int
+
+
+class Failure(NamedTuple):
+    path: Path
+    is_loaded: bool  # if so, it failed on its inputs
+    cause: str
 
 
 def require_runnable(original: Original) -> None:
@@ -55,11 +68,14 @@ def copy_of(original: Original, folder: Path, value_ids: Sequence[int]) -> Path:
     return saving.save(original, replace(whole, outputs=list(map(original.end, value_ids))), folder / "whole").files[0]
 
 
-def execute(original: Original, runs: Sequence[Run], given: Mapping[str, Array]) -> dict[str, Array]:
+def execute(
+    original: Original, chains: Sequence[Chain], given: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[int, Failure]]:
+    """Gives the results by key, and by the number of each chain that failed, why it did."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        job = {"format": original.format.name, "runs": [(str(path.absolute()), *rest) for path, *rest in runs]}
-        (folder / "job.json").write_text(json.dumps(job))
+        listed = [([(str(path.absolute()), *rest) for path, *rest in runs], seed) for runs, seed in chains]
+        (folder / "job.json").write_text(json.dumps({"format": original.format.name, "chains": listed}))
         np.savez(folder / "given.npz", **given)  # type: ignore[arg-type]
         command = [sys.executable, "-P", "-m", "analyzer._edit.child", scratch]
         try:
@@ -69,9 +85,18 @@ def execute(original: Original, runs: Sequence[Run], given: Mapping[str, Array])
         except subprocess.TimeoutExpired:
             raise OpgraphError(f"nothing was verified: the runs took over {MAX_SECONDS} seconds.") from None
         if done.returncode:
-            lines = done.stderr.strip().splitlines() or [f"it ended with status {done.returncode}"]
-            cause = next((line for line in reversed(lines) if "Error" in line), lines[-1]).strip()[:400]
-            path = runs[int((folder / "at").read_text()) if (folder / "at").exists() else 0].path
-            what = "the original" if path == original.source.path or path.stem == "whole" else str(path)
-            raise OpgraphError(f"nothing was verified: {original.format.runtime} fails on {what}: {cause}")
-        return dict(np.load(folder / "made.npz"))
+            path = Path((folder / "at").read_text()) if (folder / "at").exists() else original.source.path
+            what = "the original" if path == original.source.path or path.stem == "whole" else path.name
+            cause = _cause(done.stderr or f"it ended with status {done.returncode}")
+            raise OpgraphError(f"nothing was verified: {original.format.runtime} crashes on {what}: {cause}")
+        failures = json.loads((folder / "failures.json").read_text())
+        return dict(np.load(folder / "made.npz")), {
+            int(number): Failure(Path(path), is_loaded, _cause(text))
+            for number, (path, is_loaded, text) in failures.items()
+        }
+
+
+def _cause(text: str) -> str:
+    """The telling line of a runtime's error, which may come with pages of stack frames."""
+    lines = text.strip().splitlines() or ["it gave no cause"]
+    return next((line for line in reversed(lines) if "Error" in line), lines[-1]).strip()[:400]

@@ -18,6 +18,8 @@ from analyzer._model.paths import PathLike
 from analyzer._model.rows import READER_VERSION, Op
 from analyzer._model.sizes import Sizes
 from analyzer._model.text import first_few
+from analyzer._model.weights import Tensor as StoredTensor
+from analyzer._model.weights import WeightsFault
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -44,6 +46,17 @@ class Original:
         from analyzer._analyses.shapes.inferring import inferred
 
         return inferred(self.graph, bind(Sizes(), self.graph))
+
+    @cached_property
+    def weights(self) -> dict[int, StoredTensor]:
+        """By value, those that an edit of it is written with. It is empty if they cannot be read."""
+        graph = self.graph
+        try:
+            tensors = {each.name: each for each in self.format.weights(self.source.needs._replace(with_settings=True))}
+        except WeightsFault:
+            return {}
+        names = {row.value_id: row.name for rows in (graph.ssa_values, graph.parameters) for row in rows}
+        return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}
 
     def keeping(self, nodes: Collection[int]) -> Edit:
         """Without ends. The nodes are the database's."""

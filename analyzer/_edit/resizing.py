@@ -1,18 +1,20 @@
 """Gives a program's inputs other sizes, and rewrites what carried the old ones."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import NamedTuple
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from analyzer._analyses.shapes import algebra, limits
+from analyzer._analyses.shapes import algebra, limits, literals
 from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.binding import bind, require_used
-from analyzer._analyses.shapes.carrying import Repaired, Repairing, repair
+from analyzer._analyses.shapes.carrying import Repaired, Repairing, Request, repair
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.inferring import inferred
-from analyzer._analyses.shapes.mixing import Change, Stuck
-from analyzer._analyses.shapes.node import Shape
+from analyzer._analyses.shapes.mixing import Change, Doubt, Stuck
+from analyzer._analyses.shapes.node import Demand, Shape
+from analyzer._analyses.shapes.regrouping import Parts
+from analyzer._edit import keeping
 from analyzer._edit.changes import Changes
 from analyzer._edit.inserting import constant, sizes_vector
 from analyzer._edit.original import Original, declared
@@ -21,7 +23,6 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Op, ValueType
 from analyzer._model.sizes import Sizes
 from analyzer._model.text import first_few
-from analyzer._model.weights import Tensor, WeightsFault
 
 
 class Resized(NamedTuple):
@@ -31,9 +32,12 @@ class Resized(NamedTuple):
     followed: Mapping[int, Shape | None]  # by input and output, with a name for each change
     changes: Mapping[str, Change]
     new: Mapping[int, Shape]
+    parts: Mapping[int, Parts] = {}  # by output, where the changed sizes lie within its axes
+    demands: Sequence[Demand] = ()  # what the result asks of the dimensions that it leaves open
 
 
-def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Resized:
+def resize(original: Original, changes: Changes, sizes: Sizes, kept: Collection[int], cause: str) -> Resized:
+    """Adds the new sizes and their repairs to `changes`. The literals of the `kept` ops stay as they are."""
     graph, thaws = original.graph, changes.thaws
     stated, wanted = bind(Sizes(), graph).shapes, bind(sizes, graph)
     require_used(sizes, wanted.used, [graph])
@@ -45,14 +49,19 @@ def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Re
     old, probe, found, renamed = _compared(stated, wanted.shapes, pinned, thaws)
     before = Engine(graph, old)
     before.run()
+    request = Request(before, probe, found, Constants(before, lambda: original.weights), kept)
     try:
-        followed = repair(before, probe, found, Constants(before, partial(_weights, original)))
+        followed = repair(request)
+    except Doubt as doubt:
+        raise keeping.refusal(original, [doubt]) from None
     except Stuck as stuck:
         raise OpgraphError(f"those sizes cannot work: {original.place(stuck.op)}, {stuck.problem}.") from None
-    found = _noted(changes, followed, found)
     after = Repaired(before, wanted.shapes, followed.repairs.at(renamed | {name: c.new for name, c in found.items()}))
     for op, _, failure in after.run().failures[:1]:
         raise OpgraphError(f"those sizes cannot work: {original.place(op)}, {failure}.")
+    if found and (doubts := literals.doubts(request, followed)):
+        raise keeping.refusal(original, doubts)
+    found = _noted(changes, followed, found)
     for end in graph.inputs:
         if (new := wanted.shapes.get(end.value_id)) != stated.get(end.value_id):
             changes.note("resize", end.name, f"{list(stated.get(end.value_id, '?'))} becomes {list(new or ())}", cause)
@@ -68,7 +77,9 @@ def resize(original: Original, changes: Changes, sizes: Sizes, cause: str) -> Re
     _rewrite(original, changes, before, after, cause)
     _retype(original, changes, after)
     ends = [end.value_id for end in graph.inputs] + [end.value_id for end in graph.outputs]
-    return Resized(old, {id_: followed.found.tensors[id_].shape for id_ in ends}, found, wanted.shapes)
+    shapes = {id_: followed.found.tensors[id_].shape for id_ in ends}
+    parts = {id_: followed.parts.get(id_, {}) for id_ in ends}
+    return Resized(old, shapes, found, wanted.shapes, parts, [demand for _, _, demand in after.found.demands])
 
 
 def _noted(changes: Changes, followed: Repairing, changed: Mapping[str, Change]) -> dict[str, Change]:
@@ -87,19 +98,6 @@ def _noted(changes: Changes, followed: Repairing, changed: Mapping[str, Change])
     if any(op.kind.startswith("dynamic_quantize") for op in graph.ops) and any(c.is_batch for c in found.values()):
         changes.notes.append("Dynamic quantization takes one scale for a whole batch, so a sample's rounding differs.")
     return found
-
-
-def _weights(original: Original) -> dict[int, Tensor]:
-    graph = original.graph
-    try:
-        tensors = {
-            tensor.name: tensor
-            for tensor in original.format.weights(original.source.needs._replace(with_settings=True))
-        }
-    except WeightsFault:
-        return {}
-    names = {value.value_id: value.name for value in graph.ssa_values} | {p.value_id: p.name for p in graph.parameters}
-    return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}
 
 
 def _compared(
@@ -152,9 +150,9 @@ def _rewrite(original: Original, changes: Changes, before: Engine, after: Repair
         op, result_id = graph.ops[op_id], after.results[op_id][0].value_id
         operand = tensors[after.data_use(op).value_id].dims
         target = (
-            _reshape_target(shape, operand if _reads_zero_as_kept(original, op) else ())
+            _reshape_target(shape, () if _attribute(original, op, "allowzero") else operand)
             if op.kind == "reshape"
-            else list(shape)
+            else [shape[axis] for axis in _attribute(original, op, "axes") or range(len(shape))]
         )
         changes.edit.arguments[op_id] = {"sizes" if op.kind == "resize" else "shape": vector(op, target)}
         changes.note(
@@ -183,11 +181,9 @@ def _rewrite(original: Original, changes: Changes, before: Engine, after: Repair
         changes.note("repeat", original.place(op), f"its operand of {list(old)} becomes {list(shape)}", cause)
 
 
-def _reads_zero_as_kept(original: Original, op: Op) -> bool:
-    rows = original.graph.attribute_sets
-    return not any(
-        (row.attribute_set_id, row.name, row.value) == (op.attribute_set_id, "allowzero", "1") for row in rows
-    )
+def _attribute(original: Original, op: Op, name: str) -> Any:
+    rows = (row for row in original.graph.attribute_sets if row.attribute_set_id == op.attribute_set_id)
+    return next((json.loads(row.value) for row in rows if row.name == name), None)
 
 
 def _reshape_target(shape: Shape, operand: Shape) -> list[Dim]:

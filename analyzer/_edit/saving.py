@@ -1,5 +1,6 @@
 """Has a format's writer apply edits to the source file, and puts the results in place together."""
 
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from analyzer._edit import destinations
+from analyzer._edit.destinations import Ownership
 from analyzer._edit.original import Original
 from analyzer._formats.format import Content
 from analyzer._ingest.run import ingest
@@ -32,12 +34,21 @@ class SavedModel(NamedTuple):
 
 def save(original: Original, edit: Edit, prefix: PathLike, check: Callable[[Graph], None] | None = None) -> SavedModel:
     """`check` can refuse the result before it has a name."""
-    planned = destinations.of_model(prefix, original.format)
+    ownership = Ownership(original.database)
+    planned = destinations.of_model(prefix, original.format, ownership)
     with staging(original, list(planned.values())) as create:
-        saved, written = write(original, edit, planned, create)
+        saved, written = write(original, edit, planned, create, ownership)
         if check:
             check(written)
     return saved
+
+
+@contextmanager
+def drafts(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedModel]]:
+    """Writes the models into a temporary folder, to be judged before any gets its name."""
+    with tempfile.TemporaryDirectory(prefix="opgraph-") as folder:
+        names = ["result"] if len(edits) == 1 else [f"stage_{number}" for number in range(len(edits))]
+        yield [save(original, edit, Path(folder, name)) for edit, name in zip(edits, names, strict=True)]
 
 
 @contextmanager
@@ -48,7 +59,9 @@ def staging(original: Original, planned: Sequence[Destination]) -> Iterator[Open
         yield create
 
 
-def write(original: Original, edit: Edit, planned: dict[str, Destination], create: Open) -> tuple[SavedModel, Graph]:
+def write(
+    original: Original, edit: Edit, planned: dict[str, Destination], create: Open, ownership: Ownership
+) -> tuple[SavedModel, Graph]:
     """Also gives the result, as read back."""
     program_suffix, files = next(iter(planned)), dict[str, BinaryIO]()
 
@@ -64,14 +77,21 @@ def write(original: Original, edit: Edit, planned: dict[str, Destination], creat
     written = original.format.read(Content(files[program_suffix].read()))
     inputs, outputs = ([end.name for end in ends] for ends in (written.inputs, written.outputs))
     paths = [destination.path for suffix, destination in planned.items() if suffix in files]
+    destinations.require_no_weights_lost(planned.values(), paths, ownership)
     return SavedModel(paths, inputs, outputs, notes), written
 
 
+def record(original: Original, model: SavedModel) -> None:
+    """Notes that opgraph wrote it, if the database can be written now."""
+    original.database.write_if_free(lambda: Ownership(original.database).record(model.files[:1]))
+
+
 def store(original: Original, models: Sequence[SavedModel]) -> None:
-    """With their origin, if the database can be written now."""
+    """Like `record`, and also stores them with their origin."""
     database, paths = original.database, [absolute(model.files[0]) for model in models]
 
     def write_rows() -> None:
+        Ownership(database).record(paths)
         ingest(database, paths, workers=1, keep=[original.program.program_id])
         database.execute(query("programs.set_origin"), paths=list(map(storable, paths)), origin=original.program.sha256)
 

@@ -29,14 +29,16 @@ def save(
     """`facts` go into each stage's entry. Stages of an earlier split into this folder are removed."""
     manifest_path = Path(folder).expanduser() / MANIFEST
     earlier = _earlier_files(manifest_path)
-    models = [destinations.of_model(manifest_path.with_name(f"stage_{k}"), original.format) for k in range(len(facts))]
-    others = {own.path: own for model in models for own in model.values()} | {
-        path: Destination(path) for path in earlier
-    }
+    prefixes = [manifest_path.with_name(f"stage_{number}") for number in range(len(facts))]
+    ownership = destinations.Ownership(original.database, also_ours=earlier)
+    models = [destinations.of_model(prefix, original.format, ownership) for prefix in prefixes]
+    # The user did not choose these names, so only an earlier split's files are replaced.
+    others = {own.path: Destination(own.path, _no_stage) for model in models for own in model.values()}
+    others |= {path: Destination(path) for path in earlier}
     with saving.staging(original, [Destination(manifest_path, _no_manifest), *others.values()]) as create:
         saved = []
         for edit, planned in zip(edits, models, strict=True):
-            saved.append(saving.write(original, edit, planned, create)[0])
+            saved.append(saving.write(original, edit, planned, create, ownership)[0])
             if progress:
                 progress(len(saved), len(edits))
         manifest = _manifest(original, edits, saved, facts)
@@ -64,6 +66,10 @@ def _earlier_files(manifest_path: Path) -> list[Path]:
     written = manifest_path.stat().st_mtime_ns
     listed = (path for path in sorted(manifest_path.parent.glob("stage_*")) if path.name in names)
     return [path for path in listed if path.lstat().st_mtime_ns <= written]
+
+
+def _no_stage(_: Path) -> str:
+    return f"it exists, and is no stage that a {MANIFEST} beside it lists"
 
 
 def _no_manifest(path: Path) -> str | None:

@@ -1,7 +1,7 @@
 """What opgraph asks of a file format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
 
 SidecarGlobal = tuple[str, str | None, str | None]  # a row of `sidecar_globals`: sidecar, name, error
+Runner = Callable[[Mapping[str, Any], int], list[Any]]  # from the inputs by name and a seed to the outputs
 
 
 class Content(NamedTuple):
@@ -56,9 +57,12 @@ class Format(ABC):
         """Gives notes for the user."""
         raise OpgraphError(f"opgraph cannot write {self.title} files.")
 
-    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
-        """Gives the outputs as arrays, by the real `runtime`. Only a child process may call it."""
+    def load(self, path: Path) -> Runner:
+        """Has the real `runtime` load the model. Only a child process may call it."""
         raise OpgraphError(f"opgraph cannot run {self.title} files.")
+
+    def seed(self, seed: int) -> None:  # noqa: B027 (optional)
+        """Restarts the runtime's own generator of random numbers, if its ops share one."""
 
     def runs_in_place(self, source: Source) -> bool:
         """Whether the runtime finds its weights where they are."""

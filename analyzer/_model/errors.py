@@ -11,6 +11,10 @@ class UnreadableFile(OpgraphError):
     """A file holds no program that opgraph can read."""
 
 
+class ErrorStays(OpgraphError):
+    """A fix was refused, and the model keeps an error. The command line exits with status 1."""
+
+
 class NotFound(OpgraphError, LookupError):
     """A name matches nothing, or more than one thing."""
 

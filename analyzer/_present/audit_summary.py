@@ -40,8 +40,13 @@ def place(finding: Finding) -> str:
     return ", ".join(filter(None, [finding["op_type"], position, finding["layer"], finding["source"]]))
 
 
-def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, shows_notes: bool) -> None:
-    """Unless they are wanted, notes and what was not checked are only counted."""
+def print_summary(
+    frame: "pd.DataFrame", rules: "pd.DataFrame", fixable: list[Finding], show_all: bool, shows_notes: bool
+) -> None:
+    """Unless they are wanted, notes and what was not checked are only counted.
+
+    It ends with the command that mends the `fixable` findings, which are those of one file.
+    """
     findings = records(frame)
     listed = findings if show_all or shows_notes else serious(findings)
     shown = listed if show_all else sample(listed, FINDINGS_SHOWN)
@@ -65,23 +70,18 @@ def print_summary(frame: "pd.DataFrame", rules: "pd.DataFrame", show_all: bool, 
         hints.append(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
     if shown:
         hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
-    hints += _fix_command(listed, rules, frame.attrs["targets"])
+    hints += [_fix_command(fixable, rules)] if fixable else []
     print(*["", *hints] if hints else [], sep="\n", end="\n" * bool(hints))
 
 
-def _fix_command(findings: list[Finding], rules: "pd.DataFrame", targets: list[str]) -> list[str]:
-    """For the first file that has findings with a fix."""
-    fixes = rules[rules["fix"].notna()].set_index("rule")
-    fixable = [f for f in findings if f["rule"] in fixes.index and f["path"] and f["severity"] != "not-checked"]
-    if not fixable:
-        return []
-    path = fixable[0]["path"]
-    own = sorted({f["rule"] for f in fixable if f["path"] == path})
-    words = ["opgraph", "edit", relative(path, Path.cwd()), *(word for rule in own for word in ("--fix", rule))]
-    words += [word for name in targets if (fixes["needs"][own] == "target").any() for word in ("--target", name)]
-    others = len({f["path"] for f in fixable}) - 1
-    opening = "To fix it" + f", and likewise {counted(others, 'other file')}" * bool(others)
-    return [f"{opening}: {printable(shlex.join([*words, '-o', 'fixed']))}"]
+def _fix_command(findings: list[Finding], rules: "pd.DataFrame") -> str:
+    path, targeted = findings[0]["path"], set(rules["rule"][rules["needs"] == "target"])
+    words = ["opgraph", "edit", relative(path, Path.cwd())]
+    words += [word for rule in sorted({finding["rule"] for finding in findings}) for word in ("--fix", rule)]
+    targets = sorted({finding["target"] for finding in findings if finding["rule"] in targeted})
+    words += [word for target in targets for word in ("--target", target)]
+    prefix = "fixed_again" if Path(path).stem == "fixed" else "fixed"
+    return f"To fix it: {printable(shlex.join([*words, '-o', prefix]))}"
 
 
 def serious(findings: list[Finding]) -> list[Finding]:

@@ -35,7 +35,7 @@ class Program(NamedTuple):
 
 class Content(NamedTuple):
     title: str
-    findings: list[Finding]  # with their `remedy` and `place`
+    findings: list[Finding]  # with their `remedy`, `place` and `has_fix`
     rules: Mapping[str, Mapping[str, Any]]  # by id; one that did not run has why it was `skipped`
     files: Mapping[File, Program]
     graphs: Iterable[tuple[File, str]]  # as JSON, the worst programs first
@@ -55,6 +55,7 @@ def render(content: Content) -> str:
             rule_numbers[row["rule"]],
             file_numbers[row["program_id"], row["path"]],
             *(None if row.get(key) is None else int(row[key]) for key in ("op_id", "value_id")),
+            int(row.get("has_fix", False)),
             *(texts.setdefault(_text(row.get(key)), len(texts)) for key in _TEXTS),
         ]
         for row in content.findings
@@ -64,7 +65,7 @@ def render(content: Content) -> str:
         "unlistedNotes": content.unlisted_notes,
         "targets": list(map(_text, content.targets)),
         "rules": [
-            {"id": _text(id_), "hasFix": bool(rule.get("fix"))}
+            {"id": _text(id_)}
             | {key: _text(" ".join(rule.get(key, "").split())) for key in ("title", "precision", "skipped")}
             | {
                 "description": "\n\n".join(

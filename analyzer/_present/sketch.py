@@ -1,8 +1,11 @@
 """The nodes of a picture, each in the state that decides its colour."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from analyzer._model.paths import without_local_paths
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +42,11 @@ class Node:
 def node_of(row: Sequence[Any]) -> Node:
     *facts, is_dead, reads = row
     return Node(*facts, "dead" if is_dead else "plain", [Read(*read[1:]) for read in reads])  # type: ignore[call-arg]
+
+
+def shareable_facts(facts: Iterable[Sequence[str]], here: Path) -> list[list[str]]:
+    """An op's pairs of a name and a text, without this machine's paths. A layer's path is none of those."""
+    return [[name, text if name == "Layer" else text and without_local_paths(text, here)] for name, text in facts]
 
 
 def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[State, str]:

@@ -3,7 +3,8 @@
 -- precision: very-high
 -- title: Ops or parameters reach no output
 -- remedy: Fetch the result if it is wanted. Otherwise remove the code.
--- fix: Drops the ops and the weights that reach no output.
+-- fix: Drops the ops and the weights that reach no output. It is refused where they may only look dead, because a name
+--   is undefined or defined twice, or because an example input was baked in.
 --
 -- Reports each connected region of ops that reach no output and no side effect, with the bytes of the parameters
 -- that only it reads. Parameters that nothing reads make one finding. Ops that compute nothing but unread constants,

@@ -5,10 +5,11 @@
 -- remedy: Before publishing, export a format that keeps no call stacks, as Paddle 3 does by default, or clear the ops'
 --   `op_callstack` attributes and doc strings.
 -- remedy for onnx: Before publishing, clear the `doc_string` and `metadata_props` of the nodes.
--- fix: Drops the call stacks. Findings then have no source lines.
+-- fix: Drops the call stacks, and shortens any other path in a doc string or in metadata to its last name. Findings
+--   then have no source lines.
 --
--- Reports a file whose call stacks or doc strings hold absolute paths, with their share of its size. The message
--- repeats none of them.
+-- Reports a file whose call stacks, doc strings or metadata hold absolute paths, with their share of its size. The
+-- message repeats none of them.
 --
 -- Silent on layer paths such as `/Conv2D/`, and on op names with slashes.
 SELECT

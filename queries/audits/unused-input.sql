@@ -4,7 +4,7 @@
 -- title: An input affects no output, or an output depends on no input
 -- remedy: Remove it from the export, or find where the model lost it: a Python branch that was decided while
 --   exporting, or a tensor that went through NumPy and became a constant.
--- fix: Drops the input, and all dead ops.
+-- fix: Drops the input, and all dead ops. It is refused where that of `dead-code` is, so the last input always stays.
 -- fix changes: interface
 --
 -- Reports each input that reaches no output and no side effect, and each output of an inference program that is

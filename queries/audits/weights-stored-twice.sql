@@ -9,40 +9,6 @@
 -- embeddings often have; that is judged by its shape, range and count of zeros.
 --
 -- Silent on tensors of one value throughout, and in training programs, whose copies are about to differ.
-WITH large AS MATERIALIZED (
-    SELECT program_id, path, name, dtype, shape, bytes, digest, minimum, maximum, zero_count
-    FROM main.weights
-    INNER JOIN main.files USING (path)
-    WHERE
-        bytes >= 1e6 AND (minimum = maximum) IS NOT TRUE
-        AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
-),
-
--- Two other matrices can have one range in a narrow type, or if both were clipped to it.
-copies AS (
-    SELECT
-        copy.program_id,
-        copy.path,
-        copy.name,
-        copy.bytes,
-        min(first.name) AS original,
-        bool_and(copy.digest <> first.digest) AS is_transposed
-    FROM large AS copy
-    INNER JOIN large AS first USING (path, dtype, bytes)
-    WHERE
-        first.name < copy.name
-        AND (
-            copy.digest = first.digest
-            OR (
-                dtype IN ('float32', 'float64') AND len(copy.shape) = 2 AND copy.shape = list_reverse(first.shape)
-                AND copy.shape <> first.shape AND abs(copy.minimum + copy.maximum) > 1e-3 * copy.maximum
-                AND copy.minimum <> 0
-                AND (copy.minimum, copy.maximum, copy.zero_count) = (first.minimum, first.maximum, first.zero_count)
-            )
-        )
-    GROUP BY ALL
-)
-
 SELECT
     program_id,
     path,
@@ -52,5 +18,5 @@ SELECT
         _bytes_text(sum(bytes))
     ) AS message,
     original AS subject
-FROM copies
+FROM _weight_copies
 GROUP BY program_id, path, original;

@@ -62,3 +62,18 @@ SELECT judged.path, stamp, found.* EXCLUDE (program_id, path)
 FROM _rule_rows AS found
 INNER JOIN judged ON found.program_id = judged.program_id AND coalesce(found.path = judged.path, TRUE)
 WHERE list_contains($rules::VARCHAR[], rule);
+
+-- name: unwritable
+-- The audited files of which no edit can be written, as far as their graphs and the scans so far show.
+SELECT program_id, path
+FROM _audited
+WHERE
+    path IN (SELECT path FROM main.weight_scans WHERE fault <> 'absent')
+    OR program_id IN (
+        SELECT program_id FROM _early_reads WHERE is_cycle
+        UNION ALL
+        SELECT program_id FROM main.defects WHERE kind = 'name defined twice' AND is_fatal
+        UNION ALL
+        SELECT program_id FROM main.outputs INNER JOIN main.ssa_values USING (program_id, value_id)
+        WHERE origin = 'undefined'
+    );

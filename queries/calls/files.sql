@@ -79,3 +79,13 @@ SELECT path, if(reader_version >= $version, stamp, NULL)
 FROM main.files
 LEFT JOIN main.programs USING (program_id)
 WHERE starts_with(path, $prefix);
+
+-- name: like
+-- The stored programs' files that have this path, or whose stamp starts with this inode, size and time.
+SELECT path FROM main.files WHERE program_id IS NOT NULL AND (path = $path OR starts_with(stamp, $stamp || ':'));
+
+-- name: forget_written
+DELETE FROM _internal._written_files WHERE list_contains($paths, path);
+
+-- name: record_written
+INSERT INTO _internal._written_files SELECT unnest($paths::VARCHAR[]), unnest($stamps::VARCHAR[]);

@@ -229,3 +229,29 @@ SEMI JOIN ids USING (value_id)
 INNER JOIN reads AS source USING (op_id)
 INNER JOIN main.ssa_values ON source.value_id = ssa_values.value_id
 WHERE lookup.kind IN ('embedding', 'gather') AND len(shape) = 2 AND source.value_id NOT IN (FROM ids) AND shape[1] > 0;
+
+-- name: fed_values
+-- Those of some values that the elements of an input reach, and not only its shape.
+WITH RECURSIVE edges AS MATERIALIZED (
+    SELECT node_id, source_node_id, value_id
+    FROM _dependencies([$program])
+    WHERE node_id NOT IN (
+        SELECT op_id FROM main.ops WHERE program_id = $program AND kind IN ('shape', 'shape64', 'numel')
+    )
+),
+
+fed_inputs AS (
+    SELECT value_id FROM main.inputs WHERE program_id = $program
+),
+
+reached (node_id) AS (
+    SELECT node_id FROM edges SEMI JOIN fed_inputs USING (value_id)
+    UNION
+    SELECT edges.node_id FROM reached INNER JOIN edges ON reached.node_id = edges.source_node_id
+)
+
+SELECT value_id
+FROM main.ssa_values
+WHERE
+    program_id = $program AND list_contains($values, value_id)
+    AND (value_id IN (FROM fed_inputs) OR _node(origin, op_id, value_id) IN (FROM reached));

@@ -8,8 +8,6 @@ import onnx
 import pytest
 
 from analyzer import OpgraphError
-from analyzer._edit import verifying
-from analyzer._edit.original import Original
 from tests import oracle
 from tests.edit.chaining import assert_close
 from tests.onnx_models import random_model, run, save
@@ -130,8 +128,10 @@ def test_a_literal_past_an_op_without_a_rule_is_not_taken_on_trust(repo, tmp_pat
         for k, target in enumerate(("1, -1", "0, -1"))
     )
     with pytest.raises(OpgraphError, match="Reshape, op 1, reads a tensor whose new shape is unknown"):
-        fixed.edit(inputs="x=n,4")
-    assert "some shapes are unknown" in free.edit(inputs="x=n,4").notes[0]
+        fixed.edit(inputs="x=n,4", keep="own.Op")
+    with pytest.raises(OpgraphError, match=r"own\.Op, op 0, .* what it demands of its operands is unknown.*--keep 0"):
+        free.edit(inputs="x=n,4")
+    assert "some shapes are unknown" in free.edit(inputs="x=n,4", keep=0).notes[0]
 
 
 @pytest.mark.parametrize(("extent", "new"), [(4, 8), (5, 5)])
@@ -144,23 +144,15 @@ def test_a_resize_to_the_extent_of_an_earlier_tensor_follows_that(repo, tmp_path
     assert run(path, {"x": np.zeros((2, 1, 8, 8), "float32")})["y"].shape == (2, 1, new, new)
 
 
-def test_verify_draws_ids_from_their_whole_table(repo, tmp_path):
-    text = f"g (int64[64] ids) => (y) <float[12, 1] table = {{{TWELVE}}}> {{ y = Gather(table, ids) }}"
-    program = repo.program(save(tmp_path / "m.onnx", text))
-    assert set(verifying.seeded(Original(repo._database, program), program.inputs[0].value_id - 1, [640])) == set(
-        range(12)
-    )
-
-
 def test_a_result_for_the_whole_batch_is_named(repo, tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[1, 4] x) => (y) { y = ReduceMean(x) }")
     assert repo.program(path).edit(inputs="x=n,4").notes == ["ReduceMean, op 0, gives one result for all of n."]
 
 
 def test_the_axis_that_a_reshape_leaves_free_takes_the_new_size(repo, tmp_path):
-    path = save(tmp_path / "m.onnx", "g (float[1, 16, 2] x) => (y) <int64[4] s = {1, 4, -1, 2}> { y = Reshape(x, s) }")
+    path = save(tmp_path / "m.onnx", "g (float[1, 16, 2] x) => (y) <int64[4] s = {1, -1, 4, 2}> { y = Reshape(x, s) }")
     new = edited(repo, path, tmp_path / "new", inputs="x=3,32,2")
-    assert run(new, {"x": np.zeros((3, 32, 2), "float32")})["y"].shape == (3, 4, 8, 2)
+    assert run(new, {"x": np.zeros((3, 32, 2), "float32")})["y"].shape == (3, 8, 4, 2)
 
 
 @pytest.mark.parametrize("length", [1, 3])
@@ -280,11 +272,15 @@ def test_random_edits_of_random_models(seed, repo, tmp_path):
     onnx.save(model, path := tmp_path / "m.onnx")
     names = {old: f"new_{old}" for old in rng.sample(["x", "y", model.graph.output[0].name], 2)}
     fix = rng.choice(["all", "dead-code"])
+    if len(repo.audit(path, select="unused-input")):  # all tensors have one shape, so it seems to have been baked in
+        fix = "unsorted-nodes"
     new = edited(repo, path, tmp_path / "new", rename=names, fix=fix)
     assert_close(
         run(new, {names.get(name, name): array for name, array in feeds.items()}).values(), run(path, feeds).values()
     )
-    assert repo.audit(new, select="dead-code").empty and repo.program(new).edit(fix=fix).changes.empty
+    assert (fix == "unsorted-nodes" or repo.audit(new, select="dead-code").empty) and repo.program(new).edit(
+        fix=fix
+    ).changes.empty
 
 
 def test_the_audit_ends_with_the_command_that_fixes(opgraph, tmp_path):

@@ -207,3 +207,31 @@ def test_functions_that_share_one_file_of_weights(repo, home, version):
     assert [result["error"] for result in oracle.call(version, "run.run", jobs=jobs)] == [None, None]
     for name, answer in expected.items():
         np.testing.assert_allclose(*np.load(home / f"{name}.npz").values(), answer, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["other", "other.onnx", "link/other"])
+def test_a_stored_model_is_replaced_only_if_opgraph_wrote_it(repo, home, name):
+    source, other = (
+        onnx_models.save(home / f"{stem}.onnx", SCALED.replace("Relu", op))
+        for stem, op in [("m", "Relu"), ("other", "Neg")]
+    )
+    (home / "link").symlink_to(home)
+    repo.ingest(source, other)
+    for result in (repo.program(source).edit(rename="x=z"), repo.program(source).prune("h")):
+        with pytest.raises(OpgraphError, match="stored model"):
+            result.save(home / name)
+        repo.ingest(result.save(home / "ours").files[0])
+    assert onnx.load(other).graph.node[0].op_type == "Neg"
+
+
+def test_a_split_replaces_no_stage_that_is_not_its_own(repo, home):
+    onnx_models.save(home / "stage_0.onnx", SCALED)
+    split = repo.program(onnx_models.save(home / "m.onnx", SCALED)).split(at="h")
+    refused(home, "no stage that a manifest", lambda: split.save(home))
+
+
+@pytest.mark.parametrize("end", ["h", "y"])
+def test_a_result_without_weights_deletes_none(repo, home, end):
+    weighted(home / "trained.pdmodel")
+    weighted(home / "bare.pdmodel", shape=(2, 3)).with_suffix(".pdiparams").unlink()
+    refused(home, "would be lost", lambda: repo.program(home / "bare.pdmodel").prune(end).save(home / "trained"))

@@ -15,12 +15,12 @@ SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
 
 _HERE = Path(__file__).resolve().parent
 _REPO = _HERE.parents[1]
-_ENVIRONMENTS = {"3.3.1": "paddle3", "2.6.2": "paddle2"}
+_ENVIRONMENTS = {"3.3.1": "paddle3", "2.6.2": "paddle2", "torch": "torch"}
 _NOISE_SHOWN = 6000
 
 
 def call(version, function, /, *, timeout=900, **kwargs):
-    """Run "module.function" of this package in a fresh process of that Paddle, and return its result.
+    """Run "module.function" of this package in a fresh process of that Paddle, or of `torch`, and return its result.
 
     Arguments and result travel as JSON, paths as strings. Importing Paddle takes seconds, so batch the work.
     """
@@ -63,22 +63,19 @@ def python(version):
     tools.needs_a_framework()
     executable = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
     if not executable.exists():
-        tools.missing(f"Paddle {version}")
+        tools.missing(*(("torch", "make .venvs/torch/.ready") if version == "torch" else (f"Paddle {version}",)))
     return executable
 
 
 def torch_exports(pattern="*.onnx"):
     """The files of `torch_exports.py`, exported on first use."""
     tools.needs_a_framework()
-    script, executable = _HERE / "torch_exports.py", _REPO / ".venvs" / "torch" / "bin" / "python"
     folder = _REPO / ".cache" / "torch"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "done").exists():
-            if not executable.exists():
-                tools.missing("torch", "make .venvs/torch/.ready")
-            subprocess.run([executable, "-P", script, folder], check=True)
+            subprocess.run([python("torch"), "-P", _HERE / "torch_exports.py", folder], check=True)
             (folder / "done").touch()
     return sorted(folder.glob(pattern))
 

@@ -5,24 +5,27 @@ then loses the name, or demands that it be the old number, a literal is to blame
 causes neither.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from analyzer._analyses.shapes import signatures
 from analyzer._analyses.shapes.algebra import Dim, lowest, names_in, product, substituted
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine, Inferred
-from analyzer._analyses.shapes.mixing import Change, Mixing, Stuck, is_lost
+from analyzer._analyses.shapes.mixing import Change, Doubt, Mixing, Stuck, is_lost
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
 from analyzer._analyses.shapes.numbering import Indices, Numbering
-from analyzer._analyses.shapes.regrouping import Grouping, Parts, groupings
+from analyzer._analyses.shapes.regrouping import Part, Parts, Plausibility, groupings, repeated
 from analyzer._analyses.shapes.signatures import Outcome
+from analyzer._analyses.shapes.steps import Operand, Step
 from analyzer._analyses.shapes.unknowns import Unknowns
 from analyzer._model.rows import Op, Use, Value
 
 _MOST_TRIES = 64
+_LOOKAHEAD = 4
 _REGROUPING = {"reshape", "flatten", "squeeze", "unsqueeze"}
 Place = TypeVar("Place")
 
@@ -77,52 +80,91 @@ class Repaired(Engine):
         return next((use for use in self.uses[op.op_id] if roles.get(use.slot) == "x"), self.uses[op.op_id][0])
 
 
-def repair(
-    old: Engine, inputs: Mapping[int, Shape], changes: Mapping[str, Change], constants: Constants
-) -> "Repairing":
-    """`inputs` have the names of the changes. Raises Stuck, at the furthest op that any try reached."""
-    choices: dict[object, int] = {}
-    failures = []
+class Request(NamedTuple):
+    """What a repair starts from."""
+
+    old: Engine  # after a run at the old sizes
+    inputs: Mapping[int, Shape]  # with the name of its change in place of each changed size
+    changes: Mapping[str, Change]
+    constants: Constants
+    kept: Collection[int] = ()  # the ops whose literals the user wants to stay
+
+
+class Choice(NamedTuple):
+    """The ways in which an op's literal may follow the new sizes."""
+
+    op: Op
+    shapes: list[Shape]  # of its result, the likeliest first
+    plausibilities: list[Plausibility]
+
+
+def repair(request: Request) -> "Repairing":
+    """Raises Stuck if no repair works, and Doubt if several do that compute different things."""
+    found = _first_working(request, {})
+    earlier: dict[object, int] = {}
+    for key, (op, shapes, plausibilities) in found.choices.items():
+        chosen = found.chosen[key]
+        # What is usual for a batch says nothing once the dimension has turned out to be a length.
+        least = Plausibility.UNLIKELY if found.mixing.lengths else plausibilities[chosen]
+        for rival in (k for k in range(chosen + 1, len(shapes)) if plausibilities[k] <= least):
+            try:
+                other = _first_working(request, earlier | {key: rival})
+            except Doubt:
+                other = None  # it was not shown to be wrong
+            except Stuck:
+                continue
+            if other is None or other.meaning() != found.meaning():
+                first, second = (found.at_new_sizes(shapes[k]) for k in (chosen, rival))
+                raise Doubt(op, f"may now have to give {first} or {second}, and the file does not say which")
+        earlier[key] = chosen
+    return found
+
+
+def _first_working(request: Request, fixed: Mapping[object, int]) -> "Repairing":
+    """Tries the choices that are not `fixed`, in order. Raises Stuck at the furthest op that any try reached."""
+    chosen, failures = dict(fixed), []
     for _ in range(_MOST_TRIES):
-        engine = Repairing(old, inputs, changes, constants, choices)
+        engine = Repairing(request, chosen)
         try:
             engine.run()
         except Stuck as stuck:
             failures.append(stuck)
         else:
             return engine
-        while choices and (last := next(reversed(choices))) and choices[last] + 1 >= engine.options.get(last, 0):
-            del choices[last]
-        if not choices:
-            break
-        choices[last] += 1
-    raise max(failures, key=lambda stuck: stuck.op.op_id)
+        open_keys = [key for key in engine.choices if key not in fixed]
+        while open_keys and chosen[open_keys[-1]] + 1 >= len(engine.choices[open_keys[-1]].shapes):
+            del chosen[open_keys.pop()]
+        if not open_keys:
+            raise max(failures, key=lambda stuck: stuck.op.op_id)
+        chosen[open_keys[-1]] += 1
+    furthest = max(failures, key=lambda stuck: stuck.op.op_id)
+    raise Doubt(furthest.op, furthest.problem) if fixed else furthest
 
 
 class Repairing(Repaired):
-    def __init__(
-        self,
-        old: Engine,
-        inputs: Mapping[int, Shape],
-        changes: Mapping[str, Change],
-        constants: Constants,
-        choices: dict[object, int],
-    ) -> None:
+    """One try. `chosen` says which way each choice goes, and gains the first way of each that it lacks."""
+
+    def __init__(self, request: Request, chosen: dict[object, int]) -> None:
+        old, inputs, changes, constants, self._kept = request
         super().__init__(old, inputs, Repairs())
         self._old, self._changes, self._constants = old.found.tensors, changes, constants
         # Layers repeat, so like reshapes share one choice among their groupings.
-        self._choices, self.options = choices, dict[object, int]()
-        self._parts: dict[int, Parts] = {}
+        self.chosen, self.choices = chosen, dict[object, Choice]()
+        self.steps: list[Step] = []
+        self.parts: dict[int, Parts] = {}  # by value
         self._last = Outcome([], [])
         self._new_sizes = {name: change.new for name, change in changes.items()}
         self._old_sizes = {name: change.old for name, change in changes.items()}
-        self._extents: dict[Shape, Shape] = {}  # the new height and width, by the old ones
+        self._extents: dict[Shape, list[Shape]] = {}  # by an old height and width, what they have become
         for value_id in inputs:
             self._note_extent(value_id)
         self.mixing, self.unknowns = Mixing(changes), Unknowns(self, self._tensor, changes)
         self._numbering = Numbering(self, lambda value_id: self._tensor(value_id).shape or (), self.mixing, constants)
-        self._readers = Counter(use.value_id for use in self.graph.uses)
-        self._readers.update(output.value_id for output in self.graph.outputs)
+        self._readers: dict[int, list[Op | None]] = defaultdict(list)  # by value, with None for being an output
+        for use in self.graph.uses:
+            self._readers[use.value_id].append(self.ops[use.op_id])
+        for output in self.graph.outputs:
+            self._readers[output.value_id].append(None)
 
     def run(self) -> Inferred:
         found = super().run()
@@ -130,35 +172,75 @@ class Repairing(Repaired):
             raise Stuck(self.ops[op_id], "adds a number to each old sample")
         return found
 
+    def meaning(self) -> object:
+        """Two repairs compute the same if they give the same shapes, and the same ops work along each change."""
+        outputs = [self.found.tensors[end.value_id].shape or () for end in self.graph.outputs]
+        return (
+            [[None if is_lost(dim) else dim for dim in shape] for shape in outputs],
+            [{name for dim in step.outcome.along for name in self._changed(dim)} for step in self.steps],
+        )
+
+    def at_new_sizes(self, shape: Shape) -> list[Dim]:
+        return [substituted(dim, self._new_sizes) for dim in shape]
+
     def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
         self._last = outcome
 
+    def _run_bodies(self, op: Op) -> None:
+        self.steps.append(self._step(op, Outcome([], []), []))
+        super()._run_bodies(op)
+
     def _compute(self, op: Op, results: list[Value]) -> None:
         self._again(op)
-        if not results or op.op_id not in self.uses or self._runs == 0:  # a loop is run again once its shapes are known
-            return
-        parts = {dim: own for use in self.uses[op.op_id] for dim, own in self._parts.get(use.value_id, {}).items()}
-        if not self._depth:
-            if op.kind in _REGROUPING:
-                parts = dict(self._regroup(op, results[0]))
-            elif op.kind == "expand" and not self._is_tile(op):
-                self._follow(op, results[0])
-            elif op.family == "resize" and op.kind != "grid_sample":
-                self._follow_in_resize(op, results[0])
-            elif op.kind in ("slice", "strided_slice"):
-                self._require_whole_slices(op, results[0])
-        self._count_on(op, self._numbering.see(op, self._last.indexed, parts))
-        while not self._depth and self._pins() and self._repeat_an_operand(op):
+        if results and self._runs != 0:  # a loop is run again once its shapes are known
+            if op.op_id in self.uses:
+                self._repair(op, results)
+            self.steps.append(self._step(op, self._last, results))
+
+    def _repair(self, op: Op, results: list[Value]) -> None:
+        parts = {dim: held for use in self.uses[op.op_id] for dim, held in self.parts.get(use.value_id, {}).items()}
+        may_change = not self._depth and op.op_id not in self._kept
+        if op.kind in _REGROUPING and not self._depth:
+            parts = dict(self._regroup(op, results[0]))
+        elif op.kind in ("concat", "tile") or (op.kind == "expand" and self._is_tile(op)):
+            parts |= self._parts_of_copies(op, results[0], parts)
+        elif op.kind == "expand" and may_change:
+            self._follow(op, results[0])
+        elif op.family == "resize" and op.kind != "grid_sample" and may_change:
+            self._follow_in_resize(op, results[0])
+        with self._unless_kept(op):
+            self._count_on(op, self._numbering.see(op, self._last.indexed, parts))
+        while may_change and self._pins() and self._repeat_an_operand(op):
             pass
         if pins := self._pins():
             self._count_on(op, self._numbering.count_on(op, pins[0].a))
-        self._parts.update((value.value_id, parts) for value in results)
+        self.parts.update((value.value_id, parts) for value in results)
         self._require_working(op)
         self._note_extent(results[0].value_id)
         read = {use.value_id: self._tensor(use.value_id).shape for use in self._leaves(op)}
         made = {value.value_id: _telling_shape(self._known[value.value_id]) for value in results}
-        self.unknowns.see(op, self._last, list(read), made)
-        self.mixing.see(op, self._last.along, read, made)
+        with self._unless_kept(op):
+            self.unknowns.see(op, self._last, list(read), made)
+        with self._unless_kept(op):
+            self.mixing.see(op, self._last.along, read, made)
+
+    def _unless_kept(self, op: Op) -> AbstractContextManager[None]:
+        return suppress(Doubt) if op.op_id in self._kept else nullcontext()
+
+    def _step(self, op: Op, outcome: Outcome, results: list[Value]) -> Step:
+        roles = signatures.signature(op.dialect, op.op_type, op.kind, op.family).roles
+        operands = [
+            Operand(
+                leaf.value_id,
+                roles.get(use.slot, "x"),
+                self._tensor(leaf.value_id),
+                (leaf.op_id, leaf.position) in self.repairs.repeats,
+            )
+            for use in self.uses.get(op.op_id, ())
+            for leaf in self._unpacked(use)
+        ]
+        made = {value.value_id: self._known[value.value_id] for value in results}
+        return Step(op, outcome, operands, made, self._attributes_of(op))
 
     def _again(self, op: Op) -> None:
         self._last = Outcome([], [])
@@ -192,19 +274,50 @@ class Repairing(Repaired):
         old, new, made = shapes
         own = None if self._pins() or not self._last.results else self._known[result.value_id].shape
         target = self._last.reshaped[1] if self._last.reshaped else []
-        parts, free = self._parts.get(self.data_use(op).value_id, {}), target.index(-1) if -1 in target else None
-        found: list[Grouping] = list(groupings(old, new, parts, made, free))
+        parts = self.parts.get(self.data_use(op).value_id, {})
+        leading = {name for name, change in self._changes.items() if change.is_leading}
+        found = groupings(old, new, parts, made, target, leading)
+        allowed = [grouping for grouping in found if grouping.plausibility != Plausibility.RULED_OUT]
         is_computed = any(map(self._changed, target))
-        if op.kind != "reshape" or not found or (is_computed and own):
+        if op.kind != "reshape" or not allowed or (is_computed and own) or op.op_id in self._kept:
             if op.kind == "squeeze" and own is None:
                 self._squeeze_as_before(op, result, old, new)
             return next((grouping.parts for grouping in found if grouping.shape == own), {})
-        self.options[shapes] = len(found)
-        chosen = found[min(self._choices.setdefault(shapes, 0), len(found) - 1)]
+        options = Choice(op, [each.shape for each in allowed], [each.plausibility for each in allowed])
+        chosen = allowed[self._choose(shapes, options)]
         if chosen.shape != own:
             self.repairs.results[op.op_id] = chosen.shape
             self._again(op)
         return chosen.parts
+
+    def _choose(self, situation: object, choice: Choice) -> int:
+        if len(choice.shapes) == 1:
+            return 0
+        key = situation, *choice.shapes, self._kinds_after(choice.op, _LOOKAHEAD)
+        self.choices.setdefault(key, choice)
+        return self.chosen.setdefault(key, 0)
+
+    def _kinds_after(self, op: Op, depth: int) -> frozenset[str]:
+        """The kinds of the next ops that could insist on a shape, by which one reshape is like another."""
+        kinds = set()
+        for value in self.results.get(op.op_id, ()):
+            for reader in self._readers[value.value_id]:
+                kinds.add(reader.kind if reader else "output")
+                if reader and depth and reader.family in ("elementwise", "activation", "layout", "dropout"):
+                    kinds |= self._kinds_after(reader, depth - 1)
+        return frozenset(kinds)
+
+    def _parts_of_copies(self, op: Op, result: Value, parts: Parts) -> Parts:
+        """For an op that lays tensors end to end. In `concat([x, f(x)])` the batch lies inside a factor of 2."""
+        operands = self._step(op, self._last, []).operands
+        shapes = [operand.tensor.shape or () for operand in operands if operand.role == "x"]
+        made, found = self._known[result.value_id].shape or (), dict[Dim, tuple[Part, ...]]()
+        for whole, *pieces in zip(made[::-1], *(shape[::-1] for shape in shapes), strict=False):
+            if len(set(pieces)) == 1 and self._changed(piece := pieces[0]) and whole != piece:
+                copies = whole // piece
+                if isinstance(copies, int):
+                    found |= repeated(parts, substituted(piece, self._old_sizes), piece, copies)
+        return found
 
     def _squeeze_as_before(self, op: Op, result: Value, old: Shape, new: Shape) -> None:
         """It drops all axes of size 1, which is safe only if no changed one was or may become that."""
@@ -236,24 +349,33 @@ class Repairing(Repaired):
         if not (wanted := self._followed(op, result)):
             return
         extent = (self._known[result.value_id].shape or wanted)[2:]
-        if not any(map(names_in, extent)) and (now := self._extents.get(extent)):
+        if not any(map(names_in, extent)) and (candidates := self._extents.get(extent)):
             if op.kind != "resize":
-                raise Stuck(op, f"has the literal size {list(extent)}, which may or may not be that of another tensor")
-            self.options[extent] = 2
-            extent = extent if self._choices.setdefault(extent, 0) else now
+                raise Doubt(op, f"has the literal size {list(extent)}, which may or may not be that of another tensor")
+            # A resize to the size that its operand had anyway is as likely there to bring any input to that size.
+            is_idle = self._old[self.data_use(op).value_id].dims[2:] == extent
+            plausibilities = [Plausibility.LIKELY] * len(candidates)
+            plausibilities.append(Plausibility.LIKELY if is_idle else Plausibility.UNLIKELY)
+            choice = Choice(op, [(*wanted[:2], *each) for each in (*candidates, extent)], plausibilities)
+            extent = choice.shapes[self._choose(extent, choice)][2:]
         if op.kind == "resize":
             self._follow(op, result, (*wanted[:2], *extent))
 
     def _note_extent(self, value_id: int) -> None:
         old, new = self._old[value_id].shape or (), self._tensor(value_id).shape or ()
         if len(old) == len(new) > 2 and any(map(self._changed, new[2:])) and not any(map(is_lost, new)):
-            self._extents[old[2:]] = new[2:]
+            known = self._extents.setdefault(old[2:], [])
+            if self.at_new_sizes(new[2:]) not in map(self.at_new_sizes, known):
+                known.append(new[2:])
 
     def _leaves(self, op: Op) -> Iterator[Use]:
         """Its operands, seen through the lists that they are packed in."""
         for use in self.uses.get(op.op_id, ()):
-            maker = self.maker(use.value_id)
-            yield from self._leaves(maker) if maker and maker.category == "pack" else [use]
+            yield from self._unpacked(use)
+
+    def _unpacked(self, use: Use) -> Iterable[Use]:
+        maker = self.maker(use.value_id)
+        return self._leaves(maker) if maker and maker.category == "pack" else [use]
 
     def _repeat_an_operand(self, op: Op) -> bool:
         pins = self._pins()
@@ -291,7 +413,7 @@ class Repairing(Repaired):
         """One that makes the operand for this op alone."""
         maker = self.maker(use.value_id)
         is_expand = maker and maker.kind == "expand" and not self._is_tile(maker)
-        return maker if is_expand and self._readers[use.value_id] == 1 else None
+        return maker if is_expand and len(self._readers[use.value_id]) == 1 else None
 
     def _is_tile(self, op: Op) -> bool:
         """Paddle's first `expand` was one."""
@@ -323,17 +445,11 @@ class Repairing(Repaired):
                 where = ", in a body that cannot be edited" * bool(self._depth)
                 size = "another size" if is_lost(stated) else f"a size of {stated}"
                 raise Stuck(op, f"needs {size}, and would get {now}{where}")
-
-    def _require_whole_slices(self, op: Op, result: Value) -> None:
-        """A slice that ends at the old size took all there was, and would now drop the rest."""
-        if not (shapes := self._shapes(op, result)) or len(now := self._known[result.value_id].shape or ()) != len(
-            shapes[0]
-        ):
-            return
-        sizes, larger = self._new_sizes, {name: old + 1 for name, old in self._old_sizes.items()}
-        for old, new, made, taken in zip(*shapes, now, strict=True):
-            if old == made == substituted(taken, larger) and substituted(taken, sizes) != substituted(new, sizes):
-                raise Stuck(op, f"ends at the old size of {old}, and would drop the rest")
+        for pair in (pair for pair in self._last.paired if all(map(self._changed, pair))):
+            first, second = self.at_new_sizes(pair)
+            was_equal = substituted(pair[0] - pair[1], self._old_sizes) == 0
+            if was_equal and isinstance(first - second, int) and first != second:
+                raise Stuck(op, f"needs {first} to equal {second}")
 
 
 def _telling_shape(tensor: Tensor) -> Shape | None:

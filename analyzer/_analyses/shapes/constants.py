@@ -27,7 +27,7 @@ class Constants:
     def numbers(self, value_id: int) -> NDArray[Any] | None:
         """Those of a type that NumPy lacks are given as their bits."""
         tensor = self._engine.found.tensors[value_id]
-        if tensor.data and None not in tensor.data:
+        if tensor.data and None not in tensor.data and tensor.array is not None:
             return tensor.array
         weight = self._weights().get(value_id)
         if weight is None or not 0 < (count := np.prod(weight.shape)) <= _LARGEST:

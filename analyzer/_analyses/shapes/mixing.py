@@ -20,8 +20,14 @@ class Change(NamedTuple):
 
 
 class Stuck(Exception):
+    """The new sizes cannot work at an op. `problem` is the rest of a sentence that starts with that op."""
+
     def __init__(self, op: Op, problem: str) -> None:
         self.op, self.problem = op, problem
+
+
+class Doubt(Stuck):
+    """An op would run at the new sizes, but perhaps not as its author meant. The user may `keep` it as it is."""
 
 
 class Mixing:
@@ -58,7 +64,7 @@ class Mixing:
                     self._pooled |= dict.fromkeys(made, op) if self._was_alone(name) else {}
                     continue
             if is_known and name not in kept:
-                raise Stuck(op, "picks or mixes samples by their old number")
+                raise Doubt(op, "picks or mixes samples by their old number")
         for reduction in (self._pooled[value_id] for value_id in read if value_id in self._pooled):
             if kept & self.batches:
                 raise Stuck(reduction, "would mix the samples")

@@ -67,6 +67,16 @@ class Demand(NamedTuple):
     b: Dim
 
 
+class AxisArgument(NamedTuple):
+    """A number that an op applies along one axis of its operand, such as where a slice ends."""
+
+    role: Literal["position", "end", "step", "count", "number of parts", "padding", "window", "filter"]
+    number: Any  # an int, unless it is computed from sizes or only a run can tell it
+    axis_size: Dim
+    stride: int = 1  # of a window
+    padding: Dim = 0  # of a window, on both sides together
+
+
 class Node:
     def __init__(
         self,
@@ -88,7 +98,8 @@ class Node:
         # What an edit of sizes must know:
         self.along: list[Dim] = []  # the axes on which an element of the result depends on others, or on its place
         self.indexed: list[Dim] = []  # those in which its index operand names places
-        self.paired: list[tuple[Dim, Dim]] = []  # sizes that go together, though the runtime lets them differ
+        self.paired: list[tuple[Dim, Dim]] = []  # sizes that go together, though no demand is made of them
+        self.axis_arguments: list[AxisArgument] = []
 
     @property
     def x(self) -> Tensor:
@@ -161,6 +172,12 @@ class Node:
             if lowest(a - b) > 0:
                 raise Mismatch(f"needs {a} to be at most {b}")
             self.demands.append(Demand("is at most", a, b))
+
+    def pair_with(self, shape: Sequence[Dim | None], *roles: str, broadcasts: bool = True) -> None:
+        """Notes that the last axes of these operands go with those of `shape`, except where that has None."""
+        for tensor in (tensor for role in roles for tensor in self.operands.get(role, ())):
+            aligned = zip((tensor.shape or ())[::-1], shape[::-1], strict=False)
+            self.paired += [(a, b) for a, b in aligned if b is not None and a != b and not (broadcasts and a == 1)]
 
     def broadcast(self, *shapes: Shape) -> Shape:
         rank = max(map(len, shapes))

@@ -13,7 +13,7 @@ from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Dim
 from analyzer._analyses.shapes.constants import Constants
 from analyzer._analyses.shapes.engine import Engine
-from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Mixing, Stuck
+from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Doubt, Mixing, Stuck
 from analyzer._analyses.shapes.node import Shape
 from analyzer._analyses.shapes.regrouping import Parts
 from analyzer._model.rows import Op, Use
@@ -48,7 +48,7 @@ class Numbering:
         if batches := self._mixing.batches_in(*indexed):
             if not is_numbered:
                 if not (indices := self._indices(op, indexed, parts)):
-                    raise Stuck(op, "picks or mixes samples by their old number")
+                    raise Doubt(op, "picks or mixes samples by their old number")
                 return indices
             if (offset := self._numbered.get(operands[1])) and indexed[0] == offset.step * algebra.name(min(batches)):
                 self.unproven.discard(offset)

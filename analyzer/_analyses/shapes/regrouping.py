@@ -4,13 +4,14 @@ A reshape keeps the order of elements. So a dimension keeps its place in that or
 comes before it, and lands in the axis of the result that covers this place.
 """
 
-from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Collection, Iterator, Mapping
+from enum import IntEnum
+from itertools import accumulate, takewhile
 from itertools import product as combinations
 from operator import mul
 from typing import NamedTuple
 
-from analyzer._analyses.shapes.algebra import Dim, product
+from analyzer._analyses.shapes.algebra import Dim, names_in, product
 from analyzer._analyses.shapes.node import Shape
 
 
@@ -20,48 +21,120 @@ class Part(NamedTuple):
     outer: Dim  # the product of what comes before it in that axis, at the old sizes
     old: Dim
     new: Dim
+    # The axes of size 1 that stood before and after it, and that a reshape has merged away. A later reshape that
+    # brings them back thereby shows where a dimension of size 1 belongs.
+    ones_before: int = 0
+    ones_after: int = 0
 
 
 Parts = Mapping[Dim, tuple[Part, ...]]  # by the new size of an axis. One that is not here is a single part
 
 
+class Plausibility(IntEnum):
+    LIKELY = 0
+    UNLIKELY = 1  # taken only if nothing likely works
+    RULED_OUT = 2
+
+
 class Grouping(NamedTuple):
+    """One way to lay the changed dimensions into the result."""
+
     shape: Shape
     parts: Parts
+    plausibility: Plausibility
 
 
-def groupings(old: Shape, new: Shape, parts: Parts, old_result: Shape, free: int | None) -> Iterator[Grouping]:
-    """The likeliest first. There are several only for a dimension that was 1, which fits on either side of a border.
+class _Place(NamedTuple):
+    axis: int  # of the result
+    part: Part
+    plausibility: Plausibility = Plausibility.LIKELY
 
-    `free` is the axis that the target leaves to the runtime, with -1.
+
+def groupings(
+    old: Shape, new: Shape, parts: Parts, old_result: Shape, target: list[Dim], leading: Collection[str]
+) -> list[Grouping]:
+    """All that keep the order of elements, the likeliest first.
+
+    There are several for a dimension that was 1, which fits on either side of a border, and for one that is split over
+    axes. `target` is as the op states it, and `leading` names the dimensions that come first in an input.
     """
-    places = [
-        list(_places(axis, product(old[:axis]) * part.outer, part, old_result, free))
-        for axis, (before, now) in enumerate(zip(old, new, strict=True))
-        if before != now
-        for part in parts.get(now, (Part(1, before, now),))
-    ]
+    places = []
+    for axis, (before, now) in enumerate(zip(old, new, strict=True)):
+        for part in parts.get(now, (Part(1, before, now),)) if before != now else ():
+            if part.old == 1:
+                is_leading = all(name.text in leading for name in names_in(part.new))
+                places.append(_places_of_one(old, axis, part, old_result, target[axis : axis + 1] == [0], is_leading))
+            else:
+                places.append(list(_places_of_many(product(old[:axis]) * part.outer, part, old_result, target)))
+    found = []
     for chosen in combinations(*places):
-        own = [tuple(part for axis, part in chosen if axis == k) for k in range(len(old_result))]
+        by_axis = [tuple(place.part for place in chosen if place.axis == axis) for axis in range(len(old_result))]
         shape = tuple(
             dim // product(part.old for part in held) * product(part.new for part in held)
-            for dim, held in zip(old_result, own, strict=True)
+            for dim, held in zip(old_result, by_axis, strict=True)
         )
-        yield Grouping(shape, {dim: held for dim, held in zip(shape, own, strict=True) if held})
+        new_parts = {dim: held for dim, held in zip(shape, by_axis, strict=True) if held}
+        found.append(Grouping(shape, new_parts, max(place.plausibility for place in chosen)))
+    return sorted(found, key=lambda grouping: grouping.plausibility)
 
 
-def _places(own_axis: int, before: Dim, part: Part, result: Shape, free: int | None) -> Iterator[tuple[int, Part]]:
-    starts = list(accumulate(result, mul, initial=1))
-    covering = [k for k in range(len(result)) if _divides(starts[k], before) and _divides(before, starts[k + 1])]
-    for k in sorted(covering, key=lambda k: (result[k] != 1, result[k] == 1 and k != own_axis, starts[k] != before)):
-        outer, share = before // starts[k], starts[k + 1] // before
-        if _divides(part.old, share):
-            yield k, part._replace(outer=outer)
-        elif share != 1 and _divides(share, part.old):
-            # It is split over axes, as into patches. The free one grows if it is among them, and else the outermost.
-            if free is not None and free > k and result[free] != 1 and _divides(starts[free + 1], before * part.old):
-                k, outer, share = free, 1, result[free]
-            yield k, Part(outer, share, part.new // (part.old // share))
+def repeated(parts: Parts, old: Dim, new: Dim, copies: int) -> Parts:
+    """The parts of an axis in which `copies` tensors, each of size `new` along it, are laid end to end."""
+    held = parts.get(new, (Part(1, old, new),))
+    return {copies * new: tuple(part._replace(outer=copies * part.outer) for part in held)}
+
+
+def _places_of_many(start: Dim, part: Part, result: Shape, target: list[Dim]) -> Iterator[_Place]:
+    """For a dimension that was larger than 1. If it is split over axes, as into patches, any of them may grow."""
+    starts, end = list(accumulate(result, mul, initial=1)), start * part.old
+    is_settled = False
+    for axis in range(len(result)):
+        first = start if _divides(starts[axis], start) else starts[axis]
+        last = end if _divides(end, starts[axis + 1]) else starts[axis + 1]
+        if first != last and _divides(start, first) and _divides(first, last) and _divides(last, end):
+            share = last // first
+            grown = Part(first // starts[axis], share, part.new // (part.old // share))
+            yield _Place(axis, grown, Plausibility.RULED_OUT if is_settled else Plausibility.LIKELY)
+            # `[-1, 4]` asks for pieces of 4, however many. `[4, -1]` may as well have been `[length // 2, -1]`.
+            is_settled |= first == start and target[axis : axis + 1] == [-1]
+
+
+def _places_of_one(old: Shape, axis: int, part: Part, result: Shape, is_copied: bool, is_leading: bool) -> list[_Place]:
+    """For a dimension that was 1. It may become any axis of size 1 at its place, or join a neighbour."""
+    start, starts = product(old[:axis]) * part.outer, list(accumulate(result, mul, initial=1))
+    covering = [k for k in range(len(result)) if _divides(starts[k], start) and _divides(start, starts[k + 1])]
+    ones = [k for k in covering if result[k] == 1]
+    shown_before = _leading_ones(old[:axis][::-1]) if part.outer == 1 else 0
+    shown_after = _leading_ones(old[axis + 1 :]) if part.outer == old[axis] else 0
+    all_before, all_after = shown_before + part.ones_before, shown_after + part.ones_after
+    unmoved = [k for k in covering if (starts[k], result[k]) == (product(old[:axis]), old[axis])]
+
+    certain = None
+    if is_copied and axis in covering:
+        certain = axis
+    elif len(ones) == shown_before + (old[axis] == 1) + shown_after and unmoved:
+        certain = ones[shown_before] if old[axis] == 1 else unmoved[0]
+    elif len(ones) == all_before + 1 + all_after:
+        certain = ones[all_before]
+
+    def plausibility(k: int) -> Plausibility:
+        if certain is not None:
+            return Plausibility.LIKELY if k == certain else Plausibility.RULED_OUT
+        # A batch keeps an axis of its own if there is one, and stays in front if it was there.
+        usual = (ones[:1] if start == 1 and not all_before else ones) if is_leading else []
+        return Plausibility.UNLIKELY if usual and k not in usual else Plausibility.LIKELY
+
+    def placed(k: int) -> Part:
+        hidden_before = max(0, all_before - sum(other < k for other in ones))
+        hidden_after = max(0, all_after - sum(other > k for other in ones))
+        return Part(start // starts[k], 1, part.new, hidden_before, hidden_after)
+
+    in_order = sorted(covering, key=lambda k: (result[k] != 1, starts[k] != start))
+    return [_Place(k, placed(k), plausibility(k)) for k in in_order]
+
+
+def _leading_ones(dims: Shape) -> int:
+    return len(list(takewhile(lambda dim: dim == 1, dims)))
 
 
 def _divides(a: Dim, b: Dim) -> bool:

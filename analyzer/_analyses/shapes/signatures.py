@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from analyzer._analyses.shapes import rules  # noqa: F401 (it fills RULES)
 from analyzer._analyses.shapes.algebra import Dim, Expr
-from analyzer._analyses.shapes.node import RULES, Demand, Mismatch, Node, Result, Tensor, Unknown
+from analyzer._analyses.shapes.node import RULES, AxisArgument, Demand, Mismatch, Node, Result, Tensor, Unknown
 from analyzer._analyses.shapes.rules.elementwise import Ratio, whole
 from analyzer._model import catalog
 from analyzer._model.catalog import families
@@ -45,6 +45,7 @@ class Outcome(NamedTuple):
     along: Sequence[Dim] = ()
     indexed: Sequence[Dim] = ()
     paired: Sequence[tuple[Dim, Dim]] = ()
+    axis_arguments: Sequence[AxisArgument] = ()
 
 
 @cache
@@ -90,7 +91,9 @@ def apply(
         elif isinstance(tensor_or_list, Tensor):
             results[place] = tensor_or_list._replace(dtype=tensor_or_list.dtype or (None if place else dtype))
     reshaped = None if node.target is None else (node.x, node.target)
-    return Outcome(results, node.demands, node.macs, None, reshaped, node.along, node.indexed, node.paired)
+    return Outcome(
+        results, node.demands, node.macs, None, reshaped, node.along, node.indexed, node.paired, node.axis_arguments
+    )
 
 
 def typed(tensor: Tensor, dtype: str | None) -> Tensor:

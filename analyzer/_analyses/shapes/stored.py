@@ -12,7 +12,7 @@ from analyzer._store.database import Database
 from analyzer._store.derived import Derived
 
 # Raise it when a rule or the engine starts to give other rows.
-VERSION = 3
+VERSION = 4
 TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
 

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from analyzer._analyses.shapes import signatures
 from analyzer._analyses.shapes.algebra import names_in
 from analyzer._analyses.shapes.engine import Engine
-from analyzer._analyses.shapes.mixing import Change, Stuck
+from analyzer._analyses.shapes.mixing import Change, Doubt
 from analyzer._analyses.shapes.node import Shape, Tensor
 from analyzer._model.rows import Op
 
+_JUDGED_ELSEWHERE = {"squeeze", "select_input"}
 _STATES = {"initial_h", "initial_c", "pre_state"}
 
 
@@ -19,14 +20,17 @@ class Unknowns:
         self.first_reader: Op | None = None
 
     def see(self, op: Op, outcome: signatures.Outcome, read: Sequence[int], made: Mapping[int, Shape | None]) -> None:
-        """Show it the ops in their order."""
+        """Call it on each op in order. Raises Doubt at one that cannot be judged, after taking note of it."""
         reads_unknown = not self.values.isdisjoint(read)
+        reads_change = any(_names(self._tensor_of(id_).shape) & self._changes.keys() for id_ in read)
+        if reads_unknown or reads_change:
+            self.values.update(value_id for value_id, shape in made.items() if _is_unknown(shape))
         if reads_unknown:
             self.first_reader = self.first_reader or op
             if self._has_a_literal_size(op, outcome, read):
-                raise Stuck(op, "reads a tensor whose new shape is unknown, so it may or may not carry the old size")
-        if reads_unknown or any(_names(self._tensor_of(id_).shape) & self._changes.keys() for id_ in read):
-            self.values.update(value_id for value_id, shape in made.items() if _is_unknown(shape))
+                raise Doubt(op, "reads a tensor whose new shape is unknown, so it may or may not carry the old size")
+        elif reads_change and not outcome.results and op.kind not in _JUDGED_ELSEWHERE and op.category != "output":
+            raise Doubt(op, "would get the new size, and what it demands of its operands is unknown")
 
     def _has_a_literal_size(self, op: Op, outcome: signatures.Outcome, read: Sequence[int]) -> bool:
         if op.kind == "reshape" and outcome.reshaped:

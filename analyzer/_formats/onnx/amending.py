@@ -1,9 +1,10 @@
 """Applies what an edit changes within the nodes, names and declarations of an ONNX model."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from analyzer._formats.onnx import provenance, syntax
 from analyzer._model.edit import Declared, Edit, Inserted, Names, require_free
@@ -11,14 +12,14 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
 
 _CODES = {dtype: code for code, dtype in syntax.DTYPES.items()}
-_OP_TYPES = {
-    "constant": "Constant", "shape": "Shape", "gather": "Gather", "multiply": "Mul", "add": "Add", "expand": "Expand",
-}  # fmt: skip
+_OP_TYPES = {"shape": "Shape", "gather": "Gather", "multiply": "Mul", "add": "Add", "expand": "Expand"}
+# The first opsets that have these.
+_EXPAND_OPSET, _INTEGER_CONSTANT_OPSET, _RANGE_OPSET = 8, 9, 11
 
 
 class Amender:
-    def __init__(self, graph: Graph, edit: Edit, names: Names) -> None:
-        self._graph, self._edit, self._names = graph, edit, names
+    def __init__(self, graph: Graph, edit: Edit, names: Names, opset: int) -> None:
+        self._graph, self._edit, self._names, self._opset = graph, edit, names, opset
         self._made: dict[Inserted, str] = {}
         self._operands = edit.by_position(graph)
         self._unlisted = {graph.ssa_values[value_id].name for value_id in edit.unlisted}
@@ -47,25 +48,56 @@ class Amender:
             kind, (_, dtype, shape), operands, numbers = operand
             inputs = [self._name(inner, nodes) for inner in operands]
             name = self._made[operand] = self._names.new(f"edit_{kind}_{len(self._made)}")
-            attributes: dict[str, Any] = {"axis": numbers[0]} if kind == "gather" else {}
             if kind == "constant":
-                attributes["value"] = helper.make_tensor("", _CODES[dtype or ""], shape or (), numbers)
-            if kind == "range":
+                nodes += self._constant(name, _CODES[dtype or ""], shape or (), numbers)
+            elif kind == "range":
                 nodes += self._range(inputs[0], name)
+            elif kind == "expand" and self._opset < _EXPAND_OPSET:
+                nodes += self._tile(inputs[0], inputs[1], name)
             else:
+                attributes: dict[str, Any] = {"axis": numbers[0]} if kind == "gather" else {}
                 nodes.append(helper.make_node(_OP_TYPES[kind], inputs, [name], **attributes))
         return self._made[operand]
 
+    def _constant(self, name: str, code: int, shape: Sequence[int], numbers: Sequence[float]) -> list[NodeProto]:
+        if self._opset >= _INTEGER_CONSTANT_OPSET or code == TensorProto.FLOAT:
+            return [helper.make_node("Constant", [], [name], value=helper.make_tensor("", code, shape, numbers))]
+        doubles = helper.make_tensor("", TensorProto.DOUBLE, shape, numbers)
+        return [
+            helper.make_node("Constant", [], [exact := self._names.new(f"{name}_double")], value=doubles),
+            helper.make_node("Cast", [exact], [name], to=code),
+        ]
+
+    def _tile(self, data: str, shape: str, name: str) -> list[NodeProto]:
+        """Expands the data to a shape of its own rank."""
+        before, repeats = (self._names.new(f"{name}_{part}") for part in ("before", "repeats"))
+        return [
+            helper.make_node("Shape", [data], [before]),
+            helper.make_node("Div", [shape, before], [repeats]),
+            helper.make_node("Tile", [data, repeats], [name]),
+        ]
+
     def _range(self, shape: str, name: str) -> list[NodeProto]:
         zero, one, count, flat = (self._names.new(f"{name}_{part}") for part in ("zero", "one", "count", "flat"))
-        scalars = [helper.make_tensor("", _CODES["int64"], [], [number]) for number in (0, 1)]
-        return [
-            helper.make_node("Constant", [], [zero], value=scalars[0]),
-            helper.make_node("Constant", [], [one], value=scalars[1]),
-            helper.make_node("Gather", [shape, zero], [count]),
-            helper.make_node("Range", [zero, count, one], [flat]),
-            helper.make_node("Reshape", [flat, shape], [name]),
-        ]
+        nodes = [*self._constant(zero, TensorProto.INT64, [], [0]), helper.make_node("Gather", [shape, zero], [count])]
+        if self._opset >= _RANGE_OPSET:
+            nodes += self._constant(one, TensorProto.INT64, [], [1])
+            nodes.append(helper.make_node("Range", [zero, count, one], [flat]))
+        else:
+            nodes.append(self._counting_loop(count, flat))
+        return [*nodes, helper.make_node("Reshape", [flat, shape], [name])]
+
+    def _counting_loop(self, count: str, name: str) -> NodeProto:
+        """Gives the number of each of its rounds."""
+        step, goes, number, goes_on = (self._names.new(f"{name}_{part}") for part in ("step", "goes", "number", "on"))
+
+        def scalar(value_name: str) -> ValueInfoProto:
+            code = TensorProto.INT64 if value_name in (step, number) else TensorProto.BOOL
+            return helper.make_tensor_value_info(value_name, code, [])
+
+        copies = [helper.make_node("Identity", [goes], [goes_on]), helper.make_node("Identity", [step], [number])]
+        body = helper.make_graph(copies, name, [scalar(step), scalar(goes)], [scalar(goes_on), scalar(number)])
+        return helper.make_node("Loop", [count, ""], [name], body=body)
 
 
 def declaration(name: str, declared: Declared) -> ValueInfoProto:

@@ -1,12 +1,11 @@
 """ONNX as a `Format`. All but recognising a file needs the `onnx` extra."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from analyzer._formats.format import Content, Format
+from analyzer._formats.format import Content, Format, Runner
 from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.files import File
@@ -50,13 +49,10 @@ class Onnx(Format):
 
         return write(source, edit, create)
 
-    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
-        import onnxruntime
+    def load(self, path: Path) -> Runner:
+        from analyzer._formats.onnx.runtime import load
 
-        options = onnxruntime.SessionOptions()
-        # Fusions differ between a model and its parts, and would hide what the edit did among their rounding.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        return list(onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, dict(feeds)))
+        return load(path)
 
     def weight_files(self, needs: Needs) -> list[Path]:
         folders = {needs.path.parent, needs.folder}

@@ -1,8 +1,10 @@
 """What exporters leave in a file about its making: layer paths, stack traces, versions and external data."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
-from onnx import ModelProto, NodeProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.syntax import text
@@ -13,6 +15,20 @@ _FRAME = re.compile(r'File "([^"\n]*)", line (\d+)|^([^\s(][^\n(]*\.py)\((\d+)\)
 _LIBRARY_FILE = re.compile(r"[/\\](site|dist)-packages[/\\]|[/\\]lib[/\\]python\d|^<")
 _MODEL_FILE = re.compile(r"[/\\]models[/\\]")
 _LOCAL_PATH = re.compile(r"/|~|[A-Za-z]:[/\\]|\\\\")
+# Outside a call stack, a path cannot be told from a layer's, such as `/encoder/Conv`, unless it is in a home folder or
+# ends in the name of a file of code, settings or weights.
+_STEP = r"""[^\s/\\"'<>|:;,()\[\]{}]+"""
+_HOME = "|".join(
+    [
+        rf"/(?:home|Users)/{_STEP}",
+        rf"/root(?=/\.|/{_STEP}/|/{_STEP}\.[a-z]+\b)",
+        r"""[A-Za-z]:[/\\]+Users[/\\]+[^/\\\n"']+""",
+    ]
+)
+_FILE_SUFFIX = r"(?:py|ipynb|ya?ml|json|toml|cfg|txt|pth?|ckpt|onnx|safetensors|h5|pb|bin)"
+_USERS_PATH = re.compile(
+    rf"(?<![\w./\\:~-])(?:{_HOME}|(?:[A-Za-z]:)?(?=(?:[/\\]+{_STEP}){{2,}}\.{_FILE_SUFFIX}\b))(?:[/\\]+(?P<name>{_STEP}))*"
+)
 
 
 def layer(node: NodeProto) -> str | None:
@@ -34,8 +50,9 @@ def source(node: NodeProto) -> str | None:
     return ":".join(own[-1]) if own else None
 
 
-def _notes(part: ModelProto | NodeProto | syntax.Block) -> list[str]:
-    return [text(note) for note in (part.doc_string, *(entry.value for entry in part.metadata_props)) if note]
+def _notes(part: Any) -> list[str]:
+    entries = getattr(part, "metadata_props", ())
+    return [text(note) for note in (part.doc_string, *(entry.value for entry in entries)) if note]
 
 
 def _frames(note: str) -> list[tuple[str, str]]:
@@ -63,17 +80,34 @@ def properties(model: ModelProto) -> list[Property]:
 
 
 def drop_local_paths(model: ModelProto) -> None:
+    """A call stack goes whole. Any other note keeps its words, and of each path the last name."""
     for part in _parts(model):
-        if _has_local_path(text(part.doc_string)):
-            part.ClearField("doc_string")
-        for entry in [entry for entry in part.metadata_props if _has_local_path(text(entry.value))]:
-            part.metadata_props.remove(entry)
+        if _has_local_path(note := text(part.doc_string)):
+            part.doc_string = _cleaned(note)
+        for entry in [entry for entry in getattr(part, "metadata_props", ()) if _has_local_path(text(entry.value))]:
+            entry.value = _cleaned(text(entry.value))
+            if not entry.value:
+                part.metadata_props.remove(entry)
 
 
-def _parts(model: ModelProto) -> list[ModelProto | NodeProto | syntax.Block]:
-    blocks = syntax.blocks(model)
-    return [model, *blocks, *(node for block in blocks for node in block.node)]
+def _cleaned(note: str) -> str:
+    return "" if _has_local_frame(note) else _USERS_PATH.sub(lambda path: path["name"] or "~", note)
+
+
+def _parts(model: ModelProto) -> Iterator[Any]:
+    """All that can have a doc string or metadata."""
+    yield model
+    for block in syntax.blocks(model):
+        yield from (block, *block.value_info, *syntax.tensors(block))
+        if isinstance(block, GraphProto):
+            yield from (*block.input, *block.output)
+        for node in block.node:
+            yield from (node, *node.attribute)
 
 
 def _has_local_path(note: str) -> bool:
+    return _has_local_frame(note) or bool(_USERS_PATH.search(note))
+
+
+def _has_local_frame(note: str) -> bool:
     return any(_LOCAL_PATH.match(file) for file, _ in _frames(note))

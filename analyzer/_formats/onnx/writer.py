@@ -23,7 +23,7 @@ _LOOPS_NEED_NO_VARIABLE = 11  # the first such opset
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
     model = syntax.parse(source.data)
     inputs, outputs = _interface(model, source, edit)
-    _Cutter(source, edit).cut_bodies_and_nodes(model)
+    _Cutter(source, edit, syntax.opsets(model).get("", 1)).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)
     loaded = {parameter.name for parameter in source.graph.parameters if parameter.value_id in edit.values}
     _replace_interface(model, inputs, outputs, loaded)
@@ -86,8 +86,8 @@ def _is_complete(info: ValueInfoProto) -> bool:
 
 
 class _Cutter:
-    def __init__(self, source: Source, edit: Edit) -> None:
-        graph = source.graph
+    def __init__(self, source: Source, edit: Edit, opset: int) -> None:
+        graph, self.opset = source.graph, opset
         self.kept_ops = {(op.block_id, op.position): op.op_id for op in graph.ops if op.op_id in edit.ops}
         self.body_ids = {(block.parent_op_id, block.body_index): block.block_id for block in graph.blocks}
         needed = [graph.ssa_values[value_id] for value_id in edit.values]
@@ -95,7 +95,7 @@ class _Cutter:
         self.arguments = {(value.block_id, value.position) for value in needed if value.origin == "argument"}
         self.fed = {end.value.name for end in edit.inputs}
         self.names = Names(value.name for value in graph.ssa_values)
-        self.amender = amending.Amender(graph, edit, self.names)
+        self.amender = amending.Amender(graph, edit, self.names, opset)
 
     def cut_bodies_and_nodes(self, model: ModelProto) -> None:
         """Functions are kept whole or not at all."""
@@ -109,7 +109,7 @@ class _Cutter:
         for body in (body for block in blocks for node in block.node for body in syntax.bodies(node)):
             for name in sorted(self.fed.intersection(syntax.names_defined(body))):
                 amending.rename(body, {name: self.names.new(f"{name}_inner")})
-        if syntax.opsets(model).get("", 1) < _LOOPS_NEED_NO_VARIABLE:
+        if self.opset < _LOOPS_NEED_NO_VARIABLE:
             for block in reversed(blocks):
                 self._give_loops_a_variable(block)
 

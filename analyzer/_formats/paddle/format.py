@@ -7,7 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from analyzer._formats.format import Content, Format
+from analyzer._formats.format import Content, Format, Runner
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
 from analyzer._model.edit import Source
@@ -48,7 +48,7 @@ class PaddleFormat(Format):
         has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
         return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
 
-    def run(self, path: Path, feeds: Mapping[str, Any]) -> list[Any]:
+    def load(self, path: Path) -> Runner:
         """The predictor reads both formats, and no pickle."""
         from paddle import __version__, inference
 
@@ -60,10 +60,19 @@ class PaddleFormat(Format):
         config.disable_mkldnn()
         config.switch_ir_optim(False)
         predictor = inference.create_predictor(config)
-        for name, array in feeds.items():
-            predictor.get_input_handle(name).copy_from_cpu(array)
-        predictor.run()
-        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+        def run(feeds: Mapping[str, Any], _seed: int) -> list[Any]:
+            for name, array in feeds.items():
+                predictor.get_input_handle(name).copy_from_cpu(array)
+            predictor.run()
+            return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+        return run
+
+    def seed(self, seed: int) -> None:
+        import paddle
+
+        paddle.seed(seed)
 
     def runs_in_place(self, source: Source) -> bool:
         return not source.graph.parameters or source.path.with_suffix(self.suffixes[1]).is_file()

@@ -22,10 +22,10 @@ for (const [index, program] of programs.entries()) Object.assign(program, { inde
 
 /** @type {Finding[]} */
 export const findings = [];
-for (const [index, [rule, program, opId, valueId, ...numbers]] of audit.findings.entries()) {
+for (const [index, [rule, program, opId, valueId, hasFix, ...numbers]] of audit.findings.entries()) {
   const texts = numbers.map((/** @type {number} */ text) => audit.texts[text]);
   const [severity, message, remedy, place, layer, source, target, acceptedBy] = texts;
-  const about = { index, rule: rules[rule], program: programs[program], opId, valueId };
+  const about = { index, rule: rules[rule], program: programs[program], opId, valueId, hasFix: hasFix > 0 };
   const words = [
     about.rule.id,
     about.rule.title,

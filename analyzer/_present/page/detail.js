@@ -18,6 +18,7 @@ export function showDetail(finding) {
   const { rule, program, severity } = finding;
   const isActionable = severity !== "not-checked";
   const targets = (finding.target ? [finding.target] : []).flatMap((target) => ["--target", target]);
+  const prefix = /(^|\/)fixed\.\w+$/.test(program.path) ? "fixed_again" : "fixed";
   show(
     "detail",
     html(
@@ -33,10 +34,7 @@ export function showDetail(finding) {
     isActionable &&
       finding.remedy &&
       html("p", { class: "remedy" }, html("b", {}, "What to do "), withCode(finding.remedy)),
-    isActionable &&
-      rule.hasFix &&
-      program.path &&
-      command("edit", program.path, "--fix", rule.id, ...targets, "-o", "fixed"),
+    finding.hasFix && command("edit", program.path, "--fix", rule.id, ...targets, "-o", prefix),
     html("div", { id: "graph" }),
     factList([
       ["File", program.path || program.label],

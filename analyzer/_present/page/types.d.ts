@@ -8,7 +8,6 @@ interface Rule {
   title: string;
   precision: string;
   description: string;
-  hasFix: boolean;
   /** Why it did not run, if it did not. */
   skipped: string;
 }
@@ -36,6 +35,8 @@ interface Finding {
   program: Program;
   opId: number | null;
   valueId: number | null;
+  /** Whether `opgraph edit --fix` mends it. */
+  hasFix: boolean;
   message: string;
   remedy: string;
   place: string;

@@ -55,3 +55,37 @@ WHERE is_copy IS NOT TRUE;
 -- Whether an op chooses by an operand, or among its operands, and computes nothing from their numbers.
 CREATE MACRO _only_selects(kind) AS
 kind SIMILAR TO 'where|pad|clip|shape|isnan|isinf|f(max|min)|full_like|(not_)?equal|(less|greater)_(than|equal)';
+
+-- Each large tensor of an inference program that repeats an earlier one, the original, perhaps transposed.
+CREATE VIEW _internal._weight_copies AS
+WITH large AS MATERIALIZED (
+    SELECT program_id, path, name, dtype, shape, bytes, digest, minimum, maximum, zero_count
+    FROM main.weights
+    INNER JOIN main.files USING (path)
+    WHERE
+        bytes >= 1e6 AND (minimum = maximum) IS NOT TRUE
+        AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
+)
+
+-- Two other matrices can have one range in a narrow type, or if both were clipped to it.
+SELECT
+    copy.program_id,
+    copy.path,
+    copy.name,
+    copy.bytes,
+    min(first.name) AS original,
+    bool_and(copy.digest <> first.digest) AS is_transposed
+FROM large AS copy
+INNER JOIN large AS first USING (path, dtype, bytes)
+WHERE
+    first.name < copy.name
+    AND (
+        copy.digest = first.digest
+        OR (
+            dtype IN ('float32', 'float64') AND len(copy.shape) = 2 AND copy.shape = list_reverse(first.shape)
+            AND copy.shape <> first.shape AND abs(copy.minimum + copy.maximum) > 1e-3 * copy.maximum
+            AND copy.minimum <> 0
+            AND (copy.minimum, copy.maximum, copy.zero_count) = (first.minimum, first.maximum, first.zero_count)
+        )
+    )
+GROUP BY ALL;

@@ -1,1 +1,3 @@
-SELECT 'sweep' AS action;
+SELECT program_id, 'sweep' AS action, NULL AS value FROM main.programs
+UNION ALL
+SELECT program_id, 'refuse', cause FROM _false_deaths;

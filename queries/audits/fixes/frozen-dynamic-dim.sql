@@ -1,1 +1,1 @@
-SELECT DISTINCT 'thaw' AS action FROM main.size_limits WHERE verdict = 'frozen';
+SELECT program_id, 'thaw' AS action, op_id FROM main.size_limits WHERE verdict = 'frozen';

@@ -1,5 +1,5 @@
 WITH observers AS (
-    SELECT op_id, value_id AS source_id
+    SELECT program_id, op_id, value_id AS source_id
     FROM main.operands
     INNER JOIN main.ops USING (program_id, op_id)
     WHERE category = 'observer' AND operands.role = 'x'
@@ -17,9 +17,14 @@ plain AS (
     )
 )
 
-SELECT 'drop op' AS action, op_id, NULL AS value_id, NULL AS source_id FROM plain
+SELECT program_id, 'drop op' AS action, op_id, NULL AS value_id, NULL AS source_id FROM plain
 UNION ALL
-SELECT 'read instead', op_id, value_id, source_id
+SELECT program_id, 'read instead', op_id, value_id, source_id
 FROM plain
-INNER JOIN main.ssa_values USING (op_id)
-WHERE lower(slot) = 'out';
+INNER JOIN main.ssa_values USING (program_id, op_id)
+WHERE lower(slot) = 'out'
+UNION ALL
+SELECT program_id, 'leave', op_id, NULL, NULL
+FROM main.ops
+ANTI JOIN plain USING (op_id)
+WHERE category = 'observer';

@@ -1,1 +1,1 @@
-SELECT 'drop call stacks' AS action;
+SELECT program_id, 'drop call stacks' AS action FROM main.programs;

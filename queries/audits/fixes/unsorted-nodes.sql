@@ -1,1 +1,1 @@
-SELECT 'sort' AS action;
+SELECT program_id, 'sort' AS action FROM main.programs;

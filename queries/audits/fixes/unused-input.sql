@@ -1,1 +1,3 @@
-SELECT unnest(['drop input', 'sweep']) AS action, value_id FROM _unused WHERE is_input;
+SELECT program_id, unnest(['drop input', 'sweep']) AS action, value_id, NULL AS value FROM _unused WHERE is_input
+UNION ALL
+SELECT program_id, 'refuse', NULL, cause FROM _false_deaths;

@@ -13,7 +13,7 @@ import numpy as np
 
 from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Dim, Expr, lowest
-from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, following, rule
+from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, following, rule
 
 
 class Ratio(NamedTuple):
@@ -91,6 +91,12 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 }
 
 
+_BROADCAST_ONTO_THE_DATA = {
+    "prelu", "pow", "bias_gelu", "fast_gelu", "bias_add", "bias_dropout", "masked_fill", "label_smooth", "log_loss",
+    "bce_loss", "sigmoid_cross_entropy_with_logits",
+}  # fmt: skip
+
+
 def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tensor) -> Tensor:
     def element(*given: Any) -> Any:
         if any(isinstance(number, Expr) for number in given):  # which takes only whole numbers
@@ -127,6 +133,11 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
 )
 def _same_shape(node: Node) -> Tensor:
     x = node.get("x", "input", "arr", "data") or node.x
+    if node.kind == "prelu" and not node.opset and node.attribute("mode") == "channel":
+        channels = x.dims[-1 if node.attribute("data_format", default="").endswith("C") else 1]
+        node.paired += [(size, channels) for size in node["alpha"].shape or () if size != 1]
+    elif node.kind in _BROADCAST_ONTO_THE_DATA:
+        node.pair_with(x.dims, *node.operands)
     return _computed(x.dims, _ARITHMETIC.get(node.kind), x)
 
 
@@ -149,7 +160,11 @@ def _along_one_axis(node: Node) -> Shape:
 def _along_some_axes(node: Node) -> Shape:
     shape = (node.get("x", "input") or node.x).dims
     default = {"reverse_sequence": [0], "mean_variance_normalization": [0, 2, 3]}.get(node.kind, [None])
-    node.along += _at(shape, node.elements("axis", "axes", "time_axis") or default)
+    node.along += (sizes := _at(shape, node.elements("axis", "axes", "time_axis") or default))
+    shifts = node.elements("shifts_tensor", "shifts") or []
+    node.axis_arguments += [AxisArgument("position", shift, size) for shift in shifts for size in sizes]
+    if node.kind == "reverse_sequence":
+        node.pair_with([shape[node.attribute("batch_axis", default=1)]], "sequence_lens", broadcasts=False)
     return shape
 
 
@@ -157,6 +172,8 @@ def _along_some_axes(node: Node) -> Shape:
 def _of_matrices(node: Node) -> Shape:
     shape = (node.get("x", "input") or node.x).dims
     node.along += shape[-2:]
+    diagonals = node.elements("k", "diagonal") or []
+    node.axis_arguments += [AxisArgument("position", diagonal, size) for diagonal in diagonals for size in shape[-2:]]
     return shape
 
 
@@ -262,6 +279,8 @@ def _channel_norm(node: Node) -> list[Result]:
     if scale and len(shape) > 1 and len(scale.dims) == 1 and not (node.opset and node.kind == "group_norm"):
         axis = len(shape) - 1 if node.attribute("data_format", default="").endswith("C") else 1
         shape = (*shape[:axis], node.same(shape[axis], scale.dims[0]), *shape[axis + 1 :])
+    elif node.kind == "group_norm":
+        node.pair_with(shape[1:2], "scale")
     node.along += shape[1:] * ("batch" not in node.kind)
     return [shape, *[scale and scale.shape] * 4 * ("batch" in node.kind)]
 
@@ -272,6 +291,11 @@ def _layer_norm(node: Node) -> list[Result]:
     axis = node.axis(len(shape), "begin_norm_axis", "axis", default=-1)
     if not node.opset and node.kind == "layer_norm" and (scale := node.get("scale")):
         node.same(algebra.product(shape[axis:]), algebra.product(scale.dims))
+    else:
+        node.pair_with(shape, "scale", "bias")
+    if len(shape[axis:]) > 1:  # a flat scale may have an element for each one that is normalized together
+        flat = (tensor.shape for role in ("scale", "bias") for tensor in node.operands.get(role, ()))
+        node.paired += [(own[0], algebra.product(shape[axis:])) for own in flat if own and len(own) == 1]
     node.along += shape[axis:]
     statistics = (*shape[:axis], *[1] * (len(shape) - axis)) if node.opset else None
     return [shape, statistics, statistics]
@@ -279,6 +303,8 @@ def _layer_norm(node: Node) -> list[Result]:
 
 @rule("skip_layer_normalization skip_simplified_layer_normalization")
 def _skip_norm(node: Node) -> list[Result]:
+    node.pair_with(node.x.dims, "skip", "scale", "bias")
+    node.along += node.x.dims[-1:]
     return [node.x.dims, None, None, node.x.dims]
 
 

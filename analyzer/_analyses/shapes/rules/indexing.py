@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, maximum, minimum
-from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown, following, rule
+from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, maximum, minimum, product
+from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, Unknown, following, rule
 
 _TO_THE_END = 10**9  # exporters write 2**31 - 1, 2**63 - 1 or this
 
@@ -31,6 +31,13 @@ def _length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
     return node.fresh()
 
 
+def _note_bounds(node: Node, size: Dim, start: Any, end: Any, step: Any) -> None:
+    bounds = AxisArgument("position", start, size), AxisArgument("end", end, size), AxisArgument("step", step, size)
+    node.axis_arguments += [
+        bound for bound in bounds if isinstance(bound.number, int) and abs(bound.number) < _TO_THE_END
+    ]
+
+
 @rule("slice strided_slice dynamic_slice")
 def _slice(node: Node) -> Tensor:
     x = node.get("input", "x", "data") or node.x
@@ -45,6 +52,7 @@ def _slice(node: Node) -> Tensor:
         if axis in dropped and isinstance(start, int):  # an index, whose end may be 0 for the last
             node.at_most(start + 1 if start >= 0 else -start, shape[axis])
             end = start + 1 or _TO_THE_END
+        _note_bounds(node, shape[axis], start, None if axis in dropped else end, step)
         size, shape[axis] = shape[axis], 1 if axis in dropped else _length(node, shape[axis], start, end, step)
         node.along += [size] * (shape[axis] != size or step != 1)
         windows[axis] = slice(start, end, step)
@@ -85,6 +93,10 @@ def _embedding(node: Node) -> Tensor:
 def _embedding_with_norm(node: Node) -> list[Result]:
     ids = node["input_ids"].dims
     shape = (*ids, node["word_embedding"].dims[1])
+    node.pair_with(ids, "segment_ids", "mask", broadcasts=False)
+    node.pair_with(ids, "position_ids")
+    if "position_ids" not in node.operands and (table := node["position_embedding"].shape):
+        node.at_most(ids[1], table[0])
     return [Tensor(shape, dtype=node["word_embedding"].dtype), ids[:1], shape]
 
 
@@ -142,13 +154,17 @@ def _note_places(node: Node, x: Tensor) -> None:
     elif node.kind == "index_put":
         node.indexed += x.dims[: len(node.operands["indices"]) * (index.dtype != "bool")]
     elif node.kind in ("scatter", "index_add"):
-        node.indexed.append(x.dims[node.axis(len(x.dims))])
+        axis = node.axis(len(x.dims))
+        node.indexed.append(x.dims[axis])
+        node.pair_with([*x.dims[:axis], index.dims[0], *x.dims[axis + 1 :]], "updates", "add_value", broadcasts=False)
     else:
-        sliced = {node.placed(axis, len(x.dims)) for axis in node.attribute("axes", default=[])}
+        sliced = [node.placed(axis, len(x.dims)) for axis in node.attribute("axes", default=[])]
+        dropped = node.attribute("decrease_axes", default=[])
         node.along += [x.dims[axis] for axis in sliced]
-        kept = [
-            (axis, dim) for axis, dim in enumerate(x.dims) if axis not in node.attribute("decrease_axes", default=[])
-        ]
+        starts, ends, steps = (node.elements(name, f"{name}_tensor_list") or [] for name in ("starts", "ends", "steps"))
+        for axis, start, end, step in zip(sliced, starts, ends, steps or [1] * len(sliced), strict=False):
+            _note_bounds(node, x.dims[axis], start, None if axis in dropped else end, step)
+        kept = [(axis, dim) for axis, dim in enumerate(x.dims) if axis not in dropped]
         aligned = zip(kept[::-1], values.dims[::-1], strict=False)
         node.paired += [(dim, own) for (axis, dim), own in aligned if axis not in sliced]
 
@@ -159,6 +175,7 @@ def _top(node: Node) -> list[Result]:
     axis = node.axis(len(shape), default=-1)
     node.at_most(count, shape[axis])
     node.along.append(shape[axis])
+    node.axis_arguments.append(AxisArgument("count", count, shape[axis]))
     shape[axis : axis + 1] = [count] if node.kind == "topk" else [1] * bool(node.attribute("keepdim"))
     return [tuple(shape), tuple(shape)]
 
@@ -174,8 +191,12 @@ def _nonzero(node: Node) -> Tensor:
 
 def _some(node: Node) -> Shape:
     if node.attribute("axis") is None:
+        if (shape := node.x.shape) is not None:
+            node.pair_with(shape, "mask")
+            node.pair_with([product(shape)], "condition", broadcasts=False)
         return (node.fresh(),)
     axis = node.axis(len(node.x.dims))
+    node.pair_with([node.x.dims[axis]], "condition", broadcasts=False)
     return *node.x.dims[:axis], node.fresh(), *node.x.dims[axis + 1 :]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, product, without_common_factors
-from analyzer._analyses.shapes.node import Mismatch, Node, Result, Shape, Tensor, Unknown, following, rule
+from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, following, rule
 
 
 def _relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
@@ -139,12 +139,15 @@ def _split(node: Node) -> list[Result]:
     total, sizes = node.x.dims[axis], node.sizes("sections", "split")
     count = node.attribute("num") or node.result_count
     if sizes and not node.attribute("num"):
+        node.axis_arguments += [AxisArgument("count", size, total) for size in sizes if size != -1]
         sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    elif node.attribute("num_outputs"):
-        sizes = [ceiling(total, count)] * (count - 1)
-        sizes.append(total - sum(sizes))
     else:
-        sizes = [total // count] * count
+        node.axis_arguments.append(AxisArgument("number of parts", count, total))
+        if node.attribute("num_outputs"):
+            sizes = [ceiling(total, count)] * (count - 1)
+            sizes.append(total - sum(sizes))
+        else:
+            sizes = [total // count] * count
     node.same(total, sum(sizes))
     return [pieces(node.x, axis, sizes)]
 
@@ -191,13 +194,14 @@ def _pad(node: Node) -> Shape:
     half = len(pads) // 2
     if node.opset:
         axes = node.integers("axes") or list(range(len(shape)))
-        added = [pads[k] + pads[k + half] for k in range(half)]
+        sides = [(pads[k], pads[k + half]) for k in range(half)]
     else:
         first = 0 if node.kind == "pad" else 1 if node.attribute("data_format", default="").endswith("C") else 2
         axes = list(range(first, first + half))[:: -1 if node.kind == "pad3d" else 1]
-        added = [pads[2 * k] + pads[2 * k + 1] for k in range(half)]
-    for axis, more in zip(axes, added, strict=True):
-        shape[axis] += more
+        sides = [(pads[2 * k], pads[2 * k + 1]) for k in range(half)]
+    for axis, both in zip(axes, sides, strict=True):
+        node.axis_arguments += [AxisArgument("padding", more, shape[axis]) for more in both if more != 0]
+        shape[axis] += sum(both)
     return tuple(shape)
 
 

@@ -10,6 +10,8 @@ def _product(node: Node, x: Shape, y: Shape) -> Shape:
     shape = (*node.broadcast(x[:-2], y[:-2]), *rows, *columns)
     node.macs = product(shape) * depth
     node.along.append(depth)
+    node.pair_with(shape, "bias", "residual_data")
+    node.pair_with(rows, "x_scale", "x_zero_point")
     return shape
 
 
@@ -56,6 +58,8 @@ def _weight_only(node: Node) -> Shape:
 @rule("dot")
 def _dot(node: Node) -> Shape:
     node.macs = product(node.x.dims)
+    node.pair_with(node.x.dims, "y", broadcasts=False)
+    node.along += node.x.dims[-1:]
     return node.x.dims[:-1]
 
 
@@ -79,7 +83,20 @@ def _einsum(node: Node) -> Shape:
 
 def _attended(node: Node, batch: Dim, heads: Dim, queries: Dim, keys: Dim, key_size: Dim, value_size: Dim) -> None:
     node.macs = batch * heads * queries * keys * (key_size + value_size)
+    _pair_masks(node, (batch, heads, queries, keys))
+
+
+def _pair_masks(node: Node, scores: Shape) -> None:
+    """Notes how the masks and the other operands of an attention go with its scores."""
+    batch, _, queries, keys = scores
     node.along.append(keys)
+    node.pair_with(scores, "attn_mask", "attention_bias")
+    for role in ("mask_index", "key_padding_mask", "nonpad_kv_seqlen", "seqlens_k"):
+        rank = len((node.get(role) or Tensor()).shape or ())
+        layouts = {1: [batch], 2: [batch, keys], 3: [batch, queries, keys]}
+        node.pair_with(layouts.get(rank, ()), role, broadcasts=False)
+    others = (node.get(role) for role in ("key", "k", "value", "v", "past_key", "past_value"))
+    node.paired += [(other.shape[0], batch) for other in others if other and other.shape]
 
 
 def _by_head(shape: Shape, heads: int) -> Shape:
@@ -97,6 +114,7 @@ def _attention(node: Node) -> list[Result]:
     if not (query and key and value) or len(key.dims) > 4:
         raise Unknown
     (batch, heads, length, size), values = _by_head(query.dims, count), _by_head(value.dims, shared)
+    node.paired.append((_by_head(key.dims, shared)[2], values[2]))
     past = node.get("past_key")
     total = values[2] + (past.dims[2] if past else 0)
     _attended(node, batch, heads, length, total, size, values[3])
@@ -111,7 +129,7 @@ def _attention_with_projections(node: Node) -> list[Result]:
     _, keys, values = node.attribute("qkv_hidden_sizes") or [weights[1] // 3] * 3
     total = length + (past.dims[3] if (past := node.get("past")) else 0)
     node.macs = batch * length * (product(weights) + total * (keys + values))
-    node.along.append(total)
+    _pair_masks(node, (batch, heads, length, total))
     is_shared = node.attribute("past_present_share_buffer")
     return [(batch, length, values), None if is_shared else (2, batch, heads, total, keys // heads)]
 

@@ -1,9 +1,9 @@
 """Ops over the spatial axes: convolutions, pooling and resizing."""
 
-from typing import Any
+from typing import Any, Literal
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, product
-from analyzer._analyses.shapes.node import Mismatch, Node, Result, Shape, Tensor, Unknown, rule
+from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, rule
 from analyzer._analyses.shapes.rules.elementwise import scaled, whole
 
 
@@ -50,6 +50,10 @@ def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
         _by_axis(node, "dilations", count),
         _paddings(node, count),
     )
+    for axis, size in enumerate(extent):
+        role: Literal["filter", "window"] = "filter" if "filter" in node.operands else "window"
+        padding = pads[axis] if pads else window[axis] - 1
+        node.axis_arguments.append(AxisArgument(role, window[axis], size, strides[axis], padding))
     if pads is None:
         if node.opset and "pool" in node.kind and set(dilations) != {1}:
             return [node.fresh() for _ in extent]  # onnxruntime pads for the window without its gaps, and ONNX with
@@ -79,6 +83,8 @@ def _convolution(node: Node) -> Shape:
     node.same(channels, depth * max(node.attribute("groups", default=1), 1))
     sizes = _slid(node, extent, window)
     node.macs = product([batch, filters, depth, *window, *sizes])
+    node.pair_with(_together(node, batch, filters, sizes), "z", "residual_data", broadcasts=False)
+    node.pair_with([batch, None, *sizes], "offset", "mask", broadcasts=False)
     return _together(node, batch, filters, sizes)
 
 
