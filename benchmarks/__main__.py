@@ -9,8 +9,9 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
-from benchmarks import programs
+from benchmarks import awkward, programs
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
 from benchmarks.views import QUESTIONS
 
@@ -253,6 +254,40 @@ def large_programs(scratch: Path) -> None:
             slower(f"`{name}`, {shape.__name__}: 100,000 ops against 10,000", large, costs[1][name], 15)
 
 
+def awkward_commands(folder: Path) -> dict[str, list[object]]:
+    program, out = folder / "old.onnx", ("-o", folder / "out" / "model")
+    twins = {place: folder / f"{place}.onnx" for place in get_args(awkward.Place)}
+    return {
+        "ingest": ["ingest", program, *twins.values()],
+        "audit": ["audit", program, "--target", "onnxruntime", "--html", folder / "report.html"],
+        **{f"diff at the {place}": ["diff", program, twin] for place, twin in twins.items()},
+        **{f"--against at the {place}": ["audit", twin, "--against", program] for place, twin in twins.items()},
+        **{name: [name, program] for name in ("shapes", "cost", "grad", "order", "cuts", "similar")},
+        "show": ["show", program, "--ops"],
+        "sql": ["sql", "FROM dead_ops"],
+        "draw": ["draw", program, "-o", folder / "picture.svg"],
+        "prune": ["prune", program, *out],
+        "split": ["split", program, "--at", "h", "-o", folder / "stages"],
+        "edit": ["edit", program, "--input", "x=batch,4", *out],
+        "shard": ["shard", program, "--start", "x", "--unowned", "y"],
+        "check": ["check"],
+        "export": ["export", folder / "tables"],
+    }
+
+
+def awkward_graphs(scratch: Path) -> None:
+    for shape, size in awkward.SHAPES.items():
+        costs = []
+        for count in (size, size // 10):
+            (folder := scratch / f"{shape.__name__}{count}").mkdir()
+            for place in (None, *get_args(awkward.Place)):
+                awkward.write(folder / f"{place or 'old'}.onnx", shape, count, place)
+            lines, db = awkward_commands(folder).items(), folder / "awkward.duckdb"
+            costs.append({name: whole_process("-m", "analyzer", *line, "--db", db) for name, line in lines})
+        for name, large in costs[0].items():
+            slower(f"`{name}`, {shape.__name__}: {size:,} against {size // 10:,}", large, costs[1][name], 15)
+
+
 def start_up(scratch: Path) -> None:
     db = scratch / "examples.duckdb"
     whole_process("-m", "analyzer", "ingest", ROOT / "examples", "--db", db)
@@ -282,6 +317,7 @@ def main(names: list[str]) -> None:
             views,
             scaling,
             large_programs,
+            awkward_graphs,
             start_up,
         )
     }

@@ -5,7 +5,7 @@ times slower and the file several times larger. `opgraph check` verifies their i
 """
 
 from ._columns import metadata
-from .auditing import audits, findings
+from .auditing import audit_coverage, audits, findings
 from .catalog import dialects, op_catalog, op_slots
 from .gradients import gradient_map_ops, gradient_map_values, gradient_maps
 from .graph import (
@@ -30,6 +30,7 @@ from .weights import weight_scans, weights
 
 __all__ = [
     "attribute_sets",
+    "audit_coverage",
     "audits",
     "blocks",
     "defects",

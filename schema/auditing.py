@@ -1,6 +1,6 @@
 """Stored audit findings. They outlive their programs, which a new export replaces, so they hold no ids."""
 
-from sqlalchemy import DateTime, Table
+from sqlalchemy import ARRAY, DateTime, Table, Text
 
 from ._columns import big, column, integer, metadata, text
 
@@ -12,6 +12,18 @@ audits = Table(
     text("audit", "The name that findings were saved under; `last` unless `--save` gave another. Unique."),
     column("saved_at", DateTime(), "When it was last saved, in UTC."),
     comment="One row for each set of saved findings. Any of them can be a baseline.",
+)
+
+audit_coverage = Table(
+    "_audit_coverage",
+    metadata,
+    text("audit", "As in `audits`."),
+    text("path", "The audited file; NULL for a program without one.", null=True),
+    text("sha256", "The program, if it has no file.", null=True),
+    column("rules", ARRAY(Text), "The rules that were last run on it at this time."),
+    column("saved_at", DateTime(), "When, in UTC."),
+    schema="_internal",
+    comment="What saved audits covered, by which a merge tells a finding that was mended from one never looked for.",
 )
 
 findings = Table(

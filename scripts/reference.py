@@ -27,6 +27,7 @@ One that attaches the file must `USE` it before calling a macro. `opgraph schema
   or merged: key what must last by `sha256` and position.
 - NULL means unknown, never false.
 - A view covers all programs. Its `_of(program_ids)` macro walks only some, which is much faster than filtering.
+  It takes a list of ids, or `'all'`. A list of no rows means none.
 - The schema `_internal`, and macros that start with `_`, may change.
 """
 _COMMANDS_INTRODUCTION = """\

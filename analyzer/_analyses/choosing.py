@@ -86,10 +86,11 @@ def named(
         else:
             _refuse_if_deleted(database, thing)
             others.append(thing)
-    if paths:
-        wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep, is_excluded=is_excluded))
     for found in (find(database, thing, keep) for thing in others):
         wanted_paths.add(found.path) if found.path else wanted_ids.add(found.program_id)
+        keep = [*keep, found.program_id] if not (found.path or found.is_by_name) else keep
+    if paths:
+        wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep, is_excluded=is_excluded))
     wanted_paths = {storable(absolute(path)) for path in wanted_paths}
     return Scope(
         [item for item in stored(database) if item.path in wanted_paths or item.program_id in wanted_ids],

@@ -1,17 +1,17 @@
 """The library's front door. A method imports what only it needs, so that no command pays for the others."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from analyzer._ingest import moves
 from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._store import library
-from analyzer._store.database import Database, Parameters, Rows
+from analyzer._store.database import Database, Parameters, Rows, translated_errors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,13 +28,30 @@ if TYPE_CHECKING:
     ProgramLike = Program | PathLike | int
 
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _as_one_step(
+    method: "Callable[Concatenate[Repository, _Arguments], _Result]",
+) -> "Callable[Concatenate[Repository, _Arguments], _Result]":
+    """No other thread gets between the method's statements, and what it stores is in the file when it returns."""
+
+    @wraps(method)
+    def held(self: "Repository", /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        with self._database.held():
+            return method(self, *arguments, **options)
+
+    return held
+
+
 class Repository:
     """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
 
     Many processes can have a file open read-only, or one for writing. Opening waits up to `wait` seconds for its turn.
     With `cache`, one that is `read_only` still stores what it has worked out anew, if the file is free then.
     Unless it is `exclusive`, a writer lets readers in while an audit's rules run. With `on_copy`, all changes go to a
-    temporary copy of the file.
+    temporary copy of the file. Threads may share a Repository, or open one each.
     """
 
     def __init__(
@@ -70,6 +87,7 @@ class Repository:
 
     # Programs
 
+    @_as_one_step
     def ingest(
         self,
         *paths: PathLike | Iterable[PathLike],
@@ -81,9 +99,13 @@ class Repository:
         `status` is `stored`, `duplicate`, `unchanged` or `unreadable`. `workers` defaults to all cores, and
         `progress` is called with the files done and the files to read.
         """
+        from analyzer._analyses.weights.scanning import rescan_changed
+        from analyzer._ingest.files import forget_replaced
         from analyzer._ingest.run import ingest
 
         statuses = ingest(self._database, listed(paths), workers, progress)
+        forget_replaced(self._database)
+        rescan_changed(self._database, list(statuses))
         frame = self._database.frame(library.query("files.with_programs"))
         frame.insert(1, "status", frame["path"].map(statuses))
         return frame[frame["status"].notna()].reset_index(drop=True)
@@ -92,6 +114,7 @@ class Repository:
         """The rows of `program_summary`."""
         return self._database.frame("FROM main.program_summary ORDER BY program_id")
 
+    @_as_one_step
     def program(self, program: "ProgramLike") -> "Program":
         """By file, stored name, hash prefix or id.
 
@@ -108,6 +131,7 @@ class Repository:
             warn_if_stale(self._database, found.program_id, found.path, is_refreshed=found.is_by_name)
         return load_program(Program, self._database, found.program_id, found.path)
 
+    @_as_one_step
     def remove(self, *programs: "ProgramLike") -> "pd.DataFrame":
         """Forget programs or files; nothing on disk is touched. Gives what was removed.
 
@@ -122,6 +146,7 @@ class Repository:
 
     # Questions
 
+    @_as_one_step
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
         """Run a query that only reads. `parameters` fill its `?` or `$name` placeholders.
 
@@ -130,6 +155,7 @@ class Repository:
         with self._database.untrusted(query, parameters) as results:
             return [result.df() for result in results][-1]
 
+    @_as_one_step
     def rows(self, query: str, parameters: Parameters = None) -> Rows:
         """Like `sql`, but as plain tuples, and without importing pandas."""
         with self._database.untrusted(query, parameters) as results:
@@ -141,7 +167,7 @@ class Repository:
         """The columns and the rows of each query in turn. Rows are fetched as they are read, so any number will do."""
 
         def fetched(result: Any) -> Iterator[tuple[Any, ...]]:
-            with self._database.errors():
+            with translated_errors():
                 while rows := result.fetchmany(10_000):
                     yield from rows
 
@@ -156,8 +182,9 @@ class Repository:
         """
         from analyzer._store.engine import over
 
-        return over(self._database.cursor)
+        return over(self._database.cursor, self._database.checkpoint, self._database.read_only)
 
+    @_as_one_step
     def diff(self, old: "ProgramLike", new: "ProgramLike", *, weights: bool = False) -> "pd.DataFrame":
         """A row for each difference in structure, and none if there is none.
 
@@ -172,6 +199,7 @@ class Repository:
 
         return differences(self._database, old, new, weights)
 
+    @_as_one_step
     def similar(self, program: "ProgramLike | None" = None) -> "pd.DataFrame":
         """A row for each ordered pair of stored programs that is alike, in any formats; or for those of one program.
 
@@ -182,12 +210,14 @@ class Repository:
 
         return zoo.similar(self._database, program)
 
+    @_as_one_step
     def families(self) -> "pd.DataFrame":
         """A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`."""
         from analyzer._analyses.comparing import zoo
 
         return zoo.families(self._database)
 
+    @_as_one_step
     def lineage(self, *, progress: Progress | None = None) -> "pd.DataFrame":
         """Scan the weights of all stored files, and give the rows of `shared_weights`.
 
@@ -198,6 +228,7 @@ class Repository:
 
         return zoo.lineage(self._database, progress)
 
+    @_as_one_step
     def cost(
         self,
         *programs: "ProgramLike | Iterable[ProgramLike]",
@@ -231,6 +262,7 @@ class Repository:
 
     # Audits
 
+    @_as_one_step
     def audit(
         self,
         *programs: "ProgramLike | Iterable[ProgramLike] | pd.DataFrame",
@@ -281,6 +313,7 @@ class Repository:
         review = Review(load_settings(settings), baseline, save, accepted)
         return audit(self._database, listed(programs) if programs else None, options, review, progress)
 
+    @_as_one_step
     def fixable(self, findings: "pd.DataFrame") -> "pd.DataFrame":
         """Those of an audit's findings that `Program.edit(fix=RULE)` would mend. Nothing is written."""
         from analyzer._edit.offers import mendable
@@ -298,6 +331,7 @@ class Repository:
 
         return listing(folders)
 
+    @_as_one_step
     def report(
         self,
         findings: "pd.DataFrame | None" = None,
@@ -370,6 +404,7 @@ class Repository:
 
     # The whole database
 
+    @_as_one_step
     def check(self) -> "pd.DataFrame":
         """A row for each broken rule of the store: `program_id`, `problem`. Damaged bytes raise DatabaseError."""
         from analyzer._store.integrity import problems
@@ -389,6 +424,7 @@ class Repository:
         sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
         return merge(self._database, sources, progress)
 
+    @_as_one_step
     def export(self, folder: PathLike, *, tables: str | Iterable[str] = ()) -> "pd.DataFrame":
         """Write `folder/NAME.parquet` for each of opgraph's tables, or for the named tables and views.
 

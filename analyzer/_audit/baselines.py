@@ -43,13 +43,14 @@ def save(
     with database.transaction():
         database.execute("DELETE FROM main.audits WHERE audit = $name", name=name)
         database.execute("INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())))", name=name)
-        database.execute(
-            query("audits.forget_findings"),
-            name=name,
-            rules=[UNREADABLE, *(rule.id for rule in rules)],
-            paths=[*covered, *lost],
-            ids=[program_id for program_id, path in scope.audited if not path],
-        )
+        for statement in ("forget_findings", "save_coverage", "forget_coverage"):
+            database.execute(
+                query(f"audits.{statement}"),
+                name=name,
+                rules=[UNREADABLE, *(rule.id for rule in rules)],
+                paths=[*covered, *lost],
+                ids=[program_id for program_id, path in scope.audited if not path],
+            )
         with database.incoming(findings):
             database.execute(
                 query("audits.save_findings"),

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import duckdb
 import pyarrow as pa
 
 from analyzer._analyses.choosing import Audited
@@ -21,7 +20,7 @@ from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
 from analyzer._store import users_sql
-from analyzer._store.database import Database
+from analyzer._store.database import Database, translated_errors
 from analyzer._store.derived import Derived
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def run(
     """
     settings = {target.name: targets.settings(database, target) for target in wanted}
     twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else None
-    with database.errors(), closing(Workspace(database)) as workspace:
+    with database.held(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:
             raise OpgraphError(f"another process replaced {counted(len(gone), 'program')} meanwhile. Audit again.")
         workspace.put("_audited", _files(audited))
@@ -185,6 +184,7 @@ def _check_columns(names: list[str]) -> None:
 @contextmanager
 def _blaming(rule: Rule) -> Iterator[None]:
     try:
-        yield
-    except (duckdb.Error, DatabaseError) as error:
+        with translated_errors():
+            yield
+    except DatabaseError as error:
         raise OpgraphError(f"the rule {rule.id} ({rule.path}) failed: {error}") from error

@@ -57,7 +57,7 @@ def conclude(
         baselines.save(database, name, kept, run.scope, run.rules, run.named)
     warn_if_gone(item.path for item in run.scope.audited)
     for error in unreadable.values():
-        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=4)
+        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=5)
     named = [absolute(name) for name in (*run.inputs, review.baseline) if isinstance(name, str | os.PathLike)]
     given = findings.assign(accepted_by=accepted_by) if review.keeps_accepted else findings[accepted_by.isna()]
     given = given.reset_index(drop=True)
@@ -108,7 +108,7 @@ def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: b
         if not covered and _was_tried(waiver, run):
             where = f" in {', '.join(waiver.paths.patterns)}" * bool(waiver.paths.patterns)
             message = f"{settings.path}: the waiver of {waiver.rule}{where} matches nothing. Remove or mend it."
-            warnings.warn(WaiverWarning(message), stacklevel=5)
+            warnings.warn(WaiverWarning(message), stacklevel=6)
     return verdicts
 
 

@@ -14,6 +14,7 @@ from analyzer._audit.pairing import Earlier
 from analyzer._audit.settings import Settings
 from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
+from analyzer._ingest.files import forget_replaced
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike, absolute
@@ -72,6 +73,9 @@ def audit(
         )
         findings, results = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
     derived.keep(database, *fresh, results)
+    if not any("weight_scans" in facts.rows for facts in fresh):
+        scanning.forget_changed(database, [item.path for item in scope.audited if item.path])
+    forget_replaced(database, [*keep, *(item.program_id for item in scope.audited)])
     run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
     return outcome.conclude(database, findings, run, review, known)
 

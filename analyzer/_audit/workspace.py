@@ -81,7 +81,7 @@ class Workspace:
         for name in (name for name in names if name not in made):
             if name in _SHARED_MACROS:
                 self.connection.execute(
-                    f"CREATE TEMP TABLE _kept{name} AS FROM {name}(NULL);"
+                    f"CREATE TEMP TABLE _kept{name} AS FROM {name}('all');"
                     f"CREATE TEMP MACRO {name}(program_ids) AS TABLE FROM _kept{name} WHERE {_SHARED_MACROS[name]}"
                 )
                 made[name] = [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]

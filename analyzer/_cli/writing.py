@@ -44,10 +44,12 @@ def require_the_same(verdicts: "pd.DataFrame") -> None:
             verdict += f" It was only run at {' and at '.join(row['only_run_at'])}."
         say(f"{row['output']}: {verdict}")
     if any(row["is_same"] is False for row in rows):
-        say("Nothing was written. If the difference is meant, widen --rtol and --atol, or leave out --verify.")
+        is_gradual = all(math.isfinite(row["largest_difference"] or 0) for row in rows)
+        advice = " If the answers are meant to change, leave out --verify, or widen --rtol and --atol."
+        say("Nothing was written." + advice * is_gradual)
         raise typer.Exit(1)
     if unverified := [row["output"] for row in rows if not row["is_same"]]:
         raise OpgraphError(
             f"nothing was written, as {first_few(unverified)} could not be verified. "
-            "Give inputs that both models take with --feed, or leave out --verify."
+            "A --feed helps if there are inputs that both models take. Without --verify, it is written unchecked."
         )

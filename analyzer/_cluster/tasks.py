@@ -32,6 +32,7 @@ from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters
+from analyzer._store.opening import log_of
 from analyzer._store.programs import read_next_ids, write_next_ids
 
 STAGING = ".staging"
@@ -128,6 +129,7 @@ def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
 @contextmanager
 def _reading(shard: Path) -> Iterator[Database]:
     with _private_name(shard) as path:
+        _bring_in_log(shard, path)
         # DuckDB caches open files by path, so under its own name a replaced shard could show what it used to hold.
         try:
             path.hardlink_to(shard)
@@ -144,12 +146,21 @@ def _reading(shard: Path) -> Iterator[Database]:
 def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Database]:
     """A private, writable copy, which can then take the shard's place in one step."""
     with _private_name(shard) as path:
+        _bring_in_log(original, path)
         shutil.copyfile(original, path)
-        with closing(Database(path)) as database:
+        with closing(Database(path)) as database, database.held():
             yield database
-            database.execute("CHECKPOINT")  # closing would hide a full disk, and leave rows in the log
         if publish:
             path.replace(shard)
+
+
+def _bring_in_log(shard: Path, private: Path) -> None:
+    """A shard has a log if someone wrote to it directly and was killed. Its rows belong to the shard."""
+    log = Path(log_of(str(shard)))
+    if log.exists() and os.access(shard.parent, os.W_OK) and os.access(shard, os.W_OK):
+        Database(shard).close()
+    elif log.exists():
+        shutil.copyfile(log, log_of(str(private)))
 
 
 @contextmanager

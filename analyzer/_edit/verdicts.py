@@ -136,7 +136,7 @@ class _Judge:
 
     def _agreement(self, evidence: _Evidence, output: int) -> Agreement | None:
         """None if there was nothing to compare."""
-        if evidence.result_failure and type(evidence.trial) is not Trial:
+        if evidence.result_failure and self._is_to_blame(evidence):
             return Agreement(False, np.inf, _failing(evidence))
         if not (draws := evidence.answers[output]):
             return None
@@ -147,6 +147,13 @@ class _Judge:
             whole = isinstance(evidence.trial, WholeTrial)
             return Agreement(None, None, "it is random" + ", and the two do not draw the same numbers" * whole)
         return found
+
+    def _is_to_blame(self, evidence: _Evidence) -> bool:
+        """Whether the result's failure cannot lie with the inputs, as the original takes the like of them."""
+        assert evidence.result_failure
+        if type(evidence.trial) is not Trial or not evidence.result_failure.is_loaded:
+            return True
+        return not evidence.has_run and any(other.has_run for other in self._evidence)
 
 
 def _note(evidence: _Evidence, answers: Mapping[int, Answers]) -> None:

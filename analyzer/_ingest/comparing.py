@@ -84,7 +84,7 @@ def read_by_older(database: Database, paths: Iterable[str]) -> list[str]:
 def warn_if_read_by_older(database: Database, paths: Iterable[str]) -> None:
     if older := read_by_older(database, paths):
         message = f"the answer about {first_few(older, 1)} rests on how an older opgraph read it. Ingest it again."
-        warnings.warn(StaleWarning(message), stacklevel=6)
+        warnings.warn(StaleWarning(message), stacklevel=7)
 
 
 def needs_writing(database: Database, path: str) -> ReadOnlyError:

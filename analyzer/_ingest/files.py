@@ -49,6 +49,12 @@ def settle(database: Database, program_ids: Iterable[int | None], keep: Collecti
             )
 
 
+def forget_replaced(database: Database, keep: Collection[int] = ()) -> None:
+    """Removes the programs that a comparison or a merge kept after their files had got other content."""
+    if not database.read_only:
+        remove_programs(database, sorted(set(database.column(query("programs.replaced"))) - set(keep)))
+
+
 def forget_departed(database: Database, folders: list[Path], new_paths: list[str]) -> None:
     """Drop the rows of vanished files that say nothing any more: the file was unreadable, or another has its program.
 
@@ -92,13 +98,13 @@ def warn_if_stale(database: Database, program_id: int, path: str | None, is_refr
         warn_if_gone(paths)
     elif not (path or is_refreshed or still_hold(database, program_id, present)):
         message = f"{present[0]} was written since it was stored, and the answer is about what was stored."
-        warnings.warn(StaleWarning(message), stacklevel=3)
+        warnings.warn(StaleWarning(message), stacklevel=4)
 
 
 def warn_if_gone(paths: Iterable[str | None]) -> None:
     if gone := [path for path in paths if path and not archives.exists(path)]:
         subject = f"{gone[0]} is" if len(gone) == 1 else f"{gone[0]} and {len(gone) - 1:,} more are"
-        warnings.warn(StaleWarning(f"{subject} gone, so the answer is about what was stored."), stacklevel=4)
+        warnings.warn(StaleWarning(f"{subject} gone, so the answer is about what was stored."), stacklevel=5)
 
 
 def inputs(database: Database) -> list[Path]:

@@ -12,7 +12,7 @@ from analyzer._model import archives
 from analyzer._model.errors import NotFound, UnreadableFile, close_matches
 from analyzer._model.paths import PathLike, absolute, relative
 from analyzer._model.text import first_few, storable
-from analyzer._store import opening
+from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
@@ -58,7 +58,7 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
 
 def _model_files(place: Path) -> list[str]:
     """The programs in a folder or an archive, or else the files that should be one."""
-    candidates = [candidate for candidate in find([place]) if not opening.is_open(candidate.path)]
+    candidates = [candidate for candidate in find([place]) if not open_files.is_open(candidate.path)]
     files = [archives.located(candidate.path) for candidate in candidates if not candidate.error]
     programs = [str(file) for file in files if any(format.recognises_file(file) for format in FORMATS.values())]
     return programs or [c.path for c in candidates if c.is_named or is_claimed(Path(c.path))]

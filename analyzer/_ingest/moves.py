@@ -5,8 +5,12 @@ from pathlib import Path
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import FILE_TABLES, Database
+from analyzer._store.quoting import qualified
 
-_PATH_COLUMNS = [*((table, "path") for table in ("files", "findings", *FILE_TABLES)), ("sidecar_globals", "sidecar")]
+_PATH_COLUMNS = [
+    *((table, "path") for table in ("files", "findings", "_audit_coverage", *FILE_TABLES)),
+    ("sidecar_globals", "sidecar"),
+]
 
 
 def follow(database: Database) -> None:
@@ -26,7 +30,7 @@ def follow(database: Database) -> None:
         database.execute("INSERT INTO _internal._library VALUES ('FOLDER', $folder)", folder=str(folder))
         for table, column in _PATH_COLUMNS if moves else ():
             database.execute(
-                f"UPDATE main.{table} SET {column} = move.new "
+                f"UPDATE {qualified(table)} SET {column} = move.new "
                 f"FROM (SELECT unnest($old) AS old, unnest($new) AS new) AS move WHERE {column} = move.old",
                 old=list(moves),
                 new=list(moves.values()),
@@ -34,7 +38,7 @@ def follow(database: Database) -> None:
 
 
 def _stored_paths(database: Database) -> set[str]:
-    parts = (f"SELECT {column} FROM main.{table} WHERE {column} NOTNULL" for table, column in _PATH_COLUMNS)
+    parts = (f"SELECT {column} FROM {qualified(table)} WHERE {column} NOTNULL" for table, column in _PATH_COLUMNS)
     return set(database.column(" UNION ".join(parts)))
 
 

@@ -14,9 +14,9 @@ from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.batching import batches
 from analyzer._model.paths import PathLike, absolute
-from analyzer._model.processes import cores
+from analyzer._model.processes import worker_count
 from analyzer._model.rows import READER_VERSION
-from analyzer._store import opening
+from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows
 
@@ -44,7 +44,7 @@ def ingest(
     oldest_reader = 0 if database.read_only else READER_VERSION
     found = find(given, is_excluded, comparing.stored_members(database, oldest_reader, some_will_do=is_refresh))
     # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
-    candidates = [candidate for candidate in found if not opening.is_open(candidate.path)]
+    candidates = [candidate for candidate in found if not open_files.is_open(candidate.path)]
     changed = comparing.changed(database, candidates, oldest_reader)
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     folders = list(filter(Path.is_dir, given))
@@ -59,7 +59,7 @@ def ingest(
             comparing.warn_if_read_by_older(database, statuses)
         return statuses
     groups, done = grouped(changed), 0
-    with closing(_read(groups, workers or cores())) as results:
+    with closing(_read(groups, workers)) as results:
         for group, parts in zip(groups, results, strict=True):
             for readings, batch in parts:
                 statuses |= store(database, (readings, batch), keep)
@@ -68,6 +68,8 @@ def ingest(
                 progress(done, len(changed))
     copies = [path for path, status in statuses.items() if status == "duplicate"]
     files.forget(database, former, keep)
+    if "stored" in statuses.values():
+        files.forget_replaced(database, keep)
     if folders or copies:
         files.forget_departed(database, folders, copies)
     return statuses
@@ -89,10 +91,10 @@ def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
     return batches(candidates, _weight, _GROUP_BYTES)
 
 
-def _read(groups: list[list[Candidate]], workers: int) -> Generator[list[Result], None, None]:
+def _read(groups: list[list[Candidate]], workers: int | None) -> Generator[list[Result], None, None]:
     size = sum(_weight(candidate) for group in groups for candidate in group)
-    if workers > 1 and len(groups) > 1 and size > _PARALLEL_BYTES:
-        return read_in_parallel(groups, min(workers, len(groups)))
+    if len(groups) > 1 and size > _PARALLEL_BYTES and (count := worker_count(workers)) > 1:
+        return read_in_parallel(groups, min(count, len(groups)))
     return ([read_files(group)] for group in groups)
 
 

@@ -33,6 +33,10 @@ class QueryError(DatabaseError):
     """DuckDB's own message, which may take several lines."""
 
 
+class OutOfMemory(QueryError):
+    """A query has passed the limit of memory, or of what it may spill to disk."""
+
+
 class ReadOnlyError(DatabaseError):
     """The request has to write, and the database is open read-only."""
 

@@ -29,7 +29,11 @@ def absolute(path: PathLike) -> Path:
 
 
 def relative(path: PathLike, base: Path) -> str:
-    return Path(os.path.relpath(path, base)).as_posix()
+    """With slashes. On Windows, a path on another drive has no relative form, and stays whole."""
+    try:
+        return os.path.relpath(path, base).replace(os.sep, "/")
+    except ValueError:
+        return os.fspath(path).replace(os.sep, "/")
 
 
 def without_local_paths(text: str, base: Path, about: str | None = None) -> str:

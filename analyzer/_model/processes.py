@@ -4,7 +4,9 @@ The pool is loky's. `multiprocessing` would either fork a process in which DuckD
 script again, which then needs a `__main__` guard.
 """
 
+import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -18,9 +20,26 @@ from typing import Any, TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+scratch_folders: set[str] = set()  # in use by this process, and removed by `exit_now`
+
+
+def exit_now(status: int) -> None:
+    """Ends this process without waiting for its threads."""
+    for folder in list(scratch_folders):
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(status)
+
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """How many this process may use, by its affinity and by its container's quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def worker_count(wanted: int | None = None) -> int:
+    """A daemon, such as a pool's or Dask's worker, cannot start processes. Its siblings have the other cores anyway."""
+    return 1 if multiprocessing.current_process().daemon else wanted or cores()
 
 
 def in_order(

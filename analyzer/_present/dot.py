@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from analyzer._model.text import counted
@@ -45,6 +46,8 @@ _EXTRAS_SHOWN = 4
 # Graphviz routes an edge past each box between its ends, as from a forward op to its gradient. With more such
 # passings than this, a careful layout takes minutes.
 _MOST_PASSINGS_WITH_CARE = 6000
+# Beyond each box's shortest lines, a picture has this many more whatever their length, and others up to these passings.
+_LINES_ALWAYS_DRAWN, _MOST_PASSINGS = 100, 4000
 
 
 def colours_of(state: State) -> _Colours:
@@ -56,7 +59,11 @@ def source(heading: str, subheading: str, boxes: list[Box], bodies: list[Body], 
     names = {box: f"n{number}" for box, number in numbers.items()}
     box_of = {node.node_id: box for box in boxes for node in box.nodes}
     edges = _edges(boxes, box_of)
-    is_crowded = sum(abs(numbers[end] - numbers[start]) for start, end in edges) > _MOST_PASSINGS_WITH_CARE
+    lengths = {(start, end): abs(numbers[end] - numbers[start]) for start, end in edges}
+    is_crowded = sum(lengths.values()) > _MOST_PASSINGS_WITH_CARE
+    if left_out := _too_long(lengths):
+        subheading += f", without the {len(left_out):,} longest of {len(edges):,} lines"
+        edges = {ends: edge for ends, edge in edges.items() if ends not in left_out}
     present = {item.state for box in boxes for node in box.nodes for item in (node, *node.extras)}
     legend = {state: meaning for state, meaning in meanings.items() if state in present}
     lines = [
@@ -94,6 +101,16 @@ def _edges(boxes: list[Box], box_of: dict[int, Box]) -> dict[tuple[Box, Box], tu
                     known_way, known_shape = edges.get((start, box), (way, shape))
                     edges[start, box] = (max(way, known_way), shape if shape == known_shape else None)
     return edges
+
+
+def _too_long(lengths: dict[tuple[Box, Box], int]) -> set[tuple[Box, Box]]:
+    """The lines that a densely connected graph has no room for. Each box keeps its shortest way in and out."""
+    shortest_first = sorted(lengths, key=lengths.__getitem__)
+    needed = {ends for side in (0, 1) for ends in {ends[side]: ends for ends in reversed(shortest_first)}.values()}
+    others = [ends for ends in shortest_first if ends not in needed]
+    totals = accumulate(lengths[ends] for ends in others)
+    passing = enumerate(zip(others, totals, strict=True))
+    return {ends for count, (ends, total) in passing if total > _MOST_PASSINGS and count >= _LINES_ALWAYS_DRAWN}
 
 
 def _blocks(boxes: list[Box], bodies: list[Body], names: dict[Box, str]) -> Iterator[str]:

@@ -1,16 +1,18 @@
 """An open database: runs statements, and turns DuckDB's failures into our errors."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
 from analyzer._model.arguments import DEFAULT_WAIT
-from analyzer._model.errors import DatabaseError, QueryError, ReadOnlyError
-from analyzer._store import opening, users_sql
+from analyzer._model.errors import DatabaseError, OutOfMemory, QueryError, ReadOnlyError
+from analyzer._store import open_files, opening, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ class Rows(NamedTuple):
 
 
 class Database:
+    """One user's handle on a database file. Any number of them, in any threads, may share a file."""
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -44,105 +48,156 @@ class Database:
         cache: bool = False,
     ) -> None:
         self.path = opening.IN_MEMORY if str(path) == opening.IN_MEMORY else str(Path(path).expanduser().resolve())
-        self.read_only = read_only
-        self._in_transaction = False
-        self._is_open = False
-        self._deferred: Callable[[], None] | None = None
-        refuse_rather_than_crash()
-        self._wait = wait
+        self.read_only, self.wait, self.is_current = read_only, wait, True
+        self.is_writing = not (read_only or on_copy)  # whether it needs the write lock now
         self._caches = cache
         self._yields = not (exclusive or read_only or on_copy or self.path == opening.IN_MEMORY)
-        self._connect(read_only, on_copy)
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._is_open = True
-        opening.open_files.append(Path(self.path))
+        refuse_rather_than_crash()
+        with translated_errors():
+            if self.path == opening.IN_MEMORY:  # a copy of the template is ready long before one in memory would be
+                self._open_temporary(self._scratch_path("memory.duckdb"))
+                return
+            self._file = open_files.acquire(self.path, self)
+            self.is_current = self._file.is_current
+            if on_copy or not self.is_current:
+                self._open_temporary(self._copied())
 
-    def _connect(self, read_only: bool, on_copy: bool = False) -> None:
-        with self.errors(), ExitStack() as cleanup:
-            self.connection, self.is_current = opening.connect(self.path, read_only, cleanup, self._wait, on_copy)
-            self._cleanup = cleanup.pop_all()
+    def _scratch_path(self, name: str) -> str:
+        self._scratch = tempfile.TemporaryDirectory(prefix="opgraph-", ignore_cleanup_errors=True)
+        return str(Path(self._scratch.name, name).resolve())
+
+    def _copied(self) -> str:
+        """Gives up the file for a copy of it."""
+        copy = self._scratch_path("copy.duckdb")
+        try:
+            with self.held():  # the lock keeps writers out, until the copying closes the file
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(opening.log_of(self.path), opening.log_of(copy))
+                shutil.copyfile(self.path, copy)
+        finally:
+            self._file.release(self)
+        return copy
+
+    def _open_temporary(self, path: str) -> None:
+        """It is created or upgraded first, which takes writing."""
+        self.is_writing = True
+        self._file = open_files.acquire(path, self)
+        self._file.is_temporary = True
+        self._set_writing(not self.read_only, self.wait)
+
+    def _set_writing(self, is_writing: bool, wait: float) -> None:
+        self.is_writing = is_writing
+        self._file.connect(wait)
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """All users of the file share it, so it is only for whoever has it `held`."""
+        return self._file.connection
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps this process's other threads out, and gives DuckDB's errors as ours.
+
+        When the outermost such block ends, all that it wrote is in the database's file.
+        """
+        self._require_open()
+        with translated_errors(), self._file.held(self.wait):
+            yield
+
+    @contextmanager
+    def held_with(self, other: "Database") -> Iterator[None]:
+        """In an order that all threads agree on, or two merges in opposite directions would wait for each other."""
+        first, second = sorted((self, other), key=lambda database: database._file.path)
+        with first.held(), second.held():
+            yield
 
     @contextmanager
     def only_reading(self) -> Iterator[None]:
         """Unless it is exclusive, gives up the write lock meanwhile. Others may then write, before and after."""
-        if not self._yields:
-            yield
-            return
-        self._cleanup.close()
-        self._connect(read_only=True)
-        try:
-            yield
-        finally:
-            self._cleanup.close()
-            self._connect(read_only=False)
+        with self.held():
+            if not self._yields:
+                yield
+                return
+            try:
+                self._set_writing(False, self.wait)
+                yield
+            finally:
+                self._set_writing(True, self.wait)
 
     def write_if_free(self, write: Callable[[], object]) -> None:
         """For what is only a cache. A reader that may keep one takes the lock for a moment, and never waits for it."""
-        if not self.read_only:
-            write()
-        elif self._caches and self.is_current:
-            self._cleanup.close()
-            wait, self._wait, self.read_only = self._wait, 0, False
-            try:
-                with suppress(DatabaseError):
-                    self._connect(read_only=False)
-                    write()
-            finally:
-                self._cleanup.close()
-                self._wait, self.read_only = wait, True
-                self._connect(read_only=True)
+        with self.held():
+            if not self.read_only:
+                write()
+            elif self._caches and self.is_current:
+                self.read_only = False
+                try:
+                    with suppress(DatabaseError), translated_errors():
+                        self._set_writing(True, wait=0)
+                        write()
+                finally:
+                    self.read_only = True
+                    self._set_writing(False, self.wait)
 
     @property
     def own_files(self) -> list[Path]:
-        return [] if self.path == opening.IN_MEMORY else [Path(self.path), Path(f"{self.path}.wal")]
+        return [] if self.path == opening.IN_MEMORY else [Path(self.path), Path(opening.log_of(self.path))]
 
     def close(self) -> None:
-        if not self._is_open:
-            return
-        try:
-            self._write_deferred()
-        finally:
-            self._is_open = False
-            self._deferred = None
-            self._cleanup.close()
-            opening.open_files.remove(Path(self.path))
-
-    def defer(self, write: Callable[[], None]) -> None:
-        """Run `write` before the next statement or on closing, so that many small edits cost one write."""
-        self.require_writable()
-        if not self._is_open:
-            raise DatabaseError(f"{self.path} is closed. Open it again to change it.")
-        self._deferred = write
-
-    def _write_deferred(self) -> None:
-        if self._deferred and not self._in_transaction:
-            write, self._deferred = self._deferred, None
+        with self._file.lock:
+            if not self._is_open:
+                return
             try:
-                write()
-            except BaseException:
-                self._deferred = write
-                raise
+                if self._file.deferred:
+                    with self.held():
+                        pass
+            finally:
+                self._is_open = False
+                self._file.release(self)
+                if self._scratch and not self._file.is_inherited:
+                    self._scratch.cleanup()
+
+    def checkpoint(self) -> None:
+        """Moves what a cursor has committed from the log into the file, unless a transaction is in the way."""
+        with suppress(DatabaseError), self.held():
+            pass
+
+    @contextmanager
+    def deferring(self, write: Callable[[], None]) -> Iterator[None]:
+        """For a change in memory. `write` stores it before the next call, so that many small edits cost one write."""
+        self.require_writable()
+        self._require_open()
+        with self._file.lock:
+            self._file.defer(write)
+            yield
+
+    def _require_open(self) -> None:
+        if not self._is_open:
+            raise DatabaseError(f"{self.path} is closed. Open it again.")
 
     def require_writable(self) -> None:
         if self.read_only:
             raise ReadOnlyError(f"{self.path} is open read-only. Open it without `read_only` to change it.")
 
     def execute(self, statement: "Statement", /, **parameters: Any) -> None:
-        with self.errors():
+        with self.held():
             self._run(statement, parameters)
 
     def all(self, statement: "Statement", /, **parameters: Any) -> list[tuple[Any, ...]]:
-        with self.errors():
+        with self.held():
             return self._run(statement, parameters).fetchall()
 
     def column(self, statement: "Statement", /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.all(statement, **parameters)]
 
     def frame(self, statement: "Statement", /, **parameters: Any) -> "pd.DataFrame":
-        with self.errors():
+        with self.held():
             return self._run(statement, parameters).df()
 
     def arrow(self, statement: str, /, **parameters: Any) -> "pa.Table":
-        with self.errors():
+        with self.held():
             return self.connection.sql(statement, params=parameters).to_arrow_table()
 
     def _run(self, statement: "Statement", parameters: dict[str, Any]) -> duckdb.DuckDBPyConnection:
@@ -157,51 +212,56 @@ class Database:
     @contextmanager
     def incoming(self, rows: object) -> Iterator[None]:
         """Makes a DataFrame, or an Arrow table or stream, readable as `_incoming`."""
-        self.connection.register("_incoming", rows)
-        yield
-        self.connection.unregister("_incoming")
+        with self.held():
+            self.connection.register("_incoming", rows)
+            yield
+            self.connection.unregister("_incoming")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside another, it is part of that one."""
         self.require_writable()
-        self._write_deferred()
-        if self._in_transaction:
-            yield
-            return
-        self._in_transaction = True
-        try:
-            with self.errors():
+        with self.held():
+            if self._file.in_transaction:
+                yield
+                return
+            self._file.in_transaction = True
+            try:
                 self.connection.begin()
                 yield
                 self.connection.commit()
-        except BaseException:
-            with suppress(duckdb.Error):  # a failed commit has rolled back already
-                self.connection.rollback()
-            raise
-        finally:
-            self._in_transaction = False
+            except BaseException:
+                with suppress(duckdb.Error):  # a failed commit has rolled back already
+                    self.connection.rollback()
+                raise
+            finally:
+                self._file.in_transaction = False
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A connection of its own, whose TEMP objects and variables end with it."""
-        self._write_deferred()
-        cursor = self.connection.cursor()
+        with self.held():
+            cursor = self.connection.cursor()
         return cursor.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
 
     @contextmanager
     def untrusted(self, sql: str, parameters: Parameters = None) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
-        """Runs a user's statements, and gives the result of each query among them."""
-        with self.errors(), closing(self.cursor()) as cursor, users_sql.results(cursor, sql, parameters) as results:
-            yield results
+        """Runs a user's statements on a cursor, and gives the result of each query among them."""
+        with translated_errors(), closing(self.cursor()) as cursor, users_sql.results(cursor, sql, parameters) as found:
+            yield found
 
-    @contextmanager
-    def errors(self) -> Iterator[None]:
-        self._write_deferred()
-        try:
-            yield
-        except duckdb.Error as error:
-            raise QueryError(str(error)) from error
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":
-                raise KeyboardInterrupt from None
-            raise
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise OutOfMemory(
+            "the query needs more memory than DuckDB may take, or more disk than it may spill to. "
+            f"Raise OPGRAPH_MEMORY, which is {os.environ.get('OPGRAPH_MEMORY', '1GB')}, or ask about less at once."
+        ) from error
+    except duckdb.Error as error:
+        raise QueryError(str(error)) from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise

@@ -7,9 +7,10 @@ import duckdb
 import sqlalchemy as sa
 from duckdb_engine import ConnectionWrapper, Dialect
 from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 from sqlalchemy.engine.default import DefaultDialect
 
-from analyzer._store.quoting import literal
+from analyzer._store.quoting import identifier, literal
 
 _TYPES: dict[str, Any] = {
     "INTEGER": sa.Integer, "BIGINT": sa.BigInteger, "VARCHAR": sa.Text, "BOOLEAN": sa.Boolean, "DOUBLE": sa.Double,
@@ -18,11 +19,48 @@ _TYPES: dict[str, Any] = {
 }  # fmt: skip
 
 
+class _DDLCompiler(PGDDLCompiler):
+    """DuckDB has no SERIAL, so an integer key counts by a sequence that comes and goes with its table."""
+
+    def get_column_specification(self, column: sa.Column[Any], **options: Any) -> str:
+        if not _counts_itself(column.table) or column is not column.table.autoincrement_column:
+            return str(super().get_column_specification(column, **options))  # type: ignore[no-untyped-call]
+        type_ = self.dialect.type_compiler_instance.process(column.type)
+        default = f"nextval({literal(self._sequence_of(column.table))})"
+        return f"{self.preparer.format_column(column)} {type_} DEFAULT {default} NOT NULL"
+
+    def visit_create_table(self, create: Any, **options: Any) -> str:
+        before = f"CREATE SEQUENCE IF NOT EXISTS {self._sequence_of(create.element)};" * _counts_itself(create.element)
+        return before + str(super().visit_create_table(create, **options))  # type: ignore[no-untyped-call]
+
+    def visit_drop_table(self, drop: Any, **options: Any) -> str:
+        after = f"; DROP SEQUENCE IF EXISTS {self._sequence_of(drop.element)}" * _counts_itself(drop.element)
+        return str(super().visit_drop_table(drop, **options)) + after  # type: ignore[no-untyped-call]
+
+    def _sequence_of(self, table: sa.Table) -> str:
+        return ".".join(identifier(name) for name in (table.schema, f"{table.name}_key_sequence") if name)
+
+
+def _counts_itself(table: sa.Table) -> bool:
+    key = table.autoincrement_column
+    return key is not None and key.default is None and key.server_default is None
+
+
 class ReflectingDialect(Dialect):
     """duckdb-engine reflects through PostgreSQL's catalog, of which DuckDB has too little. This asks DuckDB's own."""
 
     supports_statement_cache = False
     supports_comments = False  # they are installed with the SQL library, and are no part of a revision
+    ddl_compiler = _DDLCompiler
+    read_only = False  # the file may be open for writing all the same, by another Repository of this process
+    after_commit: Callable[[], None]
+
+    def do_begin(self, connection: Any) -> None:
+        connection.execute("BEGIN TRANSACTION READ ONLY" if self.read_only else "BEGIN")
+
+    def do_commit(self, connection: Any) -> None:
+        connection.commit()
+        self.after_commit()
 
     def get_schema_names(self, connection: sa.Connection, **_: Any) -> list[str]:
         return [name for (name,) in _about(connection, "SELECT schema_name FROM duckdb_schemas() WHERE TRUE", None)]
@@ -76,8 +114,15 @@ for _method in filter(lambda name: name.startswith("get_multi_"), vars(DefaultDi
 registry.register("duckdb.opgraph", __name__, "ReflectingDialect")
 
 
-def over(cursor: Callable[[], duckdb.DuckDBPyConnection]) -> sa.Engine:
-    return sa.create_engine("duckdb+opgraph://", creator=lambda: ConnectionWrapper(cursor()), poolclass=sa.NullPool)
+def over(
+    cursor: Callable[[], duckdb.DuckDBPyConnection],
+    after_commit: Callable[[], None] = lambda: None,
+    read_only: bool = False,
+) -> sa.Engine:
+    engine = sa.create_engine("duckdb+opgraph://", creator=lambda: ConnectionWrapper(cursor()), poolclass=sa.NullPool)
+    assert isinstance(engine.dialect, ReflectingDialect)
+    engine.dialect.after_commit, engine.dialect.read_only = after_commit, read_only
+    return engine
 
 
 def _type(name: str) -> Any:

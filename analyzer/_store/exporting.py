@@ -32,7 +32,7 @@ def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFra
 
 def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
     count = 0
-    with database.errors():
+    with database.held():
         batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})

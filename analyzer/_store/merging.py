@@ -14,6 +14,7 @@ from analyzer._model.paths import PathLike
 from analyzer._store import merging_saved
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
+from analyzer._store.opening import IN_MEMORY
 from analyzer._store.programs import read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
@@ -25,10 +26,10 @@ def merge(database: Database, given: list[PathLike | Database], progress: Progre
     rows = []
     for source in sources:
         name = source.path if isinstance(source, Database) else str(source)
-        if source is database or source == Path(database.path):
+        if source is database or name == database.path != IN_MEMORY:
             continue  # so that a folder can be merged into one of its own files
         opening = nullcontext(source) if isinstance(source, Database) else closing(Database(source, read_only=True))
-        with opening as opened, database.transaction():
+        with opening as opened, database.held_with(opened), database.transaction():
             rows.append((name, *_add(database, opened)))
         if progress:
             progress(len(rows), len(sources))

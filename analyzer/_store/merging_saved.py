@@ -8,7 +8,7 @@ from analyzer._store.library import query
 from analyzer._store.streams import incoming
 
 TABLES = {
-    "audits", "findings", "statement_runtime_cache", "_statement_counter",
+    "audits", "_audit_coverage", "findings", "statement_runtime_cache", "_statement_counter",
     "gradient_maps", "gradient_map_ops", "gradient_map_values",
 }  # fmt: skip
 
@@ -55,7 +55,9 @@ def _add_gradient_maps(database: Database, source: Database) -> list[str]:
 
 
 def _add_findings(database: Database, source: Database) -> None:
-    with incoming(database, source, query("merging.dated_findings")):
+    with incoming(database, source, "FROM _internal._audit_coverage"):
+        database.execute(query("merging.add_coverage"))
+    with incoming(database, source, "FROM main.findings"):
         database.execute(query("merging.add_findings"))
     with incoming(database, source, "FROM main.audits"):
         database.execute(query("merging.add_audits"))

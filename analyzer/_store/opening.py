@@ -1,12 +1,15 @@
 """Connects to a database file, and creates or upgrades it. A file that is not ours is left untouched."""
 
+import glob
 import os
 import random
 import re
 import shutil
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -14,48 +17,86 @@ import duckdb
 
 from analyzer import migrations
 from analyzer._model.errors import DatabaseError, ReadOnlyError
+from analyzer._model.processes import scratch_folders
 from analyzer._model.text import storable
 from analyzer._store import library, template
 from analyzer._store.quoting import literal
 
 IN_MEMORY = ":memory:"
+SPILL_FACTOR = 8  # a query may put this many times the memory limit on disk
 _HEADER_BYTES = 3 * 4096
 _BYTES_PER_THREAD = 128_000_000
 _UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion", "search_path"]
-
-# The files that this process has open, once for each connection.
-open_files: list[Path] = []
+# What DuckDB says of a file that another process holds: with POSIX locks, and on Windows, where the system's own words
+# are in the user's language.
+_IS_LOCKED = re.compile(r"Could not set lock|File is already open in|being used by another process")
+_HOLDER = re.compile(r"(?:held|already open) in\s+(.*?\(PID \d+\))")
 
 
 class Opened(NamedTuple):
     connection: duckdb.DuckDBPyConnection
-    is_current: bool  # if not, the connection is to an upgraded copy
+    is_current: bool  # a file is upgraded unless it is opened read-only
 
 
-def connect(path: str, read_only: bool, cleanup: ExitStack, wait: float = 0, on_copy: bool = False) -> Opened:
-    """`cleanup` gets all that must be closed or removed. With `on_copy`, the file is only read."""
-    if path == IN_MEMORY:  # a copy of the template is ready long before a database in memory would be
-        path, read_only = str(_scratch(cleanup) / "memory.duckdb"), False
+def connect(path: str, read_only: bool, cleanup: ExitStack, wait: float = 0) -> Opened:
+    """`cleanup` gets all that must be closed or removed."""
     if storable(path) != path:
         raise DatabaseError(
             f"DuckDB cannot open {storable(path)}, whose path is not UTF-8. Put it elsewhere, with --db."
         )
-    _check_header(Path(path), read_only or on_copy)
-    connection = cleanup.enter_context(closing(_connect_when_free(path, read_only or on_copy, wait)))
+    _check_header(Path(path), read_only)
+    if not read_only:
+        _make_folder_for_log(path, cleanup)
+    connection = cleanup.enter_context(closing(_connect_when_free(path, read_only, wait)))
+    if other_connections(connection):
+        raise DatabaseError(_held_by_the_user(path))
     was_current = is_current(connection, path)
-    _configure(connection, path)
-    if not on_copy and (was_current or not read_only):
-        if not was_current:
-            _upgrade(connection, path)
-        return Opened(connection, True)
-    copy = _scratch(cleanup) / Path(path).name
-    for suffix in (".wal", ""):  # the connection keeps writers out, until the copying closes its file
-        with suppress(FileNotFoundError):
-            shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
-    connection.close()
-    with ExitStack() as upgrading:
-        connect(str(copy), False, upgrading)
-    return Opened(connect(str(copy), read_only, cleanup).connection, was_current)
+    spill = _spill_folder(path, read_only)
+    scratch_folders.add(spill)
+    cleanup.callback(scratch_folders.discard, spill)
+    _configure(connection, path, spill)
+    if not (was_current or read_only):
+        _upgrade(connection, path)
+    return Opened(connection, was_current or not read_only)
+
+
+def log_of(path: str, suffix: str = ".wal") -> str:
+    """DuckDB's write-ahead log. It takes a `?` for the start of a URL's query, and puts the suffix before that."""
+    before, mark, after = path.partition("?")
+    return f"{before}{suffix}{mark}{after}"
+
+
+def _make_folder_for_log(path: str, cleanup: ExitStack) -> None:
+    """Only a path with a `?` in a folder's name has its log in another folder."""
+    folder = Path(log_of(path)).parent
+    if folder == Path(path).parent:
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DatabaseError(
+            f"cannot make {folder}, where DuckDB keeps the log of {path} because of the `?`: {error.strerror}."
+        ) from None
+    for made in reversed(list(takewhile(lambda each: "?" in str(each), (folder, *folder.parents)))):
+        cleanup.callback(_remove_if_empty, made)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def other_connections(connection: duckdb.DuckDBPyConnection) -> int:
+    """How many more this process has to the same database, cursors included."""
+    ((count,),) = connection.execute("FROM duckdb_connection_count()").fetchall()
+    return int(count) - 1
+
+
+def _held_by_the_user(path: str) -> str:
+    return (
+        f"{path} is open in a DuckDB connection of this process that is not opgraph's, and would take on our settings. "
+        "Close that first. `repo.engine()` gives connections that can be used beside a Repository."
+    )
 
 
 def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
@@ -70,36 +111,37 @@ def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
     return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
 
 
-def is_open(path: str) -> bool:
-    """As a database of this process. Only a file with the same name, or a link, is resolved."""
-    name = os.path.basename(path)  # noqa: PTH119 (hot path)
-    is_possible = any(name == file.name for file in open_files) or os.path.islink(path)  # noqa: PTH114
-    return is_possible and Path(os.path.realpath(path)) in open_files
+def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: str) -> None:
+    """Locked, so that no query can reach a file."""
+    memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
+    logs = ", ".join(literal(log_of(path, suffix)) for suffix in (".wal", ".wal.checkpoint", ".wal.recovery"))
+    # Not as parameters, since binding one makes DuckDB import pandas.
+    connection.execute(f"SET temp_directory = {literal(spill_folder)}")
+    connection.execute(f"SET memory_limit = {literal(memory)}")
+    limit = "try(parse_formatted_bytes(current_setting('memory_limit')))"
+    connection.execute(
+        # Each thread pins buffers that cannot spill, so on many cores a large query would run out of memory.
+        f"SET threads = least(current_setting('threads'), 1 + {limit} // {_BYTES_PER_THREAD});"
+        f"SET max_temp_directory_size = coalesce((greatest({limit}, 1e8) * {SPILL_FACTOR})::BIGINT || 'B', '90%');"
+        # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
+        "SET checkpoint_threshold = '256MB';"
+        # We make our own, and a file that was replaced meanwhile must not get one.
+        "PRAGMA disable_checkpoint_on_shutdown;"
+        "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
+        f"SET allowed_paths = [{logs}]; SET allowed_configs = {_UNLOCKED};"
+        "SET enable_external_access = false; SET lock_configuration = true;"
+        "SET python_enable_replacements = false; SET enable_progress_bar = false"
+    )
 
 
-def _scratch(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="opgraph-", ignore_cleanup_errors=True)))
-
-
-def _configure(connection: duckdb.DuckDBPyConnection, path: str) -> None:
-    """Locked, so that no query can reach a file. The connections of one process to one file share the lock."""
-    if connection.execute("SELECT current_setting('lock_configuration')").fetchall() == [(False,)]:
-        if not os.access(Path(path).parent, os.W_OK):  # DuckDB makes this folder if it must spill, and removes it
-            spill = Path(tempfile.gettempdir(), f"opgraph-{os.urandom(8).hex()}")
-            connection.execute(f"SET temp_directory = {literal(str(spill))}")
-        memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
-        # Not as a parameter, since binding one makes DuckDB import pandas.
-        connection.execute(f"SET memory_limit = {literal(memory)}")
-        connection.execute(
-            # Each thread pins buffers that cannot spill, so on many cores a large query would run out of memory.
-            "SET threads = least(current_setting('threads'), "
-            f"1 + try(parse_formatted_bytes(current_setting('memory_limit'))) // {_BYTES_PER_THREAD});"
-            # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
-            "SET checkpoint_threshold = '256MB';"
-            "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-            f"SET allowed_configs = {_UNLOCKED}; SET enable_external_access = false; SET lock_configuration = true"
-        )
-    connection.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
+def _spill_folder(path: str, read_only: bool) -> str:
+    """Of this connection alone, as readers would overwrite each other's files. DuckDB makes it, and removes it."""
+    if not os.access(Path(path).parent, os.W_OK):
+        return str(Path(tempfile.gettempdir(), f"opgraph-{os.urandom(8).hex()}"))
+    # A writer has the database to itself, so what it finds was left by a process that was killed.
+    for leftover in () if read_only else glob.glob(f"{glob.escape(path)}.tmp-{'[0-9a-f]' * 16}"):  # noqa: PTH207
+        shutil.rmtree(leftover, ignore_errors=True)
+    return f"{path}.tmp-{os.urandom(8).hex()}"
 
 
 def _check_header(path: Path, read_only: bool) -> None:
@@ -108,7 +150,7 @@ def _check_header(path: Path, read_only: bool) -> None:
         if not path.exists():
             if read_only:
                 raise DatabaseError(f"there is no database at {path}. Make one with `opgraph ingest PATH`.")
-            template.copy_to(path)
+            template.copy_to(path, Path(log_of(str(path))))
             return
         if not path.is_file():
             raise DatabaseError(f"{path} is no regular file, so it cannot be a database. It was left as it is.")
@@ -119,38 +161,72 @@ def _check_header(path: Path, read_only: bool) -> None:
             if read_only:
                 raise ReadOnlyError(f"{path} is empty. Fill it with `opgraph ingest PATH`.")
             path.unlink()
-            template.copy_to(path)
+            template.copy_to(path, Path(log_of(str(path))))
     except OSError as error:
         raise DatabaseError(f"cannot open {path}: {error.strerror}.") from None
 
 
 def _starts_like_duckdb(path: Path) -> bool:
-    # Closing any descriptor of a file drops all of this process's POSIX locks on it, DuckDB's too.
-    if is_open(str(path)):
+    # Closing any descriptor of a file drops all of this process's POSIX locks on it, those of the user's DuckDB too.
+    if count_of_descriptors(path):
         return True
-    with path.open("rb") as file:
-        return file.read(12)[8:] == b"DUCK"
+    try:
+        with path.open("rb") as file:
+            return file.read(12)[8:] == b"DUCK"
+    except PermissionError:  # which is also how Windows says that it is in use, so DuckDB must tell
+        return True
+
+
+def count_of_descriptors(file: Path | int) -> int:
+    """How many this process has open on a file. It is 0 on a system that does not list them."""
+    count = 0
+    with suppress(OSError):
+        wanted = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
+        for name in os.listdir("/dev/fd"):  # noqa: PTH208
+            with suppress(OSError):
+                count += os.path.samestat(os.fstat(int(name)), wanted)
+    return count
+
+
+def wait_until_free(path: str, wait: float, attempt: Callable[[], str | None]) -> None:
+    """Repeats an attempt for as long as it gives the name of a process that holds the file."""
+    deadline = time.monotonic() + wait
+    while holder := attempt():
+        if time.monotonic() > deadline:
+            raise DatabaseError(f"{path} is in use by {holder}. Try again when it is done, or with a longer --wait.")
+        time.sleep(random.uniform(0.02, 0.1))  # so that waiting processes do not keep meeting
 
 
 def _connect_when_free(path: str, read_only: bool, wait: float) -> duckdb.DuckDBPyConnection:
-    deadline = time.monotonic() + wait
-    while True:
+    connections = []
+
+    def attempt() -> str | None:
         try:
-            return duckdb.connect(path, read_only=read_only)
-        except duckdb.ConnectionException:
-            raise DatabaseError(
-                f"{path} is already open in this process in another mode. Close that connection first."
-            ) from None
+            connections.append(_connect(path, read_only))
         except duckdb.Error as error:
-            if "Could not set lock" not in str(error):
+            if isinstance(error, duckdb.ConnectionException) or "Unique file handle conflict" in str(error):
+                raise DatabaseError(_held_by_the_user(path)) from None
+            if not _IS_LOCKED.search(str(error)):
                 raise DatabaseError(f"cannot open {path}: {error}") from None
-            if time.monotonic() > deadline:
-                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
-                raise DatabaseError(
-                    f"{path} is in use by {holder[1] if holder else 'another process'}. Try again when it is done, "
-                    "or with a longer --wait."
-                ) from None
-            time.sleep(random.uniform(0.02, 0.1))  # so that waiting processes do not keep meeting
+            return holder[1] if (holder := _HOLDER.search(str(error))) else "another process"
+        return None
+
+    wait_until_free(path, wait, attempt)
+    return connections[0]
+
+
+def _connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
+    if not re.match(r"\.*_internal([.?]|$)", Path(path).name, re.IGNORECASE):
+        return duckdb.connect(path, read_only=read_only)
+    # DuckDB names a database after its file, and `_internal.x` would be ambiguous. So it takes the place of `memory`.
+    with ExitStack() as cleanup:
+        connection = cleanup.enter_context(duckdb.connect(IN_MEMORY))
+        connection.execute(
+            "ATTACH ':memory:' AS aside; USE aside; DETACH memory;"
+            f"ATTACH {literal(path)} AS memory (READ_ONLY {read_only}); USE memory; DETACH aside"
+        )
+        cleanup.pop_all()
+    return connection
 
 
 def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:

@@ -10,7 +10,7 @@ from analyzer._store.database import Database
 def incoming(database: Database, source: Database, sql: str) -> Iterator[None]:
     """The rows are `_incoming`, which can be read once. Unlike ATTACH, this works for a source that is open."""
     with (
-        source.errors(),
+        source.held(),
         source.connection.cursor() as cursor,
         database.incoming(cursor.sql(sql).to_arrow_reader(1 << 17)),
     ):

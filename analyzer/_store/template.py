@@ -21,11 +21,12 @@ def edition() -> int:
     return int(packed().name.removeprefix("empty-").partition(".")[0])
 
 
-def copy_to(path: Path) -> None:
+def copy_to(path: Path, log: Path | None = None) -> None:
     """Unless another process is faster."""
     try:
         # The log of a database that was deleted goes, or its rows would turn up in this one.
-        with staged([Destination(path, lambda _: "it exists"), Destination(Path(f"{path}.wal"))], ()) as create:
+        logs = [Destination(log)] if log else []
+        with staged([Destination(path, lambda _: "it exists"), *logs], ()) as create:
             create(path).write(lzma.decompress(packed().read_bytes()))
     except OpgraphError:
         if not path.exists():

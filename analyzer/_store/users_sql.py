@@ -1,7 +1,7 @@
 """Runs a user's SQL. The read-only transaction guards the tables, and the settings that `opening` locks all else."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,9 +11,7 @@ from analyzer._model.errors import DatabaseError, QueryError, close_matches
 
 _READING = {"SELECT", "EXPLAIN", "MULTI"}  # PIVOT parses as MULTI
 # These prepare for a later query, and are gone when the cursor is.
-_PREPARING = re.compile(
-    r"(\s|--.*\n|/\*.*?\*/)*(CREATE(\s+OR\s+REPLACE)?\s+TEMP(ORARY)?|SET\s+VARIABLE)\s", re.IGNORECASE
-)
+_PREPARING = re.compile(r"(CREATE( OR REPLACE)?( LOCAL)? TEMP(ORARY)?|SET VARIABLE) ")
 _UNKNOWN = re.compile(r"Catalog Error: [\w ]+ with name \"?([^ \"]+)\"? does not exist!(\s*Did you mean .*\?)?")
 
 
@@ -25,10 +23,11 @@ def results(
     statements = cursor.extract_statements(sql)
     is_query = [statement.type.name in _READING for statement in statements]
     for statement, reads in zip(statements, is_query, strict=True):
-        if not reads and not (any(is_query) and _PREPARING.match(statement.query)):
+        if not reads and not (any(is_query) and _PREPARING.match(_first_words(statement.query))):
             raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
     if not statements:
         raise DatabaseError("the query is empty.")
+    parameters = _plain_parameters(parameters, statements)
     if isinstance(parameters, Mapping):
         mentioned = {name.lower() for statement in statements for name in statement.named_parameters}
         if unused := [name for name in parameters if name.lower() not in mentioned]:
@@ -53,6 +52,35 @@ def results(
     finally:
         with suppress(duckdb.Error):
             cursor.rollback()
+
+
+def _first_words(statement: str) -> str:
+    """In capitals and without comments, each followed by a space."""
+    text = statement.encode()  # DuckDB counts in bytes
+    starts = [start for start, kind in duckdb.tokenize(statement) if kind != duckdb.token_type.comment]
+    words = (re.match(rb"\w*", text[start : start + 16]) for start in starts[:6])
+    return "".join(f"{word[0].decode().upper()} " for word in words if word)
+
+
+def _plain_parameters(parameters: Any, statements: list[Any]) -> Any:
+    """A row of a DataFrame fills named placeholders by its labels, and numbered ones in its order."""
+    has_names = any(not name.isdigit() for statement in statements for name in statement.named_parameters)
+    if has_names and hasattr(parameters, "to_dict"):
+        wanted = {name.lower() for statement in statements for name in statement.named_parameters}
+        parameters = {name: value for name, value in parameters.to_dict().items() if str(name).lower() in wanted}
+    return _plain(parameters)
+
+
+def _plain(value: Any) -> Any:
+    """With Python's own numbers and lists in place of those of NumPy and pandas."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m"):  # `tolist` would give nanoseconds
+        return value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_plain, value)) if isinstance(value, list | tuple | range | Set) else value
 
 
 def _with_close_matches(cursor: duckdb.DuckDBPyConnection, message: str) -> str:

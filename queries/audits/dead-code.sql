@@ -30,8 +30,8 @@ WITH members AS MATERIALIZED (
 -- Merges and loop variables are nodes of their own, and hold a region together.
 dead_needs AS MATERIALIZED (
     SELECT node_id, source_node_id, reason
-    FROM _dependencies(NULL)
-    ANTI JOIN _live_nodes(NULL) USING (node_id)
+    FROM _dependencies('all')
+    ANTI JOIN _live_nodes('all') USING (node_id)
     WHERE program_id IN (SELECT program_id FROM members)
 ),
 

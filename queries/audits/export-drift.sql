@@ -19,7 +19,7 @@ WITH _pairs AS MATERIALIZED (
 ),
 
 _own_features AS MATERIALIZED (
-    FROM _features(NULL)
+    FROM _features('all')
 ),
 
 unlike AS MATERIALIZED (
@@ -36,7 +36,7 @@ _compared AS MATERIALIZED (
 
 changes AS MATERIALIZED (
     SELECT *, subject IN ('input', 'output') AS is_interface
-    FROM _differences_within('_compared', NULL)
+    FROM _differences_within('_compared', 'all')
     INNER JOIN _pairs USING (program_id)
     -- No caller has to feed a new input that has a default.
     WHERE NOT (subject = 'input' AND change = 'added' AND coalesce(new, '') LIKE '% optional')

@@ -49,7 +49,7 @@ terms AS MATERIALIZED (
 -- A number that went through Python comes back as a new tensor, in the same line.
 needs AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id
-    FROM _dependencies(NULL)
+    FROM _dependencies('all')
     WHERE program_id IN (SELECT program_id FROM terms)
     UNION ALL
     SELECT remade.op_id, taken.op_id, NULL

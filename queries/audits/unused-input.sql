@@ -23,7 +23,7 @@ WITH RECURSIVE candidates AS MATERIALIZED (
 ),
 
 needs AS MATERIALIZED (
-    SELECT node_id, source_node_id FROM _dependencies(NULL) WHERE program_id IN (SELECT program_id FROM candidates)
+    SELECT node_id, source_node_id FROM _dependencies('all') WHERE program_id IN (SELECT program_id FROM candidates)
 ),
 
 -- All that depends on an input or on a side effect.

@@ -8,6 +8,37 @@ WHERE audit = $name AND list_contains($rules, rule) AND (
     OR path IS NULL AND sha256 IN (SELECT sha256 FROM main.programs WHERE list_contains($ids, program_id))
 );
 
+-- name: save_coverage
+-- Notes that these rules have now run on these files and programs, which takes them out of what ran before.
+WITH covered AS (
+    SELECT unnest($paths::VARCHAR[]) AS path, NULL AS sha256
+    UNION ALL
+    SELECT NULL, sha256 FROM main.programs WHERE list_contains($ids, program_id)
+),
+
+earlier AS (
+    SELECT * REPLACE ([rule FOR rule IN rules IF NOT list_contains($rules, rule)] AS rules)
+    FROM _internal._audit_coverage
+    WHERE audit = $name AND coalesce(path, sha256) IN (SELECT coalesce(path, sha256) FROM covered)
+)
+
+INSERT INTO _internal._audit_coverage BY NAME
+FROM earlier WHERE rules <> []
+UNION ALL BY NAME
+SELECT audit, path, sha256, $rules AS rules, saved_at  -- noqa: AL09
+FROM covered, main.audits
+WHERE audit = $name;
+
+-- name: forget_coverage
+-- Drops the rows that save_coverage has just superseded.
+DELETE FROM _internal._audit_coverage
+WHERE
+    audit = $name AND list_has_any(rules, $rules) AND saved_at <> (SELECT saved_at FROM main.audits WHERE audit = $name)
+    AND (
+        path IN (SELECT unnest($paths::VARCHAR[]))
+        OR sha256 IN (SELECT sha256 FROM main.programs WHERE list_contains($ids, program_id))
+    );
+
 -- name: save_findings
 -- Ids do not outlast a new reading, so they are left out.
 INSERT INTO main.findings BY NAME

@@ -74,7 +74,7 @@ ORDER BY program_id, similarity DESC, other_program_id;
 -- name: neighbours
 -- A program, and those that share enough with it to be alike.
 WITH all_features AS MATERIALIZED (
-    FROM _features(NULL)
+    FROM _features('all')
 ),
 
 own AS MATERIALIZED (
@@ -89,11 +89,11 @@ HAVING 10 * count(*) FILTER (feature IN (FROM own)) >= 7 * least(count(*), (SELE
 -- name: families
 -- Each with the families that its first program has inside it, as a backbone.
 WITH members AS MATERIALIZED (
-    FROM families_of(NULL) INNER JOIN _told_apart() USING (program_id)
+    FROM families_of('all') INNER JOIN _told_apart() USING (program_id)
 ),
 
 _firsts AS MATERIALIZED (
-    FROM _features(NULL) WHERE program_id IN (SELECT family_id FROM members)
+    FROM _features('all') WHERE program_id IN (SELECT family_id FROM members)
 ),
 
 backbones AS (

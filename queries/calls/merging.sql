@@ -42,24 +42,31 @@ LEFT JOIN main.files AS ours USING (path);
 DELETE FROM main.files WHERE path IN (SELECT path FROM _merged_files WHERE wins);
 INSERT INTO main.files BY NAME SELECT * EXCLUDE (wins, differs) FROM _merged_files WHERE wins ORDER BY path;
 
--- name: dated_findings
--- Each finding, with the file or program that it is about and the time of its audit.
-SELECT *, coalesce(path, sha256) AS place FROM main.findings INNER JOIN main.audits USING (audit);
+-- name: add_coverage
+-- For each audit, rule and file, the later run counts. `_incoming` is the source's _audit_coverage. This leaves
+-- _newer, with those for which that is the source's.
+CREATE TEMP TABLE _runs AS
+SELECT audit, path, sha256, rule, max(saved_at) AS saved_at, arg_max(is_theirs, (saved_at, NOT is_theirs)) AS is_theirs
+FROM (
+    SELECT audit, path, sha256, unnest(rules) AS rule, saved_at, FALSE AS is_theirs FROM _internal._audit_coverage
+    UNION ALL
+    SELECT audit, path, sha256, unnest(rules), saved_at, TRUE FROM _incoming
+)
+GROUP BY audit, path, sha256, rule;
+
+CREATE TEMP TABLE _newer AS SELECT audit, rule, coalesce(path, sha256) AS place FROM _runs WHERE is_theirs;
+
+DELETE FROM _internal._audit_coverage;
+
+INSERT INTO _internal._audit_coverage
+SELECT audit, path, sha256, list(rule ORDER BY rule), saved_at FROM _runs GROUP BY audit, path, sha256, saved_at;
+
+DROP TABLE _runs;
 
 -- name: add_findings
--- Where both have findings of a rule in a file, the later audit's stay. `_incoming` is like dated_findings.
-CREATE TEMP TABLE _theirs AS FROM _incoming;
+-- Where the source ran a rule later, its findings replace ours, also if it has none. `_incoming` has its findings.
+DELETE FROM main.findings WHERE (audit, rule, coalesce(path, sha256)) IN (FROM _newer);
 
-DELETE FROM _theirs
-WHERE EXISTS (
-    SELECT 1
-    FROM main.findings
-    INNER JOIN main.audits USING (audit)
-    WHERE
-        (audit, rule, coalesce(path, sha256)) = (_theirs.audit, _theirs.rule, _theirs.place)
-        AND _theirs.saved_at <= audits.saved_at
-);
+INSERT INTO main.findings BY NAME FROM _incoming WHERE (audit, rule, coalesce(path, sha256)) IN (FROM _newer);
 
-DELETE FROM main.findings WHERE (audit, rule, coalesce(path, sha256)) IN (SELECT audit, rule, place FROM _theirs);
-INSERT INTO main.findings BY NAME SELECT * EXCLUDE (place, saved_at) FROM _theirs;
-DROP TABLE _theirs;
+DROP TABLE _newer;

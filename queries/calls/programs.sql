@@ -83,3 +83,7 @@ SET origin_sha256 = $origin
 WHERE
     origin_sha256 IS NULL AND sha256 != $origin
     AND program_id IN (SELECT program_id FROM main.files WHERE list_contains($paths, path));
+
+-- name: replaced
+-- The programs that were read from files, and that no file holds any more.
+SELECT program_id FROM main.programs ANTI JOIN main.files USING (program_id) WHERE size_bytes IS NOT NULL;

@@ -141,7 +141,7 @@ loaded AS (
 
 costs AS (
     SELECT stage, _whole_sum(macs) AS macs
-    FROM _internal._summed_costs
+    FROM _node_costs('_nodes')
     INNER JOIN members ON op_id = node_id
     GROUP BY stage
 )

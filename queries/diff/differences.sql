@@ -154,7 +154,7 @@ WHERE earlier.program_id <> later.program_id;
 -- canonical arguments, and either with ONNX by the layers that have weights.
 --
 -- old_id: a program_id.
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, subject (input, output, parameter, op or value), change (added, removed or changed), name,
 -- property (what changed: name, position, dtype, shape, trainable, op_type, an attribute or an operand slot), old,
 -- new, location, old_op_id, op_id and value_id.
@@ -171,16 +171,18 @@ _compared AS MATERIALIZED (
     UNION ALL
     -- No rows would mean no differences.
     SELECT NULL, NULL, NULL, NULL
-    FROM unnest(list_concat([old_id::INTEGER], program_ids::INTEGER[])) AS given (id)
+    FROM unnest(list_concat([old_id::INTEGER], try_cast(program_ids AS INTEGER[]))) AS given (id)
     WHERE CASE WHEN id NOT IN (SELECT program_id FROM main.programs) THEN error('there is no program ' || id) END
 )
 
 SELECT *
 FROM _differences_within(
     '_compared',
+    -- As text, since the two forms have no other type in common.
     CASE
-        WHEN old_id IS NULL THEN []::INTEGER[]
-        WHEN program_ids IS NOT NULL THEN list_append(program_ids::INTEGER[], old_id::INTEGER)
+        WHEN old_id IS NULL THEN '[]'
+        WHEN _means_all(program_ids) THEN 'all'
+        ELSE list_append(try_cast(program_ids AS INTEGER[]), old_id::INTEGER)::VARCHAR
     END
 );
 

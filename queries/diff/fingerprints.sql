@@ -3,7 +3,7 @@
 -- of ops and how they are wired. `fingerprint` also covers attributes, small constants, and the types of inputs,
 -- outputs and parameters.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, architecture, fingerprint.
 --
 -- Example:
@@ -66,4 +66,4 @@ GROUP BY program_id;
 -- Example:
 --   SELECT list(name) FROM fingerprints JOIN programs USING (program_id) GROUP BY architecture;
 CREATE VIEW fingerprints AS
-SELECT program_id, architecture, fingerprint FROM fingerprints_of(NULL);
+SELECT program_id, architecture, fingerprint FROM fingerprints_of('all');

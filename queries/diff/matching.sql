@@ -30,7 +30,12 @@ WHERE earlier.is_old AND NOT later.is_old;
 -- the first partner to reach it, so the walk visits it once.
 CREATE MACRO _pair_neighbours(pairs, ports) AS TABLE -- noqa: CP02
 WITH RECURSIVE _open AS MATERIALIZED (  -- noqa: PRS
-    SELECT way.program_id, way.node_id, way.port, min(way.neighbour_id) AS neighbour_id
+    SELECT
+        way.program_id,
+        way.node_id,
+        way.port,
+        { 'program': way.program_id, 'node': way.node_id, 'port': way.port } AS gate,
+        min(way.neighbour_id) AS neighbour_id
     FROM query_table(ports) AS way
     ANTI JOIN _paired(pairs) AS taken ON way.program_id = taken.program_id AND way.neighbour_id = taken.node_id
     GROUP BY ALL
@@ -44,8 +49,9 @@ _walk (program_id, old_id, found) USING KEY (program_id, old_id, min(found)) AS 
     SELECT _walk.program_id, earlier.neighbour_id, { 'steps': _walk.found.steps + 1, 'new_id': later.neighbour_id }
     FROM _walk
     INNER JOIN _open AS earlier ON _walk.program_id = earlier.program_id AND _walk.old_id = earlier.node_id
+    -- As one key, or DuckDB may first join all alike ports with each other, which repeated layers make quadratic.
     INNER JOIN _open AS later
-        ON _walk.program_id = later.program_id AND _walk.found.new_id = later.node_id AND earlier.port = later.port
+        ON { 'program': _walk.program_id, 'node': _walk.found.new_id, 'port': earlier.port } = later.gate
 )
 
 SELECT program_id, min((found.steps, old_id))[2] AS old_id, found.new_id AS new_id

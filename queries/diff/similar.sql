@@ -86,11 +86,11 @@ WHERE program_id <> other_program_id;
 -- The ordered pairs of some programs that are alike: at least 70% of the smaller one's weights have a twin of the same
 -- shape in the other. Both figures run from 0 to 1.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, other_program_id, similarity (shared weights among all), and contained (among the first's).
 --
 -- Example:
---   FROM similar_programs_of(NULL) WHERE contained > 0.9;
+--   FROM similar_programs_of('all') WHERE contained > 0.9;
 CREATE MACRO similar_programs_of(program_ids) AS TABLE
 WITH _own_features AS MATERIALIZED (
     FROM _features(program_ids)
@@ -101,11 +101,11 @@ FROM _alike('_own_features');
 -- Some programs in families, which are linked by similarities of 0.75 or more. MinHash finds the links, so the time
 -- grows with the programs and not with their pairs.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, and family_id: the least id in its family.
 --
 -- Example:
---   SELECT list(name) FROM families_of(NULL) JOIN programs USING (program_id) GROUP BY family_id;
+--   SELECT list(name) FROM families_of('all') JOIN programs USING (program_id) GROUP BY family_id;
 CREATE MACRO families_of(program_ids) AS TABLE
 WITH _profiles AS MATERIALIZED (
     SELECT min(program_id) AS profile_id, own, list(program_id) AS members

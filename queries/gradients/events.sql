@@ -1,6 +1,6 @@
 -- The events of some traced steps, in order: backward passes, optimizer steps and clearings of gradients.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, event_id (its op), kind (`backward`, `grad`, `optimizer_step` or `clear_grad`), loss_ids,
 -- frees_graph, creates_graph, error (what the framework raised) and source.
 --
@@ -48,7 +48,7 @@ LEFT JOIN main.event_errors USING (op_id);
 -- Example:
 --   SELECT program_id, source, error FROM step_events WHERE error IS NOT NULL;
 CREATE VIEW step_events AS
-FROM step_events_of(NULL);
+FROM step_events_of('all');
 
 -- The edges of _gradient_edges that each backward pass of a trace goes over. A trace that has a loss and ran no
 -- `backward`, or that makes an output named `loss` after all its events, has one pass with the event_id NULL: the one
@@ -164,7 +164,7 @@ WHERE
 
 -- Which parameters each `backward` of some traces should reach, and what was seen when it ran.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, event_id, parameter, value_id, is_predicted, is_observed (NULL if the pass raised) and
 -- gradient_norm. Behind an unknown op, a parameter counts as predicted.
 --
@@ -191,7 +191,7 @@ WHERE passes.kind = 'backward';
 
 -- The forward values that each backward pass of some traces let go, since it did not retain the graph.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, event_id, value_id and op_id (whose gradient had kept it).
 --
 -- Example:

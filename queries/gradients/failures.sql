@@ -64,7 +64,7 @@ WHERE event_id IN (SELECT event_id FROM passes WHERE creates_graph) AND NOT seco
 
 -- The backward passes of some traces that failed, or will. One that ran without an error is never among them.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, event_id (NULL for the pass that would follow the trace), is_observed, cause (`overwritten`,
 -- `freed`, `no second derivative` or `other`), op_id (the place to mend), value_id and explanation.
 --

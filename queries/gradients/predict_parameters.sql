@@ -35,7 +35,7 @@ _reach AS MATERIALIZED (
 ),
 
 parameters_asked AS MATERIALIZED (
-    FROM _gradient_candidates(program_ids) WHERE targets IS NULL OR program_id IN (SELECT program_id FROM _roots)
+    FROM _gradient_candidates(program_ids) WHERE _is_omitted(targets) OR program_id IN (SELECT program_id FROM _roots)
 ),
 
 -- A source that is no parameter is judged like one.
@@ -48,7 +48,7 @@ weights AS MATERIALIZED (
     FROM _values_in(program_ids) AS own
     LEFT JOIN main.inputs USING (program_id, value_id)
     ANTI JOIN parameters_asked USING (value_id)
-    WHERE sources IS NOT NULL AND value_id IN (SELECT unnest(sources::BIGINT[]))
+    WHERE NOT _is_omitted(sources) AND value_id IN (SELECT unnest(sources::BIGINT[]))
 ),
 
 -- What stops the whole backward pass, as a cut. A pass that really ran is not second-guessed.
@@ -73,8 +73,8 @@ failures AS (
         INNER JOIN main.ops ON _edges.op_id = ops.op_id AND _chosen(ops.program_id, program_ids)
         INNER JOIN main.op_catalog AS known USING (dialect, op_type)
         WHERE
-            link = 'no rule' AND stop IS NULL AND NOT operand.stop_gradient AND NOT known.decomposes AND sources IS NULL
-            AND node_id IN (SELECT node_id FROM _reach WHERE caveats < 16)
+            link = 'no rule' AND stop IS NULL AND NOT operand.stop_gradient AND NOT known.decomposes
+            AND _is_omitted(sources) AND node_id IN (SELECT node_id FROM _reach WHERE caveats < 16)
     )
     GROUP BY program_id
 ),
@@ -112,7 +112,7 @@ verdicts AS MATERIALIZED (
         CASE
             WHEN is_frozen THEN if(is_weight, 'frozen', 'stopped')
             WHEN value_id IN (SELECT unnest(no_gradient::BIGINT[])) THEN 'not asked for'
-            WHEN sources IS NOT NULL AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
+            WHEN NOT _is_omitted(sources) AND value_id NOT IN (SELECT unnest(sources::BIGINT[])) THEN 'not asked for'
             WHEN program_id IN (
                 SELECT program_id
                 FROM main.programs
@@ -151,7 +151,7 @@ LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
 
 -- Which parameters get a gradient, and why the others do not.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- targets: the value_ids to differentiate. Only their programs are answered. By default, gradient_targets.
 -- sources: the value_ids whose gradients are wanted. By default, all. One that is no parameter gets a row too.
 -- no_gradient: value_ids to treat as if they had stop_gradient.
@@ -311,4 +311,4 @@ LEFT JOIN _internal._gradient_reasons AS words USING (cause);
 -- Example:
 --   SELECT program_id, reason, count(*) FROM parameter_gradients WHERE NOT gets_gradient GROUP BY ALL;
 CREATE VIEW parameter_gradients AS
-FROM parameter_gradients_of(NULL);
+FROM parameter_gradients_of('all');

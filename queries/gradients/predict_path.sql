@@ -17,12 +17,12 @@ passable AS MATERIALIZED (
 wanted AS MATERIALIZED (
     SELECT unnest(sources::BIGINT[]) AS value_id
     UNION ALL
-    SELECT value_id FROM _gradient_candidates(program_ids) WHERE sources IS NULL AND NOT is_frozen
+    SELECT value_id FROM _gradient_candidates(program_ids) WHERE _is_omitted(sources) AND NOT is_frozen
     UNION ALL
     SELECT value_id
     FROM main.ssa_values
     WHERE
-        _chosen(program_id, program_ids) AND sources IS NULL AND NOT stop_gradient
+        _chosen(program_id, program_ids) AND _is_omitted(sources) AND NOT stop_gradient
         AND program_id IN (SELECT program_id FROM _roots)
 ),
 

@@ -2,7 +2,7 @@
 -- outputs. Its own loss is all that a trace called `backward` on, the one that the file marks, the one that a backward
 -- pass is seeded with, an output named `loss`, or a lone output that is one float.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, value_id and is_loss.
 --
 -- Example:
@@ -75,12 +75,12 @@ QUALIFY priority = min(priority) OVER (PARTITION BY program_id);
 -- Example:
 --   SELECT program_id, name FROM gradient_targets JOIN ssa_values USING (program_id, value_id) WHERE is_loss;
 CREATE VIEW gradient_targets AS
-SELECT program_id, value_id, is_loss FROM gradient_targets_of(NULL);
+SELECT program_id, value_id, is_loss FROM gradient_targets_of('all');
 
 -- The values in the list `targets`, or the programs' own if it is NULL.
 CREATE MACRO _gradient_roots(program_ids, targets) AS TABLE
-SELECT program_id, value_id FROM gradient_targets_of(program_ids) WHERE targets IS NULL
+SELECT program_id, value_id FROM gradient_targets_of(program_ids) WHERE _is_omitted(targets)
 UNION ALL
 SELECT program_id, value_id
 FROM main.ssa_values
-WHERE _chosen(program_id, program_ids) AND targets IS NOT NULL AND value_id IN (SELECT unnest(targets::BIGINT[]));
+WHERE _chosen(program_id, program_ids) AND NOT _is_omitted(targets) AND value_id IN (SELECT unnest(targets::BIGINT[]));

@@ -12,7 +12,7 @@ FROM _recovered_by_flow(program_ids, loss_ids);
 
 -- The gradients of the values of some saved training programs.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, value_id, gradient_value_id, is_partial (a term of a sum), is_final (the whole gradient:
 -- neither a term nor what a body hands out) and summed_by (the ids of the ops that add it to other terms). Both
 -- flags are NULL if an unknown op may be such a sum.
@@ -29,11 +29,11 @@ WHERE gradient_value_id IS NOT NULL;
 -- Example:
 --   SELECT name, gradient_value_id FROM parameters JOIN value_gradients USING (value_id) WHERE is_final;
 CREATE VIEW value_gradients AS
-FROM value_gradients_of(NULL);
+FROM value_gradients_of('all');
 
 -- The backward ops that were made for each op of some saved training programs.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, gradient_op_id and role: gradient (it differentiates the op), helper (a constant, a
 -- vector or a step of that), seed or zero (it fills the gradient of a result) or sum (it adds up that gradient).
 --
@@ -49,7 +49,7 @@ WHERE op_id IS NOT NULL;
 -- Example:
 --   SELECT op_type, op_gradients.role, count(*) FROM op_gradients JOIN ops USING (op_id) GROUP BY ALL;
 CREATE VIEW op_gradients AS
-FROM op_gradients_of(NULL);
+FROM op_gradients_of('all');
 
 -- The ops of a backward pass whose forward op cannot be told, in all programs.
 --
@@ -57,5 +57,5 @@ FROM op_gradients_of(NULL);
 --   SELECT reason, count(*) FROM unknown_gradient_ops GROUP BY ALL;
 CREATE VIEW unknown_gradient_ops AS
 SELECT program_id, gradient_op_id AS op_id, reason
-FROM _recovered(NULL, [])
+FROM _recovered('all', [])
 WHERE role = 'unknown';

@@ -1,7 +1,7 @@
 -- All that each op of some programs reads: its operands, then the outer values that its bodies capture, then what
 -- it reads without listing it. A loop variable's first value is listed again if the body also captures it.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, value_id, kind (operand, capture or implicit) and position.
 --
 -- Example:
@@ -50,7 +50,7 @@ FROM everything;
 -- All that each op of some programs changes: its results, then the targets that it or its bodies may overwrite.
 -- Whatever may share a target's memory is a target too.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, value_id (of a target: as it was before the op), kind (result or target) and position.
 --
 -- Example:
@@ -98,7 +98,7 @@ FROM everything;
 -- What the loops of some programs carry from round to round. An outer tensor that a body overwrites is carried
 -- too, and has no position; a format without block arguments has only those.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id (the loop), position, and four value ids: input_id (before the loop), argument_id (as
 -- the body sees it), next_id (at the end of a round) and result_id (after the loop).
 --
@@ -145,7 +145,7 @@ LEFT JOIN merged AS by_name ON heads.op_id = by_name.op_id AND heads.last_name =
 
 -- The pushed value behind each value that a backward body pops from a stack, in some programs.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id (the pop), position, value_id (the popped copy), pushed_id, and result_id (the first
 -- result of a branch that is the pushed value too, or NULL).
 --
@@ -178,25 +178,25 @@ WHERE _chosen(flows.program_id, program_ids) AND _chosen(popped.program_id, prog
 -- Example:
 --   SELECT kind, count(*) FROM real_inputs GROUP BY ALL;
 CREATE VIEW real_inputs AS
-SELECT program_id, op_id, value_id, kind, position FROM real_inputs_of(NULL);
+SELECT program_id, op_id, value_id, kind, position FROM real_inputs_of('all');
 
 -- real_outputs_of for all programs.
 --
 -- Example:
 --   SELECT op_id, value_id FROM real_outputs WHERE kind = 'target';
 CREATE VIEW real_outputs AS
-SELECT program_id, op_id, value_id, kind, position FROM real_outputs_of(NULL);
+SELECT program_id, op_id, value_id, kind, position FROM real_outputs_of('all');
 
 -- loop_variables_of for all programs.
 --
 -- Example:
 --   SELECT op_id, count(*) FROM loop_variables GROUP BY ALL;
 CREATE VIEW loop_variables AS
-SELECT program_id, op_id, position, input_id, argument_id, next_id, result_id FROM loop_variables_of(NULL);
+SELECT program_id, op_id, position, input_id, argument_id, next_id, result_id FROM loop_variables_of('all');
 
 -- popped_values_of for all programs.
 --
 -- Example:
 --   SELECT value_id, pushed_id FROM popped_values;
 CREATE VIEW popped_values AS
-SELECT program_id, op_id, position, value_id, pushed_id, result_id FROM popped_values_of(NULL);
+SELECT program_id, op_id, position, value_id, pushed_id, result_id FROM popped_values_of('all');

@@ -7,7 +7,7 @@
 --
 -- Example:
 --   WITH roots AS (SELECT value_id FROM outputs) FROM upstream('roots');
-CREATE MACRO upstream(roots, program_ids := NULL) AS TABLE
+CREATE MACRO upstream(roots, program_ids := 'all') AS TABLE
 WITH _roots AS MATERIALIZED (
     SELECT program_id, value_id, _node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
@@ -38,7 +38,7 @@ WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT value_id FROM _re
 --
 -- Example:
 --   WITH roots AS (SELECT value_id FROM inputs) FROM downstream('roots');
-CREATE MACRO downstream(roots, program_ids := NULL) AS TABLE
+CREATE MACRO downstream(roots, program_ids := 'all') AS TABLE
 WITH _roots AS MATERIALIZED (
     SELECT program_id, value_id
     FROM main.ssa_values

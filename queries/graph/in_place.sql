@@ -71,7 +71,7 @@ LEFT JOIN weights ON named.program_id = weights.program_id AND coalesce(renamed.
 -- The writes over a tensor that holds something already, in some programs: by an in-place op, or to a name that
 -- was written before.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, value_id (the new write) and target_id (the one that it replaces).
 --
 -- Example:
@@ -138,7 +138,7 @@ WHERE target_id IN (SELECT value_id FROM versions WHERE origin <> 'undefined');
 -- Example:
 --   SELECT op_type, count(*) FROM in_place_writes JOIN ops USING (op_id) GROUP BY ALL;
 CREATE VIEW in_place_writes AS
-SELECT program_id, op_id, value_id, target_id FROM in_place_writes_of(NULL);
+SELECT program_id, op_id, value_id, target_id FROM in_place_writes_of('all');
 
 -- Whether a program has any of in_place_writes, in any block.
 --

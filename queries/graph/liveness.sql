@@ -47,7 +47,7 @@ SELECT source_node_id FROM _doubtful_edges SEMI JOIN _inner_nodes USING (node_id
 -- The ops of some programs that reach no output and no side effect. A program without outputs has none, since
 -- its caller may fetch anything.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id.
 --
 -- Example:
@@ -60,7 +60,7 @@ WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM
 
 -- The ops of some programs that are not dead.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id.
 --
 -- Example:
@@ -76,11 +76,11 @@ WHERE _chosen(program_id, program_ids);
 -- Example:
 --   SELECT op_type, count(*) FROM dead_ops JOIN ops USING (op_id) GROUP BY ALL;
 CREATE VIEW dead_ops AS
-SELECT program_id, op_id FROM dead_ops_of(NULL);
+SELECT program_id, op_id FROM dead_ops_of('all');
 
 -- live_ops_of for all programs.
 --
 -- Example:
 --   SELECT program_id, count(*) FROM live_ops GROUP BY ALL;
 CREATE VIEW live_ops AS
-SELECT program_id, op_id FROM live_ops_of(NULL);
+SELECT program_id, op_id FROM live_ops_of('all');

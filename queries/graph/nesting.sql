@@ -20,7 +20,7 @@ SELECT program_id, block_id, op_id, body_id, outer_block_id FROM around;
 
 -- The outer values that the bodies of an op read, at any depth, in some programs.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, value_id, and position in order of first use.
 --
 -- Example:
@@ -91,7 +91,7 @@ GROUP BY around.program_id, around.op_id, candidates.value_id;
 -- Example:
 --   SELECT op_id, count(*) FROM captures GROUP BY ALL;
 CREATE VIEW captures AS
-SELECT program_id, op_id, value_id, position FROM captures_of(NULL);
+SELECT program_id, op_id, value_id, position FROM captures_of('all');
 
 -- The ops of a block and of all the blocks around it, outermost block first.
 --
@@ -120,7 +120,7 @@ ORDER BY outward.depth DESC, ops.position;
 CREATE VIEW _internal._scopes AS
 SELECT block_id, block_id AS scope_id FROM main.blocks
 UNION
-SELECT block_id, outer_block_id FROM _enclosing(NULL)
+SELECT block_id, outer_block_id FROM _enclosing('all')
 UNION
 SELECT ops.block_id, ssa_values.block_id
 FROM main.uses

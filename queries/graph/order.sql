@@ -161,7 +161,7 @@ HAVING count(*) > 0;
 -- The ops of each block of some programs, in an order that respects every read and every in-place write. Fails
 -- with an error that names a cycle, if there is one.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- op_ids: sort only these ops, together whatever their blocks. The list's order breaks ties.
 -- Returns program_id, block_id, op_id, rank (from 0; producers first) and reverse_rank (from 0; consumers first).
 --
@@ -179,11 +179,11 @@ _members AS MATERIALIZED (
         program_id,
         block_id,
         op_id,
-        if(op_ids IS NULL, block_id, program_id) AS list_id,
+        if(_is_omitted(op_ids), block_id, program_id) AS list_id,
         coalesce(_listed.turn, position) AS turn
     FROM main.ops
     LEFT JOIN _listed USING (op_id)
-    WHERE _chosen(program_id, program_ids) AND (op_ids IS NULL OR _listed.turn IS NOT NULL)
+    WHERE _chosen(program_id, program_ids) AND (_is_omitted(op_ids) OR _listed.turn IS NOT NULL)
 ),
 
 _pairs AS MATERIALIZED (

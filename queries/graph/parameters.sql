@@ -1,7 +1,7 @@
 -- What each tensor that some programs load is for. `is_parameter` is true of what the live model lists as its
 -- parameters, which in Paddle includes the running statistics of its norms.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, name, value_id, role, is_parameter, dtype, shape, elements and bytes.
 --
 -- Example:
@@ -73,7 +73,7 @@ WHERE _chosen(parameters.program_id, program_ids);
 -- Example:
 --   SELECT program_id, sum(elements) FROM loaded_tensors WHERE is_parameter GROUP BY ALL;
 CREATE VIEW loaded_tensors AS
-SELECT * FROM loaded_tensors_of(NULL);
+SELECT * FROM loaded_tensors_of('all');
 
 -- An aggregate: the sum, or NULL if a part is unknown.
 CREATE MACRO _whole_sum(part) AS

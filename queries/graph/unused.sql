@@ -25,7 +25,7 @@ WHERE
 
 -- The inputs of some programs that reach no output and no side effect.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, name, value_id.
 --
 -- Example:
@@ -35,7 +35,7 @@ SELECT program_id, name, value_id FROM _unused_sources(program_ids) WHERE is_inp
 
 -- The parameters of some programs that reach no output and no side effect.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, name, value_id.
 --
 -- Example:
@@ -48,11 +48,11 @@ SELECT program_id, name, value_id FROM _unused_sources(program_ids) WHERE NOT is
 -- Example:
 --   FROM unused_inputs;
 CREATE VIEW unused_inputs AS
-SELECT program_id, name, value_id FROM unused_inputs_of(NULL);
+SELECT program_id, name, value_id FROM unused_inputs_of('all');
 
 -- unused_parameters_of for all programs.
 --
 -- Example:
 --   FROM unused_parameters;
 CREATE VIEW unused_parameters AS
-SELECT program_id, name, value_id FROM unused_parameters_of(NULL);
+SELECT program_id, name, value_id FROM unused_parameters_of('all');

@@ -53,7 +53,7 @@ LEFT JOIN packed ON direct.reader_id = packed.op_id;
 --
 -- Example:
 --   FROM chains(['conv2d', 'batch_norm', 'relu']);
-CREATE MACRO chains(kinds, program_ids := NULL) AS TABLE
+CREATE MACRO chains(kinds, program_ids := 'all') AS TABLE
 WITH RECURSIVE _kinds AS MATERIALIZED (
     SELECT DISTINCT kind FROM main.ops WHERE _chosen(program_id, program_ids)
 ),
@@ -111,7 +111,7 @@ SELECT program_id, op_ids, is_exclusive, layer, source FROM _found WHERE step = 
 --
 -- Example:
 --   FROM chain_counts(['matmul', 'add']) ORDER BY chains DESC;
-CREATE MACRO chain_counts(kinds, program_ids := NULL) AS TABLE
+CREATE MACRO chain_counts(kinds, program_ids := 'all') AS TABLE
 SELECT program_id, programs.name, count(found.op_ids) AS chains
 FROM main.programs
 LEFT JOIN chains(kinds, program_ids) AS found USING (program_id)

@@ -1,6 +1,6 @@
 -- How many ops of each kind some programs have, in all blocks.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, kind, category, ops, op_types (the names that the file uses for that kind).
 --
 -- Example:
@@ -22,7 +22,7 @@ GROUP BY program_id, kind;
 -- Example:
 --   SELECT kind, count(*) AS programs, sum(ops) AS ops FROM op_usage GROUP BY kind ORDER BY programs DESC;
 CREATE VIEW op_usage AS
-SELECT program_id, kind, category, ops, op_types FROM op_usage_of(NULL);
+SELECT program_id, kind, category, ops, op_types FROM op_usage_of('all');
 
 -- conv2d_0 for conv2d_0.w_0, and conv1 for conv1_weights.
 CREATE MACRO _parameter_stem(name) AS
@@ -31,7 +31,7 @@ regexp_replace(name, '(\.[^.]*|_(weights?|bias|scale|offset|mean|variance))$', '
 -- The size of the parameters of each layer, in some programs. A parameter counts once: for the layer in its key in
 -- the state dict, or else that of the first op to read it, or else the one in its name (conv2d_0 for conv2d_0.w_0).
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- depth: how many levels of the layer path to keep. Optional; all by default.
 -- Returns program_id, layer (a path; / for the model itself), parameters (how many tensors), elements and bytes
 -- (NULL if a tensor's size is unknown), and unsized (how many such there are).
@@ -79,4 +79,4 @@ GROUP BY program_id, layer;
 -- Example:
 --   FROM layer_parameters ORDER BY bytes DESC LIMIT 5;
 CREATE VIEW layer_parameters AS
-SELECT program_id, layer, parameters, elements, bytes, unsized FROM layer_parameters_of(NULL);
+SELECT program_id, layer, parameters, elements, bytes, unsized FROM layer_parameters_of('all');

@@ -1,7 +1,25 @@
+-- The multiply-accumulates of the ops that have any, NULL where they are unknown. nodes names a relation like
+-- _unit_nodes.
+CREATE MACRO _node_costs(nodes) AS TABLE
+WITH counted AS MATERIALIZED (
+    SELECT program_id, op_id, macs
+    FROM _internal._summed_costs
+    WHERE program_id IN (SELECT program_id FROM query_table(nodes))
+)
+
+SELECT op_id, macs FROM counted
+UNION ALL
+-- The ops of a function are counted for all its calls together, so the share of one call is unknown.
+SELECT op_id, NULL
+FROM main.ops
+WHERE
+    category = 'call'
+    AND program_id IN (SELECT program_id FROM counted WHERE op_id NOT IN (SELECT node_id FROM query_table(nodes)));
+
 -- The multiply-accumulates of the work at each place that has any. NULL while they are unknown.
 CREATE MACRO _place_costs(nodes, units) AS TABLE
 SELECT place, _whole_sum(macs) AS macs
-FROM _internal._summed_costs
+FROM _node_costs(nodes)
 INNER JOIN query_table(nodes) ON op_id = node_id
 INNER JOIN query_table(units) USING (unit_id)
 WHERE place IS NOT NULL
@@ -128,12 +146,12 @@ GROUP BY program_id, place, unit_id, macs_before, weight_bytes_before, macs_afte
 
 -- The places at which some programs fall into two. Their shapes must be inferred: `opgraph cost` does that.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, tensors (the names of those that cross), bytes, macs_before, weight_bytes_before, macs_after,
 -- weight_bytes_after, op_id (the last op before the cut) and value_ids.
 --
 -- Example:
---   SELECT program_id, min(bytes) FROM cuts_of(NULL) WHERE macs_before BETWEEN macs_after / 2 AND macs_after * 2
+--   SELECT program_id, min(bytes) FROM cuts_of('all') WHERE macs_before BETWEEN macs_after / 2 AND macs_after * 2
 --   GROUP BY ALL;
 CREATE MACRO cuts_of(program_ids) AS TABLE
 WITH _cut_nodes AS MATERIALIZED (

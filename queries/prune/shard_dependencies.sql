@@ -194,9 +194,9 @@ gradients AS (
 
 SELECT program_id, variable FROM query_table(names) WHERE name IN (SELECT unnest(start_names::VARCHAR[]))
 UNION
-SELECT program_id, variable FROM reduced WHERE start_names IS NULL
+SELECT program_id, variable FROM reduced WHERE _is_omitted(start_names)
 UNION
-SELECT program_id, variable FROM gradients ANTI JOIN reduced USING (program_id) WHERE start_names IS NULL;
+SELECT program_id, variable FROM gradients ANTI JOIN reduced USING (program_id) WHERE _is_omitted(start_names);
 
 -- What optimizer ops read, by the slot's name across formats.
 CREATE MACRO _optimizer_operands(program_ids) AS TABLE
@@ -226,13 +226,13 @@ FROM _tracked_accesses(program_ids, '_accesses', '_starts');
 -- The ops that use and generate each variable that depends on the start variables, as sharding tracks them: by
 -- name, in program order, past all-reduces, and into the bodies of branches but not of loops.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- start: the names of the start variables. By default the all-reduced gradients, or else all parameters' gradients.
 -- Returns program_id, block_id, variable, is_start, using_ops (op ids, one for each time that the op lists the
 -- variable) and generating_ops.
 --
 -- Example:
---   FROM variable_dependencies_of(NULL, start := ['linear_2.w_0@GRAD']);
+--   FROM variable_dependencies_of('all', start := ['linear_2.w_0@GRAD']);
 CREATE MACRO variable_dependencies_of(program_ids, start := NULL) AS TABLE
 WITH _named AS MATERIALIZED (
     FROM _variables(program_ids)

@@ -1,7 +1,7 @@
 -- The ops that a shard drops if it does not own some parameters: their optimizer ops, and back from there what
 -- served only those, as far as the start variables. It works inside branches too.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- unowned: the names of the parameters that other shards own. Their optimizer state goes with them.
 -- start: as for variable_dependencies_of.
 -- reserved: the names of variables that dropping an op must leave as they are.
@@ -9,7 +9,7 @@
 -- is_still_read (an op that stays reads what this one wrote).
 --
 -- Example:
---   FROM shard_drops_of(NULL, ['linear_2.w_0']);
+--   FROM shard_drops_of('all', ['linear_2.w_0']);
 CREATE MACRO shard_drops_of(program_ids, unowned, start := NULL, reserved := NULL) AS TABLE
 WITH _named AS MATERIALIZED (
     FROM _variables(program_ids)

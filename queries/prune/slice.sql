@@ -136,7 +136,7 @@ WHERE value_id NOT IN (
 --
 -- Example:
 --   FROM sliced_ops((SELECT list(value_id) FROM outputs WHERE position = 0));
-CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := NULL) AS TABLE
+CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := 'all') AS TABLE
 WITH _found AS MATERIALIZED (
     FROM _slice(targets, sources, effects, program_ids)
 ),

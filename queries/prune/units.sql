@@ -1,24 +1,40 @@
 -- To divide a program, its live nodes are gathered into units: a top-level op with all that is in its bodies, or a
--- value that is there before the run. No cut goes through a unit.
+-- value that is there before the run. No cut goes through a unit. A function is in none, as it goes with each call.
 CREATE MACRO _unit_nodes(program_ids) AS TABLE
 WITH outermost AS MATERIALIZED (
     -- A body's ops come after their parent.
     SELECT block_id, min(op_id) AS op_id FROM _enclosing(program_ids) GROUP BY block_id
 ),
 
+functions AS (
+    SELECT block_id FROM main.blocks WHERE _chosen(program_id, program_ids) AND parent_op_id IS NULL AND position > 0
+),
+
+in_functions AS (
+    FROM functions
+    UNION ALL
+    SELECT outermost.block_id
+    FROM outermost
+    INNER JOIN main.ops USING (op_id)
+    WHERE _chosen(program_id, program_ids) AND ops.block_id IN (FROM functions)
+),
+
 nodes AS (
-    SELECT program_id, ops.op_id AS node_id, coalesce(outermost.op_id, ops.op_id) AS unit_id
+    SELECT program_id, block_id, ops.op_id AS node_id, coalesce(outermost.op_id, ops.op_id) AS unit_id
     FROM main.ops
     LEFT JOIN outermost USING (block_id)
     WHERE _chosen(program_id, program_ids) AND category <> 'output'
     UNION ALL
-    SELECT program_id, -value_id, coalesce(outermost.op_id, made.op_id, -value_id)
+    SELECT program_id, block_id, -value_id, coalesce(outermost.op_id, made.op_id, -value_id)
     FROM main.ssa_values AS made
     LEFT JOIN outermost USING (block_id)
     WHERE _chosen(program_id, program_ids) AND origin <> 'result'
 )
 
-FROM nodes SEMI JOIN _live_nodes(program_ids) USING (node_id);
+SELECT program_id, node_id, unit_id
+FROM nodes
+ANTI JOIN in_functions USING (block_id)
+SEMI JOIN _live_nodes(program_ids) USING (node_id);
 
 -- What each unit reads of another. A read is_tied if both must be in one stage. One without a value ties the ops that
 -- touch a weight which the program updates, since the next run must see that update, or those that share memory.

@@ -60,7 +60,7 @@ SEMI JOIN running USING (program_id, op_id);
 
 -- The cost of each live op of some programs whose shapes are inferred. A parameter counts at its first reader.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, op_type, layer, macs, formula, parameters, weight_bytes, peak_bytes (the activations that
 -- are alive while it runs) and is_uncounted.
 --
@@ -110,12 +110,12 @@ FROM main.op_costs WHERE formula IS NOT NULL OR op_id NOT IN (SELECT op_id FROM 
 
 -- The cost of each of some programs whose shapes are inferred.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, macs (NULL while it depends on an open dimension, or lacks a layer), formula, parameters,
 -- weight_bytes, peak_bytes, uncounted_ops, uncounted_types and unsure_bodies.
 --
 -- Example:
---   SELECT program_id, macs / parameters FROM costs_of(NULL);
+--   SELECT program_id, macs / parameters FROM costs_of('all');
 CREATE MACRO costs_of(program_ids) AS TABLE
 WITH counted AS (
     SELECT

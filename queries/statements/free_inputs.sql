@@ -15,7 +15,7 @@ HAVING min(read_at) <= coalesce(min(written_at), min(read_at));
 -- The free inputs of some statement programs, as Paddle's analyse_inputs gives them: the symbols that are read
 -- before any statement writes them. A layer's weights are not symbols.
 --
--- program_ids: a list of ids, or NULL for all.
+-- program_ids: a list of ids, or 'all'.
 -- Returns program_id, position (sorted as text, so var_10 precedes var_2), name, value_id.
 --
 -- Example:
@@ -46,4 +46,4 @@ INNER JOIN first_reads USING (program_id, name);
 -- Example:
 --   SELECT program_id, list(name ORDER BY position) FROM free_inputs GROUP BY ALL;
 CREATE VIEW free_inputs AS
-SELECT program_id, position, name, value_id FROM free_inputs_of(NULL);
+SELECT program_id, position, name, value_id FROM free_inputs_of('all');

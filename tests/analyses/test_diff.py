@@ -368,7 +368,7 @@ def test_the_command(opgraph, db, tmp_path):
     table = opgraph("diff", old, new)
     assert "\x1b" not in table.stdout and table.stderr == "1 difference.\n"
     with Repository(db, read_only=True) as repo:
-        assert repo.rows("FROM differences(NULL, NULL)").rows == []
+        assert repo.rows("FROM differences(NULL, 'all')").rows == []
 
 
 def test_the_manual(tmp_path):

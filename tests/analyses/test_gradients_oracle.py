@@ -38,12 +38,12 @@ def test_parameters_and_path_agree_with_append_backward(repo, tmp_path, version)
         repo,
         answers,
         "SELECT program_id, parameter, gets_gradient, reason, caveat "
-        "FROM parameter_gradients_of(NULL, targets := $losses)",
+        "FROM parameter_gradients_of('all', targets := $losses)",
     )
     paths = predict(
         repo,
         answers,
-        "SELECT program_id, ops.position FROM gradient_path_of(NULL, targets := $losses) "
+        "SELECT program_id, ops.position FROM gradient_path_of('all', targets := $losses) "
         "JOIN ops USING (program_id, op_id) JOIN blocks USING (program_id, block_id) WHERE blocks.position = 0",
     )
     for program_id, answer in answers.items():
@@ -71,7 +71,7 @@ def test_sources_and_a_no_gradient_set_agree_with_paddle(repo, tmp_path, version
 def test_values_sums_ops_and_saved_values_agree_with_paddles_state(repo, tmp_path):
     answers = ask(repo, "3.3.1", "backward_passes", tmp_path, range(300 if FULL else 20))
     tensors = "JOIN ssa_values USING (program_id, value_id, name) WHERE kind = 'tensor'"
-    asked = "(NULL, targets := $losses)"
+    asked = "('all', targets := $losses)"
     values = predict(repo, answers, f"SELECT program_id, name FROM differentiated_values_of{asked} {tensors}")
     sums = predict(repo, answers, f"SELECT program_id, name, terms FROM gradient_sums_of{asked}")
     saved = predict(repo, answers, f"SELECT program_id, name FROM saved_values_of{asked}")
@@ -100,8 +100,8 @@ def test_dynamic_shape_lists_agree_with_paddles_helpers(repo, tmp_path, version)
         answers,
         f"""
         SELECT program_id, blocks.position, ops.position, {is_skipped}
-        FROM gradient_path_of(NULL, targets := $losses)
-        LEFT JOIN dynamic_shape_ops_of(NULL, targets := $losses) USING (program_id, op_id)
+        FROM gradient_path_of('all', targets := $losses)
+        LEFT JOIN dynamic_shape_ops_of('all', targets := $losses) USING (program_id, op_id)
         JOIN ops USING (program_id, op_id) JOIN blocks USING (program_id, block_id)
         WHERE category NOT IN ('pack', 'unpack')
         """,

@@ -76,7 +76,7 @@ def test_a_cycle_through_a_body_fails_in_sql_and_in_the_command(repo, store, opg
     named = "op 1 (conditional_block) -> op 2 (cos) -> op 1 (conditional_block)"
     for columns in ("*", "count(*)"):
         with pytest.raises(OpgraphError) as error:
-            repo.rows(f"SELECT {columns} FROM topological_order_of(NULL)")
+            repo.rows(f"SELECT {columns} FROM topological_order_of('all')")
         assert named in str(error.value)
     assert named in opgraph("order", program.path, status=2).stderr
 
@@ -90,7 +90,7 @@ def test_ops_of_another_program_are_refused(repo, store):
 def test_every_corpus_block_has_an_order_that_respects_its_operands(corpus_repo):
     (row,) = corpus_repo.rows(
         """
-        WITH sorted AS MATERIALIZED (FROM topological_order_of(NULL))
+        WITH sorted AS MATERIALIZED (FROM topological_order_of('all'))
         SELECT (SELECT count(*) FROM sorted) - (SELECT count(*) FROM ops), count(*) FILTER (a.rank >= b.rank)
         FROM edges JOIN sorted AS a ON producer_id = a.op_id JOIN sorted AS b ON user_id = b.op_id
         WHERE a.block_id = b.block_id

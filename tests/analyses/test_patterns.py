@@ -91,7 +91,7 @@ def test_shared_unused_and_unsized_parameters(repo, tmp_path):
     p.op("matmul", tied, p.parameter("w", "float16"), struct_name="/Net/B/")
     p.parameter("spare_0.w_0", shape=[-1, 2])
     repo.ingest(p.save(tmp_path / "p.json"))
-    query = "SELECT layer, parameters, bytes FROM layer_parameters_of(NULL, depth := ?) ORDER BY 1"
+    query = "SELECT layer, parameters, bytes FROM layer_parameters_of('all', depth := ?) ORDER BY 1"
     assert repo.rows(query, [None]).rows == [("/Net/A/", 1, 16), ("/Net/B/", 1, 8), ("/spare_0/", 1, None)]
     assert repo.rows(query, [1]).rows == [("/Net/", 2, 24), ("/spare_0/", 1, None)]
 

@@ -92,7 +92,7 @@ def test_the_default_start_is_what_is_summed_across_shards(store, all_reduce, at
 
 def test_one_statement_sweeps_many_programs(repo, step):
     other = repo.program(TRAINING)
-    rows = repo.rows("SELECT program_id, op_type FROM shard_drops_of(NULL, ['a', 'linear_2.w_0'])").rows
+    rows = repo.rows("SELECT program_id, op_type FROM shard_drops_of('all', ['a', 'linear_2.w_0'])").rows
     assert rows == [(step.program_id, "clip"), (step.program_id, "momentum"), (other.program_id, "sgd")]
     sql = "SELECT variable, len(using_ops), len(generating_ops) FROM variable_dependencies_of([?], ['a@GRAD'])"
     assert sorted(repo.rows(sql, [step.program_id]).rows) == [

@@ -26,7 +26,7 @@ def predictions(db):
 def check(real, db):
     predicted = predictions(db)
     with Repository(db, read_only=True) as repo:
-        agreements = repo.sql("SELECT is_predicted = is_observed AS agrees FROM event_gradients_of(NULL)")["agrees"]
+        agreements = repo.sql("SELECT is_predicted = is_observed AS agrees FROM event_gradients_of('all')")["agrees"]
     assert len(agreements) >= len(real) and agreements.all()
     assert real.keys() == predicted.keys()
     for name, answer in real.items():

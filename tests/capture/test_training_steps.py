@@ -34,7 +34,7 @@ def test_healthy_steps_are_not_blamed_and_norms_are_real(version, db):
             assert dict(zip(rows["parameter"], rows["gradient_norm"], strict=True)) == pytest.approx(
                 norms[f"{name}_bare"], rel=1e-9
             )
-        assert repo.rows("FROM event_gradients_of(NULL) WHERE is_predicted <> is_observed").rows == []
+        assert repo.rows("FROM event_gradients_of('all') WHERE is_predicted <> is_observed").rows == []
         turns = repo.program("gan_turns").program_id
         kinds = [kind for (kind,) in repo.rows(f"SELECT kind FROM step_events_of([{turns}]) ORDER BY event_id").rows]
         assert kinds == 2 * [
@@ -81,7 +81,7 @@ def test_a_failure_is_foreseen_at_the_planted_line(version, db):
     failed = oracle.call(version, "training_steps.random_steps", db=db, seeds=list(range(520 if FULL else 60)))
     with Repository(db) as repo:
         said = dict(
-            repo.rows("SELECT name, explanation FROM backward_failures_of(NULL) JOIN programs USING (program_id)").rows
+            repo.rows("SELECT name, explanation FROM backward_failures_of('all') JOIN programs USING (program_id)").rows
         )
     wrong = [name for name, fails in failed.items() if fails != (name in said)]
     print(len(failed), sum(failed.values()), wrong)

@@ -124,6 +124,21 @@ def test_a_replaced_shard_is_not_read_from_duckdbs_cache(db, tmp_path):
         assert len(tasks.listing(shard)) == 1
 
 
+def test_the_log_of_a_shard_counts_as_part_of_it(shards, repo, tmp_path):
+    shards.ingest(small_program(tmp_path / "models" / "first.json", 1))
+    (shard,) = shards.folder.glob("*.duckdb")
+    killed = f"""import duckdb, os
+connection = duckdb.connect({str(shard)!r})
+connection.execute("CREATE TABLE mine AS SELECT 7 AS n")
+os._exit(0)"""
+    subprocess.run([sys.executable, "-c", killed], check=True)
+    assert shard.with_suffix(".duckdb.wal").exists()
+    assert shards.rows("SELECT n FROM mine").rows[0][-1] == 7
+    shards.ingest(small_program(tmp_path / "models" / "second.json", 2))
+    repo.merge(shards.folder)
+    assert len(repo.programs()) == 2 and not list(shards.folder.glob("*.wal"))
+
+
 def test_audit_sql_and_merge_equal_one_machines(dask, two_workers, shards, fleet, repo):
     paths, files, findings, kinds = fleet
     stored = shards.ingest(paths)

@@ -63,6 +63,16 @@ IN_DOUBT = {
         f"float[1, 1, 5] w = {numbers(5)}, float[1, 1, 1] r = {{3}}, int32[1] lengths = {{4}}",
         "lengths of its sequences",
     ),
+    "scatter into zeros": (
+        "i = ArgMax <axis = 1> (x)  u = ReduceMax(x, along)  y = ScatterElements <axis = 1> (zeros, i, u)",
+        f"float[1, 4, 5] zeros = {numbers(20)}",
+        "has an axis of the old size 4",
+    ),
+    "labels": (
+        "r = Squeeze(x, first)  y = SoftmaxCrossEntropyLoss(r, labels)",
+        "int64[4] labels = {0, 1, 2, 3}", "needs a size of 4",
+    ),
+    "one window": ("y = Reshape(x, s)", "int64[4] s = {1, 1, 4, 5}", "the file does not say which"),
     "rounds": (
         """y = Loop(count, , x) <body = b (int64 i, bool go, float[1, ?, 5] h) => (bool on, float[1, ?, 5] next)
         { on = Identity(go)  next = Tanh(h) }>""",
@@ -75,7 +85,7 @@ IN_DOUBT = {
 @pytest.mark.parametrize("name", IN_DOUBT)
 def test_a_literal_that_may_follow_the_length_is_refused_by_name(repo, tmp_path, name):
     nodes, constants, problem = IN_DOUBT[name]
-    with pytest.raises(OpgraphError, match=f"{problem}.*--keep"):
+    with pytest.raises(OpgraphError, match=problem):
         repo.program(model(tmp_path, nodes, constants)).edit(inputs="x=1,6,5")
 
 

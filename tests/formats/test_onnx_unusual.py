@@ -101,7 +101,7 @@ def test_a_function_has_its_own_opset(repo, tmp_path):
 def test_unsorted_nodes_are_ordered_and_written_in_order(cut, layers, repo, tmp_path):
     layers.graph.node.reverse()
     assert [node.op_type for node in cut(layers, "r").graph.node] == ["Mul", "Relu"]
-    query = "SELECT op_type FROM topological_order_of(NULL) JOIN ops USING (op_id) ORDER BY rank"
+    query = "SELECT op_type FROM topological_order_of('all') JOIN ops USING (op_id) ORDER BY rank"
     assert repo.rows(query).rows == [("Mul",), ("Relu",), ("Add",)]
 
 
@@ -110,7 +110,7 @@ def test_a_true_cycle_is_refused(repo, tmp_path):
     with pytest.raises(OpgraphError, match="cycle"):
         repo.program(path).prune().save(tmp_path / "cut")
     with pytest.raises(OpgraphError, match="cycle"):
-        repo.rows("FROM topological_order_of(NULL)")
+        repo.rows("FROM topological_order_of('all')")
 
 
 def test_a_killed_inference_process_is_not_held_against_the_model(repo, tmp_path):

@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository, StaleWarning, UnreadableWarning
-from tests.fabricate import Pir
+from tests.conftest import EXAMPLES
+from tests.fabricate import Pir, weight_record
+from tests.model.test_outputs import weighted
 
 
 def export(path, *inputs):
@@ -122,3 +124,42 @@ def test_no_output_holds_an_absolute_path(opgraph, tmp_path):
     (location,) = json.loads(printed["sarif"].stdout)["runs"][0]["results"][-1]["locations"]
     assert location["physicalLocation"]["artifactLocation"]["uri"] == "project/models/net.json"
     assert "new\\nline.onnx" in printed["json"].stderr
+
+
+def test_what_a_comparison_kept_goes_with_the_next_ingest(repo, tmp_path):
+    repo.ingest(path := export(tmp_path / "net.json", "x"))
+    export(path, "x", "mask")
+    repo.diff("net", path)
+    assert list(repo.ingest(path)["status"]) == ["unchanged"] and len(repo.programs()) == 1
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_changed_weights_do_not_keep_their_old_facts(repo, tmp_path, is_read):
+    repo.audit(path := weighted(tmp_path / "net.pdmodel", 1))
+    path.with_suffix(".pdiparams").write_bytes(weight_record(7, (2, 2)))
+    repo.ingest(path) if is_read else repo.audit(path, select="dead-code")
+    assert repo.rows("SELECT maximum FROM weights").rows == [(7,)] * is_read
+
+
+def test_a_list_of_no_programs_chooses_none(repo):
+    repo.audit(EXAMPLES)
+    nobody = "(SELECT list(program_id) FROM files WHERE path LIKE '%/nobody/%')"
+    macros = repo.rows("SELECT function_name FROM duckdb_functions() WHERE parameters[1] = 'program_ids'").rows
+    for (name,) in (row for row in macros if row[0].endswith("_of") and not row[0].startswith(("_", "shard"))):
+        assert repo.rows(f"FROM {name}({nobody})").rows == [], name
+    for call in (f"differences(1, {nobody})", f"chains(['relu'], {nobody})", f"topological_order_of('all', {nobody})"):
+        assert repo.rows(f"FROM {call}").rows == []
+    assert repo.rows("FROM gradient_path_of('all')").rows != []
+    assert repo.rows(f"FROM gradient_path_of('all', targets := {nobody})").rows == []
+    assert repo.rows("FROM differences(1, 'all')").rows == repo.rows("FROM differences(1, range(2, 10))").rows != []
+    with pytest.raises(OpgraphError, match="Give a list of ids, or 'all'"):
+        repo.rows("FROM dead_ops_of(NULL)")
+
+
+def test_a_merge_takes_in_that_a_finding_was_mended(repo, db, tmp_path):
+    with Repository(db) as job:
+        for inputs in (["x", "mask"], ["x"]):
+            job.audit(path := export(tmp_path / "net.json", *inputs), select="unused-input")
+            job.audit(path, select="dead-code")
+            repo.merge(job)
+    assert unused(repo, export(path, "x", "mask"), baseline="last") == ["mask"]

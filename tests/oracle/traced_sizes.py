@@ -49,6 +49,9 @@ LENGTH_TRAPS = {
     "uniform weights": lambda f, x, b, n: (x * f.full([n, 1], 1 / n)).sum(1),
     "positions": lambda f, x, b, n: x + f.as_float(f.arange(n)).unsqueeze(1),
     "pooled whole": lambda f, x, b, n: f.pool1d(f.swap(x, 1, 2), n),
+    "length as a feature": lambda f, x, b, n: f.concat([x.mean(1), f.full([b, 1], float(n))], 1),
+    "length added": lambda f, x, b, n: x.mean(1) + f.full([b, WIDTH], float(n)),
+    "table by the largest": lambda f, x, b, n: f.lookup(f.as_float(f.arange(n)).sqrt(), x.sum(2).argmax(1)),
     "pairs": lambda f, x, b, n: x.reshape([b, n // 2, 2, WIDTH]).sum(2),
     "halves": lambda f, x, b, n: x.reshape([b, 2, n // 2, WIDTH]).sum(1),
     "stacked frames": lambda f, x, b, n: x.reshape([b, n // 2, 2 * WIDTH]),
@@ -61,6 +64,7 @@ LENGTH_SOUND = {
     "differences": lambda f, x, b, n: x[:, 1:] - x[:, :-1],
     "mean": lambda f, x, b, n: x.mean(1),
     "centred": lambda f, x, b, n: x - x.mean(1).unsqueeze(1),
+    "padding cut off": lambda f, x, b, n: f.concat([f.weight([1, 3, WIDTH]).expand([b, 3, WIDTH]), x], 1)[:, :-3],
     "largest": lambda f, x, b, n: f.topk(x, 1, 1),
     "pairs into a layer": lambda f, x, b, n: f.linear(x.reshape([b, n // 2, 2 * WIDTH]), 3),
 }
@@ -81,6 +85,7 @@ BATCH_TRAPS = {
     "two views": lambda f, x, b, n: f.concat([x, x.tanh()], 0).reshape([2, b, -1]).sum(0),
     "three copies": lambda f, x, b, n: f.tile(x, [3, 1, 1]).reshape([3, b, n * WIDTH]).sum(0),
     "each twice": lambda f, x, b, n: f.tile(x.unsqueeze(1), [1, 2, 1, 1]).reshape([2 * b, -1]).reshape([b, 2, -1]),
+    "diagonal": lambda f, x, b, n: f.take(f.matmul(x.mean(1), f.swap(x.sum(1), 0, 1)).flatten(), _diagonal(b), 0),
     "last sample": lambda f, x, b, n: x[b - 1],
     "mean loss": lambda f, x, b, n: x.sum() / (b * n),
 }
@@ -147,6 +152,10 @@ GROUPS = {
 PATTERNS = [(group, name) for group, (patterns, *_) in GROUPS.items() for name in patterns]
 
 
+def _diagonal(size):
+    return list(range(0, size * size, size + 1))
+
+
 def _attention(f, x, b, n):
     query, key, value = (f.swap(f.linear(x, WIDTH).reshape([b, n, 2, WIDTH // 2]), 1, 2) for _ in range(3))
     weights = f.softmax(f.matmul(query, f.swap(key, 2, 3)) / math.sqrt(WIDTH // 2), 3)
@@ -175,6 +184,9 @@ class _Framework:
     def convolution(self, x):
         return self.functional.conv2d(x, self.weight([3, 3, 3, 3]), self.weight([3]), padding=1)
 
+    def lookup(self, table, places):
+        return self.module.index_select(table, index=places, **{self.axis_keyword: 0})
+
     def topk(self, x, count, axis):
         return self.module.topk(x, count, axis)[0]
 
@@ -183,6 +195,8 @@ class _Framework:
 
 
 class _Torch(_Framework):
+    axis_keyword = "dim"
+
     def __init__(self):
         import torch
 
@@ -219,6 +233,8 @@ class _Torch(_Framework):
 
 
 class _Paddle(_Framework):
+    axis_keyword = "axis"
+
     def __init__(self):
         import paddle
 

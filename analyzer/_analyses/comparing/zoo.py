@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def similar(database: Database, program: object | None) -> "pd.DataFrame":
     if program is None:
-        return database.frame(query("comparing.pairs"), ids=None, program=None)
+        return database.frame(query("comparing.pairs"), ids="all", program=None)
     program_id = choosing.find(database, program).program_id
     ids = database.column(query("comparing.neighbours"), program=program_id)
     return database.frame(query("comparing.pairs"), ids=[program_id, *ids], program=program_id)
@@ -33,7 +33,7 @@ def families(database: Database) -> "pd.DataFrame":
 def lineage(database: Database, progress: Progress | None) -> "pd.DataFrame":
     paths = [path for _, path in choosing.everything(database).audited if path]
     derived.keep(database, fresh := scanning.scan(database, paths, progress))
-    with database.errors(), closing(database.cursor()) as cursor:
+    with database.held(), closing(database.cursor()) as cursor:
         for name in fresh.rows:
             cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, paths)}")
         frame = cursor.execute("FROM shared_weights ORDER BY bytes DESC, path, other_path").df()

@@ -168,6 +168,8 @@ class Repairing(Repaired):
 
     def run(self) -> Inferred:
         found = super().run()
+        if self.gave_up_at:
+            raise Stuck(self.gave_up_at, "has loops or calls that are nested too deeply to follow")
         for op_id, _ in self._numbering.unproven:
             raise Stuck(self.ops[op_id], "adds a number to each old sample")
         return found

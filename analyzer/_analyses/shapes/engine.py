@@ -17,7 +17,8 @@ from analyzer._model.rows import Block, Flow, Graph, Op, Use, Value
 COSTLY_FAMILIES = {"convolution", "matmul", "attention", "recurrent", "einsum"}
 _LONGEST_EXPRESSION = 500
 _MAX_DEPTH = 100  # of bodies, calls and reads of values that come later
-_MAX_STEPS = 20_000_000  # nested loops and calls multiply the work
+# Nested loops and calls multiply the work. Past this many runs of ops, what is inside bodies is unknown.
+_STEPS_PER_OP, _SPARE_STEPS = 50, 20_000
 _MAX_ROUNDS = 4
 _REMEMBERED = 200_000
 _NOTHING = Tensor()
@@ -44,6 +45,17 @@ class Inferred:
     guessed_bodies: list[Op] = field(default_factory=list)  # branches and loops whose runs could not be counted
 
 
+class _Call(NamedTuple):
+    """What one run of a function gave."""
+
+    returned: dict[str, Tensor]  # by name and version
+    macs: dict[int, Dim | None]  # by op, its own and those of its callees
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
 class Engine:
     def __init__(self, graph: Graph, inputs: Mapping[int, Shape], dead: Collection[int] = (), trusts_file: bool = True):
         """`trusts_file` is false if the inputs have other sizes than those for which the file states its shapes."""
@@ -57,6 +69,8 @@ class Engine:
         self._bodies: dict[int | None, list[Block]] = defaultdict(list)
         self._arguments: dict[int, list[Value]] = defaultdict(list)
         self._flows: dict[int, list[Flow]] = defaultdict(list)
+        self._conditions: dict[int, list[int]] = defaultdict(list)  # by loop, the values that keep it going
+        self._block_ids = {str(block.position): block.block_id for block in graph.blocks}
         self._index()
         self._properties: dict[str, list[str]] = defaultdict(list)
         for fact in graph.program_properties:
@@ -75,6 +89,8 @@ class Engine:
         self._runs: Dim = 1
         self._passed: Mapping[str, str] = {}  # the attributes of the call that is under way
         self._in_calls: dict[int, Tensor] = {}
+        self._calls: dict[object, _Call] = {}  # by all that decides them
+        self.gave_up_at: Op | None = None  # the first top-level op whose bodies were too much work
 
     def _index(self) -> None:
         graph = self.graph
@@ -84,6 +100,8 @@ class Engine:
             self._bodies[block.parent_op_id].append(block)
         for use in graph.uses:
             self.uses[use.op_id].append(use)
+        for implicit in (implicit for implicit in graph.implicit_uses if implicit.kind == "condition"):
+            self._conditions[implicit.op_id].append(implicit.value_id)
         for flow in graph.flows:
             self._flows[flow.value_id].append(flow)
         for value in graph.ssa_values:
@@ -98,9 +116,18 @@ class Engine:
 
     def run(self) -> Inferred:
         self._run_block(self.graph.blocks[0].block_id)
+        if self.gave_up_at:
+            self._forget_bodies()
         known = {value_id: self._tensor(value_id) for value_id in self.values if value_id not in self._known}
         self.found.tensors = known | self._known | self._in_calls
         return self.found
+
+    def _forget_bodies(self) -> None:
+        """What was inferred inside them may hold for only some of their runs."""
+        top = self.graph.blocks[0].block_id
+        self._in_calls = {id_: Tensor(dtype=v.type.dtype) for id_, v in self.values.items() if v.block_id != top}
+        inner = (op for op in self.graph.ops if op.block_id != top and op.op_id not in self.dead)
+        self.found.macs |= {op.op_id: None for op in inner if op.family in COSTLY_FAMILIES or op.category == "unknown"}
 
     # Values
 
@@ -163,17 +190,20 @@ class Engine:
     def _within(self, is_certain: bool = True, runs: Dim = 1) -> Iterator[None]:
         before = self._is_certain, self._runs, self._passed
         self._is_certain, self._runs, self._depth = self._is_certain and is_certain, self._runs * runs, self._depth + 1
-        yield
-        self._is_certain, self._runs, self._passed = before
-        self._depth -= 1
+        try:
+            yield
+        finally:
+            self._is_certain, self._runs, self._passed = before
+            self._depth -= 1
 
     def _run_block(self, block_id: int) -> None:
         ops = self._blocks[block_id]
         self._steps += len(ops)
-        if self._depth <= _MAX_DEPTH and self._steps <= _MAX_STEPS:
-            for op in ops:
-                if self._depth or op.op_id not in self._started:
-                    self._run(op)
+        if self._depth > _MAX_DEPTH or self._steps > _SPARE_STEPS + _STEPS_PER_OP * len(self.ops):
+            raise _TooMuchWork
+        for op in ops:
+            if self._depth or op.op_id not in self._started:
+                self._run(op)
 
     def _run(self, op: Op) -> None:
         self._started.add(op.op_id)
@@ -182,12 +212,19 @@ class Engine:
             op.category == "constant" and results and results[0].value_id in self._stated
         ):
             return
-        if op.op_id in self._bodies:
-            self._run_bodies(op)
-        elif op.category == "call":
-            self._call(op)
-        else:
-            self._compute(op, [value for value in results if value.origin == "result"])
+        try:
+            if op.op_id in self._bodies:
+                self._run_bodies(op)
+            elif op.category == "call":
+                self._call(op)
+            else:
+                self._compute(op, [value for value in results if value.origin == "result"])
+        except _TooMuchWork:
+            if op.block_id != self.graph.blocks[0].block_id:
+                raise
+            self.gave_up_at = self.gave_up_at or op
+            self._known.update((value.value_id, self._declared(value)) for value in results)
+            return
         for value in results:
             if value.origin != "result" and (value.origin == "alias" or op.op_id not in self._bodies):
                 self._known[value.value_id] = self._seen_through(value)
@@ -276,10 +313,7 @@ class Engine:
     def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
         found = self.found
         if op.family in COSTLY_FAMILIES or op.category == "unknown":
-            before = found.macs.get(op.op_id, 0)
-            found.macs[op.op_id] = (
-                None if outcome.macs is None or before is None else before + outcome.macs * self._runs
-            )
+            self._count(op.op_id, outcome.macs)
         if self._is_certain and (outcome.demands or outcome.failure or outcome.reshaped):
             read = [item for _, tensor in operands for item in tensor.items or [tensor]]
             found.demands += [(op, read, demand) for demand in outcome.demands]
@@ -287,6 +321,10 @@ class Engine:
                 found.failures.append((op, read, outcome.failure))
             elif outcome.reshaped and isinstance(made := outcome.results[0], Tensor):
                 found.reshapes.append(Reshape(op, *outcome.reshaped, made.dims))
+
+    def _count(self, op_id: int, macs: Dim | None) -> None:
+        before = self.found.macs.get(op_id, 0)
+        self.found.macs[op_id] = None if macs is None or before is None else before + macs * self._runs
 
     # Bodies
 
@@ -345,8 +383,10 @@ class Engine:
             if after == before:
                 break
         rounds = self._counted_rounds(op) if rounds is None else rounds
-        with self._within(is_certain=False, runs=1 if rounds is None else rounds):
-            self._run_block(body_id)
+        # This run only counts. Inside a trial run of an outer loop, it would double the work with each level.
+        if self._runs != 0 or after != before:
+            with self._within(is_certain=False, runs=1 if rounds is None else rounds):
+                self._run_block(body_id)
         if rounds is None and op.op_id not in self.dead:
             self.found.guessed_bodies.append(op)
         self._end_loop(op, self._fresh("rounds", "data") if rounds is None else rounds)
@@ -374,8 +414,8 @@ class Engine:
     def _counted_rounds(self, op: Op) -> Dim | None:
         """The limit of a loop whose condition, if it has one, is always true."""
         given = {use.slot: self._tensor(use.value_id).data or (None,) for use in self.uses[op.op_id]}
-        later = (use for use in self.graph.implicit_uses if (use.op_id, use.kind) == (op.op_id, "condition"))
-        truths = [given["cond"], *(self._tensor(use.value_id).data for use in later)] if "cond" in given else []
+        later = (self._tensor(value_id).data for value_id in self._conditions[op.op_id])
+        truths = [given["cond"], *later] if "cond" in given else []
         is_counted = op.op_type == "Loop" and len(truths) != 1 and all(truth == (True,) for truth in truths)
         limit: Dim | None = given.get("M", (None,))[0]
         return limit if is_counted else None
@@ -400,25 +440,41 @@ class Engine:
         return found if isinstance(found, list) else []
 
     def _call(self, op: Op) -> None:
-        position = self._properties.get(f"function:{op.op_type}")
-        block_id = next((b.block_id for b in self.graph.blocks if [str(b.position)] == position), None)
-        if block_id is None:
+        (position,) = self._properties.get(f"function:{op.op_type}", [""])[-1:]
+        if (block_id := self._block_ids.get(position)) is None:
             self._compute(op, [value for value in self.results.get(op.op_id, ()) if value.origin == "result"])
             return
         given = {use.position: self._tensor(use.value_id) for use in self.uses[op.op_id]}
+        defaults = dict(fact.split("=", 1) for fact in self._properties.get(f"implied:{op.op_type}", ()))
+        passed, is_live = defaults | dict(self._attributes_of(op)), op.op_id not in self.dead
+        with self._within(is_certain=is_live, runs=int(is_live)):
+            key = block_id, tuple(given.items()), tuple(passed.items()), self._is_certain, self._runs == 0
+            if (call := self._calls.get(key)) is None:
+                names_before, self._passed = self._names_given, passed
+                call = self._run_function(block_id, given)
+                if self._names_given == names_before:  # a size that depends on data is another in each call
+                    self._calls[key] = call
+            for op_id, macs in call.macs.items():
+                self._count(op_id, macs)
+        for value in self.results.get(op.op_id, ()):
+            (returned,) = self._properties.get(f"returns:{op.op_type}:{value.position}", [""])[:1]
+            self._known[value.value_id] = call.returned.get(returned) or self._declared(value)
+
+    def _run_function(self, block_id: int, given: Mapping[int, Tensor]) -> _Call:
+        """Counts one run of it, apart from all other counts."""
         arguments = self._arguments[block_id]
         self._known.update((value.value_id, given.get(value.position or 0, _NOTHING)) for value in arguments)
-        defaults = dict(fact.split("=", 1) for fact in self._properties.get(f"implied:{op.op_type}", ()))
-        passed = defaults | dict(self._attributes_of(op))
-        with self._within(is_certain=op.op_id not in self.dead, runs=int(op.op_id not in self.dead)):
-            self._passed = passed
+        outer_macs, outer_runs = self.found.macs, self._runs
+        macs: dict[int, Dim | None] = {}
+        self.found.macs, self._runs = macs, int(outer_runs != 0)
+        try:
             self._run_block(block_id)
+        finally:
+            self.found.macs, self._runs = outer_macs, outer_runs
         inside = arguments + [value for inner in self._blocks[block_id] for value in self.results.get(inner.op_id, ())]
-        by_name = {f"{value.name}#{value.version}": self._tensor(value.value_id) for value in inside}
+        returned = {f"{value.name}#{value.version}": self._tensor(value.value_id) for value in inside}
         for value in inside:  # it has the shape that all calls give it
             tensor = self._known[value.value_id]
             if self._in_calls.setdefault(value.value_id, tensor).shape != tensor.shape:
                 self._in_calls[value.value_id] = _NOTHING
-        for value in self.results.get(op.op_id, ()):
-            (returned,) = self._properties.get(f"returns:{op.op_type}:{value.position}", [""])[:1]
-            self._known[value.value_id] = by_name.get(returned) or self._declared(value)
+        return _Call(returned, macs)

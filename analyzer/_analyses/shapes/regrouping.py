@@ -14,6 +14,8 @@ from typing import NamedTuple
 from analyzer._analyses.shapes.algebra import Dim, names_in, product
 from analyzer._analyses.shapes.node import Shape
 
+_LARGEST_WINDOW = 8
+
 
 class Part(NamedTuple):
     """A changed dimension within an axis, which may have merged it with others."""
@@ -61,11 +63,12 @@ def groupings(
     places = []
     for axis, (before, now) in enumerate(zip(old, new, strict=True)):
         for part in parts.get(now, (Part(1, before, now),)) if before != now else ():
+            is_leading = all(name.text in leading for name in names_in(part.new))
             if part.old == 1:
-                is_leading = all(name.text in leading for name in names_in(part.new))
                 places.append(_places_of_one(old, axis, part, old_result, target[axis : axis + 1] == [0], is_leading))
             else:
-                places.append(list(_places_of_many(product(old[:axis]) * part.outer, part, old_result, target)))
+                ordered = list(_places_of_many(old, axis, part, old_result, target))
+                places.append(ordered if is_leading else ordered + _other_places(old, axis, part, old_result, ordered))
     found = []
     for chosen in combinations(*places):
         by_axis = [tuple(place.part for place in chosen if place.axis == axis) for axis in range(len(old_result))]
@@ -84,8 +87,9 @@ def repeated(parts: Parts, old: Dim, new: Dim, copies: int) -> Parts:
     return {copies * new: tuple(part._replace(outer=copies * part.outer) for part in held)}
 
 
-def _places_of_many(start: Dim, part: Part, result: Shape, target: list[Dim]) -> Iterator[_Place]:
+def _places_of_many(old: Shape, old_axis: int, part: Part, result: Shape, target: list[Dim]) -> Iterator[_Place]:
     """For a dimension that was larger than 1. If it is split over axes, as into patches, any of them may grow."""
+    start, ones_before = product(old[:old_axis]) * part.outer, _leading_ones(old[:old_axis][::-1]) + part.ones_before
     starts, end = list(accumulate(result, mul, initial=1)), start * part.old
     is_settled = False
     for axis in range(len(result)):
@@ -93,10 +97,29 @@ def _places_of_many(start: Dim, part: Part, result: Shape, target: list[Dim]) ->
         last = end if _divides(end, starts[axis + 1]) else starts[axis + 1]
         if first != last and _divides(start, first) and _divides(first, last) and _divides(last, end):
             share = last // first
-            grown = Part(first // starts[axis], share, part.new // (part.old // share))
+            hidden_ones = max(0, ones_before - _leading_ones(result[:axis][::-1])) if first == start else 0
+            grown = Part(first // starts[axis], share, part.new // (part.old // share), hidden_ones)
             yield _Place(axis, grown, Plausibility.RULED_OUT if is_settled else Plausibility.LIKELY)
             # `[-1, 4]` asks for pieces of 4, however many. `[4, -1]` may as well have been `[length // 2, -1]`.
             is_settled |= first == start and target[axis : axis + 1] == [-1]
+
+
+def _other_places(old: Shape, axis: int, part: Part, result: Shape, ordered: list[_Place]) -> list[_Place]:
+    """Where a length may have been meant to go, although the order of elements does not lead there."""
+    if len(ordered) != 1:
+        return []
+    place = ordered[0].axis
+    if result[place] != part.old:
+        # It is merged with others, and yet another axis has its size, as in `x.reshape(batch, width, length)`.
+        is_explained = result.count(part.old) <= old.count(part.old) - (old[axis] == part.old)
+        return [
+            _Place(k, part._replace(outer=1)) for k, dim in enumerate(result) if dim == part.old and not is_explained
+        ]
+    # A small map may have been one window, and then a new axis of size 1 before it counts the windows.
+    has_new_one = _leading_ones(result[:place][::-1]) > _leading_ones(old[:axis][::-1]) + part.ones_before
+    if has_new_one and isinstance(part.old, int) and part.old <= _LARGEST_WINDOW and part.outer == 1:
+        return [_Place(place - 1, Part(1, 1, part.new // part.old))]
+    return []
 
 
 def _places_of_one(old: Shape, axis: int, part: Part, result: Shape, is_copied: bool, is_leading: bool) -> list[_Place]:

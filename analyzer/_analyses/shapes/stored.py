@@ -39,7 +39,7 @@ def showing(
         fresh = infer(database, sorted(set(program_ids)), "", sizes, progress)[0]
     else:
         derived.keep(database, fresh := missing(database, program_ids, progress))
-    with database.errors(), closing(database.cursor()) as cursor:
+    with database.held(), closing(database.cursor()) as cursor:
         for name in fresh.rows:
             cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, program_ids)}")
         yield cursor

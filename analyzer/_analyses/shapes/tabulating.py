@@ -1,7 +1,6 @@
 """Infers stored programs, many of them on all cores, and makes the rows of the tables of shapes."""
 
 import gc
-import multiprocessing
 from collections.abc import Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
@@ -81,11 +80,10 @@ def _by_batch(
     dead = "SELECT op_id FROM dead_ops_of($ids)"
     jobs = ((graph_rows(database, ids), set(database.column(dead, ids=ids))) for ids in batches)
     work = partial(_infer_batch, stamp, sizes)
-    # A Dask worker is a daemon, and its siblings have the other cores.
-    if len(batches) < _PARALLEL_BATCHES or processes.cores() < 2 or multiprocessing.current_process().daemon:
+    if len(batches) < _PARALLEL_BATCHES or processes.worker_count() < 2:
         yield from map(work, jobs)
     else:
-        yield from processes.in_order(work, jobs, min(processes.cores(), len(batches) // 2))
+        yield from processes.in_order(work, jobs, min(processes.worker_count(), len(batches) // 2))
 
 
 def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _Found:

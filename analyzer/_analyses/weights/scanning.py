@@ -18,6 +18,7 @@ from analyzer._model.processes import cores
 from analyzer._model.rows import ValueType
 from analyzer._model.text import storable
 from analyzer._model.weights import Needs, WeightsFault
+from analyzer._store import derived
 from analyzer._store.database import Database
 from analyzer._store.derived import Derived
 from analyzer._store.library import query
@@ -37,19 +38,14 @@ class _Job(NamedTuple):
 def scan(database: Database, paths: Sequence[str], progress: Progress | None = None) -> Derived:
     """`paths` are those of stored files. One that is gone keeps what was found in it."""
     groups: dict[Path, list[_Job]] = {}
-    # Fetching the types of all weights takes longer than all else, so that waits until a file is known to have changed.
-    stamps = {
-        path: stamp
-        for path, format, sha256, stored, needs in needs_of(database, paths, _names_beside(paths))
-        if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored
-    }
+    stamps = _new_stamps(database, paths)
     for path, format, _, _, needs in needs_of(database, list(stamps)) if stamps else ():
         # An archive is read from front to back, by one thread.
         groups.setdefault(archives.archive_of(path) or needs.path, []).append(_Job(format, needs, stamps[path]))
     scans: list[Row] = []
     weights: list[Row] = []
     # Reading, hashing and NumPy all let other threads run.
-    pool = ThreadPoolExecutor(cores())
+    pool = ThreadPoolExecutor(cores() if len(groups) > 1 else 1)
     try:
         for results in pool.map(lambda jobs: list(map(_scan, jobs)), groups.values()):
             for outcome, tensors in results:
@@ -60,6 +56,34 @@ def scan(database: Database, paths: Sequence[str], progress: Progress | None = N
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return Derived("path", [row["path"] for row in scans], {"weight_scans": scans, "weights": weights})
+
+
+def rescan_changed(database: Database, paths: Sequence[str]) -> None:
+    """Renews the scans that some files have, where their weights have changed since."""
+    if scanned := _scanned(database, paths):
+        derived.keep(database, scan(database, scanned))
+
+
+def forget_changed(database: Database, paths: Sequence[str]) -> None:
+    """Removes the scans that no longer hold, for a caller who has asked that no weights be read."""
+    if scanned := _scanned(database, paths):
+        derived.keep(
+            database, Derived("path", list(_new_stamps(database, scanned)), {"weight_scans": [], "weights": []})
+        )
+
+
+def _scanned(database: Database, paths: Sequence[str]) -> list[str]:
+    return sorted(set(paths).intersection(database.column("SELECT path FROM main.weight_scans")))
+
+
+def _new_stamps(database: Database, paths: Sequence[str]) -> dict[str, str]:
+    """By path, for the files whose weights have changed or were never scanned."""
+    # Fetching the types of all weights takes longer than all else, so that waits until a file is known to have changed.
+    return {
+        path: stamp
+        for path, format, sha256, stored, needs in needs_of(database, paths, _names_beside(paths))
+        if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored
+    }
 
 
 def _names_beside(paths: Sequence[str]) -> list[str]:
@@ -101,7 +125,7 @@ def _scan(job: _Job) -> tuple[Row, list[Row]]:
     try:
         tensors = FORMATS[job.format].weights(job.needs)
         is_large = isinstance(job.needs.path, Path) and sum(math.prod(own.shape) for own in tensors) > _LARGE_ELEMENTS
-        with ThreadPoolExecutor(cores()) as pool:
+        with ThreadPoolExecutor(cores() if is_large else 1) as pool:
             summaries = list((pool.map if is_large else map)(summarize, tensors))
         return outcome, [
             {"path": path, "name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape} | summary._asdict()

@@ -1,6 +1,7 @@
 """A statement program, and the methods that build one."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -14,7 +15,7 @@ from analyzer._model.text import printable
 class Owner(Protocol):
     """Where a program is stored."""
 
-    def _will_change(self, ir: "StatementIR") -> None: ...
+    def _changing(self, ir: "StatementIR") -> AbstractContextManager[None]: ...
 
     def _free_inputs(self, ir: "StatementIR") -> list[Symbol]: ...
 
@@ -51,7 +52,9 @@ class StatementIR:
 
     @inputs.setter
     def inputs(self, symbols: Iterable[Symbol | str]) -> None:
-        self._inputs = self._change(_symbols(symbols))
+        checked = _symbols(symbols)
+        with self._owner._changing(self):
+            self._inputs = checked
 
     @property
     def outputs(self) -> tuple[Symbol, ...]:
@@ -59,7 +62,9 @@ class StatementIR:
 
     @outputs.setter
     def outputs(self, symbols: Iterable[Symbol | str]) -> None:
-        self._outputs = self._change(_symbols(symbols))
+        checked = _symbols(symbols)
+        with self._owner._changing(self):
+            self._outputs = checked
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -67,7 +72,9 @@ class StatementIR:
 
     @statements.setter
     def statements(self, statements: Iterable[Statement]) -> None:
-        self._statements = self._change([_statement(statement) for statement in statements])
+        checked = [_statement(statement) for statement in statements]
+        with self._owner._changing(self):
+            self._statements = checked
 
     @property
     def metas(self) -> Mapping[str, TensorMeta]:
@@ -80,14 +87,20 @@ class StatementIR:
         return self._owner._program_of(self)
 
     def add_input(self, symbol: Symbol | str) -> None:
-        self._inputs += self._change(_symbols([symbol]))
+        checked = _symbols([symbol])
+        with self._owner._changing(self):
+            self._inputs += checked
 
     def add_output(self, symbol: Symbol | str) -> None:
-        self._outputs += self._change(_symbols([symbol]))
+        checked = _symbols([symbol])
+        with self._owner._changing(self):
+            self._outputs += checked
 
     def add_statement(self, statement: Statement) -> Statement:
         """Append a statement that a `call_` method made, here or in another program."""
-        self._statements += self._change([_statement(statement)])
+        checked = [_statement(statement)]
+        with self._owner._changing(self):
+            self._statements += checked
         return statement
 
     def set_meta(self, symbol: Symbol | str, meta: Any) -> None:
@@ -95,8 +108,9 @@ class StatementIR:
         if not all(hasattr(meta, name) for name in ("shape", "dtype", "stop_gradient")):
             raise OpgraphError(f"the metadata of {symbol} must be a TensorMeta or a Paddle tensor, not {meta!r}.")
         described = meta if isinstance(meta, TensorMeta) else meta_of(meta)
-        (checked,) = self._change(_symbols([symbol]))
-        self._metas[checked.name] = described
+        (checked,) = _symbols([symbol])
+        with self._owner._changing(self):
+            self._metas[checked.name] = described
 
     def call_api(
         self,
@@ -175,11 +189,6 @@ class StatementIR:
         meta = self._metas.get(symbol.name, TensorMeta())
         type_ = (meta.dtype or "") + ("" if meta.shape is None else str(list(meta.shape)))
         return f"{symbol}: {type_}" if type_ else symbol.name
-
-    def _change(self, checked: list[Any]) -> list[Any]:
-        """Call between checking a change and making it, so that one that is refused leaves nothing behind."""
-        self._owner._will_change(self)
-        return checked
 
 
 def _symbols(symbols: Iterable[Symbol | str]) -> list[Symbol]:

@@ -1,6 +1,7 @@
 """The statement programs of a database, by name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 from sqlalchemy import select
@@ -22,7 +23,8 @@ _GENERATED = "SIR_"
 class NamedPrograms(Mapping[str, StatementIR]):
     """`repo.statements`: Paddle's `StatementIRFactory`, kept in the database.
 
-    A name gives the same object each time. Changes to it are written before the next query, and on closing.
+    A name gives the same object each time. Changes to it are written before the next query, on closing, and when the
+    process ends.
     """
 
     def __init__(self, database: Database, open_program: Callable[[int], StoredProgram]) -> None:
@@ -83,14 +85,15 @@ class NamedPrograms(Mapping[str, StatementIR]):
 
     def _find(self, name: str) -> StatementIR | None:
         """The database decides, since `remove`, `merge` or another connection may have changed it."""
-        program_id = storage.stored_ids(self._database, [name]).get(name)
-        if program_id is None:
-            return None
-        if self._ids.get(name) != program_id:
-            ir = StatementIR(self, name)
-            storage.read(self._database, program_id, ir)
-            self._live[name], self._ids[name] = ir, program_id
-        return self._live[name]
+        with self._database.held():
+            program_id = storage.stored_ids(self._database, [name]).get(name)
+            if program_id is None:
+                return None
+            if self._ids.get(name) != program_id:
+                ir = StatementIR(self, name)
+                storage.read(self._database, program_id, ir)
+                self._live[name], self._ids[name] = ir, program_id
+            return self._live[name]
 
     def _replace(self, programs: Sequence[StatementIR], removed: Sequence[str] = ()) -> None:
         """All or nothing. A caller holds a copy of each callee, so callers are stored again too."""
@@ -100,25 +103,30 @@ class NamedPrograms(Mapping[str, StatementIR]):
         def find(name: str) -> StatementIR | None:
             return given[name] if name in given else self._find(name)
 
-        with self._database.transaction():
-            storage.remove(self._database, removed)
-            callers = self._database.column("FROM _statement_callers($names)", names=[*given, *removed])
-            written = [ir for ir in map(find, dict.fromkeys([*given, *callers])) if ir is not None]
-            ids = storage.write(self._database, written, Linker(find)) if written else {}
-        for name in removed:
-            self._live.pop(name, None)
-            self._ids.pop(name, None)
-        self._live |= given
-        self._ids |= ids
+        with self._database.held():
+            with self._database.transaction():
+                storage.remove(self._database, removed)
+                callers = self._database.column("FROM _statement_callers($names)", names=[*given, *removed])
+                written = [ir for ir in map(find, dict.fromkeys([*given, *callers])) if ir is not None]
+                ids = storage.write(self._database, written, Linker(find)) if written else {}
+            for name in removed:
+                self._live.pop(name, None)
+                self._ids.pop(name, None)
+            self._live |= given
+            self._ids |= ids
 
     def _replace_capture(self, name: str, programs: Sequence[StatementIR]) -> None:
         earlier = self._database.column("SELECT name FROM main.subgraphs WHERE capture = $name", name=name)
         self._replace(programs, sorted(set(earlier) - {ir.name for ir in programs}))
 
-    def _will_change(self, ir: StatementIR) -> None:
-        if self._live.get(ir.name) is ir:
-            self._database.defer(self._write_changes)
+    @contextmanager
+    def _changing(self, ir: StatementIR) -> Iterator[None]:
+        if self._live.get(ir.name) is not ir:  # a copy, which is not stored
+            yield
+            return
+        with self._database.deferring(self._write_changes):
             self._changed[ir.name] = ir
+            yield
 
     def _write_changes(self) -> None:
         self._replace(list(self._changed.values()))

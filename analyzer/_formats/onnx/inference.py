@@ -1,6 +1,7 @@
 """Works out the types that a file leaves out, with onnx's shape inference."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from itertools import count
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper, shape_inference
@@ -10,6 +11,7 @@ from analyzer._formats.onnx.normal_form import normalize
 
 # Each loop in a row of loops takes two or three.
 _MAX_ROUNDS = 24
+_INLINED_PER_NODE, _SPARE_NODES = 50, 20_000
 
 Place = tuple[int, str]  # a block_id, and a name in that block
 Types = dict[str, ValueInfoProto]
@@ -28,10 +30,33 @@ def infer(model: ModelProto) -> ModelProto:
             if model.graph.initializer[place].name in inputs:
                 del model.graph.initializer[place]
     normalize(model)
+    if _is_too_large_inlined(model):  # its calls are then those of unknown ops
+        for function in model.functions:
+            function.name += " (not inlined)"
     inferred = _with_ranks(model)
     for block in reversed(syntax.blocks(inferred)):
         block.node.sort(key=lambda node: int(node.doc_string))
     return inferred
+
+
+def _is_too_large_inlined(model: ModelProto) -> bool:
+    """onnx infers a function again for each call, which calls within calls multiply."""
+    callers: dict[str, syntax.Block] = {syntax.function_type(each): each for each in model.functions} | {
+        "": model.graph
+    }
+    op_types = {
+        name: [syntax.node_type(node) for block in syntax.nested(caller) for node in block.node]
+        for name, caller in callers.items()
+    }
+    inlined: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(
+            {name: callers.keys() & types for name, types in op_types.items()}
+        ).static_order():
+            inlined[name] = sum(1 + inlined.get(op_type, 0) for op_type in op_types[name])
+    except CycleError:
+        return True
+    return inlined[""] > _SPARE_NODES + _INLINED_PER_NODE * sum(map(len, op_types.values()))
 
 
 def _declare_sparse_initializers(graph: GraphProto) -> None:

@@ -4,6 +4,7 @@ One process serves all models, and ends when its input closes.
 """
 
 import atexit
+import ctypes
 import faulthandler
 import os
 import signal
@@ -24,11 +25,13 @@ from analyzer._model.errors import UnreadableFile
 _TYPES, _DEFECTS = b"T", b"D"
 _MAX_SECONDS = 60
 _MAX_MEMORY_BYTES = 2 << 30
+_SET_PARENT_DEATH_SIGNAL = 1  # for prctl. It comes when the thread that started the process ends
 _CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS")}
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
-_lock = threading.Lock()
-_processes: dict[int, subprocess.Popen[bytes]] = {}  # by owner, since a fork must not share its parent's
+# By the id of the process that owns them, since a fork must not share its parent's.
+_locks: "dict[int, threading.Lock]" = {}
+_processes: dict[int, subprocess.Popen[bytes]] = {}
 
 
 def with_types(model: ModelProto) -> ModelProto | None:
@@ -51,9 +54,9 @@ def _without_weights(model: ModelProto) -> bytes:
 
 
 def _answer(request: bytes) -> bytes:
-    with _lock:
+    with _locks.setdefault(os.getpid(), threading.Lock()):
         # A process that was killed while it waited says nothing about this model, so a new one is asked.
-        for _ in range(2):
+        for _ in range(3):
             with suppress(_Killed):
                 return _ask(request)
     raise UnreadableFile("could not be read: the process that infers its types was killed. Try again.")
@@ -118,6 +121,8 @@ def serve() -> None:
     if sys.platform == "linux":
         import resource
 
+        # Native code that stalls would not notice that its input has closed.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError):  # the limit is lower already
             resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))

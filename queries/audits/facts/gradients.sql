@@ -12,7 +12,7 @@ FROM named;
 
 -- Narrows a walk. NULL is all programs; an audit puts the list of those in _losses in its place, as a constant.
 CREATE MACRO _programs_with_losses() AS
-NULL::INTEGER[];
+'all';
 
 CREATE MACRO _loss_ids() AS
 (SELECT coalesce(list(value_id), []) FROM _losses);

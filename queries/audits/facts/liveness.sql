@@ -36,4 +36,4 @@ CREATE VIEW _internal._dead AS
 SELECT program_id, op_id FROM main.dead_ops;
 
 CREATE VIEW _internal._unused AS
-SELECT program_id, name, value_id, is_input FROM _unused_sources(NULL);
+SELECT program_id, name, value_id, is_input FROM _unused_sources('all');

@@ -9,7 +9,7 @@ WITH RECURSIVE disordered AS MATERIALIZED (
 
 needs AS MATERIALIZED (
     SELECT program_id, reads.op_id, made.op_id AS maker_id, made.name
-    FROM real_inputs_of(NULL) AS reads
+    FROM real_inputs_of('all') AS reads
     INNER JOIN main.ssa_values AS made USING (program_id, value_id)
     INNER JOIN main.ops AS reader ON reads.op_id = reader.op_id AND made.block_id = reader.block_id
     WHERE

@@ -13,6 +13,7 @@ _ARITHMETIC = {
     "rsqrt", "log", "reciprocal", "clip", "minimum", "maximum", "where", "equal", "not_equal", "less_than",
     "less_equal", "greater_than", "greater_equal",
 }  # fmt: skip
+_JOINING = {"concat", "stack"}
 _NUMBER_ATTRIBUTES = ("scale", "bias", "min", "max", "y", "factor", "alpha")
 _USUAL_EXPONENTS = (2, 3, 0.5, -0.5, -1)
 _LONGEST_LIST = 8  # a longer constant is a weight or a table, and not a few numbers from the model's code
@@ -23,16 +24,35 @@ def doubts(facts: Facts) -> Iterator[Doubt]:
     for step in facts.steps:
         # A number that is known is judged where it meets the data.
         is_folded = all(tensor.data and None not in tensor.data for tensor in step.results.values())
-        if is_folded or not (step.op.kind in _ARITHMETIC or step.op.family == "matmul"):
+        if count := _count_of_positions(facts, step):
+            yield Doubt(step.op, f"computes with the positions 0 to {count - 1}, and the old size was {count}")
+        # Shapes are put together from integers, and those are the repair's business.
+        is_shape = step.op.kind in _JOINING and any(tensor.data for tensor in step.results.values())
+        is_shape &= all("int" in (tensor.dtype or "int") for tensor in step.results.values())
+        if is_folded or is_shape or not (step.op.kind in _ARITHMETIC | _JOINING or step.op.family == "matmul"):
             continue
         reduction = facts.reduction_of(step)
         for number in _numbers_of(facts, step):
             if "pow" in step.op.kind and number in _USUAL_EXPONENTS:
                 continue
-            if size := _reduced_size_behind(step, number, reduction):
+            if step.op.kind not in _JOINING and (size := _reduced_size_behind(step, number, reduction)):
                 yield Doubt(step.op, f"applies the number {number:g} to what was reduced over {size} elements")
             elif size := _size_behind(facts, step, number, reduction, usual):
                 yield Doubt(step.op, f"computes with the number {number:g}, and the old size was {size}")
+
+
+def _count_of_positions(facts: Facts, step: Step) -> int | None:
+    """The length of a constant operand that is `arange` of an old length."""
+    lengths = {facts.old_sizes[name] for name in facts.lengths} - {1}
+    if step.op.kind not in _ARITHMETIC or facts.fixed.issuperset(step.results):
+        return None
+    for operand in (operand for operand in step.operands if operand.value_id in facts.fixed):
+        long_axes = [dim for dim in operand.tensor.shape or () if dim != 1]
+        if len(long_axes) == 1 and long_axes[0] in lengths:
+            numbers = facts.constants.numbers(operand.value_id)
+            if numbers is not None and list(numbers.flat) == list(range(numbers.size)):
+                return numbers.size
+    return None
 
 
 def _usual_numbers(facts: Facts) -> set[float]:
@@ -82,15 +102,14 @@ def _size_behind(facts: Facts, step: Step, number: float, reduction: Reduction, 
 def _numbers_of(facts: Facts, step: Step) -> Iterator[float]:
     """Those that the op has as attributes, or as constants that are short or the same throughout."""
     numbers = [step.attribute(name) for name in _NUMBER_ATTRIBUTES]
-    for operand in step.operands:
+    for operand in step.data_operands:
         shape, data, *_ = operand.tensor
+        # Reading weights is slow, so matrices are not looked into, and for a new batch nor are biases.
+        is_worth_reading = operand.is_repaired or (facts.lengths and step.op.family != "matmul")
         if data and (len(data) <= _LONGEST_LIST or len(set(data)) == 1):
             numbers += data
-        elif operand.value_id in facts.fixed and shape is not None:
-            # Reading weights is slow, so not every bias is looked into.
-            is_factor = step.op.kind in ("multiply", "divide") and bool(facts.lengths)
-            if set(shape) <= {1} or operand.is_repaired or is_factor:
-                numbers += _stored_numbers(facts, operand)
+        elif operand.value_id in facts.fixed and shape is not None and (set(shape) <= {1} or is_worth_reading):
+            numbers += _stored_numbers(facts, operand)
     return (number for number in numbers if isinstance(number, int | float) and not isinstance(number, bool))
 
 
@@ -102,8 +121,10 @@ def _stored_numbers(facts: Facts, operand: Operand) -> list[float]:
         maker = facts.makers.get(operand.value_id)
     if numbers is None:
         return _filling(maker) if maker and maker.op.kind.startswith("full") else []
-    distinct = set(numbers.ravel().tolist())
-    return list(distinct) if len(distinct) <= 1 + (numbers.size <= _LONGEST_LIST) else []
+    if (numbers == numbers.flat[0]).all():
+        return list(numbers.ravel()[:1].tolist())
+    distinct = set(numbers.ravel().tolist()) if numbers.size <= _LONGEST_LIST else set()
+    return list(distinct) if len(distinct) == 2 else []
 
 
 def _filling(step: Step) -> list[float]:

@@ -9,6 +9,7 @@ from analyzer._analyses.shapes.steps import Operand, Step
 
 # The families whose rules say nothing of some operands.
 _PARTLY_JUDGED = {"other", "loss", "attention", "embedding", "quantize", "fake_quantize"}
+_COPYING = ("expand", "tile", "full")
 _LENGTHS = {"sequence_lens", "sequence_length", "total_sequence_length", "seqlens_k", "nonpad_kv_seqlen", "lengths"}
 
 
@@ -22,7 +23,8 @@ def doubts(facts: Facts) -> Iterator[Doubt]:
             if is_fixed and operand.role in _LENGTHS and facts.changed(*step.outcome.along):
                 yield Doubt(step.op, "has the lengths of its sequences as constants")
             elif operand.is_repaired:
-                continue
+                if _is_only_row(facts, step, operand):
+                    yield Doubt(step.op, f"has a constant of {list(shape)}, which was made for a length of 1")
             elif is_fixed and _was_cut_to_one(facts, step, operand):
                 yield Doubt(step.op, f"has a constant of {list(shape)}, which may have been made for a length of 1")
             elif is_fixed and (length := _joined_length(facts, step, operand)):
@@ -45,6 +47,14 @@ def _was_cut_to_one(facts: Facts, step: Step, operand: Operand) -> bool:
     return bool(names) and (len(shape) > 1 or operand.tensor.data in ((0,), None))
 
 
+def _is_only_row(facts: Facts, step: Step, operand: Operand) -> bool:
+    """Whether a constant that the repair repeats along a length was the same all along it only for having one row."""
+    maker = facts.makers.get(operand.value_id)
+    is_copied = maker is not None and maker.op.op_type != "Constant" and maker.op.kind.startswith(_COPYING)
+    names = facts.changed(*(dim for each in step.operands for dim in each.tensor.shape or ())) & facts.lengths
+    return any(facts.old_sizes[name] == 1 for name in names) and not is_copied and step.op.family != "recurrent"
+
+
 def _joined_length(facts: Facts, step: Step, operand: Operand) -> int | None:
     """That of a padding which is concatenated along a changed axis. Learnt tokens differ along it, and are fine."""
     for axis, (length, dim) in enumerate(zip(operand.tensor.dims, step.shape, strict=False)):
@@ -61,7 +71,7 @@ def _unjudged_size(facts: Facts, step: Step, operand: Operand, changed: list[Dim
     if op.kind == "grid_sample" and operand.role == "grid":  # it was perhaps made for the size of the image
         return next((size for size in facts.old(*changed) if size in shape[1:-1] and size > 1), None)
     is_judged = op.family not in _PARTLY_JUDGED or op.kind == "embedding" or operand.role in ("weights", "bias")
-    is_argument = len(shape) == 1 and operand.tensor.data is not None
+    is_argument = op.family == "other" and len(shape) == 1 and operand.tensor.data is not None
     if is_judged or is_argument or not step.outcome.results:
         return None
     paired = {dim for pair in step.outcome.paired for dim in pair}

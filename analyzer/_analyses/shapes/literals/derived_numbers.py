@@ -5,7 +5,7 @@ what authors write as a constant is trusted, and the rest is in doubt.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from analyzer._analyses.shapes.node import AxisArgument
 
@@ -59,24 +59,20 @@ def is_simple_ratio(number: int, size: int) -> bool:
 
 
 def resembles(number: float, size: int) -> bool:
-    """Whether the number, its inverse, its square or its logarithm is close to the size or to a simple ratio of it."""
-    for form in _forms(abs(number)):
-        whole = round(form)
-        is_whole = math.isclose(form, whole, rel_tol=1e-5) and (whole > 1 or whole == size)
-        if is_whole and (abs(whole - size) <= 2 or (size > 1 and is_simple_ratio(whole, size))):
+    """Whether the number or its inverse is near the size or a simple ratio of it, or is its root or its logarithm."""
+    number = abs(number)
+    if not 1e-9 < number < 1e9:
+        return False
+    for whole in _whole(number, 1 / number):
+        is_ratio = size > 1 and (whole % size == 0 or size in (2 * whole, 3 * whole, 4 * whole))
+        if whole == size or (whole > 1 and abs(whole - size) <= 2) or (whole > 2 and is_ratio):
             return True
-    return False
+    bessel = 1 + 1 / (number - 1) if number > 1 else 1 / (1 - number) if number < 1 else 0  # of n / (n - 1)
+    return size > 1 and size in _whole(number**2, number**-2, math.exp(min(number, 30)), bessel)
 
 
-def _forms(number: float) -> Iterator[float]:
-    if 1e-9 < number < 1e9:
-        yield from (number, 1 / number)
-        if not float(number).is_integer() or number < 64:
-            yield from (number**2, number**-2)
-        if number < 12:
-            yield math.exp(number)
-        if 1e-3 < abs(number - 1) < 1:
-            yield 1 / abs(number - 1)  # as in Bessel's correction, n / (n - 1)
+def _whole(*numbers: float) -> list[int]:
+    return [round(number) for number in numbers if math.isclose(number, round(number), rel_tol=1e-5)]
 
 
 def is_the_size(number: float, size: int, usual: Collection[float]) -> bool:

@@ -82,7 +82,7 @@ class Facts:
         if step.op.family == "pooling":
             kept = self.changed(*step.shape)
             return [dim for dim in step.data_operands[0].tensor.shape or () if self.changed(dim) - kept]
-        reduces = step.op.family in ("reduction", "matmul", "einsum") or step.op.kind == "cumsum"
+        reduces = step.op.family in ("reduction", "matmul", "einsum") or step.op.kind in ("cumsum", "topk", "argsort")
         return list(step.outcome.along) if reduces else []
 
     def _has_fixed_results(self, step: Step) -> bool:

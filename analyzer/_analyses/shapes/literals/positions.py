@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from analyzer._analyses.shapes.algebra import Expr
+from analyzer._analyses.shapes import algebra
+from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.literals import derived_numbers
-from analyzer._analyses.shapes.literals.facts import Facts
+from analyzer._analyses.shapes.literals.facts import Facts, Reduction
 from analyzer._analyses.shapes.mixing import READ_ONLY_SHAPES, Doubt
 from analyzer._analyses.shapes.node import AxisArgument
 from analyzer._analyses.shapes.steps import Operand, Step
@@ -30,6 +31,8 @@ def _is_in_doubt(facts: Facts, step: Step, argument: AxisArgument, size: int) ->
     (new_size,) = facts.repaired.at_new_sizes((axis_size,))
     if role == "end" and isinstance(new_size, int) and new_size <= size <= number:
         return False  # it takes everything, whether it follows the size or not
+    if (role, number > 0) in (("position", True), ("end", False)) and _is_multiple(facts, axis_size - abs(number)):
+        return False  # it cuts off what a padding or some tokens have added
     if role == "number of parts":
         return bool(axis_size // number * number != axis_size)
     if role == "padding" and _is_margin_of_a_window(facts, step, number):
@@ -39,6 +42,12 @@ def _is_in_doubt(facts: Facts, step: Step, argument: AxisArgument, size: int) ->
     if role == "window" and number == stride and _was_adaptive(facts, step):
         return True
     return derived_numbers.may_follow(argument, size)
+
+
+def _is_multiple(facts: Facts, dim: Dim) -> bool:
+    return any(
+        isinstance(dim // name, int) and dim // name * name == dim for name in map(algebra.name, facts.old_sizes)
+    )
 
 
 def _is_margin_of_a_window(facts: Facts, step: Step, padding: int) -> bool:
@@ -66,6 +75,8 @@ def _indices(facts: Facts, step: Step) -> Iterator[str]:
     indexed = step.outcome.indexed
     for index in (operand for operand in step.operands if operand.role in ("index", "indices")):
         for column, dim in enumerate(indexed):
+            if dim in facts.reductions.get(index.value_id, Reduction()).sizes and not facts.changed(dim):
+                yield f"has an axis of the old size {dim}, and gets positions along the one that changes"
             for size in () if facts.repaired.mixing.batches_in(dim) else facts.old(dim):
                 literals = _literals_in(facts, index, column, len(indexed))
                 if literals is None:
@@ -102,7 +113,8 @@ def _literals_in(facts: Facts, index: Operand, column: int, columns: int) -> set
 def _rounds(facts: Facts, step: Step) -> Iterator[str]:
     counts = (each.tensor.data for each in step.operands if step.op.category == "loop" and each.role == "m")
     for count in (data[0] for data in counts if data and isinstance(data[0], int)):
-        for size in (size for size in facts.old_sizes.values() if derived_numbers.resembles(count, size)):
+        # A loop over an axis counts its elements, or the steps between them.
+        for size in (size for size in facts.old_sizes.values() if count in (size, size - 1, size // 2)):
             yield f"runs {count} times, and the old size was {size}"
 
 

@@ -343,6 +343,10 @@ def _mean_all(node: Node) -> Shape:
 def _cross_entropy(node: Node) -> list[Result]:
     shape = node.x.dims
     if node.opset:
+        node.pair_with((shape[0], *shape[2:]), "labels", "label", broadcasts=False)
+        node.pair_with(shape[1:2], "weights", broadcasts=False)
         return [(shape[0], *shape[2:]) if node.attribute("reduction") == "none" else (), shape]
     axis = node.axis(len(shape), default=-1)
+    labels = (node.get("label") or Tensor()).shape or ()
+    node.paired += [pair for place, pair in enumerate(zip(labels, shape, strict=False)) if place != axis]
     return [shape, (*shape[:axis], 1, *shape[axis + 1 :])]
