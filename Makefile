@@ -2,8 +2,9 @@
 PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 DEV = .venvs/dev/bin
+NEWEST = 3.14
 
-.PHONY: demo quick test tools lowest lint generated bench
+.PHONY: demo quick test tools lowest newest lint generated bench
 
 demo: .venvs/demo/.ready
 	@.venvs/demo/bin/opgraph audit examples --db .cache/demo.duckdb
@@ -11,7 +12,7 @@ demo: .venvs/demo/.ready
 quick: .venvs/dev/.ready
 	OPGRAPH_QUICK=1 $(DEV)/pytest -q -n auto --dist loadfile
 
-test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready node_modules/.ready tools lowest
+test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready node_modules/.ready tools lowest newest
 	$(DEV)/pytest -n auto --dist loadfile
 
 # For the tests of the page and of SARIF. Where Debian's packages cannot be installed they skip, and in CI they fail.
@@ -25,6 +26,10 @@ tools:
 lowest: .venvs/lowest/.ready
 	.venvs/lowest/bin/python -m pytest -q -n auto tests/cli/test_commands.py tests/ingest tests/audit/test_audit.py \
 		tests/store/test_merge.py tests/store/test_upgrades.py tests/formats/test_onnx_unusual.py tests/analyses/test_prune.py
+
+# The tests of ingest and archives, on the newest Python. `pathlib` and `tarfile` change with each release.
+newest: .venvs/newest/.ready
+	.venvs/newest/bin/python -m pytest -q -n auto tests/ingest
 
 lint: .venvs/dev/.ready node_modules/.ready
 	$(DEV)/ruff check .
@@ -55,6 +60,13 @@ INSTALL_torch = torch==2.13.0 transformers onnx onnxscript onnxruntime onnx-tool
 .venvs/%/.ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venvs/$*
 	.venvs/$*/bin/python $(PIP) $(INSTALL_$*)
+	@touch $@
+
+.venvs/newest/.ready: pyproject.toml Makefile
+	command -v python$(NEWEST) > /dev/null || test -d .venvs/python$(NEWEST) \
+		|| micromamba create -q -y -p .venvs/python$(NEWEST) -c conda-forge python=$(NEWEST)
+	PATH=".venvs/python$(NEWEST)/bin:$$PATH" python$(NEWEST) -m venv .venvs/newest
+	.venvs/newest/bin/python $(PIP) --editable . onnx onnxruntime pytest pytest-xdist psutil
 	@touch $@
 
 node_modules/.ready: package.json | tools

@@ -3,6 +3,7 @@
 import compileall
 import shutil
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -222,6 +223,18 @@ def scaling(scratch: Path) -> None:
     slower("Ten slices of one program: among 10,000 against among 10", large, small, 2)
 
 
+def archives(scratch: Path) -> None:
+    files, costs = sorted(folder_of("pir", 1000).iterdir()), {}
+    for count in (100, 1000):
+        with tarfile.open(archive := scratch / f"{count}.tar.gz", "w:gz", compresslevel=6) as packing:
+            for file in files[:: 1000 // count]:
+                packing.add(file, file.name)
+        costs[count] = whole_process("-m", "analyzer", "audit", archive, "--db", scratch / f"packed{count}.duckdb")
+    unpacked = whole_process("-m", "analyzer", "audit", files[0].parent, "--db", scratch / "unpacked.duckdb")
+    slower("Audit a .tar.gz: 1,000 programs against 100", costs[1000], costs[100], 12)
+    slower("The same 1,000, against their folder", costs[1000], unpacked, None)
+
+
 def commands(program: Path, twin: Path, ops: int, scratch: Path) -> dict[str, list[object]]:
     return {
         "ingest": ["ingest", program, twin],
@@ -316,6 +329,7 @@ def main(names: list[str]) -> None:
             report,
             views,
             scaling,
+            archives,
             large_programs,
             awkward_graphs,
             start_up,

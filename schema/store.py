@@ -41,7 +41,8 @@ files = Table(
     text("error", "Why the file is unreadable.", null=True),
     text("content_sha256", "Hash of the file's bytes when it was read.", null=True),
     text("stamp", "Sizes and times of the file and its sidecars; NULL to have it read again.", null=True),
-    comment="One row for each file that holds a program or looks as if it should.",
+    text("other_format", "The format of a model that opgraph does not read, such as `TFLite`.", null=True),
+    comment="One row for each file that holds a model or looks as if it should.",
 )
 
 sidecar_globals = Table(

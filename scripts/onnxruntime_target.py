@@ -98,12 +98,15 @@ def expanded(schema: Any, first: int, last: int, kernels: list[Kernel], example:
         for own in standard
     )
 
+    # Where a kernel for the first input refuses another input, as Attention's does an integer mask, it expands too.
+    is_picky = any(place.startswith("input") and place != "input 0" for _, _, types in kernels for place in types)
+    partly_served = [own for own in schema.inputs[0].types if is_picky and own in NUMBERS and dtypes([own]) in served]
+
     def taken(opset: int) -> str:
         answers = {own: refusal(one_op(schema, example, opset, own)) for own in others}
         # An example that does not fit this opset says nothing against a function.
-        return dtypes(
-            [own for own, why in answers.items() if not why or (is_function and "NOT_IMPLEMENTED" not in why)]
-        )
+        expands = [own for own, why in answers.items() if not why or (is_function and "NOT_IMPLEMENTED" not in why)]
+        return dtypes(expands + (partly_served if is_function and expands else []))
 
     for names, run in groupby(range(first, last + 1), taken):
         opsets = list(run)

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from analyzer._handles.program import StoredProgram, load_program, path_in
@@ -11,7 +11,7 @@ from analyzer._ingest.lookup import Found, find_program
 from analyzer._model import archives
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import NotFound, OpgraphError
-from analyzer._model.paths import absolute
+from analyzer._model.paths import PathLike, absolute
 from analyzer._model.text import storable
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -27,10 +27,19 @@ class Audited(NamedTuple):
 class Scope(NamedTuple):
     audited: list[Audited]
     unreadable: dict[str, str]  # the error of each file that was asked for and holds no program
+    other_formats: Mapping[str, str] = {}  # likewise, of the models in its folders that opgraph does not read
 
     def without(self, is_excluded: Callable[[str], bool]) -> "Scope":
         audited = [item for item in self.audited if not (item.path and is_excluded(item.path))]
-        return Scope(audited, {path: error for path, error in self.unreadable.items() if not is_excluded(path)})
+        errors = ({path: error for path, error in own.items() if not is_excluded(path)} for own in self[1:])
+        return Scope(audited, *errors)
+
+    def naming(self, paths: Iterable[PathLike]) -> "Scope":
+        """A model that the user named itself is unreadable, whatever its format."""
+        named = {storable(absolute(path)) for path in paths}
+        others = self.other_formats.items()
+        unreadable = self.unreadable | {path: error for path, error in others if path in named}
+        return Scope(self.audited, unreadable, {path: error for path, error in others if path not in named})
 
 
 def find(database: Database, program: Any, keep: Collection[int] = (), as_stored: bool = False) -> Found:
@@ -52,7 +61,7 @@ def everything(database: Database, keep: Collection[int] = ()) -> Scope:
     replaced = set(database.column("SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL"))
     return Scope(
         [item for item in stored(database) if item.path or item.program_id not in replaced],
-        {path: error for path, error in _errors(database).items() if archives.exists(path)},
+        *_errors(database, archives.exists),
     )
 
 
@@ -94,8 +103,8 @@ def named(
     wanted_paths = {storable(absolute(path)) for path in wanted_paths}
     return Scope(
         [item for item in stored(database) if item.path in wanted_paths or item.program_id in wanted_ids],
-        {path: error for path, error in _errors(database).items() if path in wanted_paths},
-    )
+        *_errors(database, wanted_paths.__contains__),
+    ).naming(paths)
 
 
 def refuse_to_compare_with_itself(database: Database, earlier: Found, later: list[Audited]) -> None:
@@ -126,5 +135,11 @@ def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> Non
         raise NotFound(f"{path} is gone. To audit what was stored from it, give its hash, such as {sha256}.")
 
 
-def _errors(database: Database) -> dict[str, str]:
-    return dict(database.all("SELECT path, error FROM main.files WHERE error IS NOT NULL ORDER BY path"))
+def _errors(database: Database, is_wanted: Callable[[str], bool]) -> tuple[dict[str, str], dict[str, str]]:
+    """Those of the unreadable files, and those of the models in other formats."""
+    rows = database.all("SELECT path, error, other_format FROM main.files WHERE error IS NOT NULL ORDER BY path")
+    wanted = [row for row in rows if is_wanted(row[0])]
+    return (
+        {path: error for path, error, other_format in wanted if not other_format},
+        {path: error for path, error, other_format in wanted if other_format},
+    )

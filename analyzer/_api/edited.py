@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzer._model.paths import PathLike
@@ -55,7 +56,7 @@ class Edited:
 
         original = self._changes.original
         if not (self._changes.rows or self._saved or original.source.weights):
-            return editing.findings_in(original.source.path, self._target)
+            return editing.findings_in(Path(str(original.source.path)), self._target)
         with self._written() as (saved,):
             return editing.findings_in(saved.files[0], self._target)
 

@@ -15,7 +15,7 @@ from analyzer._formats.registry import FORMATS
 from analyzer._ingest.files import inputs
 from analyzer._ingest.places import program_name
 from analyzer._model.errors import OpgraphError
-from analyzer._model.findings import SEVERITIES, Finding, records, unreadable_findings
+from analyzer._model.findings import SEVERITIES, Finding, other_format_findings, records, unreadable_findings
 from analyzer._model.output import write_text
 from analyzer._model.paths import PathLike, absolute, relative, seen_from, without_local_paths
 from analyzer._model.text import storable
@@ -51,7 +51,7 @@ class Report:
 def build(database: Database, findings: pd.DataFrame, programs: object, rules: pd.DataFrame, title: str) -> Report:
     here = Path.cwd()
     rows = _checked_rows(database, findings, here)
-    audited, unreadable = _scope(database, findings, programs)
+    audited, unreadable, other_formats = _scope(database, findings, programs)
     notes = 0
     if findings.attrs.get("is_selection") is False:  # a frame of the user's own making is shown whole
         notes = sum(row["severity"] == "note" for row in rows)
@@ -66,9 +66,7 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
             dict.fromkeys(("op_type", "block", "position")) | row | {"layer": None, "source": None}
         )
         row["remedy"] = known[row["rule"]].get(row.get("format") or "", known[row["rule"]].get("remedy"))
-    lost = unreadable_findings(
-        {relative(path, here): without_local_paths(text, here, path) for path, text in unreadable.items()}
-    )
+    lost = unreadable_findings(_seen_from(here, unreadable)) + other_format_findings(_seen_from(here, other_formats))
     lost = [row | {"program_id": None} for row in lost]
     files |= {(None, row["path"]): Program(row["path"]) for row in lost}
     known |= {row["rule"]: {"title": "The file could not be read, and so was not audited"} for row in lost}
@@ -76,8 +74,13 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
     content = Content(
         title, [*lost, *rows], known, files, _graphs(database, rows, here), findings.attrs.get("targets", ()), accepted,
         findings.attrs.get("in_baseline", 0), notes,
+        {relative(path, here): names for path, names in findings.attrs.get("own_targets", {}).items()},
     )  # fmt: skip
     return Report(render(content), [*inputs(database), *map(Path, findings.attrs.get("inputs", ()))])
+
+
+def _seen_from(here: Path, errors: Mapping[str, str]) -> dict[str, str]:
+    return {relative(path, here): without_local_paths(text, here, path) for path, text in errors.items()}
 
 
 def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[File, Program]:
@@ -155,4 +158,4 @@ def _scope(database: Database, findings: pd.DataFrame, programs: object) -> choo
     if "program_ids" in findings.attrs:
         program_ids, paths = set(findings.attrs["program_ids"]), {None, *findings.attrs["paths"]}
         audited = [item for item in audited if item.program_id in program_ids and item.path in paths]
-    return choosing.Scope(audited, findings.attrs.get("unreadable", {}))
+    return choosing.Scope(audited, findings.attrs.get("unreadable", {}), findings.attrs.get("other_formats", {}))

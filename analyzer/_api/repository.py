@@ -7,7 +7,9 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from analyzer._ingest import moves
+from analyzer._model import archives
 from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
+from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._store import library
@@ -78,6 +80,7 @@ class Repository:
         return f"Repository({self._database.path!r})"
 
     def close(self) -> None:
+        archives.let_go()
         self._database.close()
 
     @property
@@ -96,19 +99,19 @@ class Repository:
     ) -> "pd.DataFrame":
         """Store files and folders. Gives a row for each file: `path`, `status`, `program_id`, `name`, `error`.
 
-        `status` is `stored`, `duplicate`, `unchanged` or `unreadable`. `workers` defaults to all cores, and
-        `progress` is called with the files done and the files to read.
+        `status` is `stored`, `duplicate`, `unchanged`, `unreadable` or `other format`. `workers` defaults to all
+        cores, and `progress` is called with the files done and the files to read.
         """
         from analyzer._analyses.weights.scanning import rescan_changed
         from analyzer._ingest.files import forget_replaced
-        from analyzer._ingest.run import ingest
+        from analyzer._ingest.run import ingest, with_other_formats
 
-        statuses = ingest(self._database, listed(paths), workers, progress)
+        statuses = ingest(self._database, given := listed(paths), workers, progress)
         forget_replaced(self._database)
         rescan_changed(self._database, list(statuses))
         frame = self._database.frame(library.query("files.with_programs"))
         frame.insert(1, "status", frame["path"].map(statuses))
-        return frame[frame["status"].notna()].reset_index(drop=True)
+        return with_other_formats(frame[frame["status"].notna()].reset_index(drop=True), given)
 
     def programs(self) -> "pd.DataFrame":
         """The rows of `program_summary`."""
@@ -296,15 +299,19 @@ class Repository:
         Only findings that `baseline` lacks are given. It is a saved audit's name, a frame, or a file that the command
         wrote. Findings go into the `findings` table under the name `save`, or under `last` if it is None and the
         repository can be written. The frame's `attrs` has the `program_ids`, `paths` and `rules` that were covered, the
-        errors of the `unreadable` files, the other `inputs` that were read, and how many findings were `in_baseline`.
+        errors of the `unreadable` files, the models in `other_formats` that were not audited, the other `inputs` that
+        were read, and how many findings were `in_baseline`.
 
         `settings` is an `opgraph.toml`, over which the other arguments win. With `accepted`, the findings that the
         baseline or a waiver accepts are given too, and the column `accepted_by` says which.
         """
+        from analyzer._audit.options import Options
         from analyzer._audit.outcome import Review
-        from analyzer._audit.running import Options, audit
+        from analyzer._audit.running import audit
         from analyzer._audit.settings import load_settings
 
+        if any(program is None for program in programs):
+            raise OpgraphError("None names nothing to audit. Give no argument to audit all that is stored.")
         options = Options(
             listed(select), listed(ignore), listed(rules), listed(target), against, listed(loss), Sizes.of(inputs, dims)
         )

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from analyzer._analyses.choosing import Audited
 from analyzer._audit import outcome, running, targets
+from analyzer._audit.options import Options
 from analyzer._audit.settings import Settings
 from analyzer._audit.workspace import Workspace, names_reached
 from analyzer._handles.program import StoredProgram
@@ -26,7 +27,7 @@ def findings_of(
     target: Sequence[PathLike] = (),
 ) -> "pd.DataFrame":
     """No waiver applies, and nothing is saved."""
-    options = running.Options(list(select), list(ignore), [], list(target))
+    options = Options(list(select), list(ignore), [], list(target))
     return running.audit(database, [program], options, outcome.Review(Settings(), None, False, False))
 
 

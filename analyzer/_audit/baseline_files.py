@@ -29,6 +29,7 @@ _COLUMNS = (
 )
 # `relu, op 7 of block 2, /Encoder/, model.py:31`, which is all that a SARIF result without properties says.
 _PLACE = re.compile(r" At (?P<op_type>[^ ]+), op \d+(?: of block \d+)?(?:, (?P<layer>.*?))??(?:, [^,]*:\d+)?\.$")
+_HEADER = re.compile(r'^(.*[,;\t|])?[ "]*fingerprint[ "]*([,;\t|]|$)', re.IGNORECASE | re.MULTILINE)
 
 
 class _NoBaseline(ValueError):
@@ -59,14 +60,15 @@ def read(path: Path) -> tuple[list[dict[str, Any]], Path]:
 
 
 def _from_csv(text: str) -> list[dict[str, str]]:
-    """A spreadsheet may have saved it with its own separator, and a line that names that."""
-    text = re.sub(r"\Asep=.\n", "", text)
+    """A spreadsheet may have saved it with its own separator, and with a title above its header."""
+    start = found.start() if (found := _HEADER.search(text)) else 0
+    first_row, text = 2 + text.count("\n", 0, start), text[start:]
     separator = max(",;\t|", key=text.partition("\n")[0].count)
     header, *rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     names = [name.strip().lower() for name in header]
     if missing := [name for name in _COLUMNS[:2] if name not in names]:
         raise _NoBaseline(f"it has no column `{missing[0]}`")
-    filled = [(number, row) for number, row in enumerate(rows, 2) if "".join(row).strip()]
+    filled = [(number, row) for number, row in enumerate(rows, first_row) if "".join(row).strip()]
     if ragged := [number for number, row in filled if len(row) < len(names) or "".join(row[len(names) :])]:
         raise _NoBaseline(f"row {ragged[0]} has not as many cells as the header")
     return [{name: from_csv_text(cell.strip()) for name, cell in zip(names, row, strict=False)} for _, row in filled]

@@ -22,6 +22,7 @@ from analyzer._store.database import Database
 from analyzer._store.library import query
 
 LAST = "last"
+_SPOILED = re.compile(r"\(([\d,]+) of ([\d,]+) numbers\)\.$")  # as `weights-not-finite` ends its message
 
 
 class Baseline(NamedTuple):
@@ -38,8 +39,7 @@ def save(
         raise OpgraphError("findings cannot be saved under an empty name.")
     covered = {*(path for _, path in scope.audited if path), *scope.unreadable}
     saved = database.column("SELECT DISTINCT path FROM main.findings WHERE audit = $name AND path NOTNULL", name=name)
-    others = map(archives.located, set(saved) - covered)
-    lost = [str(path) for path in others if any(map(path.is_relative_to, named)) and not _is_there(path)]
+    lost = [path for path in set(saved) - covered if any(map(Path(path).is_relative_to, named)) and not _is_there(path)]
     with database.transaction():
         database.execute("DELETE FROM main.audits WHERE audit = $name", name=name)
         database.execute("INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())))", name=name)
@@ -58,9 +58,9 @@ def save(
             )
 
 
-def _is_there(path: Path) -> bool:
+def _is_there(path: str) -> bool:
     with suppress(OSError):
-        return path.is_file()
+        return archives.located(path).is_file()
     return True  # in a damaged archive, or a folder that cannot be read
 
 
@@ -96,7 +96,8 @@ def excused(found: list[Finding], baseline: Baseline) -> list[bool]:
             candidates[paths.get(known["path"]), identify(known)].append(number)
         for row, finding in enumerate(found):
             numbers = [] if is_known[row] else candidates[finding["path"], identify(finding)]
-            if (match := next((n for n in numbers if _is_same_place(unused[n], finding)), None)) is not None:
+            fitting = (n for n in numbers if _is_same_place(unused[n], finding) and not _is_worse(finding, unused[n]))
+            if (match := next(fitting, None)) is not None:
                 numbers.remove(match)
                 del unused[match]
                 is_known[row] = True
@@ -125,6 +126,15 @@ def _is_same_place(known: Finding, found: Finding) -> bool:
         not known.get("value")
         or len({re.sub(r"\d+", "", printable(f.get("value") or "")) for f in (known, found)}) == 1
     )
+
+
+def _is_worse(found: Finding, known: Finding) -> bool:
+    """Whether more numbers are spoiled. A baseline that does not say how many excuses up to half."""
+    now, before = (_SPOILED.search(finding.get("message") or "") for finding in (found, known))
+    if not now:
+        return False
+    count, total = (int(text.replace(",", "")) for text in now.groups())
+    return count > int(before[1].replace(",", "")) if before else 2 * count > total > 1
 
 
 def _paths_now(baseline: Baseline, found: list[Finding]) -> dict[str, str]:

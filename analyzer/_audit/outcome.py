@@ -35,6 +35,7 @@ class Run(NamedTuple):
     scope: Scope
     rules: Sequence[Rule]
     targets: list[str]
+    targets_by_path: dict[str, list[str]]  # those that apply to each file
     is_selection: bool  # the rules were chosen by name
     inputs: list[object]  # the arguments that may name files
     named: Sequence[Path] = ()  # the files and folders that were asked for; none for all that is stored
@@ -70,10 +71,12 @@ def conclude(
         "rules": [rule.id for rule in run.rules],
         "remedies": {rule.id: rule.remedy_for(formats.get(rule.id, ())) for rule in run.rules},
         "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
-        "is_excluded": bool(run.named) and all(review.settings.exclude.cover(str(path)) for path in run.named),
+        "excluded": [str(path) for path in run.named if review.settings.exclude.cover(str(path))],
         "is_selection": run.is_selection,
         "targets": run.targets,
+        "own_targets": {path: own for path, own in run.targets_by_path.items() if own != run.targets},
         "unreadable": unreadable,
+        "other_formats": dict(run.scope.other_formats),
         "inputs": [str(p) for p in (*named, review.settings.path, *(r.path for r in run.rules)) if p and p.is_file()],
         "in_baseline": verdicts.count("baseline"),
         "waived": sum(by not in (None, "baseline") for by in verdicts),

@@ -2,47 +2,27 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from analyzer._analyses import choosing
 from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import scanning
-from analyzer._audit import baselines, engine, outcome, rules, targets
-from analyzer._audit.pairing import Earlier
-from analyzer._audit.settings import Settings
+from analyzer._audit import baselines, engine, outcome
+from analyzer._audit.options import Options, Part, Plan
+from analyzer._audit.pairing import Earlier, Pair
 from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._ingest.files import forget_replaced
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound
-from analyzer._model.paths import PathLike, absolute
+from analyzer._model.findings import SEVERITIES
+from analyzer._model.paths import absolute
 from analyzer._model.sizes import Sizes
 from analyzer._store import derived
 from analyzer._store.database import Database
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-class Options(NamedTuple):
-    """What decides the findings. They are those of `Repository.audit`."""
-
-    select: list[str]
-    ignore: list[str]
-    rules: list[PathLike]
-    targets: list[PathLike]
-    against: Any = None
-    losses: Sequence[str] = ()
-    sizes: Sizes = Sizes()
-
-    def over(self, settings: Settings) -> "Options":
-        """These win. Rules that are selected here run whatever the settings ignore."""
-        ignore = self.ignore or ([] if self.select else settings.ignore)
-        own_rules = [*settings.rules, *self.rules]
-        chosen, targets = self.select or settings.select, self.targets or settings.target
-        return self._replace(select=chosen, ignore=ignore, rules=own_rules, targets=targets)
 
 
 def audit(
@@ -51,10 +31,10 @@ def audit(
     given: Options,
     review: outcome.Review,
     progress: Progress | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """`programs` is None for all."""
     options, is_excluded = given.over(review.settings), review.settings.exclude.cover
-    chosen, wanted = choose(options, review.settings)
+    plan = Plan(options, review.settings)
     known = baselines.load(database, review.baseline)
     earlier = None if options.against is None else Earlier(database, options.against)
     keep = earlier.program_ids if earlier else []
@@ -65,19 +45,44 @@ def audit(
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
+    parts = plan.parts(database, scope.audited)
+    chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
     with database.only_reading():
         facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
         olds = [choosing.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
         fresh = work_out(
             database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
         )
-        findings, results = engine.run(database, scope.audited, chosen, wanted, pairs, progress, facts, fresh)
-    derived.keep(database, *fresh, results)
+        answers = [
+            engine.run(database, part.audited, part.rules, part.targets, own_pairs, progress, facts, fresh)
+            for part, own_pairs in zip(parts, _pairs_by_part(parts, pairs), strict=True)
+        ]
+    derived.keep(database, *fresh, *(results for _, results in answers))
     if not any("weight_scans" in facts.rows for facts in fresh):
         scanning.forget_changed(database, [item.path for item in scope.audited if item.path])
     forget_replaced(database, [*keep, *(item.program_id for item in scope.audited)])
-    run = outcome.Run(scope, chosen, [target.name for target in wanted], bool(given.select), [*options.targets], named)
-    return outcome.conclude(database, findings, run, review, known)
+    applied = {item.path: [t.name for t in part.targets] for part in parts for item in part.audited if item.path}
+    run = outcome.Run(scope, chosen, plan.targets_of(parts), applied, bool(given.select), [*options.all_targets], named)
+    return outcome.conclude(database, _joined([findings for findings, _ in answers]), run, review, known)
+
+
+def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pair]]:
+    """That of a removed file is in no part, and goes to the first that compares."""
+    numbers = {item: number for number, part in enumerate(parts) for item in part.audited}
+    comparing = next((n for n, part in enumerate(parts) if any(rule.needs == "against" for rule in part.rules)), 0)
+    shares: list[list[Pair]] = [[] for _ in parts]
+    for pair in pairs:
+        shares[numbers.get(choosing.Audited(pair.program_id, pair.path), comparing)].append(pair)
+    return shares
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Worst first, as each of them is."""
+    if len(filled := [frame for frame in frames if len(frame)]) < 2:
+        return (filled or frames)[0]
+    whole = pd.concat(filled, ignore_index=True)
+    ranked = whole.assign(rank=whole["severity"].map(SEVERITIES.index))
+    return whole.loc[ranked.sort_values(["rank", "rule", "path"], kind="stable").index].reset_index(drop=True)
 
 
 def work_out(
@@ -122,11 +127,3 @@ def _named_losses(database: Database, audited: Sequence[choosing.Audited], names
             raise missing
         rows += [{"program_id": value.program_id, "value_id": value.value_id} for value in found]
     return pa.Table.from_pylist(rows) if rows else None
-
-
-def choose(options: Options, settings: Settings) -> tuple[list[rules.Rule], list[targets.Target]]:
-    known = rules.load(options.rules)
-    settings.check_rules([rule.id for rule in known])
-    is_given = {"target": bool(options.targets), "against": options.against is not None}
-    chosen = rules.choose(known, options.select, options.ignore, set(filter(is_given.get, is_given)))
-    return chosen, targets.load(options.targets)

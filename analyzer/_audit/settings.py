@@ -48,6 +48,16 @@ class Waiver:
 
 
 @dataclass(frozen=True)
+class Override:
+    """Other settings for some files. None leaves one as it is."""
+
+    paths: Globs
+    target: list[PathLike] | None
+    select: list[str] | None
+    ignore: list[str] | None
+
+
+@dataclass(frozen=True)
 class Settings:
     path: Path | None = None
     exclude: Globs = field(default_factory=lambda: Globs(Path(), ()))
@@ -58,6 +68,7 @@ class Settings:
     fail_on: str | None = None
     severities: dict[str, str] = field(default_factory=dict)
     waivers: list[Waiver] = field(default_factory=list)
+    overrides: list[Override] = field(default_factory=list)
 
     def check_rules(self, ids: Collection[str]) -> None:
         known = [*ids, UNREADABLE]
@@ -81,22 +92,37 @@ def load_settings(given: PathLike | None) -> Settings:
 
 
 def _settings(path: Path, stated: Any) -> Settings:
-    audit = _table(stated, [*_LISTS, "fail-on", "severity", "waive"], "under [audit]")
+    audit = _table(stated, [*_LISTS, "fail-on", "severity", "waive", "override"], "under [audit]")
     lists = {key: _texts(audit.get(key, []), key) for key in _LISTS}
     severities = _table(audit.get("severity", {}), None, "under [audit.severity]")
-    if not isinstance(waivers := audit.get("waive", []), list):
-        raise ValueError("a waiver starts with [[audit.waive]], in double brackets.")
+    for key, what in (("waive", "a waiver"), ("override", "an override")):
+        if not isinstance(audit.get(key, []), list):
+            raise ValueError(f"{what} starts with [[audit.{key}]], in double brackets.")
     return Settings(
         path,
         Globs(path.parent, tuple(lists["exclude"])),
-        [path.parent / name if (path.parent / name).is_file() else name for name in lists["target"]],
+        _targets(path.parent, lists["target"]),
         list(lists["select"]),
         list(lists["ignore"]),
         [path.parent / name for name in lists["rules"]],
         _choice(audit["fail-on"], SEVERITIES, "fail-on") if "fail-on" in audit else None,
         {rule: _choice(severity, SEVERITIES[:3], rule) for rule, severity in severities.items()},
-        [_waiver(path.parent, waiver) for waiver in waivers],
+        [_waiver(path.parent, waiver) for waiver in audit.get("waive", [])],
+        [_override(path.parent, override) for override in audit.get("override", [])],
     )
+
+
+def _targets(folder: Path, names: list[str]) -> list[PathLike]:
+    return [folder / name if (folder / name).is_file() else name for name in names]
+
+
+def _override(folder: Path, stated: Any) -> Override:
+    override = _table(stated, ["path", "target", "select", "ignore"], "in [[audit.override]]")
+    lists = {key: _texts(texts, key) for key, texts in override.items()}
+    if not lists.get("path") or len(lists) == 1:
+        raise ValueError("each [[audit.override]] needs a `path`, and a `target`, `select` or `ignore` for it.")
+    targets = _targets(folder, lists["target"]) if "target" in lists else None
+    return Override(Globs(folder, tuple(lists["path"])), targets, lists.get("select"), lists.get("ignore"))
 
 
 def _waiver(folder: Path, stated: Any) -> Waiver:
@@ -105,6 +131,8 @@ def _waiver(folder: Path, stated: Any) -> Waiver:
         if not isinstance(waiver.get(key), str) or not waiver[key].strip():
             raise ValueError(f"each [[audit.waive]] needs a `{key}`, as text.")
     paths = Globs(folder, tuple(_texts(waiver.get("path", []), "path")))
+    if "path" in waiver and not paths.patterns:
+        raise ValueError(f"the waiver of {waiver['rule']} has an empty `path`. Leave it out to waive every file.")
     return Waiver(waiver["rule"].strip().lower(), paths, waiver["reason"])
 
 

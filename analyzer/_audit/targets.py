@@ -13,6 +13,7 @@ import msgspec
 import pyarrow as pa
 
 from analyzer._audit import op_lists
+from analyzer._formats.registry import FORMATS
 from analyzer._model import catalog
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._store.database import Database
@@ -57,6 +58,12 @@ class Target:
     @property
     def name(self) -> str:
         return " with ".join(self.labels)
+
+    def is_for(self, format: str) -> bool:
+        """Whether it reads some format of the same framework, which is one that the same runtime loads."""
+        if not self.runtime or format not in FORMATS:
+            return True
+        return any(FORMATS[own].runtime == FORMATS[format].runtime for own in self.runtime.formats if own in FORMATS)
 
     def supports(self, dialect: str, info: catalog.OpInfo) -> bool | None:
         """None if its lists are of another family of formats, or have no name for the op."""

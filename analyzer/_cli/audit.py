@@ -1,10 +1,12 @@
 """The `audit` and `rules` commands."""
 
 import json
+import os
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -28,7 +30,7 @@ from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES, Finding, records, with_unreadable
 from analyzer._model.paths import seen_from
-from analyzer._model.text import counted
+from analyzer._model.text import counted, first_few
 from analyzer._present import audit_summary, markdown
 from analyzer._present.tables import Format, print_frame, say
 
@@ -120,6 +122,12 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"),
     ] = None,
+    changed: Annotated[
+        bool,
+        typer.Option(
+            "--changed", help="The paths are changed files of any kind. Audit the models that they belong to."
+        ),
+    ] = False,
     scheduler: Scheduler = None,
     db: Db = DEFAULT_DB,
     wait: Wait = DEFAULT_WAIT,
@@ -134,7 +142,12 @@ def audit(
     if html and scheduler is not None:
         raise OpgraphError("--html draws from one database. Join the shards with `opgraph merge`, and audit that.")
     names = list(map(str, paths or ()))
+    if changed:
+        from analyzer._api.changed_files import to_audit
 
+        if not (names := to_audit(paths or ())):
+            say("No model has changed.")
+            return
     settings = config or next(
         filter(Path.is_file, (f / "opgraph.toml" for f in (Path.cwd(), *Path.cwd().parents))), None
     )
@@ -181,11 +194,17 @@ def audit(
     else:
         everything, findings, rules, fixable = reading_if_possible(db, wait, filter(None, [against]), run)
     covered = findings.attrs
-    if not any(covered[key] for key in ("program_ids", "unreadable", "in_baseline", "waived", "is_excluded")):
+    if (
+        not any(covered[key] for key in ("program_ids", "unreadable", "in_baseline", "waived", "excluded"))
+        and not changed
+    ):
+        for error in covered["other_formats"].values():
+            raise NotFound(f"there is no program to audit: {error}")
         if names:
             raise NotFound(f"there is no program file in {', '.join(names)}.")
         if failing(findings):
             raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
+    _say_what_was_left_out(covered, settings)
     with suppress(ReaderGone):  # the verdict stands, read or not
         if format == FindingsFormat.table:
             audit_summary.print_summary(findings, rules, fixable, show_all, shows_notes(findings))
@@ -196,8 +215,22 @@ def audit(
         elif format == FindingsFormat.markdown:
             print(markdown.summary(findings, shows_notes(findings)))
         else:
-            print_frame(seen_from(Path.cwd(), with_unreadable(findings, covered["unreadable"])), Format(format))
+            rows = with_unreadable(findings, covered["unreadable"], covered["other_formats"])
+            print_frame(seen_from(Path.cwd(), rows), Format(format))
     raise typer.Exit(int(bool(covered["unreadable"]) or findings["severity"].isin(failing(findings)).any()))
+
+
+def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) -> None:
+    if excluded := list(map(audit_summary.shown_path, covered["excluded"])):
+        say(f"note: {audit_summary.shown_path(str(settings))} excludes {first_few(excluded)}.")
+    here = Path.cwd()
+    folders = {folder for path in covered["paths"] for folder in Path(path).parents} - {here, *here.parents}
+    for file in sorted(filter(os.path.isfile, (folder / "opgraph.toml" for folder in folders))):
+        if not (settings and file.samefile(settings)):
+            say(
+                f"note: {audit_summary.shown_path(str(file))} is not read, as an audit has one file of settings. "
+                "Name it with --config, or give its files an [[audit.override]] in the one above."
+            )
 
 
 def _first_fixable(

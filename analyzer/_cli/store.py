@@ -61,7 +61,7 @@ def ingest(
 
 def report_ingest(files: "pd.DataFrame") -> int:
     """Say what became of the files, and give the exit status."""
-    errors = files["error"].dropna()
+    errors = files["error"][files["status"] == "unreadable"]
     for error in errors:
         say(f"error: {error}")
     counts = ", ".join(f"{count:,} {status}" for status, count in files["status"].value_counts().items())

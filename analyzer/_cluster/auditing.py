@@ -10,6 +10,7 @@ import pandas as pd
 
 from analyzer._analyses.choosing import Scope
 from analyzer._audit import baselines, outcome, running
+from analyzer._audit.options import Options, Plan
 from analyzer._audit.settings import Settings, load_settings
 from analyzer._cluster import gathering
 from analyzer._ingest import moves
@@ -46,9 +47,9 @@ class Audit:
         # Workers have other working directories.
         targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
         earlier = against and os.fspath(absolute(against))
-        given = running.Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
+        given = Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
         self.options = given._replace(losses=listed(loss), sizes=Sizes.of(inputs, dims)).over(self.review.settings)
-        self.rules, self.targets = running.choose(self.options, self.review.settings)
+        self.plan = Plan(self.options, self.review.settings)
         with closing(Database(path)) as database:
             moves.follow(database)
             self.baseline = baselines.load(database, baseline)
@@ -63,7 +64,9 @@ class Audit:
             scope = Scope(
                 [item for own in scopes for item in own.audited],
                 dict(sorted(item for own in scopes for item in own.unreadable.items())),
-            ).without(self.review.settings.exclude.cover)
+                dict(sorted(item for own in scopes for item in own.other_formats.items())),
+            )
+            scope = scope.without(self.review.settings.exclude.cover).naming(named)
             later = {os.path.realpath(item.path or "") for item in scope.audited}
             if (against := self.options.against) and later == {os.path.realpath(str(against))}:
                 raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
@@ -71,6 +74,9 @@ class Audit:
             findings = findings.loc[
                 [not self.review.settings.exclude.cover(path) for path in findings["path"].fillna("")]
             ]
-            names = [target.name for target in self.targets]
-            run = outcome.Run(scope, self.rules, names, self.is_selection, [*self.options.targets], named)
+            covered = [frame.attrs for frame in frames.values()]
+            rules = self.plan.rules_named({id_ for own in covered for id_ in own["rules"]})
+            targets = list(dict.fromkeys(name for own in covered for name in own["targets"]))
+            applied = {path: own["own_targets"].get(path, own["targets"]) for own in covered for path in own["paths"]}
+            run = outcome.Run(scope, rules, targets, applied, self.is_selection, [*self.options.all_targets], named)
             return outcome.conclude(database, findings, run, self.review, self.baseline)

@@ -26,9 +26,9 @@ def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping
         else:
             status = "duplicate" if entry.sha256 in seen else "stored"
         seen.add(entry.sha256)
-        rows.append((entry.path, status, entry.program_id, entry.name, entry.error, shard))
-    frame = pd.DataFrame(sorted(rows), columns=["path", "status", "program_id", "name", "error", "shard"])
-    return frame.astype({"program_id": "Int32"})
+        rows.append((entry.path, status, entry.program_id, entry.name, entry.error, shard, entry.other_format))
+    columns = ["path", "status", "program_id", "name", "error", "shard", "other_format"]
+    return pd.DataFrame(sorted(rows), columns=columns).astype({"program_id": "Int32"})
 
 
 def findings(frames: Mapping[int, pd.DataFrame]) -> pd.DataFrame:

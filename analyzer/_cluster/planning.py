@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     program_id: int | None
     name: str | None
     error: str | None
+    other_format: str | None = None
 
 
 @dataclass

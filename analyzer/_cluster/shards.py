@@ -18,6 +18,7 @@ from analyzer._cluster.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry
 from analyzer._ingest.files import former_members
 from analyzer._ingest.finding import Candidate, find, holders
 from analyzer._ingest.moves import counterparts
+from analyzer._ingest.run import with_other_formats
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.paths import PathLike, absolute
@@ -62,7 +63,8 @@ class ShardedRepository:
             stored = [(entry.path, entry.stamp) for entries in before.values() for entry in entries]
             former = former_members(stored, set(given), candidates)
             after = self._fill(staging, before, candidates, former, progress)
-        return gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
+        files = gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
+        return with_other_formats(files, given)
 
     def _follow_move(self, staging: Path) -> Listings:
         """Shards that were moved or copied with their project mean the files beside them. Gives what they then hold."""

@@ -1,6 +1,5 @@
 """What Dask's workers run. Any task may be cut short, or run twice at once, so none changes a shard in place."""
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -16,18 +15,19 @@ import pyarrow as pa
 from analyzer._analyses import choosing
 from analyzer._analyses.choosing import Audited
 from analyzer._audit import running
+from analyzer._audit.options import Options
 from analyzer._audit.outcome import Review
-from analyzer._audit.running import Options
 from analyzer._audit.settings import Settings
 from analyzer._cluster.planning import Change, Entry
 from analyzer._formats.format import Format, head_of
-from analyzer._formats.registry import FORMATS, format_of, is_claimed, register
+from analyzer._formats.registry import FORMATS, format_of, is_claimed, other_format, register
 from analyzer._ingest.files import forget, forget_departed
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.reading import read_files
 from analyzer._ingest.run import grouped, store
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
+from analyzer._model.files import sha256_of
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
 from analyzer._store import library
@@ -73,9 +73,10 @@ def _key(candidate: Candidate) -> str | None:
     path = archives.located(candidate.path)
     if not candidate.error:
         with suppress(OSError):
-            if format_of(head_of(path)):
-                with path.open("rb") as file:
-                    return hashlib.file_digest(file, "sha256").hexdigest()
+            if format_of(head := head_of(path)):
+                return sha256_of(path)
+            if other_format(path, head):
+                return candidate.path
     return candidate.path if candidate.is_named or is_claimed(path) else None
 
 

@@ -54,7 +54,7 @@ def drafts(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedMode
 @contextmanager
 def staging(original: Original, planned: Sequence[Destination]) -> Iterator[Open]:
     source = original.source
-    sources = [archives.archive_of(source.path) or source.path, *original.format.weight_files(source.needs)]
+    sources = map(archives.on_disk, [source.path, *original.format.weight_files(source.needs)])
     with staged(planned, [*original.database.own_files, *sources]) as create:
         yield create
 

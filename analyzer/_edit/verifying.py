@@ -81,7 +81,7 @@ def _runnable(original: Original, wanted: Sequence[int]) -> Iterator[Model]:
     inputs = {end.name: end.value_id for end in original.graph.inputs}
     outputs = [end.value_id for end in original.graph.outputs]
     if set(wanted) <= set(outputs) and runs_as_it_is(original):
-        yield Model(original.source.path, inputs, outputs)
+        yield Model(Path(str(original.source.path)), inputs, outputs)
         return
     with tempfile.TemporaryDirectory() as folder:
         outputs = list(dict.fromkeys(wanted))

@@ -45,7 +45,7 @@ class Format(ABC):
     def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
         return Content(data)
 
-    def read_without_weights(self, path: Path) -> Graph | None:
+    def read_without_weights(self, path: File) -> Graph | None:
         """For a large file that holds its weights. None if the graph cannot be told without them."""
         return None
 
@@ -68,7 +68,7 @@ class Format(ABC):
         """Whether the runtime finds its weights where they are."""
         return True
 
-    def weight_files(self, needs: Needs) -> list[Path]:
+    def weight_files(self, needs: Needs) -> list[File]:
         """All that its weights are read from. `needs.types` may be empty if no file beside it is named as a weight."""
         return []
 
@@ -84,15 +84,19 @@ class Format(ABC):
         """Whether the file holds that program's weights, and no others."""
         return False
 
-    def users_of(self, path: Path) -> list[Path]:
+    def users_of(self, path: Path) -> list[File]:
         """The programs beside a file of weights that would load it."""
         return []
 
-    def claims(self, path: Path) -> bool:
+    def loaders_of(self, path: Path) -> list[File]:
+        """Likewise, for any file: also a checkpoint, or one that is known by a weight's name."""
+        return self.users_of(path)
+
+    def claims(self, path: File) -> bool:
         """Whether a file's name promises a program, so that the user is told if it holds none."""
         return path.name.lower().endswith(self.suffixes[0])
 
-    def recognises_file(self, path: Path) -> bool:
+    def recognises_file(self, path: File) -> bool:
         return path.is_file() and self.recognises(head_of(path))
 
 

@@ -46,7 +46,8 @@ def readable(database: Database, paths: Collection[str]) -> set[str]:
     found = [own for own in find(holders(paths), stored_members=stored_members(database)) if own.path in paths]
     unsure = changed(database, found)
     read = {reading.path for reading in _readings(unsure) if not reading.error}
-    return {own.path for own in found} - {own.path for own in unsure} | read
+    stored = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
+    return ({own.path for own in found} - {own.path for own in unsure}).intersection(stored) | read
 
 
 def confirm(database: Database, candidates: list[Candidate]) -> dict[str, str]:

@@ -85,7 +85,8 @@ def former_members(
         if archive and path not in current and any(place in places for place in (archive, *archive.parents)):
             with suppress(OSError):  # one that is damaged now keeps its members
                 is_unchanged = (stamp or "").startswith(member_stamp(stamp_of([archive.stat()])))
-                if not (is_unchanged or archives.Member(path).is_file()):
+                member = archives.Member(archive) if path == str(archive) else archives.located(path)
+                if not (is_unchanged or member.is_file()):
                     former.append(path)
     return former
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from analyzer._formats import sniff
 from analyzer._formats.format import head_of
-from analyzer._formats.registry import FORMATS, format_of, is_claimed
+from analyzer._formats.registry import FORMATS, format_of, is_claimed, other_format
 from analyzer._ingest import places
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
@@ -74,17 +75,24 @@ def holders(stored_paths: Iterable[str]) -> list[str]:
 
 
 def _members(archive: Candidate) -> list[Candidate]:
-    """Those that are programs or are named so, and archives in it, of which the user is told."""
+    """Those that the user is told of. One of torch's own archives is a model, and stands for itself."""
     try:
-        members = [m for m in archives.members(Path(archive.path)) if not any(map(places.is_clutter, m.parts))]
+        if sniff.other_model(head_of(Path(archive.path))):
+            return [archive]
+        members = [m for m in archives.members(Path(archive.path)) if places.is_worth_reading(m.inside.parts)]
         sidecars = _sidecars_by_prefix(map(str, members))
-        meant = [
-            m for m in members if format_of(head_of(m)) or is_claimed(m) or m.name.lower().endswith(archives.SUFFIXES)
-        ]
-        stamp = member_stamp(archive.stamp, len(meant))
-        return [Candidate(str(m), m.stat().st_size, stamp, _own(str(m), sidecars), is_named=True) for m in meant]
+        sizes = {str(m): m.stat().st_size if m.is_file() else 0 for m in members if _is_meant(m)}
+        stamp = member_stamp(archive.stamp, len(sizes))
+        return [Candidate(path, size, stamp, _own(path, sidecars), is_named=True) for path, size in sizes.items()]
     except OSError as error:
         return [archive._replace(stamp=None, is_named=True, error=f"cannot be read: {error.strerror or error}.")]
+
+
+def _is_meant(member: archives.Member) -> bool:
+    """Whether it is a model or is named like one, or is an archive itself."""
+    head = head_of(member) if member.is_file() else b""
+    is_model = format_of(head) or is_claimed(member) or other_format(member, head)
+    return bool(is_model or member.name.lower().endswith(archives.SUFFIXES)) and not member.is_dir()
 
 
 def _walk(top: str, seen_folders: set[tuple[int, int]], is_excluded: Callable[[str], bool]) -> Iterator[Candidate]:

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from analyzer._formats.registry import FORMATS, is_claimed
+from analyzer._formats.format import head_of
+from analyzer._formats.registry import format_of, is_claimed
 from analyzer._ingest import files, moves, run
 from analyzer._ingest.finding import find
 from analyzer._model import archives
@@ -60,7 +61,7 @@ def _model_files(place: Path) -> list[str]:
     """The programs in a folder or an archive, or else the files that should be one."""
     candidates = [candidate for candidate in find([place]) if not open_files.is_open(candidate.path)]
     files = [archives.located(candidate.path) for candidate in candidates if not candidate.error]
-    programs = [str(file) for file in files if any(format.recognises_file(file) for format in FORMATS.values())]
+    programs = [str(file) for file in files if file.is_file() and format_of(head_of(file))]
     return programs or [c.path for c in candidates if c.is_named or is_claimed(Path(c.path))]
 
 

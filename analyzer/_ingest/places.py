@@ -1,6 +1,7 @@
 """What people keep models in and beside: a hub's cache, environments, and what macOS leaves behind."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from analyzer._model import archives
@@ -10,9 +11,15 @@ _NEVER_MODELS = {".git", "__MACOSX", "__pycache__", "node_modules", "site-packag
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _SAYS_LITTLE = {"model", "__model__", "inference"}
 _IN_HUB_CACHE = re.compile(r"/models--(?P<repository>[^/]+)/snapshots/[^/]+/(?P<folder>.*/)?[^/]+$")
+_HUB_BLOB = re.compile(r"(^|/)(models--[^/]+/blobs/[^/]+|blobs/[0-9a-f]{2}/[0-9a-f]{64})$")
 
 
-def is_clutter(name: str) -> bool:
+def is_worth_reading(parts: Sequence[str]) -> bool:
+    """For a path in an archive. A hub's cache has its files under their names too."""
+    return not (any(map(_is_clutter, parts)) or _HUB_BLOB.search("/".join(parts)))
+
+
+def _is_clutter(name: str) -> bool:
     return name in _NEVER_MODELS or name.startswith("._") or name.endswith(STAGING_SUFFIX)
 
 
@@ -22,7 +29,8 @@ def worth_searching(folder: str, names: set[str], is_named: bool) -> set[str]:
         return set()
     if "snapshots" in names and Path(folder).name.startswith("models--"):  # its other folders have them under hashes
         return {"snapshots"}
-    return {name for name in names if not is_clutter(name)}
+    is_hub = any(name.startswith("models--") for name in names)  # whose repositories share its `blobs`
+    return {name for name in names if not (_is_clutter(name) or (is_hub and name == "blobs"))}
 
 
 def without_repeated_revisions(paths: list[str]) -> list[str]:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from analyzer._formats import sniff
 from analyzer._formats.format import Format, SidecarGlobal, head_of
-from analyzer._formats.registry import format_of, is_claimed, titles
+from analyzer._formats.registry import format_of, is_claimed, other_format, titles
 from analyzer._ingest.finding import Candidate
 from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import UnreadableFile
+from analyzer._model.files import sha256_of
 from analyzer._model.rows import Graph
 from analyzer._model.text import storable
 from analyzer._store.batch import Batch, Header, make_batch
@@ -29,6 +30,7 @@ class Reading(NamedTuple):
     content_sha256: str | None = None
     sha256: str | None = None
     sidecar_globals: tuple[SidecarGlobal, ...] = ()
+    other_format: str | None = None
 
 
 def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
@@ -58,7 +60,9 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
             head = head_of(path)
             if format := format_of(head):
                 return _read_program(candidate, format, programs)
-            cause = sniff.describe(head, titles())
+            cause = sniff.describe(head, titles(), path.name)
+            if title := other_format(path, head):
+                return unreadable(candidate.path, cause, candidate.stamp)._replace(other_format=title)
     except UnreadableFile as error:
         return unreadable(candidate.path, str(error))
     except OSError as error:
@@ -70,17 +74,14 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
 
 
 def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
-    path = archives.located(candidate.path)
+    path, name = archives.located(candidate.path), program_name(Path(candidate.path))
     if candidate.size > format.max_bytes:
         raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
     if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
-    if candidate.size > _LARGE_BYTES and isinstance(path, Path) and (graph := format.read_without_weights(path)):
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        programs.setdefault(
-            sha256, (Header(program_name(path), sha256, format.name, graph.version, candidate.size), graph)
-        )
+    if candidate.size > _LARGE_BYTES and (graph := format.read_without_weights(path)):
+        sha256 = sha256_of(path)
+        programs.setdefault(sha256, (Header(name, sha256, format.name, graph.version, candidate.size), graph))
         return Reading(candidate.path, candidate.stamp_with(()), None, sha256, sha256)
     data = path.read_bytes()
     content = format.gather(path, data, map(archives.located, candidate.sidecars))
@@ -93,6 +94,6 @@ def _read_program(candidate: Candidate, format: Format, programs: dict[str, tupl
     sha256 = digest.hexdigest()
     if sha256 not in programs:
         graph = format.read(content)
-        programs[sha256] = Header(program_name(path), sha256, format.name, graph.version, len(data)), graph
+        programs[sha256] = Header(name, sha256, format.name, graph.version, len(data)), graph
     stamp = candidate.stamp_with(content.named_files)
     return Reading(candidate.path, stamp, None, content_sha256, sha256, content.sidecar_globals)

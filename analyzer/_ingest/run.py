@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import comparing, files
@@ -16,9 +17,13 @@ from analyzer._model.batching import batches
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import worker_count
 from analyzer._model.rows import READER_VERSION
+from analyzer._model.text import storable
 from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
 _GROUP_BYTES = 12 << 20
@@ -73,6 +78,13 @@ def ingest(
     if folders or copies:
         files.forget_departed(database, folders, copies)
     return statuses
+
+
+def with_other_formats(frame: "pd.DataFrame", named: Iterable[PathLike]) -> "pd.DataFrame":
+    """Turns the column `other_format` into a status. Such a model is `unreadable` only if it was named itself."""
+    is_other, is_named = frame["other_format"].notna(), frame["path"].isin([storable(absolute(p)) for p in named])
+    status = frame["status"].mask(is_other, "other format").mask(is_other & is_named, "unreadable")
+    return frame.assign(status=status).drop(columns="other_format")
 
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
@@ -130,6 +142,7 @@ def _replace_files(
             "error": reading.error,
             "content_sha256": reading.content_sha256,
             "stamp": reading.stamp,
+            "other_format": reading.other_format,
         }
         for reading in readings
     ]

@@ -7,12 +7,13 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from analyzer._model import catalog
 from analyzer._model.errors import OpgraphError
+from analyzer._model.files import File
 from analyzer._model.rows import Attribute, Graph, Value, ValueType
 from analyzer._model.weights import Needs
 
 
 class Source(NamedTuple):
-    path: Path
+    path: File
     data: bytes
     graph: Graph
     weights: Path | None = None  # where the user says that they are

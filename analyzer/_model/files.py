@@ -1,17 +1,53 @@
-"""A source of bytes that knows its neighbours. `pathlib.Path` is one, and so is `zipfile.Path`."""
+"""A file or folder that can be read: a `pathlib.Path`, or a `Member` of an archive."""
 
-from typing import IO, Any, Protocol
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from io import BufferedIOBase
+from typing import IO, Any, Protocol, cast
 
 
 class File(Protocol):
+    """The part of `Path` that readers may use. `str` gives its whole path."""
+
     @property
     def name(self) -> str: ...
 
     @property
+    def stem(self) -> str: ...
+
+    @property
+    def suffix(self) -> str: ...
+
+    @property
     def parent(self) -> "File": ...
+
+    def __hash__(self) -> int: ...
 
     def __truediv__(self, name: str, /) -> "File": ...
 
+    def with_name(self, name: str, /) -> "File": ...
+
+    def with_suffix(self, suffix: str, /) -> "File": ...
+
+    def resolve(self) -> "File": ...
+
+    def exists(self) -> bool: ...
+
     def is_file(self) -> bool: ...
 
-    def open(self, mode: Any, /) -> IO[bytes]: ...
+    def is_dir(self) -> bool: ...
+
+    def stat(self) -> os.stat_result: ...
+
+    def iterdir(self) -> Iterable["File"]: ...
+
+    def open(self, mode: Any, /) -> AbstractContextManager[IO[bytes]]: ...
+
+    def read_bytes(self) -> bytes: ...
+
+
+def sha256_of(file: File) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()

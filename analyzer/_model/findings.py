@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 SEVERITIES = ("error", "warning", "note", "not-checked")  # worst first
 UNREADABLE = "unreadable-file"  # stands for a rule in baselines and waivers
+OTHER_FORMAT = "other-format"  # likewise in the output, for a model that opgraph does not read
 
 Finding = dict[str, Any]
 
@@ -29,12 +30,19 @@ def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:
     ]
 
 
-def with_unreadable(findings: "pd.DataFrame", errors: Mapping[str, str]) -> "pd.DataFrame":
+def other_format_findings(errors: Mapping[str, str]) -> list[Finding]:
+    own = {"rule": OTHER_FORMAT, "severity": "not-checked", "fingerprint": OTHER_FORMAT}
+    return [finding | own for finding in unreadable_findings(errors)]
+
+
+def with_unreadable(
+    findings: "pd.DataFrame", errors: Mapping[str, str], other_formats: Mapping[str, str] | None = None
+) -> "pd.DataFrame":
     import pandas as pd
 
-    if not errors:
+    if not (errors or other_formats):
         return findings
-    rows = unreadable_findings(errors) + records(findings)
+    rows = unreadable_findings(errors) + records(findings) + other_format_findings(other_formats or {})
     return pd.DataFrame(
         [[row.get(str(column)) for column in findings] for row in rows], columns=findings.columns, dtype=object
     )

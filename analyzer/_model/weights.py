@@ -1,10 +1,10 @@
 """A program's weights, as its format lists them. Their numbers stay in the files until someone reads them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from analyzer._model.errors import OpgraphError
+from analyzer._model.files import File
 from analyzer._model.rows import Graph, ValueType
 
 # Small enough to stay in the processor's cache between the passes of a scan.
@@ -14,15 +14,15 @@ CHUNK_BYTES = 1 << 19
 class Needs(NamedTuple):
     """What the program in a file asks of its weights."""
 
-    path: Path
+    path: File
     types: Mapping[str, ValueType]
     locations: Sequence[str] = ()  # the files that it names itself
     optional: Collection[str] = ()  # what a training program can start without
-    given: Path | None = None  # where the user says that the weights are
+    given: File | None = None  # where the user says that the weights are
     with_settings: bool = False  # whether the short integer constants in the program's own file are wanted too
 
     @classmethod
-    def of(cls, path: Path, graph: Graph, given: Path | None = None) -> "Needs":
+    def of(cls, path: File, graph: Graph, given: File | None = None) -> "Needs":
         loaded = {parameter.name: graph.ssa_values[parameter.value_id] for parameter in graph.parameters}
         # Paddle 3 declares the random state of an RNN as a parameter, and does not save it.
         types = {name: value.type for name, value in loaded.items() if value.persistable is not False}
@@ -30,7 +30,7 @@ class Needs(NamedTuple):
         return cls(path, types, locations, given=given)
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> File:
         """From which `locations` count."""
         place = self.given or self.path
         return place if place.is_dir() else place.parent
@@ -50,7 +50,7 @@ class WeightsFault(OpgraphError):
     def __init__(
         self,
         kind: Literal["mismatch", "damaged", "missing", "absent", "unknown"],
-        file: Path,
+        file: File,
         problem: str,
         name: str | None = None,
     ) -> None:
@@ -58,7 +58,7 @@ class WeightsFault(OpgraphError):
         self.kind, self.file, self.problem, self.name = kind, file, problem, name
 
 
-def read_extent(path: Path, offset: int, length: int) -> Iterator[bytes]:
+def read_extent(path: File, offset: int, length: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         file.seek(offset)
         for done in range(0, length, CHUNK_BYTES):

@@ -15,13 +15,14 @@ import typer
 from analyzer._model.findings import Finding, records
 from analyzer._model.paths import relative, without_local_paths
 from analyzer._model.text import counted, printable
-from analyzer._present.tables import Format, print_rows
+from analyzer._present.tables import WIDEST_COLUMN, Format, print_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FINDINGS_SHOWN = 8
 PROGRAMS_SHOWN = 10
+_OTHER_FORMATS_SHOWN = 3
 _LONGEST_TEXT = 400
 _WIDEST = 120
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "not-checked": "magenta"}
@@ -57,12 +58,14 @@ def print_summary(
     if len(frame.attrs["targets"]) > 1:
         print()
         columns, rows = by_target(findings, frame.attrs)
-        print_rows(columns, rows if show_all else rows[:PROGRAMS_SHOWN], Format.table)
+        _print_by_target(columns, rows if show_all else rows[:PROGRAMS_SHOWN])
         if len(rows) > PROGRAMS_SHOWN and not show_all:
             failing = sum(any("error" in cell for cell in row[1:]) for row in rows[PROGRAMS_SHOWN:])
             print(f"and {len(rows) - PROGRAMS_SHOWN:,} more files, {failing:,} of them with errors")
     _print_findings(shown, len(frame.attrs["targets"]) > 1)
     hints = []
+    others = [without_local_paths(error, Path.cwd()) for error in frame.attrs["other_formats"].values()]
+    hints += [f"Not audited: {_inert(error)}" for error in (others if show_all else others[:_OTHER_FORMATS_SHOWN])]
     if len(shown) < len(findings):
         hidden = Counter(f["severity"] for f in findings) - Counter(f["severity"] for f in shown)
         hints.append(f"Not listed: {_tally(hidden)}. Add --all, or --html FILE for a report.")
@@ -72,6 +75,14 @@ def print_summary(
         hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
     hints += [_fix_command(fixable, rules)] if fixable else []
     print(*["", *hints] if hints else [], sep="\n", end="\n" * bool(hints))
+
+
+def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
+    """A long path loses its start, so that the verdicts stay under their targets."""
+    verdicts = sum(max(map(len, column)) + 2 for column in list(zip(columns, *rows, strict=True))[1:])
+    room = min(max(_width() - verdicts, 20), WIDEST_COLUMN)
+    rows = [[path if len(path) <= room else f"...{path[3 - room :]}", *cells] for path, *cells in rows]
+    print_rows(columns, rows, Format.table)
 
 
 def _fix_command(findings: list[Finding], rules: "pd.DataFrame") -> str:
@@ -96,6 +107,8 @@ def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list
         return counts[path, target, "error"] + counts[path, None, "error"]
 
     def verdict(path: str, target: str) -> str:
+        if target not in covered["own_targets"].get(path, targets):
+            return "-"
         if count := errors(path, target):
             return counted(count, "error")
         if (path, target) in accepted or (path, None) in accepted:
@@ -126,9 +139,12 @@ def headline(findings: list[Finding], covered: Mapping[Any, Any]) -> str:
     ]
     unreadable = counted(len(covered["unreadable"]), "unreadable file") if covered["unreadable"] else ""
     tally = ", ".join(filter(None, [unreadable, _tally(Counter(finding["severity"] for finding in findings))]))
-    if not accepted:
-        return f"{scope}: {tally or 'no findings'}"
-    return f"{scope}: {tally or 'nothing'} beyond the {' and '.join(accepted)}"
+    verdict = f"{tally or 'nothing'} beyond the {' and '.join(accepted)}" if accepted else tally or "no findings"
+    if not (covered["program_ids"] or unreadable or accepted):
+        verdict = "nothing was audited"
+    others, excluded = len(covered["other_formats"]), len(covered["excluded"])
+    left_out = [f"{counted(others, 'model')} in another format not audited"] * bool(others)
+    return "; ".join([f"{scope}: {verdict}", *left_out, *[f"{counted(excluded, 'path')} excluded"] * bool(excluded)])
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -43,6 +43,7 @@ class Content(NamedTuple):
     accepted: Sequence[tuple[str | None, str | None]] = ()  # the path and the target of each error that is known
     in_baseline: int = 0
     unlisted_notes: int = 0
+    own_targets: Mapping[str | None, Sequence[str]] = {}  # by path, for a file to which only some apply
 
 
 def render(content: Content) -> str:
@@ -97,6 +98,7 @@ def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[
         | {key: _text(getattr(program, key)) for key in ("format", "macs", "family")}
         | {"ops": program.ops, "parameters": program.parameters, "graph": graph_numbers.get((program_id, path))}
         | {"isUnreadable": program_id is None, "accepted": accepted.get(path, [])}
+        | ({"targets": list(map(_text, content.own_targets[path]))} if path in content.own_targets else {})
         for (program_id, path), program in content.files.items()
     ]
 

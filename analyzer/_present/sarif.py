@@ -34,7 +34,7 @@ MAX_BYTES = 9_500_000
 
 
 def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> dict[str, Any]:
-    """The findings have `accepted_by`. Accepted ones are results too, or a code host would close their alerts."""
+    """The findings have `accepted_by`. Accepted ones are results too, marked as suppressed."""
     root, covered = repository_root(), findings.attrs
     ran = [
         rule | {"remedy": covered["remedies"][rule["rule"]]}
@@ -53,6 +53,8 @@ def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> d
         results.append(result)
     unchecked = Counter(row["rule"] for row in rows if row["severity"] == "not-checked")
     remarks = [("note", f"{rule} could not check {counted(count, 'file')}.") for rule, count in unchecked.items()]
+    if others := len(covered["other_formats"]):
+        remarks.append(("note", f"{counted(others, 'model')} in another format not audited."))
     if notes := len(rows) - len(wanted) - unchecked.total():
         remarks.append(("note", f"{counted(notes, 'note')} left out. Select a rule to have its notes."))
     if len(results) < len(wanted):
@@ -69,7 +71,8 @@ def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> d
         "tool": {"driver": driver},
         "originalUriBaseIds": {"SRCROOT": {"description": _message("The root of the repository.")}},
         "invocations": [
-            {"executionSuccessful": not covered["unreadable"], "toolExecutionNotifications": notifications}
+            # An unreadable file is a result. GitHub would take no result at all from a run that failed.
+            {"executionSuccessful": True, "toolExecutionNotifications": notifications}
         ],
         "results": results,
     }
@@ -107,8 +110,9 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
         },
         "properties": {key: finding[key] for key in _FOR_BASELINES if finding[key] is not None or key != "target"},
     }
-    if accepted_by := finding["accepted_by"]:
-        result["suppressions"] = [{"kind": "external", "justification": printable(accepted_by)}]
+    accepted_by = finding["accepted_by"]
+    # SARIF wants this on every result, or on none.
+    result["suppressions"] = [{"kind": "external", "justification": printable(accepted_by)}] if accepted_by else []
     return result | ({"baselineState": "unchanged"} if accepted_by == "baseline" else {})
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_CELL = 200  # JSON and CSV have all of it
-_WIDEST_COLUMN = 48  # a longer cell does not widen the others
+WIDEST_COLUMN = 48  # a longer cell does not widen the others
 _ROWS_WRAPPED = 500
 _ROWS_MEASURED = 10_000  # for the widths of a table, so that the rest need not be held
 
@@ -97,7 +97,7 @@ def _print_table(columns: Sequence[str], rest: Iterator[Sequence[Any]]) -> None:
     """Plain aligned text, which a pipe can use. On a terminal that is too narrow for it, cells wrap."""
     rows = list(islice(rest, _ROWS_MEASURED))
     lines = [list(map(_short_cell, row)) for row in (columns, *rows)]
-    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*lines, strict=True)]
+    widths = [min(max(map(_width, column)), WIDEST_COLUMN) for column in zip(*lines, strict=True)]
     is_number = [all(type(row[i]) in (int, float, type(None)) for row in rows) for i in range(len(columns))]
     room = shutil.get_terminal_size().columns
     has_width = sys.stdout.isatty() or "COLUMNS" in os.environ

@@ -75,6 +75,14 @@ class ReflectingDialect(Dialect):
         views = _about(connection, "SELECT view_name FROM duckdb_views() WHERE NOT internal", schema or "main")
         return [name for (name,) in views]
 
+    def get_view_definition(
+        self, connection: sa.Connection, view_name: str, schema: str | None = None, **_: Any
+    ) -> str:
+        sql = "SELECT sql FROM duckdb_views() WHERE view_name = $1"
+        for (definition,) in _about(connection, sql, schema or "main", view_name):
+            return str(definition)
+        raise sa.exc.NoSuchTableError(view_name)
+
     def has_table(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> bool:
         return table_name in self.get_table_names(connection, schema) + self.get_view_names(connection, schema)
 

@@ -1,4 +1,4 @@
-"""Records of the model files that opgraph wrote, and of what saved audits covered."""
+"""Records of the model files that opgraph wrote, of what saved audits covered, and of models in other formats."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    op.add_column("files", sa.Column("other_format", sa.Text))
     op.create_table(
         "_written_files",
         sa.Column("path", sa.Text, nullable=False),

@@ -8,7 +8,7 @@
 -- Reports batch norms in a training step whose scale is frozen but which run in training mode. Freezing stops only the
 -- gradient: the running mean and variance go on following the new data, and the frozen part changes its answers.
 --
--- Silent on norms that learn, on those in evaluation mode, and on those without a scale.
+-- Silent on norms that learn, on those in evaluation mode, at a momentum of 1, and without a scale.
 WITH frozen AS (
     SELECT value_id
     FROM _gradient_candidates(_programs_with_losses())
@@ -25,5 +25,7 @@ SELECT
     'frozen' AS subject
 FROM _training_reads
 SEMI JOIN frozen USING (value_id)
-WHERE role = 'scale' AND op_id IN (SELECT op_id FROM _in_training_mode WHERE is_norm)
+WHERE
+    role = 'scale' AND op_id IN (SELECT op_id FROM _in_training_mode WHERE is_norm)
+    AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name = 'momentum' AND _number(value) = 1)
 GROUP BY program_id;

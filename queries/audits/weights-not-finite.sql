@@ -15,7 +15,14 @@ WITH suspects AS MATERIALIZED (
 ),
 
 spoiled AS (
-    SELECT program_id, path, name, min(op_id) AS op_id, any_value(nan_count) > 0 AS has_nan
+    SELECT
+        program_id,
+        path,
+        name,
+        min(op_id) AS op_id,
+        any_value(nan_count) > 0 AS has_nan,
+        any_value(nan_count + infinity_count) AS bad_count,
+        any_value(element_count(shape)) AS total
     FROM suspects
     INNER JOIN _computed_with('suspects') AS reads ON suspects.value_id = reads.origin_id
     WHERE
@@ -32,8 +39,10 @@ SELECT
     path,
     min(op_id) AS op_id,
     format(
-        'There is {} in {}: {}.',
-        if(has_nan, 'NaN', 'an infinity'), _counted(count(*), 'weight'), _first_few(list(name ORDER BY op_id, name))
+        -- A baseline compares these counts.
+        'There is {} in {}: {} ({:,} of {:,} numbers).',
+        if(has_nan, 'NaN', 'an infinity'), _counted(count(*), 'weight'), _first_few(list(name ORDER BY op_id, name)),
+        sum(bad_count)::BIGINT, sum(total)::BIGINT
     ) AS message,
     has_nan::VARCHAR AS subject
 FROM spoiled

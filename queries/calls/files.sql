@@ -2,14 +2,15 @@
 
 -- name: with_programs
 -- Each file, with its program or its error.
-SELECT path, program_id, name, error
+SELECT path, program_id, name, error, other_format
 FROM main.files
 LEFT JOIN main.programs USING (program_id)
 ORDER BY path;
 
 -- name: shard_entries
 -- What a shard holds. A file that an older reader read has no stamp, so it is read again.
-SELECT path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error
+SELECT
+    path, if(reader_version >= $version, stamp, NULL), content_sha256, sha256, program_id, name, error, other_format
 FROM main.files
 LEFT JOIN main.programs USING (program_id);
 
@@ -60,11 +61,11 @@ LEFT JOIN main.sidecar_globals AS found USING (path)
 WHERE path = $path;
 
 -- name: stamps
--- The stamps of some files. One that too old a reader read has none.
-SELECT path, if(reader_version >= $version, stamp, NULL)
+-- The stamps of some files that hold models. One that too old a reader read has none.
+SELECT path, if(reader_version < $version, NULL, stamp)
 FROM main.files
-INNER JOIN main.programs USING (program_id)
-WHERE path IN (SELECT unnest($paths::VARCHAR[]));
+LEFT JOIN main.programs USING (program_id)
+WHERE path IN (SELECT unnest($paths::VARCHAR[])) AND (program_id IS NOT NULL OR other_format IS NOT NULL);
 
 -- name: read_by_older
 SELECT path
@@ -75,7 +76,7 @@ ORDER BY path;
 
 -- name: of_archive
 -- The members of an archive, each with its stamp unless it must be read again.
-SELECT path, if(reader_version >= $version, stamp, NULL)
+SELECT path, if(reader_version >= $version OR other_format IS NOT NULL, stamp, NULL)
 FROM main.files
 LEFT JOIN main.programs USING (program_id)
 WHERE starts_with(path, $prefix);

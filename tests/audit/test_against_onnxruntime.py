@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -12,6 +14,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as registry
 
 from analyzer._formats.onnx.defects import RUNTIME_OPS
 from tests import onnx_breakage, onnx_models, oracle
+from tests.conftest import ROOT
 from tests.formats.test_onnx_backend_models import node_models
 from tests.oracle.onnx_runtime import refusals
 
@@ -96,6 +99,26 @@ def test_refusals_are_foreseen_and_errors_are_true(repo, models, tmp_path, ways)
     assert counts[True, True] >= 0.99 * (counts[True, True] + counts[False, True])
     assert counts[True, True] >= 0.95 * (counts[True, True] + counts[True, False])
     assert counts[False, False] > count / 20
+
+
+def test_no_form_that_onnx_refuses_and_onnxruntime_runs_gets_an_error(repo, tmp_path):
+    (folder := tmp_path / "forms").mkdir()
+    subprocess.run([sys.executable, "-m", "scripts.onnx_forms", folder], cwd=ROOT, check=True)
+    findings = repo.audit(folder, target="onnxruntime", ignore=NOT_ABOUT_LOADING)
+    errors = findings[findings["severity"] == "error"]
+    print(len(findings.attrs["paths"]), "of them run")
+    assert len(findings.attrs["paths"]) > 50 and not findings.attrs["unreadable"]
+    assert dict(zip(errors["program"], errors["message"], strict=True)) == {}
+
+
+@pytest.mark.skipif(not FULL, reason="needs OPGRAPH_FULL=1")
+def test_published_models_pass_the_gate_from_a_hubs_cache(opgraph):
+    opgraph("audit", *oracle.hub_models(), *oracle.speech_models(), "--target", "onnxruntime", "--fail-on", "error")
+
+
+def test_attention_with_an_integer_mask_runs_as_a_function(repo, tmp_path):
+    text = "g (float[1, 1, 2, 4] x, int64[2, 2] mask) => (float[1, 1, 2, 4] y) { y = Attention(x, x, x, mask) }"
+    assert verdicts(repo, [path := onnx_models.save(tmp_path / "m.onnx", text, 10, '"": 23')]) == {str(path): ("", "")}
 
 
 def test_the_ops_that_onnxruntime_adds_to_the_default_domain():

@@ -148,7 +148,7 @@ def test_healthy_paddle_weights_are_not_flagged(repo, saved):
     assert len(scanned) == len(repo.sql("FROM files"))
 
 
-@pytest.mark.parametrize("state", ["state", "state_2"])
+@pytest.mark.parametrize("state", ["state", "state_2", "nested", "extra"])
 def test_a_checkpoint_holds_what_the_export_does(repo, saved, tmp_path, state):
     version, folder = saved
     program = folder / "export" / f"model{oracle.SUFFIX[version]}"
@@ -159,6 +159,29 @@ def test_a_checkpoint_holds_what_the_export_does(repo, saved, tmp_path, state):
     with (tmp_path / "model.pdparams").open("r+b") as file:
         file.truncate(6000)
     assert rules(repo, copy) == [("weights-damaged", "error")]
+
+
+def test_a_checkpoint_in_safetensors(repo, tmp_path):
+    p = Desc()
+    p.op("elementwise_add", {"X": p.feed("x"), "Y": p.parameter("w", shape=(2,))}, {"Out": "y"})
+    p.fetch("y")
+    path = p.save(tmp_path / "model")
+    header = b'{"__metadata__":{},"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}'
+    whole = len(header).to_bytes(8, "little") + header + np.float32([1, 2]).tobytes()
+    (tmp_path / "model.pdparams").write_bytes(whole)
+    findings = repo.audit(tmp_path, select="weights-*,unsafe-*")
+    assert findings.empty and not findings.attrs["other_formats"]
+    assert repo.rows("SELECT name, maximum FROM weights").rows == [("w", 2)]
+    for length in (20, len(whole) - 1):
+        (tmp_path / "model.pdparams").write_bytes(whole[:length])
+        assert rules(repo, path) == [("weights-damaged", "error")]
+
+
+def test_dropout_that_is_built_from_other_ops(repo, saved, tmp_path):
+    oracle.call(saved[0], "weights.save_dropouts", folder=tmp_path)
+    findings = repo.audit(tmp_path, select="training-mode-op")
+    assert list(findings["program"]) == ["alpha_dropout_on", "dropout2d_on", "dropout3d_on"]
+    assert findings["message"].str.contains("at rate 0.3").all() and repo.fixable(findings).empty
 
 
 def test_a_model_is_cut_out_of_a_checkpoint(repo, saved, tmp_path):

@@ -84,5 +84,14 @@ def hub_models():
     """Public ONNX models, downloaded on first use."""
     from huggingface_hub import hf_hub_download
 
-    names = ("model.onnx", "model_quantized.onnx")
-    return [Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}")) for name in names]
+    names = ("onnx/model.onnx", "onnx/model_quantized.onnx")
+    return [Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", name)) for name in names]
+
+
+def speech_models():
+    """Likewise."""
+    from huggingface_hub import hf_hub_download
+
+    files = [("onnx-community/Kokoro-82M-v1.0-ONNX", f"onnx/model{kind}.onnx") for kind in ("", "_quantized")]
+    files.append(("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"))
+    return [Path(hf_hub_download(*file)) for file in files]

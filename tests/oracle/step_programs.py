@@ -199,6 +199,14 @@ LOOK_ALIKES = {
     "pairwise": ("", f"p = model(x).sum(1)\nloss = ((p.unsqueeze(1) - t).abs() + (p[:, None] - t)).mean()\n{LEARN}"),
     "ranking": ("", f"p = model(x).sum(1, keepdim=True)\nloss = F.relu(p - p.squeeze(1)).mean()\n{LEARN}"),
     "frozen_in_eval": (f"{FREEZE}\nbody.eval()", f"{USUAL}\n{LEARN}"),
+    "frozen_at_full_momentum": (
+        f"{FREEZE}\nfor part in body:\n    if 'Norm' in type(part).__name__: part._momentum = 1.0", f"{USUAL}\n{LEARN}",
+    ),
+    "eval_with_global_statistics": (
+        "model = nn.Sequential(nn.Linear(x.shape[1], 3), nn.BatchNorm1D(3, use_global_stats=True))\nmodel.eval()\n"
+        "optimizer = paddle.optimizer.SGD(0.1, parameters=model.parameters())",
+        f"{USUAL}\n{LEARN}",
+    ),
     "norms_in_eval": ("for part in body:\n    if 'Norm' in type(part).__name__: part.eval()", f"{USUAL}\n{LEARN}"),
     "saliency": ("model.eval()\nx.stop_gradient = False", "model(x).sum().backward()"),
     "layer_list": (WITH_LIST.replace("KEPT", "nn.LayerList"), f"{USUAL}\n{LEARN}"),

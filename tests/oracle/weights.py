@@ -16,9 +16,28 @@ def save_all(folder):
         paddle.jit.save(model, str(folder / name / "model"), [paddle.static.InputSpec([None, 64], "float32", "x")])
         paddle.save(model.state_dict(), str(folder / name / "state.pdparams"))
         paddle.save(model.state_dict(), str(folder / name / "state_2.pdparams"), protocol=2)
+        paddle.save({"model": model.state_dict(), "epoch": 3}, str(folder / name / "nested.pdparams"))
+        paddle.save({**model.state_dict(), "epoch": 3}, str(folder / name / "extra.pdparams"))
         np.savez(folder / name / "feeds.npz", x=np.ones((1, 64), "float32"))
     if paddle.__version__.startswith("2"):
         _save_static(folder)
+
+
+def save_dropouts(folder):
+    """Those that Paddle builds from other ops, each left on and switched off."""
+
+    class Model(nn.Layer):
+        def __init__(self, function, is_on):
+            super().__init__()
+            self.function, self.is_on = getattr(nn.functional, function), is_on
+
+        def forward(self, x):
+            return self.function(x, 0.3, training=self.is_on) + 1
+
+    for function, rank in (("dropout2d", 4), ("dropout3d", 5), ("alpha_dropout", 2)):
+        for is_on in (True, False):
+            spec = paddle.static.InputSpec([2] * rank, "float32", "x")
+            paddle.jit.save(Model(function, is_on), f"{folder}/{function}_{'on' if is_on else 'off'}/model", [spec])
 
 
 def _save_static(folder):

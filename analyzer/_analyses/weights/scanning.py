@@ -24,7 +24,7 @@ from analyzer._store.derived import Derived
 from analyzer._store.library import query
 
 # Raise it when a scan starts to give other rows for the same files.
-VERSION = 1
+VERSION = 2
 _LARGE_ELEMENTS = 1 << 26  # from which one file is worth all cores
 Row = dict[str, Any]
 
@@ -40,8 +40,8 @@ def scan(database: Database, paths: Sequence[str], progress: Progress | None = N
     groups: dict[Path, list[_Job]] = {}
     stamps = _new_stamps(database, paths)
     for path, format, _, _, needs in needs_of(database, list(stamps)) if stamps else ():
-        # An archive is read from front to back, by one thread.
-        groups.setdefault(archives.archive_of(path) or needs.path, []).append(_Job(format, needs, stamps[path]))
+        # One thread takes all of an archive, so that few are open at once.
+        groups.setdefault(archives.on_disk(needs.path), []).append(_Job(format, needs, stamps[path]))
     scans: list[Row] = []
     weights: list[Row] = []
     # Reading, hashing and NumPy all let other threads run.
@@ -124,7 +124,7 @@ def _scan(job: _Job) -> tuple[Row, list[Row]]:
     outcome: Row = {"path": path, "stamp": job.stamp, "fault": None, "problem": None, "name": None}
     try:
         tensors = FORMATS[job.format].weights(job.needs)
-        is_large = isinstance(job.needs.path, Path) and sum(math.prod(own.shape) for own in tensors) > _LARGE_ELEMENTS
+        is_large = sum(math.prod(own.shape) for own in tensors) > _LARGE_ELEMENTS
         with ThreadPoolExecutor(cores() if is_large else 1) as pool:
             summaries = list((pool.map if is_large else map)(summarize, tensors))
         return outcome, [

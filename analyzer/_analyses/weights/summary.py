@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 
 from analyzer._model.weights import Tensor
 
-_NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)")
+_NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_e(4m3fn(uz)?|5m2(fnuz)?|8m0)")
 
 
 class Summary(NamedTuple):
-    """Columns of the table `weights`. For a type that NumPy lacks, only the first two are known."""
+    """Columns of the table `weights`. For a packed or complex type, only the first two are known."""
 
     bytes: int
     digest: str
@@ -48,7 +49,28 @@ def summarize(tensor: Tensor) -> Summary:
 def numbers(chunk: bytes, dtype: str) -> NDArray[Any]:
     if dtype == "bfloat16":
         return (np.frombuffer(chunk, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if dtype.startswith("float8"):
+        return _float8_numbers(dtype)[np.frombuffer(chunk, np.uint8)]
     return np.frombuffer(chunk, dtype)
+
+
+@cache
+def _float8_numbers(dtype: str) -> NDArray[np.float32]:
+    """What each byte stands for. `fn` has no infinity, and `uz` has its NaN in place of a negative zero."""
+    byte = np.arange(256)
+    if dtype == "float8_e8m0":  # a power of two
+        return np.where(byte == 255, np.nan, 2.0 ** (byte - 127)).astype(np.float32)
+    fraction_bits = 3 if "e4m3" in dtype else 2
+    exponent, fraction = np.divmod(byte & 127, 1 << fraction_bits)
+    bias = 2 ** (6 - fraction_bits) - (not dtype.endswith("uz"))
+    sizes = ((exponent > 0) + fraction / 2**fraction_bits) * 2.0 ** (np.maximum(exponent, 1) - bias)
+    if dtype.endswith("uz"):
+        sizes[128] = np.nan
+    elif dtype.endswith("fn"):
+        sizes[byte & 127 == 127] = np.nan
+    else:
+        sizes[exponent == 31] = np.where(fraction[exponent == 31], np.nan, np.inf)
+    return np.asarray(np.where(byte > 127, -sizes, sizes), np.float32)
 
 
 def _extremes_and_zeros(chunk: bytes, dtype: str) -> tuple[NDArray[Any], int]:

@@ -1,8 +1,11 @@
 """Words for the ways in which an ONNX file breaks the format's rules, and whether onnxruntime refuses each."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, defs
@@ -11,6 +14,9 @@ from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.syntax import text
 
 STANDARD_DOMAINS = ("", "ai.onnx.ml")
+# From `scripts.onnx_forms`: the gists of the complaints that onnxruntime shares, each with the ops that still run.
+REFUSALS = Path(__file__).with_name("refusals.json")
+_WORDS_IN_GIST = 6
 # onnxruntime defines these in the default domain itself, up to an opset. A test holds this to the wheel.
 RUNTIME_OPS = dict.fromkeys(
     ("Affine", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill", "ImageScaler", "ParametricSoftplus", "Scale",
@@ -114,10 +120,29 @@ def check_types(node: NodeProto, schema: defs.OpSchema, types: Sequence[TypeProt
 
 
 def from_inference(node: NodeProto, error: Exception, types: Sequence[TypeProto | None]) -> Broken:
-    cause = re.sub(r"\[\w+Error\]|\(op_type:.*?\):|Inference error\(s\):", "", str(error)).strip().partition("\n")[0]
+    """onnx grows stricter faster than onnxruntime, so a complaint is fatal only if that was seen to share it."""
+    op = text(node.op_type)
     read = ", ".join(type_text(type_, with_shape=True) for type_ in types if type_ is not None) or "nothing"
-    problem = f"{text(node.op_type)} of {read} is impossible: {cause.rstrip('.')}. Mend its operands or attributes."
-    return Broken("operand type" if "TypeInference" in str(error) else "operand shape", problem)
+    is_fatal = op not in _refusals().get(gist(error), [op])
+    verdict = "is impossible" if is_fatal else "is refused by onnx, though a runtime may take it"
+    problem = f"{op} of {read} {verdict}: {_cause(error)}. Mend its operands or attributes."
+    return Broken("operand type" if "TypeInference" in str(error) else "operand shape", problem, is_fatal)
+
+
+def gist(error: Exception) -> str:
+    """The first words of a complaint, without its numbers, types and quoted names."""
+    plain = re.sub(r"""'.*?'|".*?"|\(.*?\)|\w*\d\w*""", "", _cause(error))
+    return " ".join(re.findall(r"[a-z_]+", plain.lower())[:_WORDS_IN_GIST])
+
+
+def _cause(error: Exception) -> str:
+    bare = re.sub(r"\[\w+Error\]|\(op_type:.*?\):|Inference error\(s\):", "", str(error))
+    return bare.strip().partition("\n")[0].rstrip(".")
+
+
+@cache
+def _refusals() -> dict[str, list[str]]:
+    return dict(json.loads(REFUSALS.read_bytes()))
 
 
 def merged(name: str, declared: TypeProto, actual: TypeProto, maker: str) -> TypeProto:

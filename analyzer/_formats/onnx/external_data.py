@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from analyzer._model.files import File
 from analyzer._model.weights import WeightsFault, read_extent
 
 SUFFIX = ".onnx.data"
+_IN_HUB_CACHE = re.compile(r"(?P<repository>(?P<hub>.*)/models--[^/]+)/snapshots/")
 LOCATION_KEY = b"\x0a\x08location"  # as protobuf writes it
 _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
 
@@ -37,7 +39,7 @@ def with_settings(file: File, data: bytes) -> Content:
     for location, tensors in _by_location(model).items():
         if short := [tensor for tensor in tensors if 0 <= math.prod(tensor.dims) <= MAX_SETTING_ELEMENTS]:
             with suppress(OpgraphError, OSError):  # the graph can be read without them
-                holder = _neighbour(file, location)
+                holder = inside_folder(file, file.parent, location)
                 locations.append(location)
                 if holder.is_file():
                     with holder.open("rb") as stream:
@@ -45,11 +47,6 @@ def with_settings(file: File, data: bytes) -> Content:
                             stream.seek(extent(tensor, holder, stream.seek(0, os.SEEK_END))[0])
                             tensor.raw_data, is_changed = stream.read(syntax.data_bytes(tensor)), True
     return Content(model.SerializeToString() if is_changed else data, named_files=tuple(locations))
-
-
-def _neighbour(file: File, location: str) -> File:
-    """An archive has no links, and nothing outside itself."""
-    return inside_folder(file, file.parent, location) if isinstance(file, Path) else file.parent / location
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
@@ -86,15 +83,21 @@ def _by_location(model: ModelProto) -> dict[str, list[TensorProto]]:
     return found
 
 
-def inside_folder(model: Path, folder: Path, location: str) -> Path:
-    """In a hub's cache the model and its data are both links into another folder, which is then the model's too."""
-    stated = Path(location)
-    if "\0" not in location and not stated.is_absolute():
-        folder = folder.resolve()
-        path = (folder / stated).resolve()
-        is_beside_target = ".." not in stated.parts and path.parent == model.resolve().parent
-        if path.is_relative_to(folder) or is_beside_target:
-            return path
+def inside_folder(model: File, folder: File, location: str) -> File:
+    """The file at a location, unless that or a link leads out of the model's folder.
+
+    A model that is itself a link has its target's folder too. In a hub's cache, every file is a link to a blob.
+    """
+    if "\0" not in location and not Path(location).is_absolute():
+        file, home = (folder / location).resolve(), Path(str(folder.resolve()))
+        homes, is_beside_target = [home], False
+        if ".." not in Path(location).parts:
+            is_beside_target = file.parent == model.resolve().parent
+            cache = _IN_HUB_CACHE.match(home.as_posix())
+            homes += [Path(cache[owner], "blobs") for owner in ("repository", "hub")] if cache else []
+        path = Path(os.path.normpath(str(file)))
+        if is_beside_target or any(map(path.is_relative_to, homes)):
+            return file
     raise WeightsFault(
         "missing",
         model,
@@ -115,7 +118,7 @@ def extent(tensor: TensorProto, path: File, size: int) -> tuple[int, int]:
         problem = (
             f"does not hold the data that the model states for {name}: it is cut short, or belongs to another model."
         )
-        raise WeightsFault("damaged", Path(str(path)), problem, name)
+        raise WeightsFault("damaged", path, problem, name)
     return offset, length
 
 

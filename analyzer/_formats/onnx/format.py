@@ -33,7 +33,7 @@ class Onnx(Format):
 
         return read(content.data)
 
-    def read_without_weights(self, path: Path) -> Graph | None:
+    def read_without_weights(self, path: File) -> Graph | None:
         _require_onnx()
         from analyzer._formats.onnx import external_data, reader, skimming
 
@@ -54,9 +54,15 @@ class Onnx(Format):
 
         return load(path)
 
-    def weight_files(self, needs: Needs) -> list[Path]:
+    def runs_in_place(self, source: Source) -> bool:
+        """onnxruntime follows no link that leads away from both the model and the model's own target."""
+        homes = [Path(str(folder)) for folder in (source.path.parent.resolve(), source.path.resolve().parent)]
+        files = (Path(str(file.resolve())) for file in self.weight_files(source.needs))
+        return all(any(map(file.is_relative_to, homes)) for file in files)
+
+    def weight_files(self, needs: Needs) -> list[File]:
         folders = {needs.path.parent, needs.folder}
-        stated = [folder / name for folder in sorted(folders) for name in needs.locations if "\0" not in name]
+        stated = [folder / name for folder in sorted(folders, key=str) for name in needs.locations if "\0" not in name]
         return stated + [path.resolve() for path in stated if path.is_file()]  # a link must not lead out of the folder
 
     def weights(self, needs: Needs) -> list[Tensor]:
@@ -70,7 +76,7 @@ class Onnx(Format):
 
         return owns(program, path)
 
-    def users_of(self, path: Path) -> list[Path]:
+    def users_of(self, path: Path) -> list[File]:
         return [
             model for model in sorted(path.parent.iterdir()) if self.recognises_file(model) and self.owns(model, path)
         ]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from pathlib import Path
 
 from onnx import GraphProto, TensorProto, helper, numpy_helper
 
@@ -11,6 +10,7 @@ from analyzer._formats import sniff
 from analyzer._formats.format import head_of
 from analyzer._formats.onnx import external_data, provenance, skimming, syntax
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
+from analyzer._model.files import File
 from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
 
 
@@ -56,7 +56,7 @@ def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, Tens
                     yield node.output[0], helper.make_tensor("", TensorProto.FLOAT, dims, numbers)
 
 
-def _holder(needs: Needs, location: str) -> tuple[Path, int]:
+def _holder(needs: Needs, location: str) -> tuple[File, int]:
     path = external_data.inside_folder(needs.path, needs.folder, location)
     if not path.is_file():
         raise WeightsFault("missing", needs.path, f"keeps weights in {location}, which is not there.")
@@ -66,7 +66,7 @@ def _holder(needs: Needs, location: str) -> tuple[Path, int]:
 
 
 def _reader(
-    model: Path, name: str, tensor: TensorProto, holder: Callable[[str], tuple[Path, int]]
+    model: File, name: str, tensor: TensorProto, holder: Callable[[str], tuple[File, int]]
 ) -> Callable[[], Iterable[bytes]]:
     if (location := provenance.location(tensor)) is not None:
         path, size = holder(location)

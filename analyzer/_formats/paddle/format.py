@@ -44,7 +44,7 @@ class PaddleFormat(Format):
     @abstractmethod
     def read_program(self, data: bytes) -> Graph: ...
 
-    def claims(self, path: Path) -> bool:
+    def claims(self, path: File) -> bool:
         has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
         return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
 
@@ -77,7 +77,7 @@ class PaddleFormat(Format):
     def runs_in_place(self, source: Source) -> bool:
         return not source.graph.parameters or source.path.with_suffix(self.suffixes[1]).is_file()
 
-    def weight_files(self, needs: Needs) -> list[Path]:
+    def weight_files(self, needs: Needs) -> list[File]:
         from analyzer._formats.paddle.weights import files_of
 
         return files_of(needs)
@@ -97,7 +97,12 @@ class PaddleFormat(Format):
 
         return owns(program, path)
 
-    def users_of(self, path: Path) -> list[Path]:
+    def loaders_of(self, path: Path) -> list[File]:
+        from analyzer._formats.paddle.weights import loaders_of
+
+        return loaders_of(path)
+
+    def users_of(self, path: Path) -> list[File]:
         from analyzer._formats.paddle.weights import users_of
 
         return users_of(path)

@@ -5,14 +5,14 @@ import re
 import struct
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from google.protobuf.message import DecodeError
 
 from analyzer._formats import sniff
 from analyzer._formats.paddle import messages
 from analyzer._formats.paddle.messages import DTYPES
+from analyzer._model.files import File
 from analyzer._model.rows import ValueType
 from analyzer._model.weights import Tensor, WeightsFault, read_extent
 
@@ -22,7 +22,7 @@ _CODES = {name: code for code, name in DTYPES.items()}
 _FOREIGN = ", so it is damaged or belongs to another program."
 
 
-def tensors(path: Path, types: Mapping[str, ValueType]) -> list[Tensor]:
+def tensors(path: File, types: Mapping[str, ValueType]) -> list[Tensor]:
     """The file must hold just these, in this order."""
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -42,7 +42,7 @@ def write(tensor: Tensor, out: BinaryIO) -> None:
     out.writelines(tensor.chunks())
 
 
-def check(path: Path, tensor: Tensor, declared: ValueType) -> None:
+def check(path: File, tensor: Tensor, declared: ValueType) -> None:
     if not _fits(tensor, declared.shape):
         problem = f"of shape {list(tensor.shape)} where the weight {tensor.name!r} has {list(declared.shape or ())}"
     # Quantized models store integers as floats, and the reverse.
@@ -58,7 +58,7 @@ def item_bytes(dtype: str) -> int:
     return int(bits[0]) // 8 if bits else 1
 
 
-def _next(path: Path, file: BinaryIO, size: int, name: str, declared: ValueType) -> Tensor:
+def _next(path: File, file: IO[bytes], size: int, name: str, declared: ValueType) -> Tensor:
     if declared.kind != "tensor":
         problem = f"should hold {name!r}, a {declared.kind}, and opgraph reads only dense tensors."
         raise WeightsFault("unknown", path, problem, name)
@@ -95,5 +95,5 @@ def _fits(tensor: Tensor, declared: tuple[int, ...] | None) -> bool:
     return len(shape) == len(declared) and all(dim in (size, -1) for size, dim in zip(shape, declared, strict=True))
 
 
-def _unpack(layout: str, file: BinaryIO) -> tuple[int, ...]:
+def _unpack(layout: str, file: IO[bytes]) -> tuple[int, ...]:
     return struct.unpack(layout, file.read(struct.calcsize(layout)))

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from analyzer._formats import sniff
+from analyzer._formats.format import head_of
 from analyzer._formats.paddle import pickles
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
@@ -31,6 +33,9 @@ def read(paths: Iterable[File]) -> Sidecars:
         try:
             with path.open("rb") as file:
                 scan = pickles.scan(file)
+            # It is scanned all the same, as one file can be both that and a pickle.
+            if not scan.globals and sniff.is_safetensors(head_of(path)):
+                continue
         except OSError as error:
             scan = pickles.Scan(error=error.strerror)
         found.globals += [(str(path), name, None) for name in scan.globals]

@@ -6,16 +6,18 @@ each name. A checkpoint has them by name, and may have more.
 
 import time
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from analyzer._formats import sniff
 from analyzer._formats.format import head_of
-from analyzer._formats.paddle import records
+from analyzer._formats.paddle import records, sidecars
 from analyzer._formats.paddle.neighbours import programs_in, read_program
 from analyzer._formats.paddle.sidecars import INFO_SUFFIX, SUFFIXES
 from analyzer._model.edit import Create, Source
 from analyzer._model.errors import OpgraphError
+from analyzer._model.files import File
 from analyzer._model.rows import ValueType
 from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
 
@@ -61,19 +63,27 @@ def tensors(needs: Needs) -> list[Tensor]:
     if location.is_dir():
         files = {name: _file_of(location, name, name in needs.optional) for name in types}
         return [records.tensors(file, {name: types[name]})[0] for name, file in files.items() if file]
-    if location.suffix.lower() != SUFFIX and location.name not in _OLD_NAMES and sniff.is_pickle(head_of(location)):
+    is_combined = location.suffix.lower() == SUFFIX or location.name in _OLD_NAMES
+    if not is_combined and (sniff.is_pickle(head := head_of(location)) or sniff.is_safetensors(head)):
         return _from_checkpoint(location, needs._replace(types=types))
     for other in _functions(location):
         types = {**_types_in(other), **types}
     return [tensor for tensor in records.tensors(location, _in_order(types)) if tensor.name in needs.types]
 
 
-def _from_checkpoint(path: Path, needs: Needs) -> list[Tensor]:
+def _from_checkpoint(path: File, needs: Needs) -> list[Tensor]:
     from analyzer._formats.paddle import checkpoints
 
     held = checkpoints.tensors(path)
-    if not needs.given and not held.keys() & needs.types.keys():
-        raise _absent(needs)
+    # A file without the program's names has those that the weights have in their layer.
+    for name, flags in sidecars.read(filter(None, [_own(needs.path, INFO_SUFFIX)])).flags.items():
+        if name not in held and flags.structured_name in held:
+            held[name] = held[flags.structured_name]._replace(name=name)
+    if not held.keys() & needs.types.keys():
+        if not needs.given:
+            raise _absent(needs)
+        problem = "has none of the program's names for its weights. Is it another program's, or is the "
+        raise WeightsFault("mismatch", path, f"{problem}{INFO_SUFFIX} missing, which tells their names in the layer?")
     if needs.types.keys() - held.keys() and (state := _own(path, _OPTIMIZER_STATE)):
         held = checkpoints.tensors(state) | held
     for name, declared in needs.types.items():
@@ -88,7 +98,7 @@ def _absent(needs: Needs) -> WeightsFault:
     return WeightsFault("absent", needs.path, f"has no weights beside it, such as {needs.path.stem}{SUFFIX}.")
 
 
-def files_of(needs: Needs) -> list[Path]:
+def files_of(needs: Needs) -> list[File]:
     location = needs.given or _find(needs.path, needs.types)
     found = [needs.path.with_suffix(SUFFIX), location, *(_own(needs.path, suffix) for suffix in SUFFIXES)]
     if location and location.is_dir():
@@ -106,7 +116,7 @@ def files_in(folder: Path, parameter_names: set[str]) -> list[Path]:
     ]
 
 
-def owns(program: Path, path: Path) -> bool:
+def owns(program: File, path: File) -> bool:
     """Records have no names, so all that can be checked is that they fit."""
     if path.name.endswith(INFO_SUFFIX):
         return True
@@ -117,13 +127,21 @@ def owns(program: Path, path: Path) -> bool:
     return True
 
 
-def users_of(path: Path) -> list[Path]:
+def users_of(path: Path) -> list[File]:
     weights = path.with_name(path.name.removesuffix(".info"))
     named_alike = [other for other in programs_in(path.parent) if other.stem == weights.stem]
     return named_alike + _functions(weights)
 
 
-def _types_in(program: Path) -> Mapping[str, ValueType]:
+def loaders_of(path: File) -> list[File]:
+    found = []
+    for program in programs_in(path.parent):
+        with suppress(OpgraphError):  # its own file is damaged, and has not changed
+            found += [program] if path in files_of(Needs.of(program, read_program(program))) else []
+    return found
+
+
+def _types_in(program: File) -> Mapping[str, ValueType]:
     return Needs.of(program, read_program(program)).types
 
 
@@ -131,7 +149,7 @@ def _in_order(types: Mapping[str, ValueType]) -> dict[str, ValueType]:
     return {name: types[name] for name in sorted(types, key=str.encode)}
 
 
-def _functions(weights: Path) -> list[Path]:
+def _functions(weights: File) -> list[File]:
     """`model.pdmodel`, `model.encode.pdmodel` and so on, if they were saved with one file of weights."""
     if not weights.with_suffix(_COMBINED_MARK).is_file():
         return []
@@ -141,7 +159,7 @@ def _functions(weights: Path) -> list[Path]:
     return [path for path, own in programs.items() if own.startswith(stem) or stem.startswith(own)]
 
 
-def _find(program: Path, names: Collection[str]) -> Path | None:
+def _find(program: File, names: Collection[str]) -> File | None:
     if combined := _own(program, SUFFIX):
         return combined
     beside = _files_beside(program)
@@ -156,7 +174,7 @@ def _find(program: Path, names: Collection[str]) -> Path | None:
     return _own(program, _CHECKPOINT)
 
 
-def _own(program: Path, suffix: str) -> Path | None:
+def _own(program: File, suffix: str) -> File | None:
     """The file with the program's stem and this suffix, which may be in capitals."""
     stems, beside = [program.stem], _files_beside(program)
     if (Path(program.stem).stem + _COMBINED_MARK).lower() in beside:
@@ -165,7 +183,7 @@ def _own(program: Path, suffix: str) -> Path | None:
     return next(filter(lambda path: path.is_file(), map(program.with_name, names)), None)
 
 
-def _files_beside(program: Path) -> dict[str, list[str]]:
+def _files_beside(program: File) -> dict[str, list[str]]:
     """By name in small letters."""
     status = program.parent.stat()
     # A folder can change twice within one tick of its clock.
@@ -174,7 +192,7 @@ def _files_beside(program: Path) -> dict[str, list[str]]:
 
 
 @lru_cache(16)
-def _listing(folder: Path, *_state: int) -> dict[str, list[str]]:
+def _listing(folder: File, *_state: int) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for name in sorted((path.name for path in folder.iterdir()), reverse=True):
         names.setdefault(name.lower(), []).append(name)
@@ -186,7 +204,7 @@ def _is_inside(name: str) -> bool:
     return not (Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name)
 
 
-def _file_of(folder: Path, name: str, is_optional: bool) -> Path | None:
+def _file_of(folder: File, name: str, is_optional: bool) -> File | None:
     if _is_inside(name) and (folder / name).is_file():
         return folder / name
     if is_optional:

@@ -36,12 +36,14 @@ function headline() {
 }
 
 export function showHeader() {
+  const others = programs.filter((program) => program.isUnreadable && unaccepted(program, "not-checked").length).length;
   show("verdict", headline());
   const scope = [
     counted(findings.length, "finding"),
     counted(rules.filter((rule) => !rule.skipped).length, "rule"),
     audit.targets.length ? `for ${audit.targets.join(", ")}` : "no target",
     audit.inBaseline && `${number(audit.inBaseline)} known from the baseline`,
+    others && `${counted(others, "model")} in another format not audited`,
     audit.unlistedNotes && `${number(audit.unlistedNotes)} notes not shown`,
   ];
   show("scope", scope.filter(Boolean).join(" · "));
@@ -57,6 +59,8 @@ export function showHeader() {
 
 /** An error that is about no target counts for all. @type {(program: Program, target: string) => HTMLElement} */
 function targetCell(program, target) {
+  const isOtherFormat = program.isUnreadable && unaccepted(program, "not-checked").length;
+  if (isOtherFormat || program.targets?.includes(target) === false) return html("td", {}, "-");
   const errors = unaccepted(program, "error").filter((own) => [target, ""].includes(own.target)).length;
   const isUnchecked = unaccepted(program, "not-checked").some((own) => own.target === target);
   let [tone, text] = isUnchecked ? ["not-checked", "not checked"] : ["clean", "ok"];

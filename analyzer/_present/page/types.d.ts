@@ -23,6 +23,8 @@ interface Program {
   family: string;
   graph: number | null;
   isUnreadable: boolean;
+  /** Those that apply to it, unless all do. */
+  targets?: string[];
   /** The targets for which a baseline or a waiver accepts an error. An empty text stands for all. */
   accepted: string[];
   findings: Finding[];

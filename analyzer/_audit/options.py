@@ -1,0 +1,107 @@
+"""Which rules and targets an audit has, and which of them apply to each file."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+from analyzer._analyses.choosing import Audited
+from analyzer._audit import rules, targets
+from analyzer._audit.rules import Rule
+from analyzer._audit.settings import Override, Settings
+from analyzer._audit.targets import Target
+from analyzer._model.paths import PathLike
+from analyzer._model.sizes import Sizes
+from analyzer._store.database import Database
+
+
+class Options(NamedTuple):
+    """What decides the findings. They are those of `Repository.audit`."""
+
+    select: list[str]
+    ignore: list[str]
+    rules: list[PathLike]
+    targets: list[PathLike]
+    against: Any = None
+    losses: Sequence[str] = ()
+    sizes: Sizes = Sizes()
+    overrides: Sequence[Override] = ()
+
+    def over(self, settings: Settings) -> "Options":
+        """These win, over the overrides too. Rules that are selected here run whatever the settings ignore."""
+        stated = {"target": self.targets, "select": self.select, "ignore": self.ignore or self.select}
+        outranked: dict[str, Any] = {key: None for key, value in stated.items() if value}
+        overrides = [replace(override, **outranked) for override in settings.overrides]
+        if self.ignore:  # it holds for the rules that an override selects, too
+            overrides = [replace(override, ignore=self.ignore) for override in overrides]
+        return self._replace(
+            select=self.select or settings.select,
+            ignore=self.ignore or ([] if self.select else settings.ignore),
+            rules=[*settings.rules, *self.rules],
+            targets=self.targets or settings.target,
+            overrides=[*self.overrides, *overrides],
+        )
+
+    def overridden(self, overrides: Sequence[Override]) -> "Options":
+        """For each setting, the last that has it wins."""
+        options = self
+        for override in overrides:
+            if override.target is not None:
+                options = options._replace(targets=override.target)
+            if override.select is not None:
+                options = options._replace(select=override.select, ignore=[])
+            if override.ignore is not None:
+                options = options._replace(ignore=override.ignore)
+        return options
+
+    @property
+    def all_targets(self) -> list[PathLike]:
+        return [*self.targets, *(name for override in self.overrides for name in override.target or ())]
+
+
+class Part(NamedTuple):
+    """Files that get the same rules and targets."""
+
+    audited: list[Audited]
+    rules: list[Rule]
+    targets: list[Target]
+
+
+class Plan:
+    """Making one checks all names in the options, before any file is read."""
+
+    def __init__(self, options: Options, settings: Settings) -> None:
+        self._options, self._known = options, rules.load(options.rules)
+        settings.check_rules([rule.id for rule in self._known])
+        self._usual = self._part(options)
+        for override in options.overrides:
+            self._part(options.overridden([override]))
+
+    def _part(self, options: Options) -> Part:
+        given = {"against"} if options.against is not None else set()
+        given |= {"target"} if self._options.all_targets else set()
+        chosen = rules.choose(self._known, options.select, options.ignore, given)
+        wanted = targets.load(options.targets)
+        return Part([], [rule for rule in chosen if wanted or rule.needs != "target"], wanted)
+
+    def parts(self, database: Database, audited: Sequence[Audited]) -> list[Part]:
+        """There is always one. A file is not held to another framework's target, if it has one of its own."""
+        overrides = self._options.overrides
+        formats = dict(database.all("SELECT program_id, format FROM main.programs"))
+        groups: dict[tuple[tuple[bool, ...], str], list[Audited]] = {}
+        for item in audited:
+            matches = tuple(override.paths.cover(item.path or "") for override in overrides)
+            groups.setdefault((matches, formats.get(item.program_id, "")), []).append(item)
+        parts: dict[object, Part] = {}
+        for (matches, format), items in groups.items():
+            own = self._part(self._options.overridden([*compress(overrides, matches)])) if any(matches) else self._usual
+            wanted = [target for target in own.targets if target.is_for(format)] or own.targets
+            key = tuple(rule.id for rule in own.rules), tuple(target.name for target in wanted)
+            parts.setdefault(key, Part([], own.rules, wanted)).audited.extend(items)
+        return list(parts.values()) or [self._usual]
+
+    def rules_named(self, ids: Collection[str]) -> list[Rule]:
+        return [rule for rule in self._known if rule.id in ids]
+
+    def targets_of(self, parts: Sequence[Part]) -> list[str]:
+        return list(dict.fromkeys(target.name for part in (self._usual, *parts) for target in part.targets))
