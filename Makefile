@@ -65,7 +65,7 @@ INSTALL_torch = torch==2.13.0 transformers onnx onnxscript onnxruntime onnx-tool
 .venvs/newest/.ready: pyproject.toml Makefile
 	command -v python$(NEWEST) > /dev/null || test -d .venvs/python$(NEWEST) \
 		|| micromamba create -q -y -p .venvs/python$(NEWEST) -c conda-forge python=$(NEWEST)
-	PATH=".venvs/python$(NEWEST)/bin:$$PATH" python$(NEWEST) -m venv .venvs/newest
+	PATH="$(CURDIR)/.venvs/python$(NEWEST)/bin:$$PATH" python$(NEWEST) -m venv .venvs/newest
 	.venvs/newest/bin/python $(PIP) --editable . onnx onnxruntime pytest pytest-xdist psutil
 	@touch $@
 

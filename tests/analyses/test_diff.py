@@ -274,7 +274,7 @@ def test_random_graphs_in_random_order(repo, tmp_path, seed):
     old, same, new = (
         repo.program(in_random_order(g, rng).save(tmp_path / str(n))) for n, g in enumerate((graph, graph, changed))
     )
-    found = repo.rows("SELECT program_id, property, old, new FROM differences(?, NULL)", [old.program_id]).rows
+    found = repo.rows("SELECT program_id, property, old, new FROM differences(?, 'all')", [old.program_id]).rows
     assert found == [(new.program_id, "negative_slope", "0.5", "0.25")]
     first, second, third = repo.rows("SELECT architecture, fingerprint FROM fingerprints ORDER BY program_id").rows
     assert first == second and same != old

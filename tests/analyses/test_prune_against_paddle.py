@@ -75,7 +75,7 @@ def test_random_cuts_of_random_programs_give_the_whole_programs_numbers(version,
                 refused += 1
                 continue
             # A fed alias is listed as the write that it stands for.
-            aliased = dict(repo.rows("FROM _unaliased(?, NULL)", [[value.value_id for value in from_]]).rows)
+            aliased = dict(repo.rows("FROM _unaliased(?, 'all')", [[value.value_id for value in from_]]).rows)
             by_id = {aliased.get(value.value_id, value.value_id): numbers[value] for value in from_ or program.inputs}
             jobs.append(job_for(saved, [by_id[value.value_id] for value in part.inputs]))
             expected.append([numbers[value] for value in part.outputs])
