@@ -81,3 +81,10 @@ def test_sqlalchemy_reflects_selects_and_writes(repo):
 
 def test_the_manual(tmp_path):
     assert len(run_examples("docs/guides/sql.md", tmp_path)["sizes"]) == 9
+
+
+def test_sqlalchemy_gives_the_definition_of_a_view(repo):
+    inspector = sa.inspect(repo.engine)
+    assert "dead_ops_of" in inspector.get_view_definition("dead_ops")
+    with pytest.raises(sa.exc.NoSuchTableError):
+        inspector.get_view_definition("ops")
