@@ -81,7 +81,16 @@ def one_op(schema: Any, example: ModelProto | None, opset: int, spelling: str) -
 
 
 def expanded(schema: Any, first: int, last: int, kernels: list[Kernel], example: ModelProto | None) -> Iterator[Kernel]:
+    standard: list[Any] = list(onnx.defs.get_all_schemas_with_history())
+    is_function = bool(example) and any(
+        (own.name, own.since_version) == (schema.name, first)
+        and (own.has_function or own.has_context_dependent_function)
+        for own in standard
+    )
     if not schema.inputs or any("input 0" not in types for _, _, types in kernels):
+        # A window function has kernels by its result's type, and expands for the other types.
+        if is_function and any("output 0" in types for _, _, types in kernels):
+            yield first, last, {}
         return
     if example and not kernels and not NUMBERS.keys() & set(schema.inputs[0].types):  # it takes sequences
         if not refusal(example):
@@ -91,12 +100,6 @@ def expanded(schema: Any, first: int, last: int, kernels: list[Kernel], example:
     others = [own for own in schema.inputs[0].types if own in NUMBERS and dtypes([own]) not in served | {"float16"}]
     if "float32" not in served:
         others += {"tensor(float16)"} & set(schema.inputs[0].types)
-    standard: list[Any] = list(onnx.defs.get_all_schemas_with_history())
-    is_function = bool(example) and any(
-        (own.name, own.since_version) == (schema.name, first)
-        and (own.has_function or own.has_context_dependent_function)
-        for own in standard
-    )
 
     # Where a kernel for the first input refuses another input, as Attention's does an integer mask, it expands too.
     is_picky = any(place.startswith("input") and place != "input 0" for _, _, types in kernels for place in types)

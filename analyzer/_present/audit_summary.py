@@ -80,7 +80,7 @@ def print_summary(
 def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
     """A long path loses its start, so that the verdicts stay under their targets."""
     verdicts = sum(max(map(len, column)) + 2 for column in list(zip(columns, *rows, strict=True))[1:])
-    room = min(max(_width() - verdicts, 20), WIDEST_COLUMN)
+    room = min(max(shutil.get_terminal_size((_WIDEST, 0)).columns - verdicts, 20), WIDEST_COLUMN)
     rows = [[path if len(path) <= room else f"...{path[3 - room :]}", *cells] for path, *cells in rows]
     print_rows(columns, rows, Format.table)
 

@@ -123,7 +123,7 @@ def test_sarif_as_code_scanning_reads_it(opgraph, tmp_path):
     assert identities(run("--baseline", "known.sarif", "--fail-on", "warning")) == identities(first)
     (tmp_path / "m" / "empty.onnx").touch()
     successes = [log["runs"][0]["invocations"][0]["executionSuccessful"] for log in (first, run(status=1))]
-    assert successes == [True, False]
+    assert successes == [True, True]  # GitHub drops all results of a run that failed
 
 
 @pytest.mark.parametrize(("limit", "size"), [("MAX_RESULTS", 1), ("MAX_BYTES", 1200)])

@@ -84,7 +84,7 @@ def test_the_manual(tmp_path):
 
 
 def test_sqlalchemy_gives_the_definition_of_a_view(repo):
-    inspector = sa.inspect(repo.engine)
+    inspector = sa.inspect(repo.engine())
     assert "dead_ops_of" in inspector.get_view_definition("dead_ops")
     with pytest.raises(sa.exc.NoSuchTableError):
         inspector.get_view_definition("ops")

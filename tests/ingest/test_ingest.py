@@ -83,7 +83,7 @@ LOOK_ALIKES = {
     "Paddle-Lite": b"\x02\x00v2.12\x00\x00\x00",
     "text format": b"blocks {\n  idx: 0\n}",
     "Paddle.js": b'{"chunkNum": 2, "ops": [], "vars": []}',
-    "not a Paddle program": b'{"modelTopology": {}}',
+    "TensorFlow.js format": b'{"modelTopology": {}}',
     "re-encoding": DESC.read_bytes().decode(errors="replace").encode(),
     "early 2018": _without_types(),
     "cut short": DESC.read_bytes()[:-9],

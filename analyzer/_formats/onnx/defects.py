@@ -77,6 +77,8 @@ def schema_of(node: NodeProto, opset: int) -> defs.OpSchema:
 def check_form(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
     """Its operands, results and attributes are those that the schema lists."""
     op = f"{schema.name} at opset {opset}"
+    # onnxruntime makes an initializer of a Constant's first attribute, whatever its name, and ignores the rest.
+    is_checked = schema.name != "Constant"
     for side, given, slots, least, most in (
         ("input", node.input, schema.inputs, schema.min_input, schema.max_input),
         ("output", node.output, schema.outputs, schema.min_output, schema.max_output),
@@ -87,19 +89,22 @@ def check_form(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
                 raise Broken(f"omitted {side}", f"{op} lacks its required {side} {slot.name}. Give it one.")
         if len(given) > most:
             problem = f"{op} takes at most {most} {side}s, and has {len(given)}. Was it written for another opset?"
-            raise Broken(f"extra {side}", problem)
+            raise Broken(f"extra {side}", problem, is_checked or side == "output")
     defined: Mapping[str, Any] = schema.attributes
     stated = {attribute.name for attribute in node.attribute}
     for attribute in node.attribute:
         name = text(attribute.name)
         if name not in defined:
             if not name.startswith("__") and schema.name != "LayerNormalization":  # which allows any
-                raise Broken("unknown attribute", f"{op} has no attribute {name}. Remove it, or state the right opset.")
+                problem = f"{op} has no attribute {name}. Remove it, or state the right opset."
+                raise Broken("unknown attribute", problem, is_checked)
         elif attribute.type != defined[name].type.value:
             found, wanted = AttributeProto.AttributeType.Name(attribute.type).lower(), defined[name].type.name.lower()
-            raise Broken("attribute type", f"{op} takes {name} as {wanted}, not as {found}. Store it so.")
+            raise Broken("attribute type", f"{op} takes {name} as {wanted}, not as {found}. Store it so.", is_checked)
         elif attribute.s and (choices := CHOICES.get((schema.name, name))) and text(attribute.s) not in choices:
-            raise Broken("attribute value", f"{op} has no {name} {text(attribute.s)!r}. Use {' or '.join(choices)}.")
+            is_read = name != "nearest_mode" or all(own.s == b"nearest" for own in node.attribute if own.name == "mode")
+            problem = f"{op} has no {name} {text(attribute.s)!r}. Use {' or '.join(choices)}."
+            raise Broken("attribute value", problem, is_read)
     for name, wanted_attribute in defined.items():
         if wanted_attribute.required and name not in stated:
             raise Broken("omitted attribute", f"{op} lacks its required attribute {name}. Give it one.")
