@@ -21,6 +21,12 @@ op_catalog = Table(
     text("forward_op", "For a gradient op, the op type that it differentiates.", null=True),
     column("versions", ARRAY(Text()), "Framework versions that are known to have it."),
     text("family", "As in `ops`.", null=True),
+    text(
+        "training_role",
+        "Its part in distributed or mixed-precision training: `order`, `broadcast`, `reduce`, `all-reduce`, "
+        "`exchange`, `send`, `receive`, `buffer` or `loss-scaling`.",
+        null=True,
+    ),
     comment="One row for each known op type.",
 )
 

@@ -40,7 +40,7 @@ observed_parameters = Table(
         "is_owned", "Whether the traced model lists it; NULL without a model, or if it is read outside it.", null=True
     ),
     flag("is_held", "Whether any optimizer holds it, stepped or not; NULL if that did not matter.", null=True),
-    flag("in_eval", "Whether its layer ran in evaluation mode."),
+    flag("in_eval", "Whether its layer ran in evaluation mode. False for statistics that no mode decides about."),
     comment="How each parameter of a trace stood to the model and the optimizers.",
 )
 

@@ -98,10 +98,9 @@ def _rules(listed: pd.DataFrame, covered: Mapping[Any, Any], rows: list[Finding]
     for rule in rule_files.load():
         if rule.id in known and known[rule.id].get("remedy") == rule.remedy_for(()):
             known[rule.id] |= {format: rule.remedy_for([format]) for format in FORMATS}
-    is_given = {"target": bool(covered.get("targets")), "against": False}
     run = [*(row["rule"] for row in rows), *covered.get("rules", ())]
     for id_ in known.keys() - run if "rules" in covered else ():
-        lacks = (needs := known[id_].get("needs")) and not is_given[needs]
+        lacks = (needs := known[id_].get("needs")) and not (needs == "target" and covered.get("targets"))
         known[id_]["skipped"] = f"It needs `--{needs}`." if lacks else "It was not selected, or was ignored."
     return {id_: known.get(id_, {}) for id_ in (*run, *(id_ for id_, rule in known.items() if "skipped" in rule))}
 

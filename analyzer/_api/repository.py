@@ -274,6 +274,7 @@ class Repository:
         rules: PathLike | Iterable[PathLike] = (),
         target: PathLike | Iterable[PathLike] | None = None,
         against: "ProgramLike | None" = None,
+        ranks: bool = False,
         loss: str | Iterable[str] = (),
         inputs: InputSizes = None,
         dims: DimSizes = None,
@@ -291,7 +292,8 @@ class Repository:
 
         `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
         a built-in name, the path of an op list, or several of them. `against` is the earlier program for
-        `export-drift`, or a folder of them.
+        `export-drift`, or a folder of them. With `ranks`, the programs are also checked against each other, as the
+        ranks of one job in that order.
 
         `loss` names the values that the rules on gradients start from, in place of a program's own.
         With `inputs` and `dims`, as for `Program.shapes`, what fails at those sizes is an error too.
@@ -314,7 +316,7 @@ class Repository:
             raise OpgraphError("None names nothing to audit. Give no argument to audit all that is stored.")
         options = Options(
             listed(select), listed(ignore), listed(rules), listed(target), against, listed(loss), Sizes.of(inputs, dims)
-        )
+        )._replace(ranks=ranks)
         if save is None and self._database.read_only:
             save = False
         review = Review(load_settings(settings), baseline, save, accepted)

@@ -105,7 +105,7 @@ def _rows(pairs: Sequence[Pair]) -> pa.Table | None:
 def _passes(
     database: Database, program_ids: list[int], recalled: set[int], rules: Sequence[Rule], pairs: Sequence[Pair]
 ) -> list[tuple[list[int], list[Rule], list[Pair]]]:
-    """A user's rule may compare programs with each other, so it sees them all at once."""
+    """A user's rule, or one on ranks, may compare programs with each other, so it sees them all at once."""
     if not program_ids:
         return []
     ids = [*program_ids, *_members(pairs)]
@@ -113,7 +113,7 @@ def _passes(
     sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
     batches = batching.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
-    whole = [rule for rule in plain if not rule.is_built_in and batches != [program_ids]]
+    whole = [rule for rule in plain if (not rule.is_built_in or rule.needs == "ranks") and batches != [program_ids]]
     passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
     passes.append((program_ids, whole, []))
     # Within a pass, a program has one earlier export.

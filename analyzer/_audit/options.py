@@ -26,6 +26,7 @@ class Options(NamedTuple):
     losses: Sequence[str] = ()
     sizes: Sizes = Sizes()
     overrides: Sequence[Override] = ()
+    ranks: bool = False  # whether the programs are the ranks of one job, in order
 
     def over(self, settings: Settings) -> "Options":
         """These win, over the overrides too. Rules that are selected here run whatever the settings ignore."""
@@ -80,6 +81,7 @@ class Plan:
     def _part(self, options: Options) -> Part:
         given = {"against"} if options.against is not None else set()
         given |= {"target"} if self._options.all_targets else set()
+        given |= {"ranks"} if options.ranks else set()
         chosen = rules.choose(self._known, options.select, options.ignore, given)
         wanted = targets.load(options.targets)
         return Part([], [rule for rule in chosen if wanted or rule.needs != "target"], wanted)
@@ -98,7 +100,14 @@ class Plan:
             wanted = [target for target in own.targets if target.is_for(format)] or own.targets
             key = tuple(rule.id for rule in own.rules), tuple(target.name for target in wanted)
             parts.setdefault(key, Part([], own.rules, wanted)).audited.extend(items)
-        return list(parts.values()) or [self._usual]
+        return self._with_ranks_apart(list(parts.values()), audited) or [self._usual]
+
+    def _with_ranks_apart(self, parts: list[Part], audited: Sequence[Audited]) -> list[Part]:
+        """The rules on ranks need all files at once, whatever the overrides say of each."""
+        if not (on_ranks := [rule for rule in self._usual.rules if rule.needs == "ranks"]):
+            return parts
+        others = [part._replace(rules=[rule for rule in part.rules if rule.needs != "ranks"]) for part in parts]
+        return [Part(list(audited), on_ranks, []), *others]
 
     def rules_named(self, ids: Collection[str]) -> list[Rule]:
         return [rule for rule in self._known if rule.id in ids]

@@ -23,7 +23,7 @@ _REQUIRED = ("id", "severity", "precision", "title", "remedy")
 _CHOICES = {
     "severity": SEVERITIES[:3],
     "precision": ("very-high", "high", "medium", "low"),
-    "needs": ("target", "against"),
+    "needs": ("target", "against", "ranks"),
     "only for": ("training",),
     "fix changes": ("interface", "answers"),
 }

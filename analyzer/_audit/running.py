@@ -17,7 +17,7 @@ from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._ingest.files import forget_replaced
 from analyzer._model.arguments import Progress
-from analyzer._model.errors import NotFound
+from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.paths import absolute
 from analyzer._model.sizes import Sizes
@@ -45,6 +45,7 @@ def audit(
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
+    facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else None
     parts = plan.parts(database, scope.audited)
     chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
     with database.only_reading():
@@ -127,3 +128,19 @@ def _named_losses(database: Database, audited: Sequence[choosing.Audited], names
             raise missing
         rows += [{"program_id": value.program_id, "value_id": value.value_id} for value in found]
     return pa.Table.from_pylist(rows) if rows else None
+
+
+def _ranks(database: Database, programs: Sequence[Any], scope: choosing.Scope) -> pa.Table:
+    """The rows of `_ranks`: each thing that was named is one rank, counted from 0."""
+    if len(programs) < 2:
+        raise OpgraphError("a job has at least two ranks. Name the program of each, in the order of the ranks.")
+    rows = []
+    for rank, given in enumerate(programs):
+        own = choosing.named(database, [given], [item.program_id for item in scope.audited])
+        for error in own.unreadable.values():
+            raise OpgraphError(f"rank {rank} cannot be compared with the others: {error}")
+        found = [item for item in own.audited if item in scope.audited]
+        if len(found) != 1 and (isinstance(given, str | os.PathLike) or not found):
+            raise OpgraphError(f"rank {rank} must be one program, and {given} holds {len(found)} that are audited.")
+        rows.append({"rank": rank, **found[0]._asdict()})
+    return pa.Table.from_pylist(rows)

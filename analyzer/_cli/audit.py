@@ -92,6 +92,10 @@ def audit(
         str | None,
         typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export, or this folder of them."),
     ] = None,
+    ranks: Annotated[
+        bool,
+        typer.Option("--ranks", help="The paths are the ranks of one job, in order. Check them against each other."),
+    ] = False,
     loss: Annotated[
         list[str] | None,
         typer.Option(metavar="VALUE", help="Judge gradients from this value. [default: each program's own loss]"),
@@ -168,6 +172,7 @@ def audit(
                 rules=own_rules or (),
                 target=target,
                 against=against,
+                ranks=ranks,
                 loss=loss or (),
                 inputs=inputs,
                 dims=dims,

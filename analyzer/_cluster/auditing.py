@@ -31,6 +31,7 @@ class Audit:
         rules: PathLike | Iterable[PathLike] = (),
         target: PathLike | Iterable[PathLike] | None = None,
         against: PathLike | None = None,
+        ranks: bool = False,
         loss: str | Iterable[str] = (),
         inputs: InputSizes = None,
         dims: DimSizes = None,
@@ -41,6 +42,8 @@ class Audit:
     ) -> None:
         if against is not None and not absolute(against).is_file():
             raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
+        if ranks:
+            raise OpgraphError("the ranks of a job are compared in one database. Audit them without a scheduler.")
         self.path = path
         self.review = outcome.Review(load_settings(settings), baseline, save, accepted)
         self.is_selection = bool(listed(select))

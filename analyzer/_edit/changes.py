@@ -47,12 +47,14 @@ class Changes:
             for use in graph.implicit_uses
             if use.kind == "element" and use.op_id in edit.arguments
         }
+        # The other ranks wait for an all-reduce, whether or not this one needs its result.
+        ends = [*(end.value.value_id for end in (*edit.inputs, *edit.outputs)), *edit.all_reduces]
         nodes = original.database.column(
             query("pruning.kept_after_edit"),
             program=original.program.program_id,
             sweeps=self.sweeps and bool(graph.outputs),
             dropped=[op_id + original.first_op for op_id in self.dropped],
-            ends=[end.value.value_id + original.first_value for end in (*edit.inputs, *edit.outputs)],
+            ends=[value_id + original.first_value for value_id in ends],
             **self._columns("cut", cut),
             **self._columns("new", new),
         )

@@ -19,7 +19,9 @@ from analyzer._formats.registry import FORMATS
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     format, given = FORMATS[job["format"]], np.load(folder / "given.npz")
-    load, made, failures = cache(format.load), dict[str, Any](), {}
+    # A run of a training program moves its weights, so each run loads them anew.
+    load = format.load if job["trains"] else cache(format.load)
+    made, failures = dict[str, Any](), {}
     for number, (runs, seed) in enumerate(job["chains"]):
         for place, (path, feeds, keys) in enumerate(runs):
             (folder / "at").write_text(path)

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from analyzer._edit.original import Original
 from analyzer._model import archives
 from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Graph
 
 MAX_SECONDS = 600
 Array = NDArray[Any]
@@ -60,12 +60,30 @@ def runs_as_it_is(original: Original) -> bool:
     return original.format.runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
 
 
+def trains(graph: Graph) -> bool:
+    """Whether a run of it moves its weights."""
+    return any(op.category == "optimizer" for op in graph.ops)
+
+
 def copy_of(original: Original, folder: Path, value_ids: Sequence[int]) -> Path:
-    """With all its ops, and these values as its outputs."""
+    """Writes it with all its ops, and these values as its outputs. A training program ends after the last of them."""
     graph = original.graph
-    ops = {op.op_id for op in graph.ops if op.category != "output"}
-    whole = Edit(ops, set(range(len(graph.ssa_values))), [original.end(end.value_id, end.name) for end in graph.inputs])
-    return saving.save(original, replace(whole, outputs=list(map(original.end, value_ids))), folder / "whole").files[0]
+    whole = Edit({op.op_id for op in graph.ops if op.category != "output"}, set(range(len(graph.ssa_values))))
+    if trains(graph):
+        _end_after(whole, graph, value_ids)
+    whole.inputs = [original.end(end.value_id, end.name) for end in graph.inputs]
+    whole.outputs = list(map(original.end, value_ids))
+    return saving.save(original, whole, folder / "whole").files[0]
+
+
+def _end_after(edit: Edit, graph: Graph, value_ids: Sequence[int]) -> None:
+    """Leaves out the later ops, and the state that only they read. A checkpoint may lack that of the optimizer."""
+    last = max(graph.ssa_values[value_id].op_id or 0 for value_id in value_ids)
+    end = next((op.op_id for op in graph.ops[last + 1 :] if not op.block_id), len(graph.ops))
+    read = {use.value_id for uses in (graph.uses, graph.implicit_uses) for use in uses if use.op_id < end}
+    unread = {weight.value_id for weight in graph.parameters} - read - set(value_ids)
+    edit.ops = {op_id for op_id in edit.ops if op_id < end} - {graph.ssa_values[value].op_id for value in unread}
+    edit.values -= unread
 
 
 def execute(
@@ -75,7 +93,8 @@ def execute(
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         listed = [([(str(path.absolute()), *rest) for path, *rest in runs], seed) for runs, seed in chains]
-        (folder / "job.json").write_text(json.dumps({"format": original.format.name, "chains": listed}))
+        job = {"format": original.format.name, "chains": listed, "trains": trains(original.graph)}
+        (folder / "job.json").write_text(json.dumps(job))
         np.savez(folder / "given.npz", **given)  # type: ignore[arg-type]
         command = [sys.executable, "-P", "-m", "analyzer._edit.child", scratch]
         try:

@@ -3,7 +3,9 @@
 from analyzer._analyses.pruning.stored_draft import Edits
 from analyzer._edit.changes import Changes
 from analyzer._edit.original import Original
+from analyzer._edit.reduced_gradients import combine_across_ranks
 from analyzer._model.errors import OpgraphError
+from analyzer._store.library import query
 
 
 def changes_of(original: Original, edits: Edits) -> Changes:
@@ -23,9 +25,24 @@ def changes_of(original: Original, edits: Edits) -> Changes:
         for value in graph.ssa_values
         if value.op_id is not None and (value.op_id + first_op, variables[value.value_id]) in edits.cropped_outputs
     }
+    updates = original.database.all(query("sharding.updates"), program=original.program.program_id)
+    unowned = {weight for weight, op_id, _ in updates if weight in edits.unowned or op_id in edits.removed}
+    foreign_reads = combine_across_ranks(changes, {weight for weight, *_ in updates}, unowned)
     changes.settle("shard")
     _require_operands(changes)
-    if any(graph.ops[op_id].kind == "squared_l2_norm" for op_id in changes.edit.ops):
+    for weight, _, writers in updates:
+        for op_id in changes.edit.ops & {op_id - first_op for op_id in writers if weight in edits.unowned}:
+            raise OpgraphError(
+                f"nothing was written: {original.place(graph.ops[op_id])}, would still change {weight}, and cannot be "
+                "dropped alone. Build the program with an optimizer op for each parameter."
+            )
+    for op_id, weight in foreign_reads.items():
+        if op_id in changes.edit.ops:
+            raise OpgraphError(
+                f"nothing was written: {original.place(graph.ops[op_id])}, needs the gradient of {weight}, which only "
+                "another rank has reduced."
+            )
+    if not changes.edit.all_reduces and any(graph.ops[op_id].kind == "squared_l2_norm" for op_id in changes.edit.ops):
         changes.notes.append("Clipping by global norm needs every gradient, so the shard still computes them all.")
     return changes
 

@@ -35,6 +35,14 @@ class Variable:
     block_id: int  # where it is declared
     value: Value | None = None  # the write that a read would see now
     sharers: "list[Variable] | None" = None  # all that may use the same memory, itself included
+    overlapping: "list[Variable] | None" = None  # the parts of a buffer, or the buffer of a part
+
+    def others_in_memory(self) -> "list[Variable]":
+        """The other variables that a write to this one may change. One part of a buffer leaves the others alone."""
+        same = self.sharers or [self]
+        overlapping = [other for own in same for other in own.overlapping or ()]
+        found = [*same, *(sharer for other in overlapping for sharer in other.sharers or [other])]
+        return [variable for variable in dict.fromkeys(found) if variable is not self]
 
 
 @dataclass(slots=True)
@@ -142,8 +150,8 @@ class GraphBuilder:
     def write(self, variable: Variable, value: Value) -> None:
         """Bind, and make a new version of all that may share the variable's memory."""
         self.bind(variable, value)
-        for other in variable.sharers or ():
-            if other is not variable:
+        if variable.sharers or variable.overlapping:
+            for other in variable.others_in_memory():
                 self.write_through(other, value)
 
     def write_through(self, variable: Variable, written: Value) -> None:
@@ -166,6 +174,13 @@ class GraphBuilder:
         larger += smaller
         for variable in (larger[0], *smaller):
             variable.sharers = larger
+
+    @staticmethod
+    def place_in(buffer: Variable, parts: Sequence[Variable]) -> None:
+        """From now on, a write to a part changes the buffer, and a write to the buffer changes every part."""
+        for part in parts:
+            part.overlapping = [*(part.overlapping or ()), buffer]
+        buffer.overlapping = [*(buffer.overlapping or ()), *parts]
 
     @staticmethod
     def changes_state(op: Op) -> None:

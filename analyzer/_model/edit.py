@@ -54,6 +54,13 @@ class Inserted(NamedTuple):
     numbers: tuple[float, ...] = ()  # a constant's elements, or the axis to gather along
 
 
+class AllReduce(NamedTuple):
+    """Combines a value with those of the other ranks, in place, as soon as it is written."""
+
+    reduction: Literal["sum", "any"]
+    rings: tuple[int, ...]  # the groups of ranks, one after the other
+
+
 @dataclass
 class Edit:
     ops: set[int] = field(default_factory=set)  # the kept ops, in all blocks, without the source's output ops
@@ -69,6 +76,7 @@ class Edit:
     attributes: dict[int, list[Attribute]] = field(default_factory=dict)  # by op
     unlisted: set[int] = field(default_factory=set)  # results that their op no longer gives
     types: dict[int, Declared] = field(default_factory=dict)  # by value
+    all_reduces: dict[int, AllReduce] = field(default_factory=dict)  # by value
     dimension_names: dict[str, str] = field(default_factory=dict)
     drops_call_stacks: bool = False
     prefix: Path = Path()  # of the files that it becomes

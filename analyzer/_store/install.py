@@ -10,6 +10,7 @@ import pyarrow as pa
 from analyzer import schema
 from analyzer._model import catalog
 from analyzer._model.catalog import families
+from analyzer._model.catalog.training import training_role
 from analyzer._store import library, template
 from analyzer._store.quoting import identifier, literal, qualified
 
@@ -60,9 +61,14 @@ def _replace_rows(
 
 
 def _op_rows() -> list[tuple[object, ...]]:
-    fields = schema.op_catalog.c.keys()[1:-1]
+    fields = schema.op_catalog.c.keys()[1:-2]
     return [
-        (dialect, *(getattr(info, field) for field in fields), families.family_of(info.kind, info.category))
+        (
+            dialect,
+            *(getattr(info, field) for field in fields),
+            families.family_of(info.kind, info.category),
+            training_role(info.kind),
+        )
         for dialect in catalog.dialects()
         for info in catalog.load(dialect).values()
     ]

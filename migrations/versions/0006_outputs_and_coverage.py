@@ -1,4 +1,4 @@
-"""Records of the model files that opgraph wrote, of what saved audits covered, and of models in other formats."""
+"""The model files that opgraph wrote, what saved audits covered, models in other formats, and roles in training."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,7 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.add_column("files", sa.Column("other_format", sa.Text))
+    op.add_column("op_catalog", sa.Column("training_role", sa.Text))
     op.create_table(
         "_written_files",
         sa.Column("path", sa.Text, nullable=False),

@@ -19,7 +19,8 @@ WITH loose AS (
             WHEN observed IS NOT NULL THEN observed <> 'none' AND is_held IS FALSE AND NOT in_eval
             WHEN is_trace THEN gets_gradient AND is_disowned
             ELSE
-                gets_gradient AND NOT is_assumed AND has_optimizer AND NOT is_updated AND caveat IS DISTINCT FROM 'zero'
+                (gets_gradient OR reason = 'not in the backward pass') AND NOT is_assumed AND has_optimizer
+                AND NOT is_updated AND caveat IS DISTINCT FROM 'zero'
         END
 ),
 

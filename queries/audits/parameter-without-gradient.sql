@@ -18,7 +18,7 @@ WITH judged AS (
     SELECT
         trainable.*,
         CASE
-            WHEN observed <> 'none' OR reason = 'backward fails' THEN NULL
+            WHEN observed <> 'none' OR reason IN ('backward fails', 'not in the backward pass') THEN NULL
             WHEN observed = 'none' AND gets_gradient IS NOT FALSE THEN 'not seen'
             WHEN is_assumed THEN 'no flags'
             WHEN gets_gradient IS NULL THEN 'unknown'

@@ -35,7 +35,14 @@ switched_off AS (
         name = 'is_test' AND value = 'true'
         AND op_id IN (SELECT op_id FROM main.ssa_values WHERE NOT stop_gradient)
         AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name IN ('p', 'dropout_prob') AND _number(value) = 0)
-        AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name = 'use_global_stats' AND _number(value) = 1)
+        -- A norm that was given `use_global_stats`, true or false, is the same in either mode.
+        AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name = 'trainable_statistics' AND _number(value) = 1)
+        AND op_id NOT IN (
+            SELECT op_id
+            FROM _training_reads
+            INNER JOIN main.observed_parameters USING (program_id, value_id)
+            WHERE role = 'mean' AND NOT in_eval
+        )
         AND if(
             is_trace,
             program_id IN (FROM learning) AND (family = 'dropout' OR kind LIKE '%batch_norm'),

@@ -8,7 +8,8 @@
 -- outer value. The finding stands at its first reader.
 --
 -- Silent on omitted optional operands, tensor arrays, step scopes, values that a loop carries or only a branch writes,
--- gradients that a gradient op treats as zero, and the queue that a data loader supplies when it starts.
+-- gradients that a gradient op treats as zero, the queue that a data loader supplies when it starts, and blocks that
+-- nothing runs.
 SELECT
     program_id,
     min(op_id) AS op_id,

@@ -162,7 +162,9 @@ WITH whole AS MATERIALIZED (
 ),
 
 own AS MATERIALIZED (
-    SELECT value_id, op_id, _node(origin, op_id, value_id) AS node_id FROM main.ssa_values WHERE program_id = $program
+    SELECT value_id, op_id, name, version, _node(origin, op_id, value_id) AS node_id
+    FROM main.ssa_values
+    WHERE program_id = $program
 ),
 
 dropped AS MATERIALIZED (
@@ -171,12 +173,21 @@ dropped AS MATERIALIZED (
     SELECT node_id FROM own WHERE op_id IN (SELECT unnest($dropped::BIGINT[]))
 ),
 
+-- A read of a dropped write in place sees the last write before it that stays.
+replaced AS (
+    SELECT lost.value_id, earlier.node_id AS source_node_id
+    FROM (FROM own SEMI JOIN dropped USING (node_id) WHERE version > 0) AS lost
+    ASOF INNER JOIN (FROM own ANTI JOIN dropped USING (node_id)) AS earlier
+        ON lost.name = earlier.name AND lost.version > earlier.version
+),
+
 _edges AS MATERIALIZED (
-    SELECT node_id, source_node_id
+    SELECT node_id, coalesce(replaced.source_node_id, whole.source_node_id) AS source_node_id
     FROM whole
+    LEFT JOIN replaced USING (value_id)
     ANTI JOIN (SELECT unnest($cut_ops::BIGINT[]) AS node_id, unnest($cut_values::BIGINT[]) AS value_id)
         USING (node_id, value_id)
-    WHERE source_node_id NOT IN (FROM dropped)
+    WHERE replaced.value_id IS NOT NULL OR whole.source_node_id NOT IN (FROM dropped)
     UNION ALL
     SELECT reader_id, node_id
     FROM (SELECT unnest($new_ops::BIGINT[]) AS reader_id, unnest($new_values::BIGINT[]) AS value_id)
@@ -201,6 +212,11 @@ _roots AS MATERIALIZED (
     )
     EXCEPT
     FROM dropped
+    EXCEPT
+    SELECT node_id
+    FROM (SELECT op_id, node_id FROM own UNION ALL SELECT op_id, op_id FROM main.ops WHERE program_id = $program)
+    INNER JOIN main.ops USING (op_id)
+    SEMI JOIN _abandoned_blocks([$program]) USING (block_id)
 )
 
 FROM _needed_nodes('_roots', '_edges');

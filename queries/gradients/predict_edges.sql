@@ -24,7 +24,7 @@ fillers (program_id, node_id, op_id, block_id, position, value_id, link, target_
     FROM _filler_links(program_ids, '_asked')
 ),
 
-links AS (
+stated_links AS (
     SELECT program_id, 0 AS node_id, NULL AS op_id, NULL AS block_id, NULL AS position, value_id, 'open' AS link
     FROM query_table(roots)
     UNION ALL
@@ -35,6 +35,12 @@ links AS (
     SELECT * FROM _rewrite_links(program_ids, '_asked', '_joined')
     UNION ALL
     SELECT * EXCLUDE (target_id) FROM fillers WHERE target_id IS NULL
+),
+
+links AS (
+    SELECT stated_links.* REPLACE (coalesce(stand_in.original_id, value_id) AS value_id)
+    FROM stated_links
+    LEFT JOIN _stand_ins(program_ids) AS stand_in USING (value_id)
 ),
 
 -- A loop's argument has no flag in the file. It was built with that of its first value.
@@ -53,11 +59,12 @@ ends AS (
         value_id,
         block_id AS home_id,
         _node(origin, op_id, value_id) AS source_node_id,
-        stop_gradient,
+        stop_gradient AND optimized.value_id IS NULL AS stop_gradient,
         origin = 'argument' AS is_argument,
         kind = 'tensor_array' AS is_array,
         dtype = 'bool' OR contains(dtype, 'int') AS is_integer
     FROM _values_in(program_ids) AS own_values
+    LEFT JOIN _optimized_parameters(program_ids) AS optimized USING (program_id, value_id)
     WHERE program_id IN (SELECT program_id FROM _asked)
 ),
 

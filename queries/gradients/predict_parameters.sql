@@ -3,6 +3,18 @@
 CREATE MACRO _gradient_candidates(program_ids) AS TABLE
 WITH telling AS (
     SELECT DISTINCT program_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND is_parameter
+),
+
+-- Quantization clears the flags of a training program's running statistics.
+statistics AS (
+    SELECT DISTINCT uses.value_id
+    FROM main.ops
+    SEMI JOIN _backward_spans(program_ids) USING (program_id)
+    INNER JOIN _uses_in(program_ids) AS uses USING (op_id)
+    INNER JOIN main.op_slots AS slots USING (dialect, op_type)
+    WHERE
+        _chosen(ops.program_id, program_ids) AND ops.family = 'normalization'
+        AND slots.direction = 'input' AND slots.name = uses.slot AND slots.role IN ('mean', 'variance')
 )
 
 SELECT
@@ -11,10 +23,15 @@ SELECT
     parameters.name,
     parameters.structured_name,
     _node(origin, op_id, value_id) AS node_id,
-    coalesce(stop_gradient, NOT trainable) AS is_flagged,
-    coalesce(is_flagged, NOT regexp_matches(dtype, 'float|complex'), FALSE) AS is_frozen
+    -- LookAhead sets the flags of the weights that it trains.
+    optimized.parameter IS NULL AND coalesce(stop_gradient, NOT trainable) AS is_flagged,
+    statistics.value_id IS NOT NULL OR coalesce(is_flagged, NOT regexp_matches(dtype, 'float|complex'), FALSE)
+        AS is_frozen
 FROM main.parameters
 INNER JOIN main.ssa_values USING (value_id)
+LEFT JOIN _optimized_parameters(program_ids) AS optimized USING (value_id)
+LEFT JOIN statistics USING (value_id)
+ANTI JOIN _update_state(program_ids) USING (value_id)
 WHERE
     _chosen(parameters.program_id, program_ids)
     AND _chosen(ssa_values.program_id, program_ids)
@@ -104,7 +121,7 @@ starts AS (
     GROUP BY program_id
 ),
 
-verdicts AS MATERIALIZED (
+predictions AS (
     SELECT
         weights.*,
         failure,
@@ -130,6 +147,21 @@ verdicts AS MATERIALIZED (
     LEFT JOIN starts USING (program_id)
     LEFT JOIN failures USING (program_id)
     LEFT JOIN received USING (value_id)
+),
+
+-- The file's own backward pass answers, if it was built for this very question.
+verdicts AS MATERIALIZED (
+    SELECT
+        predictions.* REPLACE (
+            CASE
+                WHEN NOT _is_omitted(sources) OR len(no_gradient::BIGINT[]) > 0 THEN verdict
+                WHEN saved.has_gradient AND verdict IN ('none', 'unused', 'unknown', 'fails') THEN 'saved'
+                WHEN NOT saved.has_gradient AND verdict NOT IN ('frozen', 'none', 'unused') THEN 'left out'
+                ELSE verdict
+            END AS verdict
+        )
+    FROM predictions
+    LEFT JOIN _saved_gradients(program_ids, '_roots') AS saved USING (value_id)
 ),
 
 _puzzles AS MATERIALIZED (
@@ -273,7 +305,8 @@ SELECT
     located.program_id,
     located.name AS parameter,
     CASE
-        WHEN verdict NOT IN ('unknown', 'no loss', 'no rules') THEN verdict IN ('sound', 'flat', 'zero', 'overwritten')
+        WHEN verdict NOT IN ('unknown', 'no loss', 'no rules')
+            THEN verdict IN ('sound', 'saved', 'flat', 'zero', 'overwritten')
     END
         AS gets_gradient,
     CASE WHEN gets_gradient IS NOT TRUE THEN words.reason END AS reason,

@@ -37,6 +37,11 @@ FROM (
         'no rules', 'unknown op',
         'Statements have no gradient rules, and eager code between subgraphs is unseen. Use `repo.trace`.'
     ),
+    (
+        'left out', 'not in the backward pass',
+        'The saved backward pass does not compute its gradient. Was it given a list of parameters, or a no_grad_set?'
+    ),
+    ('saved', NULL, 'The saved backward pass computes its gradient, though the forward ops now show no way there.'),
     ('flat', NULL, 'Its gradient passes through {0}, whose derivative is zero.'),
     ('integer', NULL, 'Its gradient passes through {1}, an integer result of {0}.')
 ) AS reasons (cause, reason, sentence);

@@ -6,9 +6,24 @@ concat(id, ' ', trait);
 -- All that can be recovered. A row links either two values or two ops, and the other columns are NULL. op_id is
 -- NULL for an unknown op, and for a sum or a fill of a value that no op writes.
 CREATE MACRO _recovered(program_ids, loss_ids) AS TABLE
-FROM _recovered_by_name(program_ids)
+WITH links AS MATERIALIZED (
+    FROM _recovered_by_name(program_ids)
+    UNION ALL BY NAME
+    FROM _recovered_by_flow(program_ids, loss_ids)
+)
+
+FROM links
 UNION ALL BY NAME
-FROM _recovered_by_flow(program_ids, loss_ids);
+SELECT
+    program_id,
+    op_id AS gradient_op_id,
+    'unknown' AS role,
+    format('it applies a gradient to {}, and no link leads there', string_agg(parameter, ', ' ORDER BY parameter))
+        AS reason
+FROM _parameter_updates(program_ids)
+SEMI JOIN _backward_spans(program_ids) USING (program_id)
+WHERE value_id NOT IN (SELECT value_id FROM links WHERE value_id IS NOT NULL)
+GROUP BY program_id, op_id;
 
 -- The gradients of the values of some saved training programs.
 --
@@ -35,7 +50,8 @@ FROM value_gradients_of('all');
 --
 -- program_ids: a list of ids, or 'all'.
 -- Returns program_id, op_id, gradient_op_id and role: gradient (it differentiates the op), helper (a constant, a
--- vector or a step of that), seed or zero (it fills the gradient of a result) or sum (it adds up that gradient).
+-- vector or a step of that), seed or zero (it fills the gradient of a result), sum (it adds up that gradient), scale or
+-- exchange (it rescales, receives or reduces it) or recompute (it repeats the op).
 --
 -- Example:
 --   FROM op_gradients_of([1]);
@@ -51,7 +67,8 @@ WHERE op_id IS NOT NULL;
 CREATE VIEW op_gradients AS
 FROM op_gradients_of('all');
 
--- The ops of a backward pass whose forward op cannot be told, in all programs.
+-- The ops of a backward pass whose forward op cannot be told, and the optimizer ops of parameters whose gradient has no
+-- link, in all programs.
 --
 -- Example:
 --   SELECT reason, count(*) FROM unknown_gradient_ops GROUP BY ALL;

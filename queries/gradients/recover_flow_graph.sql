@@ -9,7 +9,11 @@ WITH chosen AS MATERIALIZED (
     SELECT program_id, op_id, block_id, position, op_type, kind, category, role, attribute_set_id
     FROM main.ops
     WHERE _chosen(program_id, program_ids) AND dialect = 'pir'
-    QUALIFY bool_or(category IN ('gradient', 'optimizer') OR kind = 'full_like') OVER (PARTITION BY program_id)
+    WINDOW in_program AS (PARTITION BY program_id)
+    QUALIFY
+        bool_or(category IN ('gradient', 'optimizer') OR kind = 'full_like') OVER in_program
+        -- No gradient goes through what is assigned after the backward pass, as LookAhead assigns to the weights.
+        AND (kind = 'assign_out' AND op_id > max(op_id) FILTER (category = 'gradient') OVER in_program) IS NOT TRUE
 ),
 
 numbers AS (

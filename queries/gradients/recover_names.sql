@@ -3,9 +3,10 @@
 -- ProgramDesc names a gradient after its variable. A name can be written many times, so names pair the ops first,
 -- and the ops then tell which write a gradient belongs to.
 
--- The values of the programs that have named gradients. `stem` is the variable that a gradient's name refers to.
+-- The values of the programs that have named gradients. `stem` is the variable that a gradient's name refers to. A
+-- value that a rewrite put in the place of another has that one's name, and its id as original_id.
 CREATE MACRO _named_values(program_ids) AS TABLE
-WITH chosen AS MATERIALIZED (
+WITH stated AS MATERIALIZED (
     SELECT program_id, value_id, op_id, block_id, name, origin, slot, slot_index, position, kind
     FROM main.ssa_values
     WHERE
@@ -13,6 +14,19 @@ WITH chosen AS MATERIALIZED (
         AND program_id IN (
             SELECT program_id FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND contains(name, '@GRAD')
         )
+),
+
+chosen AS MATERIALIZED (
+    SELECT
+        stated.* REPLACE (_copied_name(coalesce(original.name, stated.name)) AS name),
+        coalesce(stand_in.original_id, stated.value_id) AS original_id,
+        original.op_id AS original_op_id,
+        contains(stated.name, '.subprog_') AS is_recomputed,
+        contains(stated.name, '@BroadCast') AS is_received,
+        _is_accumulator(stated.name) AS is_accumulator
+    FROM stated
+    LEFT JOIN _stand_ins(program_ids) AS stand_in USING (value_id)
+    LEFT JOIN stated AS original ON stand_in.original_id = original.value_id
 ),
 
 names AS MATERIALIZED (
@@ -64,6 +78,7 @@ forward AS MATERIALIZED (
         block_id AS home,
         unnest(list_distinct([gradient_op, op_type || '_grad'])) AS type
     FROM query_table(named_ops)
+    WHERE job IS DISTINCT FROM 'recompute'
 ),
 
 idle AS (
@@ -74,7 +89,9 @@ backward AS MATERIALIZED (
     SELECT program_id, op_id, op_type AS type, coalesce(mirrors.home, block_id) AS home, pass
     FROM query_table(named_ops)
     LEFT JOIN mirrors USING (block_id)
-    WHERE is_backward AND mirrors.is_users_own IS NOT TRUE AND op_id NOT IN (SELECT gradient_op_id FROM control)
+    WHERE
+        is_backward AND mirrors.is_users_own IS NOT TRUE AND op_id NOT IN (SELECT gradient_op_id FROM control)
+        AND coalesce(job, '') NOT IN ('recompute', 'accumulate')
 ),
 
 -- The best clue is the block with a result and an operand. The others serve an op that has no gradient to name on
@@ -169,7 +186,9 @@ CREATE MACRO _recovered_by_name(program_ids) AS TABLE
 WITH _variables AS MATERIALIZED (FROM _named_values(program_ids)),
 
 _reads AS MATERIALIZED (
-    SELECT uses.op_id, uses.slot, uses.slot_index, value_id, held.name, held.stem, held.kind, held.op_id AS producer_id
+    SELECT
+        uses.op_id, uses.slot, uses.slot_index, held.original_id AS value_id, held.name, held.stem, held.kind,
+        held.op_id AS producer_id
     FROM main.uses
     INNER JOIN _variables AS held USING (value_id)
     WHERE _chosen(uses.program_id, program_ids)
@@ -177,7 +196,18 @@ _reads AS MATERIALIZED (
 
 _writes AS MATERIALIZED (FROM _variables WHERE op_id IS NOT NULL AND position IS NOT NULL),
 
-_writers AS (SELECT DISTINCT op_id FROM _writes WHERE stem IS NOT NULL),
+-- What the results of each op show of it.
+_writers AS (
+    SELECT
+        op_id,
+        bool_or(stem IS NOT NULL) AS writes_gradient,
+        bool_and(is_accumulator) AS accumulates,
+        bool_or(is_received) AS makes_room,
+        bool_or(is_recomputed) AS recomputes,
+        min(original_op_id) FILTER (is_recomputed) AS repeated_id
+    FROM _writes
+    GROUP BY op_id
+),
 
 _amounts AS (
     SELECT attribute_set_id, try_cast(value AS DOUBLE) AS amount
@@ -185,40 +215,47 @@ _amounts AS (
     WHERE _chosen(program_id, program_ids) AND name = 'value'
 ),
 
--- Paddle can drop a loop's gradient op and leave its block behind.
-_unattached AS (
-    SELECT block_id FROM main.blocks WHERE _chosen(program_id, program_ids) AND parent_op_id IS NULL AND position > 0
+-- The ops that read and write one variable.
+_in_place AS (
+    SELECT DISTINCT op_id FROM _reads INNER JOIN _writes USING (op_id, name) WHERE _reads.stem IS NOT NULL
 ),
 
-_abandoned AS (
-    SELECT block_id FROM _unattached
-    UNION
-    SELECT block_id FROM _enclosing(program_ids) WHERE outer_block_id IN (FROM _unattached)
-),
-
+-- `job` is the role of a backward op that differentiates no forward op. `pass` counts the seeds so far.
 _all_ops AS MATERIALIZED (
     SELECT
         ops.program_id,
         ops.op_id,
         ops.block_id,
-        _abandoned.block_id IS NOT NULL AS is_abandoned,
+        abandoned.block_id IS NOT NULL AS is_abandoned,
         op_type,
         ops.category,
         known.gradient_op,
-        writers.op_id IS NOT NULL AS writes_gradient,
-        ops.category = 'gradient' OR coalesce(ops.role IN ('backward', 'seed'), writes_gradient) AS is_backward,
+        known.training_role,
+        writers.repeated_id,
+        ops.category = 'gradient'
+        -- A quantizer has the role of the first op that reads it, which may be a recomputed one.
+        OR (coalesce(ops.role IN ('backward', 'seed'), writes_gradient, FALSE) AND ops.category <> 'quantize')
+        -- Mixed precision moves the cast of a weight's gradient into the update, and fleet gives `depend` no role.
+        OR (writes_gradient IS TRUE AND (ops.kind = 'cast' OR training_role IS NOT DISTINCT FROM 'order'))
+            AS is_backward,
         CASE
-            WHEN NOT (is_backward AND writes_gradient) THEN NULL
+            WHEN training_role IN ('order', 'buffer') THEN 'order'
+            WHEN training_role <> 'loss-scaling' OR writers.makes_room THEN 'exchange'
+            WHEN writers.recomputes THEN 'recompute'
+            WHEN writers.accumulates THEN 'accumulate'
+            WHEN (is_backward AND writes_gradient) IS NOT TRUE THEN NULL
             WHEN op_type IN ('sum', 'grad_add') THEN 'sum'
             WHEN ops.category = 'constant' OR ops.kind = 'full_like' OR starts_with(op_type, 'fill_zeros_like')
                 THEN if(ops.role = 'seed' OR _amounts.amount <> 0, 'seed', 'zero')
+            WHEN ops.kind = 'scale' AND _in_place.op_id IS NOT NULL THEN 'scale'
         END AS job,
         count(*) FILTER (job = 'seed') OVER (PARTITION BY ops.program_id ORDER BY ops.op_id) AS pass
     FROM main.ops
     LEFT JOIN main.op_catalog AS known USING (dialect, op_type)
     LEFT JOIN _amounts USING (attribute_set_id)
-    LEFT JOIN _abandoned ON ops.block_id = _abandoned.block_id
+    LEFT JOIN _abandoned_blocks(program_ids) AS abandoned ON ops.block_id = abandoned.block_id
     LEFT JOIN _writers AS writers ON ops.op_id = writers.op_id
+    LEFT JOIN _in_place ON ops.op_id = _in_place.op_id
     WHERE _chosen(ops.program_id, program_ids) AND ops.program_id IN (SELECT program_id FROM _variables)
 ),
 
@@ -251,6 +288,7 @@ _by_op AS MATERIALIZED (
 _first_writes AS (
     SELECT program_id, name AS stem, min(value_id) AS value_id, min(value_id, 2)[2] AS second_id
     FROM _variables
+    WHERE value_id = original_id
     GROUP BY program_id, name
 ),
 
@@ -267,7 +305,7 @@ _by_name AS (
     INNER JOIN _first_writes AS first ON made.program_id = first.program_id AND made.stem = first.stem
     LEFT JOIN _by_op ON made.value_id = _by_op.gradient_value_id
     LEFT JOIN _reads AS own ON made.op_id = own.op_id AND made.stem = own.stem
-    WHERE maker.is_backward
+    WHERE maker.is_backward AND maker.training_role IS DISTINCT FROM 'buffer'
     GROUP BY made.program_id, made.stem, made.value_id
     WINDOW earlier AS (PARTITION BY made.program_id, made.stem ORDER BY made.value_id)
 ),
@@ -280,7 +318,7 @@ _links AS MATERIALIZED (
         SELECT coalesce(continued_id, only_id), gradient_value_id FROM _by_name WHERE known_id IS NULL
     ) AS link
     INNER JOIN _variables AS made ON link.gradient_value_id = made.value_id
-    WHERE link.value_id IS NOT NULL
+    WHERE link.value_id IS NOT NULL AND NOT made.is_accumulator
 ),
 
 -- The ops that turn one gradient of a value into another.
@@ -305,14 +343,20 @@ _mirrored_blocks AS (
     GROUP BY back.block_id
 ),
 
+-- The backward ops that have a job, each with the op whose result's gradient it works on, or the op that it repeats.
 _helpers AS MATERIALIZED (
-    SELECT maker.program_id, min(held.op_id) AS op_id, maker.op_id AS gradient_op_id, maker.job AS role
+    SELECT
+        maker.program_id,
+        CASE maker.job WHEN 'recompute' THEN maker.repeated_id WHEN 'order' THEN NULL ELSE min(held.op_id) END AS op_id,
+        maker.op_id AS gradient_op_id,
+        maker.job AS role
     FROM _named_ops AS maker
-    INNER JOIN _links ON maker.op_id = _links.maker_id
-    INNER JOIN _variables AS held ON _links.value_id = held.value_id
+    LEFT JOIN _links ON maker.op_id = _links.maker_id
+    LEFT JOIN _variables AS held ON _links.value_id = held.value_id
     ANTI JOIN _op_pairs ON maker.op_id = _op_pairs.gradient_op_id
-    WHERE maker.job IS NOT NULL
-    GROUP BY maker.program_id, maker.op_id, maker.job
+    WHERE maker.is_backward AND maker.job IS NOT NULL
+    GROUP BY maker.program_id, maker.op_id, maker.job, maker.repeated_id
+    HAVING count(held.value_id) > 0 OR maker.job IN ('order', 'exchange', 'recompute', 'accumulate')
 )
 
 SELECT

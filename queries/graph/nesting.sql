@@ -146,3 +146,15 @@ EXISTS (
     ) AS in_scope
     WHERE _value_id = value AND _block_id = block
 );
+
+-- The blocks that nothing runs, with the blocks inside them. This is about ProgramDesc's own convention: its rewrites
+-- cannot delete a block, so recompute and gradient merge leave theirs behind. In other formats such a block is a
+-- function.
+CREATE MACRO _abandoned_blocks(program_ids) AS TABLE
+SELECT block_id
+FROM main.blocks
+WHERE
+    _chosen(program_id, program_ids)
+    AND program_id IN (SELECT program_id FROM main.programs WHERE format = 'program_desc')
+-- They are numbered after all blocks that run.
+QUALIFY block_id >= min(block_id) FILTER (parent_op_id IS NULL AND position > 0) OVER (PARTITION BY program_id);

@@ -1,3 +1,31 @@
+-- The loaded tensors that only the update of a training program reads, after its backward pass: accumulators, averages,
+-- slow weights and counters. A float that the file calls a parameter is none of these.
+CREATE MACRO _update_state(program_ids) AS TABLE
+WITH training AS MATERIALIZED (
+    SELECT program_id, last_gradient_id
+    FROM _backward_spans(program_ids)
+    WHERE program_id IN (
+        SELECT program_id FROM main.ops WHERE _chosen(program_id, program_ids) AND category = 'optimizer'
+    )
+),
+
+-- By name, since an op may read a later write of the tensor than the one that was loaded.
+read_late AS (
+    SELECT program_id, used.name
+    FROM main.uses
+    INNER JOIN training USING (program_id)
+    INNER JOIN main.ssa_values AS used USING (program_id, value_id)
+    WHERE _chosen(program_id, program_ids) AND used.persistable
+    GROUP BY program_id, used.name, last_gradient_id
+    HAVING min(uses.op_id) > last_gradient_id AND NOT bool_or(lower(uses.slot) IS NOT DISTINCT FROM 'param')
+)
+
+SELECT value_id
+FROM main.parameters
+INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
+SEMI JOIN read_late ON loaded.program_id = read_late.program_id AND loaded.name = read_late.name
+WHERE _chosen(program_id, program_ids) AND (parameters.is_parameter AND contains(loaded.dtype, 'float')) IS NOT TRUE;
+
 -- What each tensor that some programs load is for. `is_parameter` is true of what the live model lists as its
 -- parameters, which in Paddle includes the running statistics of its norms.
 --
@@ -51,9 +79,12 @@ SELECT
     value_id,
     CASE
         WHEN sign IS NOT NULL THEN sign
+        WHEN state.value_id IS NOT NULL THEN 'optimizer state'
         WHEN parameters.value IS NOT NULL THEN 'constant'
         -- Nothing learns an index, a counter or a mask. Narrower integers can be quantized weights.
         WHEN NOT parameters.is_parameter OR typed.dtype IN ('int64', 'bool') THEN 'buffer'
+        -- A training program marks its parameters, and says nothing of its other tensors.
+        WHEN parameters.is_parameter IS NULL AND bool_or(parameters.is_parameter) OVER in_program THEN 'buffer'
         WHEN typed.dtype = 'uint8' AND NOT typed.persistable THEN 'buffer'  -- a random state
         ELSE 'weight'
     END AS role,
@@ -64,8 +95,10 @@ SELECT
     tensor_bytes(typed.dtype, typed.shape) AS bytes
 FROM main.parameters
 INNER JOIN main.ssa_values AS typed USING (program_id, value_id)
+LEFT JOIN _update_state(program_ids) AS state USING (value_id)
 LEFT JOIN signs ON parameters.program_id = signs.program_id AND typed.name = signs.name
-WHERE _chosen(parameters.program_id, program_ids);
+WHERE _chosen(parameters.program_id, program_ids)
+WINDOW in_program AS (PARTITION BY parameters.program_id);
 
 -- What each tensor that a program loads is for: the model's parameters apart from optimizer state, buffers and
 -- constants. The table `parameters` lists them all alike.

@@ -1,5 +1,6 @@
 -- The ops that a shard drops if it does not own some parameters: their optimizer ops, and back from there what
--- served only those, as far as the start variables. It works inside branches too.
+-- served only those, as far as the start variables. All other writes to them go too, and the averages of them. It works
+-- inside branches too.
 --
 -- program_ids: a list of ids, or 'all'.
 -- unowned: the names of the parameters that other shards own. Their optimizer state goes with them.
@@ -44,6 +45,7 @@ _read AS MATERIALIZED (
         SELECT program_id, op_id, value_id FROM main.implicit_uses
     ) AS reads
     ANTI JOIN dropped USING (op_id)
+    ANTI JOIN (SELECT op_id FROM main.ops SEMI JOIN _abandoned_blocks(program_ids) USING (block_id)) USING (op_id)
     WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM dropped)
 ),
 

@@ -95,7 +95,7 @@ INNER JOIN state ON -taken.step = state.id
 WHERE state.is_marked;
 
 -- The steps that the sweep takes: program_id, step, op_id, action and subject (the variable of a mark or a crop).
--- The variables that it marks up front come first, as step 0 without an op.
+-- The variables that it marks up front come first, as step 0 without an op. The updates that it left come last.
 CREATE MACRO _shard_steps(program_ids, unowned_names, start_names, reserved_names, variables) AS TABLE
 WITH _names AS MATERIALIZED (
     FROM _variable_names(program_ids, variables)
@@ -123,9 +123,17 @@ _swept_accesses AS MATERIALIZED (
 
 _steps AS MATERIALIZED (
     FROM _sweep_steps(program_ids, '_swept_accesses', '_swept_variables')
+),
+
+taken AS MATERIALIZED (
+    SELECT program_id, step, op_id, action, subject FROM _sweep('_steps', '_swept_accesses', '_swept_variables')
 )
 
-SELECT program_id, step, op_id, action, subject FROM _sweep('_steps', '_swept_accesses', '_swept_variables')
+FROM taken
+UNION ALL
+SELECT program_id, (SELECT count(*) FROM _steps) + row_number() OVER (ORDER BY op_id DESC), op_id, 'remove', ''
+FROM _unowned_updates(program_ids, '_unowned', variables)
+WHERE op_id NOT IN (SELECT op_id FROM taken WHERE action = 'remove')
 UNION ALL
 SELECT program_id, 0, NULL, 'mark', variable FROM _unowned
 UNION ALL

@@ -17,6 +17,7 @@ FORWARD_SUFFIXES = {None: "", "_double": "_grad", "_triple": "_double_grad"}
 
 # Paddle registers the first two as in place, but their kernels leave the operand's contents alone.
 SHARING_OPS = {"pd_op.nop_", "pd_op.share_data_", "pd_op.share_data", "pd_op.share_data_sr"}
+SHARING_OPS |= {f"pd_op.{view}" for view in ("as_strided", "tensor_unfold", "view_dtype", "view_shape", "view_slice")}
 
 # Gradient ops whose name does not give their forward op.
 IRREGULAR_FORWARD_OPS = {

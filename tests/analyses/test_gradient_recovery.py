@@ -328,9 +328,9 @@ def test_custom_ops(repo, tmp_path):
     d.op("mine_grad", {"Out@GRAD": "y@GRAD"}, {"X@GRAD": "w@GRAD"}, op_role=1)
     d.op("c_allreduce_sum", {"X": "w@GRAD"}, {"Out": "w@GRAD"}, op_role=1)
     links = repo.program(d.save(tmp_path / "custom.pdmodel")).gradient_map()
-    assert list(links.ops["role"]) == ["seed", "gradient"]
+    assert list(links.ops["role"]) == ["seed", "gradient", "exchange"]
     assert list(map(str, links.gradients("w"))) == ["w@GRAD#1"]
-    assert "between trainers" in links.unknown["reason"].item()
+    assert links.unknown.empty
 
 
 def test_a_long_chain_with_a_shared_weight(repo, tmp_path):

@@ -129,7 +129,7 @@ def test_a_loop_has_no_child(store):
         update(d, "a")
     program = store(d)
     assert program.draft().child(1) is None
-    assert dropped(program, "a") == []
+    assert dropped(program, "a") == [(1, "momentum")]  # the sweep passes it, yet the weight must stay as it is
 
 
 def test_pir_updates_in_place_and_inside_a_branch(repo, store):

@@ -135,7 +135,13 @@ def test_check_finds_damage_and_no_walk_hangs_on_it(repo, damage, problem):
     assert problem in list(repo.check()["problem"])
     repo._database.execute("INSERT INTO flows SELECT program_id, source_id, value_id, 'alias' FROM flows")
     repo._database.execute("INSERT INTO uses BY NAME SELECT * REPLACE (value_id + 3 AS value_id) FROM uses")
-    for walk in ("dead_ops", "captures", "parameter_gradients", "value_gradients", "_slice([20], [12], 'state', 'all')"):
+    for walk in (
+        "dead_ops",
+        "captures",
+        "parameter_gradients",
+        "value_gradients",
+        "_slice([20], [12], 'state', 'all')",
+    ):
         assert repo.rows(f"SELECT count(*) < 100 FROM {walk}").rows == [(True,)]
 
 

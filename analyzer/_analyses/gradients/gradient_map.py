@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_ROLES = ("gradient", "helper", "seed", "zero", "sum")
+_ROLES = ("gradient", "helper", "seed", "zero", "sum", "scale", "recompute", "exchange", "order", "accumulate")
 
 
 class GradientMap:
@@ -54,7 +54,7 @@ class GradientMap:
 
     @property
     def ops(self) -> "pd.DataFrame":
-        """A row for each known backward op. `op_id` is missing for a sum or a fill that belongs to no op."""
+        """A row for each known backward op. `op_id` is missing for one that belongs to no op, such as a sum."""
         rows = [
             (link.op_id and self._ops[link.op_id].op_type, self._ops[op_id].op_type, link.role, link.op_id, op_id)
             for op_id, link in sorted(self._links.ops.items())

@@ -145,8 +145,11 @@ class Draft:
         for op_id, action, name in steps:
             if op_id is None:
                 self._removable.add(name)
-            else:
-                shared.drafts[shared.ops[op_id].block_id]._take_step(op_id, action, name, is_reserved)
+                shared.edits.unowned.add(name)
+            elif draft := shared.drafts.get(shared.ops[op_id].block_id):
+                draft._take_step(op_id, action, name, is_reserved)
+            else:  # an update in a branch that is not tracked
+                shared.edits.removed.add(op_id)
         self._trim_concats()
         return [shared.ops[op_id] for op_id in sorted(shared.edits.removed)]
 

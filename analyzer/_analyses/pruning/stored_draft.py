@@ -24,6 +24,7 @@ class Edits:
     cropped_inputs: Counter[tuple[int, str]] = field(default_factory=Counter)
     cropped_outputs: set[tuple[int, str]] = field(default_factory=set)
     deleted: set[str] = field(default_factory=set)  # variables of the top level
+    unowned: set[str] = field(default_factory=set)  # the variables that a sweep was told to leave to other shards
 
 
 def save(database: Database, origin: StoredProgram, edits: Edits, name: str | None) -> StoredProgram:

@@ -1,6 +1,7 @@
 """One pass over a program's ops, which applies the rules and follows values through bodies and functions."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from analyzer._analyses.shapes import algebra, signatures
 from analyzer._analyses.shapes.algebra import Dim, Expr, Source
 from analyzer._analyses.shapes.node import RULES, Demand, Shape, Tensor
 from analyzer._analyses.shapes.signatures import Attributes, Outcome, typed
+from analyzer._model import catalog
+from analyzer._model.catalog.families import family_of
 from analyzer._model.rows import Block, Flow, Graph, Op, Use, Value
 
 COSTLY_FAMILIES = {"convolution", "matmul", "attention", "recurrent", "einsum"}
@@ -259,6 +262,23 @@ class Engine:
             self._known[value.value_id] = tensor
         if op.op_id not in self.dead and self._runs != 0:
             self._note(op, operands, outcome)
+            if op.category == "gradient":
+                self._count_gradient(op, operands, results)
+
+    def _count_gradient(self, op: Op, operands: signatures.Operands, results: list[Value]) -> None:
+        """The gradient of each factor of a product or a convolution costs as much as the forward op."""
+        forward = catalog.lookup(op.dialect, catalog.lookup(op.dialect, op.op_type).forward_op or "")
+        family = family_of(re.sub(r"(_double|_triple)?_grad$", "", op.kind), "compute")
+        if family not in COSTLY_FAMILIES:
+            return
+        macs = None
+        if family in ("matmul", "convolution") and forward.kind in RULES:
+            signature = signatures.signature(op.dialect, forward.op_type, forward.kind, family)
+            factors = tuple((slot, tensor) for slot, tensor in operands if slot in signature.roles)
+            macs = signatures.apply(signature, None, self._attributes_of(op), factors, 1, lambda: 0).macs
+        wanted = (value for value in results if value.position is not None and value.type.kind != "none")
+        gradients = sum("bias" not in (value.slot or "").lower() for value in wanted)
+        self._count(op.op_id, None if macs is None else macs * gradients)
 
     def _outcome(
         self, op: Op, signature: signatures.Signature, operands: signatures.Operands, result_count: int

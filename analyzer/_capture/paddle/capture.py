@@ -124,8 +124,14 @@ class Capture:
         finally:
             self.recorder.layer, self._is_in_model = outer, was_in_model
             if not layer.training:
-                for tracked in filter(None, map(self.recorder.tensors.get, layer._parameters.values())):
-                    self.events.standing(tracked).in_eval = True
+                self._note_evaluation_mode(layer)
+
+    def _note_evaluation_mode(self, layer: Any) -> None:
+        """Marks the layer's parameters. A norm with `use_global_stats` is alike in both modes, which no op shows."""
+        ignores_mode = getattr(layer, "_use_global_stats", False)
+        for name, parameter in layer._parameters.items():
+            if tracked := self.recorder.tensors.get(parameter):
+                self.events.standing(tracked).in_eval = not (ignores_mode and name in ("_mean", "_variance"))
 
     def call_pylayer(self, function: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
         """Its forward ops run without gradients and are recorded so. One more op stands for its own backward.

@@ -1,7 +1,9 @@
 """PIR as a `Format`."""
 
 import re
+from pathlib import Path
 
+from analyzer._formats.format import Runner
 from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat
 from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.rows import Graph
@@ -20,6 +22,20 @@ class Pir(PaddleFormat):
         from analyzer._formats.pir.reader import read
 
         return read(data)
+
+    def load(self, path: Path) -> Runner:
+        """The predictor loads only parameters. A training program keeps its other state in `data` ops."""
+        import paddle
+
+        graph = self.read_program(path.read_bytes())
+        loaders = (graph.ops[graph.ssa_values[weight.value_id].op_id or 0] for weight in graph.parameters)
+        if paddle.__version__.startswith("2.") or all(op.category == "parameter" for op in loaders):
+            return super().load(path)
+        paddle.enable_static()
+        executor, scope = paddle.static.Executor(paddle.CPUPlace()), paddle.static.Scope()
+        with paddle.static.scope_guard(scope):
+            program, _, outputs = paddle.static.load_inference_model(str(path.with_suffix("")), executor)
+        return lambda feeds, _seed: list(executor.run(program, dict(feeds), outputs, scope=scope))
 
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.pir.writer import write

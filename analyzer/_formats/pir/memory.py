@@ -14,6 +14,7 @@ class Memory:
         self.elements: dict[int, list[int]] = {}
         self.keyword_arguments: list[Value] = []
         self.share_log: list[int] = []
+        self._buffers: dict[int, int] = {}  # by vector, the id of the tensor that its elements are parts of
         self._first_ids: dict[Variable, int] = {}
         self._aliases: dict[int, tuple[Value, Value]] = {}
 
@@ -51,6 +52,21 @@ class Memory:
             self.builder.share(self.variable(first), self.variable(second))
             self.share_log.append(first)
 
+    def place_vector_in(self, buffer: int, vector: int) -> None:
+        """Make the vector's elements parts of the buffer. Those that have no id yet get one when it is unpacked."""
+        self._buffers[vector] = buffer
+        self.place_elements(vector, self.elements.get(vector, []))
+
+    def place_elements(self, vector: int, elements: list[int]) -> None:
+        """Make these ids parts of the vector's buffer, if it has one."""
+        if (buffer := self._buffers.get(vector)) is None:
+            return
+        whole, parts = self.variable(buffer), list(map(self.variable, elements))
+        self.builder.place_in(whole, parts)
+        if whole.value is not None and whole.value is not self.defined[buffer]:  # it was written in the meantime
+            for part in parts:
+                self.builder.write_through(part, whole.value)
+
     def lasting_sharers(self, since: int, arguments: list[int]) -> list[list[int]]:
         """Right after a loop: the groups of ids that it made share memory, and that outlive one of its rounds."""
         touched = (self.variable(id_).sharers or [] for id_ in self.share_log[since:])
@@ -66,7 +82,7 @@ class Memory:
         self.builder.write(variable, value)
         for element in self.elements.get(target, ()):
             packed = self.variable(element)
-            for sharer in packed.sharers or [packed]:
+            for sharer in (packed, *packed.others_in_memory()):
                 self.builder.write_through(sharer, value)
         if result is not None:
             self.variables[result] = variable

@@ -10,6 +10,7 @@ from analyzer._formats.pir import syntax
 from analyzer._formats.pir.memory import Memory
 from analyzer._model import catalog
 from analyzer._model.builder import Body, GraphBuilder
+from analyzer._model.catalog.training import training_role
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Use, Value
 
@@ -68,7 +69,7 @@ def _signature(name: str, operand_count: int, result_count: int) -> _Signature:
         info,
         [info.inputs[i].name if i < len(info.inputs) else None for i in range(operand_count)],
         [info.outputs[i].name if i < len(info.outputs) else None for i in range(result_count)],
-        not aliases and info.category not in _STRUCTURAL,
+        not aliases and info.category not in _STRUCTURAL and training_role(info.kind) != "buffer",
     )
 
 
@@ -190,6 +191,8 @@ class _Reader:
                     memory.overwrite(op, target[0], value, result)
                 elif slot.shares is not None:
                     memory.share(operands[slot.shares], result)
+            if training_role(op.kind) == "buffer":
+                memory.place_vector_in(buffer=results[1], vector=results[0])
 
     def _unpack(self, vector: int, results: list[int], index: int | None) -> None:
         elements = self.memory.elements.get(vector)
@@ -198,6 +201,8 @@ class _Reader:
                 self.memory.share(element, result)
         elif index is None:
             self.memory.elements[vector] = results
+        if elements is None:
+            self.memory.place_elements(vector, results)
 
     def _stack(self, op: Op, operands: list[int], results: list[int], values: list[Value]) -> None:
         """A stack, its inlet and its outlet are one object, which each push and pop overwrites."""

@@ -72,7 +72,9 @@ class Sharing:
 
     def _sharers(self, id_: int) -> list[int]:
         variable = self.memory.variables.get(id_)
-        return [i for v in variable.sharers or [variable] for i in self._ids.get(v, ())] if variable else [id_]
+        if variable is None:
+            return [id_]
+        return [i for v in (variable, *variable.others_in_memory()) for i in self._ids.get(v, ())]
 
     def _defined_by(self, id_: int, value: Value) -> bool:
         made = self.memory.defined[id_]

@@ -15,6 +15,7 @@ from analyzer._model.rows import Graph, Op, ValueType
 
 _CODES = {dtype: code for code, dtype in reversed(messages.DTYPES.items())}
 _DENSE = 7
+_OPTIMIZE_ROLE = 2
 # Of each op that can be inserted: its type and its operands' slots.
 _OPS = {
     "constant": ("assign_value", ()),
@@ -55,6 +56,27 @@ class Amender:
         if self._edit.drops_call_stacks:
             saved.attrs[:] = [raw for raw in saved.attrs if not raw.startswith(syntax.CALL_STACK_PREFIX)]
         return before
+
+    def all_reduces_after(self, op: Op, saved: Any) -> list[Any]:
+        """The ops that combine its results with those of other ranks. Call it after `amend`."""
+        ops = []
+        for value_id, (reduction, rings) in self._edit.all_reduces.items():
+            if (value := self._graph.ssa_values[value_id]).op_id != op.op_id:
+                continue
+            name = value.name.encode()
+            if reduction == "sum":
+                if not any(slot.variables for slot in saved.inputs):  # this rank has no term
+                    _fill_with_zeros(saved, value.type)
+                ops += [_all_reduce(b"c_allreduce_sum", name, ring) for ring in rings]
+                continue
+            # No collective takes booleans.
+            number = self._names.new(f"{value.name}@cast_int32").encode()
+            number_type = _typed(messages.VarType(type=_DENSE), value.type._replace(dtype="int32"))
+            self._program.blocks[0].vars.add(name=number, type=number_type)
+            ops.append(_cast(name, "bool", number, "int32"))
+            ops += [_all_reduce(b"c_allreduce_max", number, ring) for ring in rings]
+            ops.append(_cast(number, "int32", name, "bool"))
+        return ops
 
     def _give(self, op: Op, saved: Any, role: str, argument: Inserted, before: list[Any]) -> None:
         """Several slots and an attribute can hold one argument, and the first that is filled wins."""
@@ -112,6 +134,40 @@ class Amender:
                 for slot in (*op.inputs, *op.outputs):
                     slot.variables[:] = [names.get(name, name) for name in slot.variables]
                 op.attrs[:] = [_renamed(raw, names) for raw in op.attrs]
+
+
+def _update_op(op_type: bytes, source: bytes, target: bytes) -> Any:
+    """An op with one operand and one result, in the optimizer's part of the program."""
+    op = messages.Op(type=op_type)
+    op.inputs.add(name=b"X", variables=[source])
+    op.outputs.add(name=b"Out", variables=[target])
+    _set(op, "op_role", "int32", _OPTIMIZE_ROLE)
+    return op
+
+
+def _all_reduce(op_type: bytes, name: bytes, ring: int) -> Any:
+    op = _update_op(op_type, name, name)
+    _set(op, "ring_id", "int32", ring)
+    _set(op, "use_calc_stream", "bool", True)
+    _set(op, "use_model_parallel", "bool", False)
+    return op
+
+
+def _cast(source: bytes, source_dtype: str, target: bytes, target_dtype: str) -> Any:
+    op = _update_op(b"cast", source, target)
+    _set(op, "in_dtype", "int32", _CODES[source_dtype])
+    _set(op, "out_dtype", "int32", _CODES[target_dtype])
+    return op
+
+
+def _fill_with_zeros(saved: Any, type_: ValueType) -> None:
+    """Make the op one that only fills its result."""
+    saved.type = b"fill_constant"
+    del saved.inputs[:], saved.attrs[:]
+    _set(saved, "op_role", "int32", _OPTIMIZE_ROLE)
+    _set(saved, "shape", "int64[]", type_.shape)
+    _set(saved, "dtype", "int32", _CODES[type_.dtype or ""])
+    _set(saved, "value", "float32", 0)
 
 
 def _renamed(raw: bytes, names: dict[bytes, bytes]) -> bytes:

@@ -14,6 +14,7 @@ from analyzer._formats.program_desc.roles import mark_untrained
 from analyzer._formats.program_desc.scopes import Declared, Scopes
 from analyzer._model import catalog
 from analyzer._model.builder import Body, GraphBuilder, Variable
+from analyzer._model.catalog.training import training_role
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value
 
@@ -200,6 +201,11 @@ class _Reader:
             self.graph.outputs.append(Output(column, fetched.name, fetched.value_id, op.op_id))
         elif saved.type in _SHARING:
             self._share(index, saved)
+        elif training_role(op.kind) == "buffer":
+            parts = [output.variable for output in outputs if output.slot == "Output"]
+            for output in outputs:
+                if output.slot == "FusedOutput":
+                    builder.place_in(output.variable, parts)
 
     def _read(self, index: int, name: bytes) -> Value:
         variable = self.scopes.find(index, name)

@@ -59,7 +59,7 @@ class _Writer:
         for op_id, saved in saved_ops.items():
             if op_id in self.edit.ops and op_id not in ends.hoisted:
                 self._cut_bodies(self.graph.ops[op_id], saved)
-                ops += [*before[op_id], saved]
+                ops += [*before[op_id], saved, *self.amender.all_reduces_after(self.graph.ops[op_id], saved)]
             ops += ends.copies.get(op_id, [])
         _replace(root.ops, ops + ends.fetches)
         used = {name for index in self.new_index for saved in blocks[index].ops for name in _names(saved)}
@@ -85,10 +85,12 @@ class _Writer:
             block = self.program.blocks[body.position]
             pairs = zip(self.layout.ops[body.block_id], block.ops, strict=True)
             kept = [(inner, message) for inner, message in pairs if inner.op_id in self.edit.ops]
+            ops = []
             for inner, message in kept:
                 self.amender.amend(inner, message)
                 self._cut_bodies(inner, message)
-            _replace(block.ops, [message for _, message in kept])
+                ops += [message, *self.amender.all_reduces_after(inner, message)]
+            _replace(block.ops, ops)
             if forwarding:
                 self._narrow_slots(op, saved, forwarding, block)
             else:

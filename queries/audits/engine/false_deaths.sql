@@ -30,6 +30,7 @@ SELECT undefined.program_id, value_id, undefined.name, op_id, op_type, category
 FROM undefined
 INNER JOIN reads USING (value_id)
 LEFT JOIN main.ops USING (op_id)
+ANTI JOIN _abandoned_blocks('all') USING (block_id)
 WHERE category IS DISTINCT FROM 'gradient' AND NOT (category IS NOT DISTINCT FROM 'reader' AND dtype IS NULL);
 
 -- The programs in which ops or inputs may reach no output only because of another fault, each with the likeliest one.

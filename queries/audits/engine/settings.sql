@@ -52,3 +52,7 @@ SELECT NULL::INTEGER AS program_id, NULL::BIGINT AS value_id WHERE FALSE;
 -- The format of each program that differs from an audited file only in its extension, if there is a target.
 CREATE VIEW _internal._twin_files AS
 SELECT NULL::VARCHAR AS path, NULL::VARCHAR AS twin_format WHERE FALSE;
+
+-- The programs that the user named as the ranks of one job, counted from 0. Several ranks may run one program.
+CREATE VIEW _internal._ranks AS
+SELECT NULL::INTEGER AS rank, NULL::INTEGER AS program_id, NULL::VARCHAR AS path WHERE FALSE;
