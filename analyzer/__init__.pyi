@@ -5,17 +5,17 @@ import schema as schema
 from ._analyses.gradients.gradient_map import GradientMap as GradientMap
 from ._analyses.gradients.saved_maps import GradientMaps as GradientMaps
 from ._analyses.pruning.draft import Draft as Draft
-from ._api.drawing import Drawing as Drawing
-from ._api.drawing import ExplorerGraph as ExplorerGraph
+from ._api.assertions import assert_learns as assert_learns
 from ._api.edited import Edited as Edited
-from ._api.learning import Trace as Trace
+from ._api.learning_check import Trace as Trace
+from ._api.picture import Drawing as Drawing
+from ._api.picture import ExplorerGraph as ExplorerGraph
 from ._api.program import Program as Program
 from ._api.report import Report as Report
 from ._api.repository import Repository as Repository
 from ._api.results import Gradients as Gradients
 from ._api.results import Slice as Slice
 from ._api.split import Split as Split
-from ._api.testing import assert_learns as assert_learns
 from ._capture.paddle.executor import PaddleExecutor as PaddleExecutor
 from ._capture.paddle.tracer import Executor as Executor
 from ._capture.paddle.tracer import Tracer as Tracer
@@ -23,11 +23,10 @@ from ._capture.statements.arguments import Opaque as Opaque
 from ._capture.statements.arguments import Symbol as Symbol
 from ._capture.statements.arguments import TensorMeta as TensorMeta
 from ._capture.statements.ir import StatementIR as StatementIR
-from ._capture.statements.named import NamedPrograms as NamedPrograms
+from ._capture.statements.named_programs import NamedPrograms as NamedPrograms
 from ._capture.statements.runtime_cache import RuntimeCache as RuntimeCache
 from ._capture.statements.statement import Statement as Statement
 from ._cluster.shards import ShardedRepository as ShardedRepository
-from ._edit.saving import SavedModel as SavedModel
 from ._handles.graph import Block as Block
 from ._handles.graph import Op as Op
 from ._handles.graph import Value as Value
@@ -40,6 +39,7 @@ from ._model.errors import StaleWarning as StaleWarning
 from ._model.errors import UnreadableFile as UnreadableFile
 from ._model.errors import UnreadableWarning as UnreadableWarning
 from ._model.errors import WaiverWarning as WaiverWarning
+from ._saving.model_files import SavedModel as SavedModel
 from ._store.database import Rows as Rows
 
 __all__: list[str]

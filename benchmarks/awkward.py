@@ -117,5 +117,9 @@ def write(path: Path, shape: Callable[[int], Parts], size: int, change: Place | 
 def _sines(nodes: list[NodeProto]) -> list[NodeProto]:
     found = []
     for node in nodes:
-        found += [node] if node.op_type == "Sin" else _sines([each for own in node.attribute for each in own.g.node])
+        found += (
+            [node]
+            if node.op_type == "Sin"
+            else _sines([each for attribute in node.attribute for each in attribute.g.node])
+        )
     return found

@@ -28,10 +28,10 @@ with stopwatch():
                 sizes = {"h": 64, "w": 64}
                 feeds = {
                     name: np.ones(
-                        [dim.dim_value or sizes.get(dim.dim_param, 2) for dim in own.shape.dim],
-                        onnx.helper.tensor_dtype_to_np_dtype(own.elem_type),
+                        [dim.dim_value or sizes.get(dim.dim_param, 2) for dim in tensor_type.shape.dim],
+                        onnx.helper.tensor_dtype_to_np_dtype(tensor_type.elem_type),
                     )
-                    for name, own in types.items()
+                    for name, tensor_type in types.items()
                 }
                 graph = onnx_tool.Model(model).graph
                 graph.shape_infer(feeds)

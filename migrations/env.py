@@ -9,7 +9,7 @@ from alembic import context
 from alembic.ddl.impl import DefaultImpl
 
 from analyzer import schema
-from analyzer._store import engine, name_clashes, opening
+from analyzer._store import database_file, engine, name_clashes
 from analyzer._store.library import library_table
 
 
@@ -55,7 +55,7 @@ if given := context.config.attributes.get("connection"):
 else:
     path = context.get_x_argument(as_dictionary=True).get("db") or os.environ.get("OPGRAPH_DB", "opgraph.duckdb")
     with closing(duckdb.connect(path)) as opened:
-        opening.is_current(opened, path)  # refuses a database that is someone else's, or newer
+        database_file.is_current(opened, path)  # refuses a database that is someone else's, or newer
         if "destination_rev" in context._proxy.context_opts:  # type: ignore[attr-defined]
             name_clashes.make_room(opened)
         _run(opened)

@@ -34,16 +34,18 @@ def probe(
         if verdict["accepted"]:
             trials += [(op.type.decode(), change, changed, variables) for change, changed in _changes(op)]
         elif "FloatAttribute" in verdict["log"]:  # Paddle 3's translation has widened a list
-            listed = [own.name.decode() for own in map(messages.Attr.FromString, op.attrs) if own.floats]
+            listed = [
+                attribute.name.decode() for attribute in map(messages.Attr.FromString, op.attrs) if attribute.floats
+            ]
             needs[op.type.decode()] |= dict.fromkeys(listed, "empty")
     accepted = defaultdict(list)
     changed_files = _saved(folder / "changed", [trial[2:] for trial in trials])
     for (op_type, change, *_), verdict in zip(trials, verdicts_on(changed_files), strict=True):
         accepted[op_type, change].append(verdict["accepted"])
-    for op_type, (name, need) in sorted(key for key, own in accepted.items() if not any(own)):
+    for op_type, (name, need) in sorted(key for key, answers in accepted.items() if not any(answers)):
         needs[op_type].setdefault(name, need)
-    in_place = [op_type for op_type, own in sorted(needs.items()) if own.pop(IN_PLACE, None)]
-    return {op_type: own for op_type, own in sorted(needs.items()) if own}, in_place
+    in_place = [op_type for op_type, op_needs in sorted(needs.items()) if op_needs.pop(IN_PLACE, None)]
+    return {op_type: op_needs for op_type, op_needs in sorted(needs.items()) if op_needs}, in_place
 
 
 def _forms(sources: Iterable[Path]) -> list[tuple[Any, dict[bytes, Any]]]:
@@ -88,7 +90,9 @@ def _changes(op: Any) -> Iterator[tuple[Change, Any]]:
         for slot in op.inputs:
             if slot.name == b"X" and len(slot.variables) == len(results[0].variables) == 1:
                 changed = deepcopy(op)
-                next(own for own in changed.outputs if own.name == results[0].name).variables[:] = slot.variables
+                next(output for output in changed.outputs if output.name == results[0].name).variables[:] = (
+                    slot.variables
+                )
                 yield (IN_PLACE, IN_PLACE), changed
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import duckdb
 
 from analyzer import Repository
-from analyzer._store import opening, template
+from analyzer._store import database_file, template
 
 
 def is_current() -> bool:
     with tempfile.TemporaryDirectory() as folder:
         template.copy_to(path := Path(folder, "empty.duckdb"))
         with duckdb.connect(path, read_only=True) as connection:
-            return opening.is_current(connection, str(path))
+            return database_file.is_current(connection, str(path))
 
 
 def from_migrations(path: Path) -> Path:

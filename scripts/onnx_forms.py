@@ -79,18 +79,18 @@ def examples() -> Iterator[Form]:
             graph = case.model.graph
             given = {info.name: np.asarray(array) for info, array in zip(graph.input, arrays, strict=False)}
             by_op[graph.node[0].domain, graph.node[0].op_type].append((graph.node[0], given))
-    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda own: (own.name, own.since_version)):
+    for schema in sorted(defs.get_all_schemas_with_history(), key=lambda listed: (listed.name, listed.since_version)):
         opset = schema.since_version if schema.domain else max(schema.since_version, OLDEST_OPSET)
         is_current = defs.get_schema(schema.name, opset, schema.domain).since_version == schema.since_version
         if schema.domain in defects.STANDARD_DOMAINS and is_current:
-            own = by_op[schema.domain, schema.name]
-            spread = own[:: max(1, len(own) // EXAMPLES_PER_OP)][:EXAMPLES_PER_OP]
+            op_cases = by_op[schema.domain, schema.name]
+            spread = op_cases[:: max(1, len(op_cases) // EXAMPLES_PER_OP)][:EXAMPLES_PER_OP]
             yield from [_for_schema(schema, opset, *example) for example in spread] or [_made_up(schema, opset)]
 
 
 def _for_schema(schema: Any, opset: int, node: onnx.NodeProto, given: dict[str, Any]) -> Form:
     """What is an input today may have been an attribute."""
-    attributes = {own.name: own for own in node.attribute if own.name in schema.attributes}
+    attributes = {attribute.name: attribute for attribute in node.attribute if attribute.name in schema.attributes}
     for slot, name in zip(defs.get_schema(schema.name, schema.domain).inputs, node.input, strict=False):
         if slot.name in schema.attributes and name in given and given[name].size:
             attributes[slot.name] = helper.make_attribute(slot.name, given[name].tolist())
@@ -115,7 +115,7 @@ def changed(form: Form) -> Iterator[Form]:
         pairs = zip(form.operands, floats, strict=True)
         yield replace(form, operands=tuple(array.astype(dtype) if is_float else array for array, is_float in pairs))
     for name in (*form.schema.attributes, "unheard_of"):
-        others = {key: own for key, own in form.attributes.items() if key != name}
+        others = {key: attribute for key, attribute in form.attributes.items() if key != name}
         if name in form.attributes:
             yield replace(form, attributes=others)
         for value in _other_values(form, name):
@@ -153,7 +153,10 @@ def complaint(form: Form, model: ModelProto) -> str | None:
     context.ir_version, context.opset_imports = model.ir_version, {form.schema.domain: form.opset}
     graph = model.graph
     types = {info.name: info.type for info in graph.input}
-    types |= {own.name: helper.make_tensor_type_proto(own.data_type, own.dims) for own in graph.initializer}
+    types |= {
+        constant.name: helper.make_tensor_type_proto(constant.data_type, constant.dims)
+        for constant in graph.initializer
+    }
     try:
         onnx.checker.check_node(graph.node[0], context)
         defects.check_form(graph.node[0], form.schema, form.opset)
@@ -161,7 +164,7 @@ def complaint(form: Form, model: ModelProto) -> str | None:
     except (onnx.checker.ValidationError, defects.Broken):
         return ""
     try:
-        constants, imports = {own.name: own for own in graph.initializer}, list(model.opset_import)
+        constants, imports = {constant.name: constant for constant in graph.initializer}, list(model.opset_import)
         onnx.shape_inference.infer_node_outputs(form.schema, graph.node[0], types, constants, None, imports)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         return defects.gist(error)

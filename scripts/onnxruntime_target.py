@@ -83,9 +83,9 @@ def one_op(schema: Any, example: ModelProto | None, opset: int, spelling: str) -
 def expanded(schema: Any, first: int, last: int, kernels: list[Kernel], example: ModelProto | None) -> Iterator[Kernel]:
     standard: list[Any] = list(onnx.defs.get_all_schemas_with_history())
     is_function = bool(example) and any(
-        (own.name, own.since_version) == (schema.name, first)
-        and (own.has_function or own.has_context_dependent_function)
-        for own in standard
+        (definition.name, definition.since_version) == (schema.name, first)
+        and (definition.has_function or definition.has_context_dependent_function)
+        for definition in standard
     )
     if not schema.inputs or any("input 0" not in types for _, _, types in kernels):
         # A window function has kernels by its result's type, and expands for the other types.
@@ -97,18 +97,28 @@ def expanded(schema: Any, first: int, last: int, kernels: list[Kernel], example:
             yield first, last, {}
         return
     served = {name for _, _, types in kernels for name in types["input 0"].split()}
-    others = [own for own in schema.inputs[0].types if own in NUMBERS and dtypes([own]) not in served | {"float16"}]
+    others = [
+        type_name
+        for type_name in schema.inputs[0].types
+        if type_name in NUMBERS and dtypes([type_name]) not in served | {"float16"}
+    ]
     if "float32" not in served:
         others += {"tensor(float16)"} & set(schema.inputs[0].types)
 
     # Where a kernel for the first input refuses another input, as Attention's does an integer mask, it expands too.
     is_picky = any(place.startswith("input") and place != "input 0" for _, _, types in kernels for place in types)
-    partly_served = [own for own in schema.inputs[0].types if is_picky and own in NUMBERS and dtypes([own]) in served]
+    partly_served = [
+        type_name
+        for type_name in schema.inputs[0].types
+        if is_picky and type_name in NUMBERS and dtypes([type_name]) in served
+    ]
 
     def taken(opset: int) -> str:
-        answers = {own: refusal(one_op(schema, example, opset, own)) for own in others}
+        answers = {type_name: refusal(one_op(schema, example, opset, type_name)) for type_name in others}
         # An example that does not fit this opset says nothing against a function.
-        expands = [own for own, why in answers.items() if not why or (is_function and "NOT_IMPLEMENTED" not in why)]
+        expands = [
+            type_name for type_name, why in answers.items() if not why or (is_function and "NOT_IMPLEMENTED" not in why)
+        ]
         return dtypes(expands + (partly_served if is_function and expands else []))
 
     for names, run in groupby(range(first, last + 1), taken):
@@ -136,16 +146,16 @@ def describe() -> dict[str, Any]:
         for schema, end in zip(history, ends, strict=True):
             first, last = schema.since_version, min(end, ends[-1])
             if domain in DOMAINS and name != "Constant" and not schema.deprecated and first <= last:
-                own = list(registered(schema, first, last, definitions[domain, name]))
-                own += expanded(schema, first, last, list(own), None if domain else examples.get(name))
-                kernels.setdefault(f"{domain}.{name}".lstrip("."), []).extend(own)
+                op_kernels = list(registered(schema, first, last, definitions[domain, name]))
+                op_kernels += expanded(schema, first, last, list(op_kernels), None if domain else examples.get(name))
+                kernels.setdefault(f"{domain}.{name}".lstrip("."), []).extend(op_kernels)
     return {
         "name": "onnxruntime",
         "version": onnxruntime.__version__,
         "origin": "The wheel's registries of schemas and CPU kernels, and its verdict on ops that no kernel fits.",
         "formats": {"onnx": [[newest_ir + 1, 2**31 - 1]]},
         "newest_opsets": {domain or "ai.onnx": opset for domain, opset in newest.items()},
-        "kernels": {op_type: _joined(own) for op_type, own in sorted(kernels.items()) if own},
+        "kernels": {op_type: _joined(op_kernels) for op_type, op_kernels in sorted(kernels.items()) if op_kernels},
     }
 
 
@@ -158,7 +168,9 @@ def _joined(kernels: list[Kernel]) -> list[Kernel]:
     joined: list[Kernel] = []
     for (first, last, rest, is_bound), names in sorted(firsts.items()):
         types = ({"input 0": " ".join(sorted(names))} if is_bound else {}) | dict(rest)
-        before = next((k for k, (_, end, own) in enumerate(joined) if end == first - 1 and own == types), None)
+        before = next(
+            (k for k, (_, end, earlier_types) in enumerate(joined) if end == first - 1 and earlier_types == types), None
+        )
         joined.append((first if before is None else joined.pop(before)[0], last, types))
     return joined
 

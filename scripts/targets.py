@@ -148,13 +148,13 @@ def paddle_ops(
     ops: dict[str, dict[str, list[str]]] = {"program_desc": {op_type: [] for op_type in facts["ops"]}}
     if "pir" not in formats:
         return ops, {}
-    own = declared_types(Path(facts["include"]))
+    stated_types = declared_types(Path(facts["include"]))
     newest = declared_types(Path(Tool("", str(ROOT / ".venvs/paddle3/bin/python")).ask("paddle_facts")["include"]))
     # What neither wheel declares in a header, such as the builtin dialect, is in both.
-    ops["pir"] = {op_type: [] for op_type in (*own, *(catalog.load("pir").keys() - newest.keys()))}
+    ops["pir"] = {op_type: [] for op_type in (*stated_types, *(catalog.load("pir").keys() - newest.keys()))}
     changed = {
         op_type: {name: type_ for name, type_ in types.items() if newest.get(op_type, {}).get(name, type_) != type_}
-        for op_type, types in sorted(own.items())
+        for op_type, types in sorted(stated_types.items())
     }
     return ops, {op_type: types for op_type, types in changed.items() if types}
 

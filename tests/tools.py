@@ -2,6 +2,8 @@
 
 import os
 
+FULL = os.environ.get("OPGRAPH_FULL") == "1"  # whether property tests and oracles run at full size
+
 
 def missing(tool, command="make test"):
     import pytest

@@ -6,7 +6,6 @@
 import fcntl
 import hashlib
 import json
-import os
 import random
 import shutil
 from pathlib import Path
@@ -14,8 +13,8 @@ from typing import NamedTuple
 
 from tests import oracle, tools
 from tests.conftest import ROOT
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 _ORACLE_FILES = ("rewritten_training.py", "_training_model.py", "_fleet.py")
 
 PROGRAM_DESC_OPTIMIZERS = ["SGD", "Momentum", "Adam", "AdamW", "Lamb", "Adagrad", "RMSProp", "Adadelta", "Adamax"]

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from analyzer._edit.changes import Changes
-    from analyzer._edit.resizing import Resized
-    from analyzer._edit.sample_inputs import Feed
-    from analyzer._edit.saving import SavedModel
+    from analyzer._edit.new_sizes.resized_program import Resized
+    from analyzer._running.sample_inputs import Feed
+    from analyzer._saving.model_files import SavedModel
 
 
 class Edited:
@@ -42,40 +42,43 @@ class Edited:
 
         It is then stored, with the source as its origin.
         """
-        from analyzer._edit import editing, saving
+        from analyzer._edit import whole_program
+        from analyzer._saving import model_files
 
         original = self._changes.original
-        check = partial(editing.require_no_new_error, original, target=self._target)
-        self._saved = saved = saving.save(original, self._changes.edit, prefix, check)
-        saving.store(original, [saved])
+        check = partial(whole_program.require_no_new_error, original, target=self._target)
+        self._saved = saved = model_files.save(original, self._changes.edit, prefix, check)
+        model_files.store(original, [saved])
         return saved._replace(notes=self.notes + saved.notes)
 
     def audit(self) -> "pd.DataFrame":
         """The findings that the result still has, as `Repository.audit` gives them, before or after `save`."""
-        from analyzer._edit import editing
+        from analyzer._edit import whole_program
 
         original = self._changes.original
         if not (self._changes.rows or self._saved or original.source.weights):
-            return editing.findings_in(Path(str(original.source.path)), self._target)
+            return whole_program.findings_in(Path(str(original.source.path)), self._target)
         with self._written() as (saved,):
-            return editing.findings_in(saved.files[0], self._target)
+            return whole_program.findings_in(saved.files[0], self._target)
 
     def verify(self, *, feed: "Feed" = None, rtol: float | None = None, atol: float | None = None) -> "pd.DataFrame":
         """As `Slice.verify`: at the sizes that both models take, and sample by sample if the batch has changed.
 
         At a length that the original cannot take, the result is only run. A `feed` has sizes that the result takes.
         """
-        from analyzer._edit import verifying
-        from analyzer._edit.agreement import Tolerance
+        from analyzer._edit import verification
+        from analyzer._running.agreement import Tolerance
 
         original, edit, tolerance = self._changes.original, self._changes.edit, Tolerance(rtol, atol).checked()
         with self._written() as (saved,):
-            return verifying.of_edit(original, (edit, saved), self._resized, feed, tolerance)
+            return verification.of_edit(original, (edit, saved), self._resized, feed, tolerance)
 
     def _written(self) -> "AbstractContextManager[list[SavedModel]]":
         """The saved model, or else a temporary one."""
-        from analyzer._edit import saving
+        from analyzer._saving import model_files
 
         return (
-            nullcontext([self._saved]) if self._saved else saving.drafts(self._changes.original, [self._changes.edit])
+            nullcontext([self._saved])
+            if self._saved
+            else model_files.drafts(self._changes.original, [self._changes.edit])
         )

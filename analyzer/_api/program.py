@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from analyzer._analyses.pruning import order, sharding, stages
+from analyzer._analyses.pruning import order, shard_drops, stages
 from analyzer._analyses.pruning.draft import Draft, edits_of, new_draft
-from analyzer._analyses.pruning.slicing import Effects
-from analyzer._api import drawing
+from analyzer._analyses.pruning.slice_nodes import Effects
+from analyzer._api import picture
 from analyzer._api.edited import Edited
 from analyzer._api.results import RENAME_USAGE, Gradients, Slice
 from analyzer._api.split import Split
@@ -82,8 +82,8 @@ class Program(StoredProgram):
         New sizes are refused where a literal may depend on an old one, unless its op is among those to `keep`: by its
         number, its type or the name of its result.
         """
-        from analyzer._edit.editing import planned
-        from analyzer._edit.original import Original
+        from analyzer._edit.whole_program import planned
+        from analyzer._saving.original import Original
 
         sizes, names, targets = Sizes.of(inputs, dims), dict(pairs(rename, RENAME_USAGE)), listed(target)
         fixes = [name for text in listed(fix) for name in text.lower().replace(",", " ").split()]
@@ -92,8 +92,8 @@ class Program(StoredProgram):
 
     def with_draft(self, draft: Draft, *, weights: PathLike | None = None) -> Edited:
         """The program with a draft's edits, to be saved as a file. What only its removed ops needed goes too."""
-        from analyzer._edit.original import Original
-        from analyzer._edit.sharding import changes_of
+        from analyzer._edit.shard_edit import changes_of
+        from analyzer._saving.original import Original
 
         return Edited(changes_of(Original(self._database, self, weights), edits_of(draft, self)))
 
@@ -132,7 +132,7 @@ class Program(StoredProgram):
         Columns: `op_id`, `block`, `position`, `op_type`, `writes`, and `is_still_read` if an op that stays reads what
         it wrote. `start` is as for `draft`. Dropping an op leaves `reserved` variables as they are. Names can be globs.
         """
-        return sharding.drops(self._database, self, unowned, start, reserved)
+        return shard_drops.drops(self._database, self, unowned, start, reserved)
 
     def topological_order(self, ops: Block | Iterable[Op] | None = None, *, reverse: bool = False) -> list[Op]:
         """The ops of the top level, or of a block, or these ops, each after all that it depends on.
@@ -157,18 +157,18 @@ class Program(StoredProgram):
 
         return accepted_sizes(self._database, self.program_id)
 
-    def draw(self, highlight: drawing.Highlight = None, *, max_boxes: int = 200) -> drawing.Drawing:
+    def draw(self, highlight: picture.Highlight = None, *, max_boxes: int = 200) -> picture.Drawing:
         """A picture of the program, in which a slice, a gradient path, or the stages in a split's folder are coloured.
 
         A program that needs more than `max_boxes` boxes is folded by layer until it needs about that many.
         """
-        return drawing.draw(self._database, self, highlight, max_boxes)
+        return picture.draw(self._database, self, highlight, max_boxes)
 
     def model_explorer(
-        self, highlight: drawing.Highlight = None, *, against: "Program | PathLike | int | None" = None
-    ) -> drawing.ExplorerGraph:
+        self, highlight: picture.Highlight = None, *, against: "Program | PathLike | int | None" = None
+    ) -> picture.ExplorerGraph:
         """The whole graph for Model Explorer. Each op has its findings, its cost, and how it differs from `against`."""
-        return drawing.explorer_graph(self._database, self, highlight, against)
+        return picture.explorer_graph(self._database, self, highlight, against)
 
     def _repr_html_(self) -> str:
-        return drawing.program_card(self._database, self)
+        return picture.program_card(self._database, self)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from analyzer._analyses import choosing
+from analyzer._analyses import program_selection
 from analyzer._audit import rules as rule_files
 from analyzer._edit.offers import mendable
 from analyzer._formats.registry import FORMATS
@@ -149,12 +149,14 @@ def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> lis
     return sorted(rows, key=lambda row: (bool(row.get("accepted_by")), SEVERITIES.index(row["severity"])))
 
 
-def _scope(database: Database, findings: pd.DataFrame, programs: object) -> choosing.Scope:
+def _scope(database: Database, findings: pd.DataFrame, programs: object) -> program_selection.Scope:
     """What the page lists: the `programs`, or else what the audit covered."""
     if programs is not None:
-        return choosing.named(database, [programs])
-    audited = choosing.stored(database)
+        return program_selection.named(database, [programs])
+    audited = program_selection.stored(database)
     if "program_ids" in findings.attrs:
         program_ids, paths = set(findings.attrs["program_ids"]), {None, *findings.attrs["paths"]}
         audited = [item for item in audited if item.program_id in program_ids and item.path in paths]
-    return choosing.Scope(audited, findings.attrs.get("unreadable", {}), findings.attrs.get("other_formats", {}))
+    return program_selection.Scope(
+        audited, findings.attrs.get("unreadable", {}), findings.attrs.get("other_formats", {})
+    )

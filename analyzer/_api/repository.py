@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from analyzer._analyses.gradients.saved_maps import GradientMaps
-    from analyzer._api.learning import Trace
+    from analyzer._api.learning_check import Trace
     from analyzer._api.program import Program
     from analyzer._api.report import Report
     from analyzer._capture.paddle.tracer import Executor, Tracer
     from analyzer._capture.statements.ir import StatementIR
-    from analyzer._capture.statements.named import NamedPrograms
+    from analyzer._capture.statements.named_programs import NamedPrograms
 
     ProgramLike = Program | PathLike | int
 
@@ -102,7 +102,7 @@ class Repository:
         `status` is `stored`, `duplicate`, `unchanged`, `unreadable` or `other format`. `workers` defaults to all
         cores, and `progress` is called with the files done and the files to read.
         """
-        from analyzer._analyses.weights.scanning import rescan_changed
+        from analyzer._analyses.weights.weight_scan import rescan_changed
         from analyzer._ingest.files import forget_replaced
         from analyzer._ingest.run import ingest, with_other_formats
 
@@ -124,7 +124,7 @@ class Repository:
         A file or a name means what the file holds now, which is stored first if it has changed. If the file is gone,
         the stored program answers, with a `StaleWarning`.
         """
-        from analyzer._analyses.choosing import find
+        from analyzer._analyses.program_selection import find
         from analyzer._api.program import Program
         from analyzer._handles.program import load_program
         from analyzer._ingest.files import warn_if_stale
@@ -141,7 +141,7 @@ class Repository:
         A name, hash or id forgets the program with all its files. A path forgets that file, and its program unless
         another file holds it.
         """
-        from analyzer._analyses.choosing import find
+        from analyzer._analyses.program_selection import find
         from analyzer._ingest.lookup import remove
 
         given = [p if isinstance(p, str | os.PathLike) else find(self._database, p).program_id for p in programs]
@@ -198,7 +198,7 @@ class Repository:
 
         As `old`, a stored name means the program that was stored, even if its file has a new export by now.
         """
-        from analyzer._analyses.comparing.diff import differences
+        from analyzer._analyses.comparison.diff import differences
 
         return differences(self._database, old, new, weights)
 
@@ -209,14 +209,14 @@ class Repository:
         Columns: `program_id`, `other_program_id`, `similarity`, `contained` (the share of the first that is in the
         other), `program` and `other_program`.
         """
-        from analyzer._analyses.comparing import zoo
+        from analyzer._analyses.comparison import zoo
 
         return zoo.similar(self._database, program)
 
     @_as_one_step
     def families(self) -> "pd.DataFrame":
         """A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`."""
-        from analyzer._analyses.comparing import zoo
+        from analyzer._analyses.comparison import zoo
 
         return zoo.families(self._database)
 
@@ -227,7 +227,7 @@ class Repository:
         `attrs["repeated_bytes"]` is what storing each tensor once would save, and `attrs["unread"]` has the files whose
         weights could not be read.
         """
-        from analyzer._analyses.comparing import zoo
+        from analyzer._analyses.comparison import zoo
 
         return zoo.lineage(self._database, progress)
 
@@ -245,12 +245,14 @@ class Repository:
         `programs` are as for `audit`, and the sizes as for `Program.shapes`. While `macs` depends on an open dimension
         it is missing, and `formula` has it. `attrs` has `notes`, and the errors of the `unreadable` files.
         """
-        from analyzer._analyses import choosing
+        from analyzer._analyses import program_selection
         from analyzer._analyses.shapes.questions import costs
 
         sizes, database = Sizes.of(inputs, dims), self._database
         scope = (
-            choosing.named(database, listed(programs), progress=progress) if programs else choosing.everything(database)
+            program_selection.named(database, listed(programs), progress=progress)
+            if programs
+            else program_selection.everything(database)
         )
         frame = costs(database, scope.audited, sizes, by, progress)
         frame.attrs["unreadable"] = scope.unreadable
@@ -309,8 +311,8 @@ class Repository:
         """
         from analyzer._audit.options import Options
         from analyzer._audit.outcome import Review
-        from analyzer._audit.running import audit
         from analyzer._audit.settings import load_settings
+        from analyzer._audit.whole_audit import audit
 
         if any(program is None for program in programs):
             raise OpgraphError("None names nothing to audit. Give no argument to audit all that is stored.")
@@ -370,7 +372,7 @@ class Repository:
         With an executor, such as `PaddleExecutor()`, each op is also run.
         """
         from analyzer._capture.paddle.tracer import Tracer, check_name
-        from analyzer._capture.recording.storing import store_trace
+        from analyzer._capture.recording.trace_storage import store_trace
 
         check_name(name, "a trace")
         self._database.require_writable()
@@ -382,14 +384,14 @@ class Repository:
         `model` is a `paddle.nn.Layer`, which gives parameters and layers their names. If the block raises, the trace is
         stored all the same, and an error of the backward pass gets a note that explains it.
         """
-        from analyzer._api.learning import Trace
+        from analyzer._api.learning_check import Trace
 
         return Trace(self._database, self.tracer(name), model)
 
     @cached_property
     def statements(self) -> "NamedPrograms":
         """The statement programs by name, with `create`, `update`, `clear` and `runtime_cache`."""
-        from analyzer._capture.statements.named import NamedPrograms
+        from analyzer._capture.statements.named_programs import NamedPrograms
 
         return NamedPrograms(self._database, self.program)
 
@@ -428,7 +430,7 @@ class Repository:
         Each is added whole or not at all, and is never changed. Gives a row for each: `database`, `added` and
         `duplicate` (counts of programs), and `notes` on what could not be carried over.
         """
-        from analyzer._store.merging import merge
+        from analyzer._store.database_merge import merge
 
         sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
         return merge(self._database, sources, progress)
@@ -439,6 +441,6 @@ class Repository:
 
         Gives a row for each: `table`, `path`, `rows`.
         """
-        from analyzer._store.exporting import export
+        from analyzer._store.parquet_export import export
 
         return export(self._database, folder, listed(tables))

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from analyzer._analyses.gradients.prediction import Prediction
-from analyzer._analyses.pruning.slicing import Slicing
+from analyzer._analyses.pruning.slice_nodes import Slicing
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs, tensor_types
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from analyzer._api.program import Program
-    from analyzer._edit.original import Original
-    from analyzer._edit.sample_inputs import Feed
-    from analyzer._edit.saving import SavedModel
     from analyzer._model.edit import Edit
+    from analyzer._running.sample_inputs import Feed
+    from analyzer._saving.model_files import SavedModel
+    from analyzer._saving.original import Original
 
 RENAME_USAGE = "--rename takes OLD=NEW"
 
@@ -37,11 +37,11 @@ class Slice(Slicing):
         `weights` is the source's weight file or folder, if it does not lie where Paddle puts it. `types` states those
         of its ends, as in `{"h": "float32[1,?,8]"}`, and `rename` gives its ends other names.
         """
-        from analyzer._edit import saving
+        from analyzer._saving import model_files
 
         original, edit = self._edit(weights, types, rename)
-        saved = saving.save(original, edit, prefix)
-        saving.record(original, saved)
+        saved = model_files.save(original, edit, prefix)
+        model_files.record(original, saved)
         self._saved = original, edit, saved
         return saved._replace(notes=self.notes + saved.notes)
 
@@ -67,21 +67,23 @@ class Slice(Slicing):
         `only_run_at`, and the `reason` if it is not the same. `is_same` is missing where nothing could be compared, so
         test it with `.fillna(False).all()`.
         """
-        from analyzer._edit import saving, verifying
-        from analyzer._edit.agreement import Tolerance
+        from analyzer._edit import verification
+        from analyzer._running.agreement import Tolerance
+        from analyzer._saving import model_files
 
         sizes, tolerance = Sizes.of(inputs, dims), Tolerance(rtol, atol).checked()
         original, edit = self._saved[:2] if self._saved else self._edit(weights, types, rename)
-        with nullcontext([self._saved[2]]) if self._saved else saving.drafts(original, [edit]) as (saved,):
-            return verifying.of_parts(original, [(edit, saved)], sizes, feed, tolerance)
+        with nullcontext([self._saved[2]]) if self._saved else model_files.drafts(original, [edit]) as (saved,):
+            return verification.of_parts(original, [(edit, saved)], sizes, feed, tolerance)
 
     def _edit(self, weights: PathLike | None, types: Pairs, rename: Pairs) -> "tuple[Original, Edit]":
-        from analyzer._edit.original import Original, rename_ends
+        from analyzer._saving.original import Original, rename_ends
 
         original = Original(self._database, self.program, weights)
         edit, names = original.slice(self._kept()), dict(pairs(rename, RENAME_USAGE))
         stated = {
-            self.program.value(name).value_id - original.first_value: own for name, own in tensor_types(types).items()
+            self.program.value(name).value_id - original.first_value: tensor_type
+            for name, tensor_type in tensor_types(types).items()
         }
         ends = {end.value.value_id for end in (*edit.inputs, *edit.outputs)}
         strangers = [original.graph.ssa_values[id_].name for id_ in stated.keys() - ends]

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from analyzer._analyses.choosing import Audited
+from analyzer._analyses.program_selection import Audited
 from analyzer._analyses.pruning.stages import Balance, dividing
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram, Values
@@ -20,10 +20,10 @@ from analyzer._store.library import query
 if TYPE_CHECKING:
     import pandas as pd
 
-    from analyzer._edit.original import Original
-    from analyzer._edit.sample_inputs import Feed
-    from analyzer._edit.saving import SavedModel
     from analyzer._model.edit import Edit
+    from analyzer._running.sample_inputs import Feed
+    from analyzer._saving.model_files import SavedModel
+    from analyzer._saving.original import Original
 
 
 class Split:
@@ -40,8 +40,8 @@ class Split:
         max_bytes: int | str | None,
         target: list[PathLike],
     ) -> None:
-        from analyzer._analyses.shapes.inferring import sample_sizes
-        from analyzer._audit.asking import rows_of
+        from analyzer._analyses.shapes.engine_runs import sample_sizes
+        from analyzer._audit.single_program import rows_of
         from analyzer._store.programs import stored_graph
 
         self.program, self._database, self._sizes = program, database, sizes
@@ -104,10 +104,10 @@ class Split:
 
         Gives `stages`, with the `path`, `inputs` and `outputs` of each.
         """
-        from analyzer._edit import splitting
+        from analyzer._edit import stage_files
 
         original, edits = self._edits(weights)
-        saved = splitting.save(original, edits, self._facts, Path(folder), progress)
+        saved = stage_files.save(original, edits, self._facts, Path(folder), progress)
         self._saved = original, edits, saved
         rows = self.stages
         rows.insert(1, "path", [str(model.files[0]) for model in saved])
@@ -125,17 +125,18 @@ class Split:
         weights: PathLike | None = None,
     ) -> "pd.DataFrame":
         """Chain the stages, and compare them with the program as `Slice.verify` does, before or after `save`."""
-        from analyzer._edit import saving, verifying
-        from analyzer._edit.agreement import Tolerance
+        from analyzer._edit import verification
+        from analyzer._running.agreement import Tolerance
+        from analyzer._saving import model_files
 
         tolerance = Tolerance(rtol, atol).checked()
         original, edits = self._saved[:2] if self._saved else self._edits(weights)
-        with nullcontext(self._saved[2]) if self._saved else saving.drafts(original, edits) as saved:
-            return verifying.of_parts(original, list(zip(edits, saved, strict=True)), self._sizes, feed, tolerance)
+        with nullcontext(self._saved[2]) if self._saved else model_files.drafts(original, edits) as saved:
+            return verification.of_parts(original, list(zip(edits, saved, strict=True)), self._sizes, feed, tolerance)
 
     def _edits(self, weights: PathLike | None) -> "tuple[Original, list[Edit]]":
-        from analyzer._edit.original import Original
-        from analyzer._edit.stages import edits_of
+        from analyzer._edit.stage_edits import edits_of
+        from analyzer._saving.original import Original
 
         original = Original(self._database, self.program, weights)
         return original, edits_of(original, self._stages)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from analyzer._analyses.choosing import Scope
+from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baseline_files
 from analyzer._audit.rules import Rule
 from analyzer._model import archives

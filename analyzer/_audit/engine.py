@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from analyzer._analyses.choosing import Audited
+from analyzer._analyses.program_selection import Audited
 from analyzer._audit import results, targets
-from analyzer._audit.pairing import Pair
+from analyzer._audit.earlier_exports import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.twins import twins_of
 from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
-from analyzer._model import batching
+from analyzer._model import work_batches
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.text import counted
@@ -70,13 +70,13 @@ def run(
             for _, chosen, _ in passes
         ]
         done, total = 0, sum(map(len, runs))
-        for (program_ids, chosen, own_pairs), own in zip(passes, runs, strict=True):
+        for (program_ids, chosen, own_pairs), pass_runs in zip(passes, runs, strict=True):
             workspace.put("_against", _rows(own_pairs))
             earlier_id = next((pair.old_program_id for pair in own_pairs), None)
             workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # for users' rules
             with workspace.narrowed(program_ids, chosen) as applying:
                 current = None
-                for target, rule in own:
+                for target, rule in pass_runs:
                     if target is not None and target is not current:
                         workspace.put_all(settings[target.name])
                         current = target
@@ -112,7 +112,7 @@ def _passes(
     sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
     sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
-    batches = batching.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
+    batches = work_batches.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
     whole = [rule for rule in plain if (not rule.is_built_in or rule.needs == "ranks") and batches != [program_ids]]
     passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
     passes.append((program_ids, whole, []))
@@ -121,9 +121,9 @@ def _passes(
     rounds: dict[int, list[Pair]] = defaultdict(list)
     by_old: dict[int, list[Pair]] = defaultdict(list)
     for pair in pairs:
-        if pair.old_program_id not in (own := olds[pair.program_id]):
-            own.append(pair.old_program_id)
-        rounds[own.index(pair.old_program_id)].append(pair)
+        if pair.old_program_id not in (old_ids := olds[pair.program_id]):
+            old_ids.append(pair.old_program_id)
+        rounds[old_ids.index(pair.old_program_id)].append(pair)
         if pair.old_program_id and not pair.is_removed:
             by_old[pair.old_program_id].append(pair)
     for own_pairs in rounds.values():
@@ -131,10 +131,13 @@ def _passes(
             k: sum(sizes[id_] for id_ in _members([pair])) * (pair.program_id != pair.old_program_id)
             for k, pair in enumerate(own_pairs)
         }
-        for batch in batching.batches(work, work.__getitem__, COMPARED_OPS):
+        for batch in work_batches.batches(work, work.__getitem__, COMPARED_OPS):
             chosen = [own_pairs[k] for k in batch]
             passes.append((_members(chosen), [rule for rule in comparing if rule.is_built_in], chosen))
-    passes += [(_members(own), [rule for rule in comparing if not rule.is_built_in], own) for own in by_old.values()]
+    passes += [
+        (_members(same_old), [rule for rule in comparing if not rule.is_built_in], same_old)
+        for same_old in by_old.values()
+    ]
     return [each for each in passes if each[1]]
 
 

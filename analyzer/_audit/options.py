@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
-from analyzer._analyses.choosing import Audited
+from analyzer._analyses.program_selection import Audited
 from analyzer._audit import rules, targets
 from analyzer._audit.rules import Rule
 from analyzer._audit.settings import Override, Settings
@@ -96,10 +96,12 @@ class Plan:
             groups.setdefault((matches, formats.get(item.program_id, "")), []).append(item)
         parts: dict[object, Part] = {}
         for (matches, format), items in groups.items():
-            own = self._part(self._options.overridden([*compress(overrides, matches)])) if any(matches) else self._usual
-            wanted = [target for target in own.targets if target.is_for(format)] or own.targets
-            key = tuple(rule.id for rule in own.rules), tuple(target.name for target in wanted)
-            parts.setdefault(key, Part([], own.rules, wanted)).audited.extend(items)
+            file_part = (
+                self._part(self._options.overridden([*compress(overrides, matches)])) if any(matches) else self._usual
+            )
+            wanted = [target for target in file_part.targets if target.is_for(format)] or file_part.targets
+            key = tuple(rule.id for rule in file_part.rules), tuple(target.name for target in wanted)
+            parts.setdefault(key, Part([], file_part.rules, wanted)).audited.extend(items)
         return self._with_ranks_apart(list(parts.values()), audited) or [self._usual]
 
     def _with_ranks_apart(self, parts: list[Part], audited: Sequence[Audited]) -> list[Part]:

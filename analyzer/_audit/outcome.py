@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from analyzer._analyses.choosing import Scope
+from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baselines
 from analyzer._audit.rules import Rule
 from analyzer._audit.settings import Settings, Waiver
@@ -74,7 +74,9 @@ def conclude(
         "excluded": [str(path) for path in run.named if review.settings.exclude.cover(str(path))],
         "is_selection": run.is_selection,
         "targets": run.targets,
-        "own_targets": {path: own for path, own in run.targets_by_path.items() if own != run.targets},
+        "own_targets": {
+            path: file_targets for path, file_targets in run.targets_by_path.items() if file_targets != run.targets
+        },
         "unreadable": unreadable,
         "other_formats": dict(run.scope.other_formats),
         "inputs": [str(p) for p in (*named, review.settings.path, *(r.path for r in run.rules)) if p and p.is_file()],

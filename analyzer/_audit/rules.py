@@ -60,10 +60,10 @@ class Rule:
         """With no format, for all."""
         wanted = set(formats) or {"", *self.remedies}
         usual = [self.remedy] * bool(wanted - self.remedies.keys())
-        own = {format: text for format, text in self.remedies.items() if format in wanted}
-        is_alone = len(usual) + len(own) == 1
+        by_format = {format: text for format, text in self.remedies.items() if format in wanted}
+        is_alone = len(usual) + len(by_format) == 1
         return " ".join(
-            usual + [text if is_alone else f"For {FORMATS[format].title}: {text}" for format, text in own.items()]
+            usual + [text if is_alone else f"For {FORMATS[format].title}: {text}" for format, text in by_format.items()]
         )
 
     @property
@@ -78,8 +78,8 @@ class Rule:
 def load(sources: Iterable[str | os.PathLike[str]] = ()) -> list[Rule]:
     """The built-in rules, and those in the user's folders and files, in order of id."""
     by_id: dict[str, Rule] = {}
-    own = [path for source in sources for path in _rule_files(Path(source).expanduser())]
-    for path in (*sorted(BUILT_IN.glob("*.sql")), *dict.fromkeys(own)):
+    users_files = [path for source in sources for path in _rule_files(Path(source).expanduser())]
+    for path in (*sorted(BUILT_IN.glob("*.sql")), *dict.fromkeys(users_files)):
         rule = _parse(path)
         if (first := by_id.setdefault(rule.id, rule)) is not rule:
             owner = "a built-in rule" if first.is_built_in else first.path

@@ -63,7 +63,11 @@ class Target:
         """Whether it reads some format of the same framework, which is one that the same runtime loads."""
         if not self.runtime or format not in FORMATS:
             return True
-        return any(FORMATS[own].runtime == FORMATS[format].runtime for own in self.runtime.formats if own in FORMATS)
+        return any(
+            FORMATS[readable].runtime == FORMATS[format].runtime
+            for readable in self.runtime.formats
+            if readable in FORMATS
+        )
 
     def supports(self, dialect: str, info: catalog.OpInfo) -> bool | None:
         """None if its lists are of another family of formats, or have no name for the op."""
@@ -108,11 +112,11 @@ class Target:
     def _support_by_kind(self) -> dict[str, bool]:
         """What a new export, in a format that the runtime reads, would meet."""
         support: dict[str, bool] = {}
-        for dialect, own in self._own_ops.items():
+        for dialect, op_types in self._own_ops.items():
             for info in catalog.load(dialect).values():
                 # An op such as shape64 is registered for ProgramDesc, but its exporter writes another in its place.
-                if info.op_type in own or dialect != "program_desc" or _LEGACY_EXPORTER in info.versions:
-                    support[info.kind] = support.get(info.kind, False) or info.op_type in own
+                if info.op_type in op_types or dialect != "program_desc" or _LEGACY_EXPORTER in info.versions:
+                    support[info.kind] = support.get(info.kind, False) or info.op_type in op_types
         return support
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from analyzer._formats.format import head_of
 from analyzer._formats.registry import FORMATS, format_of
-from analyzer._ingest import comparing
+from analyzer._ingest import freshness
 from analyzer._model import archives
 from analyzer._store.database import Database
 
@@ -20,7 +20,7 @@ def twins_of(database: Database, paths: Iterable[str]) -> pa.Table | None:
         for twin in map(archives.located(path).with_suffix, suffixes)
         if str(twin) != path and twin.is_file()
     ]
-    readable = comparing.readable(database, {str(twin) for _, twin in pairs})
+    readable = freshness.readable(database, {str(twin) for _, twin in pairs})
     rows = [
         {"path": path, "twin_format": format.name}
         for path, twin in pairs

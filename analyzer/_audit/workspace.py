@@ -15,7 +15,7 @@ from analyzer._audit.rules import BUILT_IN, Rule
 from analyzer._store import derived, library
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
-from analyzer._store.quoting import identifier, qualified
+from analyzer._store.sql_text import identifier, qualified
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}

@@ -70,7 +70,9 @@ def similar(
             rows[rows["path"] == path] if path else rows[(rows["path"] < rows["other_path"]) | (format != Format.table)]
         )
         print_frame(
-            shown.assign(**{key: [relative(own, Path.cwd()) for own in shown[key]] for key in ("path", "other_path")}),
+            shown.assign(
+                **{key: [relative(file, Path.cwd()) for file in shown[key]] for key in ("path", "other_path")}
+            ),
             format,
         )
         say(f"{byte_size(rows.attrs['repeated_bytes'])} of weights are stored more than once.")
@@ -86,7 +88,8 @@ def similar(
         rows = reading_if_possible(db, wait, names, lambda repository: repository.families())
         is_alone = (rows["programs"] == 1) & (rows["backbones"].map(len) == 0)
         texts = {
-            key: [first_few([*map(_nearby, own)], 3) for own in rows[key]] for key in ("formats", "names", "backbones")
+            key: [first_few([*map(_nearby, entries)], 3) for entries in rows[key]]
+            for key in ("formats", "names", "backbones")
         }
         print_frame(
             rows.assign(**texts, family=rows["family"].map(_nearby))[~is_alone].drop(columns="program_ids"), format

@@ -21,7 +21,7 @@ from analyzer._cli.options import (
     Weights,
     open_program,
 )
-from analyzer._cli.writing import check_verify_options, require_the_same, say_saved
+from analyzer._cli.saved_models import check_verify_options, require_the_same, say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.findings import Finding, records
 from analyzer._model.text import counted

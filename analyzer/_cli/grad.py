@@ -85,8 +85,8 @@ def _print_briefly(parameters: "pd.DataFrame") -> None:
     print_frame(parameters[["parameter", "gets_gradient", "reason", *optional.columns]], Format.table)
     if is_observed:
         lost = parameters[parameters["detail"].notna() & (parameters["reason"] != "frozen")].fillna({"source": ""})
-        for (detail, source), own in lost.groupby(["detail", "source"], sort=False):
-            say(f"{first_few(list(own['parameter']), 3)}: {detail} {source}")
+        for (detail, source), same_cause in lost.groupby(["detail", "source"], sort=False):
+            say(f"{first_few(list(same_cause['parameter']), 3)}: {detail} {source}")
 
 
 def _memory(saved: "pd.DataFrame") -> str:

@@ -49,7 +49,9 @@ def shapes(
         rows = found.shapes(inputs, dims)
     notes = rows.attrs["notes"]
     if format == Format.table:
-        rows["dims"] = ["?" if own is None else f"[{', '.join(dim or '?' for dim in own)}]" for own in rows["dims"]]
+        rows["dims"] = [
+            "?" if shape is None else f"[{', '.join(dim or '?' for dim in shape)}]" for shape in rows["dims"]
+        ]
         rows = rows.drop(columns="value_id")
     print_frame(rows, format)
     say(*(f"note: {note}" for note in notes))

@@ -15,7 +15,7 @@ from analyzer._cli.options import (
     open_for_writing,
     open_program,
 )
-from analyzer._cli.writing import say_saved
+from analyzer._cli.saved_models import say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_frame, print_rows, say

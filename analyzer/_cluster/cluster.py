@@ -56,7 +56,9 @@ class Cluster:
     ) -> dict[_K, _T]:
         """The results, in the order of the arguments. Each is fetched when ready, so it outlives its worker."""
         self.threads()
-        calls = [tasks.Call(tasks.version(), self.folder, task, own) for own in arguments.values()]
+        calls = [
+            tasks.Call(tasks.version(), self.folder, task, task_arguments) for task_arguments in arguments.values()
+        ]
         futures = self.client.map(tasks.run, calls, key=f"opgraph-{task.__name__}", pure=False, retries=_RETRIES)
         pending, results = dict(zip(futures, arguments, strict=True)), {}
         try:

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from analyzer._api.repository import Repository
 from analyzer._audit.rules import listing
-from analyzer._cluster import gathering, tasks
-from analyzer._cluster.auditing import Audit
-from analyzer._cluster.planning import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
+from analyzer._cluster import joined_answers, tasks
+from analyzer._cluster.client_audit import Audit
+from analyzer._cluster.shard_assignment import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
+from analyzer._ingest.file_search import Candidate, find, holders
 from analyzer._ingest.files import former_members
-from analyzer._ingest.finding import Candidate, find, holders
 from analyzer._ingest.moves import counterparts
 from analyzer._ingest.run import with_other_formats
 from analyzer._model.arguments import Progress, listed
@@ -63,7 +63,7 @@ class ShardedRepository:
             stored = [(entry.path, entry.stamp) for entries in before.values() for entry in entries]
             former = former_members(stored, set(given), candidates)
             after = self._fill(staging, before, candidates, former, progress)
-        files = gathering.statuses([storable(candidate.path) for candidate in candidates], before, after)
+        files = joined_answers.statuses([storable(candidate.path) for candidate in candidates], before, after)
         return with_other_formats(files, given)
 
     def _follow_move(self, staging: Path) -> Listings:
@@ -114,10 +114,13 @@ class ShardedRepository:
         chosen: dict[int, list[str] | None]
         if frames:
             files = pd.concat(frames)[["shard", "path"]]
-            chosen = {int(own["shard"].iloc[0]): list(own["path"]) for _, own in files.groupby("shard")}
+            chosen = {
+                int(shard_files["shard"].iloc[0]): list(shard_files["path"])
+                for _, shard_files in files.groupby("shard")
+            }
         else:
             chosen = dict.fromkeys(self._stored())
-        work = {number: (self._shard(number), own, audit.options) for number, own in chosen.items()}
+        work = {number: (self._shard(number), shard_paths, audit.options) for number, shard_paths in chosen.items()}
         return audit.finish(self._cluster.map(tasks.audit, work, progress), list(map(absolute, listed(named))))
 
     def rules(self, *folders: PathLike) -> pd.DataFrame:
@@ -129,12 +132,12 @@ class ShardedRepository:
 
         `combine` is a final query over them, as the table `results`: it sums counts, or sorts and limits.
         """
-        with gathering.combined(self._answers(query, parameters), combine) as result:
+        with joined_answers.combined(self._answers(query, parameters), combine) as result:
             return result.df()
 
     def rows(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> Rows:
         """Like `sql`, but as plain tuples."""
-        with gathering.combined(self._answers(query, parameters), combine) as result:
+        with joined_answers.combined(self._answers(query, parameters), combine) as result:
             return Rows([column[0] for column in result.description], result.fetchall())
 
     def _answers(self, query: str, parameters: Parameters) -> dict[int, pa.Table]:

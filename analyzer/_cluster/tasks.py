@@ -12,18 +12,18 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from analyzer._analyses import choosing
-from analyzer._analyses.choosing import Audited
-from analyzer._audit import running
+from analyzer._analyses import program_selection
+from analyzer._analyses.program_selection import Audited
+from analyzer._audit import whole_audit
 from analyzer._audit.options import Options
 from analyzer._audit.outcome import Review
 from analyzer._audit.settings import Settings
-from analyzer._cluster.planning import Change, Entry
+from analyzer._cluster.shard_assignment import Change, Entry
 from analyzer._formats.format import Format, head_of
 from analyzer._formats.registry import FORMATS, format_of, is_claimed, other_format, register
+from analyzer._ingest.batch_reader import read_files
+from analyzer._ingest.file_search import Candidate
 from analyzer._ingest.files import forget, forget_departed
-from analyzer._ingest.finding import Candidate
-from analyzer._ingest.reading import read_files
 from analyzer._ingest.run import grouped, store
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
@@ -32,7 +32,7 @@ from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters
-from analyzer._store.opening import log_of
+from analyzer._store.database_file import log_of
 from analyzer._store.programs import read_next_ids, write_next_ids
 
 STAGING = ".staging"
@@ -106,16 +106,16 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
         return _entries(database)
 
 
-def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.DataFrame, choosing.Scope]:
+def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.DataFrame, program_selection.Scope]:
     """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
     with _reading(shard) if options.against is None else _copy(shard, shard, publish=False) as database:
         files = pd.DataFrame({"path": paths or []})
-        scope = choosing.everything(database) if paths is None else choosing.named(database, [files])
+        scope = program_selection.everything(database) if paths is None else program_selection.named(database, [files])
         if options.against:
-            earlier = choosing.find(database, options.against)
+            earlier = program_selection.find(database, options.against)
             options = options._replace(against=Audited(earlier.program_id, earlier.path))
         # Named one by one, so that the earlier program is not among them.
-        return running.audit(
+        return whole_audit.audit(
             database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options, Review(Settings())
         ), scope
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from analyzer._analyses.shapes import signatures
-from analyzer._edit.inserting import values_read
-from analyzer._edit.original import Original
+from analyzer._edit.size_ops import values_read
 from analyzer._model.edit import Edit
 from analyzer._model.rows import Use
+from analyzer._saving.original import Original
 from analyzer._store.library import query
 
 COLUMNS = ["change", "subject", "detail", "cause"]
@@ -39,7 +39,10 @@ class Changes:
         new = {(use.op_id, use.value_id) for use in graph.uses if not self._is_replaced(use)} & cut
         new |= {(op_id, id_) for (op_id, _), operand in edit.operands.items() for id_ in values_read(operand)}
         new |= {
-            (op_id, id_) for op_id, own in edit.arguments.items() for each in own.values() for id_ in values_read(each)
+            (op_id, id_)
+            for op_id, by_role in edit.arguments.items()
+            for each in by_role.values()
+            for id_ in values_read(each)
         }
         # An op also reads the elements of a list that it reads.
         cut |= {

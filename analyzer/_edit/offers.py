@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from analyzer._analyses.choosing import Audited
-from analyzer._audit import asking, rules
+from analyzer._analyses.program_selection import Audited
+from analyzer._audit import rules, single_program
 from analyzer._audit.rules import Rule
-from analyzer._edit import fixing
+from analyzer._edit import rule_fixes
 from analyzer._edit.changes import Changes
-from analyzer._edit.fixing import Action
-from analyzer._edit.original import Original
+from analyzer._edit.rule_fixes import Action
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._model.errors import OpgraphError
 from analyzer._model.findings import Finding
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import Sizes
+from analyzer._saving.original import Original
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -35,21 +35,27 @@ def mendable(database: Database, findings: Sequence[Finding]) -> list[bool]:
     for (rule_id, target), group in groups.items():
         rule, actions = fixable[rule_id], _actions(database, fixable[rule_id], list(group), target)
         for file in group.keys() - unwritable:
-            own = [findings[number] for number in group[file]]
-            for number, is_mended in zip(group[file], _mended(database, file, rule, actions[file], own), strict=True):
+            file_findings = [findings[number] for number in group[file]]
+            for number, is_mended in zip(
+                group[file], _mended(database, file, rule, actions[file], file_findings), strict=True
+            ):
                 mended[number] = is_mended
     return mended
 
 
 def _unwritable(database: Database, files: set[_File]) -> set[_File]:
-    rows = asking.rows_of(database, [Audited(*file) for file in files], query("audits.unwritable"), works_out=False)
+    rows = single_program.rows_of(
+        database, [Audited(*file) for file in files], query("audits.unwritable"), works_out=False
+    )
     return {(row["program_id"], row["path"]) for row in rows}
 
 
 def _actions(database: Database, rule: Rule, files: list[_File], target: PathLike | None) -> dict[_File, list[Action]]:
     by_program = defaultdict(list)
     try:
-        for row in fixing.actions_of(database, rule, [Audited(*file) for file in files], [target] if target else []):
+        for row in rule_fixes.actions_of(
+            database, rule, [Audited(*file) for file in files], [target] if target else []
+        ):
             by_program[row["program_id"]].append(row)
     except OpgraphError:  # the target was put together from several, and its name alone does not give it
         by_program.clear()
@@ -64,7 +70,7 @@ def _mended(database: Database, file: _File, rule: Rule, actions: list[Action], 
         return [False] * len(findings)
     left_types: set[str | None] = set()
     # What a fix does to single ops depends on the file, and so does whether a block is a function's.
-    if kinds - fixing.ALWAYS_POSSIBLE or any(finding.get("block") for finding in findings):
+    if kinds - rule_fixes.ALWAYS_POSSIBLE or any(finding.get("block") for finding in findings):
         try:
             left_types = _types_left(database, file, rule, actions, findings)
         except OpgraphError:
@@ -82,11 +88,11 @@ def _types_left(
     database: Database, file: _File, rule: Rule, actions: list[Action], findings: list[Finding]
 ) -> set[str | None]:
     """Plans the fix, and gives the types of the ops that it leaves, with None for what is no op."""
-    from analyzer._edit.resizing import resize
+    from analyzer._edit.new_sizes.resized_program import resize
 
     original = Original(database, load_program(StoredProgram, database, *file))
     changes, ops = Changes(original), original.graph.ops
-    left = fixing.Fix(changes, rule).apply(actions)
+    left = rule_fixes.Fix(changes, rule).apply(actions)
     if changes.thaws:
         resize(original, changes, Sizes(), (), rule.id)
     placed = (finding["op_id"] - original.first_op for finding in findings if finding.get("op_id") is not None)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest.comparing import still_hold
-from analyzer._ingest.finding import Candidate, member_stamp, stamp_of
+from analyzer._ingest.file_search import Candidate, member_stamp, stamp_of
+from analyzer._ingest.freshness import still_hold
 from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import StaleWarning

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from analyzer._formats.format import head_of
 from analyzer._formats.registry import format_of, is_claimed
 from analyzer._ingest import files, moves, run
-from analyzer._ingest.finding import find
+from analyzer._ingest.file_search import find
 from analyzer._model import archives
 from analyzer._model.errors import NotFound, UnreadableFile, close_matches
 from analyzer._model.paths import PathLike, absolute, relative

@@ -5,7 +5,7 @@ from pathlib import Path
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import FILE_TABLES, Database
-from analyzer._store.quoting import qualified
+from analyzer._store.sql_text import qualified
 
 _PATH_COLUMNS = [
     *((table, "path") for table in ("files", "findings", "_audit_coverage", *FILE_TABLES)),

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzer._formats.registry import FORMATS
-from analyzer._ingest import comparing, files
-from analyzer._ingest.finding import Candidate, find, holders
-from analyzer._ingest.reading import Reading, read_files
+from analyzer._ingest import files, freshness
+from analyzer._ingest.batch_reader import Reading, read_files
+from analyzer._ingest.file_search import Candidate, find, holders
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
-from analyzer._model.batching import batches
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import worker_count
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import storable
+from analyzer._model.work_batches import batches
 from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows
@@ -47,21 +47,21 @@ def ingest(
     """
     given = list(map(absolute, paths))
     oldest_reader = 0 if database.read_only else READER_VERSION
-    found = find(given, is_excluded, comparing.stored_members(database, oldest_reader, some_will_do=is_refresh))
+    found = find(given, is_excluded, freshness.stored_members(database, oldest_reader, some_will_do=is_refresh))
     # Closing any descriptor of a file drops this process's locks on it, so an open database is never looked into.
     candidates = [candidate for candidate in found if not open_files.is_open(candidate.path)]
-    changed = comparing.changed(database, candidates, oldest_reader)
+    changed = freshness.changed(database, candidates, oldest_reader)
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     folders = list(filter(Path.is_dir, given))
     places = {*folders, *filter(archives.is_archive, given)}
     former = files.former_members(database.all("SELECT path, stamp FROM main.files") if places else (), places, found)
     if database.read_only:
         if former:
-            raise comparing.needs_writing(database, former[0])
-        statuses |= (confirmed := comparing.confirm(database, changed))
-        if "unchanged" in confirmed.values() or comparing.read_by_older(database, statuses):
+            raise freshness.needs_writing(database, former[0])
+        statuses |= (confirmed := freshness.confirm(database, changed))
+        if "unchanged" in confirmed.values() or freshness.read_by_older(database, statuses):
             database.write_if_free(partial(ingest, database, given, workers, progress, keep, is_excluded, is_refresh))
-            comparing.warn_if_read_by_older(database, statuses)
+            freshness.warn_if_read_by_older(database, statuses)
         return statuses
     groups, done = grouped(changed), 0
     with closing(_read(groups, workers)) as results:

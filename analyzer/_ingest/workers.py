@@ -7,8 +7,8 @@ from contextlib import closing
 from functools import partial
 
 from analyzer._formats import registry
-from analyzer._ingest.finding import Candidate
-from analyzer._ingest.reading import Reading, read_files, unreadable
+from analyzer._ingest.batch_reader import Reading, read_files, unreadable
+from analyzer._ingest.file_search import Candidate
 from analyzer._model import processes
 from analyzer._model.errors import OpgraphError
 from analyzer._store.batch import Batch, make_batch

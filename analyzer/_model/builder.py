@@ -40,7 +40,7 @@ class Variable:
     def others_in_memory(self) -> "list[Variable]":
         """The other variables that a write to this one may change. One part of a buffer leaves the others alone."""
         same = self.sharers or [self]
-        overlapping = [other for own in same for other in own.overlapping or ()]
+        overlapping = [other for variable in same for other in variable.overlapping or ()]
         found = [*same, *(sharer for other in overlapping for sharer in other.sharers or [other])]
         return [variable for variable in dict.fromkeys(found) if variable is not self]
 

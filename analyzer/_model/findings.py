@@ -31,8 +31,8 @@ def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:
 
 
 def other_format_findings(errors: Mapping[str, str]) -> list[Finding]:
-    own = {"rule": OTHER_FORMAT, "severity": "not-checked", "fingerprint": OTHER_FORMAT}
-    return [finding | own for finding in unreadable_findings(errors)]
+    as_other_format = {"rule": OTHER_FORMAT, "severity": "not-checked", "fingerprint": OTHER_FORMAT}
+    return [finding | as_other_format for finding in unreadable_findings(errors)]
 
 
 def with_unreadable(

@@ -22,10 +22,17 @@ class Sizes(NamedTuple):
     def of(cls, inputs: InputSizes = None, dims: DimSizes = None) -> "Sizes":
         """From mappings, or from texts as on the command line."""
         shapes = {
-            name: tuple(map(_dim, re.split(r"\s*[,\s]\s*", own.strip("[]() ,")) if isinstance(own, str) else own))
-            if str(own).strip("[]() ")
+            name: tuple(
+                map(
+                    _dim,
+                    re.split(r"\s*[,\s]\s*", stated_dims.strip("[]() ,"))
+                    if isinstance(stated_dims, str)
+                    else stated_dims,
+                )
+            )
+            if str(stated_dims).strip("[]() ")
             else ()
-            for name, own in pairs(inputs, "--input takes NAME=DIMS, such as x=8,3,224,224")
+            for name, stated_dims in pairs(inputs, "--input takes NAME=DIMS, such as x=8,3,224,224")
         }
         given = {name: _dim(size) for name, size in pairs(dims, "--dim takes NAME=N, such as batch=8")}
         return cls(shapes, {name: name if size == "?" else size for name, size in given.items()})
@@ -45,11 +52,11 @@ def pairs(given: InputSizes | DimSizes, usage: str) -> list[tuple[str, Any]]:
         return list(given.items())
     found: dict[str, str] = {}
     for text in listed(given):
-        name, _, own = (part.strip() for part in text.rpartition("="))
+        name, _, value_text = (part.strip() for part in text.rpartition("="))
         if not name:
             raise OpgraphError(f"{usage}, and got {text!r}.")
-        if found.setdefault(name, own) != own:
-            raise OpgraphError(f"{name} is given twice, as {found[name]} and as {own}.")
+        if found.setdefault(name, value_text) != value_text:
+            raise OpgraphError(f"{name} is given twice, as {found[name]} and as {value_text}.")
     return list(found.items())
 
 

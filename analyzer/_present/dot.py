@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from analyzer._model.text import counted
-from analyzer._present.folding import Box
+from analyzer._present.folded_boxes import Box
 from analyzer._present.sketch import Node, State
 from analyzer._present.text import markup, shortened, visible
 

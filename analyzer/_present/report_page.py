@@ -106,10 +106,10 @@ def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[
 def _packed(graphs: Iterable[tuple[File, str]]) -> dict[File, str]:
     packed, room = {}, _MOST_GRAPH_BYTES
     for file, text in graphs:
-        own = base64.b64encode(gzip.compress(_visible_in_json(text).encode(), 6, mtime=0)).decode()
-        if (room := room - len(own)) < 0:
+        encoded = base64.b64encode(gzip.compress(_visible_in_json(text).encode(), 6, mtime=0)).decode()
+        if (room := room - len(encoded)) < 0:
             break
-        packed[file] = own
+        packed[file] = encoded
     return packed
 
 
@@ -125,8 +125,8 @@ def _script() -> str:
         return (_PAGE / name).read_text(encoding="utf-8")
 
     libraries = (f"/*! {read(f'vendor/{name}.LICENSE')} */\n{read(f'vendor/{name}.min.js')}\n" for name in _LIBRARIES)
-    own = re.sub(r"(?ms)^import .*?;\n|^export ", "", "".join(read(f"{name}.js") for name in _MODULES))
-    return f"{''.join(libraries)};(() => {{\n{own}}})();".replace("\r", "")
+    our_script = re.sub(r"(?ms)^import .*?;\n|^export ", "", "".join(read(f"{name}.js") for name in _MODULES))
+    return f"{''.join(libraries)};(() => {{\n{our_script}}})();".replace("\r", "")
 
 
 def _page(title: str, data: dict[str, Any], graphs: str) -> str:

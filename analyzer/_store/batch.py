@@ -41,9 +41,9 @@ def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
         cells: list[Any] = []
         members: list[int] = []
         for member, graph in enumerate(graphs):
-            own = getattr(graph, name)
-            cells += chain.from_iterable(map(astuple, own))
-            members += [member] * len(own)
+            graph_rows = getattr(graph, name)
+            cells += chain.from_iterable(map(astuple, graph_rows))
+            members += [member] * len(graph_rows)
         if cells:
             table = "_attribute_sets" if name == "attribute_sets" else name
             tables[table] = pa.table({"member": pa.array(members, pa.int32()), **_columns(cells, row_type)})

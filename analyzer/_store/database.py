@@ -12,7 +12,7 @@ import duckdb
 
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import DatabaseError, OutOfMemory, QueryError, ReadOnlyError
-from analyzer._store import open_files, opening, users_sql
+from analyzer._store import database_file, open_files, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
@@ -47,16 +47,20 @@ class Database:
         on_copy: bool = False,
         cache: bool = False,
     ) -> None:
-        self.path = opening.IN_MEMORY if str(path) == opening.IN_MEMORY else str(Path(path).expanduser().resolve())
+        self.path = (
+            database_file.IN_MEMORY if str(path) == database_file.IN_MEMORY else str(Path(path).expanduser().resolve())
+        )
         self.read_only, self.wait, self.is_current = read_only, wait, True
         self.is_writing = not (read_only or on_copy)  # whether it needs the write lock now
         self._caches = cache
-        self._yields = not (exclusive or read_only or on_copy or self.path == opening.IN_MEMORY)
+        self._yields = not (exclusive or read_only or on_copy or self.path == database_file.IN_MEMORY)
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._is_open = True
         refuse_rather_than_crash()
         with translated_errors():
-            if self.path == opening.IN_MEMORY:  # a copy of the template is ready long before one in memory would be
+            if (
+                self.path == database_file.IN_MEMORY
+            ):  # a copy of the template is ready long before one in memory would be
                 self._open_temporary(self._scratch_path("memory.duckdb"))
                 return
             self._file = open_files.acquire(self.path, self)
@@ -74,7 +78,7 @@ class Database:
         try:
             with self.held():  # the lock keeps writers out, until the copying closes the file
                 with suppress(FileNotFoundError):
-                    shutil.copyfile(opening.log_of(self.path), opening.log_of(copy))
+                    shutil.copyfile(database_file.log_of(self.path), database_file.log_of(copy))
                 shutil.copyfile(self.path, copy)
         finally:
             self._file.release(self)
@@ -143,7 +147,7 @@ class Database:
 
     @property
     def own_files(self) -> list[Path]:
-        return [] if self.path == opening.IN_MEMORY else [Path(self.path), Path(opening.log_of(self.path))]
+        return [] if self.path == database_file.IN_MEMORY else [Path(self.path), Path(database_file.log_of(self.path))]
 
     def close(self) -> None:
         with self._file.lock:

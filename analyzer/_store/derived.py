@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from analyzer._store.database import Database
-from analyzer._store.quoting import identifier, qualified
+from analyzer._store.sql_text import identifier, qualified
 
 _HOMES = {"path": "main.files", "program_id": "main.programs"}
 

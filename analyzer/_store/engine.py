@@ -10,7 +10,7 @@ from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.postgresql.base import PGDDLCompiler
 from sqlalchemy.engine.default import DefaultDialect
 
-from analyzer._store.quoting import identifier, literal
+from analyzer._store.sql_text import identifier, literal
 
 _TYPES: dict[str, Any] = {
     "INTEGER": sa.Integer, "BIGINT": sa.BigInteger, "VARCHAR": sa.Text, "BOOLEAN": sa.Boolean, "DOUBLE": sa.Double,

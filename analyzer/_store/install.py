@@ -12,7 +12,7 @@ from analyzer._model import catalog
 from analyzer._model.catalog import families
 from analyzer._model.catalog.training import training_role
 from analyzer._store import library, template
-from analyzer._store.quoting import identifier, literal, qualified
+from analyzer._store.sql_text import identifier, literal, qualified
 
 
 def refresh(connection: duckdb.DuckDBPyConnection) -> None:
@@ -34,7 +34,10 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute("CREATE TEMP TABLE _former_catalog AS FROM main.op_catalog")
     _replace_rows(connection, "op_catalog", schema.op_catalog.c.keys(), _op_rows())
     _replace_rows(connection, "op_slots", schema.op_slots.c.keys(), _slot_rows())
-    traits = [(dialect, *msgspec.structs.astuple(own)) for dialect, own in catalog.stated_traits().items()]
+    traits = [
+        (dialect, *msgspec.structs.astuple(dialect_traits))
+        for dialect, dialect_traits in catalog.stated_traits().items()
+    ]
     _replace_rows(connection, "dialects", schema.dialects.c.keys(), traits)
     connection.execute(library.query("store.follow_catalog"))
 
@@ -95,8 +98,12 @@ def _named_slots(dialect: str) -> Iterator[tuple[str, catalog.OpInfo, str, int, 
         family = families.family_of(info.kind, info.category)
         former = set(families.described(family).former_slots.get(dialect, ())) - {slot.name for slot in info.inputs}
         inputs = (*info.inputs, *(catalog.Slot(name, optional=True) for name in sorted(former)))
-        for direction, own in (("input", inputs), ("output", info.outputs), ("attribute", info.attributes)):
-            for position, slot in enumerate(own):
+        for direction, slots_of_direction in (
+            ("input", inputs),
+            ("output", info.outputs),
+            ("attribute", info.attributes),
+        ):
+            for position, slot in enumerate(slots_of_direction):
                 name = slot.canonical or slot.name
                 role = (
                     families.role(family, info.kind, name) if direction == "input" else families.argument(family, name)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
-from analyzer._store.quoting import qualified
+from analyzer._store.sql_text import qualified
 
 if TYPE_CHECKING:
     import pandas as pd

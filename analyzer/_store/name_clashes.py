@@ -9,7 +9,7 @@ import duckdb
 from analyzer import schema
 from analyzer._model.errors import DatabaseError, RenamedWarning
 from analyzer._store import library
-from analyzer._store.quoting import identifier, literal
+from analyzer._store.sql_text import identifier, literal
 
 _NAME = re.compile(r'"((?:[^"]|"")*)"|\w+')
 
@@ -38,8 +38,8 @@ def make_room(connection: duckdb.DuckDBPyConnection) -> None:
         for name, type_ in clashes.items():
             _rename(connection, type_, name, new_names[name.lower()])
         for place, name, type_, sql, comment in theirs:
-            own = {other.lower() for home, other, *_ in theirs if home == place != "main"}
-            if (rewritten := _pointed_at(new_names, sql or "", type_, own)) is not None:
+            names_in_schema = {other.lower() for home, other, *_ in theirs if home == place != "main"}
+            if (rewritten := _pointed_at(new_names, sql or "", type_, names_in_schema)) is not None:
                 view = (
                     f"{identifier(place)}.{identifier(new_names.get(name.lower(), name) if place == 'main' else name)}"
                 )

@@ -19,7 +19,7 @@ from weakref import WeakSet, WeakValueDictionary
 import duckdb
 
 from analyzer._model.errors import DatabaseError
-from analyzer._store import opening
+from analyzer._store import database_file
 
 _SECONDS_FOR_A_CURSOR = 3  # how long a stream or a transaction in another thread is given to end
 
@@ -93,7 +93,7 @@ class OpenFile:
         if self._refusal:
             raise DatabaseError(self._refusal)
         if self._cleanup:
-            opening.wait_until_free(self.path, wait, self._take_lock)
+            database_file.wait_until_free(self.path, wait, self._take_lock)
             if self._read_stamp() != self._stamp and self._other_connections() == 0:
                 self._disconnect(touches_file=False)  # another process has written while our lock was lost
         self.connect(wait)
@@ -102,7 +102,7 @@ class OpenFile:
         if self._cleanup and self._is_writable and not self.is_temporary and (logged := self._log_bytes()):
             failure = self._checkpoint(min(wait, _SECONDS_FOR_A_CURSOR) if logged != logged_before else 0)
             if failure and logged != logged_before:
-                log = opening.log_of(self.path)
+                log = database_file.log_of(self.path)
                 raise DatabaseError(f"the changes are in {log}, and could not be moved into {self.path}: {failure}")
         if self._cleanup:
             self._stamp = self._read_stamp()
@@ -142,7 +142,7 @@ class OpenFile:
                 )
         if not self._cleanup:
             with ExitStack() as cleanup:
-                self.connection, self.is_current = opening.connect(self.path, not is_wanted, cleanup, wait)
+                self.connection, self.is_current = database_file.connect(self.path, not is_wanted, cleanup, wait)
                 self._is_writable = is_wanted
                 self._descriptor = _descriptor_of(self.path, is_wanted)
                 self._stamp = self._read_stamp()
@@ -185,7 +185,7 @@ class OpenFile:
         finally:
             descriptor, self._descriptor = self._descriptor, -1
             # A connection of the user's may live on, and closing the descriptor would take its lock.
-            if descriptor >= 0 and not (is_shared and opening.count_of_descriptors(descriptor) > 1):
+            if descriptor >= 0 and not (is_shared and database_file.count_of_descriptors(descriptor) > 1):
                 os.close(descriptor)
 
     def __del__(self) -> None:
@@ -224,12 +224,12 @@ class OpenFile:
 
     def _log_bytes(self) -> int:
         try:
-            return os.stat(opening.log_of(self.path)).st_size  # noqa: PTH116 (hot path)
+            return os.stat(database_file.log_of(self.path)).st_size  # noqa: PTH116 (hot path)
         except OSError:
             return 0
 
     def _other_connections(self) -> int:
-        return opening.other_connections(self.connection)
+        return database_file.other_connections(self.connection)
 
     def inherit(self) -> None:
         """In a forked process. A reader goes on under a lock of its own, and nothing is ever closed or written."""

@@ -12,7 +12,7 @@ from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueT
 from analyzer._store.batch import Batch, Header, make_batch
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
-from analyzer._store.quoting import qualified
+from analyzer._store.sql_text import qualified
 
 # The keys of `schema/` for the rows of a Graph, so that an ingest need not import SQLAlchemy. A test compares them.
 ID_COLUMNS = {
@@ -134,8 +134,10 @@ def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
         table = qualified("_attribute_sets" if name == "attribute_sets" else name)
         # As text, equal types are cheap to fetch and to tell apart.
         fields = [
-            "to_json([kind, dtype, shape::VARCHAR])::VARCHAR" if (row_type, own) == (Value, "type") else f'"{own}"'
-            for own in row_type.__struct_fields__
+            "to_json([kind, dtype, shape::VARCHAR])::VARCHAR"
+            if (row_type, field_name) == (Value, "type")
+            else f'"{field_name}"'
+            for field_name in row_type.__struct_fields__
         ]
         sql = f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid"
         tables[name] = database.arrow(sql, ids=ids)

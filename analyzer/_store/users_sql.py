@@ -1,4 +1,4 @@
-"""Runs a user's SQL. The read-only transaction guards the tables, and the settings that `opening` locks all else."""
+"""Runs a user's SQL. A read-only transaction guards the tables, and the connection's locked settings all else."""
 
 import re
 from collections.abc import Iterator, Mapping, Set
@@ -36,10 +36,10 @@ def results(
     def run() -> Iterator[duckdb.DuckDBPyConnection]:
         for statement, reads in zip(statements, is_query, strict=True):
             wanted = {name.lower() for name in statement.named_parameters}
-            own = parameters if wanted else None
-            if isinstance(own, Mapping):
-                own = {name: value for name, value in own.items() if name.lower() in wanted}
-            cursor.execute(statement, own)
+            bound = parameters if wanted else None
+            if isinstance(bound, Mapping):
+                bound = {name: value for name, value in bound.items() if name.lower() in wanted}
+            cursor.execute(statement, bound)
             if reads:
                 yield cursor
 

@@ -1,5 +1,4 @@
 import json
-import os
 import random
 from collections import Counter
 from pathlib import Path
@@ -14,8 +13,7 @@ from tests.conftest import EXAMPLES
 from tests.docs import run_examples
 from tests.fabricate import Desc, Pir
 from tests.oracle import zoo
-
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
+from tests.tools import FULL
 
 
 def rows(repo, old, new, columns=("subject", "change", "name", "property", "old", "new")):

@@ -1,6 +1,5 @@
 """One thing changes in a real graph, and the runtime says whether the answers did. Then `diff` must not be empty."""
 
-import os
 import random
 from collections import Counter
 
@@ -9,8 +8,8 @@ import onnx
 import pytest
 
 from tests import mutants, onnx_models, oracle
+from tests.tools import FULL
 
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
 TRIES = 340 if FULL else 32  # for each format
 
 _TYPES = ["int8", "uint8", "int16", "int32", "int64", "uint64", "float16", "double", "bool"]

@@ -1,6 +1,5 @@
 """Editing, copying and saving gradient maps."""
 
-import os
 import shutil
 from types import SimpleNamespace
 
@@ -11,8 +10,8 @@ from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.docs import code_blocks, run_examples
 from tests.fabricate import Desc, Pir
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 STEP = EXAMPLES / "detached_parameter" / "model.pdmodel"
 
 

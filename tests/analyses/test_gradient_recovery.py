@@ -1,7 +1,6 @@
 """The recovered links against those that Paddle kept while it built the backward pass."""
 
 import json
-import os
 import shutil
 from collections import Counter, defaultdict
 from types import SimpleNamespace
@@ -12,8 +11,8 @@ from analyzer import Repository
 from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 PIR, DESC = oracle.VERSIONS
 
 FLAT = [f"flat_{seed}" for seed in range(320 if FULL else 10)]

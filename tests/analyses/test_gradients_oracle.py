@@ -1,13 +1,11 @@
 """Predictions against the backward passes that real Paddle builds."""
 
-import os
 from collections import defaultdict
 
 import pytest
 
 from tests import oracle
-
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
+from tests.tools import FULL
 
 
 def ask(repo, version, function, folder, seeds):

@@ -1,6 +1,5 @@
 """The views that say the same in every format, against the live model."""
 
-import os
 import re
 from collections import Counter
 
@@ -13,8 +12,9 @@ from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, Pir
 from tests.onnx_models import save
 from tests.oracle.zoo import MODELS
+from tests.tools import FULL
 
-VISION = list(MODELS)[:10] if os.environ.get("OPGRAPH_FULL") else ["resnet18", "lenet"]
+VISION = list(MODELS)[:10] if FULL else ["resnet18", "lenet"]
 
 
 def test_the_cookbook_gives_the_live_models_answers_in_every_format(repo, tmp_path):

@@ -9,8 +9,9 @@ import pytest
 
 from analyzer import OpgraphError
 from tests.docs import run_examples
-from tests.formats.test_onnx_reader import FULL, FUNCTIONS, mutants
+from tests.formats.test_onnx_reader import FUNCTIONS, mutants
 from tests.onnx_models import save
+from tests.tools import FULL
 
 OPSETS = '"": 18, "local": 1, "com.example": 1'
 NORM = "float[2] a = {1, 1}, float[2] b = {1, 1}, float[2] m = {1, 1}, float[2] v = {1, 1}"

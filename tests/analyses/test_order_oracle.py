@@ -1,6 +1,5 @@
 """Order and boundaries against the helpers of Paddle's backward pass, with each difference pinned down."""
 
-import os
 import random
 import shutil
 from collections import Counter, defaultdict
@@ -11,8 +10,7 @@ from analyzer import Repository
 from tests import oracle
 from tests.conftest import CORPUS, EXAMPLES
 from tests.fabricate import Pir
-
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
+from tests.tools import FULL
 
 
 def pure(path, seed):

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import struct
 import subprocess
@@ -12,6 +11,7 @@ from analyzer._formats.paddle import messages
 from tests.conftest import EXAMPLES, ROOT
 from tests.docs import run_examples
 from tests.fabricate import Desc, Pir, weight_record
+from tests.tools import FULL
 
 
 def kinds(part):
@@ -272,7 +272,7 @@ def test_a_changed_source_is_refused_and_twins_must_be_told_apart(repo, two_laye
 
 @pytest.mark.slow
 def test_saving_large_weights_takes_little_memory(db, tmp_path):
-    rows = 2**18 if os.environ.get("OPGRAPH_FULL") else 2**16 + 2**13  # 2 GiB, or 576 MiB
+    rows = 2**18 if FULL else 2**16 + 2**13  # 2 GiB, or 576 MiB
     d = Desc()
     d.op("matmul_v2", {"X": d.feed("x"), "Y": d.parameter("w", shape=(rows, 2048))}, {"Out": "y"})
     d.fetch("y")

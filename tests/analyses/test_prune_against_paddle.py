@@ -1,6 +1,5 @@
 """Real Paddle loads and runs what we cut, and must give the whole program's numbers."""
 
-import os
 import random
 import shutil
 from pathlib import Path
@@ -11,8 +10,8 @@ import pytest
 from analyzer import OpgraphError
 from tests import oracle
 from tests.conftest import EXAMPLES
+from tests.tools import FULL
 
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
 SEEDS = range(200 if FULL else 16)
 
 versions = pytest.mark.parametrize("version", oracle.VERSIONS)

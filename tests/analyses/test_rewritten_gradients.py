@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.training_recipes import FULL, built, drawn_jobs, held_out, plain
+from tests.tools import FULL
+from tests.training_recipes import built, drawn_jobs, held_out, plain
 
 FINAL_GRADIENTS = """
     SELECT parameters.program_id, parameters.name, list(gradient.name)

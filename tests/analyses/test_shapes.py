@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from analyzer import OpgraphError
-from analyzer._analyses.shapes import algebra, tabulating
+from analyzer._analyses.shapes import algebra, shape_rows
 from tests import onnx_models
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc
@@ -162,9 +162,9 @@ def test_sql_tells_shapes_that_are_not_inferred_yet_from_unknown_ones(repo, stor
 def test_worker_processes_infer_what_one_process_does(repo, monkeypatch):
     repo.ingest(EXAMPLES)
     alone = repo.cost(dims={"image_0": 2}, by="op")
-    monkeypatch.setattr(tabulating, "_BATCH_OPS", 1)
-    monkeypatch.setattr(tabulating, "inferred", None)  # in this process alone
-    monkeypatch.setattr(tabulating.processes, "cores", lambda: 2)
+    monkeypatch.setattr(shape_rows, "_BATCH_OPS", 1)
+    monkeypatch.setattr(shape_rows, "inferred", None)  # in this process alone
+    monkeypatch.setattr(shape_rows.processes, "cores", lambda: 2)
     assert len(alone) > 5 and repo.cost(dims={"image_0": 2}, by="op").equals(alone)
 
 

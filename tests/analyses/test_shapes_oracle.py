@@ -14,8 +14,8 @@ import pytest
 from tests import onnx_models, oracle
 from tests.formats.test_onnx_backend_models import feeds_for, node_models
 from tests.oracle import zoo
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 needs_torch = pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 pytestmark = pytest.mark.slow
 onnxruntime.set_default_logger_severity(4)

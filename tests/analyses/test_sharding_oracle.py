@@ -1,6 +1,5 @@
 """Drafts and the sweep against Paddle's real ProgramDeps, in both versions."""
 
-import os
 import random
 import shutil
 from collections import Counter
@@ -11,8 +10,8 @@ from analyzer import NotFound, Repository
 from tests import oracle
 from tests.conftest import CORPUS, EXAMPLES
 from tests.fabricate import Desc
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 ALL_REDUCE = {"3.3.1": "all_reduce", "2.6.2": "c_allreduce_sum"}
 CORPUS_TRAINING = ["PaddleFleetX/resnet50_trainer1_main_program.desc", "PaddleRec/join_main_program"]
 

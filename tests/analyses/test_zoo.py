@@ -1,6 +1,5 @@
 """Families, lineage, differences across formats and in weights, and one folder against another."""
 
-import os
 import random
 import shutil
 from collections import Counter
@@ -18,8 +17,8 @@ from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.onnx_models import save
 from tests.oracle import zoo
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 MODELS = [name for name in zoo.MODELS if name != "loop"] if FULL else ["resnet18", "lenet", "transformer", "lstm"]
 
 

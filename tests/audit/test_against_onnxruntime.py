@@ -17,8 +17,8 @@ from tests import onnx_breakage, onnx_models, oracle
 from tests.conftest import ROOT
 from tests.formats.test_onnx_backend_models import node_models
 from tests.oracle.onnx_runtime import refusals
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 # These are about answers, and loading shows none.
 NOT_ABOUT_LOADING = "training-mode-op,frozen-dynamic-dim,weights-not-finite"
 

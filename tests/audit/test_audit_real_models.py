@@ -1,6 +1,5 @@
 """The audit on real exports, and against the real converter."""
 
-import os
 import shutil
 from collections import Counter
 
@@ -8,8 +7,8 @@ import pytest
 
 from tests import oracle
 from tests.oracle import deployment_models, zoo
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 BLOCKING = "unsupported-op,unsupported-op-form,format-not-readable,training-program-deployed"
 
 

@@ -13,8 +13,8 @@ from onnx import numpy_helper
 from analyzer import Repository
 from tests.auditing import onnx_model
 from tests.conftest import EXAMPLES
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 SOURCES = ["classifier_pir", "classifier_program_desc", "frozen_batch", "unused_input"]
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 

@@ -7,7 +7,8 @@ import pytest
 
 from analyzer import OpgraphError
 from analyzer._formats.paddle import messages
-from tests.training_recipes import FULL, drawn_jobs
+from tests.tools import FULL
+from tests.training_recipes import drawn_jobs
 
 COLLECTIVES = (b"c_allreduce_sum", b"c_allreduce_max", b"c_reduce_sum", b"c_broadcast", b"mp_allreduce_sum")
 TRANSFERS = (b"send_v2", b"recv_v2")

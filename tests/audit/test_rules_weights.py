@@ -22,8 +22,8 @@ from tests.conftest import EXAMPLES
 from tests.fabricate import Desc
 from tests.oracle import zoo
 from tests.oracle.onnx_runtime import refusals
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 found = auditing.found
 

@@ -1,6 +1,5 @@
 """SOT capture on real Paddle, which also says what the answers should be."""
 
-import os
 import shutil
 import sys
 from types import SimpleNamespace
@@ -12,8 +11,8 @@ from tests import oracle
 from tests.conftest import ROOT
 from tests.docs import code_blocks
 from tests.statement_scripts import is_about_cache, random_script, replay
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 ZOO = ["lenet", "lstm", *(["resnet18", "mobilenet_v2", "shufflenet_v2_x0_25", "transformer", "loop"] if FULL else [])]
 SEEDS = 60 if FULL else 3
 SCRIPT = random_script(600 if FULL else 70)

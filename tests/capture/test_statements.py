@@ -3,7 +3,6 @@
 import copy
 import gc
 import math
-import os
 import random
 
 import numpy as np
@@ -12,8 +11,8 @@ import pytest
 from analyzer import DatabaseError, NotFound, Opaque, OpgraphError, ReadOnlyError, Repository, Symbol, TensorMeta
 from tests.conftest import EXAMPLES
 from tests.docs import code_blocks
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 a, b, c, x, y, z = map(Symbol, "abcxyz")
 
 

@@ -1,14 +1,11 @@
 """Gradient answers on traces, against the `.grad` that a real backward pass leaves."""
 
-import os
-
 import pytest
 
 from analyzer import Repository
 from tests import oracle
 from tests.oracle import eager_programs
-
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
+from tests.tools import FULL
 
 pytestmark = pytest.mark.parametrize("version", oracle.VERSIONS)
 

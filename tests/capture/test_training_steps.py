@@ -1,6 +1,5 @@
 """What traces say of training steps, against what Paddle did in them."""
 
-import os
 import re
 
 import pytest
@@ -8,8 +7,8 @@ import pytest
 from analyzer import Repository
 from tests import oracle
 from tests.oracle.step_programs import LOOK_ALIKES, MISTAKES, MODELS, random_step, scene
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 VISION = (
     "resnet18 mobilenet_v2 alexnet vgg11 densenet121 googlenet inception_v3 shufflenet_v2_x0_5 squeezenet1_1 "
     "mobilenet_v3_small"

@@ -17,14 +17,14 @@ from pandas.testing import assert_frame_equal
 
 from analyzer import DatabaseError, OpgraphError, Repository, ShardedRepository
 from analyzer._cluster import tasks
-from analyzer._cluster.planning import MAX_SHARD_FILES, Entry, Plan
-from analyzer._ingest.finding import Candidate
+from analyzer._cluster.shard_assignment import MAX_SHARD_FILES, Entry, Plan
+from analyzer._ingest.file_search import Candidate
 from benchmarks import cluster, programs
 from tests.conftest import EXAMPLES, ROOT
 from tests.docs import run_examples
 from tests.fabricate import Pir
+from tests.tools import FULL
 
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
 IDS = ["program_id", "op_id", "value_id", "shard"]
 
 

@@ -1,6 +1,5 @@
 """New sizes, names and fixes of ONNX models, which onnxruntime then runs."""
 
-import os
 import random
 
 import numpy as np
@@ -11,8 +10,8 @@ from analyzer import OpgraphError
 from tests import oracle
 from tests.edit.chaining import assert_close
 from tests.onnx_models import random_model, run, save
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 TWELVE = ", ".join(map(str, range(12)))
 # Each is written for the batch B, and takes x of [B, 3, 4].
 AT_ONE_BATCH = {

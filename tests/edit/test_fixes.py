@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import os
 import re
 import shlex
 import shutil
@@ -15,8 +14,8 @@ from analyzer import OpgraphError
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, weight_record
 from tests.onnx_models import save
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 FROZEN_MEAN = """g (float[1, L, 2] x) => (float[1, 2] y) <int64[3] s = {1, 4, 2}, int64[1] along = {1}, float n = {4}> {
     r = Reshape(x, s)  total = ReduceSum <keepdims = 0> (r, along)  y = Div(total, n) }"""
 BAKED = "float[1, 4] example = {1, 2, 3, 4}"

@@ -10,7 +10,8 @@ import pytest
 from analyzer import OpgraphError, Repository
 from analyzer._formats.program_desc.reader import read
 from tests import oracle
-from tests.training_recipes import FULL, built, drawn_jobs, plain
+from tests.tools import FULL
+from tests.training_recipes import built, drawn_jobs, plain
 
 STEPS = 3  # LookAhead and gradient merge act on every second one
 LAST_WRITES = """

@@ -1,7 +1,6 @@
 """Cuts and stages of ONNX models, which onnxruntime then chains."""
 
 import itertools
-import os
 import random
 
 import numpy as np
@@ -9,12 +8,12 @@ import onnx
 import pytest
 
 from analyzer import OpgraphError
-from analyzer._analyses.pruning import balancing
+from analyzer._analyses.pruning import balanced_stages
 from tests import oracle
 from tests.edit.chaining import assert_close, manifest_of, through_onnxruntime
 from tests.onnx_models import random_model, run, save
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 X = {"x": np.arange(4, dtype="float32").reshape(2, 2) / 4}
 WEIGHTS = "float[2, 2] w = {1, 2, 3, 4}, float[2, 4] wide = {1, 2, 3, 4, 5, 6, 7, 8}"
 SKIP = f"""g (float[n, 2] x) => (float[n, 4] y) <{WEIGHTS}> {{
@@ -208,7 +207,7 @@ def test_a_search_finds_no_better_balance():
             heaviest = max(sum({k: v for piece in stage for k, v in piece.items()}.values()) for stage in stages)
             return heaviest, sum(widths[cut] for cut in cuts)
 
-        chosen = balancing.narrowest(pieces, widths, count, balancing.lowest_limit(pieces, count))
+        chosen = balanced_stages.narrowest(pieces, widths, count, balanced_stages.lowest_limit(pieces, count))
         assert len(set(chosen)) == count - 1
         assert score(chosen) == min(map(score, itertools.combinations(range(6), count - 1)))
 

@@ -1,6 +1,5 @@
 """Models in which a size was traced into literals get other sizes. The live model at those sizes judges each."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from tests import oracle
 from tests.edit.test_with_paddle import outputs
 from tests.onnx_models import run
 from tests.oracle.traced_sizes import PATTERNS
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 pytestmark = pytest.mark.slow
 
 

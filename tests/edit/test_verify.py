@@ -1,6 +1,5 @@
 """`--verify` says "the same" only of numbers that it has compared, and nothing else gets its name."""
 
-import os
 import random
 
 import numpy as np
@@ -10,8 +9,8 @@ from onnx import helper, numpy_helper
 
 from analyzer import NotFound, OpgraphError
 from tests.onnx_models import run, save
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 pytestmark = pytest.mark.slow
 # It is 1 at the old batch of 2, so only a run at another shows the fault.
 HALF_THE_BATCH = "size = Shape <end = 1> (x)  count = Cast <to = 1> (size)  k = Div(count, two)"

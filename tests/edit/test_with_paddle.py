@@ -13,8 +13,8 @@ from tests.conftest import EXAMPLES
 from tests.edit.chaining import assert_close, through_paddle
 from tests.fabricate import Desc
 from tests.oracle import deployment_models
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 MODELS = ["lenet", "transformer", "lstm", *["resnet18", "shufflenet_v2_x0_25"] * FULL]
 SHARING_SEEDS = (163, 175, 295)  # a branch's result shares memory with a tensor that is later written in place
 pytestmark = pytest.mark.slow

@@ -19,10 +19,11 @@ from analyzer._model.sizes import Sizes, byte_count, tensor_types
 from tests.analyses.test_liveness import DescMaker, PirMaker
 from tests.conftest import EXAMPLES
 from tests.onnx_models import save
+from tests.tools import FULL
 
 pytestmark = pytest.mark.slow
 
-ROUNDS = int(os.environ.get("OPGRAPH_FUZZ", 3000 if os.environ.get("OPGRAPH_FULL") else 200))
+ROUNDS = int(os.environ.get("OPGRAPH_FUZZ", 3000 if FULL else 200))
 ODD_VALUES = [None, 0, -1, 3, 2**31, 2**70, 1.5, True, "", "p", "1.while", "1.if", "2.yield", "0.split", [], {}, [[]]]
 
 

@@ -1,6 +1,5 @@
 """onnx's own test models, cut at random: each slice passes the checker and has the model's numbers."""
 
-import os
 import random
 import warnings
 from collections import Counter
@@ -15,8 +14,8 @@ from onnx.backend.test.loader import load_model_tests
 
 from analyzer import OpgraphError
 from tests.onnx_models import all_values, run
+from tests.tools import FULL
 
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
 DATA = Path(onnx.backend.test.__file__).with_name("data")
 
 

@@ -19,8 +19,7 @@ from analyzer._formats.onnx import inference_process, reader
 from analyzer._model import catalog
 from tests.conftest import ROOT
 from tests.onnx_models import random_model, save
-
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
+from tests.tools import FULL
 
 
 @pytest.fixture

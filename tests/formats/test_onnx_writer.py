@@ -1,6 +1,5 @@
 """Slices of ONNX models: onnx.checker must pass them, and onnxruntime must give the full model's numbers."""
 
-import os
 import random
 import shutil
 
@@ -12,8 +11,8 @@ from analyzer import OpgraphError
 from analyzer._formats.onnx import syntax
 from tests.formats.test_onnx_reader import FUNCTIONS, mutants
 from tests.onnx_models import all_values, random_model, run, save
+from tests.tools import FULL
 
-FULL = bool(os.environ.get("OPGRAPH_FULL"))
 X = np.float32([0.5, -2])
 
 

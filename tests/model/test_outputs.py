@@ -16,8 +16,9 @@ from tests import onnx_models, oracle
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, weight_record
 from tests.store.test_faults import COMMAND, disk_with_room_for, start
+from tests.tools import FULL
 
-ROUNDS = 10 if os.environ.get("OPGRAPH_FULL") else 1
+ROUNDS = 10 if FULL else 1
 PIR = EXAMPLES / "classifier_pir/model.json"
 SCALED = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { h = Relu(x)  y = Mul(h, w) }"
 

@@ -1,4 +1,3 @@
-import os
 import re
 import sys
 from xml.etree import ElementTree
@@ -11,8 +10,8 @@ from benchmarks import programs as generated
 from tests.conftest import EXAMPLES
 from tests.docs import run_examples
 from tests.fabricate import Desc, Pir
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 SVG = "{http://www.w3.org/2000/svg}"
 
 

@@ -17,15 +17,16 @@ from analyzer import DatabaseError, Repository
 from benchmarks.programs import chain
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, weight_record
+from tests.tools import FULL
 
 pytestmark = pytest.mark.slow
 
-KILLS = 50 if os.environ.get("OPGRAPH_FULL") else 4
+KILLS = 50 if FULL else 4
 SIZES = range(2000, 2024)
 
 # Imports come first, and then a line, so that a kill lands in the work and not in start-up.
 PREAMBLE = """
-import sys, pandas, analyzer._api.program, analyzer._edit.saving
+import sys, pandas, analyzer._api.program, analyzer._saving.model_files
 from analyzer import Repository
 from analyzer._ingest import run
 run._GROUP_BYTES = run._PARALLEL_BYTES = 1 << 20

@@ -8,8 +8,8 @@ import pytest
 from analyzer.schema import metadata
 
 from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository, Symbol
-from analyzer._store import merging_saved
-from analyzer._store.merging import home_of
+from analyzer._store import saved_merge
+from analyzer._store.database_merge import home_of
 from analyzer._store.programs import FILE_TABLES, ID_COLUMNS
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
@@ -52,12 +52,12 @@ def content(repository):
 
 
 def test_merge_knows_every_table_and_every_id():
-    """A new table or id column needs a decision in analyzer/_store/merging.py."""
+    """A new table or id column needs a decision in analyzer/_store/database_merge.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     of_this_file = {"_rule_results", "_written_files"}
     tables = {table.name: table for table in metadata.tables.values()}
     of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
-    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | merging_saved.TABLES | of_this_file
+    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | saved_merge.TABLES | of_this_file
     for name, table in tables.items():
         for column in table.c:
             if column.name.endswith(("_id", "_ids")) and name not in same_everywhere | {"_rule_results"}:

@@ -1,6 +1,5 @@
 """After any sequence of calls from several threads, the file answers as a new database of what they reported."""
 
-import os
 import random
 import shutil
 import subprocess
@@ -11,8 +10,8 @@ import pytest
 from analyzer import DatabaseError, NotFound, Repository
 from tests.ingest.test_freshness import export
 from tests.store.test_sharing import FORK, ingest_or_say_why
+from tests.tools import FULL
 
-FULL = os.environ.get("OPGRAPH_FULL") == "1"
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 QUESTIONS = [
     "SELECT path, sha256, programs.name FROM files FULL JOIN programs USING (program_id)",

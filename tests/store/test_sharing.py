@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from analyzer import DatabaseError, OpgraphError, ReadOnlyError, Repository
 from analyzer._ingest import run
 from analyzer._model import paths, processes
-from analyzer._store import opening
+from analyzer._store import database_file
 from tests.conftest import EXAMPLES
 from tests.ingest.test_freshness import export
 
@@ -249,7 +249,7 @@ SPILLING = "SELECT count(*) FROM (SELECT DISTINCT md5(range::VARCHAR) || repeat(
 @pytest.mark.slow
 def test_spill_is_bounded_and_the_error_names_our_setting(db, monkeypatch):
     monkeypatch.setenv("OPGRAPH_MEMORY", "64MB")
-    monkeypatch.setattr(opening, "SPILL_FACTOR", 1)
+    monkeypatch.setattr(database_file, "SPILL_FACTOR", 1)
     with Repository(db) as repo, pytest.raises(DatabaseError, match="Raise OPGRAPH_MEMORY, which is 64MB") as caught:
         repo.rows(SPILLING)
     assert "PRAGMA" not in str(caught.value) and not list(db.parent.glob("*.tmp*"))

@@ -80,8 +80,8 @@ class GradientMap:
 
     def gradients(self, value: str | Value) -> list[Value]:
         """The whole gradient, once for each backward pass. A value that a body yields has that of the outer one."""
-        own = self._value(value).value_id
-        for value_id in (own, *self._outward.get(own, ())):
+        asked_id = self._value(value).value_id
+        for value_id in (asked_id, *self._outward.get(asked_id, ())):
             if links := self._links.values.gradients(value_id):
                 return [self._values[gradient] for gradient, link in links.items() if link.is_final is not False]
         return []

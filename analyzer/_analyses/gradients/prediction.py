@@ -46,8 +46,8 @@ class Prediction:
     @cached_property
     def targets(self) -> list[Value]:
         """The values that the backward pass starts from."""
-        own = "value_id IN (SELECT value_id FROM gradient_targets_of([$program]))"
-        return self._targets or find_values(self._database, self.program.program_id, own)
+        is_own_target = "value_id IN (SELECT value_id FROM gradient_targets_of([$program]))"
+        return self._targets or find_values(self._database, self.program.program_id, is_own_target)
 
     @cached_property
     def parameters(self) -> "pd.DataFrame":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import duckdb
 
-from analyzer._analyses.pruning import balancing
+from analyzer._analyses.pruning import balanced_stages
 from analyzer._analyses.shapes.stored import showing
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram
@@ -109,8 +109,8 @@ class Division:
         """Tensors that are no listed cut end a stage that has just what they need."""
         ids = [[value.value_id for value in group] for group in groups]
         places = {frozenset(cut.value_ids): cut.place for cut in self._cuts}
-        if all(frozenset(own) in places for own in ids):
-            self._keep("_assigned", query("stages.at_places"), places=sorted({places[frozenset(own)] for own in ids}))
+        if all(frozenset(cut) in places for cut in ids):
+            self._keep("_assigned", query("stages.at_places"), places=sorted({places[frozenset(cut)] for cut in ids}))
             return self._stages()
         made = dict(self._all("SELECT value_id, place FROM _reads JOIN _all_units ON source_id = _all_units.unit_id"))
         for group in groups:
@@ -119,9 +119,9 @@ class Division:
                     f"there is no cut at {first_few(list(map(str, group)))}: a cut is at tensors that are computed "
                     f"from the inputs and then read.{self._nearest(0)}"
                 )
-        ids.sort(key=lambda own: max(made.get(value_id) or 0 for value_id in own))
-        stages = [stage for stage, own in enumerate(ids) for _ in own]
-        self._keep("_assigned", query("stages.up_to_values"), ids=[id_ for own in ids for id_ in own], stages=stages)
+        ids.sort(key=lambda cut: max(made.get(value_id) or 0 for value_id in cut))
+        stages = [stage for stage, cut in enumerate(ids) for _ in cut]
+        self._keep("_assigned", query("stages.up_to_values"), ids=[id_ for cut in ids for id_ in cut], stages=stages)
         for name, place in self._all(query("stages.severed"), program=self._program.program_id)[:1]:
             raise OpgraphError(
                 f"that cut would separate {name} from an op that must be with it: it is no plain tensor, or is "
@@ -146,28 +146,28 @@ class Division:
         pieces = self._pieces(costs if balance == "macs" else "SELECT place, value_id, bytes FROM _weights")
         if not any(cost for piece in pieces for cost in piece.values()):
             pieces = self._pieces("SELECT place, place, 1 FROM _all_units WHERE sort = 'work'")
-        return self._choose(pieces, count, balancing.lowest_limit(pieces, count))
+        return self._choose(pieces, count, balanced_stages.lowest_limit(pieces, count))
 
     def within(self, max_bytes: int) -> list[Stage]:
         pieces = self._pieces("SELECT place, value_id, bytes FROM _weights")
-        count = balancing.fewest_stages(pieces, max_bytes)
+        count = balanced_stages.fewest_stages(pieces, max_bytes)
         if count is None or count > MOST_STAGES:
             raise OpgraphError(
                 f"no split of {self._program.name} has at most {max_bytes:,} bytes of weights in each stage. "
-                f"The nearest is --max-bytes {balancing.lowest_limit(pieces, MOST_STAGES)}."
+                f"The nearest is --max-bytes {balanced_stages.lowest_limit(pieces, MOST_STAGES)}."
             )
         return self._choose(pieces, count, max_bytes)
 
-    def _pieces(self, sql: str) -> balancing.Pieces:
+    def _pieces(self, sql: str) -> balanced_stages.Pieces:
         places = [cut.place for cut in self._cuts]
         pieces: list[dict[int, int]] = [{} for _ in range(len(places) + 1)]
         for place, thing, cost in self._all(sql):
             pieces[bisect_left(places, place)][thing] = cost or 0
         return pieces
 
-    def _choose(self, pieces: balancing.Pieces, count: int, limit: int) -> list[Stage]:
+    def _choose(self, pieces: balanced_stages.Pieces, count: int, limit: int) -> list[Stage]:
         widths = [_UNKNOWN_WIDTH if cut.bytes is None else cut.bytes for cut in self._cuts]
-        chosen = balancing.narrowest(pieces, widths, count, limit)
+        chosen = balanced_stages.narrowest(pieces, widths, count, limit)
         self._keep("_assigned", query("stages.at_places"), places=[self._cuts[k].place for k in chosen])
         return self._stages()
 

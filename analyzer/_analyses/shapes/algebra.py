@@ -267,7 +267,7 @@ def _bound(terms: Terms, depth: int) -> Any:
     """Each operator that stands alone in a term gives way to its arguments, so that they can cancel."""
     for atoms, factor in terms.items():
         if factor and len(atoms) == 1 and atoms[0].arguments and depth:
-            (atom,), others = atoms, {key: own for key, own in terms.items() if key != atoms}
+            (atom,), others = atoms, {key: coefficient for key, coefficient in terms.items() if key != atoms}
             if atom.operator != "//":
                 bounds = (_bound(_added(others, _terms(argument), factor), depth - 1) for argument in atom.arguments)
                 return min(bounds) if (atom.operator == "min") == (factor > 0) else max(bounds)

@@ -173,8 +173,8 @@ class Engine:
     def _sources(self, value: Value, *kinds: str) -> list[Tensor]:
         return [self._tensor(flow.source_id) for flow in self._flows.get(value.value_id, ()) if flow.kind in kinds]
 
-    def _either(self, tensors: Sequence[Tensor], own: Tensor | None = None) -> Tensor:
-        """What holds of all. A dimension of `own` that was given up before keeps its name."""
+    def _either(self, tensors: Sequence[Tensor], preferred: Tensor | None = None) -> Tensor:
+        """What holds of all. A dimension of `preferred` that was given up before keeps its name."""
         first, *others = tensors
         if all(other == first for other in others):
             return first
@@ -182,9 +182,9 @@ class Engine:
             return Tensor(dtype=first.dtype)
         dims = []
         for axis, dim in enumerate(first.shape):
-            is_given_up = own is not None and isinstance(dim, Expr) and dim.text.startswith("round__")
+            is_given_up = preferred is not None and isinstance(dim, Expr) and dim.text.startswith("round__")
             agrees = is_given_up or all(other.dims[axis] == dim for other in others)
-            dims.append(dim if agrees else self._fresh("branch" if own is None else "round", "data"))
+            dims.append(dim if agrees else self._fresh("branch" if preferred is None else "round", "data"))
         return Tensor(tuple(dims), dtype=first.dtype)
 
     # Ops
@@ -394,10 +394,10 @@ class Engine:
                 self._run_block(body_id)
             before = [self._known[value.value_id] for value in carried]
             after = [
-                self._either([own, *self._sources(value, "repeat")], own)
+                self._either([earlier_tensor, *self._sources(value, "repeat")], earlier_tensor)
                 if attempt < _MAX_ROUNDS
-                else Tensor(dtype=own.dtype)
-                for value, own in zip(carried, before, strict=True)
+                else Tensor(dtype=earlier_tensor.dtype)
+                for value, earlier_tensor in zip(carried, before, strict=True)
             ]
             self._known.update((value.value_id, tensor) for value, tensor in zip(carried, after, strict=True))
             if after == before:

@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from analyzer._analyses.choosing import Audited
+from analyzer._analyses.program_selection import Audited
 from analyzer._analyses.shapes.stored import showing
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError

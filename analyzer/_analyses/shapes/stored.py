@@ -23,7 +23,7 @@ def missing(database: Database, program_ids: Sequence[int], progress: Progress |
     current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
     if not (wanted := sorted(set(program_ids) - current)):
         return Derived("program_id", [], {})
-    from analyzer._analyses.shapes.tabulating import infer
+    from analyzer._analyses.shapes.shape_rows import infer
 
     return infer(database, wanted, stamp, Sizes(), progress)[0]
 
@@ -34,7 +34,7 @@ def showing(
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection in which the tables have these programs at these sizes. Only the files' own are stored."""
     if sizes:
-        from analyzer._analyses.shapes.tabulating import infer
+        from analyzer._analyses.shapes.shape_rows import infer
 
         fresh = infer(database, sorted(set(program_ids)), "", sizes, progress)[0]
     else:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from analyzer._capture.paddle import naming
+from analyzer._capture.paddle import op_names
 from analyzer._capture.paddle.capture import Arguments, Capture, Describe, Keywords
 from analyzer._capture.paddle.executor import argument_names, results_by_slot
 from analyzer._capture.paddle.installed import release
@@ -62,7 +62,7 @@ def _linear(capture: Capture, result: Any, arguments: Arguments, keywords: Keywo
 def _legacy_op(function: str, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
     """It takes operands, then outputs to write or their number, then each attribute's name and value."""
     op_type = function.removesuffix("_")
-    spelling = naming.legacy_spelling(op_type)
+    spelling = op_names.legacy_spelling(op_type)
     argument_slots, result_slots = (table.get(op_type) for table in _legacy_tables(capture.paddle))
     if spelling is None or argument_slots is None or result_slots is None:
         _opaque(function, capture, arguments, result)
@@ -71,7 +71,7 @@ def _legacy_op(function: str, capture: Capture, result: Any, arguments: Argument
     given = dict(zip(argument_slots, arguments[:tail], strict=False))
     operands, _ = capture.split({slot: value for slot, value in given.items() if slot in spelling.inputs})
     tensor_attributes, attributes = capture.split(dict(zip(arguments[tail::2], arguments[tail + 1 :: 2], strict=False)))
-    call = naming.translate(spelling, operands, attributes)
+    call = op_names.translate(spelling, operands, attributes)
     call.inputs |= {spelling.attributes.get(name) or name: tensors for name, tensors in tensor_attributes.items()}
     returned = zip(result_slots, result if isinstance(result, tuple) else (result,), strict=False)
     results = {spelling.outputs.get(slot) or slot: value for slot, value in returned}
@@ -81,7 +81,7 @@ def _legacy_op(function: str, capture: Capture, result: Any, arguments: Argument
         for output_slot, value in results.items()
         if tensors[0] is value
     }
-    call.info = naming.in_place_variant(call, overwritten) or call.info
+    call.info = op_names.in_place_variant(call, overwritten) or call.info
     capture.record_call(call, results)
 
 

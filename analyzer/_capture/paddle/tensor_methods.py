@@ -5,7 +5,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from analyzer._capture.paddle import indexing
+from analyzer._capture.paddle import subscripts
 from analyzer._capture.paddle.capture import Arguments, Capture, Describe, Keywords
 from analyzer._capture.recording.calls import Call, Symbol
 from analyzer._capture.recording.sites import is_inside
@@ -127,11 +127,11 @@ METHODS: dict[str, Describe] = {
     **{f"__r{name}__": partial(_operator, op_type, True) for name, op_type in _OPERATORS.items()},
     "__init__": _construct,
     "_copy_to": _copy_to,
-    "_getitem_dygraph": indexing.read,
+    "_getitem_dygraph": subscripts.read,
     "_getitem_from_offset": _item,
     "_inplace_assign": _become,
     "_new_shared_tensor": _same_tensor,
-    "_setitem_dygraph": indexing.write,
+    "_setitem_dygraph": subscripts.write,
     "_share_buffer_to": _copy_into_argument,
     "_share_underline_tensor_to": _copy_into_argument,
     "_tensor_use_gpudnn": _same_tensor,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from analyzer._capture.paddle import naming
+from analyzer._capture.paddle import op_names
 from analyzer._capture.paddle.eager import Eager
 from analyzer._capture.recording.calls import Call, Slots, Symbol, listed, symbolic_results
 from analyzer._capture.recording.events import Observations
@@ -124,22 +124,22 @@ class Tracer:
         """
         self._here()
         inputs, outputs, attrs, inplace_map = inputs or {}, outputs or {}, attrs or {}, inplace_map or {}
-        spelling = naming.spelling_of(type, [*inputs, *inplace_map], [*outputs, *inplace_map.values()], attrs)
+        spelling = op_names.spelling_of(type, [*inputs, *inplace_map], [*outputs, *inplace_map.values()], attrs)
         operands = {slot: list(map(self._tensor, listed(given))) for slot, given in inputs.items()}
-        call = naming.translate(spelling, operands, attrs)
-        naming.check_operands(type, spelling, operands, call)
+        call = op_names.translate(spelling, operands, attrs)
+        op_names.check_operands(type, spelling, operands, call)
         wanted = self._wanted(type, spelling, outputs)
         pairs = {(spelling.inputs[i] or i, spelling.outputs[o] or o) for i, o in inplace_map.items()}
         if missing := [slot for slot in inplace_map if not operands.get(slot)]:
             raise OpgraphError(f"inplace_map overwrites the input {missing[0]!r} of {type}, which has no value.")
-        variant = naming.in_place_variant(call, pairs)
+        variant = op_names.in_place_variant(call, pairs)
         call.info = variant or call.info
         no_grad = stop_gradient or not self._is_training
         lists = {
             spelling.inputs[slot.name] for slot in spelling.given.inputs if slot.is_list and operands.get(slot.name)
         }
         if self._executor is not None:
-            naming.check_runnable(spelling, call)
+            op_names.check_runnable(spelling, call)
         if variant is None:
             results = self._apply_then_overwrite(call, wanted, no_grad, lists, pairs)
         else:
@@ -187,7 +187,7 @@ class Tracer:
             raise OpgraphError(f"a value must be a name or a tensor, not {value.__class__.__name__}.")
         return value
 
-    def _wanted(self, op_type: str, spelling: naming.Spelling, outputs: Mapping[str, Any]) -> Slots:
+    def _wanted(self, op_type: str, spelling: op_names.Spelling, outputs: Mapping[str, Any]) -> Slots:
         """By today's slot. A by-product that today's op lacks, such as `XShape`, is not made."""
         single = {slot.name for slot in spelling.today.outputs if not slot.is_list and not slot.variadic}
         wanted = {}

@@ -109,8 +109,10 @@ class Recorder:
                     if tensor is not target and tensor is not None:
                         self._bind_copy(tensor, self.tensors[target])
                 elif tensor is not None:
-                    own = names.get(id(tensor)) if names else None
-                    value = self._result(op, tensor, own, self.framework.is_stopped(tensor), name, index, position)
+                    given_name = names.get(id(tensor)) if names else None
+                    value = self._result(
+                        op, tensor, given_name, self.framework.is_stopped(tensor), name, index, position
+                    )
                     shared = self.tensors.get(tensor if base is None else base)
                     self._bind(tensor, value, shared.memory if shared else Memory())
                 position += 1

@@ -11,7 +11,7 @@ from analyzer._capture.statements.ir import StatementIR
 from analyzer._model.errors import OpgraphError
 
 if TYPE_CHECKING:
-    from analyzer._capture.statements.named import NamedPrograms
+    from analyzer._capture.statements.named_programs import NamedPrograms
 
 # The joined program holds a copy of a subgraph for each run, and a training loop runs without end.
 MAX_JOINED_STATEMENTS = 100_000

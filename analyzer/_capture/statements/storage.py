@@ -10,8 +10,8 @@ from sqlalchemy import select
 from analyzer import schema
 from analyzer._capture.statements.arguments import Symbol, from_json, to_json
 from analyzer._capture.statements.calls import Linker
+from analyzer._capture.statements.graph_rows import FORMAT, UNRESOLVED_CALL, Lowering
 from analyzer._capture.statements.ir import StatementIR
-from analyzer._capture.statements.lowering import FORMAT, UNRESOLVED_CALL, Lowering
 from analyzer._capture.statements.statement import LayerFacts, Statement, Weight
 from analyzer._store.batch import Header, make_batch
 from analyzer._store.database import Database

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, NodeProto, SparseTensorProto, TensorProto, numpy_helper
 
-from analyzer._formats.onnx import skimming
+from analyzer._formats.onnx import without_weights
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text, value_type
 from analyzer._model.rows import Attribute
 
@@ -93,8 +93,8 @@ def digest(tensor: TensorProto | SparseTensorProto) -> str | None:
         return hashlib.sha256(repr(parts).encode()).hexdigest() if all(parts) else None
     if is_elsewhere(tensor):
         return None
-    if skimming.extent(tensor):
-        raise skimming.NumbersNeeded
+    if without_weights.extent(tensor):
+        raise without_weights.NumbersNeeded
     array = None if tensor.HasField("raw_data") or tensor.string_data else _array(tensor)
     fields = TensorProto(**{field: getattr(tensor, field) for field in _DATA_FIELDS[1:]}).SerializeToString()
     return hashlib.sha256(tensor.raw_data or (fields if array is None else array.tobytes())).hexdigest()

@@ -47,7 +47,10 @@ _CHOICES = {
     "RoiAlign": {"mode": "avg max"},
 }
 CHOICES = {
-    (op, name): words.split() for ops, own in _CHOICES.items() for op in ops.split() for name, words in own.items()
+    (op, name): words.split()
+    for ops, by_attribute in _CHOICES.items()
+    for op in ops.split()
+    for name, words in by_attribute.items()
 }
 
 
@@ -102,7 +105,9 @@ def check_form(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
             found, wanted = AttributeProto.AttributeType.Name(attribute.type).lower(), defined[name].type.name.lower()
             raise Broken("attribute type", f"{op} takes {name} as {wanted}, not as {found}. Store it so.", is_checked)
         elif attribute.s and (choices := CHOICES.get((schema.name, name))) and text(attribute.s) not in choices:
-            is_read = name != "nearest_mode" or all(own.s == b"nearest" for own in node.attribute if own.name == "mode")
+            is_read = name != "nearest_mode" or all(
+                other.s == b"nearest" for other in node.attribute if other.name == "mode"
+            )
             problem = f"{op} has no {name} {text(attribute.s)!r}. Use {' or '.join(choices)}."
             raise Broken("attribute value", problem, is_read)
     for name, wanted_attribute in defined.items():
@@ -161,16 +166,16 @@ def merged(name: str, declared: TypeProto, actual: TypeProto, maker: str) -> Typ
     both = TypeProto()
     both.CopyFrom(actual)
     ours, theirs = both.tensor_type.shape.dim, declared.tensor_type.shape.dim
-    sized = [(own, other) for own, other in zip(ours, theirs, strict=False) if other.dim_value > 0]
+    sized = [(our_dim, other) for our_dim, other in zip(ours, theirs, strict=False) if other.dim_value > 0]
     if len(ours) != len(theirs) or any(
-        own.HasField("dim_value") and own.dim_value != other.dim_value for own, other in sized
+        our_dim.HasField("dim_value") and our_dim.dim_value != other.dim_value for our_dim, other in sized
     ):
         problem = (
             f"{text(name)} is declared as {type_text(declared, True)}, but {maker} gives {type_text(actual, True)}."
         )
         raise Broken("declared shape", f"{problem} {way_out}", is_fatal=False)
-    for own, other in sized:
-        own.dim_value = other.dim_value
+    for our_dim, other in sized:
+        our_dim.dim_value = other.dim_value
     return both
 
 

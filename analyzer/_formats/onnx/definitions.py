@@ -52,8 +52,8 @@ def _definition(domain: str, name: str, opset: int) -> dict[str, str]:
     first = len(earlier) - 1
     while first and meanings[first - 1] == meanings[first]:
         first -= 1
-    own = earlier[-1].attributes.values()
-    return _defaults([a.default_value for a in own if a.default_value.name]) | {
+    defined = earlier[-1].attributes.values()
+    return _defaults([a.default_value for a in defined if a.default_value.name]) | {
         "opset": str(history[first].since_version)
     }
 

@@ -35,13 +35,13 @@ class Onnx(Format):
 
     def read_without_weights(self, path: File) -> Graph | None:
         _require_onnx()
-        from analyzer._formats.onnx import external_data, reader, skimming
+        from analyzer._formats.onnx import external_data, reader, without_weights
 
         with path.open("rb") as file:
-            data = skimming.skim(file, path.stat().st_size)
+            data = without_weights.skim(file, path.stat().st_size)
         try:
             return None if external_data.LOCATION_KEY in data else reader.read(data)
-        except skimming.NumbersNeeded:
+        except without_weights.NumbersNeeded:
             return None
 
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:

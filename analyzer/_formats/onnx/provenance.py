@@ -46,8 +46,10 @@ def source(node: NodeProto) -> str | None:
     """The innermost frame of the model's code: outside the framework, and if possible outside libraries."""
     frames = [frame for note in _notes(node) for frame in _frames(note)]
     # A script that only wraps a library's model would be the source of all its ops.
-    own = [frame for frame in frames if not _LIBRARY_FILE.search(frame[0]) or _MODEL_FILE.search(frame[0])] or frames
-    return ":".join(own[-1]) if own else None
+    users_frames = [
+        frame for frame in frames if not _LIBRARY_FILE.search(frame[0]) or _MODEL_FILE.search(frame[0])
+    ] or frames
+    return ":".join(users_frames[-1]) if users_frames else None
 
 
 def _notes(part: Any) -> list[str]:

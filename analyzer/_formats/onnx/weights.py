@@ -8,7 +8,7 @@ from onnx import GraphProto, TensorProto, helper, numpy_helper
 
 from analyzer._formats import sniff
 from analyzer._formats.format import head_of
-from analyzer._formats.onnx import external_data, provenance, skimming, syntax
+from analyzer._formats.onnx import external_data, provenance, syntax, without_weights
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
 from analyzer._model.files import File
 from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
@@ -16,7 +16,7 @@ from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
 
 def tensors(needs: Needs) -> list[Tensor]:
     with needs.path.open("rb") as file:
-        model = syntax.parse(skimming.skim(file, needs.path.stat().st_size))
+        model = syntax.parse(without_weights.skim(file, needs.path.stat().st_size))
     holder = cache(partial(_holder, needs))
     found = []
     for block in syntax.blocks(model):
@@ -72,7 +72,7 @@ def _reader(
         path, size = holder(location)
         return partial(read_extent, path, *external_data.extent(tensor, path, size))
     wanted = syntax.data_bytes(tensor)
-    if (extent := skimming.extent(tensor)) and extent[1] == wanted:
+    if (extent := without_weights.extent(tensor)) and extent[1] == wanted:
         return partial(read_extent, model, *extent)
     try:
         is_raw = tensor.HasField("raw_data")

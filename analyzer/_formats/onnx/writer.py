@@ -9,7 +9,7 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from analyzer._formats.onnx import amending, external_data, syntax
+from analyzer._formats.onnx import external_data, node_changes, syntax
 from analyzer._formats.onnx.control_flow import Lane, lanes
 from analyzer._formats.onnx.inference import types_in
 from analyzer._formats.onnx.inference_process import with_types
@@ -29,7 +29,7 @@ def write(source: Source, edit: Edit, create: Create) -> list[str]:
     _replace_interface(model, inputs, outputs, loaded)
     for block in syntax.blocks(model):
         _drop_unused_declarations(block, loaded)
-    amending.amend_model(model, source.graph, edit)
+    node_changes.amend_model(model, source.graph, edit)
     try:
         normalize(model)
     except CycleError:
@@ -67,7 +67,7 @@ def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[Valu
         # A runtime forgives a stale shape on an output, but not once that is an input.
         is_new = name not in stated or (is_fed and end.name is None)
         if is_new and declared and declared.dtype:
-            return amending.declaration(name, declared)
+            return node_changes.declaration(name, declared)
         return deepcopy(stated.get(name) or inferred_by_onnx().get(name) or ValueInfoProto(name=name))
 
     inputs = [declare(end, is_fed=True) for end in edit.inputs]
@@ -95,7 +95,7 @@ class _Cutter:
         self.arguments = {(value.block_id, value.position) for value in needed if value.origin == "argument"}
         self.fed = {end.value.name for end in edit.inputs}
         self.names = Names(value.name for value in graph.ssa_values)
-        self.amender = amending.Amender(graph, edit, self.names, opset)
+        self.amender = node_changes.Amender(graph, edit, self.names, opset)
 
     def cut_bodies_and_nodes(self, model: ModelProto) -> None:
         """Functions are kept whole or not at all."""
@@ -108,7 +108,7 @@ class _Cutter:
         # A body may have a name of its own that the outer graph defines after it, but not one of an input.
         for body in (body for block in blocks for node in block.node for body in syntax.bodies(node)):
             for name in sorted(self.fed.intersection(syntax.names_defined(body))):
-                amending.rename(body, {name: self.names.new(f"{name}_inner")})
+                node_changes.rename(body, {name: self.names.new(f"{name}_inner")})
         if self.opset < _LOOPS_NEED_NO_VARIABLE:
             for block in reversed(blocks):
                 self._give_loops_a_variable(block)

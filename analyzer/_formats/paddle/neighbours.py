@@ -13,7 +13,8 @@ def programs_in(folder: File) -> list[File]:
         path
         for path in sorted(folder.iterdir(), key=str)
         if any(
-            (path.suffix.lower() in own.suffixes or own.claims(path)) and own.recognises_file(path) for own in FORMATS
+            (path.suffix.lower() in format.suffixes or format.claims(path)) and format.recognises_file(path)
+            for format in FORMATS
         )
     ]
 

@@ -156,7 +156,11 @@ def _functions(weights: File) -> list[File]:
     # Paddle 3 names that file after the layer. Paddle 2 appends each function's name to it in turn.
     stem = f"{weights.stem}."
     programs = {path: f"{path.stem}." for path in programs_in(weights.parent)}
-    return [path for path, own in programs.items() if own.startswith(stem) or stem.startswith(own)]
+    return [
+        path
+        for path, program_stem in programs.items()
+        if program_stem.startswith(stem) or stem.startswith(program_stem)
+    ]
 
 
 def _find(program: File, names: Collection[str]) -> File | None:

@@ -9,8 +9,8 @@ from msgspec import Raw
 
 from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.pir import new_ops, reader, syntax
-from analyzer._formats.pir.amending import Amender, Object, opened, set_attribute
-from analyzer._formats.pir.sharing import Sharing, id_of
+from analyzer._formats.pir.op_changes import Amender, Object, opened, set_attribute
+from analyzer._formats.pir.shared_ends import SharedEnds, id_of
 from analyzer._model.edit import Create, Edit, End, Names, Source, require_free, require_tensor
 from analyzer._model.layout import Layout
 from analyzer._model.rows import Op, Value
@@ -43,8 +43,8 @@ class _Writer:
     def __init__(self, source: Source, edit: Edit, root: Object) -> None:
         self.graph, self.edit = source.graph, edit
         self.layout = Layout(source.graph)
-        self.sharing = Sharing(reader.read_memory(source.data), source.graph, edit)
-        self.last_id = max(self.sharing.memory.defined, default=0)
+        self.shared_ends = SharedEnds(reader.read_memory(source.data), source.graph, edit)
+        self.last_id = max(self.shared_ends.memory.defined, default=0)
         self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
         named = (self.graph.inputs, self.graph.outputs, self.graph.parameters)
         self.names = Names(row.name for rows in named for row in rows)
@@ -71,11 +71,11 @@ class _Writer:
             if op_id in self.edit.ops and op_id not in hoisted:
                 ops += self._cut_op(self.graph.ops[op_id], dict(self.saved[op_id]))
             for value in new_inputs.get(op_id, ()):
-                self.renamed |= dict.fromkeys(self.sharing.ids_to_feed(value), fed[value.value_id])
+                self.renamed |= dict.fromkeys(self.shared_ends.ids_to_feed(value), fed[value.value_id])
             for value in targets.get(op_id, ()):
-                id_ = self.sharing.top_level_id(value)
+                id_ = self.shared_ends.top_level_id(value)
                 fetched[value.value_id] = id_ = self.renamed.get(id_, id_)
-                if self.sharing.is_at_risk_after(value):
+                if self.shared_ends.is_at_risk_after(value):
                     fetched[value.value_id] = self._new_id()
                     ops.append(new_ops.copy(id_, fetched[value.value_id], self._type(value)))
         for column, end in enumerate(self.edit.outputs):
@@ -90,7 +90,7 @@ class _Writer:
         return id_of(value) if value.version == 0 and value.op_id not in self.edit.ops else self._new_id()
 
     def _type(self, value: Value) -> Any:
-        defined = self.sharing.memory.defined[self.sharing.top_level_id(value)]
+        defined = self.shared_ends.memory.defined[self.shared_ends.top_level_id(value)]
         assert defined.op_id is not None and defined.position is not None
         results = opened(self.saved[defined.op_id], "O")
         return (results if isinstance(results, dict) else results[defined.position])["TT"]
@@ -116,9 +116,9 @@ class _Writer:
     def _cut_op(self, op: Op, saved: Object) -> list[Object]:
         """With the new ops that it needs."""
         ops = [*self.amender.amend(op, saved), saved]
-        for own in ops if self.renamed else ():
-            if "I" in own:
-                own["I"] = [read | {"%": self.renamed.get(read["%"], read["%"])} for read in opened(own, "I")]
+        for saved_op in ops if self.renamed else ():
+            if "I" in saved_op:
+                saved_op["I"] = [read | {"%": self.renamed.get(read["%"], read["%"])} for read in opened(saved_op, "I")]
         if op.op_id not in self.layout.bodies:
             return ops
         blocks = _blocks(saved)
@@ -128,7 +128,7 @@ class _Writer:
             for typed in (block, *(text for _, text in pairs)):
                 self.amender.retype(typed)
             kept = [(inner, text) for inner, text in pairs if inner.op_id in self.edit.ops]
-            block["ops"] = [own for inner, text in kept for own in self._cut_op(inner, text)]
+            block["ops"] = [saved_op for inner, text in kept for saved_op in self._cut_op(inner, text)]
         if unused := self._unused_slots(op, body_ids):
             _drop_slots(saved, blocks, unused, is_loop=op.category == "loop")
         return ops

@@ -9,8 +9,8 @@ from analyzer._formats.paddle import messages
 from analyzer._formats.paddle import weights as paddle_weights
 from analyzer._formats.paddle.messages import text
 from analyzer._formats.program_desc import syntax
-from analyzer._formats.program_desc.amending import Amender
 from analyzer._formats.program_desc.ends import Ends
+from analyzer._formats.program_desc.op_changes import Amender
 from analyzer._formats.program_desc.reader import FORWARDING_SLOTS
 from analyzer._model.edit import Create, Edit, Names, Source
 from analyzer._model.errors import OpgraphError

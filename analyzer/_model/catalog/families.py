@@ -34,7 +34,7 @@ def family_of(kind: str, category: str) -> str | None:
     if category not in ("compute", "unknown") or kind.endswith("_grad"):
         return None if category == "unknown" else category
     name = snake_case(kind.rpartition(".")[2])
-    matches = (family for family, own in _families().items() if re.fullmatch(own.kinds, name))
+    matches = (family for family, description in _families().items() if re.fullmatch(description.kinds, name))
     return next(matches, "other" if category == "compute" else None)
 
 
@@ -43,8 +43,8 @@ def described(family: str | None) -> Family:
 
 
 def role(family: str | None, kind: str, slot: str) -> str:
-    own, name = described(family), snake_case(slot)
-    return (own.roles | own.roles_by_kind.get(kind, {})).get(name, name)
+    description, name = described(family), snake_case(slot)
+    return (description.roles | description.roles_by_kind.get(kind, {})).get(name, name)
 
 
 def argument(family: str | None, slot: str) -> str:

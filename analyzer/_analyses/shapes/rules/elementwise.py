@@ -295,7 +295,9 @@ def _layer_norm(node: Node) -> list[Result]:
         node.pair_with(shape, "scale", "bias")
     if len(shape[axis:]) > 1:  # a flat scale may have an element for each one that is normalized together
         flat = (tensor.shape for role in ("scale", "bias") for tensor in node.operands.get(role, ()))
-        node.paired += [(own[0], algebra.product(shape[axis:])) for own in flat if own and len(own) == 1]
+        node.paired += [
+            (flat_shape[0], algebra.product(shape[axis:])) for flat_shape in flat if flat_shape and len(flat_shape) == 1
+        ]
     node.along += shape[axis:]
     statistics = (*shape[:axis], *[1] * (len(shape) - axis)) if node.opset else None
     return [shape, statistics, statistics]

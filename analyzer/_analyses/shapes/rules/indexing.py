@@ -166,7 +166,7 @@ def _note_places(node: Node, x: Tensor) -> None:
             _note_bounds(node, x.dims[axis], start, None if axis in dropped else end, step)
         kept = [(axis, dim) for axis, dim in enumerate(x.dims) if axis not in dropped]
         aligned = zip(kept[::-1], values.dims[::-1], strict=False)
-        node.paired += [(dim, own) for (axis, dim), own in aligned if axis not in sliced]
+        node.paired += [(dim, update_dim) for (axis, dim), update_dim in aligned if axis not in sliced]
 
 
 @rule("topk kthvalue")

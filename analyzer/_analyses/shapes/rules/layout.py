@@ -126,7 +126,7 @@ def pieces(x: Tensor, axis: int, sizes: list[Dim], keeps_axis: bool = True) -> l
         shape = (*x.dims[:axis], *[size] * keeps_axis, *x.dims[axis + 1 :])
         if isinstance(start, int) and isinstance(size, int):
             places = range(start, start + size)
-            found.append(following(shape, lambda a, own=places: a.take(own, axis), x)._replace(top=None))
+            found.append(following(shape, lambda a, taken=places: a.take(taken, axis), x)._replace(top=None))
         else:
             found.append(Tensor(shape))
         start = start + size
@@ -183,7 +183,7 @@ def _tile(node: Node) -> Tensor:
 
 def _tiled(node: Node, repeats: list[Dim]) -> Tensor:
     rank = max(len(node.x.dims), len(repeats))
-    sizes, counts = ((1,) * (rank - len(own)) + own for own in (node.x.dims, tuple(repeats)))
+    sizes, counts = ((1,) * (rank - len(listed)) + listed for listed in (node.x.dims, tuple(repeats)))
     shape = [size * count for size, count in zip(sizes, counts, strict=True)]
     return following(shape, lambda array: np.tile(array, np.array(repeats, int)), node.x)
 

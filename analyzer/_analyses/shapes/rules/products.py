@@ -74,10 +74,10 @@ def _einsum(node: Node) -> Shape:
             sizes[label], rest = node.broadcast(sizes.get(label, ()), rest[:count]), rest[count:]
     if not arrow:
         wanted = "".join(sorted(label for label in sizes if label == "." or given.count(label) == 1))
-    node.along += [dim for label, own in sizes.items() if label not in wanted for dim in own]
+    node.along += [dim for label, label_dims in sizes.items() if label not in wanted for dim in label_dims]
     if len(node.operands["x"]) <= 2:  # with more, it depends on the order that the runtime picks
         is_product = len(node.operands["x"]) == 2 and sizes.keys() - set(wanted)
-        node.macs = product(dim for own in sizes.values() for dim in own) if is_product else 0
+        node.macs = product(dim for label_dims in sizes.values() for dim in label_dims) if is_product else 0
     return tuple(dim for label in wanted for dim in sizes.get(label, ()))
 
 
@@ -157,7 +157,9 @@ def _recurrent(node: Node) -> list[Result]:
     for state in states:
         node.same(batch, state.dims[1])
     _same_batch(node, batch)
-    node.macs = steps * batch * sum(product(own.dims) for own in node.operands["weight_list"] if len(own.dims) == 2)
+    node.macs = (
+        steps * batch * sum(product(weight.dims) for weight in node.operands["weight_list"] if len(weight.dims) == 2)
+    )
     width = node.attribute("hidden_size") * (1 + bool(node.attribute("is_bidirec")))
     return [(steps, batch, width), None, [Tensor(state.dims) for state in states]]
 

@@ -44,7 +44,7 @@ def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
     count = len(extent)
     if len(window) != count:
         raise Mismatch(f"has a window of {len(window)} axes")
-    node.along += [size for size, own in zip(extent, window, strict=True) if own != 1]
+    node.along += [size for size, window_size in zip(extent, window, strict=True) if window_size != 1]
     strides, dilations, pads = (
         _by_axis(node, "strides", count),
         _by_axis(node, "dilations", count),

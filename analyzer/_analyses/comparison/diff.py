@@ -1,0 +1,40 @@
+"""The differences between two programs, and what they leave out."""
+
+import os
+from typing import TYPE_CHECKING
+
+from analyzer._analyses import program_selection
+from analyzer._ingest.files import warn_if_stale
+from analyzer._model.rows import READER_VERSION
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def differences(database: Database, old: object, new: object, weights: bool = False) -> "pd.DataFrame":
+    earlier = program_selection.find(database, old, as_stored=True)
+    later = program_selection.find(database, new, keep=[earlier.program_id])
+    if earlier.is_by_name:
+        program_selection.refuse_to_compare_with_itself(
+            database, earlier, [program_selection.Audited(later.program_id, later.path)]
+        )
+    for given, found in ((old, earlier), (new, later)):
+        if isinstance(given, str | os.PathLike):
+            warn_if_stale(database, found.program_id, found.path, is_refreshed=found is later and found.is_by_name)
+    ids = {"old": earlier.program_id, "new": later.program_id}
+    frame = database.frame(query("comparing.differences"), **ids, weights=weights)
+    left_out = database.all("FROM _not_compared($old, $new, $reader) ORDER BY position", **ids, reader=READER_VERSION)
+    if weights:
+        from analyzer._analyses.comparison.weights import with_weight_rows
+
+        frame = with_weight_rows(database, frame, earlier, later)
+    with database.incoming(
+        frame[["subject", "change", "name", "property", "old_op_id", "op_id"]].astype(
+            {"subject": "string", "change": "string", "name": "string", "property": "string"}
+        )
+    ):
+        frame.attrs["summary"] = database.column(query("comparing.summary"), **ids)
+    frame.attrs["not_compared"] = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
+    return frame

@@ -1,0 +1,81 @@
+"""Finds the earlier export that each audited file is compared with."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from analyzer._analyses import program_selection
+from analyzer._analyses.program_selection import Audited
+from analyzer._ingest.lookup import Found
+from analyzer._model import archives
+from analyzer._model.errors import OpgraphError
+from analyzer._model.paths import absolute
+from analyzer._store.database import Database
+
+
+class Pair(NamedTuple):
+    """A row of `_against`. A model that was added has no old side, and one that was removed is its own."""
+
+    program_id: int
+    path: str | None
+    old_program_id: int | None
+    old_path: str | None
+    is_removed: bool = False
+
+
+class Earlier:
+    """Make it first, or storing a new export of an earlier file would remove that program."""
+
+    def __init__(self, database: Database, given: Any) -> None:
+        self._database, self._found = database, None
+        is_place = isinstance(given, str | os.PathLike)
+        self._folder = (
+            absolute(given) if is_place and (absolute(given).is_dir() or archives.is_archive(absolute(given))) else None
+        )
+        if self._folder:
+            scope = program_selection.named(database, [self._folder])
+            for error in scope.unreadable.values():
+                raise OpgraphError(f"an earlier export cannot be compared: {error}")
+            self._olds = scope.audited
+        if isinstance(given, Audited):  # from a shard, which cannot judge whether all files are this one
+            self._found, self._olds = Found(given.program_id), [given]
+        elif not self._folder or len(self._olds) < 2:
+            self._found = program_selection.find(database, given, as_stored=True)
+            self._olds = self._olds if self._folder else [Audited(self._found.program_id, self._found.path)]
+        self.program_ids = [old.program_id for old in self._olds]
+
+    def pairs(
+        self, audited: Sequence[Audited], named: Sequence[Path], is_excluded: Callable[[str], bool]
+    ) -> list[Pair]:
+        """By the path below the folders. A lone earlier program that no path matches stands against all."""
+        folder, roots = self._folder, [path for path in named if path.is_dir() or archives.is_archive(path)]
+        olds = {
+            Path(old.path).relative_to(folder): old
+            for old in self._olds
+            if folder and old.path and Path(old.path).is_relative_to(folder)
+        }
+        later = [item for item in audited if item not in self._olds or not folder]
+        # A model may have changed its format, and so its suffix.
+        stems = Counter(key.with_suffix("") for key in olds)
+        olds |= {key.with_suffix(""): old for key, old in olds.items() if stems[key.with_suffix("")] == 1}
+        partners = [next((olds[key] for key in _keys(item.path, roots) if key in olds), None) for item in later]
+        if self._found and not any(partners):
+            program_selection.refuse_to_compare_with_itself(self._database, self._found, list(audited))
+            return [Pair(*item, *self._olds[0]) for item in audited]
+        if not later:
+            raise OpgraphError(f"both sides of the comparison are {folder} as it is now. Name an earlier export.")
+        pairs = [Pair(*item, *(old or (None, None))) for item, old in zip(later, partners, strict=True)]
+        is_whole = bool(roots) or not named  # a file that was named alone says nothing of the others
+        passed_over = {old for key, old in olds.items() if any(is_excluded(str(root / key)) for root in roots)}
+        taken = set(partners) | passed_over
+        return pairs + [Pair(*old, *old, is_removed=True) for old in self._olds if is_whole and old not in taken]
+
+
+def _keys(path: str | None, roots: Sequence[Path]) -> list[Path]:
+    """Below a folder that was named, or else each ending of the path, the longest first."""
+    file = Path(path or "")
+    below = [file.relative_to(root) for root in roots if file.is_relative_to(root)]
+    keys = below or [Path(*file.parts[start:]) for start in range(1, len(file.parts))]
+    return [each for key in keys for each in (key, key.with_suffix(""))]

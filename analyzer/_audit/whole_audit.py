@@ -1,0 +1,148 @@
+"""One audit, from what the user names to its findings."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from analyzer._analyses import program_selection
+from analyzer._analyses.shapes import stored as shapes
+from analyzer._analyses.weights import weight_scan
+from analyzer._audit import baselines, engine, outcome
+from analyzer._audit.earlier_exports import Earlier, Pair
+from analyzer._audit.options import Options, Part, Plan
+from analyzer._audit.workspace import names_reached
+from analyzer._handles.program import StoredProgram, load_program
+from analyzer._ingest.files import forget_replaced
+from analyzer._model.arguments import Progress
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.findings import SEVERITIES
+from analyzer._model.paths import absolute
+from analyzer._model.sizes import Sizes
+from analyzer._store import derived
+from analyzer._store.database import Database
+
+
+def audit(
+    database: Database,
+    programs: list[Any] | None,
+    given: Options,
+    review: outcome.Review,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """`programs` is None for all."""
+    options, is_excluded = given.over(review.settings), review.settings.exclude.cover
+    plan = Plan(options, review.settings)
+    known = baselines.load(database, review.baseline)
+    earlier = None if options.against is None else Earlier(database, options.against)
+    keep = earlier.program_ids if earlier else []
+    if programs is None:
+        scope = program_selection.everything(database, keep).without(is_excluded)
+    else:
+        scope = program_selection.named(database, programs, keep, progress, is_excluded)
+    named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
+    pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
+    facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
+    facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else None
+    parts = plan.parts(database, scope.audited)
+    chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
+    with database.only_reading():
+        facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
+        olds = [program_selection.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
+        fresh = work_out(
+            database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
+        )
+        answers = [
+            engine.run(database, part.audited, part.rules, part.targets, own_pairs, progress, facts, fresh)
+            for part, own_pairs in zip(parts, _pairs_by_part(parts, pairs), strict=True)
+        ]
+    derived.keep(database, *fresh, *(results for _, results in answers))
+    if not any("weight_scans" in facts.rows for facts in fresh):
+        weight_scan.forget_changed(database, [item.path for item in scope.audited if item.path])
+    forget_replaced(database, [*keep, *(item.program_id for item in scope.audited)])
+    applied = {item.path: [t.name for t in part.targets] for part in parts for item in part.audited if item.path}
+    run = outcome.Run(scope, chosen, plan.targets_of(parts), applied, bool(given.select), [*options.all_targets], named)
+    return outcome.conclude(database, _joined([findings for findings, _ in answers]), run, review, known)
+
+
+def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pair]]:
+    """That of a removed file is in no part, and goes to the first that compares."""
+    numbers = {item: number for number, part in enumerate(parts) for item in part.audited}
+    comparing = next((n for n, part in enumerate(parts) if any(rule.needs == "against" for rule in part.rules)), 0)
+    shares: list[list[Pair]] = [[] for _ in parts]
+    for pair in pairs:
+        shares[numbers.get(program_selection.Audited(pair.program_id, pair.path), comparing)].append(pair)
+    return shares
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Worst first, as each of them is."""
+    if len(filled := [frame for frame in frames if len(frame)]) < 2:
+        return (filled or frames)[0]
+    whole = pd.concat(filled, ignore_index=True)
+    ranked = whole.assign(rank=whole["severity"].map(SEVERITIES.index))
+    return whole.loc[ranked.sort_values(["rank", "rule", "path"], kind="stable").index].reset_index(drop=True)
+
+
+def work_out(
+    database: Database, audited: Sequence[program_selection.Audited], read: set[str], progress: Progress | None
+) -> list[derived.Derived]:
+    """The derived facts that the rules read and the database lacks."""
+    fresh = []
+    if read & {"weights", "weight_scans"}:
+        fresh.append(weight_scan.scan(database, [item.path for item in audited if item.path], progress))
+    if read & shapes.TABLES:
+        fresh.append(shapes.missing(database, [item.program_id for item in audited], progress))
+    return fresh
+
+
+def _sized_failures(database: Database, audited: Sequence[program_selection.Audited], sizes: Sizes) -> pa.Table | None:
+    if not (sizes and audited):
+        return None
+    from analyzer._analyses.shapes.shape_rows import infer
+
+    fresh, conflicts = infer(database, sorted({item.program_id for item in audited}), "", sizes)
+    refused = {row["program_id"] for row in conflicts}
+    failures = [
+        row for row in fresh.rows["size_limits"] if row["verdict"] == "fails" and row["program_id"] not in refused
+    ]
+    rows = [
+        {key: row.get(key) for key in ("program_id", "op_id", "value_id", "statement")} for row in conflicts + failures
+    ]
+    return pa.Table.from_pylist(rows) if rows else None
+
+
+def _named_losses(
+    database: Database, audited: Sequence[program_selection.Audited], names: Sequence[str]
+) -> pa.Table | None:
+    """A program that lacks a name keeps its own loss, but some program must have it."""
+    rows = []
+    for name in names:
+        found, missing = [], None
+        for program_id in {item.program_id for item in audited}:
+            try:
+                found.append(load_program(StoredProgram, database, program_id).value(name))
+            except NotFound as error:
+                missing = error
+        if missing and not found:
+            raise missing
+        rows += [{"program_id": value.program_id, "value_id": value.value_id} for value in found]
+    return pa.Table.from_pylist(rows) if rows else None
+
+
+def _ranks(database: Database, programs: Sequence[Any], scope: program_selection.Scope) -> pa.Table:
+    """The rows of `_ranks`: each thing that was named is one rank, counted from 0."""
+    if len(programs) < 2:
+        raise OpgraphError("a job has at least two ranks. Name the program of each, in the order of the ranks.")
+    rows = []
+    for rank, given in enumerate(programs):
+        rank_scope = program_selection.named(database, [given], [item.program_id for item in scope.audited])
+        for error in rank_scope.unreadable.values():
+            raise OpgraphError(f"rank {rank} cannot be compared with the others: {error}")
+        found = [item for item in rank_scope.audited if item in scope.audited]
+        if len(found) != 1 and (isinstance(given, str | os.PathLike) or not found):
+            raise OpgraphError(f"rank {rank} must be one program, and {given} holds {len(found)} that are audited.")
+        rows.append({"rank": rank, **found[0]._asdict()})
+    return pa.Table.from_pylist(rows)

@@ -1,0 +1,89 @@
+"""The client's side of an audit of shards: the options that workers get, the baseline, and saving."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from analyzer._analyses.program_selection import Scope
+from analyzer._audit import baselines, outcome, whole_audit
+from analyzer._audit.options import Options, Plan
+from analyzer._audit.settings import Settings, load_settings
+from analyzer._cluster import joined_answers
+from analyzer._ingest import moves
+from analyzer._model.arguments import listed
+from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.paths import PathLike, absolute
+from analyzer._model.sizes import DimSizes, InputSizes, Sizes
+from analyzer._store.database import Database
+
+
+class Audit:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        select: str | Iterable[str] = (),
+        ignore: str | Iterable[str] = (),
+        rules: PathLike | Iterable[PathLike] = (),
+        target: PathLike | Iterable[PathLike] | None = None,
+        against: PathLike | None = None,
+        ranks: bool = False,
+        loss: str | Iterable[str] = (),
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        baseline: PathLike | pd.DataFrame | None = None,
+        save: str | Literal[False] | None = None,
+        settings: PathLike | None = None,
+        accepted: bool = False,
+    ) -> None:
+        if against is not None and not absolute(against).is_file():
+            raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
+        if ranks:
+            raise OpgraphError("the ranks of a job are compared in one database. Audit them without a scheduler.")
+        self.path = path
+        self.review = outcome.Review(load_settings(settings), baseline, save, accepted)
+        self.is_selection = bool(listed(select))
+        # Workers have other working directories.
+        targets = [absolute(name) if absolute(name).is_file() else name for name in listed(target)]
+        earlier = against and os.fspath(absolute(against))
+        given = Options(listed(select), listed(ignore), list(map(absolute, listed(rules))), targets, earlier)
+        self.options = given._replace(losses=listed(loss), sizes=Sizes.of(inputs, dims)).over(self.review.settings)
+        self.plan = Plan(self.options, self.review.settings)
+        with closing(Database(path)) as database:
+            moves.follow(database)
+            self.baseline = baselines.load(database, baseline)
+
+    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]], named: list[Path]) -> pd.DataFrame:
+        with closing(Database(self.path)) as database:
+            # Without a shard to audit there are no findings, but still columns and rules.
+            frames = {shard: frame for shard, (frame, _) in answers.items()} or {
+                0: whole_audit.audit(database, [], self.options, outcome.Review(Settings()))
+            }
+            scopes = [scope for _, scope in answers.values()]
+            scope = Scope(
+                [item for shard_scope in scopes for item in shard_scope.audited],
+                dict(sorted(item for shard_scope in scopes for item in shard_scope.unreadable.items())),
+                dict(sorted(item for shard_scope in scopes for item in shard_scope.other_formats.items())),
+            )
+            scope = scope.without(self.review.settings.exclude.cover).naming(named)
+            later = {os.path.realpath(item.path or "") for item in scope.audited}
+            if (against := self.options.against) and later == {os.path.realpath(str(against))}:
+                raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
+            findings = joined_answers.findings(frames)
+            findings = findings.loc[
+                [not self.review.settings.exclude.cover(path) for path in findings["path"].fillna("")]
+            ]
+            covered = [frame.attrs for frame in frames.values()]
+            rules = self.plan.rules_named({id_ for coverage in covered for id_ in coverage["rules"]})
+            targets = list(dict.fromkeys(name for coverage in covered for name in coverage["targets"]))
+            applied = {
+                path: coverage["own_targets"].get(path, coverage["targets"])
+                for coverage in covered
+                for path in coverage["paths"]
+            }
+            run = outcome.Run(scope, rules, targets, applied, self.is_selection, [*self.options.all_targets], named)
+            return outcome.conclude(database, findings, run, self.review, self.baseline)

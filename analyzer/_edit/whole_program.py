@@ -1,0 +1,96 @@
+"""Puts an edit of a whole program together, and refuses a result that is worse than its source."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from analyzer._audit.single_program import findings_of
+from analyzer._edit import rule_fixes
+from analyzer._edit.changes import Changes
+from analyzer._edit.new_sizes.kept_literals import OpName, kept_ops
+from analyzer._edit.new_sizes.resized_program import Resized, resize
+from analyzer._model.edit import require_free
+from analyzer._model.errors import ErrorStays, NotFound, OpgraphError, close_matches
+from analyzer._model.paths import PathLike
+from analyzer._model.rows import Graph
+from analyzer._model.sizes import Sizes
+from analyzer._saving.original import Original, rename_ends
+from analyzer._store.batch import Header
+from analyzer._store.database import Database
+from analyzer._store.programs import add_program
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_THAWING = "frozen-dynamic-dim"
+
+
+def planned(
+    original: Original,
+    sizes: Sizes,
+    renames: Mapping[str, str],
+    fixes: Sequence[str],
+    target: Sequence[PathLike],
+    keep: Sequence[OpName] = (),
+) -> tuple[Changes, Resized | None]:
+    if not (sizes or renames or fixes):
+        raise OpgraphError("say what to change, with --input, --dim, --rename or --fix.")
+    changes, resized, kept = Changes(original), None, kept_ops(original, keep)
+    if fixes:
+        rule_fixes.apply(changes, fixes, target)
+    if sizes or changes.thaws:
+        try:
+            resized = resize(original, changes, sizes, kept, "sizes" if sizes else _THAWING)
+        except OpgraphError as error:
+            if sizes:
+                raise
+            if _THAWING in fixes:
+                raise ErrorStays(f"{_THAWING} stays, as {error}") from None
+            changes.notes.append(f"{_THAWING} stays, as {error}")
+    _rename(changes, renames)
+    causes = list(dict.fromkeys(row[-1] for row in changes.rows))
+    changes.settle("dead-code" if changes.sweeps else causes[0] if len(causes) == 1 else ", ".join(fixes))
+    if not changes.rows:
+        changes.notes.append("Nothing was changed.")
+    return changes, resized
+
+
+def _rename(changes: Changes, renames: Mapping[str, str]) -> None:
+    edit, renames = changes.edit, {old: new for old, new in renames.items() if old != new}
+    found = rename_ends(edit, renames)
+    dimensions = {row.name for row in changes.original.graph.dimension_names}
+    edit.dimension_names = {old: new for old, new in renames.items() if old in dimensions}
+    for old, new in renames.items():
+        if old not in found | dimensions:
+            known = [*(end.name or "" for end in (*edit.inputs, *edit.outputs)), *sorted(dimensions)]
+            hint = close_matches(old, known) or f" There are: {', '.join(known[:12])}."
+            raise NotFound(f"there is no input, output or dimension named {old!r}.{hint}")
+        if old in dimensions and not new.isidentifier():
+            raise OpgraphError(f"a dimension's name is a word, and {new!r} is none. --dim gives it a size.")
+        if old in dimensions:
+            require_free(new, [renames.get(other, other) for other in dimensions - {old}])
+        changes.note("rename", old, f"becomes {new}", "rename")
+
+
+def require_no_new_error(original: Original, result: Graph, target: Sequence[PathLike] = ()) -> None:
+    """Audits the result in memory, without its weights, which are only copied. If it has errors, the source too."""
+    with closing(Database(":memory:")) as scratch:
+
+        def errors_of(name: str, graph: Graph) -> "pd.DataFrame":
+            program_id = add_program(scratch, Header(name, name, graph.format, graph.version), graph)
+            findings = findings_of(scratch, program_id, ignore=["weights-*"], target=target)
+            return findings[findings["severity"] == "error"]
+
+        if (errors := errors_of("result", result)).empty:
+            return
+        for rule in Counter(errors["rule"]) - Counter(errors_of("source", original.graph)["rule"]):
+            message = errors["message"][errors["rule"] == rule].iloc[-1]
+            raise OpgraphError(f"nothing was written, as the result would have a new error. {rule}: {message}")
+
+
+def findings_in(path: Path, target: Sequence[PathLike]) -> "pd.DataFrame":
+    """Audits a file with its weights, in a database of its own."""
+    with closing(Database(":memory:")) as scratch:
+        return findings_of(scratch, path, target=target)

@@ -1,0 +1,99 @@
+"""Reads a group of files into one batch. It touches no database, so it can run in any process."""
+
+import gc
+import hashlib
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from analyzer._formats import sniff
+from analyzer._formats.format import Format, SidecarGlobal, head_of
+from analyzer._formats.registry import format_of, is_claimed, other_format, titles
+from analyzer._ingest.file_search import Candidate
+from analyzer._ingest.places import program_name
+from analyzer._model import archives
+from analyzer._model.errors import UnreadableFile
+from analyzer._model.files import sha256_of
+from analyzer._model.rows import Graph
+from analyzer._model.text import storable
+from analyzer._store.batch import Batch, Header, make_batch
+
+_LARGE_BYTES = 1 << 22
+
+
+class Reading(NamedTuple):
+    """A row of `files`, with the program's hash in place of its id."""
+
+    path: str
+    stamp: str | None = None
+    error: str | None = None
+    content_sha256: str | None = None
+    sha256: str | None = None
+    sidecar_globals: tuple[SidecarGlobal, ...] = ()
+    other_format: str | None = None
+
+
+def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
+    """Files that are plainly no program get no reading."""
+    programs: dict[str, tuple[Header, Graph]] = {}
+    was_collecting = gc.isenabled()
+    gc.disable()  # a third of the time would go to scanning rows that hold no cycles
+    try:
+        readings = [reading for candidate in candidates if (reading := _read_file(candidate, programs))]
+        return readings, make_batch(list(programs.values()))
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:
+    """Without a stamp, the next ingest tries the file again."""
+    shown = storable(path)
+    return Reading(shown, stamp, storable(f"{shown} {cause}"))
+
+
+def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) -> Reading | None:
+    path = archives.located(candidate.path)
+    cause = candidate.error
+    try:
+        if not cause:
+            head = head_of(path)
+            if format := format_of(head):
+                return _read_program(candidate, format, programs)
+            cause = sniff.describe(head, titles(), path.name)
+            if title := other_format(path, head):
+                return unreadable(candidate.path, cause, candidate.stamp)._replace(other_format=title)
+    except UnreadableFile as error:
+        return unreadable(candidate.path, str(error))
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror or error}."
+    except MemoryError:
+        return unreadable(candidate.path, "is too large to read in the memory that is left.")
+    is_expected = candidate.is_named or is_claimed(path)
+    return unreadable(candidate.path, cause) if is_expected else None
+
+
+def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
+    path, name = archives.located(candidate.path), program_name(Path(candidate.path))
+    if candidate.size > format.max_bytes:
+        raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
+    if storable(candidate.path) != candidate.path:
+        raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
+    if candidate.size > _LARGE_BYTES and (graph := format.read_without_weights(path)):
+        sha256 = sha256_of(path)
+        programs.setdefault(sha256, (Header(name, sha256, format.name, graph.version, candidate.size), graph))
+        return Reading(candidate.path, candidate.stamp_with(()), None, sha256, sha256)
+    data = path.read_bytes()
+    content = format.gather(path, data, map(archives.located, candidate.sidecars))
+    digest = hashlib.sha256(data)
+    content_sha256 = digest.hexdigest()
+    if content.data is not data:
+        digest = hashlib.sha256(content.data)
+    if content.extras:
+        digest.update(json.dumps(content.extras, sort_keys=True).encode())
+    sha256 = digest.hexdigest()
+    if sha256 not in programs:
+        graph = format.read(content)
+        programs[sha256] = Header(name, sha256, format.name, graph.version, len(data)), graph
+    stamp = candidate.stamp_with(content.named_files)
+    return Reading(candidate.path, stamp, None, content_sha256, sha256, content.sidecar_globals)

@@ -1,0 +1,94 @@
+"""Compares the files on disk with what is stored of them, and stores nothing."""
+
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+
+from analyzer._ingest.batch_reader import Reading, read_files
+from analyzer._ingest.file_search import Candidate, find, holders, member_stamp
+from analyzer._model.errors import ReadOnlyError, StaleWarning
+from analyzer._model.rows import READER_VERSION
+from analyzer._model.text import first_few, storable
+from analyzer._store.database import Database
+from analyzer._store.library import query
+
+
+def changed(database: Database, candidates: list[Candidate], oldest_reader: int = 0) -> list[Candidate]:
+    """By their stamps. A file that an older reader than this read counts too."""
+    paths = [storable(candidate.path) for candidate in candidates]
+    stamps = dict(database.all(query("files.stamps"), version=oldest_reader, paths=paths))
+    return [
+        # What was a program and is none now must not keep its row in silence.
+        candidate._replace(is_named=True) if candidate.path in stamps else candidate
+        for candidate in candidates
+        if not candidate.is_unchanged(stamps.get(candidate.path))
+    ]
+
+
+def stored_members(
+    database: Database, oldest_reader: int = 0, some_will_do: bool = False
+) -> Callable[[Candidate], list[Candidate]]:
+    """For `find`. It gives the members of an unchanged archive if all are stored, and else none."""
+
+    def of_archive(archive: Candidate) -> list[Candidate]:
+        rows = database.all(query("files.of_archive"), prefix=storable(archive.path) + os.sep, version=oldest_reader)
+        start = member_stamp(archive.stamp)
+        is_whole = {stamp for _, stamp in rows} == {member_stamp(archive.stamp, len(rows))}
+        will_do = is_whole or (some_will_do and all((stamp or "").startswith(start) for _, stamp in rows))
+        return [Candidate(path, 0, stamp) for path, stamp in rows] if will_do else []
+
+    return of_archive
+
+
+def readable(database: Database, paths: Collection[str]) -> set[str]:
+    """Those of some files that hold a program now."""
+    found = [file for file in find(holders(paths), stored_members=stored_members(database)) if file.path in paths]
+    unsure = changed(database, found)
+    read = {reading.path for reading in _readings(unsure) if not reading.error}
+    stored = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
+    return ({file.path for file in found} - {file.path for file in unsure}).intersection(stored) | read
+
+
+def confirm(database: Database, candidates: list[Candidate]) -> dict[str, str]:
+    """Gives their statuses if the files hold what is stored of them, whatever their stamps say."""
+    as_stored = partial(database.all, query("files.as_stored"))
+    for candidate in candidates:
+        if candidate.is_named and not as_stored(path=storable(candidate.path)):
+            raise needs_writing(database, candidate.path)
+    statuses = {}
+    for reading in _readings(candidates):
+        scanned = reading.sidecar_globals or [(None, None, None)]
+        if set(as_stored(path=reading.path)) != {(reading.sha256, reading.error, *found) for found in scanned}:
+            raise needs_writing(database, reading.path)
+        statuses[reading.path] = "unreadable" if reading.error else "unchanged"
+    return statuses
+
+
+def still_hold(database: Database, program_id: int, paths: list[str]) -> bool:
+    """Whether any of its files does. A checkout or a `chmod` changes a stamp and nothing else."""
+    found = find(paths)
+    if len(changed(database, found)) < len(found):
+        return True
+    (sha256,) = database.column("SELECT sha256 FROM main.programs WHERE program_id = $id", id=program_id)
+    return any(reading.sha256 == sha256 for reading in _readings(found))
+
+
+def _readings(candidates: list[Candidate]) -> Iterator[Reading]:
+    return (reading for candidate in candidates for reading in read_files([candidate])[0])
+
+
+def read_by_older(database: Database, paths: Iterable[str]) -> list[str]:
+    return database.column(query("files.read_by_older"), paths=list(paths), version=READER_VERSION)
+
+
+def warn_if_read_by_older(database: Database, paths: Iterable[str]) -> None:
+    if older := read_by_older(database, paths):
+        message = f"the answer about {first_few(older, 1)} rests on how an older opgraph read it. Ingest it again."
+        warnings.warn(StaleWarning(message), stacklevel=7)
+
+
+def needs_writing(database: Database, path: str) -> ReadOnlyError:
+    return ReadOnlyError(
+        f"{path} is new or has changed, and {database.path} is open read-only. Open it without `read_only` to store it."
+    )

@@ -1,0 +1,1 @@
+"""Runs models with their real runtime, in a child process, and compares their answers."""

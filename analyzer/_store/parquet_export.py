@@ -1,0 +1,70 @@
+"""Writes tables and views as Parquet files."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.output import Destination, staged
+from analyzer._model.paths import PathLike, absolute
+from analyzer._store.database import Database
+from analyzer._store.sql_text import identifier
+
+# Bookkeeping that means nothing outside this database.
+_LEFT_OUT = {"_library", "_next_ids"}
+# In each file's metadata, so that a later export can tell which files are its to replace.
+_MARK = b"opgraph.table"
+_ROW_GROUP = 122_880
+
+
+def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFrame:
+    names = list(dict.fromkeys(names)) or _default_names(database)
+    places = _schemas(database, names)
+    paths = {name: absolute(folder) / f"{name}.parquet" for name in names}
+    with staged([Destination(path, _unless_exported) for path in paths.values()], database.own_files) as create:
+        rows = [(name, str(path), _write(database, places[name], name, create(path))) for name, path in paths.items()]
+    return pd.DataFrame(rows, columns=["table", "path", "rows"])
+
+
+def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
+    count = 0
+    with database.held():
+        batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
+        with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
+            writer.add_key_value_metadata({_MARK: name})
+            for batch in batches:
+                writer.write_batch(batch)
+                count += len(batch)
+    return count
+
+
+def _unless_exported(path: Path) -> str | None:
+    with suppress(pa.ArrowException, OSError):
+        if (parquet.read_metadata(path).metadata or {}).get(_MARK) == path.stem.encode():
+            return None
+    return "it has no mark of an earlier export, so it may be someone's own. Delete it if it is not"
+
+
+def _default_names(database: Database) -> list[str]:
+    """Other engines lack our views, so they also get the one that makes attributes readable."""
+    tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
+    return sorted({*tables, "attributes"} - _LEFT_OUT - {"_attribute_sets"})
+
+
+def _schemas(database: Database, names: list[str]) -> dict[str, str]:
+    known = dict(
+        database.all(
+            "SELECT table_name, table_schema FROM information_schema.tables "
+            "WHERE table_catalog = current_database() AND table_schema IN ('main', '_internal')"
+        )
+    )
+    for name in names:
+        if name not in known:
+            raise NotFound(f"there is no table or view named {name!r}.{close_matches(name, known)}")
+        if Path(name).name != name:
+            raise OpgraphError(f"{name!r} cannot be the name of a file. Export a view of it with a plain name.")
+    return known
