@@ -203,8 +203,8 @@ LOOK_ALIKES = {
         f"{FREEZE}\nfor part in body:\n    if 'Norm' in type(part).__name__: part._momentum = 1.0", f"{USUAL}\n{LEARN}",
     ),
     "eval_with_global_statistics": (
-        "model = nn.Sequential(nn.Linear(x.shape[1], 3), nn.BatchNorm1D(3, use_global_stats=True))\nmodel.eval()\n"
-        "optimizer = paddle.optimizer.SGD(0.1, parameters=model.parameters())",
+        "model = nn.Sequential(nn.Flatten(), nn.Linear(x[0].size, 3), nn.BatchNorm1D(3, use_global_stats=True))\n"
+        "model.eval()\noptimizer = paddle.optimizer.SGD(0.1, parameters=model.parameters())",
         f"{USUAL}\n{LEARN}",
     ),
     "norms_in_eval": ("for part in body:\n    if 'Norm' in type(part).__name__: part.eval()", f"{USUAL}\n{LEARN}"),
