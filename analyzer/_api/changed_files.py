@@ -10,7 +10,10 @@ from analyzer._model.paths import absolute
 
 
 def to_audit(changed: Iterable[Path]) -> list[str]:
-    """Programs and archives stand for themselves, and weights for the programs beside them that load them."""
+    """The models to audit after some files have changed.
+
+    Programs and archives stand for themselves, and weights for the programs beside them that load them.
+    """
     chosen = []
     for path in filter(Path.is_file, map(absolute, changed)):
         head = head_of(path)

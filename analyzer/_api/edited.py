@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Edited:
-    """Get one from `Program.edit`. Nothing is written until `save`. `notes` says what was left as it is."""
+    """A program with changes, which can be audited, verified and saved.
+
+    Get one from `Program.edit`. Nothing is written until `save`. `notes` says what was left as it is.
+    """
 
     def __init__(self, changes: "Changes", resized: "Resized | None" = None, target: Sequence[PathLike] = ()) -> None:
         self.program, self.notes = changes.original.program, changes.notes
@@ -30,7 +33,7 @@ class Edited:
 
     @property
     def changes(self) -> "pd.DataFrame":
-        """A row for each: `change`, `subject`, `detail`, and the option or rule that is its `cause`."""
+        """A row for each change: `change`, `subject`, `detail`, and the option or rule that is its `cause`."""
         import pandas as pd
 
         from analyzer._edit.changes import COLUMNS
@@ -62,9 +65,10 @@ class Edited:
             return whole_program.findings_in(saved.files[0], self._target)
 
     def verify(self, *, feed: "Feed" = None, rtol: float | None = None, atol: float | None = None) -> "pd.DataFrame":
-        """As `Slice.verify`: at the sizes that both models take, and sample by sample if the batch has changed.
+        """Run the original and the edited model, and compare their outputs as `Slice.verify` does.
 
-        At a length that the original cannot take, the result is only run. A `feed` has sizes that the result takes.
+        They are compared at the sizes that both models take, and sample by sample if the batch has changed. At a length
+        that the original cannot take, the result is only run. A `feed` has sizes that the result takes.
         """
         from analyzer._edit import verification
         from analyzer._running.agreement import Tolerance

@@ -1,4 +1,4 @@
-"""Traces as a test suite uses them."""
+"""The public `Trace`, with the assertion that a traced training step reaches every trainable parameter."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -10,7 +10,10 @@ from analyzer._store.library import query
 
 
 class Trace(Tracing):
-    """Get one from `Repository.trace`, and use it in a `with` block, at whose end the program is stored."""
+    """A recording of the ops that Paddle runs eagerly.
+
+    Get one from `Repository.trace`, and use it in a `with` block, at whose end the program is stored.
+    """
 
     def assert_learns(self, ignore: str | Iterable[str] = ()) -> None:
         """After the block: raise AssertionError, with reasons and source lines, unless each trainable parameter learns.

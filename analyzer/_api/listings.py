@@ -32,7 +32,7 @@ def interface(repository: Repository, program: Program) -> Rows:
 
 
 def block(repository: Repository, program: Program, index: int) -> Block:
-    """By its index in the file."""
+    """The program's block that has this index in the file."""
     rows = repository.rows("SELECT position FROM blocks WHERE program_id = ? ORDER BY position", [program.program_id])
     indexes = [position for (position,) in rows.rows]
     if index not in indexes:
@@ -50,7 +50,7 @@ def objects(repository: Repository) -> Rows:
 
 
 def described(repository: Repository, name: str) -> tuple[str, Rows]:
-    """An object's description, and its columns."""
+    """The description and the columns of a table, view or macro."""
     about = {known: text for known, _, text in repository.rows("FROM _documentation()").rows}
     if name not in about:
         raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
@@ -61,7 +61,7 @@ def described(repository: Repository, name: str) -> tuple[str, Rows]:
 
 
 def op_facts(repository: Repository, op: Op) -> Rows:
-    """What it is, reads and writes, and every argument."""
+    """The rows that describe one op: what it is, reads and writes, and every argument."""
     rows: list[tuple[object, ...]] = [("op", key, getattr(op, key)) for key in ("op_type", "kind", "layer", "source")]
     operands = (
         "SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = ? AND op_id = ? ORDER BY ALL"

@@ -27,7 +27,7 @@ Highlight = Slice | Gradients | str | os.PathLike[str] | None
 
 
 class Drawing:
-    """Get one from `Program.draw`. `dot` is its Graphviz source."""
+    """A picture of a program. Get one from `Program.draw`. `dot` is its Graphviz source."""
 
     def __init__(self, dot: str, inputs: Collection[Path] = ()) -> None:
         self.dot = dot
@@ -58,14 +58,17 @@ class Drawing:
 
 
 class ExplorerGraph:
-    """Get one from `Program.model_explorer`. `json` is the text that Model Explorer opens."""
+    """A program's graph for Model Explorer.
+
+    Get one from `Program.model_explorer`. `json` is the text that Model Explorer opens.
+    """
 
     def __init__(self, json: str, inputs: Collection[Path] = ()) -> None:
         self.json = json
         self._inputs = inputs
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """It never replaces the database or a stored model."""
+        """Write the JSON to a file. It never replaces the database or a stored model."""
         return write_text(path, self.json, self._inputs)
 
 
@@ -114,7 +117,7 @@ def _nodes(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[sk
 
 
 def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[int, int]:
-    """The first stage that each op is in."""
+    """The first stage that each op is in, by op id, according to the manifest of a saved split."""
     from analyzer._edit.stage_files import MANIFEST, read_manifest
 
     manifest = read_manifest(path := folder / MANIFEST if folder.is_dir() else folder)
@@ -136,6 +139,7 @@ def stages_in(database: Database, program: StoredProgram, folder: Path) -> dict[
 def _colour(
     database: Database, program: StoredProgram, nodes: list[sketch.Node], highlight: Highlight
 ) -> dict[sketch.State, str]:
+    """Sets the nodes' states to show the highlight, and returns what each state means, for the legend."""
     if isinstance(highlight, str | os.PathLike):
         return sketch.colour_stages(nodes, stages_in(database, program, Path(highlight).expanduser()))
     if highlight is not None and getattr(highlight, "program", None) != program:
@@ -150,6 +154,7 @@ def _colour(
 
 
 def program_card(database: Database, program: StoredProgram) -> str:
+    """The HTML summary that a notebook shows for a program."""
     chosen = {"program": program.program_id}
     ((version, ops, blocks, parameters, size),) = database.all(
         "SELECT version, ops, blocks, parameters, parameter_bytes FROM main.program_summary "

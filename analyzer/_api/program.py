@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Program(StoredProgram):
-    """Get one from `Repository.program`. It never changes, and works as a dict key."""
+    """A stored program, which can be analysed, cut, edited and drawn.
+
+    Get one from `Repository.program`. It never changes, and works as a dict key.
+    """
 
     __slots__ = ()
 
@@ -58,7 +61,7 @@ class Program(StoredProgram):
         inputs: InputSizes = None,
         dims: DimSizes = None,
     ) -> Split:
-        """Divide it into stages that run one after another, in one of four ways.
+        """Divide the program into stages that run one after another, in one of four ways.
 
         `at` has the tensors of each cut. `parts` are balanced by `macs` or `weights`. `max_bytes` bounds the weights of
         a stage, as in `"2GB"`. With a `target`, the ops that it takes and those that it does not are kept apart.

@@ -28,18 +28,21 @@ from analyzer._store.library import query
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
 _GRADIENT_RULES = ("parameter-without-gradient", "gradient-cut")
 _GRAPHS_AT_ONCE = 100
-_FACTS = -2  # their place in a node of the query `pictures.graphs`
+_FACTS = -2  # the index of the facts in a node of the query `pictures.graphs`
 
 
 class Report:
-    """Get one from `Repository.report`. `html` is the whole page, which loads nothing else."""
+    """An audit as a web page. Get one from `Repository.report`. `html` is the whole page, which loads nothing else."""
 
     def __init__(self, html: str, inputs: Collection[Path] = ()) -> None:
         self.html = html
         self._inputs = inputs
 
     def save(self, path: PathLike) -> Path:
-        """It never replaces the database, a stored model, or another file that the audit read."""
+        """Write the page to a file.
+
+        It never replaces the database, a stored model, or another file that the audit read.
+        """
         return write_text(path, self.html, self._inputs)
 
     def _repr_html_(self) -> str:
@@ -49,6 +52,7 @@ class Report:
 
 
 def build(database: Database, findings: pd.DataFrame, programs: object, rules: pd.DataFrame, title: str) -> Report:
+    """Makes the page for an audit's findings, as `Repository.report` describes it."""
     here = Path.cwd()
     rows = _checked_rows(database, findings, here)
     audited, unreadable, other_formats = _scope(database, findings, programs)
@@ -80,10 +84,12 @@ def build(database: Database, findings: pd.DataFrame, programs: object, rules: p
 
 
 def _seen_from(here: Path, errors: Mapping[str, str]) -> dict[str, str]:
+    """The errors by file, with paths made relative to `here` in both the keys and the texts."""
     return {relative(path, here): without_local_paths(text, here, path) for path, text in errors.items()}
 
 
 def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[File, Program]:
+    """What the page says of the program in each file."""
     rows = database.all(query("pictures.programs"), ids=sorted({program_id for program_id, _ in files}))
     stored = {program_id: Program(*facts) for program_id, *facts in rows}
     return {
@@ -93,7 +99,10 @@ def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[F
 
 
 def _rules(listed: pd.DataFrame, covered: Mapping[Any, Any], rows: list[Finding]) -> dict[str, dict[str, Any]]:
-    """By id. A built-in rule's remedy for a format is under that format's name."""
+    """What the page says of each rule, by id, with why it was skipped if it was.
+
+    A built-in rule's remedy for a format is under that format's name.
+    """
     known: dict[str, Any] = {rule["rule"]: rule for rule in listed.fillna("").to_dict("records")}
     for rule in rule_files.load():
         if rule.id in known and known[rule.id].get("remedy") == rule.remedy_for(()):
@@ -106,6 +115,7 @@ def _rules(listed: pd.DataFrame, covered: Mapping[Any, Any], rows: list[Finding]
 
 
 def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tuple[File, str]]:
+    """Yields the graph, as JSON, of each file that has a finding at an op or a value."""
     placed = (row for row in rows if row.get("op_id") is not None or row.get("value_id") is not None)
     files = list(dict.fromkeys((row["program_id"], row["path"]) for row in placed))
     training = {row["program_id"] for row in rows if row["rule"] in _GRADIENT_RULES}
@@ -123,7 +133,10 @@ def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tup
 
 
 def _without_local_paths(graph: str, here: Path) -> str:
-    """Takes them out of each node's facts, such as its source line. Its names stay, as commands must find them."""
+    """Takes this machine's paths out of each node's facts in a graph's JSON, such as its source line.
+
+    The node's names stay, as commands must find them.
+    """
     if not any(json.dumps(str(folder), ensure_ascii=False)[1:-1] in graph for folder in (here, Path.home())):
         return graph
     nodes = json.loads(graph)
@@ -133,6 +146,7 @@ def _without_local_paths(graph: str, here: Path) -> str:
 
 
 def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> list[Finding]:
+    """Checks that the findings are about this database, and returns them worst first, with accepted ones last."""
     if missing := [column for column in _NEEDED if column not in findings]:
         raise OpgraphError(f"the findings lack the columns {', '.join(missing)}. Give the frame that `audit` gave.")
     if strange := set(findings["severity"]) - set(SEVERITIES):

@@ -1,4 +1,4 @@
-"""The library's front door. A method imports what only it needs, so that no command pays for the others."""
+"""`Repository`, the library's entry point. A method imports what only it needs, so no command pays for the others."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -37,7 +37,10 @@ _Result = TypeVar("_Result")
 def _as_one_step(
     method: "Callable[Concatenate[Repository, _Arguments], _Result]",
 ) -> "Callable[Concatenate[Repository, _Arguments], _Result]":
-    """No other thread gets between the method's statements, and what it stores is in the file when it returns."""
+    """Decorates a method so that it holds the database throughout.
+
+    No other thread gets between the method's statements, and what it stores is in the file when it returns.
+    """
 
     @wraps(method)
     def held(self: "Repository", /, *arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
@@ -119,7 +122,7 @@ class Repository:
 
     @_as_one_step
     def program(self, program: "ProgramLike") -> "Program":
-        """By file, stored name, hash prefix or id.
+        """Get a program by file, stored name, hash prefix or id.
 
         A file or a name means what the file holds now, which is stored first if it has changed. If the file is gone,
         the stored program answers, with a `StaleWarning`.
@@ -215,7 +218,10 @@ class Repository:
 
     @_as_one_step
     def families(self) -> "pd.DataFrame":
-        """A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`."""
+        """Group the stored programs into families of similar ones.
+
+        A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`.
+        """
         from analyzer._analyses.comparison import zoo
 
         return zoo.families(self._database)
@@ -417,7 +423,10 @@ class Repository:
 
     @_as_one_step
     def check(self) -> "pd.DataFrame":
-        """A row for each broken rule of the store: `program_id`, `problem`. Damaged bytes raise DatabaseError."""
+        """Verify the database's integrity. Gives a row for each problem: `program_id`, `problem`.
+
+        Damaged bytes raise DatabaseError.
+        """
         from analyzer._store.integrity import problems
 
         return problems(self._database)

@@ -24,7 +24,10 @@ RENAME_USAGE = "--rename takes OLD=NEW"
 
 
 class Slice(Slicing):
-    """Get one from `Program.prune`. `inputs` and `outputs` are the values at its two ends, in order."""
+    """The part of a program that computes some values.
+
+    Get one from `Program.prune`. `inputs` and `outputs` are the values at its two ends, in order.
+    """
 
     program: "Program"
     _saved: "tuple[Original, Edit, SavedModel] | None" = None
@@ -77,6 +80,7 @@ class Slice(Slicing):
             return verification.of_parts(original, [(edit, saved)], sizes, feed, tolerance)
 
     def _edit(self, weights: PathLike | None, types: Pairs, rename: Pairs) -> "tuple[Original, Edit]":
+        """The source model, and the edit that cuts this slice out of it with the given types and names."""
         from analyzer._saving.original import Original, rename_ends
 
         original = Original(self._database, self.program, weights)
@@ -104,7 +108,7 @@ class Gradients(Prediction):
     program: "Program"
 
     def _repr_html_(self) -> str:
-        """The parameters that get no gradient come first."""
+        """A notebook's table of the parameters, with those that get no gradient first."""
         rows = self.parameters[["parameter", "gets_gradient", "reason"]].sort_values("gets_gradient", kind="stable")
         subtitle = f"gradients reach {rows['gets_gradient'].sum():,} of {counted(len(rows), 'parameter')}"
         return card(self.program.name, subtitle, {"Loss": first_lines(self.targets), "Notes": self.notes}, rows)

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class Split:
-    """Get one from `Program.split`. `notes` says what was assumed or could not be counted."""
+    """A program divided into stages that run one after another.
+
+    Get one from `Program.split`. `notes` says what was assumed or could not be counted.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class Split:
         self.notes += division.notes
 
     def _values(self, group: Values) -> list[Value]:
-        """A name may have a comma in it."""
+        """The values that one cut names.
+
+        A name may have a comma in it, so a text is split at commas only if no value has it as its name.
+        """
         from analyzer._analyses.pruning.ends import at_top_level
 
         def found(names: Iterable[str | Value]) -> list[Value]:
@@ -92,7 +98,7 @@ class Split:
 
     @property
     def stages(self) -> "pd.DataFrame":
-        """A row for each: `stage`, `macs`, `weight_bytes`, and for a target `is_supported`."""
+        """A row for each stage: `stage`, `macs`, `weight_bytes`, and for a target `is_supported`."""
         import pandas as pd
 
         return pd.DataFrame(self._facts).astype({"macs": "Int64"}).rename_axis("stage").reset_index()

@@ -33,11 +33,11 @@ _HEADER = re.compile(r'^(.*[,;\t|])?[ "]*fingerprint[ "]*([,;\t|]|$)', re.IGNORE
 
 
 class _NoBaseline(ValueError):
-    """With a cause that the user can be told."""
+    """A file cannot be read as a baseline, for a cause that the user can be told."""
 
 
 def read(path: Path) -> tuple[list[dict[str, Any]], Path]:
-    """The findings, and the folder that their paths start from if the audit ran here."""
+    """Reads a baseline file's findings, and gives the folder that their paths start from if the audit ran here."""
     text = read_text(path).lstrip()
     try:
         if text.startswith("{"):
@@ -60,7 +60,10 @@ def read(path: Path) -> tuple[list[dict[str, Any]], Path]:
 
 
 def _from_csv(text: str) -> list[dict[str, str]]:
-    """A spreadsheet may have saved it with its own separator, and with a title above its header."""
+    """Parses findings from CSV text.
+
+    A spreadsheet may have saved it with its own separator, and with a title above its header.
+    """
     start = found.start() if (found := _HEADER.search(text)) else 0
     first_row, text = 2 + text.count("\n", 0, start), text[start:]
     separator = max(",;\t|", key=text.partition("\n")[0].count)

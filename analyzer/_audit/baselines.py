@@ -26,6 +26,8 @@ _SPOILED = re.compile(r"\(([\d,]+) of ([\d,]+) numbers\)\.$")  # as `weights-not
 
 
 class Baseline(NamedTuple):
+    """The known findings, which an audit does not report again."""
+
     findings: list[Finding]
     audit: str | None = None  # the name that it is saved under
     bases: tuple[Path, ...] = ()  # of a file: the folders that its paths may start from, likeliest first
@@ -34,7 +36,11 @@ class Baseline(NamedTuple):
 def save(
     database: Database, name: str, findings: pd.DataFrame, scope: Scope, rules: Sequence[Rule], named: Sequence[Path]
 ) -> None:
-    """What was saved under the name for other files, or by other rules, stays, unless a `named` folder lost it."""
+    """Saves findings under a name, replacing those that the same rules gave for the same files.
+
+    What was saved under the name for other files, or by other rules, stays, unless its file is gone from a `named`
+    folder.
+    """
     if not name.strip():
         raise OpgraphError("findings cannot be saved under an empty name.")
     covered = {*(path for _, path in scope.audited if path), *scope.unreadable}
@@ -65,6 +71,7 @@ def _is_there(path: str) -> bool:
 
 
 def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | None) -> Baseline:
+    """Loads a baseline from a frame, a file or the name of a saved audit."""
     if baseline is None:
         return Baseline([])
     if isinstance(baseline, pd.DataFrame):
@@ -83,13 +90,17 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
 
 
 def excused(found: list[Finding], baseline: Baseline) -> list[bool]:
-    """Each known finding excuses one at the same place in the same file."""
+    """For each finding, whether the baseline has it.
+
+    Each known finding excuses one at the same place in the same file.
+    """
     is_known = [False] * len(found)
     if not baseline.findings:
         return is_known
     paths = _paths_now(baseline, found)
     unused = dict(enumerate(baseline.findings))
-    # A fingerprint counts equal findings off in order, so a new one ahead of an old one changes the old one's.
+    # Equal findings are numbered in their fingerprints, so a new one ahead of an old one changes the old one's.
+    # What the fingerprints leave unmatched is therefore matched by its wording.
     for identify in (_fingerprint, _wording):
         candidates = defaultdict(list)
         for number, known in unused.items():
@@ -109,13 +120,17 @@ def _fingerprint(finding: Finding) -> object:
 
 
 def _wording(finding: Finding) -> object:
+    """Identifies a finding by its rule, severity and message, for when its fingerprint has changed."""
     path = finding["path"] and str(absolute(finding["path"]))
     message = printable(without_local_paths(finding.get("message") or "", Path.cwd(), path))
     return finding.get("rule"), finding.get("severity"), message, None if path else finding.get("program")
 
 
 def _is_same_place(known: Finding, found: Finding) -> bool:
-    """Judged by what the baseline has. A new export renumbers temporaries, so a value's digits do not count."""
+    """Whether two findings agree in target, op type, layer and value, as far as the baseline records those.
+
+    A new export renumbers temporaries, so the digits in a value's name do not count.
+    """
     if known.get("target") and found.get("target") and known["target"] != found["target"]:
         return False
     if any(
@@ -129,7 +144,10 @@ def _is_same_place(known: Finding, found: Finding) -> bool:
 
 
 def _is_worse(found: Finding, known: Finding) -> bool:
-    """Whether more numbers are spoiled. A baseline that does not say how many excuses up to half."""
+    """Whether a finding counts more non-finite weights than the known one.
+
+    A baseline that does not say how many excuses up to half.
+    """
     now, before = (_SPOILED.search(finding.get("message") or "") for finding in (found, known))
     if not now:
         return False
@@ -156,7 +174,10 @@ def _paths_now(baseline: Baseline, found: list[Finding]) -> dict[str, str]:
 
 
 def _in_this_checkout(stated: list[str], audited: set[str]) -> dict[str, str]:
-    """Absolute paths from another checkout end in what are paths from the working folder here."""
+    """Maps a baseline's paths from another checkout to the audited files of this one.
+
+    Absolute paths from another checkout end in what are paths from the working folder here.
+    """
     by_tail = {Path(relative(path, Path.cwd())).parts: path for path in audited}
     roots: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for path in stated:

@@ -16,7 +16,10 @@ from analyzer._store.database import Database
 
 
 class Pair(NamedTuple):
-    """A row of `_against`. A model that was added has no old side, and one that was removed is its own."""
+    """An audited file with its earlier export: a row of `_against`.
+
+    A model that was added has no old side, and one that was removed is its own.
+    """
 
     program_id: int
     path: str | None
@@ -26,7 +29,10 @@ class Pair(NamedTuple):
 
 
 class Earlier:
-    """Make it first, or storing a new export of an earlier file would remove that program."""
+    """The earlier exports that `against` names: one program, or those in a folder or an archive.
+
+    Make it before the audited files are stored, or storing a new export of an earlier file would remove that program.
+    """
 
     def __init__(self, database: Database, given: Any) -> None:
         self._database, self._found = database, None
@@ -49,7 +55,10 @@ class Earlier:
     def pairs(
         self, audited: Sequence[Audited], named: Sequence[Path], is_excluded: Callable[[str], bool]
     ) -> list[Pair]:
-        """By the path below the folders. A lone earlier program that no path matches stands against all."""
+        """Pairs each audited file with the earlier export that has the same path below its folder.
+
+        A lone earlier program that no path matches is paired with all.
+        """
         folder, roots = self._folder, [path for path in named if path.is_dir() or archives.is_archive(path)]
         olds = {
             Path(old.path).relative_to(folder): old
@@ -74,7 +83,10 @@ class Earlier:
 
 
 def _keys(path: str | None, roots: Sequence[Path]) -> list[Path]:
-    """Below a folder that was named, or else each ending of the path, the longest first."""
+    """The relative paths under which to look for a file's earlier export, each with and without its suffix.
+
+    They are its path below a folder that was named, or else each ending of its path, the longest first.
+    """
     file = Path(path or "")
     below = [file.relative_to(root) for root in roots if file.is_relative_to(root)]
     keys = below or [Path(*file.parts[start:]) for start in range(1, len(file.parts))]

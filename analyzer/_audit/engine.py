@@ -45,9 +45,10 @@ def run(
     given: Mapping[str, pa.Table | None] | None = None,
     fresh: Sequence[Derived] = (),
 ) -> tuple["pd.DataFrame", Derived]:
-    """`pairs` say what to compare against. `given` has rows for views that the rules read.
+    """Runs the rules on the audited files, and returns the findings and the results to cache for later audits.
 
-    Also gives the results that a later audit can use, if they are stored.
+    `wanted` are the targets, and `pairs` say what to compare against. `given` has rows for views that the rules read,
+    and `fresh` has derived facts that are not stored yet.
     """
     settings = {target.name: targets.settings(database, target) for target in wanted}
     twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else None
@@ -93,19 +94,25 @@ def run(
 
 
 def _files(audited: Sequence[Audited]) -> pa.Table:
+    """The rows of `_audited`."""
     names = [path and program_name(Path(path)) for _, path in audited]
     columns = [[item.program_id for item in audited], [item.path for item in audited], names]
     return pa.table(columns, ["program_id", "path", "name"])
 
 
 def _rows(pairs: Sequence[Pair]) -> pa.Table | None:
+    """The rows of `_against`."""
     return pa.Table.from_pylist([pair._asdict() for pair in pairs]) if pairs else None
 
 
 def _passes(
     database: Database, program_ids: list[int], recalled: set[int], rules: Sequence[Rule], pairs: Sequence[Pair]
 ) -> list[tuple[list[int], list[Rule], list[Pair]]]:
-    """A user's rule, or one on ranks, may compare programs with each other, so it sees them all at once."""
+    """Divides an audit into passes, each with its programs, its rules and the pairs to compare.
+
+    `recalled` programs have cached results. A user's rule, or one on ranks, may compare programs with each other, so it
+    sees them all at once.
+    """
     if not program_ids:
         return []
     ids = [*program_ids, *_members(pairs)]
@@ -142,10 +149,12 @@ def _passes(
 
 
 def _members(pairs: Sequence[Pair]) -> list[int]:
+    """The ids of the programs on either side of the pairs."""
     return sorted({id_ for pair in pairs for id_ in (pair.program_id, pair.old_program_id) if id_})
 
 
 def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:
+    """Runs one rule, checks the rows that it gives, and adds them to `_rule_rows`."""
     connection = workspace.connection
     with _blaming(rule):
         statements = connection.extract_statements(rule.sql)
@@ -186,6 +195,7 @@ def _check_columns(names: list[str]) -> None:
 
 @contextmanager
 def _blaming(rule: Rule) -> Iterator[None]:
+    """Turns a database error in the block into one that names the rule and its file."""
     try:
         with translated_errors():
             yield

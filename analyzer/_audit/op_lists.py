@@ -46,7 +46,10 @@ def read(path: Path) -> list[str]:
 
 
 def spellings(info: catalog.OpInfo) -> set[str]:
-    """`pd_op.relu_` is also `relu_` and `relu`, and `matmul_v2` is also its kind, `matmul`."""
+    """The names by which a list may mention an op, in lower case.
+
+    `pd_op.relu_` is also `relu_` and `relu`, and `matmul_v2` is also its kind, `matmul`.
+    """
     full = info.op_type.lower()
     bare = full.removeprefix("pd_op.").removeprefix("custom_op.")
     return {full, bare, bare.rstrip("_"), info.kind.lower()}

@@ -16,7 +16,7 @@ from analyzer._store.database import Database
 
 
 class Options(NamedTuple):
-    """What decides the findings. They are those of `Repository.audit`."""
+    """The arguments of `Repository.audit` that decide what is found."""
 
     select: list[str]
     ignore: list[str]
@@ -29,7 +29,10 @@ class Options(NamedTuple):
     ranks: bool = False  # whether the programs are the ranks of one job, in order
 
     def over(self, settings: Settings) -> "Options":
-        """These win, over the overrides too. Rules that are selected here run whatever the settings ignore."""
+        """Combines these options with a settings file.
+
+        The options win, over its overrides too. Rules that are selected here run whatever the settings ignore.
+        """
         stated = {"target": self.targets, "select": self.select, "ignore": self.ignore or self.select}
         outranked: dict[str, Any] = {key: None for key, value in stated.items() if value}
         overrides = [replace(override, **outranked) for override in settings.overrides]
@@ -44,7 +47,7 @@ class Options(NamedTuple):
         )
 
     def overridden(self, overrides: Sequence[Override]) -> "Options":
-        """For each setting, the last that has it wins."""
+        """These options with the overrides applied. For each setting, the last override that has it wins."""
         options = self
         for override in overrides:
             if override.target is not None:
@@ -69,7 +72,10 @@ class Part(NamedTuple):
 
 
 class Plan:
-    """Making one checks all names in the options, before any file is read."""
+    """Decides which rules and targets apply to each file of an audit.
+
+    Making one checks all names in the options, before any model is read.
+    """
 
     def __init__(self, options: Options, settings: Settings) -> None:
         self._options, self._known = options, rules.load(options.rules)
@@ -79,6 +85,7 @@ class Plan:
             self._part(options.overridden([override]))
 
     def _part(self, options: Options) -> Part:
+        """The rules and targets that some options choose, as a part without files."""
         given = {"against"} if options.against is not None else set()
         given |= {"target"} if self._options.all_targets else set()
         given |= {"ranks"} if options.ranks else set()
@@ -87,7 +94,10 @@ class Plan:
         return Part([], [rule for rule in chosen if wanted or rule.needs != "target"], wanted)
 
     def parts(self, database: Database, audited: Sequence[Audited]) -> list[Part]:
-        """There is always one. A file is not held to another framework's target, if it has one of its own."""
+        """Groups the files by the rules and targets that apply to them.
+
+        There is always at least one part. A file is not held to another framework's target, if it has one of its own.
+        """
         overrides = self._options.overrides
         formats = dict(database.all("SELECT program_id, format FROM main.programs"))
         groups: dict[tuple[tuple[bool, ...], str], list[Audited]] = {}
@@ -105,7 +115,10 @@ class Plan:
         return self._with_ranks_apart(list(parts.values()), audited) or [self._usual]
 
     def _with_ranks_apart(self, parts: list[Part], audited: Sequence[Audited]) -> list[Part]:
-        """The rules on ranks need all files at once, whatever the overrides say of each."""
+        """Moves the rules on ranks into a part of their own.
+
+        They need all files at once, whatever the overrides say of each.
+        """
         if not (on_ranks := [rule for rule in self._usual.rules if rule.needs == "ranks"]):
             return parts
         others = [part._replace(rules=[rule for rule in part.rules if rule.needs != "ranks"]) for part in parts]

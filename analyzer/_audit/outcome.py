@@ -21,7 +21,7 @@ from analyzer._store.database import Database
 
 
 class Review(NamedTuple):
-    """What becomes of the findings. They are those of `Repository.audit`."""
+    """The arguments of `Repository.audit` that decide which findings are accepted, returned and saved."""
 
     settings: Settings
     baseline: PathLike | pd.DataFrame | None = None
@@ -44,6 +44,10 @@ class Run(NamedTuple):
 def conclude(
     database: Database, findings: pd.DataFrame, run: Run, review: Review, baseline: baselines.Baseline
 ) -> pd.DataFrame:
+    """Applies severities, waivers and the baseline, saves the findings, and returns the audit's final frame.
+
+    Its `attrs` say what the audit covered and what it left out.
+    """
     findings = _with_own_severities(findings, run.rules, review.settings)
     errors = run.scope.unreadable
     verdicts = _accepted_by(unreadable_findings(errors) + records(findings), run, review.settings, baseline)
@@ -89,7 +93,10 @@ def conclude(
 
 
 def _with_own_severities(findings: pd.DataFrame, rules: Sequence[Rule], settings: Settings) -> pd.DataFrame:
-    """A setting replaces a rule's usual severity, and no finding of that rule is worse than it."""
+    """Applies the severities in the settings to the findings, and sorts them worst first again.
+
+    A setting replaces a rule's usual severity, and no finding of that rule is worse than it.
+    """
     if not settings.severities:
         return findings
     ranks = findings["severity"].map(SEVERITIES.index)
@@ -104,7 +111,10 @@ def _with_own_severities(findings: pd.DataFrame, rules: Sequence[Rule], settings
 
 
 def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: baselines.Baseline) -> list[str | None]:
-    """For each, `baseline`, a waiver with its reason, or None."""
+    """What accepts each finding: `baseline`, a waiver with its reason, or None.
+
+    Warns of a waiver that matches nothing.
+    """
     verdicts: list[str | None] = ["baseline" if known else None for known in baselines.excused(found, baseline)]
     for waiver in settings.waivers:
         covered = [row for row, finding in enumerate(found) if waiver.covers(finding["rule"], finding["path"])]
@@ -118,7 +128,10 @@ def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: b
 
 
 def _was_tried(waiver: Waiver, run: Run) -> bool:
-    """Not if its rule did not run, or if its files exist and were left out of this audit."""
+    """Whether this audit gave a waiver the chance to match.
+
+    It did not if the waiver's rule did not run, or if its files exist and were left out.
+    """
     if not any(fnmatchcase(id_, waiver.rule) for id_ in (UNREADABLE, *(rule.id for rule in run.rules))):
         return False
     if not run.named:

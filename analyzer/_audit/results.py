@@ -1,4 +1,7 @@
-"""Keeps what the built-in rules gave for each file. Programs never change, so that holds until a stamp does."""
+"""Caches what the built-in rules gave for each file.
+
+Programs never change, so a result holds as long as the stamp of its file, rules and targets stays the same.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,12 +20,12 @@ NOTHING = Derived("path", [], {})
 
 
 def can_be_kept(rule: Rule) -> bool:
-    """A user's rule may look at other programs, or at anything."""
+    """Whether a rule's results can be cached. A user's rule may look at other programs, or at anything."""
     return rule.is_built_in and rule.needs != "against"
 
 
 def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]) -> set[int]:
-    """Puts the rows that still hold among the rules' own, and gives the programs that need no more."""
+    """Adds the cached results that still hold to `_rule_rows`, and returns the programs that they fully cover."""
     ids = [rule.id for rule in rules if can_be_kept(rule)]
     settings = repr((library.fingerprint(), shapes.VERSION, ids, list(wanted)))
     connection = workspace.connection
@@ -34,6 +37,7 @@ def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]
 
 
 def of_run(workspace: Workspace, rules: Sequence[Rule]) -> Derived:
+    """The new results of this run, as rows for the cache `_rule_results`."""
     ids = [rule.id for rule in rules if can_be_kept(rule)]
     rows = pa.table(workspace.connection.sql(query("audits.new_results"), params={"rules": ids}))
     return Derived("path", rows["path"].unique().to_pylist() if ids else [], {"_rule_results": rows})

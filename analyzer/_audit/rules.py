@@ -36,6 +36,8 @@ _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
 @dataclass(frozen=True)
 class Rule:
+    """An audit rule: its SQL, and the fields in the comment at the top of its file."""
+
     id: str
     severity: str
     precision: str
@@ -57,7 +59,7 @@ class Rule:
         return self.fix and self.fix + caveat
 
     def remedy_for(self, formats: Iterable[str]) -> str:
-        """With no format, for all."""
+        """The remedy for findings in these formats, or in all formats if none is given."""
         wanted = set(formats) or {"", *self.remedies}
         usual = [self.remedy] * bool(wanted - self.remedies.keys())
         by_format = {format: text for format, text in self.remedies.items() if format in wanted}
@@ -88,7 +90,10 @@ def load(sources: Iterable[str | os.PathLike[str]] = ()) -> list[Rule]:
 
 
 def choose(rules: list[Rule], select: Iterable[str], ignore: Iterable[str], given: set[str]) -> list[Rule]:
-    """A rule whose `needs` is not among the `given` options is left out, unless it was asked for by name."""
+    """The rules that `select` and `ignore` leave to run.
+
+    A rule whose `needs` is not among the `given` options is left out, unless it was asked for by name.
+    """
     select, ignore = _patterns(select), _patterns(ignore)
     wanted = (_matching(rules, select) if select else {rule.id for rule in rules}) - _matching(rules, ignore)
     chosen = []
@@ -129,6 +134,10 @@ def _rule_files(source: Path) -> list[Path]:
 
 
 def _parse(path: Path) -> Rule:
+    """Reads a rule's file.
+
+    In the comment at its top, `name: text` lines are fields, and the rest is the description.
+    """
     sql = read_text(path)
     header = _HEADER.match(sql + "\n")
     assert header
@@ -155,6 +164,7 @@ def _parse(path: Path) -> Rule:
 
 
 def _check(path: Path, fields: dict[str, str]) -> None:
+    """Validates a rule's fields, and puts its id and those with fixed choices in lower case."""
     if missing := [name for name in _REQUIRED if not fields.get(name)]:
         lines = ", ".join(f"`-- {name}: ...`" for name in missing)
         raise OpgraphError(f"the rule {path} lacks {lines} in the comment at its top.")
@@ -168,6 +178,7 @@ def _check(path: Path, fields: dict[str, str]) -> None:
 
 
 def listing(sources: Iterable[str | os.PathLike[str]]) -> "pd.DataFrame":
+    """The frame that `Repository.rules` gives."""
     import pandas as pd
 
     columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path", "fix", "fix_changes"]

@@ -20,7 +20,10 @@ _LISTS = ("exclude", "target", "select", "ignore", "rules")
 
 @dataclass(frozen=True)
 class Globs:
-    """As in a .gitignore in the folder: a folder stands for all in it, and a bare name matches at any depth."""
+    """Path patterns that match as in a .gitignore in `folder`.
+
+    A folder stands for all in it, and a bare name matches at any depth.
+    """
 
     folder: Path
     patterns: tuple[str, ...]
@@ -39,6 +42,8 @@ class Globs:
 
 @dataclass(frozen=True)
 class Waiver:
+    """An `[[audit.waive]]` entry, which accepts a rule's findings in some files for a stated reason."""
+
     rule: str  # an id or a glob
     paths: Globs  # without a pattern, all
     reason: str
@@ -49,7 +54,7 @@ class Waiver:
 
 @dataclass(frozen=True)
 class Override:
-    """Other settings for some files. None leaves one as it is."""
+    """An `[[audit.override]]` entry: other settings for some files. None leaves a setting as it is."""
 
     paths: Globs
     target: list[PathLike] | None
@@ -59,6 +64,8 @@ class Override:
 
 @dataclass(frozen=True)
 class Settings:
+    """The `[audit]` table of an `opgraph.toml`. The defaults stand for having no such file."""
+
     path: Path | None = None
     exclude: Globs = field(default_factory=lambda: Globs(Path(), ()))
     target: list[PathLike] = field(default_factory=list)
@@ -71,6 +78,7 @@ class Settings:
     overrides: list[Override] = field(default_factory=list)
 
     def check_rules(self, ids: Collection[str]) -> None:
+        """Raises if a severity or a waiver names a rule that does not exist."""
         known = [*ids, UNREADABLE]
         for pattern in (*self.severities, *(waiver.rule for waiver in self.waivers)):
             if not any(fnmatchcase(id_, pattern) for id_ in known):
@@ -113,6 +121,7 @@ def _settings(path: Path, stated: Any) -> Settings:
 
 
 def _targets(folder: Path, names: list[str]) -> list[PathLike]:
+    """Resolves the target names that are files relative to `folder`, and leaves the others as they are."""
     return [folder / name if (folder / name).is_file() else name for name in names]
 
 
@@ -137,7 +146,10 @@ def _waiver(folder: Path, stated: Any) -> Waiver:
 
 
 def _table(stated: Any, keys: list[str] | None, place: str) -> dict[str, Any]:
-    """Letter case does not count in a key, nor in a known one an underscore for a hyphen."""
+    """Checks that a TOML value is a table with only these `keys`, or any if None, and normalises its keys.
+
+    Letter case does not count in a key. Where `keys` are given, an underscore stands for a hyphen.
+    """
     if not isinstance(stated, dict):
         raise ValueError(f"there must be keys {place}, not {stated!r}.")
     table = {key.lower().replace("_", "-" if keys else "_"): value for key, value in stated.items()}

@@ -1,4 +1,4 @@
-"""What the edits ask of the audit."""
+"""Audits one program, or runs one query as a rule would, for edits, pictures and other internal callers."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -26,7 +26,7 @@ def findings_of(
     ignore: Sequence[str] = (),
     target: Sequence[PathLike] = (),
 ) -> "pd.DataFrame":
-    """No waiver applies, and nothing is saved."""
+    """Audits one program with the built-in rules. No waiver applies, and nothing is saved."""
     options = Options(list(select), list(ignore), [], list(target))
     return whole_audit.audit(database, [program], options, outcome.Review(Settings(), None, False, False))
 

@@ -29,7 +29,7 @@ _LEGACY_EXPORTER = "2.6.2"
 
 
 class Runtime(msgspec.Struct, frozen=True):
-    """A file of analyzer/_audit/runtimes/."""
+    """What one version of a runtime or converter supports, as read from a file of analyzer/_audit/runtimes/."""
 
     name: str
     version: str
@@ -49,6 +49,8 @@ class Runtime(msgspec.Struct, frozen=True):
 
 @dataclass
 class Target:
+    """What a model is to be deployed to: a built-in runtime, the ops `listed` in users' files, or both."""
+
     labels: list[str] = field(default_factory=list)
     runtime: Runtime | None = None
     backend: str | None = None
@@ -60,7 +62,7 @@ class Target:
         return " with ".join(self.labels)
 
     def is_for(self, format: str) -> bool:
-        """Whether it reads some format of the same framework, which is one that the same runtime loads."""
+        """Whether the target reads some format of the same framework as `format`: one that the same runtime loads."""
         if not self.runtime or format not in FORMATS:
             return True
         return any(
@@ -70,7 +72,10 @@ class Target:
         )
 
     def supports(self, dialect: str, info: catalog.OpInfo) -> bool | None:
-        """None if its lists are of another family of formats, or have no name for the op."""
+        """Whether the target has an op.
+
+        None if its lists are of another family of formats, or have no name for the op.
+        """
         if self._lists(dialect, info):
             return True
         if not self.runtime:
@@ -87,6 +92,7 @@ class Target:
         return self._support_by_kind.get(info.kind)
 
     def _lists(self, dialect: str, info: catalog.OpInfo) -> bool:
+        """Whether the users' op lists cover an op, by name, pattern or kind."""
         if not self.listed:
             return False
         if info.category == "call" and info.op_type not in catalog.load(dialect):  # the model's own function
@@ -102,6 +108,7 @@ class Target:
 
     @cached_property
     def _own_ops(self) -> dict[str, set[str]]:
+        """The op types that the runtime has on the chosen back end, by dialect."""
         assert self.runtime
         return {
             dialect: {op for op, backends in ops.items() if not backends or self.backend in (None, *backends)}
@@ -110,7 +117,7 @@ class Target:
 
     @cached_property
     def _support_by_kind(self) -> dict[str, bool]:
-        """What a new export, in a format that the runtime reads, would meet."""
+        """Whether the runtime has each kind of op, as a new export in a format that it reads would write it."""
         support: dict[str, bool] = {}
         for dialect, op_types in self._own_ops.items():
             for info in catalog.load(dialect).values():
@@ -121,7 +128,11 @@ class Target:
 
 
 def load(names: Sequence[str | os.PathLike[str]]) -> list[Target]:
-    """One for each built-in name. Lists of ops are plugins of each of those, or without any the one target."""
+    """The targets for some built-in names and files of op names.
+
+    Each built-in name gives one target, to which the files add their ops as plugins. Without a built-in name, the files
+    together are the one target.
+    """
     targets, lists = [], Target()
     for given in names:
         path = Path(given).expanduser()
@@ -144,7 +155,7 @@ def load(names: Sequence[str | os.PathLike[str]]) -> list[Target]:
 
 
 def built_in() -> dict[str, Path]:
-    """By name with version, and by name alone for the newest."""
+    """The file of each built-in target, by name with version, and by name alone for the newest."""
     files = sorted(FOLDER.glob("*.json"), key=lambda path: [*map(int, re.findall(r"\d+", path.stem))])
     return {name: path for path in files for name in (path.stem, path.stem.rpartition("-")[0])}
 
@@ -158,6 +169,7 @@ def converters_of(format: str) -> list[str]:
 
 
 def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
+    """Sets the target's back end or opset from what follows the colon in its name."""
     backends = sorted({backend for ops in runtime.ops.values() for names in ops.values() for backend in names})
     if variant in backends:
         target.backend = variant
@@ -169,7 +181,7 @@ def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
 
 
 def settings(database: Database, target: Target) -> dict[str, pa.Table | None]:
-    """Rows for the views of queries/audits/engine/settings.sql."""
+    """Describes a target to the rules, as rows for the views of queries/audits/engine/settings.sql."""
     runtime = target.runtime
     op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")
     support = {(dialect, op[0]): target.supports(dialect, catalog.OpInfo(*op)) for dialect, *op in op_types}

@@ -12,7 +12,7 @@ from analyzer._store.database import Database
 
 
 def twins_of(database: Database, paths: Iterable[str]) -> pa.Table | None:
-    """The rows of `_twin_files`."""
+    """The rows of `_twin_files`: the format of each readable model that differs from a path only in its suffix."""
     suffixes = sorted({format.suffixes[0] for format in FORMATS.values() if format.suffixes})
     pairs = [
         (path, twin)

@@ -32,7 +32,7 @@ def audit(
     review: outcome.Review,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """`programs` is None for all."""
+    """Stores what is named, runs the rules on it, and returns the reviewed findings. `programs` is None for all."""
     options, is_excluded = given.over(review.settings), review.settings.exclude.cover
     plan = Plan(options, review.settings)
     known = baselines.load(database, review.baseline)
@@ -68,7 +68,10 @@ def audit(
 
 
 def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pair]]:
-    """That of a removed file is in no part, and goes to the first that compares."""
+    """Gives each pair to the part that has its file.
+
+    A removed file is in no part, so its pair goes to the first part that compares.
+    """
     numbers = {item: number for number, part in enumerate(parts) for item in part.audited}
     comparing = next((n for n, part in enumerate(parts) if any(rule.needs == "against" for rule in part.rules)), 0)
     shares: list[list[Pair]] = [[] for _ in parts]
@@ -78,7 +81,7 @@ def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pa
 
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Worst first, as each of them is."""
+    """Joins the findings of the parts into one frame, worst first as each of them is."""
     if len(filled := [frame for frame in frames if len(frame)]) < 2:
         return (filled or frames)[0]
     whole = pd.concat(filled, ignore_index=True)
@@ -89,7 +92,7 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
 def work_out(
     database: Database, audited: Sequence[program_selection.Audited], read: set[str], progress: Progress | None
 ) -> list[derived.Derived]:
-    """The derived facts that the rules read and the database lacks."""
+    """Computes the shapes and weight scans that the database lacks, if their tables are among the names `read`."""
     fresh = []
     if read & {"weights", "weight_scans"}:
         fresh.append(weight_scan.scan(database, [item.path for item in audited if item.path], progress))
@@ -99,6 +102,7 @@ def work_out(
 
 
 def _sized_failures(database: Database, audited: Sequence[program_selection.Audited], sizes: Sizes) -> pa.Table | None:
+    """The rows of `_sized_failures`: what fails at the sizes that the user gave."""
     if not (sizes and audited):
         return None
     from analyzer._analyses.shapes.shape_rows import infer
@@ -117,7 +121,10 @@ def _sized_failures(database: Database, audited: Sequence[program_selection.Audi
 def _named_losses(
     database: Database, audited: Sequence[program_selection.Audited], names: Sequence[str]
 ) -> pa.Table | None:
-    """A program that lacks a name keeps its own loss, but some program must have it."""
+    """The rows of `_named_losses`: the values that the user named as losses, in each program.
+
+    A program that lacks a name keeps its own loss, but some program must have it.
+    """
     rows = []
     for name in names:
         found, missing = [], None

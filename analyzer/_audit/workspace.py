@@ -24,6 +24,8 @@ _COMMENT = re.compile(r"--.*")
 
 
 class Workspace:
+    """The connection that rules run on, with TEMP objects in the place of stored ones."""
+
     def __init__(self, database: Database) -> None:
         self.connection = database.cursor()
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
@@ -48,7 +50,7 @@ class Workspace:
             self.put(name, rows)
 
     def overlay(self, fresh: derived.Derived) -> None:
-        """Show facts that are not stored yet."""
+        """Lets queries read derived facts that are not stored yet, as if they were."""
         keys = f"SELECT {fresh.key} FROM _audited UNION SELECT old_{fresh.key} FROM _against"
         wanted = [key for (key,) in self.connection.execute(keys).fetchall() if key]
         for name in fresh.rows if fresh.keys else ():
@@ -78,6 +80,7 @@ class Workspace:
             self.connection.execute(f"DROP {thing}")
 
     def _share(self, names: Iterable[str], made: dict[str, list[str]]) -> None:
+        """Computes each named view or macro once, into a TEMP table, and notes in `made` what to drop later."""
         for name in (name for name in names if name not in made):
             if name in _SHARED_MACROS:
                 self.connection.execute(
@@ -92,11 +95,12 @@ class Workspace:
                 made[name] = [f"TABLE temp.{name}"]
 
     def _list_programs_with_losses(self) -> None:
-        """As a constant, by which DuckDB can skip the rows of all others."""
+        """Redefines `_programs_with_losses()` as a constant, by which DuckDB can skip the rows of other programs."""
         ids = [id_ for (id_,) in self.connection.execute("SELECT DISTINCT program_id FROM temp._losses").fetchall()]
         self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
     def _narrow(self, program_ids: Sequence[int]) -> list[str]:
+        """Hides each table of programs behind a TEMP view of only these, and returns what to drop later."""
         first, last = min(program_ids), max(program_ids)
         condition = f"program_id BETWEEN {first} AND {last}"
         if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):

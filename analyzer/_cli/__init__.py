@@ -11,9 +11,10 @@ _SECONDS_TO_CLEAN_UP = 2
 
 
 def main() -> None:
-    """Ctrl-C and SIGTERM end the command after it has cleaned up, such as what a query has spilled.
+    """Runs the command line, and exits with its status.
 
-    Nothing is printed then, whatever a library makes of the interruption: another error, or nothing.
+    Ctrl-C and SIGTERM end the command after it has cleaned up, such as what a query has spilled. Nothing is printed
+    then, whatever a library makes of the interruption: another error, or nothing.
     """
     interrupted_status = 0
 
@@ -42,12 +43,15 @@ def main() -> None:
             if os.isatty(1):
                 os.write(1, b"\x1b[?25h\n")  # a progress bar hides the cursor
             sys.exit(interrupted_status)
-    gc.freeze()  # or Python looks through all of it again on its way out
+    gc.freeze()  # or the garbage collector scans every object again at exit
     sys.exit(status)
 
 
 def _exit_now(status: int) -> None:
-    """DuckDB may go on with a step of an interrupted query for minutes, and only then remove what it has spilled."""
+    """Ends the process when cleaning up after an interruption takes too long.
+
+    DuckDB may go on with a step of an interrupted query for minutes, and only then remove what it has spilled.
+    """
     from analyzer._model.processes import exit_now
 
     exit_now(status)

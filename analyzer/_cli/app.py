@@ -23,6 +23,8 @@ _TASKS = {
 
 
 class _ByTask(TyperGroup):
+    """Lists the commands in `--help` under the tasks that they serve."""
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for task, names in _TASKS.items():
             with formatter.section(task):
@@ -60,7 +62,7 @@ def _options(
 
 
 def run() -> int | str | None:
-    """Gives the exit status."""
+    """Runs the command that the arguments name, prints its warnings and errors, and returns the exit status."""
     warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
     warnings.showwarning = lambda message, *_: _warn(str(message))
     try:
@@ -77,4 +79,5 @@ def run() -> int | str | None:
 
 @cache
 def _warn(message: str) -> None:
+    """Prints a warning, once for each distinct message."""
     say(f"warning: {message}")

@@ -46,6 +46,8 @@ _FILES_TRIED = 10
 
 
 class _Audited(NamedTuple):
+    """What the command needs from the database to print an audit."""
+
     everything: "pd.DataFrame"  # the accepted findings too
     findings: "pd.DataFrame"
     rules: "pd.DataFrame"
@@ -61,7 +63,7 @@ class FindingsFormat(StrEnum):
 
 
 class Severity(StrEnum):
-    """Worst first."""
+    """The choices of `--fail-on`, worst first."""
 
     error = "error"
     warning = "warning"
@@ -210,7 +212,7 @@ def audit(
         if failing(findings):
             raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
     _say_what_was_left_out(covered, settings)
-    with suppress(ReaderGone):  # the verdict stands, read or not
+    with suppress(ReaderGone):  # the exit status must tell the verdict even if the pipe is closed
         if format == FindingsFormat.table:
             audit_summary.print_summary(findings, rules, fixable, show_all, shows_notes(findings))
         elif format == FindingsFormat.sarif:
@@ -226,6 +228,7 @@ def audit(
 
 
 def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) -> None:
+    """Notes the named paths that the settings exclude, and each unread `opgraph.toml` among the models."""
     if excluded := list(map(audit_summary.shown_path, covered["excluded"])):
         say(f"note: {audit_summary.shown_path(str(settings))} excludes {first_few(excluded)}.")
     here = Path.cwd()

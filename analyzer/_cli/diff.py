@@ -98,5 +98,8 @@ def similar(
 
 
 def _nearby(name: str) -> str:
-    """A program whose name others share goes by its path."""
+    """A program's name for printing, made relative to the working folder if it is a path.
+
+    A program whose name others share goes by its path.
+    """
     return relative(name, Path.cwd()) if Path(name).is_absolute() else name

@@ -18,6 +18,8 @@ commands = typer.Typer()
 
 
 class Table(StrEnum):
+    """The choices of `--show`, each named after a frame of `Gradients`."""
+
     parameters = "parameters"
     values = "values"
     ops = "ops"
@@ -76,7 +78,10 @@ def grad(
 
 
 def _print_briefly(parameters: "pd.DataFrame") -> None:
-    """For reading: no ids, and no column that is empty throughout. Beside observations, the causes go below."""
+    """Prints the parameters for a person: no ids, and no optional column that is empty throughout.
+
+    If gradients were observed, the causes of lost ones go below the table.
+    """
     is_observed = parameters["observed"].notna().any()
     wanted = ["observed", "gradient_norm", "is_changed"] if is_observed else ["detail", "layer", "source"]
     if not parameters["structured_name"].equals(parameters["parameter"]):
@@ -90,6 +95,7 @@ def _print_briefly(parameters: "pd.DataFrame") -> None:
 
 
 def _memory(saved: "pd.DataFrame") -> str:
+    """A sentence on how much memory the values saved for the backward pass take."""
     computed = saved[~saved["is_parameter"]]
     scale = ", with each dynamic dimension taken as 1" if computed["bytes"].isna().any() else ""
     total = counted(int(computed["unit_bytes"].sum()), "byte")
@@ -97,6 +103,7 @@ def _memory(saved: "pd.DataFrame") -> str:
 
 
 def _summary(parameters: "pd.DataFrame") -> str:
+    """A sentence that counts the parameters with a gradient, and the others by reason."""
     outcomes = parameters["reason"].fillna("with a gradient").value_counts()
     listed = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
     return counted(len(parameters), "parameter") + (f": {listed}." if listed else ".")

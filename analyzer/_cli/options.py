@@ -56,12 +56,18 @@ def open_for_writing(db: Path, wait: float) -> "Repository":
 
 
 def open_for_storing(db: Path, wait: float) -> "Repository":
-    """For a command that stores files only to ask about them, which a copy serves as well."""
+    """Opens the database for writing, or a temporary copy of it if it cannot be written.
+
+    It is for a command that stores files only to ask about them, which a copy serves as well.
+    """
     return open_for_writing(db, wait) if _is_writable(db) else analyzer.Repository(db, wait=wait, on_copy=True)
 
 
 def open_for_reading(db: Path, wait: float) -> "Repository":
-    """Takes the write lock only for a moment, and only if an older opgraph wrote the file."""
+    """Opens the database read-only, after upgrading it if it needs that and can be written.
+
+    Takes the write lock only for a moment, and only if an older opgraph wrote the file.
+    """
     with suppress(analyzer.ReadOnlyError):
         repository = analyzer.Repository(db, read_only=True, wait=wait, cache=_is_writable(db))
         if repository.is_current or not _is_writable(db):
@@ -78,7 +84,7 @@ def _is_writable(db: Path) -> bool:
 
 
 def reading_if_possible(db: Path, wait: float, names: Iterable[str], work: Callable[["Repository"], Result]) -> Result:
-    """Takes the write lock only if the work meets a new or changed file, which it must store first."""
+    """Runs `work` on the database read-only, and again with the write lock if it must store a new or changed file."""
     if db.exists() or not any(map(archives.exists, names)):
         with suppress(analyzer.ReadOnlyError), open_for_reading(db, wait) as repository:
             return work(repository)
@@ -88,7 +94,7 @@ def reading_if_possible(db: Path, wait: float, names: Iterable[str], work: Calla
 
 @contextmanager
 def open_program(db: Path, wait: float, name: str) -> Iterator[tuple["Repository", "Program"]]:
-    """Read-only, after storing it if it is a new or changed file."""
+    """Opens the database read-only and finds a program, after storing it if it is a new or changed file."""
     if db.exists() or not archives.exists(name):
         with open_for_reading(db, wait) as repository:
             try:

@@ -15,13 +15,15 @@ _CHUNKS_HELD = 1024
 
 
 class ReaderGone(SystemExit):
-    """It has had enough, as `head` does. That is no failure."""
+    """Ends the command because the reader of its output has closed the pipe, as `head` does. That is no failure."""
 
     def __init__(self) -> None:
         super().__init__(0)
 
 
 class _Spool(io.RawIOBase):
+    """A stream that queues what is written to it, for a thread that runs `drain` to pass on to standard output."""
+
     def __init__(self) -> None:
         self.chunks: queue.Queue[bytes | None] = queue.Queue(_CHUNKS_HELD)
         self.is_unread = False
@@ -48,6 +50,7 @@ class _Spool(io.RawIOBase):
 
 @contextmanager
 def spooled_output() -> Iterator[None]:
+    """Sends standard output through a spool during the block, if it is a pipe."""
     original: TextIO = sys.stdout
     is_own = original is sys.__stdout__
     if isinstance(original, io.TextIOWrapper):

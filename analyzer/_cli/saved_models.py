@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def check_verify_options(verify: bool, output: object, *options: object) -> None:
+    """Refuses `--verify` without `-o`, and the `options` that tune it without `--verify`."""
     if verify and output is None:
         raise OpgraphError("--verify runs the files that -o writes. Give -o too.")
     if not verify and any(option is not None for option in options):

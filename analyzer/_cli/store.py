@@ -190,6 +190,7 @@ def sql(
 
 
 def _text_of(query: str) -> str:
+    """The SQL that the argument stands for: standard input for `-`, a file's content, or else the argument itself."""
     if query == "-":
         if sys.stdin.isatty():
             say("Type queries, and end with Ctrl-D.")

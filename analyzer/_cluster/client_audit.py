@@ -22,6 +22,11 @@ from analyzer._store.database import Database
 
 
 class Audit:
+    """One audit on a cluster.
+
+    Making it checks the options, which are those of `Repository.audit`, and loads the baseline.
+    """
+
     def __init__(
         self,
         path: Path,
@@ -58,6 +63,7 @@ class Audit:
             self.baseline = baselines.load(database, baseline)
 
     def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]], named: list[Path]) -> pd.DataFrame:
+        """Joins the shards' findings, and concludes the audit as on one machine."""
         with closing(Database(self.path)) as database:
             # Without a shard to audit there are no findings, but still columns and rules.
             frames = {shard: frame for shard, (frame, _) in answers.items()} or {

@@ -23,6 +23,8 @@ _WORKER_WAIT_SECONDS = 60
 
 
 class Cluster:
+    """A connection to a Dask scheduler, whose workers must all see the shards in `folder`."""
+
     def __init__(self, address: str, folder: Path) -> None:
         self.address = address
         self.folder = folder
@@ -54,7 +56,10 @@ class Cluster:
     def map(
         self, task: Callable[..., _T], arguments: Mapping[_K, tuple[Any, ...]], progress: Progress | None = None
     ) -> dict[_K, _T]:
-        """The results, in the order of the arguments. Each is fetched when ready, so it outlives its worker."""
+        """Runs the task on the workers for each tuple of arguments, and returns the results under the same keys.
+
+        They are in the order of the arguments. Each is fetched when ready, so it outlives its worker.
+        """
         self.threads()
         calls = [
             tasks.Call(tasks.version(), self.folder, task, task_arguments) for task_arguments in arguments.values()
@@ -80,6 +85,7 @@ class Cluster:
         )
 
     def _result(self, future: Any) -> Any:
+        """A task's result, with Dask's failures turned into errors that say what to do."""
         try:
             return future.result()
         except OpgraphError:

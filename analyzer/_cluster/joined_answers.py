@@ -13,7 +13,10 @@ from analyzer._model.findings import SEVERITIES
 
 
 def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping[int, list[Entry]]) -> pd.DataFrame:
-    """From the shards' listings, since a task that is redone finds its files stored already."""
+    """The status of each file of an ingest, from the shards' listings before and after it.
+
+    The tasks cannot report it, since one that is redone finds its files stored already.
+    """
     held = {entry.path: entry.sha256 for entries in before.values() for entry in entries}
     seen = set(held.values())
     now = {entry.path: (shard, entry) for shard, entries in after.items() for entry in entries}
@@ -32,7 +35,10 @@ def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping
 
 
 def findings(frames: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
-    """In the order of one machine's audit. A file's findings are all in one shard, and keep their order."""
+    """Joins the shards' findings, in the order of one machine's audit.
+
+    A file's findings are all in one shard, and keep their order.
+    """
     tables = {
         shard: pa.Table.from_pandas(frame.assign(place=range(len(frame))), preserve_index=False)
         for shard, frame in frames.items()
@@ -64,6 +70,7 @@ def combined(tables: Mapping[int, pa.Table], combine: str | None) -> Iterator[du
 
 
 def _with_origin(shard: int, table: pa.Table) -> pa.Table:
+    """The table with a `shard` column in front, and a number added to each column name that repeats."""
     names = ["shard"]
     for name in table.column_names:
         names.append(f"{name}_{len(names)}" if name.lower() in map(str.lower, names) else name)

@@ -31,11 +31,15 @@ class Entry(NamedTuple):
 
 @dataclass
 class Change:
+    """What one shard has to do in an ingest."""
+
     ingest: list[Candidate] = field(default_factory=list)
     forget: list[str] = field(default_factory=list)  # paths that are no more, or now belong to another shard
 
 
 class Plan:
+    """Works out what an ingest changes in each shard, from the files that the shards hold now."""
+
     def __init__(self, listings: dict[int, list[Entry]]) -> None:
         self.listings = listings
         # An ingest that was cut short can leave a path in two shards.
@@ -45,7 +49,10 @@ class Plan:
                 self.homes[entry.path].append((shard, entry))
 
     def changed(self, candidates: list[Candidate]) -> list[Candidate]:
-        """What was a program and is none now counts as named, so that it does not keep its row in silence."""
+        """The candidates that are new, have changed, or are in more than one shard.
+
+        A stored one counts as named, so that if it is no program now, it is reported and does not keep its old row.
+        """
         changed = []
         for candidate in candidates:
             entries = [entry for _, entry in self.homes.get(candidate.path, ())]
@@ -56,7 +63,10 @@ class Plan:
     def changes(
         self, keyed: list[tuple[Candidate, str]], threads: int, former: Iterable[str] = ()
     ) -> dict[int, Change]:
-        """A key is the hash of a file's bytes, or its path if it holds no program. `former` paths are forgotten."""
+        """Assigns each file to a shard by its key, and returns what each affected shard has to do.
+
+        A key is the hash of a file's bytes, or its path if it holds no program. `former` paths are forgotten.
+        """
         shard_of = {
             entry.content_sha256 or entry.path: shard for shard, entries in self.listings.items() for entry in entries
         }

@@ -55,7 +55,7 @@ class ShardedRepository:
         self._cluster.close()
 
     def ingest(self, *paths: PathLike | Iterable[PathLike], progress: Progress | None = None) -> pd.DataFrame:
-        """As `Repository.ingest`. `progress` counts shards."""
+        """Store files and folders in the shards, as `Repository.ingest` does. `progress` counts shards."""
         given = list(map(absolute, listed(paths)))
         candidates = find(given)
         with self._writing() as staging:
@@ -67,7 +67,7 @@ class ShardedRepository:
         return with_other_formats(files, given)
 
     def _follow_move(self, staging: Path) -> Listings:
-        """Shards that were moved or copied with their project mean the files beside them. Gives what they then hold."""
+        """Points shards that were moved or copied with their project at the files beside them, and lists them."""
         listings, home, here = self._listings(), self.folder / ".home", self.folder.parent
         before = Path(os.fsdecode(home.read_bytes())) if home.exists() else None
         if before != here:
@@ -85,6 +85,7 @@ class ShardedRepository:
         former: list[str],
         progress: Progress | None = None,
     ) -> Listings:
+        """Has the workers store the changed files and forget the `former` paths, and returns the new listings."""
         plan = Plan(before)
         changes = plan.changes(self._keyed(plan.changed(candidates)), self._cluster.threads(), former)
         empty = staging / "empty.duckdb"  # copying one is much faster than making one
@@ -96,7 +97,7 @@ class ShardedRepository:
     def audit(
         self, *paths: PathLike | Iterable[PathLike] | pd.DataFrame, progress: Progress | None = None, **options: Any
     ) -> pd.DataFrame:
-        """As `Repository.audit`, of files and folders, of the frame that `ingest` gives, or of all that is stored.
+        """Audit files and folders, the frame that `ingest` gives, or all that is stored, as `Repository.audit` does.
 
         `against` must be a file. Saved findings, and so named baselines, are in the database at PATH itself.
         """
@@ -124,7 +125,7 @@ class ShardedRepository:
         return audit.finish(self._cluster.map(tasks.audit, work, progress), list(map(absolute, listed(named))))
 
     def rules(self, *folders: PathLike) -> pd.DataFrame:
-        """As `Repository.rules`."""
+        """A row for each rule, as `Repository.rules` gives."""
         return listing(folders)
 
     def sql(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> pd.DataFrame:
@@ -150,6 +151,7 @@ class ShardedRepository:
         return sorted(int(path.stem) for path in self.folder.glob("[0-9]" * 5 + ".duckdb"))
 
     def _stored(self) -> list[int]:
+        """The numbers of the shards. Raises if there are none."""
         if numbers := self._numbers():
             return numbers
         raise DatabaseError(
@@ -160,6 +162,7 @@ class ShardedRepository:
         return self._cluster.map(tasks.listing, {number: (self._shard(number),) for number in self._numbers()})
 
     def _keyed(self, candidates: list[Candidate]) -> list[tuple[Candidate, str]]:
+        """Pairs each file with the key that decides its shard, and drops those that are plainly no program."""
         size = min(len(candidates) // (SHARDS_PER_THREAD * self._cluster.threads()) + 1, MAX_SHARD_FILES)
         groups = {start: (candidates[start : start + size],) for start in range(0, len(candidates), size)}
         keys = [key for group in self._cluster.map(tasks.keys, groups).values() for key in group]
@@ -167,7 +170,7 @@ class ShardedRepository:
 
     @contextmanager
     def _writing(self) -> Iterator[Path]:
-        """One ingest at a time. Gives the staging folder, cleared of what killed workers left."""
+        """Locks the shards against other ingests, and gives the staging folder, cleared of what killed workers left."""
         import locket
 
         staging = self.folder / tasks.STAGING

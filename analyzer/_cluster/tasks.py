@@ -41,12 +41,16 @@ _PROGRAM_IDS_PER_SHARD = 100_000
 
 
 def version() -> tuple[str, int]:
+    """What the client and its workers must agree on: the library's fingerprint and the reader's version."""
     return library.fingerprint(), READER_VERSION
 
 
 @dataclass(frozen=True)
 class Call:
-    """One object, because Dask would search lists and tuples of arguments for the names of its own tasks."""
+    """A task with its arguments, and what a worker must check and register before it runs it.
+
+    It is one object, because Dask would search lists and tuples of arguments for the names of its own tasks.
+    """
 
     version: tuple[str, int]
     folder: Path
@@ -56,6 +60,7 @@ class Call:
 
 
 def run(call: Call) -> Any:
+    """Runs a call on a worker, after checking that the worker has the same version and can see the shards."""
     if version() != call.version:
         raise OpgraphError("a worker has another version of opgraph. Install the same one on every machine.")
     if not call.folder.is_dir():
@@ -65,7 +70,10 @@ def run(call: Call) -> Any:
 
 
 def keys(candidates: list[Candidate]) -> list[str | None]:
-    """What each file is placed by; None for one that is plainly no program."""
+    """The key that decides each file's shard: the hash of a program's bytes, or else the path.
+
+    It is None for a file that is plainly no program.
+    """
     return list(map(_key, candidates))
 
 
@@ -94,6 +102,7 @@ def _entries(database: Database) -> list[Entry]:
 
 
 def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
+    """Applies a change to a copy of the shard, puts that in its place, and returns the shard's new listing."""
     with _copy(shard, shard if shard.exists() else empty, publish=True) as database:
         with database.transaction():
             next_ids = read_next_ids(database)
@@ -107,7 +116,10 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
 
 
 def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.DataFrame, program_selection.Scope]:
-    """The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard."""
+    """Audits some files of a shard, or all if `paths` is None, and returns the findings and their scope.
+
+    The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard.
+    """
     with _reading(shard) if options.against is None else _copy(shard, shard, publish=False) as database:
         files = pd.DataFrame({"path": paths or []})
         scope = program_selection.everything(database) if paths is None else program_selection.named(database, [files])
@@ -129,6 +141,7 @@ def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:
 
 @contextmanager
 def _reading(shard: Path) -> Iterator[Database]:
+    """Opens a shard read-only under a private name. An outdated shard is upgraded afterwards, if that is allowed."""
     with _private_name(shard) as path:
         _bring_in_log(shard, path)
         # DuckDB caches open files by path, so under its own name a replaced shard could show what it used to hold.
@@ -145,7 +158,7 @@ def _reading(shard: Path) -> Iterator[Database]:
 
 @contextmanager
 def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Database]:
-    """A private, writable copy, which can then take the shard's place in one step."""
+    """Opens a private, writable copy of `original`. With `publish`, it then takes the shard's place in one step."""
     with _private_name(shard) as path:
         _bring_in_log(original, path)
         shutil.copyfile(original, path)
@@ -156,7 +169,10 @@ def _copy(shard: Path, original: Path, publish: bool) -> Iterator[Database]:
 
 
 def _bring_in_log(shard: Path, private: Path) -> None:
-    """A shard has a log if someone wrote to it directly and was killed. Its rows belong to the shard."""
+    """Moves a leftover write-ahead log into the shard, or if that is read-only, copies it beside `private`.
+
+    A shard has a log if someone wrote to it directly and was killed. Its rows belong to the shard.
+    """
     log = Path(log_of(str(shard)))
     if log.exists() and os.access(shard.parent, os.W_OK) and os.access(shard, os.W_OK):
         Database(shard).close()
@@ -166,6 +182,7 @@ def _bring_in_log(shard: Path, private: Path) -> None:
 
 @contextmanager
 def _private_name(shard: Path) -> Iterator[Path]:
+    """Gives an unused path with the shard's file name, in a temporary folder."""
     staging = None
     if os.access(shard.parent, os.W_OK):
         (staging := shard.parent / STAGING).mkdir(exist_ok=True)

@@ -22,7 +22,7 @@ _LARGE_BYTES = 1 << 22
 
 
 class Reading(NamedTuple):
-    """A row of `files`, with the program's hash in place of its id."""
+    """The outcome of reading one file: a row of `files`, with the program's hash in place of its id."""
 
     path: str
     stamp: str | None = None
@@ -34,7 +34,10 @@ class Reading(NamedTuple):
 
 
 def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
-    """Files that are plainly no program get no reading."""
+    """Reads the files, and returns a reading of each and a batch of their distinct programs.
+
+    Files that are plainly no program get no reading.
+    """
     programs: dict[str, tuple[Header, Graph]] = {}
     was_collecting = gc.isenabled()
     gc.disable()  # a third of the time would go to scanning rows that hold no cycles
@@ -47,12 +50,13 @@ def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
 
 
 def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:
-    """Without a stamp, the next ingest tries the file again."""
+    """The reading of a file that could not be read. Without a stamp, the next ingest tries the file again."""
     shown = storable(path)
     return Reading(shown, stamp, storable(f"{shown} {cause}"))
 
 
 def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) -> Reading | None:
+    """Reads one file, and adds its program to `programs`. Returns None if it is plainly no program."""
     path = archives.located(candidate.path)
     cause = candidate.error
     try:
@@ -74,6 +78,7 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
 
 
 def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
+    """Hashes a file of a known format, and adds its program to `programs` unless that has the hash already."""
     path, name = archives.located(candidate.path), program_name(Path(candidate.path))
     if candidate.size > format.max_bytes:
         raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")

@@ -17,15 +17,20 @@ from analyzer._model.paths import PathLike, absolute
 
 
 class Candidate(NamedTuple):
+    """A file or archive member that may hold a program. Its `stamp` changes when it or a sidecar does."""
+
     path: str
     size: int = 0
     stamp: str | None = None
     sidecars: tuple[str, ...] = ()
-    is_named: bool = False  # by the user, who is then told even if it is plainly no program
+    is_named: bool = False  # the user named it, and so is told even if it is plainly no program
     error: str | None = None
 
     def stamp_with(self, neighbours: Collection[str]) -> str | None:
-        """The stamp to store, if the program also names these files, from its folder, and was read from them."""
+        """The stamp to store, extended by the stamps of the `neighbours`.
+
+        Those are the other files that the program names, relative to its folder, and was read from.
+        """
         if not (self.stamp and neighbours) or archives.archive_of(self.path):
             return self.stamp
         paths = {name: Path(self.path).parent / name for name in neighbours}
@@ -42,7 +47,10 @@ def find(
     is_excluded: Callable[[str], bool] = lambda _: False,
     stored_members: Callable[[Candidate], list[Candidate]] = lambda _: [],
 ) -> list[Candidate]:
-    """`stored_members` gives those of an archive that has not changed, which then need not be opened."""
+    """Lists the files under the paths, with each archive replaced by its members.
+
+    `stored_members` gives the members of an archive that has not changed, which then need not be opened.
+    """
     found: dict[str, Candidate] = {}
     seen_folders: set[tuple[int, int]] = set()
     sidecars_by_folder: dict[Path, dict[str, list[str]]] = {}
@@ -69,13 +77,19 @@ def find(
 
 
 def holders(stored_paths: Iterable[str]) -> list[str]:
-    """The files and archives that are still there of some stored paths. A link to nothing is, and is unreadable."""
+    """The files and archives on disk that some stored paths lie in, if they still exist.
+
+    A dangling link counts as existing, and turns out unreadable.
+    """
     files = dict.fromkeys(str(archives.archive_of(path) or path) for path in stored_paths)
     return [file for file in files if os.path.lexists(file) and not os.path.isdir(file)]  # noqa: PTH112
 
 
 def _members(archive: Candidate) -> list[Candidate]:
-    """Those that the user is told of. One of torch's own archives is a model, and stands for itself."""
+    """The members of an archive that an ingest reports on.
+
+    One of torch's own archives is a model, and stands for itself.
+    """
     try:
         if sniff.other_model(head_of(Path(archive.path))):
             return [archive]
@@ -89,13 +103,14 @@ def _members(archive: Candidate) -> list[Candidate]:
 
 
 def _is_meant(member: archives.Member) -> bool:
-    """Whether it is a model or is named like one, or is an archive itself."""
+    """Whether a member is a model or is named like one, or is an archive itself."""
     head = head_of(member) if member.is_file() else b""
     is_model = format_of(head) or is_claimed(member) or other_format(member, head)
     return bool(is_model or member.name.lower().endswith(archives.SUFFIXES)) and not member.is_dir()
 
 
 def _walk(top: str, seen_folders: set[tuple[int, int]], is_excluded: Callable[[str], bool]) -> Iterator[Candidate]:
+    """Yields the files under a folder, following links but entering no folder twice."""
     pending = [top]
     while pending:
         folder = pending.pop()
@@ -133,6 +148,7 @@ def _sidecars_in(folder: Path) -> dict[str, list[str]]:
 
 
 def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:
+    """Groups the sidecar files among the paths by their path without the sidecar's suffix."""
     by_prefix: dict[str, list[str]] = {}
     suffixes = tuple({suffix for format in FORMATS.values() for suffix in format.sidecar_suffixes})
     for path in paths:
@@ -144,6 +160,7 @@ def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _own(path: str, sidecars_by_prefix: dict[str, list[str]]) -> tuple[str, ...]:
+    """The sidecars that belong to the file at `path`."""
     return tuple(sorted(sidecars_by_prefix.get(os.path.splitext(path)[0], ())))  # noqa: PTH122 (hot path)
 
 
@@ -159,7 +176,9 @@ def _candidate(path: str, sidecars_by_prefix: dict[str, list[str]], is_named: bo
 
 
 def stamp_of(statuses: list[os.stat_result]) -> str:
-    """The change time shows a rewrite even where a copy has kept the size and the modification time.
+    """A text that changes when any of the files does: the inode, size and times of each.
+
+    The change time shows a rewrite even where a copy has kept the size and the modification time.
 
     The inode tells apart files that were written in one tick of the clock, when a rename or a link swaps them.
     """
@@ -167,5 +186,9 @@ def stamp_of(statuses: list[os.stat_result]) -> str:
 
 
 def member_stamp(archive_stamp: str | None, count: int | str = "") -> str:
-    """The count tells whether all of an archive's programs are stored. Without it, how every such stamp begins."""
+    """The stamp of an archive's members: that of the archive, and how many they are.
+
+    The count tells whether all of an archive's programs are stored. Without it, the result is the prefix that every
+    such stamp has.
+    """
     return f"{archive_stamp} of {count}"

@@ -18,13 +18,14 @@ from analyzer._store.programs import remove_programs
 
 
 def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> None:
+    """Removes files from the database, with each program that then has no file and is not in `keep`."""
     if paths:
         with database.transaction():
             settle(database, delete_rows(database, paths).values(), keep)
 
 
 def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
-    """Gives the programs that the files held, for `settle`."""
+    """Deletes the rows about some files, and returns the program that each held, for `settle`."""
     held = database.all(
         "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id", paths=paths
     )
@@ -34,7 +35,10 @@ def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
 
 
 def settle(database: Database, program_ids: Iterable[int | None], keep: Collection[int]) -> None:
-    """Programs have lost files. One with none left goes, unless it is to be kept; any other is named by one it has."""
+    """Removes or renames programs that have lost files.
+
+    One with no file left is removed, unless it is in `keep`. Any other is named after a file that it still has.
+    """
     if not (ids := list(filter(None, program_ids))):
         return
     programs = database.all(
@@ -77,7 +81,10 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
 def former_members(
     stored: Iterable[tuple[str, str | None]], places: Collection[Path], found: Iterable[Candidate]
 ) -> list[str]:
-    """Of some paths with their stamps, those that tell how an archive in these places was before it changed."""
+    """The stored paths that an archive in `places` no longer holds, because it has changed.
+
+    `stored` has paths with their stamps, and `found` is what the search has just found.
+    """
     former, current = [], {candidate.path for candidate in found}
     for path, stamp in stored:
         # A damaged archive has a row of its own.
@@ -92,7 +99,7 @@ def former_members(
 
 
 def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:
-    """Say so if no file is known to hold the program now."""
+    """Warns if no file is known to hold the program now."""
     sql = "SELECT path FROM main.files WHERE program_id = $id AND path = coalesce($path, path)"
     paths = database.column(sql, id=program_id, path=path)
     if not (present := list(filter(archives.exists, paths))):
@@ -109,7 +116,7 @@ def warn_if_gone(paths: Iterable[str | None]) -> None:
 
 
 def inputs(database: Database) -> list[Path]:
-    """What no output may replace: the database, the files that it has read, and their weights."""
+    """The files that no output may replace: the database, the files that it has read, and their weights."""
     stored = database.all(query("files.with_external_data"))
     paths = [archives.archive_of(path) or Path(path) for path, _ in stored]
     external = [Path(path).parent / location for path, locations in stored for location in locations or ()]

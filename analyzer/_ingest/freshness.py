@@ -15,11 +15,14 @@ from analyzer._store.library import query
 
 
 def changed(database: Database, candidates: list[Candidate], oldest_reader: int = 0) -> list[Candidate]:
-    """By their stamps. A file that an older reader than this read counts too."""
+    """The candidates that are new or have changed, judged by their stamps.
+
+    A file that was read by a reader older than `oldest_reader` counts too.
+    """
     paths = [storable(candidate.path) for candidate in candidates]
     stamps = dict(database.all(query("files.stamps"), version=oldest_reader, paths=paths))
     return [
-        # What was a program and is none now must not keep its row in silence.
+        # A stored file counts as named, so that if it is no program now, it is reported and loses its old row.
         candidate._replace(is_named=True) if candidate.path in stamps else candidate
         for candidate in candidates
         if not candidate.is_unchanged(stamps.get(candidate.path))
@@ -29,7 +32,10 @@ def changed(database: Database, candidates: list[Candidate], oldest_reader: int 
 def stored_members(
     database: Database, oldest_reader: int = 0, some_will_do: bool = False
 ) -> Callable[[Candidate], list[Candidate]]:
-    """For `find`. It gives the members of an unchanged archive if all are stored, and else none."""
+    """Makes the callback by which `find` lists an unchanged archive's members without opening it.
+
+    The callback gives none unless all members are stored, or `some_will_do`.
+    """
 
     def of_archive(archive: Candidate) -> list[Candidate]:
         rows = database.all(query("files.of_archive"), prefix=storable(archive.path) + os.sep, version=oldest_reader)
@@ -42,7 +48,7 @@ def stored_members(
 
 
 def readable(database: Database, paths: Collection[str]) -> set[str]:
-    """Those of some files that hold a program now."""
+    """Those of the paths whose files hold a readable program now."""
     found = [file for file in find(holders(paths), stored_members=stored_members(database)) if file.path in paths]
     unsure = changed(database, found)
     read = {reading.path for reading in _readings(unsure) if not reading.error}
@@ -51,7 +57,10 @@ def readable(database: Database, paths: Collection[str]) -> set[str]:
 
 
 def confirm(database: Database, candidates: list[Candidate]) -> dict[str, str]:
-    """Gives their statuses if the files hold what is stored of them, whatever their stamps say."""
+    """Reads the files to confirm that they hold what is stored, whatever their stamps say.
+
+    Returns their statuses, or raises ReadOnlyError if one would have to be stored.
+    """
     as_stored = partial(database.all, query("files.as_stored"))
     for candidate in candidates:
         if candidate.is_named and not as_stored(path=storable(candidate.path)):
@@ -66,7 +75,10 @@ def confirm(database: Database, candidates: list[Candidate]) -> dict[str, str]:
 
 
 def still_hold(database: Database, program_id: int, paths: list[str]) -> bool:
-    """Whether any of its files does. A checkout or a `chmod` changes a stamp and nothing else."""
+    """Whether any of the files still holds the program.
+
+    Changed stamps do not settle it: a checkout or a `chmod` changes a stamp and nothing else.
+    """
     found = find(paths)
     if len(changed(database, found)) < len(found):
         return True
@@ -79,6 +91,7 @@ def _readings(candidates: list[Candidate]) -> Iterator[Reading]:
 
 
 def read_by_older(database: Database, paths: Iterable[str]) -> list[str]:
+    """Those of the paths whose programs were stored by an older version of the reader."""
     return database.column(query("files.read_by_older"), paths=list(paths), version=READER_VERSION)
 
 

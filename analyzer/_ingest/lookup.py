@@ -25,15 +25,18 @@ _SHORTEST_HASH_PREFIX = 4
 
 
 class Found(NamedTuple):
+    """The program that a lookup found, and how it was asked for."""
+
     program_id: int
     path: str | None = None  # the file that it was asked for by
     is_by_name: bool = False
 
 
 def find_program(database: Database, text: str, keep: Collection[int] = (), as_stored: bool = False) -> Found:
-    """A path or a name means what the file holds now, so that is stored first; a hash means what was stored.
+    """Finds a program by path, stored name or hash prefix.
 
-    With `as_stored`, a name does too. `keep` has programs that must outlast their file's new content.
+    A path or a name means what the file holds now, so that is stored first. A hash means what was stored, and with
+    `as_stored` a name does too. `keep` has programs that must outlast their file's new content.
     """
     path = storable(absolute(text))
     holds_files = os.path.isdir(absolute(text)) or archives.is_archive(path) or archives.archive_of(path)  # noqa: PTH112
@@ -58,7 +61,7 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
 
 
 def _model_files(place: Path) -> list[str]:
-    """The programs in a folder or an archive, or else the files that should be one."""
+    """The program files in a folder or an archive, or if it has none, the files that were expected to be programs."""
     candidates = [candidate for candidate in find([place]) if not open_files.is_open(candidate.path)]
     files = [archives.located(candidate.path) for candidate in candidates if not candidate.error]
     programs = [str(file) for file in files if file.is_file() and format_of(head_of(file))]
@@ -66,6 +69,7 @@ def _model_files(place: Path) -> list[str]:
 
 
 def _programs_in(database: Database, paths: list[str]) -> list[int]:
+    """The ids of the programs that some stored files hold. Raises the error of an unreadable one."""
     rows = database.all("SELECT program_id, error FROM main.files WHERE list_contains($paths, path)", paths=paths)
     for _, error in rows:
         if error:
@@ -74,7 +78,7 @@ def _programs_in(database: Database, paths: list[str]) -> list[int]:
 
 
 def _named(database: Database, name: str, made_here: bool = False) -> list[int]:
-    """`made_here` leaves out the programs that were read from files."""
+    """The ids of the programs with this name. `made_here` leaves out the programs that were read from files."""
     return database.column(
         "SELECT program_id FROM main.programs WHERE name = $name AND (size_bytes IS NULL OR NOT $made_here)",
         name=storable(name),
@@ -83,6 +87,7 @@ def _named(database: Database, name: str, made_here: bool = False) -> list[int]:
 
 
 def _only(database: Database, text: str, program_ids: list[int]) -> int:
+    """The one program that `text` matched. If it matched several, raises an error that lists them."""
     if len(set(program_ids)) == 1:
         return program_ids[0]
     matches = database.all(
@@ -94,7 +99,7 @@ def _only(database: Database, text: str, program_ids: list[int]) -> int:
 
 
 def program_id_named(database: Database, text: str) -> int:
-    """By stored name, or else by a prefix of the hash. No file is looked at."""
+    """Finds a program by stored name, or else by a prefix of its hash. No file is read."""
     matches = _named(database, text)
     if not matches and len(text) >= _SHORTEST_HASH_PREFIX:
         sql = "SELECT program_id FROM main.programs WHERE starts_with(sha256, $prefix)"
@@ -110,7 +115,10 @@ def program_id_named(database: Database, text: str) -> int:
 
 
 def remove(database: Database, given: list[PathLike | int]) -> "pd.DataFrame":
-    """A stored path stands for that file, and any other text or an id for a whole program."""
+    """Removes files and programs from the database, and returns what was removed.
+
+    A stored path stands for that file, and any other text or an id for a whole program.
+    """
     stored = set(database.column("SELECT path FROM main.files"))
     program_ids, paths = [], []
     for thing in given:

@@ -14,6 +14,7 @@ _PATH_COLUMNS = [
 
 
 def follow(database: Database) -> None:
+    """Records the database's folder. If that has changed, points stored paths at the files in the new place."""
     if not database.own_files:
         return
     folder = Path(database.path).parent
@@ -43,7 +44,7 @@ def _stored_paths(database: Database) -> set[str]:
 
 
 def counterparts(stored: set[str], before: Path, now: Path) -> dict[str, str]:
-    """Each stored path that has one in the database's new place."""
+    """Maps stored paths to the files that match them after the database moved from `before` to `now`."""
     while before.name and before.name == now.name:  # the database may lie deep inside the project
         before, now = before.parent, now.parent
     moves = {path: str(now / Path(path).relative_to(before)) for path in stored if Path(path).is_relative_to(before)}

@@ -1,4 +1,7 @@
-"""What people keep models in and beside: a hub's cache, environments, and what macOS leaves behind."""
+"""Knows the folders that models lie in: which entries a search skips, and what to call a program.
+
+It covers the Hugging Face hub's cache, Python environments, and what macOS leaves behind.
+"""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +18,10 @@ _HUB_BLOB = re.compile(r"(^|/)(models--[^/]+/blobs/[^/]+|blobs/[0-9a-f]{2}/[0-9a
 
 
 def is_worth_reading(parts: Sequence[str]) -> bool:
-    """For a path in an archive. A hub's cache has its files under their names too."""
+    """Whether a path in an archive may be a model, rather than clutter or a blob of a hub's cache.
+
+    The cache has those files under their names too.
+    """
     return not (any(map(_is_clutter, parts)) or _HUB_BLOB.search("/".join(parts)))
 
 
@@ -24,17 +30,17 @@ def _is_clutter(name: str) -> bool:
 
 
 def worth_searching(folder: str, names: set[str], is_named: bool) -> set[str]:
-    """Those of a folder's entries. An environment is searched only if the user names it."""
+    """The names of a folder's entries that a search looks at. An environment is searched only if the user names it."""
     if not (is_named or names.isdisjoint(_ENVIRONMENT_MARKS)):
         return set()
-    if "snapshots" in names and Path(folder).name.startswith("models--"):  # its other folders have them under hashes
+    if "snapshots" in names and Path(folder).name.startswith("models--"):  # `blobs` has the same files, by hash
         return {"snapshots"}
-    is_hub = any(name.startswith("models--") for name in names)  # whose repositories share its `blobs`
+    is_hub = any(name.startswith("models--") for name in names)  # a hub's repositories may share one `blobs`
     return {name for name in names if not (_is_clutter(name) or (is_hub and name == "blobs"))}
 
 
 def without_repeated_revisions(paths: list[str]) -> list[str]:
-    """A file that several snapshots of a hub's cache link to counts once, in `main` if that has it."""
+    """Keeps one path for a file that several snapshots of a hub's cache link to, that of `main` if it has one."""
     chosen: dict[object, str] = {}
     for path in paths:
         key: object = path
@@ -48,7 +54,10 @@ def without_repeated_revisions(paths: list[str]) -> list[str]:
 
 
 def program_name(path: Path) -> str:
-    """A suffix goes only if it is a word: `yolo_v1.5` has none."""
+    """The name of the program in a file: the file's stem, or its folder's name if the stem is generic.
+
+    In a hub's cache it starts with the repository. A suffix is dropped only if it is a word: `yolo_v1.5` has none.
+    """
     stem = path.stem if path.suffix[1:2].isalpha() and path.suffix[1:].isalnum() else path.name
     says_little = stem.lower() in _SAYS_LITTLE
     if found := _IN_HUB_CACHE.search(path.as_posix()):

@@ -40,10 +40,11 @@ def ingest(
     is_excluded: Callable[[str], bool] = lambda _: False,
     is_refresh: bool = False,
 ) -> dict[str, str]:
-    """What became of each file: `stored`, `duplicate`, `unchanged` or `unreadable`.
+    """Stores the programs in the new and changed files under the paths, and returns the status of each file.
 
-    A program that no file holds any more is removed, unless it is in `keep`. A refresh does not look for more
-    programs in an archive that has not changed. A read-only database is fine if the files hold what it has.
+    A status is `stored`, `duplicate`, `unchanged` or `unreadable`. A program that no file holds any more is removed,
+    unless it is in `keep`. A refresh does not look for more programs in an archive that has not changed. A read-only
+    database is fine if the files hold what it has.
     """
     given = list(map(absolute, paths))
     oldest_reader = 0 if database.read_only else READER_VERSION
@@ -88,22 +89,24 @@ def with_other_formats(frame: "pd.DataFrame", named: Iterable[PathLike]) -> "pd.
 
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
-    """Read again those of some stored files that have changed."""
+    """Ingests again those of some stored files that have changed."""
     ingest(database, holders(paths), keep=keep, is_refresh=True)
 
 
 def _weight(candidate: Candidate) -> int:
-    """How much work a file is. Of weights only the first bytes are read."""
+    """Estimates the work of reading a file, in bytes. Of a weight file only the first bytes are read."""
     path = candidate.path.lower()
     share = next((share for format in FORMATS.values() for end, share in format.work.items() if path.endswith(end)), 1)
     return max(int(candidate.size * share), 4096)
 
 
 def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
+    """Divides the files into groups that are each read as one batch and stored in one transaction."""
     return batches(candidates, _weight, _GROUP_BYTES)
 
 
 def _read(groups: list[list[Candidate]], workers: int | None) -> Generator[list[Result], None, None]:
+    """Yields the results of each group, read in worker processes if there is enough work to pay for them."""
     size = sum(_weight(candidate) for group in groups for candidate in group)
     if len(groups) > 1 and size > _PARALLEL_BYTES and (count := worker_count(workers)) > 1:
         return read_in_parallel(groups, min(count, len(groups)))
@@ -111,6 +114,7 @@ def _read(groups: list[list[Candidate]], workers: int | None) -> Generator[list[
 
 
 def store(database: Database, result: Result, keep: Collection[int] = ()) -> dict[str, str]:
+    """Stores a batch and the rows of its files in one transaction, and returns the status of each file."""
     readings, batch = result
     if not readings:
         return {}
@@ -133,7 +137,7 @@ def store(database: Database, result: Result, keep: Collection[int] = ()) -> dic
 def _replace_files(
     database: Database, readings: list[Reading], ids: dict[str, int], keep: Collection[int]
 ) -> dict[str, int | None]:
-    """Gives the programs that the files held before."""
+    """Replaces the files' rows with the new readings, and returns the program that each file held before."""
     before = files.delete_rows(database, [reading.path for reading in readings])
     rows = [
         {

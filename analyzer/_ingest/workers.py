@@ -17,7 +17,7 @@ Result = tuple[list[Reading], Batch]
 
 
 def read_in_parallel(groups: list[list[Candidate]], count: int) -> Generator[list[Result], None, None]:
-    """The results of each group, in order, so that ids do not depend on timing."""
+    """Reads the groups in `count` processes, and yields their results in order, so ids do not depend on timing."""
     waiting = deque(groups)
     while waiting:
         try:
@@ -30,7 +30,7 @@ def read_in_parallel(groups: list[list[Candidate]], count: int) -> Generator[lis
 
 
 def _read_singly(group: list[Candidate]) -> list[Result]:
-    """After a worker has died, so that only a file that is to blame is lost."""
+    """Reads a group file by file after a worker has died, so that only a file that is to blame is lost."""
     results: list[Result] = []
     while len(results) < len(group):
         try:
@@ -46,5 +46,5 @@ def _read_singly(group: list[Candidate]) -> list[Result]:
 
 
 def _with_formats() -> Callable[[], None]:
-    """A worker knows only the built-in ones by itself."""
+    """A worker's initializer, which registers this process's formats. By itself it knows only the built-in ones."""
     return partial(registry.register, *registry.FORMATS.values())

@@ -29,12 +29,15 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "not-checked": 
 
 
 def shown_path(path: str) -> str:
-    """From the working folder, if it is inside it."""
+    """A path as it is printed: relative to the working folder, if it is inside it."""
     return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
 
 
 def place(finding: Finding) -> str:
-    """`relu, op 7 of block 2, /Encoder/, model.py:31`. Empty for a finding about the whole program."""
+    """Where a finding is, as in `relu, op 7 of block 2, /Encoder/, model.py:31`.
+
+    Empty for a finding about the whole program.
+    """
     if finding["op_type"] is None:
         return ""
     position = f"op {finding['position']}" + (f" of block {finding['block']}" if finding["block"] else "")
@@ -44,7 +47,9 @@ def place(finding: Finding) -> str:
 def print_summary(
     frame: "pd.DataFrame", rules: "pd.DataFrame", fixable: list[Finding], show_all: bool, shows_notes: bool
 ) -> None:
-    """Unless they are wanted, notes and what was not checked are only counted.
+    """Prints an audit for a terminal: a headline, counts by rule, some or all findings, and hints.
+
+    Unless they are wanted, notes and what was not checked are only counted.
 
     It ends with the command that mends the `fixable` findings, which are those of one file.
     """
@@ -78,7 +83,10 @@ def print_summary(
 
 
 def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
-    """A long path loses its start, so that the verdicts stay under their targets."""
+    """Prints the table of files against targets.
+
+    A long path loses its start, so that the verdicts stay under their targets.
+    """
     verdicts = sum(max(map(len, column)) + 2 for column in list(zip(columns, *rows, strict=True))[1:])
     room = min(max(shutil.get_terminal_size((_WIDEST, 0)).columns - verdicts, 20), WIDEST_COLUMN)
     rows = [[path if len(path) <= room else f"...{path[3 - room :]}", *cells] for path, *cells in rows]
@@ -86,6 +94,7 @@ def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
 
 
 def _fix_command(findings: list[Finding], rules: "pd.DataFrame") -> str:
+    """The hint with the `opgraph edit` command that mends these findings, which are those of one file."""
     path, targeted = findings[0]["path"], set(rules["rule"][rules["needs"] == "target"])
     words = ["opgraph", "edit", relative(path, Path.cwd())]
     words += [word for rule in sorted({finding["rule"] for finding in findings}) for word in ("--fix", rule)]
@@ -100,7 +109,10 @@ def serious(findings: list[Finding]) -> list[Finding]:
 
 
 def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list[str], list[list[str]]]:
-    """Each file against each target, worst first. An error that is about no target counts for all."""
+    """The columns and rows of a table with each file's verdict for each target, worst first.
+
+    An error that is about no target counts for all.
+    """
     counts = Counter((finding["path"], finding["target"], finding["severity"]) for finding in findings)
 
     def errors(path: str, target: str) -> int:
@@ -131,6 +143,7 @@ def print_rule(rule: "pd.Series[Any]") -> None:
 
 
 def headline(findings: list[Finding], covered: Mapping[Any, Any]) -> str:
+    """An audit in one line: how much it covered, and what it found. `covered` is the `attrs` of its frame."""
     scope = f"{counted(len(covered['program_ids']), 'program')}, {counted(len(covered['rules']), 'rule')}"
     accepted = [
         f"{covered[key]:,} {how}"
@@ -187,7 +200,10 @@ def _worst(findings: list[Finding]) -> list[Finding]:
 
 
 def sample(findings: list[Finding], count: int) -> list[Finding]:
-    """Rules take turns, so that a noisy one hides no other."""
+    """Picks up to `count` of the worst findings, and keeps their order.
+
+    Rules take turns, so that a noisy one hides no other.
+    """
     worst, turns = _worst(findings), Counter[tuple[str, str]]()
     ranks = []
     for index, finding in enumerate(worst):
@@ -216,6 +232,7 @@ def _title(finding: Finding) -> str:
 
 
 def _inert(text: str) -> str:
+    """A text from a model made safe for a terminal: cut short if it is long, with control characters escaped."""
     return printable(text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "...")
 
 

@@ -12,6 +12,8 @@ from analyzer._present.text import markup, shortened, visible
 
 
 class Body(NamedTuple):
+    """A block other than the top level, such as a loop's body, which is drawn as a frame around its boxes."""
+
     block_id: int
     outer_block_id: int | None
     parent_op_id: int | None
@@ -46,7 +48,8 @@ _EXTRAS_SHOWN = 4
 # Graphviz routes an edge past each box between its ends, as from a forward op to its gradient. With more such
 # passings than this, a careful layout takes minutes.
 _MOST_PASSINGS_WITH_CARE = 6000
-# Beyond each box's shortest lines, a picture has this many more whatever their length, and others up to these passings.
+# Each box keeps its shortest line in and out. Of the other lines, shortest first, this many are always drawn, and more
+# while their passings add up to no more than the second limit.
 _LINES_ALWAYS_DRAWN, _MOST_PASSINGS = 100, 4000
 
 
@@ -55,6 +58,7 @@ def colours_of(state: State) -> _Colours:
 
 
 def source(heading: str, subheading: str, boxes: list[Box], bodies: list[Body], meanings: dict[State, str]) -> str:
+    """The DOT text of a whole picture. `meanings` has the legend's text for each state."""
     numbers = {box: number for number, box in enumerate(boxes)}
     names = {box: f"n{number}" for box, number in numbers.items()}
     box_of = {node.node_id: box for box in boxes for node in box.nodes}
@@ -92,7 +96,10 @@ def source(heading: str, subheading: str, boxes: list[Box], bodies: list[Body], 
 
 
 def _edges(boxes: list[Box], box_of: dict[int, Box]) -> dict[tuple[Box, Box], tuple[str, str | None]]:
-    """The way and the shape of each line. One that stands for tensors of several shapes names none."""
+    """The lines between boxes, by their two ends, each with its `Read.way` and its tensor's shape.
+
+    One that stands for tensors of several shapes names none.
+    """
     edges: dict[tuple[Box, Box], tuple[str, str | None]] = {}
     for box in boxes:
         for node in box.nodes:
@@ -114,6 +121,7 @@ def _too_long(lengths: dict[tuple[Box, Box], int]) -> set[tuple[Box, Box]]:
 
 
 def _blocks(boxes: list[Box], bodies: list[Body], names: dict[Box, str]) -> Iterator[str]:
+    """Yields the DOT statements that declare the boxes, with each body as a nested cluster."""
     body_ids = {body.block_id for body in bodies}
     members: dict[int | None, list[Box]] = {}
     for box in boxes:
@@ -139,6 +147,7 @@ def _blocks(boxes: list[Box], bodies: list[Body], names: dict[Box, str]) -> Iter
 
 
 def _appearance(box: Box) -> str:
+    """The DOT attributes of a box: its colours, outline, label and tooltip."""
     first = box.nodes[0]
     colours = colours_of(first.state)
     common = f'class="{first.state}", color="{colours.line}", fillcolor="{colours.fill}"'
@@ -159,6 +168,7 @@ def _appearance(box: Box) -> str:
 
 
 def _details(node: Node) -> list[str]:
+    """The lines under a node's title: an op's parameters, or any other node's role and type."""
     colour = colours_of(node.state).detail
     if node.role != "op":
         return [_font(" ".join(filter(None, (node.role, node.dtype, node.shape))), colour, 9)]
@@ -180,6 +190,7 @@ def _tooltip(node: Node) -> str:
 
 
 def _folded_text(box: Box) -> tuple[str, list[str], str]:
+    """The title, the lines of detail and the tooltip of a box that stands for several nodes."""
     first, last = box.nodes[0], box.nodes[-1]
     if first.role in (*_ENDS, "parameter"):
         return counted(len(box.nodes), first.role), [first.title, f"to {last.title}"], " "
@@ -213,10 +224,10 @@ def _table(rows: list[str]) -> str:
 
 
 def _font(text: str, colour: str, size: int, limit: int = _LONGEST_NAME) -> str:
-    """Graphviz refuses an empty element."""
+    """A `<font>` element with the text, shortened and escaped. It is never empty, which Graphviz would refuse."""
     return f'<font color="{colour}" point-size="{size}">{_text(shortened(visible(text), limit)) or " "}</font>'
 
 
 def _text(text: str) -> str:
-    r"""Graphviz would replace \N and the like."""
+    r"""Escapes text for a label or a tooltip, backslashes too, since Graphviz would replace \N and the like."""
     return markup(text).replace("\\", "\\\\")

@@ -24,6 +24,7 @@ class Box:
 
 
 def fold(nodes: list[Node], limit: int) -> list[Box]:
+    """Puts the nodes into about `limit` boxes at most, folding the smallest layers first."""
     if len(nodes) <= limit:
         return [Box([node], node.block_id) for node in nodes]
     keeps_bodies = len({node.block_id for node in nodes}) <= limit // 4
@@ -46,7 +47,10 @@ def fold(nodes: list[Node], limit: int) -> list[Box]:
 
 
 def _by_layer(nodes: list[Node], block_id: int | None, layer: tuple[str, ...]) -> list[Box]:
-    """Only neighbours in program order share a box, so folding makes no cycle out of a layer that is called twice."""
+    """Nests the nodes in boxes by the levels of their layer paths below `layer`.
+
+    Only neighbours in program order share a box, so folding makes no cycle out of a layer that is called twice.
+    """
     boxes = []
     for name, run in groupby(nodes, key=lambda node: _level(node, len(layer))):
         members = list(run)
@@ -58,6 +62,7 @@ def _by_layer(nodes: list[Node], block_id: int | None, layer: tuple[str, ...]) -
 
 
 def _level(node: Node, depth: int) -> str | None:
+    """The name at this depth of a node's layer path, or None if the path ends before it."""
     if node.layer is None or depth == _DEEPEST_LAYER:
         return None
     levels = node.layer.strip("/").split("/", depth + 1)
@@ -65,6 +70,7 @@ def _level(node: Node, depth: int) -> str | None:
 
 
 def _layers(boxes: list[Box]) -> Iterator[Box]:
+    """Yields each box that stands for a layer, at any depth."""
     for box in boxes:
         if box.parts:
             yield box
@@ -72,7 +78,7 @@ def _layers(boxes: list[Box]) -> Iterator[Box]:
 
 
 def _opened(boxes: list[Box], size: int) -> Iterator[Box]:
-    """With every layer of more than `size` nodes replaced by its parts."""
+    """Yields the boxes, with every layer of more than `size` nodes replaced by its parts."""
     for box in boxes:
         if len(box.nodes) > size:
             yield from _opened(box.parts, size)
@@ -81,7 +87,10 @@ def _opened(boxes: list[Box], size: int) -> Iterator[Box]:
 
 
 def _in_stretches(rows: list[list[Box]], limit: int) -> list[Box]:
-    """Joins small neighbours first, so that large layers keep their names. Short rows stay while there is room."""
+    """Joins neighbouring boxes until the limit is met, where folding by layer is not enough.
+
+    Small neighbours are joined first, so that large layers keep their names. Short rows stay while there is room.
+    """
     has_room = sum(len(row) for row in rows if len(row) <= _FEW) <= limit // 2
 
     def stretches(size: int) -> list[list[Box]]:
@@ -93,6 +102,7 @@ def _in_stretches(rows: list[list[Box]], limit: int) -> list[Box]:
 
 
 def _packed(row: list[Box], size: int) -> list[list[Box]]:
+    """Divides a row of boxes into runs of at most `size` nodes. A larger box is a run of its own."""
     stretches: list[list[Box]] = []
     room = 0
     for box in row:

@@ -48,7 +48,10 @@ def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], total: int) ->
 
 
 def _code(text: str) -> str:
-    """In a code span nothing is markup, a link or a mention. Only a bar would still end the cell."""
+    """Makes a text safe for a table's cell, by putting all but plain words in a code span.
+
+    In a code span nothing is markup, a link or a mention. Only a bar would still end the cell.
+    """
     text = printable(shortened(text, _LONGEST_CELL))
     if re.fullmatch(r"[a-z0-9 -]*", text):
         return text

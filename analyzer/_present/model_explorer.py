@@ -13,7 +13,10 @@ _ALARMS = ("error", "warning", "diff")
 
 
 def text(name: str, nodes: Sequence[Node], facts: Facts, meanings: Mapping[State, str]) -> str:
-    """A node is red if a fact of it has one of the names in _ALARMS, and else has the colour of its state."""
+    """The JSON of a program's graph.
+
+    A node is red if a fact of it has one of the names in _ALARMS, and else has the colour of its state.
+    """
     ids = {node.node_id: str(number) for number, node in enumerate(nodes)}
     graph = {
         "id": visible(name),
@@ -45,6 +48,7 @@ def _node(
 
 
 def _pairs(pairs: Sequence[Sequence[str | None]]) -> list[dict[str, str]]:
+    """Names and texts as the viewer's attributes. Texts of one name are joined, and empty ones are left out."""
     joined: dict[str, list[str]] = {}
     for key, value in pairs:
         if key and value:

@@ -14,7 +14,7 @@ _CELL = "padding:2px 14px 2px 0;text-align:left;vertical-align:top;background:no
 
 
 def card(title: str, subtitle: str, facts: Mapping[str, Sequence[str]], rows: "pd.DataFrame | None" = None) -> str:
-    """A heading, lines of text under labels, and perhaps the first rows of a table."""
+    """An HTML card with a heading, lines of text under labels, and perhaps the first rows of a table."""
     listed = "".join(
         f'<tr style="background:none"><td style="{_CELL};opacity:.65">{markup(label)}</td>'
         f'<td style="{_CELL}">{"<br>".join(map(markup, lines))}</td></tr>'
@@ -42,4 +42,5 @@ def _table(frame: "pd.DataFrame") -> str:
 
 
 def first_lines(items: Sequence[object]) -> list[str]:
+    """The first few items as text, and a line that counts the rest."""
     return [*map(str, items[:_ITEMS_SHOWN]), *[f"and {len(items) - _ITEMS_SHOWN:,} more"] * (len(items) > _ITEMS_SHOWN)]

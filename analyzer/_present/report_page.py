@@ -25,6 +25,8 @@ File = tuple[int | None, str | None]  # a program and its path
 
 
 class Program(NamedTuple):
+    """What the page lists about one program."""
+
     name: str
     format: str = ""
     ops: int = 0
@@ -34,6 +36,8 @@ class Program(NamedTuple):
 
 
 class Content(NamedTuple):
+    """All that the page shows."""
+
     title: str
     findings: list[Finding]  # with their `remedy`, `place` and `has_fix`
     rules: Mapping[str, Mapping[str, Any]]  # by id; one that did not run has why it was `skipped`
@@ -47,6 +51,7 @@ class Content(NamedTuple):
 
 
 def render(content: Content) -> str:
+    """The page's HTML, with its data, style and script inside it."""
     texts: dict[str, int] = {}
     rule_numbers = {rule: number for number, rule in enumerate(content.rules)}
     file_numbers = {file: number for number, file in enumerate(content.files)}
@@ -88,7 +93,7 @@ def _text(text: object) -> str:
 
 
 def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[str, Any]]:
-    """Those that share a name go by their paths."""
+    """The page's entry for each file. Programs that share a name go by their paths."""
     namesakes = Counter(program.name for program in content.files.values())
     accepted: dict[str | None, list[str]] = {}
     for path, target in content.accepted:
@@ -104,6 +109,7 @@ def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[
 
 
 def _packed(graphs: Iterable[tuple[File, str]]) -> dict[File, str]:
+    """Compresses each graph to base64 text, until the page's room for graphs is used up."""
     packed, room = {}, _MOST_GRAPH_BYTES
     for file, text in graphs:
         encoded = base64.b64encode(gzip.compress(_visible_in_json(text).encode(), 6, mtime=0)).decode()
@@ -114,6 +120,8 @@ def _packed(graphs: Iterable[tuple[File, str]]) -> dict[File, str]:
 
 
 def _visible_in_json(text: str) -> str:
+    """Applies `visible` to the strings in a JSON text, without parsing all of it."""
+
     def spelled(match: re.Match[str]) -> str:
         return json.dumps(visible(json.loads(f'"{match[0]}"')))[1:-1]
 
@@ -121,6 +129,8 @@ def _visible_in_json(text: str) -> str:
 
 
 def _script() -> str:
+    """The vendored libraries and our modules, joined into one script."""
+
     def read(name: str) -> str:
         return (_PAGE / name).read_text(encoding="utf-8")
 

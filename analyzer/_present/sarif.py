@@ -34,7 +34,10 @@ MAX_BYTES = 9_500_000
 
 
 def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> dict[str, Any]:
-    """The findings have `accepted_by`. Accepted ones are results too, marked as suppressed."""
+    """The SARIF log of an audit.
+
+    The findings must have `accepted_by`. Accepted ones are results too, marked as suppressed.
+    """
     root, covered = repository_root(), findings.attrs
     ran = [
         rule | {"remedy": covered["remedies"][rule["rule"]]}
@@ -123,5 +126,5 @@ def _file(path: str) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF's plain text, `{0}` is a placeholder and `[a](b)` a link."""
+    """A SARIF message with the text escaped. In SARIF's plain text, `{0}` is a placeholder and `[a](b)` a link."""
     return {"text": printable(text).replace("{", "{{").replace("}", "}}").replace("](", "] (")}

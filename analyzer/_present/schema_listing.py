@@ -23,7 +23,10 @@ _CLOSING = (
 
 
 def print_overview(objects: Iterable[Sequence[Any]]) -> None:
-    """Each has a name, a type, a description and a question."""
+    """Prints the tables, views and macros under the questions that they answer.
+
+    Each object is a name, a type, a description and a question.
+    """
     rows = list(objects)
     names = {name for name, *_ in rows}
     for question, members in groupby(rows, key=lambda row: row[3]):
@@ -38,6 +41,7 @@ def print_overview(objects: Iterable[Sequence[Any]]) -> None:
 
 
 def print_entry(about: str, columns: Iterable[Sequence[Any]]) -> None:
+    """Prints the description and the columns of one table, view or macro."""
     for paragraph in about.split("\n\n"):
         is_laid_out = paragraph.startswith("Example") or ": " in paragraph.partition("\n")[0][:16]
         lines = paragraph.split("\n") if is_laid_out else [" ".join(paragraph.split())]

@@ -14,6 +14,8 @@ State = Literal["plain", "kept", "dead", "cut", "stopped"] | int  # a number is 
 
 
 class Read(NamedTuple):
+    """An edge into a node. `way` is `operand`, `flow` for control flow, or `back` for a loop's way back."""
+
     source_id: int
     way: str
     shape: str | None
@@ -21,7 +23,10 @@ class Read(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """A row of `_sketch`. Parameters and constants are listed in the nodes that read them, as `extras`."""
+    """One node of a picture, such as an op or an input: a row of `_sketch`.
+
+    After `tuck_in`, parameters and constants are listed in the nodes that read them, as `extras`.
+    """
 
     node_id: int
     role: str
@@ -50,7 +55,10 @@ def shareable_facts(facts: Iterable[Sequence[str]], here: Path) -> list[list[str
 
 
 def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[State, str]:
-    """Sets the nodes' states, and gives what each state means. `kept` are nodes, and `outputs` values."""
+    """Marks the nodes as kept by a slice or cut away, and returns what each state means.
+
+    `kept` has node ids, and `outputs` value ids.
+    """
     for node in nodes:
         if node.node_id in kept or (node.role == "output" and node.op_id is None and node.value_id in outputs):
             node.state = "kept"
@@ -60,7 +68,7 @@ def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[S
 
 
 def colour_stages(nodes: list[Node], stages: dict[int, int]) -> dict[State, str]:
-    """Likewise. `stages` is by node."""
+    """Marks the nodes with their stages, and returns what each state means. `stages` is by node id."""
     for node in nodes:
         node.state = stages.get(node.node_id, node.state)
     return {stage: f"stage {stage}" for stage in sorted(set(stages.values()))[:12]} | {"dead": "dead"}
@@ -69,7 +77,10 @@ def colour_stages(nodes: list[Node], stages: dict[int, int]) -> dict[State, str]
 def colour_gradient_path(
     nodes: list[Node], on_path: set[int], differentiated: set[int], parameters: "pd.DataFrame"
 ) -> dict[State, str]:
-    """Likewise. `on_path` are ops, and `differentiated` values."""
+    """Marks the nodes as on the gradient path, off it or losing a gradient, and returns what each state means.
+
+    `on_path` has op ids, and `differentiated` value ids.
+    """
     # Frozen weights and running statistics get no gradient on purpose, and have no op that loses it.
     starved = parameters[parameters["gets_gradient"].eq(False).fillna(False) & parameters["op_id"].notna()]
     losing, starved_ids = set(starved["op_id"]), set(starved["value_id"])

@@ -32,7 +32,10 @@ class Format(StrEnum):
 
 
 def say(*lines: str) -> None:
-    """A line break inside a line comes from a user's text, and is escaped like any other control character."""
+    """Prints messages to standard error, one a line.
+
+    A line break inside a line comes from a user's text, and is escaped like any other control character.
+    """
     print("\n".join(map(printable, lines)), file=sys.stderr)
 
 
@@ -48,7 +51,10 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Fo
 
 
 def print_results(results: Iterable[tuple[Sequence[str], Iterable[Sequence[Any]]]], format: Format) -> None:
-    """As they come. In JSON all are one array; otherwise a blank line sets them apart."""
+    """Prints several results, each its columns and rows, as they come.
+
+    In JSON all are one array; otherwise a blank line sets them apart.
+    """
     opening = "["
     for number, (columns, rows) in enumerate(results):
         if format == Format.json:
@@ -119,6 +125,7 @@ def _short_cell(value: Any) -> str:
 
 
 def _width(text: str) -> int:
+    """How many terminal columns a text takes. Wide East Asian characters take two."""
     return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 

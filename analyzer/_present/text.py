@@ -9,17 +9,17 @@ _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: str) -> str:
-    """With control characters, and those that XML forbids, spelled out."""
+    """The text with control characters, and those that XML forbids, spelled out."""
     return _NOT_XML.sub(lambda match: ascii(match[0]).strip("'"), printable(text))
 
 
 def markup(text: str) -> str:
-    """Safe in HTML and XML, as content or as a quoted attribute."""
+    """The text escaped for HTML and XML, as content or as a quoted attribute."""
     return html.escape(visible(text))
 
 
 def shortened(text: str, limit: int) -> str:
-    """Names differ most at their ends, so the middle goes."""
+    """Cuts a text down to `limit` characters. Names differ most at their ends, so the middle goes."""
     if len(text) <= limit:
         return text
     head = (limit - 1) // 3

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from analyzer._model.rows import ROW_TYPES, Graph, ValueType
 
-# The list of a Graph whose length is the number of ids that it takes up.
+# For each kind of id, the list in a Graph that has one row for each such id.
 ID_LISTS = {"block_id": "blocks", "op_id": "ops", "value_id": "ssa_values"}
 
 _ARROW_TYPES = {int: pa.int32(), str: pa.string(), bool: pa.bool_()}
@@ -29,6 +29,8 @@ class Header(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Several programs ready to be inserted: a header and id counts for each, and the rows of all by table."""
+
     headers: list[Header]
     id_counts: list[dict[str, int]]
     tables: dict[str, pa.Table]  # ids count from 0 in each program, and `member` indexes `headers`
@@ -51,12 +53,16 @@ def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
 
 
 def _id_counts(graph: Graph) -> dict[str, int]:
+    """How many ids of each kind a graph takes up."""
     counts = {column: len(getattr(graph, name)) for column, name in ID_LISTS.items()}
     return counts | {"attribute_set_id": max(map(attrgetter("attribute_set_id"), graph.ops), default=-1) + 1}
 
 
 def _columns(row_after_row: list[Any], row_type: type) -> dict[str, pa.Array]:
-    """Slicing one flat list takes half the time of visiting every row once for each column."""
+    """Turns the cells of all rows, given as one flat list, into an Arrow array for each column.
+
+    Slicing one flat list takes half the time of visiting every row once for each column.
+    """
     columns: dict[str, pa.Array] = {}
     hints = typing.get_type_hints(row_type)
     for place, (name, hint) in enumerate(hints.items()):
@@ -69,7 +75,10 @@ def _columns(row_after_row: list[Any], row_type: type) -> dict[str, pa.Array]:
 
 
 def _type_columns(types: list[ValueType]) -> dict[str, pa.Array]:
-    """Readers give equal types as one object, and its identity is cheaper to compare than its content."""
+    """Splits value types into an Arrow array for each field of `ValueType`.
+
+    Readers give equal types as one object, and its identity is cheaper to compare than its content.
+    """
     identities = list(map(id, types))
     distinct = dict(zip(identities, types, strict=True)).values()
     indices = pa.array(identities, pa.uint64()).dictionary_encode().indices

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
-# Their rows belong to a path, and go wherever its row of `files` goes.
+# Tables whose rows belong to a path, and are moved or deleted with its row of `files`.
 FILE_TABLES = ("sidecar_globals", "weight_scans", "weights")
 
 
@@ -73,7 +73,7 @@ class Database:
         return str(Path(self._scratch.name, name).resolve())
 
     def _copied(self) -> str:
-        """Gives up the file for a copy of it."""
+        """Copies the file and its log to a scratch folder, releases the original, and returns the copy's path."""
         copy = self._scratch_path("copy.duckdb")
         try:
             with self.held():  # the lock keeps writers out, until the copying closes the file
@@ -85,7 +85,7 @@ class Database:
         return copy
 
     def _open_temporary(self, path: str) -> None:
-        """It is created or upgraded first, which takes writing."""
+        """Opens a scratch file as the database. It is created or upgraded first, which takes writing."""
         self.is_writing = True
         self._file = open_files.acquire(path, self)
         self._file.is_temporary = True
@@ -97,7 +97,7 @@ class Database:
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
-        """All users of the file share it, so it is only for whoever has it `held`."""
+        """The DuckDB connection. All users of the file share it, so use it only inside `held`."""
         return self._file.connection
 
     @contextmanager
@@ -112,14 +112,20 @@ class Database:
 
     @contextmanager
     def held_with(self, other: "Database") -> Iterator[None]:
-        """In an order that all threads agree on, or two merges in opposite directions would wait for each other."""
+        """Holds this database and another, in an order that all threads agree on.
+
+        Otherwise two merges in opposite directions would wait for each other.
+        """
         first, second = sorted((self, other), key=lambda database: database._file.path)
         with first.held(), second.held():
             yield
 
     @contextmanager
     def only_reading(self) -> Iterator[None]:
-        """Unless it is exclusive, gives up the write lock meanwhile. Others may then write, before and after."""
+        """Gives up the write lock for the block, unless the database was opened as `exclusive`.
+
+        Other processes may then write just before and after the block.
+        """
         with self.held():
             if not self._yields:
                 yield
@@ -131,7 +137,11 @@ class Database:
                 self._set_writing(True, self.wait)
 
     def write_if_free(self, write: Callable[[], object]) -> None:
-        """For what is only a cache. A reader that may keep one takes the lock for a moment, and never waits for it."""
+        """Runs a write that only fills a cache, and so may be skipped.
+
+        A writer always runs it. A reader that was opened with `cache` takes the lock for a moment, and never waits for
+        it.
+        """
         with self.held():
             if not self.read_only:
                 write()
@@ -147,6 +157,7 @@ class Database:
 
     @property
     def own_files(self) -> list[Path]:
+        """The database's file and its write-ahead log; none if it is in memory."""
         return [] if self.path == database_file.IN_MEMORY else [Path(self.path), Path(database_file.log_of(self.path))]
 
     def close(self) -> None:
@@ -170,7 +181,10 @@ class Database:
 
     @contextmanager
     def deferring(self, write: Callable[[], None]) -> Iterator[None]:
-        """For a change in memory. `write` stores it before the next call, so that many small edits cost one write."""
+        """Guards a change in memory, and has `write` store it before the next call on the database.
+
+        Many small edits thus cost one write.
+        """
         self.require_writable()
         self._require_open()
         with self._file.lock:
@@ -205,7 +219,10 @@ class Database:
             return self.connection.sql(statement, params=parameters).to_arrow_table()
 
     def _run(self, statement: "Statement", parameters: dict[str, Any]) -> duckdb.DuckDBPyConnection:
-        """SQLAlchemy only writes the SQL, so that all statements share this connection and its transaction."""
+        """Executes SQL text or a SQLAlchemy statement.
+
+        SQLAlchemy only writes the SQL, so that all statements share this connection and its transaction.
+        """
         if isinstance(statement, str):
             return self.connection.execute(statement, parameters)
         from sqlalchemy.engine.default import DefaultDialect
@@ -223,7 +240,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. Inside another, it is part of that one."""
+        """Runs the block as one transaction. Inside another, it is part of that one."""
         self.require_writable()
         with self.held():
             if self._file.in_transaction:
@@ -242,7 +259,7 @@ class Database:
                 self._file.in_transaction = False
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
-        """A connection of its own, whose TEMP objects and variables end with it."""
+        """A new connection to the same database, whose TEMP objects and variables end with it."""
         with self.held():
             cursor = self.connection.cursor()
         return cursor.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
@@ -256,6 +273,7 @@ class Database:
 
 @contextmanager
 def translated_errors() -> Iterator[None]:
+    """Raises DuckDB's errors as ours, and an interrupted query as KeyboardInterrupt."""
     try:
         yield
     except duckdb.OutOfMemoryException as error:

@@ -39,7 +39,10 @@ class Opened(NamedTuple):
 
 
 def connect(path: str, read_only: bool, cleanup: ExitStack, wait: float = 0) -> Opened:
-    """`cleanup` gets all that must be closed or removed."""
+    """Opens and configures a connection. Unless it is read-only, the file is created or upgraded as needed.
+
+    `cleanup` gets all that must be closed or removed.
+    """
     if storable(path) != path:
         raise DatabaseError(
             f"DuckDB cannot open {storable(path)}, whose path is not UTF-8. Put it elsewhere, with --db."
@@ -61,13 +64,19 @@ def connect(path: str, read_only: bool, cleanup: ExitStack, wait: float = 0) -> 
 
 
 def log_of(path: str, suffix: str = ".wal") -> str:
-    """DuckDB's write-ahead log. It takes a `?` for the start of a URL's query, and puts the suffix before that."""
+    """The path of a database's write-ahead log.
+
+    DuckDB takes a `?` for the start of a URL's query, and puts the suffix before that.
+    """
     before, mark, after = path.partition("?")
     return f"{before}{suffix}{mark}{after}"
 
 
 def _make_folder_for_log(path: str, cleanup: ExitStack) -> None:
-    """Only a path with a `?` in a folder's name has its log in another folder."""
+    """Creates the folder of the write-ahead log, if that is not the database's own.
+
+    Only a path with a `?` in a folder's name has its log in another folder.
+    """
     folder = Path(log_of(path)).parent
     if folder == Path(path).parent:
         return
@@ -87,7 +96,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def other_connections(connection: duckdb.DuckDBPyConnection) -> int:
-    """How many more this process has to the same database, cursors included."""
+    """How many other connections this process has to the same database, cursors included."""
     ((count,),) = connection.execute("FROM duckdb_connection_count()").fetchall()
     return int(count) - 1
 
@@ -100,7 +109,10 @@ def _held_by_the_user(path: str) -> str:
 
 
 def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
-    """Refuses a database that is not opgraph's, or is a newer opgraph's."""
+    """Whether the database has this version's schema and SQL library.
+
+    Refuses a database that is not opgraph's, or is a newer opgraph's.
+    """
     listing = library.library_table(connection)
     revision = _revision(connection, path, is_ours=listing is not None)
     if revision is None:
@@ -112,7 +124,7 @@ def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
 
 
 def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: str) -> None:
-    """Locked, so that no query can reach a file."""
+    """Sets the limits on memory, threads and spilling, and locks the settings so that no query can reach a file."""
     memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
     logs = ", ".join(literal(log_of(path, suffix)) for suffix in (".wal", ".wal.checkpoint", ".wal.recovery"))
     # Not as parameters, since binding one makes DuckDB import pandas.
@@ -125,7 +137,7 @@ def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: s
         f"SET max_temp_directory_size = coalesce((greatest({limit}, 1e8) * {SPILL_FACTOR})::BIGINT || 'B', '90%');"
         # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
         "SET checkpoint_threshold = '256MB';"
-        # We make our own, and a file that was replaced meanwhile must not get one.
+        # We run our own checkpoints, and a file that was replaced meanwhile must not get one.
         "PRAGMA disable_checkpoint_on_shutdown;"
         "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
         f"SET allowed_paths = [{logs}]; SET allowed_configs = {_UNLOCKED};"
@@ -135,7 +147,10 @@ def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: s
 
 
 def _spill_folder(path: str, read_only: bool) -> str:
-    """Of this connection alone, as readers would overwrite each other's files. DuckDB makes it, and removes it."""
+    """Chooses the folder that queries spill to. For a writer, it also removes abandoned ones.
+
+    Each connection has its own, as readers would overwrite each other's files. DuckDB makes it, and removes it.
+    """
     if not os.access(Path(path).parent, os.W_OK):
         return str(Path(tempfile.gettempdir(), f"opgraph-{os.urandom(8).hex()}"))
     # A writer has the database to itself, so what it finds was left by a process that was killed.
@@ -145,7 +160,10 @@ def _spill_folder(path: str, read_only: bool) -> str:
 
 
 def _check_header(path: Path, read_only: bool) -> None:
-    """DuckDB would open a CSV file as a database, and download an extension for a SQLite one."""
+    """Refuses a file that is no DuckDB database. For a writer, it creates one that is missing or empty.
+
+    Left to itself, DuckDB would open a CSV file as a database, and download an extension for a SQLite one.
+    """
     try:
         if not path.exists():
             if read_only:
@@ -178,7 +196,7 @@ def _starts_like_duckdb(path: Path) -> bool:
 
 
 def count_of_descriptors(file: Path | int) -> int:
-    """How many this process has open on a file. It is 0 on a system that does not list them."""
+    """How many descriptors this process has open on a file. It is 0 on a system that does not list them."""
     count = 0
     with suppress(OSError):
         wanted = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
@@ -230,7 +248,10 @@ def _connect(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
 
 
 def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:
-    """Each of the three steps is a transaction, and after a crash the next opening takes those that are left."""
+    """Brings a database up to date: renames what clashes, runs the migrations, and installs the SQL library.
+
+    Each of the three steps is a transaction, and after a crash the next opening takes those that are left.
+    """
     from analyzer._store import install, name_clashes
 
     name_clashes.make_room(connection)
@@ -242,7 +263,10 @@ def _upgrade(connection: duckdb.DuckDBPyConnection, path: str) -> None:
 
 
 def _revision(connection: duckdb.DuckDBPyConnection, path: str, is_ours: bool) -> str | None:
-    """None for a database with nothing in it."""
+    """The database's Alembic revision, or None if it has nothing in it.
+
+    Refuses a database that is not opgraph's, or is a newer opgraph's.
+    """
     found = connection.execute("SELECT version_num FROM main.alembic_version").fetchone() if is_ours else None
     if not found and not connection.execute("FROM information_schema.tables LIMIT 1").fetchone():
         return None
@@ -254,5 +278,6 @@ def _revision(connection: duckdb.DuckDBPyConnection, path: str, is_ours: bool) -
 
 
 def _refuse(connection: duckdb.DuckDBPyConnection, message: str) -> NoReturn:
+    """Raises a DatabaseError, having made sure that closing the connection leaves the file as it is."""
     connection.execute("PRAGMA disable_checkpoint_on_shutdown")
     raise DatabaseError(message)

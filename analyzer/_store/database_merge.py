@@ -20,6 +20,7 @@ from analyzer._store.streams import incoming
 
 
 def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> pd.DataFrame:
+    """Adds each source in a transaction of its own, and returns the rows of `Repository.merge`."""
     sources = _databases(given)
     if sources in ([database], [Path(database.path)]):
         raise OpgraphError(f"{database.path} is the database that is merged into. Name another, or set --db.")
@@ -37,6 +38,7 @@ def merge(database: Database, given: list[PathLike | Database], progress: Progre
 
 
 def _databases(given: list[PathLike | Database]) -> list[Path | Database]:
+    """The sources of a merge, with each folder replaced by its `.duckdb` files."""
     sources: list[Path | Database] = []
     for item in given:
         if isinstance(item, Database):
@@ -53,7 +55,10 @@ def _databases(given: list[PathLike | Database]) -> list[Path | Database]:
 
 
 def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
-    """Of two readings of one program, that of the later reader stays."""
+    """Merges one source, and returns the counts of added and duplicate programs, and notes for the user.
+
+    Where both databases have a program, the rows from the later reader version stay.
+    """
     readings = select(*schema.programs.c["sha256", "program_id", "reader_version"])
     ours = {sha256: (program_id, version) for sha256, program_id, version in database.all(readings)}
     theirs = source.all(readings)
@@ -73,7 +78,10 @@ def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
 
 
 def _add_programs(database: Database, source: Database, program_ids: set[int]) -> int:
-    """Each kind of id is shifted by a constant, which keeps every order that ids express. Gives the programs'."""
+    """Copies some programs of the source under new ids, and returns what was added to their `program_id`.
+
+    Each kind of id is shifted by a constant, which keeps every order that ids express.
+    """
     span = range(min(program_ids), max(program_ids) + 1)
     is_new = [program_id in program_ids for program_id in span]  # a join would not keep the rows in program order
     tables = [
@@ -107,7 +115,10 @@ def home_of(column: Column[Any]) -> Column[Any] | None:
 
 
 def _add_files(database: Database, source: Database) -> list[str]:
-    """Of two rows for one path, that of the file's later state stays. No program is removed with the other."""
+    """Merges the source's `files` and the tables that go with it, and returns notes for the user.
+
+    Of two rows for one path, that of the file's later state stays. No program is removed with the other row.
+    """
     with incoming(database, source, "FROM main.files LEFT JOIN main.programs USING (program_id)"):
         database.execute(query("merging.choose_files"))
     won = "WHERE path IN (SELECT path FROM _merged_files WHERE wins)"

@@ -20,12 +20,16 @@ class Derived(NamedTuple):
     rows: Mapping[str, list[dict[str, Any]] | pa.Table]
 
     def table(self, name: str) -> pa.Table | None:
+        """The new rows of one table in Arrow form, or None if there are none."""
         rows = self.rows[name]
         return (pa.Table.from_pylist(rows) if isinstance(rows, list) else rows) if len(rows) else None
 
 
 def keep(database: Database, *facts: Derived) -> None:
-    """What another process has removed meanwhile is left out."""
+    """Stores derived facts, if the database can be written.
+
+    Rows about a file or program that another process has removed meanwhile are left out.
+    """
 
     def write() -> None:
         with database.transaction():

@@ -20,7 +20,10 @@ _TYPES: dict[str, Any] = {
 
 
 class _DDLCompiler(PGDDLCompiler):
-    """DuckDB has no SERIAL, so an integer key counts by a sequence that comes and goes with its table."""
+    """Writes CREATE TABLE and DROP TABLE for DuckDB.
+
+    DuckDB has no SERIAL, so an integer key counts by a sequence that comes and goes with its table.
+    """
 
     def get_column_specification(self, column: sa.Column[Any], **options: Any) -> str:
         if not _counts_itself(column.table) or column is not column.table.autoincrement_column:
@@ -42,12 +45,16 @@ class _DDLCompiler(PGDDLCompiler):
 
 
 def _counts_itself(table: sa.Table) -> bool:
+    """Whether the table has an autoincrement key without a default, which therefore needs a sequence."""
     key = table.autoincrement_column
     return key is not None and key.default is None and key.server_default is None
 
 
 class ReflectingDialect(Dialect):
-    """duckdb-engine reflects through PostgreSQL's catalog, of which DuckDB has too little. This asks DuckDB's own."""
+    """A SQLAlchemy dialect that reflects tables and views through DuckDB's own catalog.
+
+    duckdb-engine reflects through PostgreSQL's catalog, of which DuckDB has too little.
+    """
 
     supports_statement_cache = False
     supports_comments = False  # they are installed with the SQL library, and are no part of a revision
@@ -127,6 +134,7 @@ def over(
     after_commit: Callable[[], None] = lambda: None,
     read_only: bool = False,
 ) -> sa.Engine:
+    """A SQLAlchemy engine that gets each of its connections by calling `cursor`."""
     engine = sa.create_engine("duckdb+opgraph://", creator=lambda: ConnectionWrapper(cursor()), poolclass=sa.NullPool)
     assert isinstance(engine.dialect, ReflectingDialect)
     engine.dialect.after_commit, engine.dialect.read_only = after_commit, read_only
@@ -140,7 +148,7 @@ def _type(name: str) -> Any:
 
 
 def _about(connection: sa.Connection, sql: str, schema: str | None, *values: str, order: str = "1") -> list[Any]:
-    """Narrows a query of DuckDB's catalog to this database, and to a schema."""
+    """Runs a query of DuckDB's catalog, narrowed to this database and to the schema, if one is given."""
     within = "" if schema is None else f"AND schema_name = {literal(schema)}"
     return list(
         connection.exec_driver_sql(f"{sql} AND database_name = current_database() {within} ORDER BY {order}", values)

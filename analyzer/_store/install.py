@@ -16,7 +16,10 @@ from analyzer._store.sql_text import identifier, literal, qualified
 
 
 def refresh(connection: duckdb.DuckDBPyConnection) -> None:
-    """Run it in a transaction. It replaces only what `_library` lists."""
+    """Installs the SQL library, comments and op catalog anew, and updates stored ops to match the catalog.
+
+    Run it in a transaction. It replaces only what `_library` lists.
+    """
     connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
     listed = "FROM _internal._library WHERE type SIMILAR TO 'VIEW|MACRO.*'"
     for type_, name in connection.execute(listed).fetchall():
@@ -43,6 +46,7 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _comments(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:
+    """Yields each object and column to describe, as `COMMENT ON` names it, with its description."""
     for table in schema.metadata.tables.values():
         yield f"TABLE {qualified(table.name)}", table.comment or ""
         yield from ((f"COLUMN {qualified(table.name)}.{identifier(c.name)}", c.comment or "") for c in table.c)
@@ -64,6 +68,7 @@ def _replace_rows(
 
 
 def _op_rows() -> list[tuple[object, ...]]:
+    """The rows of `op_catalog`."""
     fields = schema.op_catalog.c.keys()[1:-2]
     return [
         (
@@ -78,6 +83,7 @@ def _op_rows() -> list[tuple[object, ...]]:
 
 
 def _slot_rows() -> list[tuple[object, ...]]:
+    """The rows of `op_slots`."""
     slots = [named for dialect in catalog.dialects() for named in _named_slots(dialect)]
     # What one format keeps as a flag, another may keep as a number.
     flags = {role for *_, slot, role in slots if isinstance(slot.default, bool)}
@@ -94,6 +100,7 @@ def _slot_rows() -> list[tuple[object, ...]]:
 
 
 def _named_slots(dialect: str) -> Iterator[tuple[str, catalog.OpInfo, str, int, catalog.Slot, str]]:
+    """Yields each input, output and attribute of each op of a dialect, with its role in the op's family."""
     for info in catalog.load(dialect).values():
         family = families.family_of(info.kind, info.category)
         former = set(families.described(family).former_slots.get(dialect, ())) - {slot.name for slot in info.inputs}

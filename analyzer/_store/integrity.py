@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def problems(database: Database) -> "pd.DataFrame":
+    """A row for each violated invariant: `program_id`, `problem`. Damaged bytes raise an error instead."""
     for table in database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'"):
         database.all(f"SELECT max(hash(COLUMNS(*))) FROM {qualified(table)}")
     orphans = [

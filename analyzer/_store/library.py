@@ -50,6 +50,7 @@ def _sections(file: str) -> dict[str, str]:
 
 @cache
 def glossary() -> dict[str, Any]:
+    """The content of queries/glossary.toml: what views' columns mean, and which question each object answers."""
     import tomllib
 
     return tomllib.loads((QUERIES / "glossary.toml").read_text(encoding="utf-8"))
@@ -57,7 +58,10 @@ def glossary() -> dict[str, Any]:
 
 @cache
 def definitions() -> list[Definition]:
-    """Each comes after all that it mentions, since DuckDB binds a definition when it is created."""
+    """All views and macros of the library, in an order in which they can be created.
+
+    Each comes after all that it mentions, since DuckDB binds a definition when it is created.
+    """
     by_name: dict[str, Definition] = {}
     for definition in (definition for path in _sql_files() for definition in _parse(path)):
         if by_name.setdefault(definition.name, definition) is not definition:
@@ -75,7 +79,7 @@ def definitions() -> list[Definition]:
 
 @cache
 def fingerprint() -> str:
-    """Changes whenever a database's stored library, catalog or column comments would be out of date."""
+    """A hash that changes whenever a database's stored library, catalog or column comments would be out of date."""
     digest = hashlib.sha256()
     for path in (
         *_sql_files(),
@@ -92,7 +96,10 @@ def _sql_files() -> list[Path]:
 
 
 def _mentions(sql: str) -> set[str]:
-    """Macros are called, and views are written as `main.name` or start with an underscore."""
+    """The names in a definition that may refer to other definitions.
+
+    Macros are called, and views are written as `main.name` or start with an underscore.
+    """
     code = _COMMENT_OR_STRING.sub("", sql)
     return {
         *re.findall(r"\b(\w++)\(", code),
@@ -115,7 +122,10 @@ def _parse(path: Path) -> list[Definition]:
 
 
 def library_table(connection: Any) -> str | None:
-    """Where the database lists what opgraph installed, which differs by revision; None if it does not."""
+    """The qualified name of `_library`, which lists what opgraph installed, or None if there is none.
+
+    Its schema differs by revision.
+    """
     found = connection.execute(
         "SELECT schema_name FROM duckdb_tables() WHERE database_name = current_database() "
         "AND table_name = '_library' AND schema_name IN ('main', '_internal') ORDER BY schema_name"

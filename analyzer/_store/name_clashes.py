@@ -15,7 +15,10 @@ _NAME = re.compile(r'"((?:[^"]|"")*)"|\w+')
 
 
 def make_room(connection: duckdb.DuckDBPyConnection) -> None:
-    """All or nothing."""
+    """Puts `my_` before the name of each user's table or view that clashes with ours, and warns of it.
+
+    Views that read them are rewritten to match. It all happens in one transaction.
+    """
     objects = connection.execute(library.query("store.named_objects")).fetchall()
     if not (listing := library.library_table(connection)):
         return
@@ -65,7 +68,10 @@ def make_room(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def _rename(connection: duckdb.DuckDBPyConnection, type_: str, name: str, new_name: str) -> None:
-    """DuckDB renames no macro, and no table while it has an index."""
+    """Renames a table or a view, and recreates its indexes.
+
+    DuckDB renames no macro, and no table while it has an index.
+    """
     if type_ == "MACRO":
         raise duckdb.DependencyException("it is a macro")
     indexes = connection.execute(
@@ -82,9 +88,10 @@ def _rename(connection: duckdb.DuckDBPyConnection, type_: str, name: str, new_na
 
 
 def _pointed_at(new_names: dict[str, str], sql: str, type_: str, hidden: set[str]) -> str | None:
-    """What follows a view's name, so that it reads the renamed objects; None if it names none of them.
+    """Rewrites a view to read the renamed objects, and returns the SQL that follows the view's name.
 
-    Each old name becomes a CTE, which leaves alone every column and alias that is spelled the same.
+    Returns None if it names none of them, and an empty string for a macro that does. Each old name becomes a CTE, which
+    leaves alone every column and alias that is spelled the same.
     """
     tokens = _tokens(sql)
     words = [word for _, word in tokens]
@@ -114,7 +121,7 @@ def _pointed_at(new_names: dict[str, str], sql: str, type_: str, hidden: set[str
 
 
 def _tokens(sql: str) -> list[tuple[int, str]]:
-    """Each with its start. A name is in lower case, and without its quotes."""
+    """Splits SQL into tokens, each with its offset. A name is in lower case, and without its quotes."""
     encoded = sql.encode()
     starts = [len(encoded[:offset].decode()) for offset, _ in duckdb.tokenize(sql)]
     names = [(start, _NAME.match(sql, start)) for start in starts]

@@ -32,13 +32,15 @@ class Holder(Protocol):
 
 
 class OpenFile:
+    """A database file and this process's one connection to it, which its holders share."""
+
     connection: duckdb.DuckDBPyConnection
 
     def __init__(self, path: str) -> None:
         self.path, self.lock = path, threading.RLock()
         self.holders: WeakSet[Holder] = WeakSet()
         self.is_current = True
-        self.is_temporary = False  # then nothing needs to last
+        self.is_temporary = False  # a scratch file, which needs no checkpoints
         self.in_transaction = False
         self.deferred: list[Callable[[], None]] = []  # writes that wait for the next call
         self._cleanup: ExitStack | None = None  # while it is connected
@@ -88,6 +90,7 @@ class OpenFile:
         _with_deferred_writes.discard(self)
 
     def _require_usable(self, wait: float) -> None:
+        """Before a call: checks that the file is still ours, takes its lock again, and reconnects if need be."""
         if not self._refusal and self._cleanup and self.is_gone():
             self.abandon(f"{self.path} was deleted, moved or replaced since it was opened. Open it again.")
         if self._refusal:
@@ -99,6 +102,7 @@ class OpenFile:
         self.connect(wait)
 
     def _finish(self, logged_before: int, wait: float) -> None:
+        """After a call: moves the log into the file, and notes the file's size and modification time."""
         if self._cleanup and self._is_writable and not self.is_temporary and (logged := self._log_bytes()):
             failure = self._checkpoint(min(wait, _SECONDS_FOR_A_CURSOR) if logged != logged_before else 0)
             if failure and logged != logged_before:
@@ -108,7 +112,7 @@ class OpenFile:
             self._stamp = self._read_stamp()
 
     def _checkpoint(self, seconds: float) -> str | None:
-        """Gives the cause if it fails."""
+        """Runs CHECKPOINT, waiting up to `seconds` for open transactions. Returns the cause if it fails."""
         deadline = time.monotonic() + seconds
         while True:
             try:
@@ -125,7 +129,10 @@ class OpenFile:
     # Connecting
 
     def connect(self, wait: float) -> None:
-        """For writing if any holder writes, and else read-only, so that other processes can read too."""
+        """Connects, or reconnects, in the mode that the holders need.
+
+        That is for writing if any holder writes, and else read-only, so that other processes can read too.
+        """
         is_wanted = any(holder.is_writing for holder in self.holders)
         if self._cleanup and is_wanted != self._is_writable:
             if self.is_inherited:
@@ -149,6 +156,7 @@ class OpenFile:
                 self._cleanup = cleanup.pop_all()
 
     def release(self, holder: Holder) -> None:
+        """Removes a holder, and disconnects if it was the last."""
         with self.lock:
             self.holders.discard(holder)
             if self.is_inherited or not self._cleanup:
@@ -162,6 +170,7 @@ class OpenFile:
                     self.connect(wait=0)
 
     def abandon(self, refusal: str) -> None:
+        """Gives the file up without writing to it. Each later call fails with the message `refusal`."""
         self._refusal = refusal
         if not self.is_inherited:
             self._disconnect(touches_file=False)
@@ -169,7 +178,10 @@ class OpenFile:
             del _shared[self.path]
 
     def _disconnect(self, touches_file: bool = True) -> None:
-        """It must not touch a file that is gone, or that another process has written or holds."""
+        """Closes the connection, after a checkpoint if `touches_file`.
+
+        That must be false for a file that is gone, or that another process has written or holds.
+        """
         if self.is_inherited:
             raise DatabaseError(_forked(self.path))
         cleanup, self._cleanup = self._cleanup, None
@@ -196,6 +208,7 @@ class OpenFile:
     # The file and its lock
 
     def is_gone(self) -> bool:
+        """Whether the file was deleted, moved or replaced since it was opened."""
         if self._descriptor < 0:
             return False
         try:
@@ -232,7 +245,10 @@ class OpenFile:
         return database_file.other_connections(self.connection)
 
     def inherit(self) -> None:
-        """In a forked process. A reader goes on under a lock of its own, and nothing is ever closed or written."""
+        """Makes the copy of this object safe in a child process, right after a fork.
+
+        A reader goes on under a lock of its own, and nothing is ever closed or written.
+        """
         self.lock, self.deferred = threading.RLock(), []
         if self._cleanup:
             self.is_inherited = True
@@ -271,7 +287,10 @@ def acquire(path: str, holder: Holder) -> OpenFile:
 
 
 def is_open(path: str) -> bool:
-    """As a database of this process. Only a file with the same name, or a link, is resolved."""
+    """Whether this process has the file open as a database.
+
+    For speed, only a link or a file with the name of an open one is resolved.
+    """
     paths = [file.path for file in list(_shared.values()) if file.holders]
     name = os.path.basename(path)  # noqa: PTH119 (hot path)
     is_possible = any(other.endswith(name) for other in paths) or os.path.islink(path)  # noqa: PTH114
@@ -279,7 +298,10 @@ def is_open(path: str) -> bool:
 
 
 def _descriptor_of(path: str, is_writable: bool) -> int:
-    """Windows lets nobody else open, move or delete a file that DuckDB writes, so it needs no watching."""
+    """Opens a descriptor with which to lock and watch the file, or returns -1 on Windows.
+
+    Windows lets nobody else open, move or delete a file that DuckDB writes, so it needs no watching.
+    """
     return -1 if sys.platform == "win32" else os.open(path, os.O_RDWR if is_writable else os.O_RDONLY)
 
 
@@ -291,6 +313,7 @@ def _forked(path: str) -> str:
 
 
 def _write_at_exit(file: OpenFile) -> None:
+    """Has the file's deferred writes run when the process ends."""
     global _exit_hook_process
     _with_deferred_writes.add(file)
     if _exit_hook_process != os.getpid():

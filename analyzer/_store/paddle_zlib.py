@@ -1,4 +1,7 @@
-"""Paddle 2.6's Linux wheel exports half a zlib. Unless Python's was loaded first, importing PyArrow then crashes."""
+"""Turns a crash that Paddle 2 can cause into an error that says how to avoid it.
+
+Paddle 2.6's Linux wheel exports half a zlib. Unless Python's was loaded first, importing PyArrow then crashes.
+"""
 
 import os
 import signal
@@ -13,6 +16,7 @@ _MAX_SECONDS = 30
 
 @cache
 def refuse_rather_than_crash() -> None:
+    """With Paddle 2 loaded on Linux, imports PyArrow and pandas in a forked child, and raises if that fails."""
     if sys.platform != "linux" or not getattr(sys.modules.get("paddle"), "__version__", "").startswith("2."):
         return
     if (child := os.fork()) == 0:

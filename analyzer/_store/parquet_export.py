@@ -43,6 +43,7 @@ def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
 
 
 def _unless_exported(path: Path) -> str | None:
+    """Why the file may not be replaced, or None if an earlier export wrote it."""
     with suppress(pa.ArrowException, OSError):
         if (parquet.read_metadata(path).metadata or {}).get(_MARK) == path.stem.encode():
             return None
@@ -50,12 +51,16 @@ def _unless_exported(path: Path) -> str | None:
 
 
 def _default_names(database: Database) -> list[str]:
-    """Other engines lack our views, so they also get the one that makes attributes readable."""
+    """The tables to export if the user names none.
+
+    Other engines lack our views, so they also get the one that makes attributes readable.
+    """
     tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
     return sorted({*tables, "attributes"} - _LEFT_OUT - {"_attribute_sets"})
 
 
 def _schemas(database: Database, names: list[str]) -> dict[str, str]:
+    """The schema of each table and view, by name. Raises if one of `names` is unknown or cannot name a file."""
     known = dict(
         database.all(
             "SELECT table_name, table_schema FROM information_schema.tables "

@@ -14,7 +14,8 @@ from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
 from analyzer._store.sql_text import qualified
 
-# The keys of `schema/` for the rows of a Graph, so that an ingest need not import SQLAlchemy. A test compares them.
+# The kind of id that each id column of a Graph's rows holds. This repeats the keys of `schema/`, so that an ingest
+# need not import SQLAlchemy. A test compares them.
 ID_COLUMNS = {
     "block_id": "block_id",
     "op_id": "op_id",
@@ -26,12 +27,15 @@ ID_COLUMNS = {
 
 
 def add_program(database: Database, header: Header, graph: Graph) -> int:
-    """The program's id. One with the same hash is not stored again."""
+    """Stores a program, and returns its id. One with the same hash is not stored again."""
     return add_batch(database, make_batch([(header, graph)]))[header.sha256]
 
 
 def add_batch(database: Database, batch: Batch) -> dict[str, int]:
-    """The id of each program in the batch, by its hash."""
+    """Stores a batch in one transaction, and returns the id of each of its programs by hash.
+
+    A program that is stored already is skipped, unless an older reader read it.
+    """
     with database.transaction():
         stored = database.all(
             "SELECT sha256, program_id, reader_version FROM main.programs WHERE list_contains($hashes, sha256)",
@@ -60,13 +64,17 @@ def add_batch(database: Database, batch: Batch) -> dict[str, int]:
 
 
 def supersede(database: Database, new_ids: dict[int, int]) -> None:
-    """Older readings of programs give way to newer ones, which take over their files."""
+    """Replaces programs with newer readings of them, which take over their files.
+
+    `new_ids` maps each old id to the new one.
+    """
     for old, new in new_ids.items():
         database.execute("UPDATE main.files SET program_id = $new WHERE program_id = $old", new=new, old=old)
     remove_programs(database, list(new_ids))
 
 
 def read_next_ids(database: Database) -> dict[str, int]:
+    """The next unused id of each kind, by the name of its column."""
     return dict.fromkeys(("program_id", *ID_COLUMNS.values()), 1) | dict(database.all("FROM _internal._next_ids"))
 
 
@@ -82,7 +90,10 @@ def insert_rows(database: Database, table: str, rows: list[dict[str, Any]]) -> N
 
 
 def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: dict[str, list[int | None]]) -> None:
-    """List lookups rather than a join, which would not keep the rows in program order."""
+    """Inserts one table of a batch, adding each program's first ids to those that count from 0.
+
+    `firsts` has None for a program to skip. It uses list lookups, as a join would not keep the rows in program order.
+    """
     counters = {column: ID_COLUMNS.get(column) for column in table.column_names if column != "member"}
     columns = [f'"{c}" + ${counter}[member + 1] AS {c}' if counter else f'"{c}"' for c, counter in counters.items()]
     _insert(
@@ -117,12 +128,12 @@ def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
 
 
 def stored_graph(database: Database, program_id: int) -> Graph:
-    """With the database's ids."""
+    """Loads a stored program as a Graph, with the database's ids."""
     return graphs_of(graph_rows(database, [program_id]))[program_id]
 
 
 class GraphRows(NamedTuple):
-    """Of some programs, in a form that is cheap to send to another process."""
+    """The stored rows of some programs, in a form that is cheap to send to another process."""
 
     headers: list[tuple[int, str, str | None]]
     tables: dict[str, pa.Table]
@@ -146,6 +157,7 @@ def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
 
 
 def graphs_of(rows: GraphRows) -> dict[int, Graph]:
+    """Builds a Graph for each program in the rows, by program id."""
     graphs = {program_id: Graph(format, version) for program_id, format, version in rows.headers}
     for name, row_type in ROW_TYPES.items():
         owners, *columns = map(_cells, rows.tables[name].columns)
@@ -159,7 +171,7 @@ def graphs_of(rows: GraphRows) -> dict[int, Graph]:
 
 
 def _cells(column: pa.ChunkedArray) -> list[Any]:
-    """Several times faster than `to_pylist`."""
+    """A column as a Python list, made several times faster than by `to_pylist`."""
     if not column.null_count and not pa.types.is_string(column.type):
         return list(column.to_numpy().tolist())
     encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")

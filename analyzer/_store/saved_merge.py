@@ -14,7 +14,10 @@ TABLES = {
 
 
 def add(database: Database, source: Database, added_names: list[str]) -> list[str]:
-    """Gives notes for the user."""
+    """Merges the source's saved audits, runtime cache and gradient maps, and returns notes for the user.
+
+    `added_names` are those of the statement programs that this merge has copied.
+    """
     _add_findings(database, source)
     # A statement program that was added takes over its name, so the entry of that name goes with it.
     entries = schema.statement_runtime_cache
@@ -30,7 +33,10 @@ def add(database: Database, source: Database, added_names: list[str]) -> list[st
 
 
 def _add_gradient_maps(database: Database, source: Database) -> list[str]:
-    """They are edits, so one whose name is taken by another is kept too, under a name made from its content."""
+    """Copies the gradient maps that the database lacks, and returns a note for each that is renamed.
+
+    Maps hold users' edits, so one whose name is taken by another is kept too, under a name made from its content.
+    """
     ours = dict(database.all(query("merging.map_digests")))
     theirs = dict(source.all(query("merging.map_digests")))
     names = {}
@@ -55,6 +61,7 @@ def _add_gradient_maps(database: Database, source: Database) -> list[str]:
 
 
 def _add_findings(database: Database, source: Database) -> None:
+    """Merges saved audits. For each audit, rule and file, the findings of the later run stay."""
     with incoming(database, source, "FROM _internal._audit_coverage"):
         database.execute(query("merging.add_coverage"))
     with incoming(database, source, "FROM main.findings"):

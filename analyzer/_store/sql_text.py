@@ -1,4 +1,4 @@
-"""For the statements that take no parameters."""
+"""Quotes names and strings for SQL text, where a statement cannot take them as parameters."""
 
 
 def identifier(name: str) -> str:
@@ -10,5 +10,5 @@ def literal(text: str) -> str:
 
 
 def qualified(name: str) -> str:
-    """One of our own tables or views. Those that are internal have a schema of their own."""
+    """The name of one of our own tables or views, with its schema. Internal ones have a schema of their own."""
     return f"{'_internal' if name.startswith('_') else 'main'}.{identifier(name)}"

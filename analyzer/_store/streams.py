@@ -8,7 +8,10 @@ from analyzer._store.database import Database
 
 @contextmanager
 def incoming(database: Database, source: Database, sql: str) -> Iterator[None]:
-    """The rows are `_incoming`, which can be read once. Unlike ATTACH, this works for a source that is open."""
+    """Runs a query in `source`, and makes its rows readable once in `database`, as `_incoming`.
+
+    Unlike ATTACH, this works for a source that is open.
+    """
     with (
         source.held(),
         source.connection.cursor() as cursor,

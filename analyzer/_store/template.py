@@ -22,7 +22,7 @@ def edition() -> int:
 
 
 def copy_to(path: Path, log: Path | None = None) -> None:
-    """Unless another process is faster."""
+    """Unpacks the empty database to `path`, unless another process creates that file first."""
     try:
         # The log of a database that was deleted goes, or its rows would turn up in this one.
         logs = [Destination(log)] if log else []

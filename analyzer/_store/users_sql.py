@@ -10,7 +10,7 @@ import duckdb
 from analyzer._model.errors import DatabaseError, QueryError, close_matches
 
 _READING = {"SELECT", "EXPLAIN", "MULTI"}  # PIVOT parses as MULTI
-# These prepare for a later query, and are gone when the cursor is.
+# Statements that are allowed because they only prepare for a later query, and what they make ends with the cursor.
 _PREPARING = re.compile(r"(CREATE( OR REPLACE)?( LOCAL)? TEMP(ORARY)?|SET VARIABLE) ")
 _UNKNOWN = re.compile(r"Catalog Error: [\w ]+ with name \"?([^ \"]+)\"? does not exist!(\s*Did you mean .*\?)?")
 
@@ -19,7 +19,10 @@ _UNKNOWN = re.compile(r"Catalog Error: [\w ]+ with name \"?([^ \"]+)\"? does not
 def results(
     cursor: duckdb.DuckDBPyConnection, sql: str, parameters: Any
 ) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
-    """Gives the cursor once for each query, to fetch from. Each takes the named parameters that it mentions."""
+    """Runs the statements in a read-only transaction, and gives the cursor once for each query, to fetch from.
+
+    Each statement takes the named parameters that it mentions.
+    """
     statements = cursor.extract_statements(sql)
     is_query = [statement.type.name in _READING for statement in statements]
     for statement, reads in zip(statements, is_query, strict=True):
@@ -55,7 +58,7 @@ def results(
 
 
 def _first_words(statement: str) -> str:
-    """In capitals and without comments, each followed by a space."""
+    """A statement's first few words, in capitals and without comments, each followed by a space."""
     text = statement.encode()  # DuckDB counts in bytes
     starts = [start for start, kind in duckdb.tokenize(statement) if kind != duckdb.token_type.comment]
     words = (re.match(rb"\w*", text[start : start + 16]) for start in starts[:6])
@@ -63,7 +66,10 @@ def _first_words(statement: str) -> str:
 
 
 def _plain_parameters(parameters: Any, statements: list[Any]) -> Any:
-    """A row of a DataFrame fills named placeholders by its labels, and numbered ones in its order."""
+    """Converts a user's parameters to values that DuckDB can bind.
+
+    A row of a DataFrame fills named placeholders by its labels, and numbered ones in its order.
+    """
     has_names = any(not name.isdigit() for statement in statements for name in statement.named_parameters)
     if has_names and hasattr(parameters, "to_dict"):
         wanted = {name.lower() for statement in statements for name in statement.named_parameters}
@@ -72,7 +78,7 @@ def _plain_parameters(parameters: Any, statements: list[Any]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """With Python's own numbers and lists in place of those of NumPy and pandas."""
+    """The value with Python's own numbers and lists in place of those of NumPy and pandas."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if type(value).__name__ in ("NAType", "NaTType"):
@@ -84,7 +90,10 @@ def _plain(value: Any) -> Any:
 
 
 def _with_close_matches(cursor: duckdb.DuckDBPyConnection, message: str) -> str:
-    """DuckDB's own guess may be an internal name, or one of PostgreSQL's catalog."""
+    """Rewrites DuckDB's error about an unknown name so that it suggests documented names.
+
+    DuckDB's own guess may be an internal name, or one of PostgreSQL's catalog.
+    """
     if not (unknown := _UNKNOWN.search(message)):
         return message
     names = [name for (name,) in cursor.execute("SELECT name FROM _documentation()").fetchall()]
