@@ -1,1 +1,1 @@
-"""Writes changed models, in whatever format their source has."""
+"""Works out edits of a model (new sizes, names, fixes, shards and stages), and how to verify them."""

@@ -13,6 +13,11 @@ COLUMNS = ["change", "subject", "detail", "cause"]
 
 
 class Changes:
+    """An Edit in the making, with the rows and notes that tell the user what changed and why.
+
+    It starts with the original's inputs and outputs. Call `settle` last, to decide which ops and values stay.
+    """
+
     def __init__(self, original: Original) -> None:
         self.original, graph = original, original.graph
         inputs = [original.end(end.value_id, end.name) for end in graph.inputs]
@@ -20,10 +25,10 @@ class Changes:
         self.edit = Edit(inputs=inputs, outputs=outputs, is_slice=False)
         self.rows: list[tuple[str, str, str, str]] = []
         self.notes: list[str] = []
-        self.dropped: set[int] = set()  # ops, whatever needs them
+        self.dropped: set[int] = set()  # ops that go even if something needs them
         self.sweeps = False  # whether what was dead before goes too
         self.thaws = False  # whether dimensions that are declared open, and are not, are to be opened
-        # Writers keep a model's own functions whole.
+        # Only the top level and the bodies within it can be edited, since writers keep a model's own functions whole.
         self.editable = {0}
         for block in graph.blocks:
             if block.parent_op_id is not None and graph.ops[block.parent_op_id].block_id in self.editable:
@@ -33,7 +38,7 @@ class Changes:
         self.rows.append((change, subject, detail, cause))
 
     def settle(self, cause: str) -> None:
-        """Keeps what is still needed, and notes what is not."""
+        """Works out which ops and values the edit still needs, and adds a row for each op and weight that it drops."""
         original, edit, graph = self.original, self.edit, self.original.graph
         cut = {(use.op_id, use.value_id) for use in graph.uses if self._is_replaced(use)}
         new = {(use.op_id, use.value_id) for use in graph.uses if not self._is_replaced(use)} & cut
@@ -80,6 +85,7 @@ class Changes:
                 self.note("drop weight", weight.name, "nothing needs it", cause)
 
     def _is_replaced(self, use: Use) -> bool:
+        """Whether the edit replaces or removes this operand, by its position or by its role."""
         if (use.op_id, use.position) in self.edit.operands:
             return True
         op = self.original.graph.ops[use.op_id]
@@ -89,6 +95,7 @@ class Changes:
         )
 
     def _columns(self, name: str, reads: Collection[tuple[int, int]]) -> dict[str, list[int]]:
+        """Turns pairs of an op and a value into two parameters of a query, with the database's ids."""
         return {
             f"{name}_ops": [op_id + self.original.first_op for op_id, _ in reads],
             f"{name}_values": [value_id + self.original.first_value for _, value_id in reads],

@@ -44,6 +44,7 @@ def mendable(database: Database, findings: Sequence[Finding]) -> list[bool]:
 
 
 def _unwritable(database: Database, files: set[_File]) -> set[_File]:
+    """The files of which no edit can be written, such as those with a cycle or with damaged weights."""
     rows = single_program.rows_of(
         database, [Audited(*file) for file in files], query("audits.unwritable"), works_out=False
     )
@@ -51,6 +52,7 @@ def _unwritable(database: Database, files: set[_File]) -> set[_File]:
 
 
 def _actions(database: Database, rule: Rule, files: list[_File], target: PathLike | None) -> dict[_File, list[Action]]:
+    """The actions of a rule's fix for each file. There are none if its query cannot be run."""
     by_program = defaultdict(list)
     try:
         for row in rule_fixes.actions_of(
@@ -63,7 +65,10 @@ def _actions(database: Database, rule: Rule, files: list[_File], target: PathLik
 
 
 def _mended(database: Database, file: _File, rule: Rule, actions: list[Action], findings: list[Finding]) -> list[bool]:
-    """A finding stands for all ops of its type, so it stays if the fix leaves any of them."""
+    """For each finding of one rule in one file, whether these actions remove it.
+
+    A finding stands for all ops of its type, so it stays if the fix leaves any of them.
+    """
     acted_on = {(key, row[key]) for row in actions for key in ("op_id", "value_id") if row.get(key) is not None}
     kinds = {row["action"] for row in actions}
     if not kinds or "refuse" in kinds:
@@ -87,7 +92,7 @@ def _mended(database: Database, file: _File, rule: Rule, actions: list[Action], 
 def _types_left(
     database: Database, file: _File, rule: Rule, actions: list[Action], findings: list[Finding]
 ) -> set[str | None]:
-    """Plans the fix, and gives the types of the ops that it leaves, with None for what is no op."""
+    """Plans the fix, and returns the types of the ops that it leaves unfixed, with None for what is no op."""
     from analyzer._edit.new_sizes.resized_program import resize
 
     original = Original(database, load_program(StoredProgram, database, *file))

@@ -20,7 +20,7 @@ _SHARDING_RING, _PIPELINE_RING = 1, 4
 
 
 class _Message(NamedTuple):
-    """A row of the query `sharding.communication`."""
+    """An op that communicates with other ranks: a row of the query `sharding.communication`."""
 
     op_id: int
     training_role: str
@@ -31,7 +31,10 @@ class _Message(NamedTuple):
 
 
 def combine_across_ranks(changes: Changes, trained: Collection[str], unowned: Collection[str]) -> dict[int, str]:
-    """Add the rewrite to the changes. Gives the ops that still read another rank's gradient, each with its weight."""
+    """Limits clipping and loss scaling to this rank's gradients, and adds all-reduces that combine the answers.
+
+    The rewrite goes into `changes`. Returns the ops that still read another rank's gradient, each with its weight.
+    """
     original, edit, graph = changes.original, changes.edit, changes.original.graph
     program = original.program.program_id
     messages = [_Message(*row) for row in original.database.all(query("sharding.communication"), program=program)]
@@ -73,7 +76,10 @@ def combine_across_ranks(changes: Changes, trained: Collection[str], unowned: Co
 
 
 def _require_nothing_to_combine(changes: Changes) -> None:
-    """Where it is not known whose gradient is reduced, as in a fused buffer, no op may need all gradients."""
+    """Raises if an op needs all gradients, as clipping by norm and loss scaling do.
+
+    It is for a program that does not show whose gradient is reduced, as in a fused buffer.
+    """
     for op in changes.original.graph.ops:
         if op.kind == "squared_l2_norm" or training_role(op.kind) == "loss-scaling":
             raise OpgraphError(

@@ -24,7 +24,7 @@ Action = dict[str, Any]  # a row of a fix
 
 
 def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) -> None:
-    """Only where the rule has a finding."""
+    """Adds the fixes of the named rules, or of `all`, to `changes`. A fix applies only where its rule has a finding."""
     original, known = changes.original, {rule.id: rule for rule in rules.load()}
     fixable = {id_: rule for id_, rule in known.items() if rule.fix}
     for name in set(names) - {ALL, *fixable}:
@@ -56,6 +56,7 @@ def actions_of(database: Database, rule: Rule, audited: Sequence[Audited], targe
 
 
 def _refuse(changes: Changes, rule: Rule, cause: str, is_named: bool) -> None:
+    """Reports that a rule's fix refuses: with an error if the user named the rule, and else with a note."""
     message = f"{rule.id} stays, as {cause}. Mend the export, or drop these ops all the same with `opgraph prune`."
     if not is_named:
         changes.notes.append(message)
@@ -75,7 +76,7 @@ class Fix:
             self.uses[use.value_id].append(use)
 
     def apply(self, rows: list[Action]) -> set[int | None]:
-        """Takes the actions that it can. Gives the ops that it leaves, with None for what is no op."""
+        """Takes the actions that it safely can. Returns the ops that it leaves unfixed, with None for what is no op."""
         firsts = {
             "op_id": self.original.first_op,
             "value_id": self.original.first_value,
@@ -93,7 +94,11 @@ class Fix:
         return left
 
     def _barred(self, rows: list[Action]) -> set[object]:
-        """Ops in functions, and values that a body hands on or that another write overwrites."""
+        """The keys of the actions that are not safe to take.
+
+        Those are actions on ops in functions, on values that a body hands on or that another write overwrites, and on
+        weights that are not equal in what will be written.
+        """
         graph = self.graph
         held = {flow.source_id for flow in graph.flows} | {
             use.value_id for use in graph.implicit_uses if use.kind != "element"
@@ -120,6 +125,7 @@ class Fix:
         return first is not None and second is not None and _digest(first) == _digest(second)
 
     def _act(self, row: Action, sources: dict[int, int]) -> None:
+        """Records one action in the edit. `sources` maps each replaced value to the one that is read instead."""
         edit, op_id, value_id = self.edit, row.get("op_id", -1), row.get("value_id", -1)
         match row["action"]:
             case "sweep":
@@ -127,7 +133,7 @@ class Fix:
             case "thaw":
                 self.changes.thaws = True
             case "sort":
-                self._note(row, "the nodes")  # every writer of ONNX does
+                self._note(row, "the nodes")  # only noted, as every writer of ONNX sorts them anyway
             case "drop call stacks":
                 edit.drops_call_stacks = True
                 self._note(row, "all ops")
@@ -154,6 +160,7 @@ class Fix:
                 raise ValueError(f"the fix of {self.rule.id} has the unknown action {unknown!r}")
 
     def _read_instead(self, row: Action, sources: dict[int, int]) -> None:
+        """Points the readers of a value, and any output that it is, at the value that replaces it."""
         value_id, source_id = row["value_id"], row["source_id"]
         while source_id in sources:
             source_id = sources[source_id]
@@ -180,5 +187,5 @@ def _digest(weight: Tensor) -> bytes:
 
 
 def _key(row: Action) -> object:
-    """The actions on one op stand or fall together."""
+    """Groups an action by its op, or else by its kind and value. The actions on one op stand or fall together."""
     return (row["action"], row.get("value_id")) if row.get("op_id") is None else row["op_id"]

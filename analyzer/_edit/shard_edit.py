@@ -1,4 +1,4 @@
-"""Makes an edit of a shard's draft."""
+"""Turns the draft of a shard, which says what to remove from a training program, into an edit of its file."""
 
 from analyzer._analyses.pruning.stored_draft import Edits
 from analyzer._edit.changes import Changes
@@ -9,7 +9,10 @@ from analyzer._store.library import query
 
 
 def changes_of(original: Original, edits: Edits) -> Changes:
-    """What only the removed ops needed, such as their clipping and decay, goes with them."""
+    """Turns a draft's removals into the changes that write the shard, or raises if the shard would not work.
+
+    What only the removed ops needed, such as their clipping and decay, goes with them.
+    """
     changes, graph, first_op = Changes(original), original.graph, original.first_op
     sql = "SELECT value_id - $first, variable FROM _variables([$program])"
     variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
@@ -48,6 +51,7 @@ def changes_of(original: Original, edits: Edits) -> Changes:
 
 
 def _require_operands(changes: Changes) -> None:
+    """Raises if a kept op still reads a variable whose first write is dropped."""
     graph, edit = changes.original.graph, changes.edit
     for use in graph.uses:
         value = graph.ssa_values[use.value_id]

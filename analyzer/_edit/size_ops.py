@@ -1,4 +1,4 @@
-"""New ops that compute sizes while the model runs."""
+"""Builds new ops for an edit to insert, which compute sizes while the model runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,7 +14,10 @@ def constant(numbers: Iterable[float], dtype: str) -> Inserted:
 
 
 def sizes_vector(dims: Sequence[Dim], at_hand: Mapping[int, Shape], dtype: str) -> Inserted | None:
-    """From the shapes of the values at hand, the earliest first. None if a dimension is no multiple of theirs."""
+    """Builds the ops that compute `dims` as a vector at run time, from the shapes of the values `at_hand`.
+
+    The earliest value that serves is used. None if an open dimension is no multiple of any of theirs.
+    """
     type_ = ValueType("tensor", dtype, (len(dims),))
     taken: dict[int, tuple[list[int], list[int]]] = {}  # by value: for each element an axis, and its factor
     for place, dim in enumerate(dims):
@@ -32,6 +35,7 @@ def sizes_vector(dims: Sequence[Dim], at_hand: Mapping[int, Shape], dtype: str) 
 
 
 def _multiple(dim: Expr, at_hand: Mapping[int, Shape]) -> tuple[int, int, int] | None:
+    """Finds an axis at hand of which `dim` is a whole multiple, and returns its value, the axis and the factor."""
     for value_id, shape in at_hand.items():
         for axis, length in enumerate(shape):
             if isinstance(length, Expr) and isinstance(factor := dim // length, int) and length * factor == dim:
@@ -40,6 +44,7 @@ def _multiple(dim: Expr, at_hand: Mapping[int, Shape]) -> tuple[int, int, int] |
 
 
 def values_read(operand: int | Inserted | None) -> set[int]:
+    """The source's values that a new operand reads, directly or through inserted ops."""
     if isinstance(operand, Inserted):
         return {value_id for inner in operand.operands for value_id in values_read(inner)}
     return set() if operand is None else {operand}

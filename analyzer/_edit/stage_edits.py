@@ -25,6 +25,8 @@ def edits_of(original: Original, stages: Sequence[Stage]) -> list[Edit]:
 
 
 class _Wiring:
+    """Connects the stages of a split, by working out the inputs and outputs of each one's edit."""
+
     def __init__(self, original: Original, edits: list[Edit]) -> None:
         self._original, self._graph, self.edits = original, original.graph, edits
         self._reads: list[set[int]] = [set() for _ in edits]  # the values that each stage is fed
@@ -34,6 +36,7 @@ class _Wiring:
             self._uses[use.value_id].append(use)
 
     def connect(self, number: int, stage: Stage) -> None:
+        """Gives a stage what it needs from elsewhere: first whole tensors, and then the shapes of others."""
         first_op, first_value = self._original.first_op, self._original.first_value
         for need in stage.needs:
             if need.shape_op_id is None:
@@ -48,7 +51,10 @@ class _Wiring:
             self._makers[value_id] = maker
 
     def _give_shape(self, number: int, value_id: int, maker: int | None, op_id: int) -> None:
-        """Only the value's shape is wanted. That follows from what the stage reads anyway, or else is passed."""
+        """Gives a stage the shape of a value of which it needs nothing else.
+
+        The shape is worked out from what the stage reads anyway, or else is passed to it.
+        """
         edit, shape_id = self.edits[number], self._original.engine.results[op_id][0].value_id
         if not self._restate(edit, shape_id, self._reads[number]):
             if maker is None:
@@ -61,7 +67,7 @@ class _Wiring:
         edit.values.remove(shape_id)
 
     def _restate(self, edit: Edit, shape_id: int, at_hand: Collection[int]) -> bool:
-        """Has the stage's readers of a shape work it out from the tensors at hand, if they can."""
+        """Rewrites the stage's readers of a shape to compute it from the tensors at hand. Returns whether it could."""
         graph, tensors, dtype = self._graph, self._original.engine.found.tensors, self._original.format.size_dtype
         shape, uses = tensors[shape_id], [use for use in self._uses[shape_id] if use.op_id in edit.ops]
         readers = [graph.ops[use.op_id] for use in uses]
@@ -98,7 +104,7 @@ class _Wiring:
         return loose_names(self._graph)
 
     def place_outputs(self) -> None:
-        """One that no stage computes, such as an input, is handed on by the last."""
+        """Assigns the program's outputs to stages. One that no stage computes, such as an input, goes to the last."""
         for end in (end for end in self._graph.outputs if end.value_id not in self._makers):
             holders = [number for number, edit in enumerate(self.edits) if end.value_id in edit.values]
             self._makers[end.value_id] = holders[-1] if holders else len(self.edits) - 1
@@ -106,6 +112,7 @@ class _Wiring:
                 self._reads[-1].add(end.value_id)
 
     def set_ends(self, number: int) -> None:
+        """Sets a stage's inputs and outputs, once all stages are connected."""
         edit, read, end = self.edits[number], self._reads[number], self._original.end
         inputs = {fed.value_id: fed.name for fed in self._graph.inputs}
         outputs = {fetched.value_id: fetched.name for fetched in reversed(self._graph.outputs)}

@@ -26,7 +26,10 @@ def save(
     folder: PathLike,
     progress: Progress | None,
 ) -> list[SavedModel]:
-    """`facts` go into each stage's entry. Stages of an earlier split into this folder are removed."""
+    """Writes each stage as a model in `folder`, with the manifest beside them.
+
+    `facts` go into each stage's entry. Stages of an earlier split into this folder are removed.
+    """
     manifest_path = Path(folder).expanduser() / MANIFEST
     earlier = _earlier_files(manifest_path)
     prefixes = [manifest_path.with_name(f"stage_{number}") for number in range(len(facts))]
@@ -60,6 +63,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 
 def _earlier_files(manifest_path: Path) -> list[Path]:
+    """The files that an earlier split wrote beside this manifest, and that have not changed since."""
     try:
         names = {name for stage in read_manifest(manifest_path)["stages"] for name in stage["files"]}
     except (OpgraphError, LookupError, TypeError):
@@ -85,6 +89,7 @@ def _no_manifest(path: Path) -> str | None:
 def _manifest(
     original: Original, edits: Sequence[Edit], saved: Sequence[SavedModel], facts: Sequence[dict[str, Any]]
 ) -> dict[str, Any]:
+    """The manifest's content: each stage's files, inputs and outputs, and where each input and output comes from."""
     graph = original.graph
     sources: dict[int, dict[str, Any]] = {end.value_id: {"stage": None, "name": end.name} for end in graph.inputs}
     stages = []

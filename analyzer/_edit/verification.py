@@ -77,7 +77,10 @@ def _model(edit: Edit, saved: SavedModel) -> Model:
 
 @contextmanager
 def _runnable(original: Original, wanted: Sequence[int]) -> Iterator[Model]:
-    """The original's own file, or a copy if that lacks some of the `wanted` outputs or cannot run where it lies."""
+    """Yields the original as a model that can be run and gives the `wanted` values.
+
+    That is its own file, or a temporary copy if the file lacks some of those outputs or cannot run where it lies.
+    """
     inputs = {end.name: end.value_id for end in original.graph.inputs}
     outputs = [end.value_id for end in original.graph.outputs]
     if set(wanted) <= set(outputs) and runs_as_it_is(original):
@@ -104,6 +107,7 @@ def _fed_shapes(feed: Arrays) -> dict[int, Sequence[int]]:
 def _input_shapes(
     original: Original, shapes: Mapping[int, Shape | None], sizes: Mapping[str, int]
 ) -> dict[int, Sequence[int]]:
+    """Evaluates each input's shape at these sizes. Raises for an input whose shape is unknown."""
     found: dict[int, Sequence[int]] = {}
     for end in original.graph.inputs:
         if (shape := shapes.get(end.value_id)) is None:
@@ -113,12 +117,16 @@ def _input_shapes(
 
 
 def _batch_of(resized: Resized) -> str | None:
+    """The name of the changed dimension that is the batch, if any. One that comes first in an input is preferred."""
     batches = [name for name, change in resized.changes.items() if change.is_batch]
     return max(batches, key=lambda name: resized.changes[name].is_leading, default=None)
 
 
 def _seeded_sizes(original: Original, resized: Resized) -> list[dict[str, int]]:
-    """What is fixed now has that size. What was opened has its old size, and then another."""
+    """The sets of sizes at which to verify an edit when the user gives no feed.
+
+    A dimension that is fixed now has that size. One that was opened has its old size, and then another.
+    """
     old, new, changes = resized.old, resized.new, resized.changes
     pairs = (pair for value_id in old for pair in zip(old[value_id], new[value_id], strict=True))
     sizes = {str(before): now for before, now in pairs if isinstance(before, Expr) and isinstance(now, int)}
@@ -152,6 +160,11 @@ def _is_accepted(resized: Resized, sizes: Mapping[str, int]) -> bool:
 def _trial(
     whole: Model, result: Model, resized: Resized, sizes: Mapping[str, int], shapes: Mapping[int, Sequence[int]]
 ) -> Trial:
+    """Chooses how to compare at these sizes.
+
+    The two models are compared whole at the old sizes, and sample by sample if only the batch differs. At any other
+    sizes the result is only run.
+    """
     differing = [name for name, change in resized.changes.items() if sizes[name] != change.old]
     if not differing:
         return WholeTrial(whole, [result], shapes)
@@ -162,7 +175,7 @@ def _trial(
 
 
 def _batch_axis(resized: Resized, value_id: int, batch: str, sizes: Mapping[str, int]) -> BatchAxis | None:
-    """None if the tensor has no batch, or not in one axis that is a multiple of it."""
+    """Where the samples lie in a tensor. None if it has no batch, or not in one axis that is a multiple of it."""
     shape, name = resized.followed[value_id], algebra.name(batch)
     if shape is None:  # past an op that the user has kept, which is then taken to give a row for each sample
         return BatchAxis(0)

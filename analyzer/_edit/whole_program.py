@@ -35,6 +35,10 @@ def planned(
     target: Sequence[PathLike],
     keep: Sequence[OpName] = (),
 ) -> tuple[Changes, Resized | None]:
+    """Plans an edit: first the fixes, then the new sizes, then the new names. Nothing is written.
+
+    Returns the changes and, if the program is resized, what verifying it needs to know.
+    """
     if not (sizes or renames or fixes):
         raise OpgraphError("say what to change, with --input, --dim, --rename or --fix.")
     changes, resized, kept = Changes(original), None, kept_ops(original, keep)
@@ -58,6 +62,7 @@ def planned(
 
 
 def _rename(changes: Changes, renames: Mapping[str, str]) -> None:
+    """Adds the new names of inputs, outputs and dimensions to `changes`. Raises for a name that the model lacks."""
     edit, renames = changes.edit, {old: new for old, new in renames.items() if old != new}
     found = rename_ends(edit, renames)
     dimensions = {row.name for row in changes.original.graph.dimension_names}
@@ -75,7 +80,11 @@ def _rename(changes: Changes, renames: Mapping[str, str]) -> None:
 
 
 def require_no_new_error(original: Original, result: Graph, target: Sequence[PathLike] = ()) -> None:
-    """Audits the result in memory, without its weights, which are only copied. If it has errors, the source too."""
+    """Raises if the result has more errors of some audit rule than its source has.
+
+    The result is audited in memory, without its weights, which are only copied. The source is audited only if the
+    result has errors.
+    """
     with closing(Database(":memory:")) as scratch:
 
         def errors_of(name: str, graph: Graph) -> "pd.DataFrame":

@@ -18,6 +18,8 @@ Source = Literal["input", "data", "unknown"]
 
 
 class Atom(NamedTuple):
+    """A factor that a polynomial does not break down: a name, or a floor division, `min` or `max` of dimensions."""
+
     text: str
     operator: str  # `//`, `min`, `max`, or the Source of a name
     arguments: tuple[Dim, ...] = ()
@@ -27,7 +29,10 @@ Terms = Mapping[tuple[Atom, ...], Any]  # the factor of each product of atoms
 
 
 class Expr:
-    """Never a constant: that is an int."""
+    """A symbolic dimension: a sum of products of atoms, each with a whole coefficient, in a canonical order.
+
+    It is never a constant, since a constant dimension is a plain int.
+    """
 
     def __init__(self, terms: Terms) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), [a.text for a in term[0]])))
@@ -84,7 +89,10 @@ class Expr:
 
 
 def name(text: str, source: Source = "input") -> Expr:
-    """An input's dimension is at least 1, and any other at least 0."""
+    """Makes the expression for one named dimension.
+
+    An input's dimension is at least 1, and any other at least 0.
+    """
     return Expr({(Atom(text, source),): 1})
 
 
@@ -100,6 +108,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def ceiling(dim: Dim, divisor: Dim) -> Dim:
+    """Divides and rounds up."""
     return (dim + divisor - 1) // divisor
 
 
@@ -112,19 +121,19 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def lowest(dim: Dim) -> float:
-    """A bound that it never goes below."""
+    """A lower bound of the dimension over all values of its names, or minus infinity if none is found."""
     return dim if isinstance(dim, int) else _lowest_of(dim)
 
 
 def evaluate(dim: Dim, sizes: Mapping[str, Any]) -> Any:
-    """The sizes may be NumPy arrays."""
+    """Computes a dimension from a size for each of its names. The sizes may be NumPy arrays."""
     if isinstance(dim, int):
         return dim
     return sum(math.prod((_evaluate(atom, sizes) for atom in atoms), start=k) for atoms, k in dim.terms.items())
 
 
 def substituted(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
-    """Names that `sizes` lacks stay."""
+    """Replaces the names in a dimension with their `sizes`, and simplifies. Names that `sizes` lacks stay."""
     if isinstance(dim, int):
         return dim
     return sum(factor * product(_substituted(atom, sizes) for atom in atoms) for atoms, factor in dim.terms.items())
@@ -138,6 +147,7 @@ def _substituted(atom: Atom, sizes: Mapping[str, Dim]) -> Dim:
 
 
 def without_common_factors(a: Dim, b: Dim) -> tuple[Dim, Dim]:
+    """Divides both dimensions by the number and the atoms that all their terms share."""
     terms = [*_terms(a).items(), *_terms(b).items()]
     if a == 0 or b == 0:
         return a, b
@@ -161,6 +171,8 @@ def _text(atom: Atom) -> str:
 
 
 def _term_text(atoms: tuple[Atom, ...], factor: int, is_alone: bool) -> str:
+    """Writes one term of a sum with its sign, in brackets only where they are needed."""
+
     def is_plain(atom: Atom) -> bool:
         if atom.operator == "//":
             return len(atoms) == 1 and factor == 1
@@ -179,6 +191,7 @@ def _terms(dim: Dim) -> Terms:
 
 
 def _of(terms: Terms) -> Dim:
+    """Makes a dimension of terms: an int if only the constant term is left, and else an Expr."""
     terms = {atoms: factor for atoms, factor in terms.items() if factor}
     return Expr(terms) if terms.keys() - {()} else terms.get((), 0)
 
@@ -203,6 +216,7 @@ def _product(a: Dim, b: Dim) -> Dim:
 
 @lru_cache(1 << 14)
 def _quotient(a: Dim, b: Dim) -> Dim:
+    """Simplifies `a // b`, so that only what does not divide evenly stays in a floor division."""
     if isinstance(b, Expr):
         if (exact := _exact_quotient(a, b)) is not None:
             return exact
@@ -223,7 +237,7 @@ def _quotient(a: Dim, b: Dim) -> Dim:
 
 
 def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
-    """Long division."""
+    """Divides `a` by `b` by long division. None if it does not come out even."""
     leading, leading_factor = next(iter(b.terms.items()))
     quotient: Dim = 0
     for _ in range(64):
@@ -238,6 +252,7 @@ def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
 
 
 def _floor(a: Dim, b: Dim) -> Dim:
+    """Makes the atom `a // b`, without simplifying it."""
     texts = (
         str(part) if str(part).replace(".", "_").isidentifier() or str(part).isdigit() else f"({part})"
         for part in (a, b)
@@ -246,6 +261,7 @@ def _floor(a: Dim, b: Dim) -> Dim:
 
 
 def _extreme(operator: str, *dims: Dim) -> Dim:
+    """Makes a `min` or `max` atom, with nested ones of the same kind flattened and the arguments sorted."""
     members: set[Dim] = set()
     for dim in dims:
         match list(_terms(dim).items()):
@@ -264,7 +280,10 @@ def _lowest_of(expr: Expr) -> float:
 
 
 def _bound(terms: Terms, depth: int) -> Any:
-    """Each operator that stands alone in a term gives way to its arguments, so that they can cancel."""
+    """A lower bound of a sum of terms, looking up to `depth` levels into its operators.
+
+    An operator that stands alone in a term is replaced by its arguments, so that they can cancel with other terms.
+    """
     for atoms, factor in terms.items():
         if factor and len(atoms) == 1 and atoms[0].arguments and depth:
             (atom,), others = atoms, {key: coefficient for key, coefficient in terms.items() if key != atoms}
@@ -279,6 +298,7 @@ def _bound(terms: Terms, depth: int) -> Any:
 
 
 def _termwise(terms: Terms) -> Any:
+    """A lower bound of a sum from the bound of each term alone."""
     total = terms.get((), 0)
     for atoms, factor in terms.items():
         if atoms and factor:

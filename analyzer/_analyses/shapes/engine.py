@@ -22,15 +22,17 @@ _LONGEST_EXPRESSION = 500
 _MAX_DEPTH = 100  # of bodies, calls and reads of values that come later
 # Nested loops and calls multiply the work. Past this many runs of ops, what is inside bodies is unknown.
 _STEPS_PER_OP, _SPARE_STEPS = 50, 20_000
-_MAX_ROUNDS = 4
-_REMEMBERED = 200_000
+_MAX_ROUNDS = 4  # of a loop's body, before the shapes that it carries are given up
+_REMEMBERED = 200_000  # outcomes, before their cache is emptied
 _NOTHING = Tensor()
 
-# Layers repeat, within a program and between programs.
+# The outcomes of rules are cached, since layers repeat within a program and between programs.
 _outcomes: dict[object, tuple[Outcome, dict[object, Tensor]]] = {}
 
 
 class Reshape(NamedTuple):
+    """A reshape op as it was inferred: its operand, its target, and the shape that it made."""
+
     op: Op
     x: Tensor
     target: list[Dim]  # as the op states it
@@ -39,6 +41,8 @@ class Reshape(NamedTuple):
 
 @dataclass
 class Inferred:
+    """What the engine found in one program: tensors, multiply-accumulates (MACs), demands and failures."""
+
     tensors: dict[int, Tensor] = field(default_factory=dict)  # by value
     macs: dict[int, Dim | None] = field(default_factory=dict)  # by op; None for one that could not be counted
     # Only of the ops that surely run, each with what it read.
@@ -56,12 +60,19 @@ class _Call(NamedTuple):
 
 
 class _TooMuchWork(Exception):
+    """Raised when bodies and calls nest too deeply, or have run too many ops."""
+
     pass
 
 
 class Engine:
+    """Infers the shapes and costs of one program from the shapes of its inputs. `run` fills `found`."""
+
     def __init__(self, graph: Graph, inputs: Mapping[int, Shape], dead: Collection[int] = (), trusts_file: bool = True):
-        """`trusts_file` is false if the inputs have other sizes than those for which the file states its shapes."""
+        """Indexes the program's rows. The ops in `dead` get shapes, but add no cost, demand or failure.
+
+        `trusts_file` is false if the inputs have other sizes than those for which the file states its shapes.
+        """
         self.graph, self.dead, self.trusts_file = graph, dead, trusts_file
         self.found = Inferred()
         self.values = {value.value_id: value for value in graph.ssa_values}
@@ -92,7 +103,7 @@ class Engine:
         self._runs: Dim = 1
         self._passed: Mapping[str, str] = {}  # the attributes of the call that is under way
         self._in_calls: dict[int, Tensor] = {}
-        self._calls: dict[object, _Call] = {}  # by all that decides them
+        self._calls: dict[object, _Call] = {}  # cached by the function, its arguments and how it is run
         self.gave_up_at: Op | None = None  # the first top-level op whose bodies were too much work
 
     def _index(self) -> None:
@@ -126,7 +137,10 @@ class Engine:
         return self.found
 
     def _forget_bodies(self) -> None:
-        """What was inferred inside them may hold for only some of their runs."""
+        """Marks the shapes and costs inside all bodies and functions as unknown, after the engine has given up on one.
+
+        What was inferred inside them may hold for only some of their runs.
+        """
         top = self.graph.blocks[0].block_id
         self._in_calls = {id_: Tensor(dtype=v.type.dtype) for id_, v in self.values.items() if v.block_id != top}
         inner = (op for op in self.graph.ops if op.block_id != top and op.op_id not in self.dead)
@@ -143,6 +157,7 @@ class Engine:
         return algebra.name(f"{stem}__{next(self._numbers)}", source)
 
     def _loaded(self, value: Value, text: str | None) -> Tensor:
+        """The tensor of a parameter, with its elements if they are stored as the JSON `text`."""
         shape = value.type.shape
         if shape is None or -1 in shape or value.type.kind != "tensor" or value.persistable is False:
             return self._declared(value)
@@ -152,6 +167,7 @@ class Engine:
         return typed(Tensor(shape, tuple(data) if isinstance(data, list) else (data,)), value.type.dtype)
 
     def _declared(self, value: Value) -> Tensor:
+        """The tensor that the file declares for a value, with a fresh name for each open or untrusted dimension."""
         kind, dtype, shape = value.type
         if shape is None or kind != "tensor":
             return Tensor(dtype=dtype)
@@ -159,6 +175,7 @@ class Engine:
         return Tensor(tuple(dims), dtype=dtype)
 
     def _tensor(self, value_id: int) -> Tensor:
+        """What is known of a value. If the top-level op that makes it has not run yet, it is run first."""
         if (known := self._known.get(value_id)) is not None:
             return known
         value, maker = self.values[value_id], self.maker(value_id)
@@ -171,10 +188,14 @@ class Engine:
         return self._known[value_id]
 
     def _sources(self, value: Value, *kinds: str) -> list[Tensor]:
+        """The tensors that become this value through flows of these kinds."""
         return [self._tensor(flow.source_id) for flow in self._flows.get(value.value_id, ()) if flow.kind in kinds]
 
     def _either(self, tensors: Sequence[Tensor], preferred: Tensor | None = None) -> Tensor:
-        """What holds of all. A dimension of `preferred` that was given up before keeps its name."""
+        """Merges the tensors that a value may be into what holds of all, with a fresh name where dimensions differ.
+
+        A loop gives `preferred`, its tensor of the round before. A dimension of it that was given up keeps its name.
+        """
         first, *others = tensors
         if all(other == first for other in others):
             return first
@@ -191,6 +212,7 @@ class Engine:
 
     @contextmanager
     def _within(self, is_certain: bool = True, runs: Dim = 1) -> Iterator[None]:
+        """Enters a body or a call that runs `runs` times. Unless `is_certain`, its ops may not run at all."""
         before = self._is_certain, self._runs, self._passed
         self._is_certain, self._runs, self._depth = self._is_certain and is_certain, self._runs * runs, self._depth + 1
         try:
@@ -209,6 +231,7 @@ class Engine:
                 self._run(op)
 
     def _run(self, op: Op) -> None:
+        """Infers one op of any category. A top-level op whose bodies are too much work gets its declared results."""
         self._started.add(op.op_id)
         results = self.results.get(op.op_id, ())
         if op.category in ("parameter", "input") or (
@@ -233,7 +256,10 @@ class Engine:
                 self._known[value.value_id] = self._seen_through(value)
 
     def _seen_through(self, value: Value) -> Tensor:
-        """Another name's write shows in it. Through a view that changes its elements, but not its shape."""
+        """The tensor of a value that an op changes indirectly, by writing to memory that the value shares.
+
+        A write under another name shows in full. A write through a view changes its elements, but not its shape.
+        """
         if same := self._sources(value, "alias"):
             return same[0]
         earlier = self._sources(value, "bypass")
@@ -243,6 +269,7 @@ class Engine:
         return tuple((use.slot, self._tensor(use.value_id)) for use in self.uses.get(op.op_id, ()))
 
     def _compute(self, op: Op, results: list[Value]) -> None:
+        """Applies the rule of an op without bodies, and records its results, demands and cost."""
         operands = self._operands(op)
         if op.category == "output" or op.kind == "select_input":
             chosen = [tensor for slot, tensor in operands if slot != "Mask"] or [_NOTHING]
@@ -266,7 +293,10 @@ class Engine:
                 self._count_gradient(op, operands, results)
 
     def _count_gradient(self, op: Op, operands: signatures.Operands, results: list[Value]) -> None:
-        """The gradient of each factor of a product or a convolution costs as much as the forward op."""
+        """Counts the MACs of a gradient op.
+
+        The gradient of each factor of a product or a convolution costs as much as the forward op.
+        """
         forward = catalog.lookup(op.dialect, catalog.lookup(op.dialect, op.op_type).forward_op or "")
         family = family_of(re.sub(r"(_double|_triple)?_grad$", "", op.kind), "compute")
         if family not in COSTLY_FAMILIES:
@@ -283,6 +313,10 @@ class Engine:
     def _outcome(
         self, op: Op, signature: signatures.Signature, operands: signatures.Operands, result_count: int
     ) -> tuple[Outcome, dict[object, Tensor]]:
+        """Applies the op's rule, or recalls its outcome for an identical op.
+
+        Also returns a cache for the result tensors that the caller makes of that outcome.
+        """
         if op.kind not in RULES or op.category == "gradient":
             return Outcome([], []), {}
         attributes, opset = self._attributes_of(op), self._opset if op.dialect == "onnx" else None
@@ -300,6 +334,7 @@ class Engine:
         return remembered
 
     def _attributes_of(self, op: Op) -> Attributes:
+        """The op's attributes. In a function, one that refers to an attribute of the call gets that one's value."""
         stated = self._attributes.get(op.attribute_set_id, ())
         if not self._depth:
             return stated
@@ -310,6 +345,7 @@ class Engine:
         return tuple((name, text) for name, text in resolved.items() if text is not None)
 
     def _result(self, op: Op, signature: signatures.Signature, outcome: Outcome, value: Value) -> Tensor | None:
+        """Picks one result's tensor out of a rule's outcome. None if the rule gave nothing usable for it."""
         place = signature.result_slots.get(value.slot, 0 if op.category == "unpack" else value.position)
         result = outcome.results[place] if place is not None and place < len(outcome.results) else None
         if isinstance(result, list):
@@ -331,6 +367,7 @@ class Engine:
         return typed(result, value.type.dtype)
 
     def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
+        """Records an op's cost and, if the op surely runs, its demands, its failure and its reshape."""
         found = self.found
         if op.family in COSTLY_FAMILIES or op.category == "unknown":
             self._count(op.op_id, outcome.macs)
@@ -343,6 +380,7 @@ class Engine:
                 found.reshapes.append(Reshape(op, *outcome.reshaped, made.dims))
 
     def _count(self, op_id: int, macs: Dim | None) -> None:
+        """Adds to an op's MACs, once for each run of the body that it is in. An unknown count stays unknown."""
         before = self.found.macs.get(op_id, 0)
         self.found.macs[op_id] = None if macs is None or before is None else before + macs * self._runs
 
@@ -363,6 +401,7 @@ class Engine:
                 self._known[value.value_id] = self._declared(value)
 
     def _branch(self, op: Op, bodies: list[Block]) -> None:
+        """Infers the bodies of a branch and merges their results. If the condition is known, only one body counts."""
         conditions = [use for use in self.uses[op.op_id] if (use.slot or "cond").lower() == "cond"]
         truth = (self._tensor(conditions[0].value_id).data or (None,))[0] if conditions else None
         is_decided = isinstance(truth, int)
@@ -385,7 +424,10 @@ class Engine:
             self._known[value.value_id] = self._either(sources) if sources else self._declared(value)
 
     def _loop(self, op: Op, body_id: int) -> None:
-        """Assumes the first round's shapes, and gives up whatever a round changes until none does."""
+        """Infers a loop by running its body until the shapes that it carries settle.
+
+        It assumes the first round's shapes, and gives up whatever a round changes until none does.
+        """
         arguments = self._arguments[body_id]
         carried = [value for value in arguments if any(f.kind == "repeat" for f in self._flows.get(value.value_id, ()))]
         rounds = self._start_loop(op, arguments, carried)
@@ -403,7 +445,7 @@ class Engine:
             if after == before:
                 break
         rounds = self._counted_rounds(op) if rounds is None else rounds
-        # This run only counts. Inside a trial run of an outer loop, it would double the work with each level.
+        # One more run counts the MACs. Inside a trial run of an outer loop, it would double the work with each level.
         if self._runs != 0 or after != before:
             with self._within(is_certain=False, runs=1 if rounds is None else rounds):
                 self._run_block(body_id)
@@ -412,7 +454,7 @@ class Engine:
         self._end_loop(op, self._fresh("rounds", "data") if rounds is None else rounds)
 
     def _start_loop(self, op: Op, arguments: list[Value], carried: list[Value]) -> Dim | None:
-        """Gives the number of rounds, if the file fixes it."""
+        """Sets the body's arguments for the first round. Returns the number of rounds, if a scanned axis gives it."""
         axes, rounds = iter(self._setting(op, "scan_input_axes")), None
         for value in arguments:
             entering = self._sources(value, "enter")
@@ -441,6 +483,7 @@ class Engine:
         return limit if is_counted else None
 
     def _end_loop(self, op: Op, rounds: Dim) -> None:
+        """Sets a loop's results from what its body yields."""
         axes = iter(self._setting(op, "scan_output_axes"))
         for value in self.results.get(op.op_id, ()):
             initial, last = self._sources(value, "bypass"), self._sources(value, "yield")
@@ -460,6 +503,7 @@ class Engine:
         return found if isinstance(found, list) else []
 
     def _call(self, op: Op) -> None:
+        """Infers a call of one of the model's own functions, and reuses an earlier call with the same arguments."""
         (position,) = self._properties.get(f"function:{op.op_type}", [""])[-1:]
         if (block_id := self._block_ids.get(position)) is None:
             self._compute(op, [value for value in self.results.get(op.op_id, ()) if value.origin == "result"])
@@ -481,7 +525,7 @@ class Engine:
             self._known[value.value_id] = call.returned.get(returned) or self._declared(value)
 
     def _run_function(self, block_id: int, given: Mapping[int, Tensor]) -> _Call:
-        """Counts one run of it, apart from all other counts."""
+        """Infers one run of a function's body, and counts its MACs apart from all other counts."""
         arguments = self._arguments[block_id]
         self._known.update((value.value_id, given.get(value.position or 0, _NOTHING)) for value in arguments)
         outer_macs, outer_runs = self.found.macs, self._runs

@@ -14,6 +14,7 @@ from analyzer._model.sizes import Sizes
 
 
 def inferred(graph: Graph, bound: Bound, dead: Collection[int] = ()) -> Engine:
+    """Runs the engine on a program with its inputs at the `bound` shapes, and returns it with what it found."""
     engine = Engine(graph, bound.shapes, dead, trusts_file=not bound.conflicts)
     engine.run()
     return engine
@@ -39,7 +40,10 @@ def sample_sizes(graph: Graph, sizes: Sizes) -> dict[str, int]:
 
 
 def loose_names(graph: Graph) -> set[str]:
-    """Those that inputs share although no op ties their sizes. Exporters reuse names, and runtimes do not mind."""
+    """The dimension names that inputs share although no op ties their sizes together.
+
+    Exporters reuse names, and runtimes do not mind.
+    """
     shapes = bind(Sizes(), graph).shapes
     places = {
         f"{id_}_{k}": str(dim)

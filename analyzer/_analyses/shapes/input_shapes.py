@@ -13,7 +13,7 @@ from analyzer._model.sizes import Sizes
 
 
 class Bound(NamedTuple):
-    """Sizes, as one program takes them."""
+    """The shapes of one program's inputs once the caller's sizes are applied to them."""
 
     shapes: dict[int, Shape]  # by the value of each input whose rank is known
     used: set[str]  # the names in the sizes that mean something to it
@@ -21,6 +21,7 @@ class Bound(NamedTuple):
 
 
 def bind(sizes: Sizes, graph: Graph) -> Bound:
+    """Applies the caller's sizes to the shapes that a program declares for its inputs. What stays open is a name."""
     declared = [(end, declared_dims(graph, end.value_id, end.name)) for end in graph.inputs]
     bound = Bound({}, set(), [])
     dims: dict[str, int | str] = {}
@@ -55,7 +56,10 @@ def _resolved(sizes: Sizes, dim: int | str) -> Dim:
 
 
 def require_used(sizes: Sizes, used: set[str], graphs: Iterable[Graph]) -> None:
-    """A program that lacks a name goes without, but some program must have it."""
+    """Raises if the sizes name an input or a dimension that no program has `used`.
+
+    A program that lacks a name goes without, but some program must have it. `graphs` supply the names for the hint.
+    """
     for given, what in ((sizes.inputs, "input"), (sizes.dims, "open dimension")):
         for name in sorted(given.keys() - used):
             ends = [(graph, end) for graph in graphs for end in graph.inputs]
@@ -74,6 +78,7 @@ def require_used(sizes: Sizes, used: set[str], graphs: Iterable[Graph]) -> None:
 
 
 def declared_dims(graph: Graph, value_id: int, name: str) -> list[int | str] | None:
+    """An input's dimensions as the file declares them, with a name for each open one. None if it has no shape."""
     kind, _, shape = graph.ssa_values[value_id - graph.ssa_values[0].value_id].type
     if shape is None or kind != "tensor":
         return None

@@ -22,7 +22,7 @@ _TAKES_A_LITERAL = {"expand", "tile", "full", "full_with_tensor"}
 
 
 class Limit(NamedTuple):
-    """A row of `size_limits`, but for `size`."""
+    """One statement about the sizes that a program accepts. All fields but `size` go into a row of `size_limits`."""
 
     op_id: int
     verdict: Literal["limit", "frozen", "fails", "mixes batch", "mixes open batch"]
@@ -32,6 +32,7 @@ class Limit(NamedTuple):
 
 
 def limits(engine: Engine) -> list[Limit]:
+    """All statements about a program's sizes: the ops that fail, what ops demand, and reshapes that mix a batch."""
     found = engine.found
     failures = [
         Limit(op.op_id, "fails", f"{op.op_type} of {_shapes_text(read)} {failure}.", op.op_type)
@@ -43,6 +44,7 @@ def limits(engine: Engine) -> list[Limit]:
 
 
 def _demanded(engine: Engine) -> Iterator[Limit]:
+    """Turns the ops' demands into limits on the open dimensions. One that is left a single size is `frozen`."""
     accepted: dict[str, tuple[Op, NDArray[np.bool_]]] = {}
     joint: dict[str, Op] = {}
     frozen: set[str] = set()
@@ -79,7 +81,10 @@ def _demanded(engine: Engine) -> Iterator[Limit]:
 
 
 def only_sizes(engine: Engine) -> dict[str, int]:
-    """The first open dimensions that can take only one value, with it. Empty if there are none, or it is not clear."""
+    """The first open dimensions that can take only one size, each with that size.
+
+    It is empty if there are none, or if their sizes are not clear.
+    """
     frozen = next((limit for limit in _demanded(engine) if limit.verdict == "frozen"), None)
     if frozen is None:
         return {}
@@ -93,7 +98,10 @@ def only_sizes(engine: Engine) -> dict[str, int]:
 
 @lru_cache(1 << 12)
 def _simplified(demand: Demand) -> tuple[Demand, frozenset[str]]:
-    """With its names, or with none if one is not an input's."""
+    """Cancels common factors in a demand, and returns it with the names that it uses.
+
+    There are no names if one of them is not an input's.
+    """
     if demand.relation != "broadcasts with":
         demand = Demand(demand.relation, *algebra.without_common_factors(demand.a, demand.b))
     if isinstance(demand.a, int) and demand.relation != "is at most":
@@ -103,7 +111,10 @@ def _simplified(demand: Demand) -> tuple[Demand, frozenset[str]]:
 
 
 def _only_value(demand: Demand) -> str | None:
-    """If a side that grows with its dimensions, such as `(h//4)*(w//4)`, must equal a number."""
+    """A statement that a side which grows with its dimensions, such as `(h//4)*(w//4)`, must equal a number.
+
+    None for any other demand.
+    """
     relation, a, b = demand
     if relation == "is at most" or isinstance(a, int) or isinstance(b, Expr):
         return None
@@ -114,13 +125,17 @@ def _only_value(demand: Demand) -> str | None:
 
 @lru_cache(1 << 9)
 def _holds(demand: Demand, name: str) -> NDArray[np.bool_]:
+    """For each size from 1 to LARGEST, whether the demand holds when its one name has that size."""
     a, b = (np.broadcast_to(algebra.evaluate(side, {name: _SIZES}), LARGEST) for side in demand[1:])
     holds: NDArray[np.bool_] = a <= b if demand.relation == "is at most" else a == b
     return holds | (a == 1) | (b == 1) if demand.relation == "broadcasts with" else holds
 
 
 def _in_words(accepted: NDArray[np.bool_]) -> str:
-    """From the size at which the pattern sets in. Smaller ones may pass by broadcasting."""
+    """Describes the accepted sizes, as in "a multiple of 32 and at least 64".
+
+    It starts from the size at which the pattern sets in, since smaller ones may pass by broadcasting.
+    """
     sizes = _SIZES[accepted]
     is_bounded = sizes[-1] < LARGEST - _LONGEST_PERIOD
     span = accepted[: sizes[-1]] if is_bounded else accepted
@@ -148,7 +163,10 @@ def _in_words(accepted: NDArray[np.bool_]) -> str:
 
 
 def _frozen(engine: Engine, op: Op, read: list[Tensor], demand: Demand, only: str) -> Limit:
-    """At the op whose literal is to blame, which may come before the one that would fail."""
+    """Makes the Limit for a frozen dimension, at the op whose literal is to blame.
+
+    That op may come before the one that would fail.
+    """
     for reshape in engine.found.reshapes:
         brought = {dim for dim in reshape.made if isinstance(dim, Expr)} - set(reshape.x.shape or ())
         # Its -1 took up the open dimension that a literal left no room for.
@@ -163,7 +181,7 @@ def _frozen(engine: Engine, op: Op, read: list[Tensor], demand: Demand, only: st
 
 
 def _literal_behind(engine: Engine, op: Op) -> Op | None:
-    """Goes back from the op through tensors of fixed shape."""
+    """Finds an expand, tile or fill with a literal size, going back from the op through tensors of fixed shape."""
     waiting, seen = [op], {op.op_id}
     while waiting:
         for use in engine.uses.get(waiting.pop(0).op_id, ()):
@@ -179,7 +197,7 @@ def _literal_behind(engine: Engine, op: Op) -> Op | None:
 
 
 def _mixed_batches(engine: Engine) -> Iterator[Limit]:
-    """Reshapes to a literal first dimension, in whose -1 the batch ends up among the features."""
+    """Finds reshapes to a literal first dimension, in whose -1 the batch ends up among the features."""
     batches = {(engine.found.tensors[end.value_id].shape or (1,))[0] for end in engine.graph.inputs}
     for op, x, target, made in engine.found.reshapes:
         if (
@@ -199,7 +217,7 @@ def _mixed_batches(engine: Engine) -> Iterator[Limit]:
 
 
 def _varies(engine: Engine, op: Op) -> bool:
-    """Whether it is computed from an input."""
+    """Whether the op reads something that is computed from an input."""
     inputs, waiting, seen = {end.value_id for end in engine.graph.inputs}, [op.op_id], set()
     while waiting:
         for use in engine.uses.get(waiting.pop(), ()):
@@ -212,7 +230,7 @@ def _varies(engine: Engine, op: Op) -> bool:
 
 
 def dims_text(tensor: Tensor) -> list[str | None] | None:
-    """None for what is unknown."""
+    """A tensor's dimensions as texts, with None for an unknown one. None if its rank is unknown too."""
     if tensor.shape is None:
         return None
     return [None if any(name.operator == "unknown" for name in names_in(dim)) else str(dim) for dim in tensor.shape]

@@ -30,7 +30,10 @@ class Tensor(NamedTuple):
 
     @property
     def array(self) -> NDArray[Any] | None:
-        """Its data, or all None if it is small."""
+        """Its elements as an array of objects, with None for each unknown one.
+
+        There is no array unless the shape is fixed and small.
+        """
         sizes = [dim for dim in self.shape or () if isinstance(dim, int)]
         if self.shape is None or len(sizes) < len(self.shape) or not 0 <= math.prod(sizes) <= MAX_FOLLOWED_ELEMENTS:
             return None
@@ -42,7 +45,10 @@ class Tensor(NamedTuple):
 
 
 def following(shape: Iterable[Dim], change: Callable[..., Any], *sources: Tensor) -> Tensor:
-    """A result whose data is what `change` makes of the sources' arrays, if those are worth following."""
+    """Makes a result of `shape`, whose elements are what `change` computes from the sources' arrays.
+
+    Elements are followed only if all these tensors are small and a source has data. Otherwise the result has none.
+    """
     result = Tensor(tuple(shape), top=sources[0].top if len(sources) == 1 else None)
     if any(source.data for source in sources) and (room := result.array) is not None:
         arrays = [source.array for source in sources]
@@ -54,14 +60,16 @@ def following(shape: Iterable[Dim], change: Callable[..., Any], *sources: Tensor
 
 
 class Unknown(Exception):
-    """The rule lacks a fact."""
+    """Raised when a rule lacks a fact that it needs, so that it infers nothing for the op."""
 
 
 class Mismatch(Exception):
-    """The op fails. The text is the rest of a sentence that starts with it."""
+    """Raised when an op cannot run on its operands. The text is the rest of a sentence that starts with the op."""
 
 
 class Demand(NamedTuple):
+    """A relation between two dimensions that must hold for an op to run."""
+
     relation: Literal["equals", "broadcasts with", "is at most"]
     a: Dim
     b: Dim
@@ -78,6 +86,11 @@ class AxisArgument(NamedTuple):
 
 
 class Node:
+    """One op as its shape rule sees it, with operands by role and attributes by name.
+
+    The rule returns the results, and records on the node what the op demands, what it costs and how it uses each axis.
+    """
+
     def __init__(
         self,
         op_type: str,
@@ -103,6 +116,7 @@ class Node:
 
     @property
     def x(self) -> Tensor:
+        """The main operand: the one in the role `x` or `input`, or else the first."""
         return self.get("x", "input") or next(iter(self.operands.values()))[0]
 
     def __getitem__(self, role: str) -> Tensor:
@@ -115,7 +129,7 @@ class Node:
         return next((self.attributes[name] for name in names if self.attributes.get(name) is not None), default)
 
     def elements(self, *names: str) -> list[Any] | None:
-        """An argument, from operands or else from an attribute. None if it is not given."""
+        """The elements of an argument, from operands or else from an attribute. None if it is not given."""
         for name in names:
             if tensors := self.operands.get(name):
                 arrays = [tensor.array for tensor in tensors]
@@ -126,34 +140,36 @@ class Node:
         return stated if stated is None or isinstance(stated, list) else [stated]
 
     def unknown_count(self, *names: str) -> int:
-        """The length of an argument whose elements only a run can tell, and else 0."""
+        """The length of an argument if only a run can tell some of its elements, and else 0."""
         given = self.elements(*names) or []
         return len(given) if None in given else 0
 
     def sizes(self, *names: str) -> list[Dim] | None:
-        """Likewise, with a fresh name for each element that is not known."""
+        """The elements of an argument as dimensions, with a fresh name for each one that is not known."""
         given = self.elements(*names)
         return given and [
             int(e) if isinstance(e, int | float) else e if isinstance(e, Expr) else self.fresh() for e in given
         ]
 
     def integers(self, *names: str) -> list[int] | None:
+        """The elements of an argument as ints. Raises Unknown if one is not a known number."""
         given = self.elements(*names)
         if not all(isinstance(element, int | float) for element in given or ()):
             raise Unknown
         return given and list(map(int, given))
 
     def axis(self, rank: int, *names: str, default: int = 0) -> int:
+        """Reads an axis argument, named `axis` unless `names` are given, and counts it from 0."""
         return self.placed((self.integers(*names or ["axis"]) or [default])[0], rank)
 
     def placed(self, axis: int, rank: int) -> int:
-        """From 0. Paddle lets a scalar have an axis."""
+        """Checks an axis against the rank, and counts it from 0. Paddle lets a scalar have an axis."""
         if not -max(rank, 1) <= axis < max(rank, 1):
             raise Mismatch(f"has no axis {axis} among {rank}") if self.opset else Unknown
         return axis % max(rank, 1)
 
     def same(self, a: Dim, b: Dim) -> Dim:
-        """Demands that they be equal, and gives the simpler."""
+        """Demands that two dimensions be equal, and returns the simpler. Raises Mismatch if they never can be."""
         if a != b:
             if lowest(a - b) > 0 or lowest(b - a) > 0:
                 raise Mismatch(f"needs {a} to equal {b}")
@@ -161,13 +177,17 @@ class Node:
         return min(a, b, key=_complexity)
 
     def all_same(self, dims: Sequence[Dim]) -> Dim:
-        """Each is held against the least fixed one, so that each fixed one makes a demand of its own."""
+        """Demands that all the dimensions be equal, and returns the simplest.
+
+        Each is compared with the least fixed one, so that each fixed one makes a demand of its own.
+        """
         ordered = sorted(dims, key=_complexity)
         if len({dim for dim in dims if isinstance(dim, int)}) > 1:
             self.same(ordered[0], next(dim for dim in ordered if dim != ordered[0]))
         return min((self.same(dim, ordered[-1]) for dim in ordered), key=_complexity)
 
     def at_most(self, a: Dim, b: Dim) -> None:
+        """Demands that `a` be at most `b`. Raises Mismatch if it never can be."""
         if lowest(b - a) < 0:
             if lowest(a - b) > 0:
                 raise Mismatch(f"needs {a} to be at most {b}")
@@ -180,6 +200,7 @@ class Node:
             self.paired += [(a, b) for a, b in aligned if b is not None and a != b and not (broadcasts and a == 1)]
 
     def broadcast(self, *shapes: Shape) -> Shape:
+        """Broadcasts shapes as NumPy does, with a demand for each pair of dimensions that may not fit."""
         rank = max(map(len, shapes))
         result: list[Dim] = [1] * rank
         for shape in shapes:
@@ -200,6 +221,7 @@ class Node:
 
 
 def _complexity(dim: Dim) -> tuple[int, int]:
+    """A sort key that puts numbers first, and expressions over the inputs' dimensions before other ones."""
     return (0, 0) if isinstance(dim, int) else (1 + sum(name.operator != "input" for name in dim.names), len(dim.text))
 
 
@@ -210,6 +232,8 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(kinds: str) -> Callable[[Rule], Rule]:
+    """A decorator that registers a function as the shape rule of these op kinds, which are separated by spaces."""
+
     def register(function: Rule) -> Rule:
         RULES.update(dict.fromkeys(kinds.split(), function))
         return function

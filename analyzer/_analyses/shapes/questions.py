@@ -21,6 +21,7 @@ By = Literal["program", "layer", "op"]
 
 
 def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
+    """A frame of a program's inferred tensors at these sizes. `attrs["notes"]` says if an op fails at them."""
     with showing(database, [program_id], sizes) as cursor:
         frame = cursor.execute(query("shapes.of_program"), {"program": program_id}).df()
         frame["dims"] = [None if dims is None or dims is pd.NA else dims.tolist() for dims in frame["dims"]]
@@ -29,6 +30,7 @@ def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
 
 
 def accepted_sizes(database: Database, program_id: int) -> list[str]:
+    """Sentences on the input sizes that a program accepts. Dimensions with the same limit share a sentence."""
     with showing(database, [program_id]) as cursor:
         rows = cursor.execute(query("shapes.limits"), {"ids": [program_id]}).fetchall()
     alike: dict[str, list[str]] = {}
@@ -49,6 +51,7 @@ def accepted_sizes(database: Database, program_id: int) -> list[str]:
 def costs(
     database: Database, audited: Sequence[Audited], sizes: Sizes, by: By, progress: Progress | None
 ) -> "pd.DataFrame":
+    """A frame of the programs' costs at these sizes, by program, layer or op. `attrs["notes"]` has the caveats."""
     if by not in get_args(By):
         raise OpgraphError(f"`by` must be program, layer or op, not {by!r}.")
     ids = sorted({item.program_id for item in audited})
@@ -79,6 +82,7 @@ def doubts(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[st
 
 
 def _remarks(totals: "pd.DataFrame") -> list[str]:
+    """Notes on why a count of MACs is not a plain number, or is only an estimate."""
     notes = []
     formulas = " ".join(totals["formula"][totals["macs"].isna()])
     names = sorted(set(re.findall(r"[^\W\d][\w.]*", formulas)) - {"min", "max"})

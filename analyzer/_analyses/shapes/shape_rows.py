@@ -39,6 +39,8 @@ _SHAPE_COLUMNS = {
 
 @dataclass
 class _Found:
+    """The rows that inference has made for a batch of programs, or for several batches together."""
+
     rows: dict[str, list[Any]] = field(default_factory=lambda: {"inferences": [], "op_costs": [], "size_limits": []})
     shapes: list[pa.Table] = field(default_factory=list)
     conflicts: list[dict[str, Any]] = field(default_factory=list)
@@ -55,7 +57,10 @@ class _Found:
 def infer(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes, progress: Progress | None = None
 ) -> tuple[Derived, list[dict[str, Any]]]:
-    """Also gives a row for each input that its file declares otherwise than the sizes."""
+    """Infers the programs at these sizes, and returns their rows for the tables of shapes.
+
+    It also returns a row for each input whose declared shape conflicts with the sizes.
+    """
     found = _Found()
     try:
         with closing(_by_batch(database, program_ids, stamp, sizes)) as batches:
@@ -74,6 +79,7 @@ def infer(
 def _by_batch(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes
 ) -> Generator[_Found, None, None]:
+    """Infers the programs batch by batch, in worker processes if there are enough batches."""
     sql = "SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL"
     counts = dict(database.all(sql, ids=list(program_ids)))
     batches = work_batches.batches(program_ids, lambda program_id: counts.get(program_id, 0), _BATCH_OPS)
@@ -87,6 +93,7 @@ def _by_batch(
 
 
 def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _Found:
+    """Infers one batch. `job` has the rows of its programs and the ids of their dead ops."""
     (rows, dead), found, was_collecting = job, _Found(), gc.isenabled()
     gc.disable()  # rows hold no cycles, and scanning them would take a third of the time
     try:
@@ -106,6 +113,7 @@ def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _
 
 
 def _shape_rows(program_id: int, engine: Engine) -> pa.Table:
+    """A program's rows of the table `shapes`. Each distinct type and shape is converted only once."""
     tensors = engine.found.tensors
     ids = [value.value_id for value in engine.graph.ssa_values if value.type.kind in ("tensor", None)]
     places: dict[tuple[str | None, Shape | None], int] = {}
@@ -124,6 +132,7 @@ def _shape_rows(program_id: int, engine: Engine) -> pa.Table:
 
 @lru_cache(1 << 14)
 def _described(shape: Shape | None) -> tuple[list[str | None] | None, int | None]:
+    """A shape's dimensions as texts, and its number of elements if that is fixed."""
     is_fixed = shape is not None and not any(map(names_in, shape))
     return limits.dims_text(Tensor(shape)), _number(product(shape or ())) if is_fixed else None
 
@@ -133,6 +142,7 @@ def _number(count: object) -> int | None:
 
 
 def _add_rows(rows: dict[str, Any], program_id: int, stamp: str, engine: Engine) -> None:
+    """Appends a program's rows of `op_costs`, `inferences` and `size_limits`."""
     counted = []
     for op_id, macs in engine.found.macs.items():
         (formula,) = [None] if macs is None else _described((macs,))[0] or []

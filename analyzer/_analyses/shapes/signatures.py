@@ -27,6 +27,8 @@ _MALFORMED = (Unknown, LookupError, TypeError, ValueError, ArithmeticError, Attr
 
 
 class Signature(NamedTuple):
+    """How an op type's own names for operands, attributes and results map to those that rules use."""
+
     op_type: str
     kind: str
     family: str | None
@@ -37,6 +39,8 @@ class Signature(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What a rule found for one op: its results, or why it fails, and all that the rule recorded on its Node."""
+
     results: list[Result]
     demands: list[Demand]
     macs: Dim | None = None
@@ -50,6 +54,7 @@ class Outcome(NamedTuple):
 
 @cache
 def signature(dialect: str, op_type: str, kind: str, family: str | None) -> Signature:
+    """Builds the Signature of an op type from the catalog."""
     info = catalog.lookup(dialect, op_type)
     arguments = {slot.name: families.argument(family, slot.canonical or slot.name) for slot in info.attributes}
     return Signature(
@@ -66,6 +71,7 @@ def signature(dialect: str, op_type: str, kind: str, family: str | None) -> Sign
 def apply(
     op: Signature, opset: int | None, attributes: Attributes, operands: Operands, count: int, fresh: Callable[[], Dim]
 ) -> Outcome:
+    """Runs the shape rule of an op that has `count` results. If the rule cannot tell, the outcome is empty."""
     by_role: dict[str, list[Tensor]] = {}
     for slot, tensor in operands:
         # Paddle packs a list of operands into one value.
@@ -97,12 +103,13 @@ def apply(
 
 
 def typed(tensor: Tensor, dtype: str | None) -> Tensor:
-    """With the elements that it has in that type."""
+    """Gives a tensor this dtype, or its own if that is None, and converts its known elements to it."""
     dtype = dtype or tensor.dtype
     return tensor._replace(dtype=dtype, data=tensor.data and tuple(_converted(tensor.data, dtype or "")))
 
 
 def _converted(elements: Iterable[Any], dtype: str) -> Iterable[Any]:
+    """Casts elements to a dtype, with None for each whose value in that type is not known."""
     for element in elements:
         if not isinstance(element, int | Expr | Ratio) and not (isinstance(element, float) and math.isfinite(element)):
             yield None
@@ -120,7 +127,7 @@ def _decoded(text: str) -> Any:
 
 
 def _dtype(op: Signature, node: Node) -> str | None:
-    """That of the first result, for a file that does not say."""
+    """The dtype of an op's first result, for a file that does not say."""
     if node.opset and op.kind == "cast":
         return _ONNX_CODES.get(node.attribute("to"))
     if node.opset and op.kind in _ONNX_DTYPES:

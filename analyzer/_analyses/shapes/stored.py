@@ -17,7 +17,7 @@ TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
 
 def missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
-    """At the sizes that the files declare, for the programs that lack current rows."""
+    """Infers rows for the programs that lack current ones, at the sizes that their files declare. It stores nothing."""
     # The library's fingerprint covers the catalog.
     stamp = f"{VERSION} {library.fingerprint()}"
     current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
@@ -32,7 +32,10 @@ def missing(database: Database, program_ids: Sequence[int], progress: Progress |
 def showing(
     database: Database, program_ids: Sequence[int], sizes: Sizes | None = None, progress: Progress | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection in which the tables have these programs at these sizes. Only the files' own are stored."""
+    """Yields a connection in which the tables of shapes have these programs at these sizes.
+
+    Only rows at the files' own sizes are stored. Those at other sizes last as long as the connection.
+    """
     if sizes:
         from analyzer._analyses.shapes.shape_rows import infer
 

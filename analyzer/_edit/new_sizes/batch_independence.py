@@ -11,23 +11,26 @@ READ_ONLY_SHAPES = {"shape", "shape64", "numel"}
 
 
 class Change(NamedTuple):
-    """Of one dimension, under the name that stands for it."""
+    """How one input dimension changes: its old size and its new one. It is kept under the name that stands for it."""
 
     old: int
     new: Dim
     is_batch: bool  # as far as the inputs tell
-    is_leading: bool
+    is_leading: bool  # it is the first axis of an input that has several
 
 
 class Stuck(Exception):
-    """The new sizes cannot work at an op. `problem` is the rest of a sentence that starts with that op."""
+    """Raised when the new sizes cannot work at an op. `problem` is the rest of a sentence that starts with that op."""
 
     def __init__(self, op: Op, problem: str) -> None:
         self.op, self.problem = op, problem
 
 
 class Doubt(Stuck):
-    """An op would run at the new sizes, but perhaps not as its author meant. The user may `keep` it as it is."""
+    """Says that an op would run at the new sizes, but perhaps not as its author meant.
+
+    The user may `keep` the op as it is.
+    """
 
 
 class BatchIndependenceCheck:
@@ -49,7 +52,11 @@ class BatchIndependenceCheck:
     def visit(
         self, op: Op, along: Sequence[Dim], read: Mapping[int, Shape | None], made: Mapping[int, Shape | None]
     ) -> None:
-        """`read` and `made` are by value."""
+        """Checks what one op does to each batch, and raises Stuck or Doubt if it would or may mix the samples.
+
+        `along` has the sizes of the axes that the op works along. `read` and `made` have the shapes of its operands and
+        results, by value.
+        """
         if op.kind in READ_ONLY_SHAPES or not made:
             return
         held = [dim for shape in read.values() for dim in shape or () if self.batches_in(dim)]
@@ -75,15 +82,20 @@ class BatchIndependenceCheck:
             self._pooled |= dict.fromkeys(made, reduction)
 
     def _keep(self, op: Op, name: str, axes: Sequence[Dim], is_sequence: bool) -> None:
-        """An op that works along the axis and keeps it. That is the model's own doing if it did so before."""
+        """Takes a supposed batch for a length, since an op works along that axis and keeps it.
+
+        That is the model's own doing if the op did so before. Otherwise it would mix the samples, and Stuck is raised.
+        """
         if any(str(dim) != name for dim in axes) or (self._was_alone(name) and not is_sequence):
             raise Stuck(op, "would mix the samples")
         self.lengths[name] = op
         self.batches.remove(name)
 
     def _was_alone(self, name: str) -> bool:
+        """Whether the dimension comes first in an input and was 1, so that the model saw one sample at a time."""
         return self.changes[name].old == 1 and self.changes[name].is_leading
 
 
 def is_lost(dim: Dim) -> bool:
+    """Whether a dimension depends on data or on something unknown, and so does not follow from the inputs' sizes."""
     return isinstance(dim, Expr) and any(name.operator != "input" for name in dim.names)

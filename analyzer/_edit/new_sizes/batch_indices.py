@@ -1,7 +1,7 @@
-"""Finds the indices that number the samples.
+"""Finds the indices that number the samples of a batch.
 
-An exporter folds `x[arange(batch), ...]` into constants, which then reach only the old samples. In ONNX, whose
-gathers take indices of any rank, they are counted on. Elsewhere the edit is refused.
+An exporter folds `x[arange(batch), ...]` into constants, which then reach only the old samples. In ONNX, whose gathers
+take indices of any rank, they are extended to the new samples. Elsewhere the edit is refused.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,19 +23,26 @@ _REWRITTEN = {"gather", "gather_nd", "scatter_nd"}
 
 
 class Indices(NamedTuple):
+    """An operand that numbers the old samples, and how to extend it to the new batch."""
+
     path: list[Use]  # from the read of the constant to the gather
     shape: Shape  # that the constant must have now
     step: Shape  # what each next sample adds to the first one's indices
 
 
 class Offset(NamedTuple):
-    """Where each sample starts in a flattened batch, as it seems."""
+    """An add whose constant seems to give the start of each sample in a flattened batch, `step` apart."""
 
     op_id: int
     step: int
 
 
 class BatchIndexFinder:
+    """Finds the operands that index a changed batch by the old samples' numbers.
+
+    Call `visit` on each op in order. `unproven` then has the offsets that no gather has borne out.
+    """
+
     def __init__(
         self,
         engine: Engine,
@@ -48,7 +55,10 @@ class BatchIndexFinder:
         self.unproven: set[Offset] = set()
 
     def visit(self, op: Op, indexed: Sequence[Dim], parts: Parts) -> Indices | None:
-        """Show it the ops in their order, each with the axes that it indexes and how batches lie in its operands."""
+        """Returns the indices to extend if the op picks samples by their old numbers, or raises if they cannot be.
+
+        `indexed` has the sizes of the axes that the op indexes, and `parts` says how batches lie in its operands.
+        """
         operands = [use.value_id for use in self._engine.uses[op.op_id]]
         is_numbered = bool(indexed) and len(operands) > 1 and operands[1] in self._numbered
         if batches := self._independence.batches_in(*indexed):
@@ -67,7 +77,10 @@ class BatchIndexFinder:
         return None
 
     def count_on(self, op: Op, batch: Dim) -> Indices | None:
-        """For a sum that adds 0 to the first sample and as much more to each next one. A gather must bear that out."""
+        """Returns the constant to extend if the op adds 0 to the first sample and a fixed step more to each next one.
+
+        The offset stays in `unproven` until a gather bears it out.
+        """
         for use in self._engine.uses[op.op_id] if op.dialect == "onnx" and op.kind == "add" else ():
             numbers, shape = self._constants.numbers(use.value_id), self._shape_of(use.value_id)
             is_by_sample = str(batch) in self._independence.batches and shape[:1] == (
@@ -89,6 +102,7 @@ class BatchIndexFinder:
         return bool(self._independence.batches_in(*self._shape_of(value_id)))
 
     def _indices(self, op: Op, indexed: Sequence[Dim], parts: Parts) -> Indices | None:
+        """Recognises the index of an ONNX gather or scatter that moves on by one step for each sample. Else None."""
         names, data = self._independence.batches_in(indexed[0]), self._shape_of(self._engine.uses[op.op_id][0].value_id)
         if op.dialect != "onnx" or op.kind not in _REWRITTEN or len(names) != 1 or data[0] != indexed[0]:
             return None
@@ -119,6 +133,6 @@ class BatchIndexFinder:
         )
 
     def _operand_uses(self, use: Use, kind: str) -> list[Use]:
-        """Those of the op that makes the value, if it is of that kind."""
+        """The operands of the op that makes the used value, if that op is of this kind."""
         maker = self._engine.maker(use.value_id)
         return self._engine.uses[maker.op_id] if maker and maker.kind == kind else []

@@ -43,7 +43,7 @@ def _ops_named(original: Original, name: OpName) -> list[int]:
 
 
 def refusal(original: Original, doubts: Sequence[Doubt]) -> OpgraphError:
-    """Explains the first doubt, and names the other ops that have one."""
+    """The error that refuses an edit: it explains the first doubt, and names the other ops that have one."""
     first, *others = doubts
     message = (
         f"the file does not show what the model would do at those sizes: {original.place(first.op)}, {first.problem}. "

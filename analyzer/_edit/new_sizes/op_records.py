@@ -12,6 +12,8 @@ _MOVING = {"reshape", "expand", "tile", "squeeze", "unsqueeze", "slice", "stride
 
 
 class Operand(NamedTuple):
+    """One operand of a Step, with its role and what is known of its tensor."""
+
     value_id: int
     role: str
     tensor: Tensor
@@ -28,7 +30,7 @@ class Step(NamedTuple):
     attributes: Attributes
 
     def attribute(self, name: str) -> Any:
-        """None if the op does not state it."""
+        """The value of an attribute, or None if the op does not state it."""
         return json.loads(dict(self.attributes).get(name, "null"))
 
     @property
@@ -38,12 +40,12 @@ class Step(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        """That of its first result, and empty if it is unknown."""
+        """The shape of its first result, which is empty if it is unknown."""
         return next(iter(self.results.values()), Tensor()).shape or ()
 
     @property
     def data_operands(self) -> list[Operand]:
-        """Those whose elements make up the result, as opposed to those that give a shape, an axis or a bound."""
+        """The operands whose elements make up the result, as opposed to those that give a shape, an axis or a bound."""
         if self.op.kind in ("shape", "shape64", "numel", "full", "full_with_tensor", "full_like"):
             return []
         if self.op.kind in _MOVING or self.op.family in ("reduction", "resize", "pooling"):

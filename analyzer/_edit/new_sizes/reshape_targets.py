@@ -33,6 +33,8 @@ Parts = Mapping[Dim, tuple[Part, ...]]  # by the new size of an axis. One that i
 
 
 class Plausibility(IntEnum):
+    """How likely it is that a grouping is what the model's author meant. Lower is likelier."""
+
     LIKELY = 0
     UNLIKELY = 1  # taken only if nothing likely works
     RULED_OUT = 2
@@ -47,6 +49,8 @@ class Grouping(NamedTuple):
 
 
 class _Place(NamedTuple):
+    """One axis of the result in which a changed dimension may land."""
+
     axis: int  # of the result
     part: Part
     plausibility: Plausibility = Plausibility.LIKELY
@@ -55,10 +59,11 @@ class _Place(NamedTuple):
 def groupings(
     old: Shape, new: Shape, parts: Parts, old_result: Shape, target: list[Dim], leading: Collection[str]
 ) -> list[Grouping]:
-    """All that keep the order of elements, the likeliest first.
+    """All ways to lay the changed dimensions into a reshape's result that keep the order of elements, likeliest first.
 
     There are several for a dimension that was 1, which fits on either side of a border, and for one that is split over
-    axes. `target` is as the op states it, and `leading` names the dimensions that come first in an input.
+    axes. `old` and `new` are the operand's shapes, `target` is as the op states it, and `leading` names the dimensions
+    that come first in an input.
     """
     places = []
     for axis, (before, now) in enumerate(zip(old, new, strict=True)):
@@ -88,7 +93,10 @@ def repeated(parts: Parts, old: Dim, new: Dim, copies: int) -> Parts:
 
 
 def _places_of_many(old: Shape, old_axis: int, part: Part, result: Shape, target: list[Dim]) -> Iterator[_Place]:
-    """For a dimension that was larger than 1. If it is split over axes, as into patches, any of them may grow."""
+    """The axes of the result in which a dimension that was larger than 1 may land.
+
+    If it is split over axes, as into patches, any of them may grow.
+    """
     start, ones_before = product(old[:old_axis]) * part.outer, _leading_ones(old[:old_axis][::-1]) + part.ones_before
     starts, end = list(accumulate(result, mul, initial=1)), start * part.old
     is_settled = False
@@ -123,7 +131,10 @@ def _other_places(old: Shape, axis: int, part: Part, result: Shape, ordered: lis
 
 
 def _places_of_one(old: Shape, axis: int, part: Part, result: Shape, is_copied: bool, is_leading: bool) -> list[_Place]:
-    """For a dimension that was 1. It may become any axis of size 1 at its place, or join a neighbour."""
+    """The axes of the result in which a dimension that was 1 may land.
+
+    It may become any axis of size 1 at its place, or join a neighbour.
+    """
     start, starts = product(old[:axis]) * part.outer, list(accumulate(result, mul, initial=1))
     covering = [k for k in range(len(result)) if _divides(starts[k], start) and _divides(start, starts[k + 1])]
     ones = [k for k in covering if result[k] == 1]

@@ -26,7 +26,7 @@ from analyzer._saving.original import Original, declared
 
 
 class Resized(NamedTuple):
-    """What a comparison with the original needs to know."""
+    """How a program's sizes were changed, as far as a comparison with the original needs to know."""
 
     old: Mapping[int, Shape]  # by input, the sizes at which the original runs
     followed: Mapping[int, Shape | None]  # by input and output, with a name for each change
@@ -85,7 +85,7 @@ def resize(original: Original, changes: Changes, sizes: Sizes, kept: Collection[
 
 
 def _noted(changes: Changes, followed: RepairAttempt, changed: Mapping[str, Change]) -> dict[str, Change]:
-    """Tells the user what the repair has learnt of the changes, and gives them with that."""
+    """Adds notes for the user on what the repair has learnt, and returns `changed` with `is_batch` corrected."""
     original, graph, found = changes.original, changes.original.graph, dict(changed)
     for name, op in followed.independence.lengths.items():
         found[name] = found[name]._replace(is_batch=False)
@@ -105,7 +105,11 @@ def _noted(changes: Changes, followed: RepairAttempt, changed: Mapping[str, Chan
 def _compared(
     stated: Mapping[int, Shape], wanted: Mapping[int, Shape], pinned: Mapping[str, int], thaws: bool
 ) -> tuple[dict[int, Shape], dict[int, Shape], dict[str, Change], dict[str, Dim]]:
-    """The old shapes, those with a name for each size that was a number and changes, and what becomes of open ones."""
+    """Compares the inputs' stated shapes with the wanted ones. `pinned` has the open dimensions that allow one size.
+
+    Returns the old shapes, the same with a name for each size that was a number and changes, the Change for each such
+    name, and what becomes of the dimensions that were open.
+    """
     old, probe, changes, renamed = {}, {}, dict[str, Change](), dict[str, Dim]()
     for value_id, shape in wanted.items():
         pairs: list[tuple[Dim, Dim]] = []
@@ -129,6 +133,7 @@ def _compared(
 
 
 def _rewrite(original: Original, changes: Changes, before: Engine, after: RepairedEngine, cause: str) -> None:
+    """Turns the repairs into new arguments and operands of the edit, with a row for the user about each."""
     graph, tensors, dtype = original.graph, after.found.tensors, original.format.size_dtype
 
     def vector(op: Op, dims: list[Dim]) -> Inserted:
@@ -189,7 +194,10 @@ def _attribute(original: Original, op: Op, name: str) -> Any:
 
 
 def _reshape_target(shape: Shape, operand: Shape) -> list[Dim]:
-    """With 0 and -1 where they serve, since a literal needs no further op."""
+    """The target that reshapes `operand` to `shape`.
+
+    It has 0 and -1 where they serve, since a literal needs no further op.
+    """
     target: list[Dim] = [
         0 if isinstance(dim, Expr) and operand[k : k + 1] == (dim,) else dim for k, dim in enumerate(shape)
     ]
@@ -199,7 +207,10 @@ def _reshape_target(shape: Shape, operand: Shape) -> list[Dim]:
 
 
 def _retype(original: Original, changes: Changes, after: RepairedEngine) -> None:
-    """Of each value whose shape is no longer what the file declares. What is unknown now is declared open."""
+    """Declares a new type for each value whose shape is no longer what the file declares.
+
+    What is unknown now is declared open.
+    """
     before = original.engine.found.tensors
     for value in original.graph.ssa_values:
         now, was = after.found.tensors[value.value_id], before[value.value_id]

@@ -1,4 +1,4 @@
-"""What the numbers of a program's constants say about its samples."""
+"""Reads the numbers of a program's constants, and tells whether a tensor is the same for every sample."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -18,14 +18,20 @@ _FILLING = {"full", "full_with_tensor", "full_like", "full_batch_size_like", "ze
 
 
 class Constants:
-    """At the sizes of the engine's run. `weights` gives the stored tensors by value, and is called only if needed."""
+    """Looks up the elements of values, and whether they vary along an axis, at the sizes of the engine's run.
+
+    `weights` gives the stored tensors by value, and is called only if needed.
+    """
 
     def __init__(self, engine: Engine, weights: Callable[[], Mapping[int, Tensor]]) -> None:
         self._engine, self._weights = engine, cache(weights)
         self._uniform: dict[tuple[int, int], bool] = {}
 
     def numbers(self, value_id: int) -> NDArray[Any] | None:
-        """Those of a type that NumPy lacks are given as their bits."""
+        """A value's elements, from inference or from the stored weights. None if they are unknown or too many.
+
+        Those of a type that NumPy lacks are given as their bits.
+        """
         tensor = self._engine.found.tensors[value_id]
         if tensor.data and None not in tensor.data and tensor.array is not None:
             return tensor.array
@@ -37,7 +43,7 @@ class Constants:
         return None if len(raw) < count else np.frombuffer(raw, dtype).reshape(weight.shape)
 
     def is_uniform(self, value_id: int, axis: int, depth: int = _DEEPEST) -> bool:
-        """Whether it is known to be the same all along an axis."""
+        """Whether a value is known to be the same all along an axis."""
         if (value_id, axis) not in self._uniform:
             self._uniform[value_id, axis] = depth > 0 and self._is_uniform(value_id, axis, depth - 1)
         return self._uniform[value_id, axis]
@@ -59,7 +65,7 @@ class Constants:
         )
 
     def _axes_behind(self, op: Op, shape: Shape, axis: int) -> list[tuple[int, int]] | None:
-        """The operands' axes along which they must be uniform for the result to be."""
+        """The operands' axes along which they must be uniform for the result to be. None if the op does not tell."""
         tensors = self._engine.found.tensors
         operands = [(use.value_id, tensors[use.value_id].shape) for use in self._engine.uses.get(op.op_id, ())]
         shapes = [(value_id, operand_shape) for value_id, operand_shape in operands if operand_shape is not None]

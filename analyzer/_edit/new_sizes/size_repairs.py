@@ -32,6 +32,8 @@ Place = TypeVar("Place")
 
 @dataclass
 class Repairs:
+    """The rewrites that make a program run at new sizes: new shape arguments, and operands to repeat."""
+
     results: dict[int, Shape] = field(default_factory=dict)  # by op: what its shape argument must make
     # By op and position: an operand that is the same all along some axes, with its new shape.
     repeats: dict[tuple[int, int], Shape] = field(default_factory=dict)
@@ -39,6 +41,8 @@ class Repairs:
     steps: dict[tuple[int, int], Shape] = field(default_factory=dict)
 
     def at(self, sizes: Mapping[str, Dim]) -> "Repairs":
+        """The same repairs, with these sizes in place of the names in their shapes."""
+
         def sized(shapes: dict[Place, Shape]) -> dict[Place, Shape]:
             return {place: tuple(substituted(dim, sizes) for dim in shape) for place, shape in shapes.items()}
 
@@ -76,6 +80,7 @@ class RepairedEngine(Engine):
         return Outcome([Tensor(shape, dtype=x.dtype), Tensor((0, *x.dims))], [demand] * (demand.a != demand.b)), {}
 
     def data_use(self, op: Op) -> Use:
+        """The use of the op's main operand: the one in the role `x`, or else the first."""
         roles = signatures.signature(op.dialect, op.op_type, op.kind, op.family).roles
         return next((use for use in self.uses[op.op_id] if roles.get(use.slot) == "x"), self.uses[op.op_id][0])
 
@@ -99,7 +104,10 @@ class Choice(NamedTuple):
 
 
 def repair(request: Request) -> "RepairAttempt":
-    """Raises Stuck if no repair works, and Doubt if several do that compute different things."""
+    """Finds the repairs that make the program run at the new sizes, and returns the attempt that worked.
+
+    Raises Stuck if no repair works, and Doubt if several do that compute different things.
+    """
     found = _first_working(request, {})
     earlier: dict[object, int] = {}
     for key, (op, shapes, plausibilities) in found.choices.items():
@@ -121,7 +129,10 @@ def repair(request: Request) -> "RepairAttempt":
 
 
 def _first_working(request: Request, fixed: Mapping[object, int]) -> "RepairAttempt":
-    """Tries the choices that are not `fixed`, in order. Raises Stuck at the furthest op that any try reached."""
+    """Returns the first attempt that works, backtracking over the choices that are not `fixed`.
+
+    If none does, it raises Stuck at the furthest op that any try reached.
+    """
     chosen, failures = dict(fixed), []
     for _ in range(_MOST_TRIES):
         engine = RepairAttempt(request, chosen)
@@ -142,7 +153,10 @@ def _first_working(request: Request, fixed: Mapping[object, int]) -> "RepairAtte
 
 
 class RepairAttempt(RepairedEngine):
-    """One try. `chosen` says which way each choice goes, and gains the first way of each that it lacks."""
+    """One try at repairing a program: it infers the ops in order, and repairs each or raises Stuck.
+
+    `chosen` says which way each choice goes, and gains the first way of each that it lacks.
+    """
 
     def __init__(self, request: Request, chosen: dict[object, int]) -> None:
         old, inputs, changes, constants, self._kept = request
@@ -180,7 +194,10 @@ class RepairAttempt(RepairedEngine):
         return found
 
     def meaning(self) -> object:
-        """Two repairs compute the same if they give the same shapes, and the same ops work along each change."""
+        """A summary by which to tell whether two repairs compute the same.
+
+        They do if their outputs have the same shapes, and the same ops work along each change.
+        """
         outputs = [self.found.tensors[end.value_id].shape or () for end in self.graph.outputs]
         return (
             [[None if is_lost(dim) else dim for dim in shape] for shape in outputs],
@@ -205,6 +222,7 @@ class RepairAttempt(RepairedEngine):
             self.steps.append(self._step(op, self._last, results))
 
     def _repair(self, op: Op, results: list[Value]) -> None:
+        """Repairs one op that has just been inferred, and then checks that it works at the new sizes."""
         parts = {dim: held for use in self.uses[op.op_id] for dim, held in self.parts.get(use.value_id, {}).items()}
         may_change = not self._depth and op.op_id not in self._kept
         if op.kind in _REGROUPING and not self._depth:
@@ -250,6 +268,7 @@ class RepairAttempt(RepairedEngine):
         return Step(op, outcome, operands, made, self._attributes_of(op))
 
     def _again(self, op: Op) -> None:
+        """Infers the op afresh with the repairs so far, and leaves its outcome in `_last`."""
         self._last = Outcome([], [])
         super()._compute(op, [value for value in self.results.get(op.op_id, ()) if value.origin == "result"])
 
@@ -257,7 +276,7 @@ class RepairAttempt(RepairedEngine):
         return {name.text for name in names_in(dim)} & self._changes.keys()
 
     def _pins(self) -> list[Demand]:
-        """The demands that a changed size be what it cannot follow."""
+        """The last op's demands that tie a changed size to one that does not change. The changed side is `a`."""
         olds = self._old_sizes
         paired = [("equals", a, b) for a, b in self._last.paired if substituted(a, olds) == substituted(b, olds)]
         return [
@@ -267,7 +286,7 @@ class RepairAttempt(RepairedEngine):
         ]
 
     def _shapes(self, op: Op, result: Value) -> tuple[Shape, Shape, Shape] | None:
-        """Its operand before and now, and its result before, if the operand has changed."""
+        """The operand's old and new shapes and the result's old one. None if one is unknown, or nothing changed."""
         value_id = self.data_use(op).value_id
         old, new, made = self._old[value_id].shape, self._tensor(value_id).shape, self._old[result.value_id].shape
         if old is None or made is None or new is None or value_id in self.unknown_ops.values:
@@ -276,6 +295,10 @@ class RepairAttempt(RepairedEngine):
         return None if old == new else (old, new, made)
 
     def _regroup(self, op: Op, result: Value) -> Parts:
+        """Works out where the changed dimensions land in the result of a reshape, flatten, squeeze or unsqueeze.
+
+        A reshape whose target would put them elsewhere gets a new one.
+        """
         if not (shapes := self._shapes(op, result)):
             return {}
         old, new, made = shapes
@@ -298,6 +321,7 @@ class RepairAttempt(RepairedEngine):
         return chosen.parts
 
     def _choose(self, situation: object, choice: Choice) -> int:
+        """The index of the shape that this attempt takes for a choice. Like ops in like situations share one choice."""
         if len(choice.shapes) == 1:
             return 0
         key = situation, *choice.shapes, self._kinds_after(choice.op, _LOOKAHEAD)
@@ -315,7 +339,10 @@ class RepairAttempt(RepairedEngine):
         return frozenset(kinds)
 
     def _parts_of_copies(self, op: Op, result: Value, parts: Parts) -> Parts:
-        """For an op that lays tensors end to end. In `concat([x, f(x)])` the batch lies inside a factor of 2."""
+        """Where the changed dimensions lie in the result of an op that lays tensors end to end.
+
+        In `concat([x, f(x)])` the batch lies inside a factor of 2.
+        """
         operands = self._step(op, self._last, []).operands
         shapes = [operand.tensor.shape or () for operand in operands if operand.role == "x"]
         made, found = self._known[result.value_id].shape or (), dict[Dim, tuple[Part, ...]]()
@@ -327,7 +354,10 @@ class RepairAttempt(RepairedEngine):
         return found
 
     def _squeeze_as_before(self, op: Op, result: Value, old: Shape, new: Shape) -> None:
-        """It drops all axes of size 1, which is safe only if no changed one was or may become that."""
+        """Gives a squeeze of unknown result a shape without the axes that were 1 at the old sizes.
+
+        The op drops all axes of size 1, which is safe only if no changed one was or may become that.
+        """
         for before, now in zip(old, new, strict=True):
             if before != now and (before == 1 or lowest(substituted(now, self._new_sizes)) <= 1):
                 raise Stuck(op, "drops the axis whenever it has the size 1")
@@ -335,7 +365,7 @@ class RepairAttempt(RepairedEngine):
         self._known[result.value_id] = self._known[result.value_id]._replace(shape=kept)
 
     def _followed(self, op: Op, result: Value) -> Shape | None:
-        """Its result, if an axis that went through unchanged goes on doing so."""
+        """The shape of the op's result if each axis that went through it unchanged goes on doing so."""
         if not (shapes := self._shapes(op, result)):
             return None
         old, new, made = shapes
@@ -346,13 +376,17 @@ class RepairAttempt(RepairedEngine):
         )
 
     def _follow(self, op: Op, result: Value, wanted: Shape | None = None) -> None:
+        """Repairs the shape argument of an expand or resize, so that its result follows its operand or is `wanted`."""
         wanted = wanted or self._followed(op, result)
         if wanted and (wanted != self._known[result.value_id].shape or self._pins()):
             self.repairs.results[op.op_id] = wanted
             self._again(op)
 
     def _follow_in_resize(self, op: Op, result: Value) -> None:
-        """A literal extent that an earlier tensor had was most likely taken from it. If that fails, it stays."""
+        """Repairs a resize to a literal height and width, so that it follows the new sizes.
+
+        A literal extent that an earlier tensor had was most likely taken from it. If that fails, it stays.
+        """
         if not (wanted := self._followed(op, result)):
             return
         extent = (self._known[result.value_id].shape or wanted)[2:]
@@ -369,6 +403,7 @@ class RepairAttempt(RepairedEngine):
             self._follow(op, result, (*wanted[:2], *extent))
 
     def _note_extent(self, value_id: int) -> None:
+        """Records what a tensor's old spatial sizes have become, for a later resize that has them as literals."""
         old, new = self._old[value_id].shape or (), self._tensor(value_id).shape or ()
         if len(old) == len(new) > 2 and any(map(self._changed, new[2:])) and not any(map(is_lost, new)):
             known = self._extents.setdefault(old[2:], [])
@@ -376,7 +411,7 @@ class RepairAttempt(RepairedEngine):
                 known.append(new[2:])
 
     def _leaves(self, op: Op) -> Iterator[Use]:
-        """Its operands, seen through the lists that they are packed in."""
+        """The op's operands, seen through the lists that they are packed in."""
         for use in self.uses.get(op.op_id, ()):
             yield from self._unpacked(use)
 
@@ -385,6 +420,10 @@ class RepairAttempt(RepairedEngine):
         return self._leaves(maker) if maker and maker.category == "pack" else [use]
 
     def _repeat_an_operand(self, op: Op) -> bool:
+        """Tries to lift the op's first pin by repeating an operand that is the same all along the pinned axis.
+
+        Returns whether that worked.
+        """
         pins = self._pins()
         relation, wanted, stated = pins[0]
         is_of_batch = op.kind == "bmm" and str(wanted) in self.independence.batches
@@ -417,17 +456,17 @@ class RepairAttempt(RepairedEngine):
         self._again(op)
 
     def _own_expand(self, use: Use) -> Op | None:
-        """One that makes the operand for this op alone."""
+        """The expand that makes this operand, if nothing else reads its result."""
         maker = self.maker(use.value_id)
         is_expand = maker and maker.kind == "expand" and not self._is_tile(maker)
         return maker if is_expand and len(self._readers[use.value_id]) == 1 else None
 
     def _is_tile(self, op: Op) -> bool:
-        """Paddle's first `expand` was one."""
+        """Whether an `expand` is Paddle's first version of that op, which is really a tile."""
         return "expand_times" in dict(self._attributes_of(op))
 
     def _move_into_expand(self, use: Use) -> None:
-        """If it starts from a size of 1."""
+        """Has the operand's own expand give the new shape in place of a repeat, if it starts from a size of 1."""
         if maker := self._own_expand(use):
             shape = self.repairs.repeats[use.op_id, use.position]
             source = self._tensor(self.data_use(maker).value_id).shape
@@ -436,6 +475,7 @@ class RepairAttempt(RepairedEngine):
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
     def _count_on(self, op: Op, indices: Indices | None) -> None:
+        """Records the repair that extends these indices to the new samples, and infers the ops on their path again."""
         if indices:
             if self._depth:
                 raise Stuck(op, "picks samples by their old number, in a body that cannot be edited")
@@ -445,6 +485,7 @@ class RepairAttempt(RepairedEngine):
                 self._again(self.ops[use.op_id])
 
     def _require_working(self, op: Op) -> None:
+        """Raises Stuck if the op, as repaired, fails or still demands a size that it would not get."""
         if self._last.failure:
             raise Stuck(op, self._last.failure)
         for _, wanted, stated in self._pins():
@@ -460,6 +501,6 @@ class RepairAttempt(RepairedEngine):
 
 
 def _telling_shape(tensor: Tensor) -> Shape | None:
-    """Of a list, that of the item with the most names."""
+    """A tensor's shape or, for a list, the shape of the item with the most names."""
     shapes = [item.shape for item in tensor.items or [tensor]]
     return max(shapes, key=lambda shape: sum(len(names_in(dim)) for dim in shape or ()))

@@ -1,4 +1,4 @@
-"""Where a changed size passes an op without a rule. Past it, a literal may carry the old size unseen."""
+"""Finds where a changed size passes an op without a shape rule. Past it, a literal may carry the old size unseen."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -14,13 +14,15 @@ _STATES = {"initial_h", "initial_c", "pre_state"}
 
 
 class UnknownOpCheck:
+    """Tracks the values whose new shape is unknown, and doubts the ops that cannot be judged at the new sizes."""
+
     def __init__(self, engine: Engine, tensor_of: Callable[[int], Tensor], changes: Mapping[str, Change]) -> None:
         self._engine, self._tensor_of, self._changes = engine, tensor_of, changes
         self.values: set[int] = set()  # that follow from a changed size, in a shape that is unknown
         self.first_reader: Op | None = None
 
     def visit(self, op: Op, outcome: signatures.Outcome, read: Sequence[int], made: Mapping[int, Shape | None]) -> None:
-        """Call it on each op in order. Raises Doubt at one that cannot be judged, after taking note of it."""
+        """Takes note of one op, and then raises Doubt if it cannot be judged. Call it on each op in order."""
         reads_unknown = not self.values.isdisjoint(read)
         reads_change = any(_names(self._tensor_of(id_).shape) & self._changes.keys() for id_ in read)
         if reads_unknown or reads_change:
@@ -33,6 +35,7 @@ class UnknownOpCheck:
             raise Doubt(op, "would get the new size, and what it demands of its operands is unknown")
 
     def _has_a_literal_size(self, op: Op, outcome: signatures.Outcome, read: Sequence[int]) -> bool:
+        """Whether a reshape's target, a recurrent state or a joined operand has a fixed size, perhaps the old one."""
         if op.kind == "reshape" and outcome.reshaped:
             target = outcome.reshaped[1]
             keeps_batch = target[:1] in ([0], [-1]) and all(change.is_leading for change in self._changes.values())

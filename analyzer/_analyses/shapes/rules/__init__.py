@@ -1,4 +1,4 @@
-"""A small rule for each `kind`. Importing a module here adds its rules to `node.RULES`."""
+"""The shape rules: a small function for each `kind` of op. Importing a module here adds its rules to `node.RULES`."""
 
 from analyzer._analyses.shapes.rules import creation, elementwise, indexing, layout, products, sequences, windows
 

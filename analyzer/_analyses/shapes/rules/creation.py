@@ -1,4 +1,4 @@
-"""Ops that make a tensor from sizes, and those that give sizes."""
+"""Shape rules for ops that make a tensor from sizes, ops that give sizes, and the box ops of detection."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ def _filled(shape: Shape, element: Any) -> Tensor:
 
 
 def _listed(value: Any) -> Tensor:
+    """The tensor that an attribute holds as a number, a list, or the digest of a tensor."""
     if isinstance(value, dict):  # only its digest is kept
         return Tensor(tuple(value["shape"]))
     return Tensor((len(value),), tuple(value)) if isinstance(value, list) else Tensor((), (value,))

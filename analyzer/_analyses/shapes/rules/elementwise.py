@@ -1,4 +1,7 @@
-"""Ops that keep or broadcast their operands' shapes, and reductions. They compute with small tensors too."""
+"""Shape rules for ops that keep or broadcast their operands' shapes, and for reductions.
+
+They also compute the elements of small tensors, since those may be the sizes that later ops use.
+"""
 
 import math
 import operator
@@ -29,6 +32,7 @@ def scaled(size: Dim, scale: float) -> Ratio:
 
 
 def whole(number: Any) -> Any:
+    """Truncates a number or a Ratio, as a cast to an integer does. None for a Ratio that may be negative."""
     if isinstance(number, Ratio):
         return number.numerator // number.denominator if lowest(number.numerator) >= 0 else None
     return int(number) if isinstance(number, int | float) else number
@@ -52,6 +56,7 @@ def _divide(a: Any, b: Any) -> Any:
 
 
 def _less(a: Any, b: Any) -> bool | None:
+    """Whether `a < b`, or None if the bounds of the dimensions do not decide it."""
     if isinstance(difference := b - a, Expr):
         return True if lowest(difference) > 0 else False if lowest(-difference) >= 0 else None
     return bool(difference > 0)
@@ -98,8 +103,10 @@ _BROADCAST_ONTO_THE_DATA = {
 
 
 def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tensor) -> Tensor:
+    """Makes a result of `shape`, and applies `function` to the operands' elements where they are known."""
+
     def element(*given: Any) -> Any:
-        if any(isinstance(number, Expr) for number in given):  # which takes only whole numbers
+        if any(isinstance(number, Expr) for number in given):  # an Expr computes only with whole numbers
             given = tuple(
                 int(number) if isinstance(number, float) and number.is_integer() else number for number in given
             )
@@ -142,7 +149,7 @@ def _same_shape(node: Node) -> Tensor:
 
 
 def _at(shape: Shape, axes: Iterable[Any]) -> list[Dim]:
-    """An axis that only a run can tell may be any."""
+    """The sizes of these axes. An axis that only a run can tell may be any, and so gives all sizes."""
     return [dim for axis in axes for dim in (shape[axis:][:1] if isinstance(axis, int) else shape)]
 
 
@@ -208,7 +215,7 @@ def _sorted(node: Node) -> list[Result]:
 
 @rule("cast cast_like")
 def _cast(node: Node) -> Tensor:
-    """The engine brings the elements into the result's type."""
+    """A cast keeps its operand's shape and elements. The engine converts those to the result's type."""
     return node.x._replace(dtype=node["target_type"].dtype if node.kind == "cast_like" else None)
 
 

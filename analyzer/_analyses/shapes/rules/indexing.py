@@ -1,4 +1,4 @@
-"""Ops that pick elements."""
+"""Shape rules for ops that pick or overwrite elements: slices, gathers, scatters and the like."""
 
 from contextlib import suppress
 from typing import Any
@@ -23,6 +23,7 @@ def _place(index: Any, size: Dim, first: int, last: Dim) -> Dim | None:
 
 
 def _length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
+    """The length of a slice along an axis of `size`, or a fresh name if its bounds are not known."""
     if isinstance(step, int) and step:
         low, high = (0, size) if step > 0 else (-1, size - 1)
         first, last = _place(start, size, 0, high), _place(end, size, low, high)
@@ -32,6 +33,7 @@ def _length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
 
 
 def _note_bounds(node: Node, size: Dim, start: Any, end: Any, step: Any) -> None:
+    """Records a slice's literal start, end and step, for an edit of sizes to judge."""
     bounds = AxisArgument("position", start, size), AxisArgument("end", end, size), AxisArgument("step", step, size)
     node.axis_arguments += [
         bound for bound in bounds if isinstance(bound.number, int) and abs(bound.number) < _TO_THE_END
@@ -63,6 +65,7 @@ def _slice(node: Node) -> Tensor:
 
 
 def _check_positions(node: Node, index: Tensor, size: Dim) -> None:
+    """Demands that an axis of `size` be long enough for the known elements of an index."""
     known = [element for element in index.data or () if isinstance(element, int)]
     if index.top is not None:
         node.at_most(index.top + 1, size)
@@ -114,7 +117,7 @@ def _gather_nd(node: Node) -> Shape:
 
 
 def _along_axis(node: Node, x: Tensor, index: Tensor) -> int:
-    """The other axes of the index stand for those of the data."""
+    """Returns the axis that the op indexes, and pairs each other axis of the index with that of the data."""
     axis = node.axis(len(x.dims), default=node.kind == "index_sample")
     node.indexed = [x.dims[axis]]
     node.paired += [pair for place, pair in enumerate(zip(index.dims, x.dims, strict=True)) if place != axis]
@@ -142,6 +145,7 @@ def _write(node: Node) -> Shape:
 
 
 def _note_places(node: Node, x: Tensor) -> None:
+    """Records which axes of `x` a write indexes or slices, and which sizes of its updates go with those of `x`."""
     index = node.get("indices", "index") or Tensor()
     values = node.get("updates", "values", "value", "add_value") or Tensor()
     if node.kind == "put_along_axis":
@@ -190,6 +194,7 @@ def _nonzero(node: Node) -> Tensor:
 
 
 def _some(node: Node) -> Shape:
+    """The shape of a selection whose count depends on data: flat, or along one axis if the op names one."""
     if node.attribute("axis") is None:
         if (shape := node.x.shape) is not None:
             node.pair_with(shape, "mask")

@@ -1,4 +1,4 @@
-"""Ops that move elements about."""
+"""Shape rules for ops that move elements about: reshapes, transposes, joins, splits, copies and paddings."""
 
 import numpy as np
 
@@ -7,11 +7,12 @@ from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result,
 
 
 def _relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
+    """The same elements in the same order, in another shape."""
     return Tensor(tuple(shape), x.data, top=x.top)
 
 
 def _with_old_shape(node: Node, result: Tensor) -> list[Result]:
-    """ProgramDesc has a second result, without data, that keeps the shape for the backward pass."""
+    """Adds ProgramDesc's second result, which has no data and keeps the operand's shape for the backward pass."""
     return [result, None if node.opset or node.x.shape is None else (0, *node.x.shape)]
 
 
@@ -92,6 +93,7 @@ def _transpose(node: Node) -> list[Result]:
 
 
 def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Dim]:
+    """Demands that the shapes agree on every axis but `free`, and returns what they agree on."""
     if len(set(map(len, shapes))) > 1:
         raise Mismatch("needs operands of one rank") if node.opset else Unknown
     return [dims[0] if axis == free else node.all_same(dims) for axis, dims in enumerate(zip(*shapes, strict=True))]
@@ -120,6 +122,7 @@ def _stack(node: Node) -> Tensor:
 
 
 def pieces(x: Tensor, axis: int, sizes: list[Dim], keeps_axis: bool = True) -> list[Tensor]:
+    """Cuts a tensor along an axis into consecutive pieces of these sizes."""
     found: list[Tensor] = []
     start: Dim = 0
     for size in sizes:

@@ -1,10 +1,11 @@
-"""Matrix products, attention and recurrent cells, with their multiply-accumulates."""
+"""Shape rules for matrix products, attention and recurrent cells, which also count their multiply-accumulates."""
 
 from analyzer._analyses.shapes.algebra import Dim, product
 from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown, rule
 
 
 def _product(node: Node, x: Shape, y: Shape) -> Shape:
+    """The shape of `x @ y`. It also records the product's demands and MACs on the node."""
     rows, columns = x[-2:-1], y[-1:] * (len(y) > 1)
     depth = node.same(x[-1], y[-2:][0])
     shape = (*node.broadcast(x[:-2], y[:-2]), *rows, *columns)
@@ -82,6 +83,7 @@ def _einsum(node: Node) -> Shape:
 
 
 def _attended(node: Node, batch: Dim, heads: Dim, queries: Dim, keys: Dim, key_size: Dim, value_size: Dim) -> None:
+    """Records the MACs of an attention's two products, and how its masks go with its scores."""
     node.macs = batch * heads * queries * keys * (key_size + value_size)
     _pair_masks(node, (batch, heads, queries, keys))
 
@@ -100,7 +102,7 @@ def _pair_masks(node: Node, scores: Shape) -> None:
 
 
 def _by_head(shape: Shape, heads: int) -> Shape:
-    """As batch, heads, length and size."""
+    """An attention operand's shape as batch, heads, length and head size."""
     return shape if len(shape) == 4 else (shape[0], heads, shape[1], shape[2] // heads)
 
 
@@ -170,6 +172,7 @@ def _same_batch(node: Node, batch: Dim) -> None:
 
 
 def _onnx_cells(node: Node) -> list[Result]:
+    """The rule for ONNX's RNN, GRU and LSTM."""
     is_batch_first, w, r = node.attribute("layout"), node["w"].dims, node["r"].dims
     steps, batch = node.x.dims[:2][:: -1 if is_batch_first else 1]
     node.along.append(steps)

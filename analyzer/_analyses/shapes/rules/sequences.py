@@ -1,4 +1,4 @@
-"""Lists of tensors, and Paddle's ops on sequences that are laid end to end."""
+"""Shape rules for lists of tensors, and for Paddle's ops on sequences that are laid end to end."""
 
 from analyzer._analyses.shapes.algebra import Dim
 from analyzer._analyses.shapes.node import MAX_FOLLOWED_ELEMENTS, RULES, Node, Result, Shape, Tensor, Unknown, rule

@@ -1,4 +1,4 @@
-"""Ops over the spatial axes: convolutions, pooling and resizing."""
+"""Shape rules for ops over the spatial axes: convolutions, pooling and resizing."""
 
 from typing import Any, Literal
 
@@ -16,22 +16,24 @@ def _is_channels_last(node: Node) -> bool:
 
 
 def _apart(node: Node) -> tuple[Dim, Dim, Shape]:
-    """The batch, the channels and the spatial sizes."""
+    """Splits the operand's shape into the batch, the channels and the spatial sizes."""
     shape = node.x.dims
     return (shape[0], shape[-1], shape[1:-1]) if _is_channels_last(node) else (shape[0], shape[1], shape[2:])
 
 
 def _together(node: Node, batch: Dim, channels: Dim, extent: list[Dim]) -> Shape:
+    """Joins the batch, the channels and the spatial sizes into a shape in the op's layout."""
     return (batch, *extent, channels) if _is_channels_last(node) else (batch, channels, *extent)
 
 
 def _by_axis(node: Node, name: str, count: int, default: int = 1) -> list[int]:
+    """An argument as a list of ints. A single number is repeated for each of `count` axes."""
     given = node.integers(name) or [default]
     return given * count if len(given) == 1 else given
 
 
 def _paddings(node: Node, count: int) -> list[int] | None:
-    """Both sides together. None where the op pads to keep the size."""
+    """The padding of each spatial axis, both sides together. None where the op pads to keep the size."""
     mode, pads = node.attribute("auto_pad", "padding_algorithm", default=""), _by_axis(node, "paddings", count, 0)
     if mode.startswith("SAME") or mode == "VALID":
         return [0] * count if mode == "VALID" else None
@@ -41,6 +43,7 @@ def _paddings(node: Node, count: int) -> list[int] | None:
 
 
 def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
+    """The spatial sizes that a window gives as it slides over `extent` with the op's strides, dilations and padding."""
     count = len(extent)
     if len(window) != count:
         raise Mismatch(f"has a window of {len(window)} axes")

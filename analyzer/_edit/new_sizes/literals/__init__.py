@@ -11,7 +11,7 @@ from analyzer._edit.new_sizes.size_repairs import RepairAttempt, Request
 
 
 def doubts(request: Request, repaired: RepairAttempt) -> list[Doubt]:
-    """One for each op that the user has not kept, in the program's order."""
+    """Runs all checks of literals. Returns a Doubt for each suspect op that the user has not kept, in program order."""
     facts, found = Facts(request, repaired), dict[int, Doubt]()
     for check in (positions, arithmetic, constant_operands, made_axes):
         for doubt in check.doubts(facts):

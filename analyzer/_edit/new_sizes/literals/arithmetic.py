@@ -1,4 +1,4 @@
-"""Numbers in arithmetic that may be an old size, as in `x.sum(1) / 4`."""
+"""Finds numbers in arithmetic that may be an old size, as in `x.sum(1) / 4`."""
 
 import math
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ _LONGEST_LIST = 8  # a longer constant is a weight or a table, and not a few num
 
 
 def doubts(facts: Facts) -> Iterator[Doubt]:
+    """Yields a Doubt wherever an op computes with a number, or with positions, that may come from an old size."""
     usual = _usual_numbers(facts)
     for step in facts.steps:
         # A number that is known is judged where it meets the data.
@@ -73,7 +74,10 @@ def _is_scaling(step: Step) -> bool:
 
 
 def _reduced_size_behind(step: Step, number: float, reduction: Reduction) -> int | None:
-    """Right after a reduction, any number is in doubt beside a sum, and one like the size beside anything else."""
+    """The old size of a reduced axis that a number right after the reduction may come from, or None.
+
+    Any number is in doubt beside a sum, and one like the size beside anything else.
+    """
     for size in sorted(reduction.sizes, reverse=True) if reduction.is_direct else ():
         if abs(number) == 1:  # `scale` and Gemm state a factor of 1 where the author wrote none
             is_in_doubt = size <= 2 and step.op.kind in ("multiply", "divide")
@@ -87,7 +91,10 @@ def _reduced_size_behind(step: Step, number: float, reduction: Reduction) -> int
 
 
 def _size_behind(facts: Facts, step: Step, number: float, reduction: Reduction, usual: set[float]) -> int | None:
-    """Anywhere else, only a number that is an old size, and that the model has no other reason for."""
+    """The old size that a number anywhere in the model may come from, or None.
+
+    Only a number that is an old size, and that the model has no other reason for, is in doubt.
+    """
     lengths = facts.old_lengths(step) | reduction.sizes
     batches = {facts.old_sizes[name] for name in facts.batches if _is_scaling(step)}
     for size in sorted(lengths | batches):
@@ -100,7 +107,7 @@ def _size_behind(facts: Facts, step: Step, number: float, reduction: Reduction, 
 
 
 def _numbers_of(facts: Facts, step: Step) -> Iterator[float]:
-    """Those that the op has as attributes, or as constants that are short or the same throughout."""
+    """The numbers that the op has as attributes, or as constants that are short or the same throughout."""
     numbers = [step.attribute(name) for name in _NUMBER_ATTRIBUTES]
     for operand in step.data_operands:
         shape, data, *_ = operand.tensor
@@ -114,7 +121,7 @@ def _numbers_of(facts: Facts, step: Step) -> Iterator[float]:
 
 
 def _stored_numbers(facts: Facts, operand: Operand) -> list[float]:
-    """Of a constant that has one number throughout, or two in a short list, as `[w, h, w, h]` has."""
+    """The distinct numbers of a constant that has one throughout, or two in a short list, as `[w, h, w, h]` has."""
     maker = facts.makers.get(operand.value_id)
     while (numbers := facts.constants.numbers(operand.value_id)) is None and maker and maker.keeps_elements:
         operand = maker.data_operands[0]

@@ -1,4 +1,4 @@
-"""Operands of a fixed shape that may have been made for an old size, where the op does not insist on that size."""
+"""Finds fixed-shape operands that may have been made for an old size, where the op does not insist on that size."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ _LENGTHS = {"sequence_lens", "sequence_length", "total_sequence_length", "seqlen
 
 
 def doubts(facts: Facts) -> Iterator[Doubt]:
+    """Yields a Doubt wherever an op reads a changed size beside an operand that may have been made for the old one."""
     for step in facts.steps:
         changed = [dim for operand in step.operands for dim in operand.tensor.shape or () if facts.changed(dim)]
         for operand in step.operands if changed else ():
@@ -34,7 +35,10 @@ def doubts(facts: Facts) -> Iterator[Doubt]:
 
 
 def _was_cut_to_one(facts: Facts, step: Step, operand: Operand) -> bool:
-    """At a length of 1, a table of positions or a causal mask has one row, and so is broadcast to any length."""
+    """Whether a constant is broadcast along a changed length that was 1, and so may have been cut to that length.
+
+    At a length of 1, a table of positions or a causal mask has one row, and so is broadcast to any length.
+    """
     shape = operand.tensor.dims
     if step.op.family != "elementwise" and operand.role not in ("attn_mask", "attention_bias"):
         return False
@@ -56,7 +60,10 @@ def _is_only_row(facts: Facts, step: Step, operand: Operand) -> bool:
 
 
 def _joined_length(facts: Facts, step: Step, operand: Operand) -> int | None:
-    """That of a padding which is concatenated along a changed axis. Learnt tokens differ along it, and are fine."""
+    """The length of a constant padding that is concatenated along a changed axis, or None.
+
+    Learnt tokens differ along that axis, and are fine.
+    """
     for axis, (length, dim) in enumerate(zip(operand.tensor.dims, step.shape, strict=False)):
         is_joined = step.op.kind == "concat" and facts.changed(dim) and isinstance(length, int) and length > 1
         if is_joined and (length in facts.old(dim - length) or facts.constants.is_uniform(operand.value_id, axis)):

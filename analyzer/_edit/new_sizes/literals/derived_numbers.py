@@ -32,15 +32,17 @@ def may_follow(argument: AxisArgument, size: int) -> bool:
 
 
 def _is_plain_one(number: int, size: int) -> bool:
-    """Below a size of 4, the number 1 is also the half or the last position."""
+    """Whether the number is a 1 that can be trusted. Below a size of 4, it is also the half or the last position."""
     return number == 1 and size >= 4
 
 
 def _is_large(number: int, size: int) -> bool:
+    """Whether the number reaches the size, or is above 2 and at least an eighth of it."""
     return number >= size or (number > 2 and 8 * number >= size)
 
 
 def _window_may_follow(argument: AxisArgument, size: int) -> bool:
+    """Whether a window or its stride is large for the axis. Centred windows, and 3 with a stride of 2, are trusted."""
     _, window, _, stride, padding = argument
     is_centred = padding != 0 and (window <= 3 or padding == window - 1)
     if is_centred or (window, stride) == (3, 2):
@@ -49,12 +51,12 @@ def _window_may_follow(argument: AxisArgument, size: int) -> bool:
 
 
 def is_trivial(number: float) -> bool:
-    """Zero, one, an epsilon, or the infinity of a mask."""
+    """Whether the number is zero, one, an epsilon, or the infinity of a mask."""
     return abs(number) in (0, 1) or not 1e-3 < abs(number) < 1e9
 
 
 def is_simple_ratio(number: int, size: int) -> bool:
-    """Whether it is a multiple of the size, one and a half times that, or a fraction of it down to an eighth."""
+    """Whether the number is a multiple of the size, one and a half times it, or a fraction of it down to an eighth."""
     return number % size == 0 or 2 * number == 3 * size or any(number == size // k for k in (2, 3, 4, 8))
 
 

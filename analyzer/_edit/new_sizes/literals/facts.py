@@ -17,11 +17,13 @@ class Reduction(NamedTuple):
     """How a value follows from a reduction along a changed axis."""
 
     sizes: frozenset[int] = frozenset()  # the old sizes of what was reduced
-    is_total: bool = False
+    is_total: bool = False  # it grows with the length of the axis, as a sum does
     is_direct: bool = False  # only arithmetic lies between, and no layer
 
 
 class Facts:
+    """Indexes a repaired program for the checks of literals: each value's maker, readers and earlier reductions."""
+
     def __init__(self, request: Request, repaired: RepairAttempt) -> None:
         self.repaired, self.steps, self.constants = repaired, repaired.steps, request.constants
         # By the name of each changed dimension:
@@ -48,7 +50,7 @@ class Facts:
         return {name.text for dim in dims for name in names_in(dim)} & self.old_sizes.keys()
 
     def old(self, *dims: Dim) -> list[int]:
-        """The old sizes of those that have changed. An open dimension beside the changed one counts as 1."""
+        """The old sizes of those `dims` that have changed. An open dimension beside the changed one counts as 1."""
         sizes = (substituted(dim, self.old_sizes) for dim in dims if self.changed(dim))
         at_one = (substituted(size, dict.fromkeys((name.text for name in names_in(size)), 1)) for size in sizes)
         return [size for size in at_one if isinstance(size, int) and size > 0]
@@ -86,6 +88,7 @@ class Facts:
         return list(step.outcome.along) if reduces else []
 
     def _has_fixed_results(self, step: Step) -> bool:
+        """Whether no input affects the elements of the op's results."""
         if step.op.kind in READ_ONLY_SHAPES:
             return all(map(_has_only_numbers, step.results.values()))
         return all(operand.value_id in self.fixed for operand in step.data_operands)

@@ -1,4 +1,4 @@
-"""Axes that an op makes from a literal like an old size, as `x.repeat(1, 4, 1)` or a resize to 16 does.
+"""Finds axes that an op makes from a literal like an old size, as `x.repeat(1, 4, 1)` or a resize to 16 does.
 
 Where such an axis meets the changed one, the repair replaces it. One that reaches an output as it is stays in doubt.
 """
@@ -20,11 +20,14 @@ _CREATING = {
 
 
 class _MadeAxis(NamedTuple):
+    """An axis that an op has made from a literal."""
+
     step: Step
     size: int
 
 
 def doubts(facts: Facts) -> Iterator[Doubt]:
+    """Follows each axis that is made from a suspect literal, and doubts its op if the axis reaches an output."""
     reached: dict[int, dict[int, _MadeAxis]] = {}  # by value, and then by the op that made the axis
     for step in facts.steps:
         replacement = facts.repaired.repairs.results.get(step.op.op_id, ()) if step.op.kind == "expand" else ()
@@ -49,6 +52,7 @@ def _ends(facts: Facts) -> set[int]:
 
 
 def _constant_outputs(facts: Facts) -> Iterator[Doubt]:
+    """Doubts each output that no input affects and that has an axis of an old size."""
     for value_id in (end.value_id for end in facts.repaired.graph.outputs if end.value_id in facts.fixed):
         shape, maker = facts.repaired.found.tensors[value_id].shape or (), facts.repaired.maker(value_id)
         if maker and (sizes := [dim for dim in shape if dim != 1 and dim in facts.old_sizes.values()]):
@@ -65,7 +69,7 @@ def _is_settled(facts: Facts, axis: _MadeAxis, reader: Step, operand: Operand) -
         return operand.value_id in facts.fixed
     if reader.op.family != "matmul" or len(operand.tensor.shape or ()) != 2:
         return False
-    # Likewise they fix the extent of a map that is flattened into a linear layer.
+    # The weights also fix the extent of a map that is flattened into a linear layer.
     maker = facts.makers.get(operand.value_id)
     while maker and maker is not axis.step and maker.keeps_elements:
         maker = facts.makers.get(maker.data_operands[0].value_id)
@@ -95,6 +99,7 @@ def _states_extent(step: Step) -> bool:
 
 
 def _extents_like_a_size(facts: Facts, step: Step, sizes: list[tuple[Dim, Dim]], reduced: set[int]) -> Iterator[int]:
+    """The fixed extents in the op's result, as of a resize or an adaptive pooling, that are ratios of an old size."""
     for before, after in sizes:
         if isinstance(after, int) and after > 1 and (facts.changed(before) or before == 1):
             olds = {*facts.old(before), *reduced, *(facts.old_lengths(step) if step.op.family == "resize" else ())}
@@ -103,6 +108,7 @@ def _extents_like_a_size(facts: Facts, step: Step, sizes: list[tuple[Dim, Dim]],
 
 
 def _copies_like_a_size(facts: Facts, step: Step, sizes: list[tuple[Dim, Dim]], reduced: set[int]) -> Iterator[int]:
+    """The counts of copies, or the sizes of a new tensor, that may be an old length, batch or reduced size."""
     is_copying, names = step.op.kind in _COPYING, facts.changed(*step.shape)
     lengths, batches = facts.old_lengths(step), {facts.old_sizes[name] for name in facts.batches}
     for axis, (before, after) in enumerate(sizes):

@@ -1,4 +1,4 @@
-"""Literals that an op applies along a changed axis: positions, bounds, counts, paddings and windows."""
+"""Finds suspect literals that an op applies along a changed axis: positions, bounds, counts, paddings and windows."""
 
 from collections.abc import Iterator
 
@@ -14,12 +14,14 @@ from analyzer._edit.new_sizes.op_records import Operand, Step
 
 
 def doubts(facts: Facts) -> Iterator[Doubt]:
+    """Yields a Doubt wherever an axis argument, a constant index or a loop's count may follow from an old size."""
     for step in facts.steps:
         for check in (_arguments, _indices, _rounds):
             yield from (Doubt(step.op, problem) for problem in check(facts, step))
 
 
 def _arguments(facts: Facts, step: Step) -> Iterator[str]:
+    """Describes each literal axis argument of the op that is in doubt."""
     for argument in step.outcome.axis_arguments:
         for size in facts.old(argument.axis_size) if isinstance(argument.number, int) else ():
             if _is_in_doubt(facts, step, argument, size):
@@ -27,6 +29,7 @@ def _arguments(facts: Facts, step: Step) -> Iterator[str]:
 
 
 def _is_in_doubt(facts: Facts, step: Step, argument: AxisArgument, size: int) -> bool:
+    """Whether an axis argument may follow from the old `size`, given what the ops around it show."""
     role, number, axis_size, stride, _ = argument
     (new_size,) = facts.repaired.at_new_sizes((axis_size,))
     if role == "end" and isinstance(new_size, int) and new_size <= size <= number:
@@ -45,12 +48,14 @@ def _is_in_doubt(facts: Facts, step: Step, argument: AxisArgument, size: int) ->
 
 
 def _is_multiple(facts: Facts, dim: Dim) -> bool:
+    """Whether the dimension is a whole multiple of a changed one."""
     return any(
         isinstance(dim // name, int) and dim // name * name == dim for name in map(algebra.name, facts.old_sizes)
     )
 
 
 def _is_margin_of_a_window(facts: Facts, step: Step, padding: int) -> bool:
+    """Whether a padding is no wider than the windows of the ops that read its result can use."""
     readers = (reader for value_id in step.results for reader in facts.readers[value_id])
     reaches = [_reach(reader) for reader in readers if reader.op.kind not in READ_ONLY_SHAPES]
     return 0 < padding <= min(reaches, default=0)
@@ -64,14 +69,20 @@ def _reach(step: Step) -> int:
 
 
 def _was_adaptive(facts: Facts, step: Step) -> bool:
-    """torch exports an adaptive pooling as a plain one with its window worked out, and then states no padding."""
+    """Whether a pooling may have been an adaptive one in torch.
+
+    torch exports that as a plain pooling with its window worked out, and then states no padding.
+    """
     properties = facts.repaired.graph.program_properties
     is_from_torch = any(fact.name == "producer" and fact.value.startswith("pytorch") for fact in properties)
     return is_from_torch and step.attribute("pads") is None
 
 
 def _indices(facts: Facts, step: Step) -> Iterator[str]:
-    """Constant indices into a length. Those into a batch are the business of the repair, which counts them on."""
+    """Describes each constant index into a changed length that is in doubt.
+
+    Indices into a batch are the business of the repair, which extends them to the new samples.
+    """
     indexed = step.outcome.indexed
     for index in (operand for operand in step.operands if operand.role in ("index", "indices")):
         for column, dim in enumerate(indexed):
@@ -111,6 +122,7 @@ def _literals_in(facts: Facts, index: Operand, column: int, columns: int) -> set
 
 
 def _rounds(facts: Facts, step: Step) -> Iterator[str]:
+    """Describes a loop's literal count of rounds, if that may follow from an old size."""
     counts = (each.tensor.data for each in step.operands if step.op.category == "loop" and each.role == "m")
     for count in (data[0] for data in counts if data and isinstance(data[0], int)):
         # A loop over an axis counts its elements, or the steps between them.
