@@ -18,16 +18,18 @@ from analyzer._store.library import query
 
 
 class Audited(NamedTuple):
-    """A file, or a program that has none."""
+    """One thing to analyse: a stored file with its program, or a program that has no file."""
 
     program_id: int
     path: str | None
 
 
 class Scope(NamedTuple):
+    """What a selection covers: the programs to analyse, and the files that could not be read."""
+
     audited: list[Audited]
     unreadable: dict[str, str]  # the error of each file that was asked for and holds no program
-    other_formats: Mapping[str, str] = {}  # likewise, of the models in its folders that opgraph does not read
+    other_formats: Mapping[str, str] = {}  # the error of each model in its folders whose format opgraph does not read
 
     def without(self, is_excluded: Callable[[str], bool]) -> "Scope":
         audited = [item for item in self.audited if not (item.path and is_excluded(item.path))]
@@ -35,7 +37,7 @@ class Scope(NamedTuple):
         return Scope(audited, *errors)
 
     def naming(self, paths: Iterable[PathLike]) -> "Scope":
-        """A model that the user named itself is unreadable, whatever its format."""
+        """Count the models in other formats that are among `paths` as unreadable, since the user named them."""
         named = {storable(absolute(path)) for path in paths}
         others = self.other_formats.items()
         unreadable = self.unreadable | {path: error for path, error in others if path in named}
@@ -43,7 +45,7 @@ class Scope(NamedTuple):
 
 
 def find(database: Database, program: Any, keep: Collection[int] = (), as_stored: bool = False) -> Found:
-    """By handle or id, or by a text as `find_program` takes it."""
+    """Find one stored program by its handle or id, or by a path, name or hash as `find_program` takes it."""
     if isinstance(program, str | os.PathLike):
         return find_program(database, os.fspath(program), keep, as_stored)
     if not isinstance(program, StoredProgram):
@@ -55,7 +57,7 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
 
 
 def everything(database: Database, keep: Collection[int] = ()) -> Scope:
-    """What the stored files hold now, and the programs that never had a file."""
+    """Select what the stored files hold now, and the programs that never had a file."""
     moves.follow(database)
     run.refresh(database, database.column("SELECT path FROM main.files"), keep)
     replaced = set(database.column("SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL"))
@@ -66,6 +68,7 @@ def everything(database: Database, keep: Collection[int] = ()) -> Scope:
 
 
 def stored(database: Database) -> list[Audited]:
+    """Every stored program, once for each of its files, or once without a path if it has none."""
     sql = query("programs.with_files")
     return [Audited(*row) for row in database.all(sql)]
 
@@ -77,7 +80,10 @@ def named(
     progress: Progress | None = None,
     is_excluded: Callable[[str], bool] = lambda _: False,
 ) -> Scope:
-    """Files and folders are stored first. A program stands for all its files, unless it was got by one."""
+    """Select the given files, folders, programs and DataFrame rows.
+
+    Files and folders are stored first. A program stands for all its files, unless it was got by one.
+    """
     paths, others = [], []
     wanted_paths: set[str] = set()
     wanted_ids: set[int] = set()
@@ -108,7 +114,10 @@ def named(
 
 
 def refuse_to_compare_with_itself(database: Database, earlier: Found, later: list[Audited]) -> None:
-    """A name or a path follows its file, so after an export in place both sides would be the new program."""
+    """Raise if both sides of a comparison are the same file as it is now.
+
+    A name or a path follows its file, so after an export in place both sides would be the new program.
+    """
     if not (earlier.path or earlier.is_by_name) or {item.program_id for item in later} != {earlier.program_id}:
         return
     holders = [item.path for item in stored(database) if item.program_id == earlier.program_id and item.path]
@@ -125,7 +134,7 @@ def refuse_to_compare_with_itself(database: Database, earlier: Found, later: lis
 
 
 def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> None:
-    """A gate must not pass on what a deleted file or folder used to hold."""
+    """Raise if programs were stored from this missing path. A gate must not pass on what it used to hold."""
     path = storable(absolute(thing))
     for (sha256,) in database.all(
         query("programs.one_under"),
@@ -136,7 +145,7 @@ def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> Non
 
 
 def _errors(database: Database, is_wanted: Callable[[str], bool]) -> tuple[dict[str, str], dict[str, str]]:
-    """Those of the unreadable files, and those of the models in other formats."""
+    """The stored errors by path: those of the unreadable files, and those of the models in other formats."""
     rows = database.all("SELECT path, error, other_format FROM main.files WHERE error IS NOT NULL ORDER BY path")
     wanted = [row for row in rows if is_wanted(row[0])]
     return (

@@ -1,1 +1,1 @@
-"""Makes programs of what a framework runs."""
+"""Records what a live framework runs as programs: traces of eager ops, and statement programs."""

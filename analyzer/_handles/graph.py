@@ -33,7 +33,7 @@ class Block:
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """A row of `ops`."""
+    """A reference to one stored op: a row of `ops`."""
 
     _database: Database = field(repr=False)
     program_id: int = field(repr=False)
@@ -63,12 +63,12 @@ class Op:
 
     @property
     def operands(self) -> list["Value"]:
-        """As the file lists them, repeats included."""
+        """The values that the op reads, as the file lists them, repeats included."""
         return listed_values(self._database, self.program_id, "uses", "listing.op_id = $id", id=self.op_id)
 
     @property
     def results(self) -> list["Value"]:
-        """As the file lists them."""
+        """The values that the op writes, as the file lists them."""
         condition = "op_id = $id AND position IS NOT NULL"
         return find_values(self._database, self.program_id, condition, order="position", id=self.op_id)
 
@@ -123,7 +123,10 @@ _VALUE_COLUMNS = "v.value_id, v.block_id, v.name, v.version, v.kind, v.dtype, v.
 
 
 def find_ops(database: Database, program_id: int, condition: str = "true", **parameters: Any) -> list[Op]:
-    """`condition` is our own SQL. A user's text goes in `parameters`."""
+    """A program's ops that meet a SQL condition, in program order.
+
+    `condition` is our own SQL. A user's text goes in `parameters`.
+    """
     rows = database.all(
         "SELECT op_id, block_id, position, op_type, kind, layer, source FROM main.ops "
         f"WHERE program_id = $program AND ({condition}) ORDER BY op_id",
@@ -136,6 +139,7 @@ def find_ops(database: Database, program_id: int, condition: str = "true", **par
 def find_values(
     database: Database, program_id: int, condition: str = "true", order: str = "value_id", **parameters: Any
 ) -> list[Value]:
+    """A program's values that meet a SQL condition, which is given as for `find_ops`."""
     sql = f"main.ssa_values AS v WHERE program_id = $program AND ({condition}) ORDER BY {order}"
     return _values(database, program_id, sql, parameters)
 

@@ -20,7 +20,10 @@ _OP_PLACE = re.compile(r"(?:\S+, )?op[ :]?(\d{1,9})(?: of block (\d{1,9}))?(?:, 
 
 @dataclass(frozen=True, slots=True)
 class StoredProgram:
-    """The public `Program` adds the analyses, which are written against this."""
+    """A reference to a stored program, which gives its blocks, ops and values.
+
+    The public `Program` adds the analyses, which are written against this.
+    """
 
     _database: Database = field(repr=False)
     program_id: int
@@ -32,7 +35,7 @@ class StoredProgram:
 
     @property
     def blocks(self) -> list[Block]:
-        """The root comes first."""
+        """All of the program's blocks, with the top level first."""
         sql = "SELECT block_id FROM main.blocks WHERE program_id = $program ORDER BY position"
         return [
             Block(self._database, self.program_id, id_) for id_ in self._database.column(sql, program=self.program_id)
@@ -60,9 +63,9 @@ class StoredProgram:
         return {names[value.value_id]: value for value in values}
 
     def value(self, name: str | Value) -> Value:
-        """By its own name, or that of an input, output or parameter. `NAME#k` is version k, not the last.
+        """Find a value by its own name, or that of an input, output or parameter.
 
-        An op, as `op` takes it, stands for its first result.
+        `NAME` is the last write, and `NAME#k` version k. An op, as `op` takes it, stands for its first result.
         """
         if isinstance(name, str):
             try:
@@ -76,7 +79,7 @@ class StoredProgram:
         return name
 
     def op(self, name: str) -> Op:
-        """As a finding prints it: `op 7`, or `op 7 of block 2`. Or the op that writes a value."""
+        """Find an op as a finding prints it (`op 7`, or `op 7 of block 2`), or by a value that it writes."""
         if not (place := _OP_PLACE.fullmatch(name.strip())):
             if (producer := self.value(name).producer) is None:
                 raise NotFound(f"no op of {self.name} writes {name}.")
@@ -106,6 +109,7 @@ AnyProgram = TypeVar("AnyProgram", bound=StoredProgram)
 
 
 def load_program(kind: type[AnyProgram], database: Database, program_id: int, path: str | None = None) -> AnyProgram:
+    """Make a handle of the class `kind` for a stored program. Raises if there is none with that id."""
     rows = database.all("SELECT name, sha256, format FROM main.programs WHERE program_id = $id", id=program_id)
     if not rows:
         raise NotFound(f"there is no program with the id {program_id}.")
@@ -119,7 +123,7 @@ def path_in(database: Database, program: StoredProgram) -> str | None:
 
 
 def _value_named(database: Database, program_id: int, program_name: str, text: str) -> Value:
-    """`NAME` is the last write, and `NAME#k` version k."""
+    """Find the value that a text names: `NAME` is the last write, and `NAME#k` version k."""
     versioned = re.fullmatch(r"(.+)#(\d{1,9})", text, re.DOTALL)
     for name, version in [(text, None), *([(versioned[1], int(versioned[2]))] if versioned else [])]:
         best = "value_id IN (SELECT value_id FROM _values_named($program, $name, $version::INTEGER) WHERE rank = 1)"

@@ -14,7 +14,7 @@ RELATIVE_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloa
 
 
 class Tolerance(NamedTuple):
-    """An element may be off by `atol + rtol * abs(expected)`. None stands for the default of its type."""
+    """How far an element may be off: `atol + rtol * abs(expected)`. None stands for the default of its type."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -28,20 +28,25 @@ class Tolerance(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """To one draw of the inputs."""
+    """One output as the original (`expected`) and the result (`made`) compute it, on one draw of the inputs."""
 
     expected: Array
     made: Array
 
 
 class Agreement(NamedTuple):
+    """The verdict on one output: whether the two models' answers are the same, and if not why."""
+
     is_same: bool | None  # None if the numbers prove nothing
     largest_difference: float | None = None
     reason: str = ""  # unless they are the same
 
 
 def agreement(draws: Sequence[Answers], tolerance: Tolerance, must_vary: bool = True) -> Agreement:
-    """They are the same only if numbers were compared that are finite, and that differ from draw to draw."""
+    """Compare two models' answers for one output, over all draws.
+
+    They count as the same only if the compared numbers are finite and, with `must_vary`, differ from draw to draw.
+    """
     for expected, made in draws:
         if expected.shape != made.shape:
             return Agreement(False, math.inf, f"its shape is {list(made.shape)} in place of {list(expected.shape)}")
@@ -62,7 +67,10 @@ def agreement(draws: Sequence[Answers], tolerance: Tolerance, must_vary: bool = 
 
 
 def _limits(originals: Sequence[Array], tolerance: Tolerance) -> tuple[float, float]:
-    """The default `atol` goes by how far the output moves between draws, to which a mask of -1e9 adds nothing."""
+    """The `rtol` and `atol` for an output: the user's, or else the defaults.
+
+    The default `atol` goes by how far the output moves between draws, to which a mask of -1e9 adds nothing.
+    """
     dtype = originals[0].dtype
     usual = max(RELATIVE_TOLERANCES.get(dtype.name, 1e-4), tolerance.model_rtol) if dtype.kind in "fc" else 0
     moves = (_gaps(first, second) for first, second in pairwise(originals) if usual and first.shape == second.shape)
@@ -73,7 +81,7 @@ def _limits(originals: Sequence[Array], tolerance: Tolerance) -> tuple[float, fl
 
 
 def _gaps(expected: Array, made: Array) -> Array:
-    """0 where they are equal or both NaN, and infinite where only one is finite."""
+    """The absolute differences of the elements: 0 where both are equal or NaN, infinite where only one is finite."""
     if expected.dtype.kind not in "biufc":
         return np.where(expected == made, 0, math.inf)
     wide = np.result_type(expected.dtype, "float64")
@@ -85,6 +93,7 @@ def _gaps(expected: Array, made: Array) -> Array:
 
 
 def _apart(expected: Array, made: Array, rtol: float, atol: float) -> Array:
+    """A mask of the elements that differ by more than the tolerance."""
     if expected.dtype.kind not in "biufc":
         return np.asarray(expected != made)
     size = np.where(np.isfinite(expected), np.abs(expected.astype(np.result_type(expected.dtype, "float64"))), 0)
@@ -102,6 +111,7 @@ def _has_numbers(originals: Sequence[Array]) -> bool:
 
 
 def _varies(first: Array, second: Array, rtol: float, atol: float) -> bool:
+    """Whether two draws' answers differ in shape, or by more than the tolerance in an element that is finite."""
     if first.shape != second.shape:
         return True
     is_finite = np.isfinite(first) & np.isfinite(second) if first.dtype.kind in "fc" else True

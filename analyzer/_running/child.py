@@ -40,7 +40,10 @@ def main(folder: Path) -> None:
 
 
 def _as_array(output: Any) -> NDArray[Any]:
-    """One that needs no pickle. A list or a map of tensors becomes their shapes and elements, end to end."""
+    """Convert a model's output to an array that can be saved without pickling.
+
+    A list of tensors becomes their shapes and elements, end to end, and a map becomes its values.
+    """
     if isinstance(output, dict):
         return np.array(list(output.values()))
     if isinstance(output, list) or output is None:

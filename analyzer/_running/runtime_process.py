@@ -25,7 +25,11 @@ Array = NDArray[Any]
 
 
 class Run(NamedTuple):
-    """One run of a model. `feeds` maps each input's name to the key of an array, and `results` gives new keys."""
+    """One run of a model.
+
+    A job's arrays are stored under keys. `feeds` maps each input's name to the key that it reads, and `results` has the
+    key to store each output under.
+    """
 
     path: Path
     feeds: Mapping[str, str]
@@ -40,12 +44,15 @@ class Chain(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why the model at `path` did not load or did not run."""
+
     path: Path
     is_loaded: bool  # if so, it failed on its inputs
     cause: str
 
 
 def require_runnable(original: Original) -> None:
+    """Raise unless the format's runtime is installed and the model is safe to run."""
     runtime = original.format.runtime
     if not runtime or not find_spec(runtime):
         raise OpgraphError(f"nothing was verified: that needs {runtime or 'a runtime'}, which is not installed.")
@@ -55,18 +62,21 @@ def require_runnable(original: Original) -> None:
 
 
 def runs_as_it_is(original: Original) -> bool:
-    """Whether its files lie where a runtime looks for them."""
+    """Whether the original can run without being copied, as its files lie where a runtime looks for them."""
     source = original.source
     return original.format.runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
 
 
 def trains(graph: Graph) -> bool:
-    """Whether a run of it moves its weights."""
+    """Whether the program has an optimizer op, so that a run changes its weights."""
     return any(op.category == "optimizer" for op in graph.ops)
 
 
 def copy_of(original: Original, folder: Path, value_ids: Sequence[int]) -> Path:
-    """Writes it with all its ops, and these values as its outputs. A training program ends after the last of them."""
+    """Write a copy of the original into `folder`, with these values as its outputs, and return its path.
+
+    It keeps all its ops, except that a training program ends after the last of those values.
+    """
     graph = original.graph
     whole = Edit({op.op_id for op in graph.ops if op.category != "output"}, set(range(len(graph.ssa_values))))
     if trains(graph):
@@ -77,7 +87,10 @@ def copy_of(original: Original, folder: Path, value_ids: Sequence[int]) -> Path:
 
 
 def _end_after(edit: Edit, graph: Graph, value_ids: Sequence[int]) -> None:
-    """Leaves out the later ops, and the state that only they read. A checkpoint may lack that of the optimizer."""
+    """Drop from the edit the ops after the last of these values, and the state that only they read.
+
+    A checkpoint may lack the optimizer's state.
+    """
     last = max(graph.ssa_values[value_id].op_id or 0 for value_id in value_ids)
     end = next((op.op_id for op in graph.ops[last + 1 :] if not op.block_id), len(graph.ops))
     read = {use.value_id for uses in (graph.uses, graph.implicit_uses) for use in uses if use.op_id < end}
@@ -89,7 +102,10 @@ def _end_after(edit: Edit, graph: Graph, value_ids: Sequence[int]) -> None:
 def execute(
     original: Original, chains: Sequence[Chain], given: Mapping[str, Array]
 ) -> tuple[dict[str, Array], dict[int, Failure]]:
-    """Gives the results by key, and by the number of each chain that failed, why it did."""
+    """Run the chains in one child process, on the arrays in `given`.
+
+    Returns the results by key, and the failures by the index of their chain.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         listed = [([(str(path.absolute()), *rest) for path, *rest in runs], seed) for runs, seed in chains]

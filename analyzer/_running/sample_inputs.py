@@ -23,6 +23,8 @@ _FIRST_IDS = 100  # a model may add an offset to an id, so the last rows of a ta
 
 
 class Style(Enum):
+    """How the numbers of one draw of inputs are chosen."""
+
     FED = auto()  # the user's feed
     SHUFFLED = auto()  # its elements in another order, and its floats a little off
     NORMAL = auto()
@@ -39,6 +41,8 @@ FURTHER_STYLES = [Style.POSITIVE, Style.POSITIVE, Style.SMALL, Style.SMALL, Styl
 
 
 class Sampler:
+    """Draws the input arrays for a model, reproducibly: random numbers, or the user's feed."""
+
     def __init__(self, original: Original, feed: Arrays | None = None) -> None:
         self._original, self._feed, self._random = original, feed, np.random.default_rng(0)
         self._table_rows: dict[int, int] = {}
@@ -55,7 +59,10 @@ class Sampler:
         return np.asarray(shuffled * self._random.uniform(0.8, 1, array.shape), array.dtype)
 
     def _seeded(self, value_id: int, style: Style, shape: Sequence[int]) -> Array:
-        """Ids run through their table. Other integers are 0 or 1, and start with a 1, so that no mask is empty."""
+        """Draw a random array for one input.
+
+        Ids run through their table. Other integers are mostly 0 or 1, and start with a 1, so that no mask is empty.
+        """
         value, random = self._original.graph.ssa_values[value_id], self._random
         dtype = value.type.dtype or ""
         if dtype not in np.sctypeDict:
@@ -78,7 +85,7 @@ class Sampler:
         return numbers
 
     def _rows_of_table(self, value_id: int) -> int:
-        """Of the smallest table that an input is looked up in, or 0."""
+        """The number of rows of the smallest table that an input is looked up in, or 0 if there is none."""
         if value_id not in self._table_rows:
             original = self._original
             (rows,) = original.database.column(
@@ -89,7 +96,10 @@ class Sampler:
 
 
 def read_feed(original: Original, feed: Feed, other_names: Mapping[str, int]) -> Arrays | None:
-    """The array for each input, in that input's type. `other_names` are those that an edit gives to inputs."""
+    """Read the user's feed as an array for each input, in that input's type.
+
+    `other_names` are the names that an edit gives to inputs.
+    """
     if feed is None:
         return None
     arrays = feed if isinstance(feed, Mapping) else _load(Path(feed).expanduser())
@@ -116,6 +126,7 @@ def _load(path: Path) -> dict[str, Array]:
 
 
 def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
+    """Convert a fed array to its input's dtype. Raises if its numbers do not fit that."""
     array, dtype = np.asarray(given), original.graph.ssa_values[value_id].type.dtype
     if array.dtype == object:
         raise OpgraphError(f"the feed's {name} is no array of numbers or of texts.")
@@ -130,7 +141,7 @@ def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
 
 
 def sizes_in(original: Original, feed: Arrays, shapes: Mapping[int, Shape | None]) -> dict[str, int]:
-    """What the feed makes of the named dimensions in the inputs' `shapes`."""
+    """The size that the feed gives each named dimension in the inputs' `shapes`. Raises if it does not fit them."""
     sizes: dict[str, int] = {}
     for end in original.graph.inputs:
         fed, shape = feed[end.value_id].shape, shapes.get(end.value_id)

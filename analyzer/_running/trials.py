@@ -22,6 +22,7 @@ class Model(NamedTuple):
     outputs: Sequence[int]
 
     def run(self, keys: Mapping[int, str], prefix: str) -> Run:
+        """The `Run` that reads each input from its entry in `keys`, and stores the outputs under `prefix`."""
         feeds = {name: keys[value_id] for name, value_id in self.inputs.items()}
         return Run(self.path, feeds, [f"{prefix} {value_id}" for value_id in self.outputs])
 
@@ -33,20 +34,25 @@ class BatchAxis(NamedTuple):
     copies: int = 1
 
     def take(self, array: Array, batch: int, samples: Sequence[int]) -> Array:
+        """The part of an array that belongs to these samples, out of a batch of size `batch`."""
         before, after = array.shape[: self.axis], array.shape[self.axis + 1 :]
         block = array.shape[self.axis] // (self.copies * batch)
         chosen = array.reshape(*before, self.copies, batch, block, *after).take(samples, self.axis + 1)
         return chosen.reshape(*before, self.copies * len(samples) * block, *after)
 
     def fits(self, array: Array, batch: int) -> bool:
+        """Whether the array has this axis, with a length that divides evenly among the samples and copies."""
         return self.axis < array.ndim and array.shape[self.axis] % (self.copies * batch) == 0
 
 
 @dataclass
 class Trial:
-    """Only runs the result, at sizes that the original cannot take.
+    """A check of the result at one set of input sizes.
 
-    Arrays go by keys: `DRAW given VALUE` for an input, `DRAW old VALUE` and `DRAW new VALUE` for the answers.
+    This base class only runs the result, at sizes that the original cannot take. Its subclasses also compare.
+
+    A job's arrays are stored under keys: `DRAW given VALUE` for an input, `DRAW old VALUE` for the original's answer
+    and `DRAW new VALUE` for the result's.
     """
 
     original: Model
@@ -55,13 +61,14 @@ class Trial:
     is_fed: bool = False  # whether these are the sizes of the user's feed
 
     def given(self, draw: str, arrays: Arrays) -> dict[str, Array]:
+        """One draw's input arrays, by key."""
         return {f"{draw} given {value_id}": array for value_id, array in arrays.items()}
 
     def original_chains(self, draw: str, seed: int) -> list[Chain]:
         return []
 
     def result_chain(self, draw: str, seed: int) -> Chain:
-        """What no part makes is taken from the original."""
+        """The chain that runs the result's parts in order. What no part makes is taken from the original."""
         keys = {value_id: f"{draw} old {value_id}" for value_id in self.original.outputs} | self._input_keys(draw)
         runs = []
         for part in self.parts:
@@ -70,7 +77,7 @@ class Trial:
         return Chain(runs, seed)
 
     def answers(self, draw: str, output: int, made: Mapping[str, Array]) -> Answers | None:
-        """None if the original has nothing to compare the output with."""
+        """Both models' answers for one output and draw; None if the original has nothing to compare it with."""
         return None
 
     def describe(self) -> str:
@@ -83,7 +90,7 @@ class Trial:
 
 @dataclass
 class WholeTrial(Trial):
-    """At sizes that both take."""
+    """A trial at sizes that both models take, so that their outputs are compared whole."""
 
     def original_chains(self, draw: str, seed: int) -> list[Chain]:
         return [Chain([self.original.run(self._input_keys(draw), f"{draw} old")], seed)]
@@ -94,7 +101,10 @@ class WholeTrial(Trial):
 
 @dataclass(kw_only=True)
 class SampleTrial(Trial):
-    """At another batch size. The original runs on each sample alone, repeated to fill its own batch."""
+    """A trial at another batch size, compared sample by sample.
+
+    The original runs on each sample alone, repeated to fill its own batch.
+    """
 
     old_batch: int
     batch: int
@@ -102,7 +112,7 @@ class SampleTrial(Trial):
 
     @property
     def samples(self) -> list[int]:
-        """All, or some that are spread evenly from the first to the last."""
+        """The indices of the samples to compare: all, or some that are spread evenly from the first to the last."""
         return sorted({round(place) for place in np.linspace(0, self.batch - 1, min(self.batch, _MOST_SAMPLES))})
 
     def given(self, draw: str, arrays: Arrays) -> dict[str, Array]:

@@ -38,7 +38,10 @@ class _Evidence:
 def verdicts(
     original: Original, trials: Sequence[Trial], outputs: Mapping[str, int], sampler: Sampler, tolerance: Tolerance
 ) -> pd.DataFrame:
-    """A row for each of the result's `outputs`, which are given by name."""
+    """Run the trials, and give a row for each of the result's `outputs` that says whether it stayed the same.
+
+    `outputs` maps names to value ids. If one is undecided and none differs, further styles of input are tried.
+    """
     judge = _Judge(original, trials, outputs, sampler, tolerance)
     judge.run([sample_inputs.FED_STYLES if trial.is_fed else sample_inputs.SEEDED_STYLES for trial in trials])
     if None in (states := [judge.row(name)[2] for name in outputs]) and False not in states:
@@ -49,6 +52,8 @@ def verdicts(
 
 
 class _Judge:
+    """Runs trials, collects what they show, and makes a verdict on each output from it."""
+
     def __init__(
         self,
         original: Original,
@@ -75,7 +80,7 @@ class _Judge:
         self._must_vary = {value_id - original.first_value for value_id in fed} or set(outputs.values())
 
     def run(self, styles: Sequence[Sequence[Style]]) -> None:
-        """Each trial on a draw of each of its styles, all in one process."""
+        """Run each trial on one draw for each of its styles, all in one process, and add to the evidence."""
         given: dict[str, Array] = {}
         chains: list[Chain] = []
         draws: list[tuple[_Evidence, str, int, range]] = []  # with a name, a seed, and the numbers of its chains
@@ -105,6 +110,7 @@ class _Judge:
                 before = now
 
     def require_a_run_of_the_original(self) -> None:
+        """Raise if the original failed on every draw of some trial."""
         failed = [evidence for evidence in self._evidence if evidence.original_failure and not evidence.has_run]
         for evidence in (evidence for evidence in failed if not evidence.result_failure):
             failure, runtime = evidence.original_failure, self._original.format.runtime
@@ -120,6 +126,7 @@ class _Judge:
             )
 
     def row(self, name: str) -> tuple[str, float | None, bool | None, list[str], list[str], str | None]:
+        """One output's verdict over all trials, as a row of `COLUMNS`."""
         found = [(evidence, self._agreement(evidence, self._outputs[name])) for evidence in self._evidence]
         judged = [
             (evidence.trial.describe(), agreed) for evidence, agreed in found if agreed and agreed.is_same is not None
@@ -139,7 +146,7 @@ class _Judge:
         )
 
     def _agreement(self, evidence: _Evidence, output: int) -> Agreement | None:
-        """None if there was nothing to compare."""
+        """One trial's verdict on one output; None if there was nothing to compare."""
         if evidence.result_failure and self._is_to_blame(evidence):
             return Agreement(False, np.inf, _failing(evidence))
         if not (draws := evidence.answers[output]):
@@ -167,7 +174,7 @@ def _note(evidence: _Evidence, answers: Mapping[int, Answers]) -> None:
 
 
 def _note_chance(evidence: _Evidence, first: Mapping[int, Answers], second: Mapping[int, Answers]) -> None:
-    """From two runs on the same inputs, with other seeds."""
+    """Note which outputs are random, from two runs on the same inputs with different seeds."""
     for output in first.keys() & second.keys():
         sides = evidence.random_in_original, evidence.random_in_result
         for random, a, b in zip(sides, first[output], second[output], strict=True):

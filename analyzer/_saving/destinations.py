@@ -26,7 +26,7 @@ class Ownership:
         return path in self._also_ours or (path.is_file() and _stamp(path) in self._stamps)
 
     def is_stored(self, path: Path) -> bool:
-        """Under this path, or another that leads to the same file."""
+        """Whether the file is a stored model's, under this path or another that leads to the same file."""
         stored = self._database.column(query("files.like"), path=storable(absolute(path)), stamp=_stamp(path))
         return bool(stored)
 
@@ -48,7 +48,7 @@ def _stamp(path: Path) -> str:
 
 
 def of_model(prefix: str | os.PathLike[str], format: Format, ownership: Ownership) -> dict[str, Destination]:
-    """By suffix, the program's first."""
+    """Plan the files of a model that is saved under `prefix`: a destination for each suffix, the program's first."""
     text = os.fspath(prefix)
     suffix, *weight_suffixes = format.suffixes
     if os.path.basename(text).removesuffix(suffix) in ("", ".", ".."):  # noqa: PTH119 (Path drops a final slash)
@@ -66,7 +66,7 @@ def of_model(prefix: str | os.PathLike[str], format: Format, ownership: Ownershi
 
 
 def require_no_weights_lost(planned: Iterable[Destination], written: list[Path], ownership: Ownership) -> None:
-    """A model without weights would remove those of the one that it replaces, which must then be an earlier output."""
+    """Raise if saving a model without weights would remove those of a model that opgraph did not write."""
     program, *weights = (destination.path for destination in planned)
     if len(written) == 1 and not ownership.is_ours(program):
         for path in filter(Path.exists, weights):
@@ -77,6 +77,7 @@ def require_no_weights_lost(planned: Iterable[Destination], written: list[Path],
 
 
 def _program_objection(format: Format, ownership: Ownership, is_named_in_full: bool, path: Path) -> str | None:
+    """Why the existing file at `path` may not be replaced by the program, or None if it may."""
     if ownership.is_stored(path) and not ownership.is_ours(path):
         return "it is a stored model that opgraph did not write (`opgraph rm` forgets it)"
     if is_named_in_full or format.recognises_file(path):
@@ -85,6 +86,7 @@ def _program_objection(format: Format, ownership: Ownership, is_named_in_full: b
 
 
 def _weights_objection(format: Format, program: Path, path: Path) -> str | None:
+    """Why the existing file at `path` may not be replaced by the program's weights, or None if it may."""
     if users := [other for other in format.users_of(path) if other != program]:
         return f"it belongs to {users[0]}"
     if format.recognises_file(program) and format.owns(program, path):

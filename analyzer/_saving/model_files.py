@@ -33,7 +33,7 @@ class SavedModel(NamedTuple):
 
 
 def save(original: Original, edit: Edit, prefix: PathLike, check: Callable[[Graph], None] | None = None) -> SavedModel:
-    """`check` can refuse the result before it has a name."""
+    """Write the edited model under `prefix`. `check` can refuse the result before its files are put in place."""
     ownership = Ownership(original.database)
     planned = destinations.of_model(prefix, original.format, ownership)
     with staging(original, list(planned.values())) as create:
@@ -45,7 +45,7 @@ def save(original: Original, edit: Edit, prefix: PathLike, check: Callable[[Grap
 
 @contextmanager
 def drafts(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedModel]]:
-    """Writes the models into a temporary folder, to be judged before any gets its name."""
+    """Write the edited models into a temporary folder, so that they can be checked before any is put in place."""
     with tempfile.TemporaryDirectory(prefix="opgraph-") as folder:
         names = ["result"] if len(edits) == 1 else [f"stage_{number}" for number in range(len(edits))]
         yield [save(original, edit, Path(folder, name)) for edit, name in zip(edits, names, strict=True)]
@@ -53,6 +53,10 @@ def drafts(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedMode
 
 @contextmanager
 def staging(original: Original, planned: Sequence[Destination]) -> Iterator[Open]:
+    """Give a function that creates the planned files, which are put in place when the block ends.
+
+    The source model and the database are never replaced.
+    """
     source = original.source
     sources = map(archives.on_disk, [source.path, *original.format.weight_files(source.needs)])
     with staged(planned, [*original.database.own_files, *sources]) as create:
@@ -62,7 +66,7 @@ def staging(original: Original, planned: Sequence[Destination]) -> Iterator[Open
 def write(
     original: Original, edit: Edit, planned: dict[str, Destination], create: Open, ownership: Ownership
 ) -> tuple[SavedModel, Graph]:
-    """Also gives the result, as read back."""
+    """Write one edited model through `create`, and return its description and its graph as read back."""
     program_suffix, files = next(iter(planned)), dict[str, BinaryIO]()
 
     def create_with(suffix: str) -> BinaryIO:
@@ -82,12 +86,12 @@ def write(
 
 
 def record(original: Original, model: SavedModel) -> None:
-    """Notes that opgraph wrote it, if the database can be written now."""
+    """Note that opgraph wrote the model, if the database can be written now."""
     original.database.write_if_free(lambda: Ownership(original.database).record(model.files[:1]))
 
 
 def store(original: Original, models: Sequence[SavedModel]) -> None:
-    """Like `record`, and also stores them with their origin."""
+    """Like `record`, but also ingest the models, with the original as their origin."""
     database, paths = original.database, [absolute(model.files[0]) for model in models]
 
     def write_rows() -> None:

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 class Original:
-    """The database's ids are those of `graph`, plus `first_op` and `first_value`."""
+    """The model that an edit starts from: a stored program, with its file read again as `graph`.
+
+    The database's ids are those of `graph`, plus `first_op` and `first_value`.
+    """
 
     def __init__(self, database: Database, program: StoredProgram, weights: PathLike | None = None) -> None:
         self.database = database
@@ -41,7 +44,7 @@ class Original:
 
     @cached_property
     def engine(self) -> "Engine":
-        """Its shapes, at the sizes that it declares."""
+        """The shape engine's results for the model, at the sizes that it declares."""
         from analyzer._analyses.shapes.engine_runs import inferred
         from analyzer._analyses.shapes.input_shapes import bind
 
@@ -49,7 +52,7 @@ class Original:
 
     @cached_property
     def weights(self) -> dict[int, StoredTensor]:
-        """By value, those that an edit of it is written with. It is empty if they cannot be read."""
+        """The weights that an edit of the model is written with, by value id; empty if they cannot be read."""
         graph = self.graph
         try:
             tensors = {each.name: each for each in self.format.weights(self.source.needs._replace(with_settings=True))}
@@ -59,19 +62,21 @@ class Original:
         return {value_id: tensors[name] for value_id, name in names.items() if name in tensors}
 
     def keeping(self, nodes: Collection[int]) -> Edit:
-        """Without ends. The nodes are the database's."""
+        """An edit that keeps these nodes, given in the database's ids. It has no inputs or outputs yet."""
         ops = {node - self.first_op for node in nodes if node > 0}
         values = {-node - self.first_value for node in nodes if node < 0}
         values.update(v.value_id for v in self.graph.ssa_values if v.origin == "result" and v.op_id in ops)
         return Edit(ops, values)
 
     def slice(self, kept: Kept) -> Edit:
+        """The edit that writes a slice, with its inputs and outputs."""
         edit = self.keeping(kept.nodes)
         edit.inputs = [self.end(value_id - self.first_value, name) for value_id, name in kept.inputs]
         edit.outputs = [self.end(value_id - self.first_value, name) for value_id, name in kept.outputs]
         return edit
 
     def end(self, value_id: int, name: str | None = None) -> End:
+        """Describe a value as an input or an output of the result. `name` is its name as one of the source's own."""
         value = self.graph.ssa_values[value_id]
         if name is not None:
             return End(value, name)
@@ -81,13 +86,13 @@ class Original:
         return End(value, None, None, declared(self.engine.found.tensors[value_id]) if is_inferred else None)
 
     def place(self, op: Op) -> str:
-        """As a finding names it."""
+        """An op's type and position, as a finding names them."""
         block = self.graph.blocks[op.block_id].position
         return f"{op.op_type}, op {op.position}" + f" of block {block}" * bool(block)
 
 
 def declared(tensor: "Tensor") -> Declared:
-    """A size that only a run can tell gets no name."""
+    """The type to declare for an inferred tensor. A size that only a run can tell gets no name."""
     dims = tuple(
         dim if isinstance(dim, int) else str(dim) if all(name.operator == "input" for name in dim.names) else None
         for dim in tensor.shape or ()
@@ -96,7 +101,10 @@ def declared(tensor: "Tensor") -> Declared:
 
 
 def rename_ends(edit: Edit, names: Mapping[str, str]) -> set[str]:
-    """An end goes by its name in the source, or by that of its value. Gives the names that were found."""
+    """Rename an edit's inputs and outputs, and return the keys of `names` that were found.
+
+    An end goes by its name in the source, or by that of its value.
+    """
     found = set()
     for ends in (edit.inputs, edit.outputs):
         for place, end in enumerate(ends):
@@ -115,6 +123,7 @@ def _names_of(end: End) -> list[str]:
 
 
 def _source(database: Database, program: StoredProgram, weights: Path | None) -> Source:
+    """Read a program's file again. Raises unless exactly one file holds it, unchanged since it was stored."""
     rows = database.all(
         query("files.holding"),
         program=program.program_id,

@@ -1,1 +1,1 @@
-"""Programs beside each other: how two differ, and which of many are alike."""
+"""Compares programs: how two differ, and which of many are alike."""

@@ -1,4 +1,4 @@
-"""The differences between two programs, and what they leave out."""
+"""Lists the differences between two programs, and what the comparison leaves out."""
 
 import os
 from typing import TYPE_CHECKING
@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 
 def differences(database: Database, old: object, new: object, weights: bool = False) -> "pd.DataFrame":
+    """A row for each difference between two programs, and with `weights` for each weight whose numbers changed.
+
+    The frame's `attrs` has a `summary`, and what was `not_compared`.
+    """
     earlier = program_selection.find(database, old, as_stored=True)
     later = program_selection.find(database, new, keep=[earlier.program_id])
     if earlier.is_by_name:

@@ -24,7 +24,10 @@ _STEP = 1 << 16  # elements
 
 
 def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, later: Found) -> pd.DataFrame:
-    """In place of the rows that pair parameters. A weight that no row pairs goes by its name."""
+    """Replace a diff's rows that pair parameters with a row for each weight that changed.
+
+    A weight that no row pairs is matched by its name.
+    """
     is_pair = rows["change"] == "paired"
     old_names = dict(zip(rows["new"][is_pair], rows["old"][is_pair], strict=True))
     old, new = _tensors(database, earlier), _tensors(database, later)
@@ -47,7 +50,10 @@ def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, lat
 
 
 def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
-    """By name and by how often it came before, since the bodies of a branch may use the same names."""
+    """The weights of a program's file, keyed by name and by how often that name came before.
+
+    The count is needed since the bodies of a branch may use the same names.
+    """
     paths = [path for path, *_ in database.all(query("files.holding"), program=found.program_id, path=found.path)]
     if not paths:
         raise OpgraphError("weights are read from files, and one of the two programs was not, or was replaced since.")
@@ -61,7 +67,11 @@ def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
 
 
 def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:
-    """`old` and `new` are the norms. The relative change is the norm of the difference, over the old one."""
+    """Measure how a weight's numbers changed; None if they did not.
+
+    In the result, `old` and `new` are the norms. The relative change is the norm of the difference, over the old one. A
+    complex type, or one that NumPy lacks other than bfloat16, is compared only by digest.
+    """
     if any(tensor.dtype not in (*np.sctypeDict, "bfloat16") or "complex" in tensor.dtype for tensor in (old, new)):
         return None if summarize(old).digest == summarize(new).digest else {"old": old.dtype, "new": new.dtype}
     squares, largest = np.zeros(3), 0.0
@@ -76,7 +86,7 @@ def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:
 
 
 def _steps(tensor: Tensor) -> Iterator[NDArray[np.float64]]:
-    """Of one length in every type and file."""
+    """Yield a tensor's numbers in chunks of `_STEP`, so that two tensors line up whatever their type and file."""
     held = np.empty(0)
     for chunk in tensor.chunks():
         held = np.concatenate([held, numbers(chunk, tensor.dtype)])

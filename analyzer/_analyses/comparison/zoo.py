@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def similar(database: Database, program: object | None) -> "pd.DataFrame":
+    """The pairs of stored programs that are alike: all, or those of one program."""
     if program is None:
         return database.frame(query("comparing.pairs"), ids="all", program=None)
     program_id = program_selection.find(database, program).program_id
@@ -24,6 +25,7 @@ def similar(database: Database, program: object | None) -> "pd.DataFrame":
 
 
 def families(database: Database) -> "pd.DataFrame":
+    """A row for each family, which is a group of stored programs that are linked by high similarity."""
     frame = database.frame(query("comparing.families"))
     for column in ("formats", "names", "backbones", "program_ids"):
         frame[column] = [array.tolist() for array in frame[column]]
@@ -31,6 +33,7 @@ def families(database: Database) -> "pd.DataFrame":
 
 
 def lineage(database: Database, progress: Progress | None) -> "pd.DataFrame":
+    """Scan the weights of all stored files, and list the pairs of files that share some."""
     paths = [path for _, path in program_selection.everything(database).audited if path]
     derived.keep(database, fresh := weight_scan.scan(database, paths, progress))
     with database.held(), closing(database.cursor()) as cursor:

@@ -1,1 +1,1 @@
-"""Predicted backward passes, and maps of saved ones."""
+"""Predicts a program's backward pass, and links a saved backward pass to its forward pass."""

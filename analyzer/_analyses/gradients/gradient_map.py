@@ -20,10 +20,10 @@ _ROLES = ("gradient", "helper", "seed", "zero", "sum", "scale", "recompute", "ex
 
 
 class GradientMap:
-    """Get one from `Program.gradient_map` or `Repository.gradient_maps`.
+    """The editable links between a program's forward values and ops, and their gradients and gradient ops.
 
-    Edits change this object only: never the program, and a saved map only on `save`. A value can be given by its
-    name, and an op by its `op_id`.
+    Get one from `Program.gradient_map` or `Repository.gradient_maps`. Edits change this object only: never the program,
+    and a saved map only on `save`. A value can be given by its name, and an op by its `op_id`.
     """
 
     def __init__(
@@ -79,7 +79,10 @@ class GradientMap:
         return [self._ops[op_id] for op_id in sorted(self._links.removed)]
 
     def gradients(self, value: str | Value) -> list[Value]:
-        """The whole gradient, once for each backward pass. A value that a body yields has that of the outer one."""
+        """A value's whole gradient, once for each backward pass.
+
+        A value that a body yields has the gradient of the outer one.
+        """
         asked_id = self._value(value).value_id
         for value_id in (asked_id, *self._outward.get(asked_id, ())):
             if links := self._links.values.gradients(value_id):
@@ -87,7 +90,7 @@ class GradientMap:
         return []
 
     def partial_gradients(self, value: str | Value) -> list[Value]:
-        """The terms of its gradient's sums, and what bodies contribute to it."""
+        """The parts of a value's gradient: the terms of its sums, and what bodies contribute to it."""
         links = self._links.values.gradients(self._value(value).value_id)
         return [self._values[gradient] for gradient, link in links.items() if link.is_final is False]
 
@@ -96,7 +99,7 @@ class GradientMap:
         return [self._values[value] for value in self._links.values.forwards(self._value(gradient).value_id)]
 
     def gradient_ops(self, op: Op | int, *, helpers: bool = False) -> list[Op]:
-        """The ops that differentiate it. `helpers` adds those of the other roles, such as sums and seeds."""
+        """The ops that differentiate an op. `helpers` adds those of the other roles, such as sums and seeds."""
         made = self._links.gradient_ops(self._op(op).op_id)
         return [self._ops[op_id] for op_id in made if helpers or self._links.ops[op_id].role == "gradient"]
 
@@ -127,7 +130,7 @@ class GradientMap:
         return GradientMap(self._database, self.program, deepcopy(self._links), block or self.block)
 
     def save(self, name: str | None = None, *, replace: bool = False) -> None:
-        """Store it in the database, by default under the name that it has. Another map's name needs `replace`."""
+        """Store the map in the database, by default under its own name. Another map's name needs `replace`."""
         name = self.name if name is None else name
         if not isinstance(name, str) or not name:
             raise OpgraphError(f"a gradient map needs a name to be saved under, and {name!r} is none.")
@@ -187,6 +190,7 @@ class GradientMap:
         )
 
     def _remove(self, op_ids: list[int]) -> None:
+        """Mark ops as removed, and drop the links of their results. Raises if a sum that stays needs one."""
         links, going = self._links, set(op_ids)
         sql = "SELECT value_id FROM main.ssa_values WHERE program_id = $program AND op_id IN (SELECT unnest($ops))"
         results = self._ask(sql, ops=op_ids) if op_ids else []
@@ -211,7 +215,10 @@ class GradientMap:
             links.set_op(op_id, OpLink(None, "removed"))
 
     def _value(self, given: str | Value) -> Value:
-        """A bare name means its last write that has links: a weight as it was before the optimizer changed it."""
+        """Resolve a name to a value, where a bare name means its last write that has links.
+
+        A weight is thus taken as it was before the optimizer changed it.
+        """
         value = self.program.value(given)
         if not isinstance(given, str) or given.endswith(f"#{value.version}"):
             return value
@@ -228,6 +235,7 @@ class GradientMap:
         return found
 
     def _present(self, op: Op | int) -> Op:
+        """Resolve an op, and raise if it was removed from this map."""
         found = self._op(op)
         if (link := self._links.ops.get(found.op_id)) and link.role == "removed":
             raise NotFound(f"{_named(found)} was removed from this map. `program.gradient_map()` gives a fresh one.")
@@ -257,6 +265,7 @@ class GradientMap:
 
     @cached_property
     def _yields(self) -> dict[tuple[int, int], list[int]]:
+        """The results that each yielded value becomes, keyed by the body's block id and the value's id."""
         rows = self._database.all(
             query("gradients.yielded_values"),
             program=self.program.program_id,
@@ -265,6 +274,7 @@ class GradientMap:
 
     @cached_property
     def _outward(self) -> dict[int, list[int]]:
+        """For each yielded value, the results that it becomes on its way out of the bodies, nearest first."""
         sql = "FROM main._yielded_outward($program, $block)"
         return dict(self._database.all(sql, program=self.program.program_id, block=self.block.block_id))
 

@@ -1,4 +1,4 @@
-"""The links of one program by id, in both directions."""
+"""The links between a program's forward and backward values and ops, held by id and searchable in both directions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,12 +11,16 @@ Note = TypeVar("Note")
 
 
 class ValueLink(NamedTuple):
+    """How a gradient belongs to its forward value: as a term of the sums `summed_by`, or as the whole gradient."""
+
     is_partial: bool | None
     is_final: bool | None
     summed_by: frozenset[int]
 
 
 class OpLink(NamedTuple):
+    """The forward op that a backward op was made for, and its role. `reason` says why the role is `unknown`."""
+
     op_id: int | None
     role: str
     reason: str | None = None
@@ -55,6 +59,8 @@ class Pairs(Generic[Note]):
 
 @dataclass
 class Links:
+    """The contents of a gradient map: the gradients of values, and the forward op of each backward op."""
+
     values: Pairs[ValueLink] = field(default_factory=Pairs)
     # Every backward op, also one that has no forward op, is unknown or is removed.
     ops: dict[int, OpLink] = field(default_factory=dict)
@@ -75,6 +81,7 @@ class Links:
 
 
 def recover(database: Database, program_id: int, losses: list[Value]) -> Links:
+    """Work out the links of a saved training program from its stored graph."""
     links = Links()
     for value_id, gradient_id, is_partial, is_final, summed_by, gradient_op_id, *op_link in database.all(
         "SELECT value_id, gradient_value_id, is_partial, is_final, summed_by, gradient_op_id, op_id, role, reason "

@@ -1,4 +1,7 @@
-"""Writes a map's links to the tables and reads them back. Ids change between readings, so addresses stand in."""
+"""Writes a gradient map's links to the tables, and reads them back.
+
+Ids change between readings, so addresses stand in: an op's block and position, and a value's name and version.
+"""
 
 from sqlalchemy import select
 

@@ -20,6 +20,8 @@ _NAMES_SHOWN = 4
 
 
 class Prediction:
+    """What a backward pass from a loss would do: which values get a gradient, through which ops, and why not."""
+
     def __init__(
         self,
         database: Database,
@@ -107,7 +109,10 @@ class Prediction:
         return str(self._database.column(sql, program=self.program.program_id, **arguments)[0])
 
     def _passes_without(self, value: Value) -> list[str]:
-        """A tensor that one step trains and the next does not has been replaced in between."""
+        """A sentence on a `backward()` of the trace that gave the value no gradient, though another did.
+
+        A tensor that one step trains and the next does not has been replaced in between.
+        """
         if self._targets is not None:
             return []
         passes = self._database.all(
@@ -145,6 +150,7 @@ class Prediction:
         return notes
 
     def _notes_on_the_run(self) -> list[str]:
+        """Notes from what a trace observed: failed passes, parameters outside the model, and wrong predictions."""
         chosen = {"program": self.program.program_id}
         notes = self._database.column("SELECT explanation FROM backward_failures_of([$program])", **chosen)
         if disowned := self._database.column(query("gradients.disowned"), **chosen):
@@ -157,6 +163,7 @@ class Prediction:
         return notes
 
     def _as_loaded(self, name: str | Value) -> Value:
+        """Resolve a name to a value. A parameter's name means the weight as it is loaded, not its last write."""
         if isinstance(name, str):
             named = (
                 "SELECT value_id FROM main.parameters WHERE program_id = $program AND $name IN (name, structured_name)"

@@ -10,7 +10,10 @@ from analyzer._store.database import Database
 
 
 class GradientMaps(Mapping[str, GradientMap]):
-    """Each look-up loads a new, independent map. `GradientMap.save` adds one, and `del` forgets one."""
+    """`repo.gradient_maps`: the saved gradient maps, by name.
+
+    Each look-up loads a new, independent map. `GradientMap.save` adds one, and `del` forgets one.
+    """
 
     def __init__(self, database: Database, open_program: Callable[[int], StoredProgram]) -> None:
         self._database = database

@@ -1,1 +1,1 @@
-"""Slices, and the drafts that sharding edits."""
+"""Works out parts of a program: slices, stages, and what a shard keeps."""

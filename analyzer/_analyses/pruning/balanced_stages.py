@@ -1,4 +1,4 @@
-"""Chooses among a program's cuts. A piece is what lies between two neighbouring ones."""
+"""Chooses the cuts that give a program balanced stages. A piece is what lies between two neighbouring cuts."""
 
 from bisect import bisect_left
 from collections import Counter, deque
@@ -9,7 +9,7 @@ Pieces = Sequence[Mapping[int, int]]
 
 
 def fewest_stages(pieces: Pieces, limit: int) -> int | None:
-    """None if a piece alone is over the limit."""
+    """The least number of stages that each cost at most `limit`; None if a piece alone is over it."""
     starts, end, count = _earliest_starts(pieces, limit), len(pieces), 0
     while end:
         if starts[end] == end:
@@ -19,14 +19,15 @@ def fewest_stages(pieces: Pieces, limit: int) -> int | None:
 
 
 def lowest_limit(pieces: Pieces, stages: int) -> int:
+    """The lowest limit on a stage's cost at which the pieces fit into that many stages."""
     total = sum({thing: cost for piece in pieces for thing, cost in piece.items()}.values())
     return bisect_left(range(total + 1), True, key=lambda limit: (fewest_stages(pieces, limit) or stages + 1) <= stages)
 
 
 def narrowest(pieces: Pieces, widths: Sequence[int], stages: int, limit: int) -> list[int]:
-    """The cuts that give so many stages within the limit, and pass the least. Cut k follows piece k."""
+    """Choose the cuts of least total width that give `stages` stages within the limit. Cut k follows piece k."""
     starts = _earliest_starts(pieces, limit)
-    passed: dict[int, int] = {0: 0}  # by the piece at which the next stage starts, the least that gets there
+    passed: dict[int, int] = {0: 0}  # the least total width so far, by the piece at which the next stage starts
     came_from: list[dict[int, int]] = []
     for _ in range(stages):
         window: deque[int] = deque()  # of possible starts, best first

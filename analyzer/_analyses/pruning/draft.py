@@ -1,4 +1,7 @@
-"""Sharding's dependency pruning, one step at a time. SQL finds the dependencies; a draft keeps the books."""
+"""Drafts: programs that are pruned step by step, as sharding does.
+
+SQL finds the dependencies, and a draft tracks the uses and writes of each variable that remain.
+"""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -43,7 +46,7 @@ class Draft:
         self._op_ids: list[int] = []
         self._children: dict[int, Draft] = {}
         self._start: set[str] = set()
-        self._outer: set[str] = set()  # belong to a block around this one
+        self._outer: set[str] = set()  # the variables that belong to a block around this one
         self._uses: dict[str, list[int]] = {}
         self._generators: dict[str, list[int]] = {}
         self._removable: set[str] = set()
@@ -87,7 +90,7 @@ class Draft:
         return self._children.get(block)
 
     def mark_removable(self, variables: Values) -> None:
-        """Say that these are not needed, as sharding does with what other shards own."""
+        """Mark variables as not needed, as sharding does with what other shards own."""
         self._removable.update(self._shared.names.variables(variables))
         self._shared.is_changed = True
 
@@ -158,6 +161,7 @@ class Draft:
         return save(self._shared.database, self._shared.program, self._shared.edits, name)
 
     def _take_step(self, op_id: int, action: str, name: str, reserved: set[str]) -> None:
+        """Apply one row of `_shard_steps`: remove an op, mark a variable in its bodies, or crop an output or input."""
         shared = self._shared
         if action == "remove":
             self._remove(op_id, reserved)
@@ -174,7 +178,10 @@ class Draft:
                 self._forget_use(op_id, name)
 
     def _trim_concats(self) -> None:
-        """An optimizer's concat gathers something of every parameter, and now only of the shard's own."""
+        """Crop the deleted variables from the inputs of the optimizer's `concat` ops.
+
+        An optimizer's concat gathers something of every parameter, and now only of the shard's own.
+        """
         shared = self._shared
         for op_id in shared.database.column(
             "SELECT op_id FROM main.ops WHERE program_id = $program AND block_id = $block "
@@ -196,6 +203,7 @@ class Draft:
         shared.is_changed = True
 
     def _forget_use(self, op_id: int, name: str) -> None:
+        """Drop one read of a variable, and work out again whether the variable is removable."""
         self._shared.is_changed = True
         if (uses := self._uses.get(name)) is None:
             return
@@ -206,6 +214,7 @@ class Draft:
             self._removable.discard(name)
 
     def _forget_generator(self, op_id: int, name: str) -> None:
+        """Drop one write of a variable. A variable of this block is deleted once no write is left."""
         self._shared.is_changed = True
         generators = self._generators.get(name, [])
         _discard(generators, op_id)
@@ -219,6 +228,7 @@ class Draft:
         return [self._shared.ops[op_id] for op_id in lists[name]]
 
     def _op_id(self, op: Op | int) -> int:
+        """The id of an op or of a position. Raises if the op is not in this block, or was removed."""
         if isinstance(op, Op):
             if op.block != self.block:
                 raise NotFound(f"{op} is in another block than this draft. `child` gives the draft of a body.")
@@ -235,12 +245,14 @@ class Draft:
 
 
 def edits_of(draft: Draft, program: StoredProgram) -> Edits:
+    """The edits made to a draft so far. Raises if it is a draft of another program."""
     if draft._shared.program != program:
         raise OpgraphError(f"that is a draft of another program than {program.name}.")
     return draft._shared.edits
 
 
 def new_draft(database: Database, program: StoredProgram, start: Values | None) -> Draft:
+    """Make the drafts of a program's top level and its tracked bodies, and return the top level's."""
     names = Names(database, program)
     start = None if start is None else names.variables(start)
     shared = _Shared(database, program, names, start, {op.op_id: op for op in program.ops})
@@ -284,7 +296,7 @@ def new_draft(database: Database, program: StoredProgram, start: Values | None) 
 
 
 def _holds(op_ids: list[int], op_id: int) -> bool:
-    """The lists are sorted, and that of a much-used variable is long."""
+    """Whether a sorted list has an op id. It bisects, since the list of a much-used variable is long."""
     index = bisect_left(op_ids, op_id)
     return op_ids[index : index + 1] == [op_id]
 

@@ -13,12 +13,15 @@ _LAYER = "layer:"
 
 
 class Target(NamedTuple):
+    """A value that a slice must compute, and the op that fetches it if there is one."""
+
     value: Value
     name: str | None = None  # if it is one of the program's outputs
     fetch_id: int | None = None
 
 
 def targets(database: Database, program: StoredProgram, given: list[str | Value]) -> list[Target]:
+    """Resolve the names that a slice ends at. With none, it ends at the program's own outputs."""
     sql = "SELECT name, op_id FROM main.outputs WHERE program_id = $program ORDER BY position"
     names = database.all(sql, program=program.program_id)
     outputs = [Target(value, *named) for value, named in zip(program.outputs, names, strict=True)]
@@ -38,7 +41,11 @@ def targets(database: Database, program: StoredProgram, given: list[str | Value]
 
 
 def at_top_level(database: Database, program: StoredProgram, name: str | Value, is_source: bool = False) -> list[Value]:
-    """If no value has that name, it may be a glob pattern, or `layer:` and a layer."""
+    """Resolve a name to values of the top-level block.
+
+    If no value has that name, it may be a glob pattern, or `layer:` and a layer. A layer stands for the tensors that
+    leave it or, with `is_source`, for those that enter it.
+    """
     try:
         return [_at_top_level(database, program, program.value(name))]
     except NotFound:
@@ -55,6 +62,7 @@ def at_top_level(database: Database, program: StoredProgram, name: str | Value, 
 
 
 def _at_top_level(database: Database, program: StoredProgram, value: Value) -> Value:
+    """Return the value if it is at the top level, and otherwise raise an error that says what to choose instead."""
     if (producer := value.producer) and producer.kind == "fetch":  # its result stands for what it fetches
         value = producer.operands[0]
     if value.block == program.blocks[0]:

@@ -1,4 +1,4 @@
-"""Ops in the order that their reads and writes allow."""
+"""Sorts ops topologically, by their reads and writes."""
 
 from analyzer._handles.graph import Block, Op
 from analyzer._handles.program import StoredProgram
@@ -7,6 +7,10 @@ from analyzer._store.database import Database
 
 
 def topological(database: Database, program: StoredProgram, given: list[Block | Op], reverse: bool) -> list[Op]:
+    """Sort the given ops, and those of the given blocks, so that each follows all that it depends on.
+
+    With `reverse`, each comes before them. A cycle raises an error.
+    """
     for thing in given:
         if (thing if isinstance(thing, Block) else thing.block) != Block(database, program.program_id, thing.block_id):
             raise NotFound(f"{thing} belongs to another program than {program.name}.")

@@ -1,4 +1,4 @@
-"""What a shard drops, without a draft."""
+"""Lists the ops that a shard drops, in one query and without making a draft."""
 
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 def drops(
     database: Database, program: StoredProgram, unowned: Values, start: Values | None, reserved: Values
 ) -> "pd.DataFrame":
+    """A row for each op that a shard drops if it does not own the parameters `unowned`."""
     names = Names(database, program)
     return database.frame(
         "SELECT * EXCLUDE (program_id) FROM shard_drops_of([$program], $unowned, $start, $reserved)",

@@ -1,4 +1,4 @@
-"""A slice of a stored program."""
+"""Works out a slice: the ops of a stored program that are needed to compute some values from others."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -26,7 +26,7 @@ Effects = Literal["state", "all", "none"]
 
 
 class Kept(NamedTuple):
-    """A slice in the database's ids."""
+    """What a slice keeps, in the database's ids: its nodes, inputs and outputs."""
 
     nodes: set[int]  # as `_node` numbers them: ops above zero, and values that no op computes below
     inputs: list[tuple[int, str | None]]  # values, with the names that they have as the program's own ends
@@ -127,6 +127,7 @@ class Slicing:
         return self._op_ids + [target.fetch_id for target in self._targets if target.fetch_id]
 
     def _needed_inputs(self) -> dict[int, str]:
+        """The names of the program's inputs that the slice still reads, by value id. Adds a note on the others."""
         rows = self._database.all(
             query("pruning.input_nodes"),
             program=self.program.program_id,
@@ -137,6 +138,10 @@ class Slicing:
         return {value_id: name for value_id, name, node in rows if node in self._nodes}
 
     def _completion(self, missing_ids: Collection[int], is_wanted: bool) -> list[Value]:
+        """The fewest further sources that cut the targets off from the program's inputs.
+
+        Unless `is_wanted`, it raises an error that lists them.
+        """
         names = [
             name for _, name in self._database.all(query("pruning.completion"), missing=missing_ids, **self._question)
         ]
@@ -149,6 +154,7 @@ class Slicing:
         return list(map(self.program.value, names))
 
     def _fed(self, sources: list[Value], read: set[int]) -> list[Value]:
+        """The sources that the slice reads, with aliases resolved. Adds a note on the others."""
         program = self.program
         writes = dict(
             self._database.all(

@@ -27,6 +27,8 @@ _UNKNOWN_WIDTH = 1 << 60
 
 
 class Cut(NamedTuple):
+    """A place where the program falls into two, with the tensors that cross it and their size."""
+
     place: int
     value_ids: list[int]
     tensors: list[str]
@@ -42,6 +44,8 @@ class Need(NamedTuple):
 
 
 class Stage(NamedTuple):
+    """One of the parts of a program that run one after another: its nodes, what it reads and what it costs."""
+
     nodes: set[int]
     needs: list[Need]
     macs: int | None
@@ -49,6 +53,7 @@ class Stage(NamedTuple):
 
 
 def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFrame":
+    """A row for each place where the program can be cut in two, narrowest first."""
     _require_outputs(program)
     with showing(database, [program.program_id], sizes) as cursor:
         frame = cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}).df()
@@ -59,6 +64,7 @@ def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFr
 
 
 def _doubts(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[str]:
+    """Notes on what the program's costs leave out."""
     from analyzer._analyses.shapes.questions import doubts  # which imports pandas
 
     return doubts(cursor, [program.program_id])
@@ -73,14 +79,17 @@ def _require_outputs(program: StoredProgram) -> None:
 def dividing(
     database: Database, program: StoredProgram, sizes: Sizes, refused: Collection[int] = ()
 ) -> Iterator["Division"]:
-    """`refused` are the ops that a target does not take."""
+    """Give a `Division` of the program at these sizes. `refused` are the ops that a target does not take."""
     _require_outputs(program)
     with showing(database, [program.program_id], sizes) as cursor:
         yield Division(cursor, program, refused)
 
 
 class Division:
-    """The ways to divide a program. `notes` says what its costs leave out."""
+    """Divides a program into stages: `at` tensors, `into_parts`, `within` a size, or `by_support` of a target.
+
+    `notes` says what its costs leave out.
+    """
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection, program: StoredProgram, refused: Collection[int]) -> None:
         self._cursor, self._program = cursor, program
@@ -106,7 +115,7 @@ class Division:
         return sorted(Cut(*row) for row in self._all(sql, ids=self._ids))
 
     def at(self, groups: Sequence[Sequence[Value]]) -> list[Stage]:
-        """Tensors that are no listed cut end a stage that has just what they need."""
+        """Cut at each group of tensors. Tensors that are no listed cut end a stage that has just what they need."""
         ids = [[value.value_id for value in group] for group in groups]
         places = {frozenset(cut.value_ids): cut.place for cut in self._cuts}
         if all(frozenset(cut) in places for cut in ids):
@@ -130,10 +139,12 @@ class Division:
         return self._stages()
 
     def _nearest(self, place: int) -> str:
+        """A sentence for an error message, which suggests the cut that is nearest to a place."""
         cut = min(self._cuts, key=lambda cut: (abs(cut.place - place), len(cut.tensors)), default=None)
         return f" The nearest cut is --at {','.join(cut.tensors)}." if cut else " The program has no cut."
 
     def into_parts(self, count: int, balance: Balance) -> list[Stage]:
+        """Divide into `count` stages so that the largest, in MACs or in weights, is as small as it can be."""
         if balance not in get_args(Balance):
             raise OpgraphError(f"balance must be macs or weights, not {balance!r}.")
         most = min(len(self._cuts) + 1, MOST_STAGES)
@@ -149,6 +160,7 @@ class Division:
         return self._choose(pieces, count, balanced_stages.lowest_limit(pieces, count))
 
     def within(self, max_bytes: int) -> list[Stage]:
+        """Divide into the fewest stages that each have at most `max_bytes` of weights."""
         pieces = self._pieces("SELECT place, value_id, bytes FROM _weights")
         count = balanced_stages.fewest_stages(pieces, max_bytes)
         if count is None or count > MOST_STAGES:
@@ -159,6 +171,7 @@ class Division:
         return self._choose(pieces, count, max_bytes)
 
     def _pieces(self, sql: str) -> balanced_stages.Pieces:
+        """Group a query's rows of (place, thing, cost) by the piece between two cuts that each falls in."""
         places = [cut.place for cut in self._cuts]
         pieces: list[dict[int, int]] = [{} for _ in range(len(places) + 1)]
         for place, thing, cost in self._all(sql):
@@ -166,12 +179,14 @@ class Division:
         return pieces
 
     def _choose(self, pieces: balanced_stages.Pieces, count: int, limit: int) -> list[Stage]:
+        """Divide into `count` stages that cost at most `limit` each, at the cuts that pass the fewest bytes."""
         widths = [_UNKNOWN_WIDTH if cut.bytes is None else cut.bytes for cut in self._cuts]
         chosen = balanced_stages.narrowest(pieces, widths, count, limit)
         self._keep("_assigned", query("stages.at_places"), places=[self._cuts[k].place for k in chosen])
         return self._stages()
 
     def by_support(self) -> list[Stage]:
+        """Divide into stages that alternate between the ops that the target takes and those that it refuses."""
         counts = {}
         for opening in (False, True):
             self._keep("_assigned", query("stages.by_support"), opening=opening, most=MOST_STAGES)
@@ -183,7 +198,7 @@ class Division:
         return self._stages()
 
     def _stages(self) -> list[Stage]:
-        """As `_assigned` has them."""
+        """Build the stages from the temporary table `_assigned`, which has the stage of each unit."""
         program = self._program.program_id
         self._keep("_assigned", "SELECT unit_id, dense_rank() OVER (ORDER BY stage) - 1 AS stage FROM _assigned")
         self._keep("_held", query("stages.contents"), program=program)

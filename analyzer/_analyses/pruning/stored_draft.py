@@ -18,7 +18,7 @@ from analyzer._store.programs import ID_COLUMNS, add_program, stored_graph
 
 @dataclass
 class Edits:
-    """What saving does to the program. Ops are ids."""
+    """The changes that a draft has collected, which saving applies. Ops are given by id, and variables by name."""
 
     removed: set[int] = field(default_factory=set)
     cropped_inputs: Counter[tuple[int, str]] = field(default_factory=Counter)
@@ -28,6 +28,7 @@ class Edits:
 
 
 def save(database: Database, origin: StoredProgram, edits: Edits, name: str | None) -> StoredProgram:
+    """Store `origin` with the edits applied as a new program, and return that."""
     if name is not None and not name.strip():
         raise OpgraphError("the new program's name is empty.")
     if origin.format == "statements":
@@ -45,7 +46,7 @@ def save(database: Database, origin: StoredProgram, edits: Edits, name: str | No
 
 
 def _hash(origin: StoredProgram, graph: Graph, edits: Edits) -> str:
-    """The same edits of the same program give the same hash in every database."""
+    """The hash of the edited program. The same edits of the same program give the same hash in every database."""
     index = {op.op_id: number for number, op in enumerate(graph.ops)}
     content = [
         origin.sha256,
@@ -58,6 +59,8 @@ def _hash(origin: StoredProgram, graph: Graph, edits: Edits) -> str:
 
 
 class _Editor:
+    """Applies a draft's edits to the rows of a graph, in place."""
+
     def __init__(self, database: Database, origin: StoredProgram, graph: Graph, edits: Edits) -> None:
         chosen = {"program": origin.program_id}
         self.graph = graph
@@ -83,6 +86,7 @@ class _Editor:
         self.erased: dict[int, int] = {}
 
     def apply(self) -> None:
+        """Drop the removed ops and the cropped reads and writes, and point each read at the write it now sees."""
         graph = self.graph
         graph.uses = [use for use in self._uncropped_uses() if use.op_id not in self.removed_ops]
         graph.implicit_uses = [use for use in graph.implicit_uses if use.op_id not in self.removed_ops]
@@ -115,13 +119,17 @@ class _Editor:
         graph.blocks = [block for block in graph.blocks if block.block_id not in self.removed_blocks]
 
     def _now(self, value_id: int) -> int:
+        """The value that a read of `value_id` sees after the edits."""
         return self.erased.get(value_id, value_id)
 
     def _is_cropped(self, value: Value) -> bool:
         return (value.op_id, self.variables[value.value_id]) in self.edits.cropped_outputs
 
     def _is_erased(self, value: Value) -> bool:
-        """Call in the order of the values, which puts a write before its aliases and merges."""
+        """Whether the edits take away the write that makes this value.
+
+        Call in the order of the values, which puts a write before its aliases and merges.
+        """
         id_ = value.value_id
         if value.op_id in self.removed_ops or value.block_id in self.removed_blocks:
             return True
@@ -143,6 +151,7 @@ class _Editor:
         return self.values[self._now(value_id)].op_id or 0
 
     def _seen_instead(self, value: Value) -> int:
+        """The earlier write of the variable that a read of an erased value sees; the value itself if there is none."""
         id_ = value.value_id
         earlier = [self.targets.get(id_), *(s for kind in ("bypass", "alias") for s in self.sources[id_, kind])]
         earlier += [write for write in self.sources[id_, "yield"] if self._now(write) not in self.erased]
@@ -152,7 +161,10 @@ class _Editor:
         return id_
 
     def _uncropped_uses(self) -> list[Use]:
-        """Of several reads of a variable, the forwarded ones go first, and then the last."""
+        """The uses that are left after cropping.
+
+        Of several reads of a variable, the forwarded ones are cropped first, and then the last.
+        """
         left = self.edits.cropped_inputs.copy()
         cropped_ops = {op_id for op_id, _ in left}
         by_op: defaultdict[int, list[Use]] = defaultdict(list)
@@ -171,7 +183,10 @@ class _Editor:
         return [use for use in self.graph.uses if id(use) not in gone]
 
     def _unlist_cropped_outputs(self) -> None:
-        """A branch whose body still writes a cropped output keeps the merge, but no longer lists it."""
+        """Take the cropped outputs out of their ops' lists of results.
+
+        A branch whose body still writes a cropped output keeps the merge, but no longer lists it.
+        """
         by_op: defaultdict[int | None, list[Value]] = defaultdict(list)
         for value in self.graph.ssa_values:
             if value.position is not None:
@@ -183,7 +198,10 @@ class _Editor:
                 value.slot = value.slot_index = value.position = None
 
     def _close_gaps(self, listed: list[Any], cropped: list[Any]) -> None:
-        """Where slots have names, each is a list that gets shorter. Elsewhere the position tells the slot."""
+        """Renumber an op's operands or results without the cropped ones, if the format has named slots.
+
+        A named slot is a list that gets shorter. Elsewhere the position tells the slot, so it must stay.
+        """
         if not catalog.traits(self.graph.format).has_named_slots:
             return
         gone, gaps, total = set(map(id, cropped)), Counter[str](), 0
@@ -196,7 +214,7 @@ class _Editor:
                 row.slot_index -= gaps[row.slot]
 
     def _erase_deleted_weights(self, needed: set[int]) -> None:
-        """A deleted weight that nothing reads is no longer loaded. One that the forward pass reads has to be."""
+        """Stop loading each deleted weight that nothing reads. One that the forward pass reads has to stay."""
         loaders = {op.op_id for op in self.graph.ops if op.category in ("parameter", "input")}
         for weight in self.graph.parameters:
             value = self.values[weight.value_id]
@@ -239,6 +257,7 @@ def _numbers(ids: Iterable[int]) -> dict[int, int]:
 
 
 def _count_within(rows: Iterable[Any], group: str, column: str) -> None:
+    """Number the rows from 0 in `column`, separately for each value of `group`."""
     counts: Counter[Any] = Counter()
     for row in rows:
         setattr(row, column, counts[getattr(row, group)])

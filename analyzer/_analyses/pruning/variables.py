@@ -19,6 +19,8 @@ WITH_NAMES = """
 
 
 class Names:
+    """Resolves a user's names and globs to a program's variables. A variable is the tensor that writes go to."""
+
     def __init__(self, database: Database, program: StoredProgram) -> None:
         self._database = database
         self._program = program
@@ -37,10 +39,11 @@ class Names:
         return found
 
     def variables(self, names: Values) -> list[str]:
+        """The variables that these names and globs mean."""
         return self._expand(names, "variable")
 
     def parameters(self, names: Values) -> list[str]:
-        """An exact name can be any variable's, but a glob matches only parameters."""
+        """Like `variables`, but a glob matches only parameters. An exact name can still be any variable's."""
         return self._expand(names, "parameter")
 
     def _expand(self, names: Values, noun: str) -> list[str]:
@@ -61,7 +64,10 @@ class Names:
 
     @cached_property
     def _parameters(self) -> set[str]:
-        """What the optimizers update, since the weights also hold the learning rate; or else all weights."""
+        """The names that count as parameters: the weights that optimizers update, or all weights if they update none.
+
+        The weights also hold the learning rate, which is no parameter.
+        """
         database, program = self._database, self._program.program_id
         updated = database.column(
             query("pruning.updated_variables"),

@@ -1,4 +1,4 @@
-"""What is kept of one tensor, from one pass over its bytes."""
+"""Summarises one tensor in one pass over its bytes: its size, digest, range and counts of special numbers."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ _NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|b?float(16|32|64)|float8_e(4m3fn(
 
 
 class Summary(NamedTuple):
-    """Columns of the table `weights`. For a packed or complex type, only the first two are known."""
+    """One tensor's statistics, as columns of `weights`. For a packed or complex type, only the first two are known."""
 
     bytes: int
     digest: str
@@ -26,6 +26,7 @@ class Summary(NamedTuple):
 
 
 def summarize(tensor: Tensor) -> Summary:
+    """Compute a tensor's `Summary`. The minimum and the maximum are those of its finite numbers."""
     digest, size, extremes, nans, infinities, zeros = hashlib.sha256(), 0, [], 0, 0, 0
     is_numeric = _NUMERIC.fullmatch(tensor.dtype)
     for chunk in filter(None, tensor.chunks()):
@@ -47,6 +48,7 @@ def summarize(tensor: Tensor) -> Summary:
 
 
 def numbers(chunk: bytes, dtype: str) -> NDArray[Any]:
+    """Decode raw bytes to an array. bfloat16 and float8, which NumPy lacks, become float32."""
     if dtype == "bfloat16":
         return (np.frombuffer(chunk, np.uint16).astype(np.uint32) << 16).view(np.float32)
     if dtype.startswith("float8"):
@@ -56,7 +58,10 @@ def numbers(chunk: bytes, dtype: str) -> NDArray[Any]:
 
 @cache
 def _float8_numbers(dtype: str) -> NDArray[np.float32]:
-    """What each byte stands for. `fn` has no infinity, and `uz` has its NaN in place of a negative zero."""
+    """The number that each of the 256 bytes stands for in a float8 type.
+
+    `fn` has no infinity, and `uz` has its NaN in place of a negative zero.
+    """
     byte = np.arange(256)
     if dtype == "float8_e8m0":  # a power of two
         return np.where(byte == 255, np.nan, 2.0 ** (byte - 127)).astype(np.float32)
@@ -74,7 +79,10 @@ def _float8_numbers(dtype: str) -> NDArray[np.float32]:
 
 
 def _extremes_and_zeros(chunk: bytes, dtype: str) -> tuple[NDArray[Any], int]:
-    """A few of the numbers, among which are the least and the greatest, or else one that is not finite."""
+    """Give a few of a chunk's numbers, and its count of zeros.
+
+    Among those numbers are the least and the greatest, or else one that is not finite.
+    """
     if not dtype.endswith("float16"):
         array = numbers(chunk, dtype)
         return np.array([array.min(), array.max()]), int(np.count_nonzero(array == 0))

@@ -36,7 +36,10 @@ class _Job(NamedTuple):
 
 
 def scan(database: Database, paths: Sequence[str], progress: Progress | None = None) -> Derived:
-    """`paths` are those of stored files. One that is gone keeps what was found in it."""
+    """Read the weights that are new or have changed, and return their rows without storing them.
+
+    `paths` are those of stored files. One that is gone keeps what was found in it.
+    """
     groups: dict[Path, list[_Job]] = {}
     stamps = _new_stamps(database, paths)
     for path, format, _, _, needs in needs_of(database, list(stamps)) if stamps else ():
@@ -77,7 +80,7 @@ def _scanned(database: Database, paths: Sequence[str]) -> list[str]:
 
 
 def _new_stamps(database: Database, paths: Sequence[str]) -> dict[str, str]:
-    """By path, for the files whose weights have changed or were never scanned."""
+    """The current stamp, by path, of each file whose weights have changed or were never scanned."""
     # Fetching the types of all weights takes longer than all else, so that waits until a file is known to have changed.
     return {
         path: stamp
@@ -87,6 +90,7 @@ def _new_stamps(database: Database, paths: Sequence[str]) -> dict[str, str]:
 
 
 def _names_beside(paths: Sequence[str]) -> list[str]:
+    """The names of all entries in the folders that hold these files."""
     names = set()
     for path in {os.path.dirname(path): path for path in paths}.values():  # noqa: PTH120 (Path is ten times slower)
         with suppress(OSError, OpgraphError):
@@ -97,7 +101,7 @@ def _names_beside(paths: Sequence[str]) -> list[str]:
 def needs_of(
     database: Database, paths: Sequence[str], file_names: Sequence[str] | None = None
 ) -> Iterable[tuple[str, str, str, str | None, Needs]]:
-    """With each file's path, format, program's hash and stored stamp.
+    """Yield each file's path, format, program hash and stored scan stamp, and what its program asks of its weights.
 
     With `file_names`, only a program that has a weight of such a name gets its `types`.
     """
@@ -108,6 +112,7 @@ def needs_of(
 
 
 def _stamp(format: str, sha256: str, needs: Needs) -> str:
+    """A hash of all that a scan depends on: `VERSION`, the program, and the state on disk of the model's files."""
     try:
         files = [needs.path, *FORMATS[format].weight_files(needs)]
         folder = str(needs.path.parent)  # which may move
@@ -118,6 +123,7 @@ def _stamp(format: str, sha256: str, needs: Needs) -> str:
 
 
 def _scan(job: _Job) -> tuple[Row, list[Row]]:
+    """Scan one model's weights, and return its row of `weight_scans` and its rows of `weights`."""
     from analyzer._analyses.weights.summary import summarize
 
     path = str(job.needs.path)

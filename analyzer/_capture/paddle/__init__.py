@@ -1,1 +1,1 @@
-"""Paddle's hooks, and its names for ops."""
+"""Captures programs from live Paddle: the hooks into it, and the translation of its calls into catalog ops."""

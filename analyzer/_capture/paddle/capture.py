@@ -19,11 +19,16 @@ Describe = Callable[["Capture", Any, Arguments, Keywords], None]
 
 
 def invoke(function: Any, arguments: Arguments, keywords: Keywords) -> Any:
-    """Some of Paddle's C++ functions tell empty keywords from none, and refuse them."""
+    """Call a function, passing keywords only if there are any.
+
+    Some of Paddle's C++ functions tell empty keywords from none, and refuse them.
+    """
     return function(*arguments, **keywords) if keywords else function(*arguments)
 
 
 class Capture:
+    """Receives the calls that the hooks intercept, runs them, and passes them on to the recorder."""
+
     def __init__(self, paddle: Any, recorder: Recorder, events: Events, model: Any) -> None:
         self.paddle = paddle
         self.tensor_type = paddle.Tensor
@@ -42,10 +47,14 @@ class Capture:
         self._learn_names()
 
     def is_listening(self) -> bool:
-        """Not inside a call that is recorded whole, on another thread, or while `to_static` builds a program."""
+        """Whether a call made now is to be recorded.
+
+        It is not inside a call that is recorded whole, on another thread, or while `to_static` builds a program.
+        """
         return self._thread == threading.get_ident() and not self._is_paused and self.paddle.in_dynamic_mode()
 
     def finish(self) -> None:
+        """Stop listening, complete what is known of the parameters, and let go of the model."""
         self._thread = None
         self._learn_names()  # a model may make layers as it runs
         self.events.find_holders(partial(optimizers.all_held, self.paddle))
@@ -76,7 +85,7 @@ class Capture:
         self.recorder.record(call, {slot: listed(result) for slot, result in results.items()}, no_grad)
 
     def split(self, arguments: Keywords) -> tuple[Slots, Keywords]:
-        """Operands and attributes. A list like `[n, -1]` with a tensor in it is both."""
+        """Separate a call's arguments into operands and attributes. A list like `[n, -1]` that has a tensor is both."""
         inputs: Slots = {}
         attributes: Keywords = {}
         is_tracked = self.recorder.tensors.get
@@ -106,7 +115,7 @@ class Capture:
                 yield from self.tensors_in((item.start, item.stop, item.step))
 
     def declare_if_weight(self, tensor: Any) -> None:
-        """A buffer, or a parameter from outside the model, is listed once something reads it."""
+        """Declare a buffer, or a parameter from outside the model, the first time that something reads it."""
         if self.recorder.tensors.get(tensor) is None:
             if isinstance(tensor, self.parameter_type):
                 self.recorder.declare_parameter(tensor, tensor.name, tensor.trainable)
@@ -115,6 +124,7 @@ class Capture:
                 self.recorder.declare_parameter(tensor, self._buffers[id(tensor)][1], False, is_parameter=False)
 
     def call_layer(self, function: Any, layer: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        """Call a layer, and attribute the ops that it runs to its path in the model."""
         outer, was_in_model = self.recorder.layer, self._is_in_model
         known = self._layers.get(id(layer))
         self.recorder.layer = (known[1] or None) if known else f"{outer or '/'}{type(layer).__name__}/"
@@ -127,16 +137,20 @@ class Capture:
                 self._note_evaluation_mode(layer)
 
     def _note_evaluation_mode(self, layer: Any) -> None:
-        """Marks the layer's parameters. A norm with `use_global_stats` is alike in both modes, which no op shows."""
+        """Mark the parameters of a layer that ran in evaluation mode.
+
+        The statistics of a norm with `use_global_stats` are exempt: it is alike in both modes, which no op shows.
+        """
         ignores_mode = getattr(layer, "_use_global_stats", False)
         for name, parameter in layer._parameters.items():
             if tracked := self.recorder.tensors.get(parameter):
                 self.events.standing(tracked).in_eval = not (ignores_mode and name in ("_mean", "_variance"))
 
     def call_pylayer(self, function: Any, name: str, arguments: Arguments, keywords: Keywords) -> Any:
-        """Its forward ops run without gradients and are recorded so. One more op stands for its own backward.
+        """Run and record `PyLayer.apply`.
 
-        That backward may also reach what the forward ops read without being given it, as `recompute` does.
+        Its forward ops run without gradients and are recorded so. One more op stands for its own backward. That
+        backward may also reach what the forward ops read without being given it, as `recompute` does.
         """
         self._paused(lambda: self._notice((arguments, keywords)))
         self._readers.append({})
@@ -158,7 +172,7 @@ class Capture:
         return result
 
     def call_backward(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
-        """A backward pass is one op. The gradient ops and the hooks that it runs are not recorded."""
+        """Run a backward pass and record it as one op. The gradient ops and hooks that it runs are not recorded."""
         losses, _, retain_graph = arguments[:3]
 
         def call() -> Any:
@@ -168,6 +182,7 @@ class Capture:
         return self._paused(call)
 
     def call_grad(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        """Run the backward pass of `paddle.grad`, and record it as one op whose results are the gradients."""
         losses, sources, seeds, retain_graph, create_graph = arguments[:5]
         # Paddle stands an empty tensor in for a seed of ones.
         seeds = [seed if seed is not None and seed._is_initialized() else None for seed in seeds]
@@ -181,7 +196,10 @@ class Capture:
         return self._paused(call)
 
     def call_optimizer(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
-        """Its update ops are recorded, and then the event. One optimizer may call another's method."""
+        """Run an optimizer's step, and record its update ops and then the event.
+
+        One optimizer may call another's method, which is no second event.
+        """
         if self._is_stepping:
             return invoke(function, arguments, keywords)
         before = self._paused(lambda: self.events.before_optimizer_step(optimizers.held_by(arguments[0])))
@@ -194,7 +212,7 @@ class Capture:
         return result
 
     def _paused(self, action: Callable[[], Any]) -> Any:
-        """Run it at the user's current line, unseen by the wrappers and by a `to_static` that is compiling frames.
+        """Run `action` at the user's current line, unseen by the wrappers and by a `to_static` that compiles frames.
 
         This cannot be a context manager: Paddle puts its frame hook back whenever a generator yields.
         """
@@ -209,6 +227,7 @@ class Capture:
             set_frame_hook(frame_hook)
 
     def _notice(self, nested: Iterable[Any]) -> None:
+        """Bring the recorder up to date on the tensors that a call is about to read."""
         for tensor in self.tensors_in(nested):
             self.declare_if_weight(tensor)
             if not self.recorder.notice(tensor).value.stop_gradient:
@@ -216,6 +235,7 @@ class Capture:
                     read[id(tensor)] = tensor
 
     def _learn_names(self) -> None:
+        """Declare the model's parameters, and note the names of its buffers and the paths of its layers."""
         if self._model is None:
             return
         for name, parameter in self._model.named_parameters():

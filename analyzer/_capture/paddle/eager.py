@@ -14,6 +14,8 @@ from analyzer._model.rows import ValueType
 
 
 class Eager:
+    """The `Framework` for Paddle's eager mode: answers the recorder's questions about tensors."""
+
     dialect = "eager"
 
     def value_type(self, tensor: Any) -> ValueType:
@@ -23,7 +25,7 @@ class Eager:
         )
 
     def is_stopped(self, tensor: Any) -> bool | None:
-        """What has no such flag takes no gradient."""
+        """The tensor's `stop_gradient`. What has no such flag takes no gradient."""
         return getattr(tensor, "stop_gradient", True)
 
     def has_history(self, tensor: Any) -> bool:
@@ -63,7 +65,7 @@ class Eager:
 
 
 def _gradient(tensor: Any) -> Any:
-    """Mixed precision may keep it in float32, beside the tensor."""
+    """The gradient that a tensor has collected, or None. Mixed precision may keep it in float32, as `main_grad`."""
     gradient = getattr(tensor, "main_grad", None)
     gradient = tensor._grad_ivar() if gradient is None else gradient
     return gradient if gradient is not None and gradient._is_initialized() else None

@@ -10,7 +10,7 @@ from analyzer._model.errors import OpgraphError
 
 
 class PaddleExecutor:
-    """Give it to `Repository.tracer` to have each traced op run by Paddle, with real tensors and gradients."""
+    """Runs each traced op with Paddle, on real tensors and with real gradients. Give it to `Repository.tracer`."""
 
     def __init__(self) -> None:
         self._paddle = require_paddle()
@@ -73,7 +73,7 @@ def _stated_arguments() -> dict[str, list[str]]:
 
 
 def results_by_slot(info: OpInfo, returned: Any) -> dict[str, Any]:
-    """Some releases return an op's by-products, and others do not."""
+    """Key an op function's results by output slot. Some releases return an op's by-products, and others do not."""
     results = returned if isinstance(returned, tuple) else (returned,)
     names = [slot.name for slot in info.outputs if len(results) >= len(info.outputs) or not slot.auxiliary]
     names += [f"out_{position}" if position else "out" for position in range(len(names), len(results))]

@@ -1,4 +1,4 @@
-"""Wraps the ways into Paddle's eager ops, and puts everything back."""
+"""Wraps Paddle's eager entry points so that a capture sees each call, and restores them afterwards."""
 
 import os
 import sys
@@ -13,13 +13,14 @@ from analyzer._capture.paddle import op_functions, optimizers, tensor_methods
 from analyzer._capture.paddle.capture import Capture, Describe, invoke
 from analyzer._model.errors import OpgraphError
 
-# The wrappers are seen by the whole process.
+# The wrappers are seen by the whole process, so only one trace may run at a time.
 _hooked = threading.Lock()
 _ABSENT = object()
 
 
 @contextmanager
 def hooked(capture: Capture) -> Iterator[None]:
+    """Route Paddle's eager calls through `capture` during a `with` block. A process can have only one at a time."""
     if not _hooked.acquire(blocking=False):
         raise OpgraphError("another trace is running in this process. End it first.")
     classes: list[tuple[type, str, Any]] = []
@@ -27,7 +28,7 @@ def hooked(capture: Capture) -> Iterator[None]:
     aliases: list[dict[str, Any]] = []
     modules = dict(sys.modules)
     try:
-        # Or SOT would compile the wrappers as part of the model. Paddle has no way to take a prefix back.
+        # Otherwise SOT would compile the wrappers as part of the model. Paddle has no way to take a prefix back.
         capture.paddle.base.core.eval_frame_skip_file_prefix((f"{Path(__file__).parent}{os.sep}",))
         for owner, name, wrapper in list(_class_wrappers(capture)):
             classes.append((owner, name, vars(owner).get(name, _ABSENT)))
@@ -48,12 +49,15 @@ def hooked(capture: Capture) -> Iterator[None]:
 
 
 def _namespaces(modules: Iterable[Any]) -> list[dict[str, Any]]:
-    """Read in a way that does not make a lazy module load itself."""
+    """The modules' global namespaces, read in a way that does not make a lazy module load itself."""
     return [ModuleType.__getattribute__(m, "__dict__") for m in modules if issubclass(type(m), ModuleType)]
 
 
 def _replace(namespaces: list[dict[str, Any]], pairs: list[tuple[Any, Any]], changed: list[dict[str, Any]]) -> None:
-    """Everywhere, since modules import op functions under names of their own."""
+    """Swap each (old, new) pair of functions in all the namespaces, and append those that change to `changed`.
+
+    All must be searched, since modules import op functions under names of their own.
+    """
     replacements = {id(old): new for old, new in pairs}
     for namespace in namespaces:
         if not replacements.keys().isdisjoint(map(id, list(namespace.values()))):
@@ -64,6 +68,7 @@ def _replace(namespaces: list[dict[str, Any]], pairs: list[tuple[Any, Any]], cha
 
 
 def _function_wrappers(capture: Capture) -> Iterator[tuple[Any, Any]]:
+    """Yield (original, wrapper) for each op function, and for the two functions that run a backward pass."""
     paddle = capture.paddle
     # `_C_ops` comes last, and so wins for a function that is in both.
     for module, describer in (
@@ -79,6 +84,7 @@ def _function_wrappers(capture: Capture) -> Iterator[tuple[Any, Any]]:
 
 
 def _class_wrappers(capture: Capture) -> Iterator[tuple[type, str, Any]]:
+    """Yield (class, attribute name, wrapper) for tensor methods, optimizer steps, layer calls and `PyLayer.apply`."""
     tensor, layer, pylayer = capture.tensor_type, capture.paddle.nn.Layer, capture.paddle.autograd.PyLayer
     for name, describe in tensor_methods.METHODS.items():
         if name in vars(tensor):
@@ -109,6 +115,7 @@ def _class_wrappers(capture: Capture) -> Iterator[tuple[type, str, Any]]:
 
 
 def _observed(capture: Capture, function: Any, describe: Describe, name: str) -> Callable[..., Any]:
+    """Wrap a function so that `describe` records each call while the capture is listening."""
     skip = int(name in tensor_methods.WRITE_ONLY)
 
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
@@ -121,6 +128,8 @@ def _observed(capture: Capture, function: Any, describe: Describe, name: str) ->
 
 
 def _event(capture: Capture, function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a backward pass or an optimizer step so that it runs through `call` while the capture is listening."""
+
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         if not capture.is_listening():
             return invoke(function, arguments, keywords)

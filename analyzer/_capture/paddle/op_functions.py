@@ -1,4 +1,4 @@
-"""What a call of a function in `paddle._C_ops` or `paddle._legacy_C_ops` has run."""
+"""Records the calls of functions in `paddle._C_ops` and `paddle._legacy_C_ops` as the ops that they run."""
 
 from functools import cache, partial
 from typing import Any
@@ -22,15 +22,18 @@ _PUBLIC_ORDER = {"argmax": ("x", "axis", "keepdims", "dtype"), "argmin": ("x", "
 
 
 def describer(name: str) -> Describe:
+    """The function that records a call of `paddle._C_ops.<name>`."""
     special = {"linear": _linear, "run_program": _run_program, "_run_custom_op": _custom_op}
     return special.get(name) or partial(_op, name)
 
 
 def legacy_describer(name: str) -> Describe:
+    """The function that records a call of `paddle._legacy_C_ops.<name>`."""
     return _legacy_run_program if name == "run_program" else partial(_legacy_op, name)
 
 
 def _op(op_type: str, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record a call of a `_C_ops` function, matching its arguments to the catalog's slots."""
     info = catalog.lookup("eager", op_type)
     if info.category == "unknown":
         _opaque(op_type, capture, (arguments, keywords), result)
@@ -50,6 +53,7 @@ def _op(op_type: str, capture: Capture, result: Any, arguments: Arguments, keywo
 
 
 def _linear(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record `linear` as a `matmul`, followed by an `add` if it has a bias."""
     x, weight, bias = arguments
     if bias is None:
         capture.record("matmul", {"x": x, "y": weight}, result)
@@ -60,7 +64,10 @@ def _linear(capture: Capture, result: Any, arguments: Arguments, keywords: Keywo
 
 
 def _legacy_op(function: str, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
-    """It takes operands, then outputs to write or their number, then each attribute's name and value."""
+    """Record a call of a `_legacy_C_ops` function under today's names.
+
+    Such a function takes operands, then outputs to write or their number, then each attribute's name and value.
+    """
     op_type = function.removesuffix("_")
     spelling = op_names.legacy_spelling(op_type)
     argument_slots, result_slots = (table.get(op_type) for table in _legacy_tables(capture.paddle))
@@ -104,7 +111,7 @@ def _custom_op(capture: Capture, result: Any, arguments: Arguments, keywords: Ke
 
 
 def _opaque(op_type: str, capture: Capture, operands: Any, results: Any) -> None:
-    """All that is known is what went in and what came out."""
+    """Record an op of unknown effect, of which only the tensors that went in and came out are known."""
     info = catalog.OpInfo(op_type, op_type, category="unknown", effect="unknown")
     call = Call(info, {"x": list(capture.tensors_in(operands))})
     capture.record_call(call, {"out": list(capture.tensors_in([results]))})

@@ -1,4 +1,4 @@
-"""Resolves the names that a caller gives an op, its slots and its attributes to today's."""
+"""Translates a caller's names for an op, its slots and its attributes to today's: those of the eager catalog."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -23,7 +23,7 @@ _ONLY_ALIKE = frozenset({"isinf", "isnan", "lookup_table", "select_input"})
 
 
 class Spelling(NamedTuple):
-    """One set of names for an op. Its tables lead from these names to today's; None is no counterpart."""
+    """One set of names for an op, legacy or current. Its dicts map them to today's, or to None if there is none."""
 
     given: OpInfo
     today: OpInfo
@@ -38,7 +38,10 @@ class Spelling(NamedTuple):
 
 
 def spelling_of(op_type: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Iterable[str]) -> Spelling:
-    """The names that a call uses. The slots decide: `sum` with `x` reduces, and `sum` with `X` is `add_n`."""
+    """Find the set of names that a call uses, and raise if none has them all.
+
+    The slots decide: `sum` with `x` reduces, and `sum` with `X` is `add_n`.
+    """
     used = {"input": list(inputs), "output": list(outputs), "attribute": [a for a in attributes if a not in _HINTS]}
     spellings = _spellings(op_type)
     if not spellings:
@@ -62,7 +65,10 @@ def legacy_spelling(op_type: str) -> Spelling | None:
 
 
 def translate(spelling: Spelling, inputs: Slots, attributes: Mapping[str, Any]) -> Call:
-    """What has no counterpart keeps its name, unless it is an attribute that changes nothing."""
+    """Make a `Call` in today's names from operands and attributes in those of `spelling`.
+
+    What has no counterpart keeps its name, unless it is an attribute that changes nothing.
+    """
     operands = {spelling.inputs.get(name) or name: tensors for name, tensors in inputs.items() if tensors}
     defaults = {slot.name: slot.default for slot in spelling.given.attributes if slot.default is not None}
     settings = {}
@@ -79,6 +85,7 @@ def translate(spelling: Spelling, inputs: Slots, attributes: Mapping[str, Any]) 
 
 
 def check_operands(op_type: str, spelling: Spelling, inputs: Slots, call: Call) -> None:
+    """Raise if a required input is missing, or if an input that takes one value is given several."""
     slots = {slot.name: slot for slot in (*spelling.today.inputs, *spelling.given.inputs)}
     for name, tensors in inputs.items():
         if name in slots and len(tensors) > 1 and not slots[name].is_list:
@@ -90,7 +97,7 @@ def check_operands(op_type: str, spelling: Spelling, inputs: Slots, call: Call) 
 
 
 def check_runnable(spelling: Spelling, call: Call) -> None:
-    """Refuse what today's op would compute differently."""
+    """Raise unless today's op exists and computes what the caller's op does."""
     info, op_type = call.info, spelling.given.op_type
     if info.category == "unknown":
         known = [*catalog.load("eager"), *catalog.load("program_desc")]
@@ -106,7 +113,7 @@ def check_runnable(spelling: Spelling, call: Call) -> None:
 
 
 def in_place_variant(call: Call, pairs: set[tuple[str, str]]) -> OpInfo | None:
-    """The op that writes each of these (input, output) pairs in place."""
+    """The form of the call's op that writes each of these (input, output) pairs in place, or None."""
     for info in (call.info, catalog.load(call.dialect).get(f"{call.info.op_type}_")):
         if info and pairs <= {(info.inputs[s.writes].name, s.name) for s in info.outputs if s.writes is not None}:
             return info
@@ -118,7 +125,7 @@ def _side(spelling: Spelling, side: str) -> dict[str, str | None]:
 
 
 def _restate(call: Call) -> Call:
-    """Legacy attributes that today's API says in another way."""
+    """Rewrite the legacy attributes that today's API expresses in another way, such as `reduce_all`."""
     settings = call.attributes
     if "axis" in settings and not any(slot.name == "reduce_all" for slot in call.info.attributes):
         settings["axis"] = [] if settings.pop("reduce_all", False) else settings["axis"]
@@ -137,7 +144,7 @@ def _restate(call: Call) -> Call:
 
 @cache
 def _spellings(op_type: str) -> list[Spelling]:
-    """Today's first, then the legacy op of that name, then the legacy ops that became this one."""
+    """The possible spellings of an op type: today's, the legacy op of that name, then legacy ops that became it."""
     legacy = catalog.load("program_desc")
     found = [_legacy(legacy[op_type])] if op_type in legacy else []
     if today := catalog.load("eager").get(op_type):
@@ -147,7 +154,10 @@ def _spellings(op_type: str) -> list[Spelling]:
 
 
 def _successor(legacy: OpInfo) -> OpInfo | None:
-    """An optimizer, for one, exists only in place today. Control flow has no eager form."""
+    """The eager op that replaces a legacy op, or None.
+
+    Some, such as optimizers, exist only in place today. Control flow has no eager form.
+    """
     eager = catalog.load("eager")
     if legacy.category in ("branch", "loop", "call", "input", "output") or legacy.op_type in _ONLY_ALIKE:
         return None
@@ -155,6 +165,8 @@ def _successor(legacy: OpInfo) -> OpInfo | None:
 
 
 def _unchanged(info: OpInfo, dialect: str) -> Spelling:
+    """The spelling that maps each of an op's names to itself."""
+
     def names(*slots: Slot) -> dict[str, str | None]:
         return {slot.name: slot.name for slot in slots}
 
@@ -165,6 +177,7 @@ def _unchanged(info: OpInfo, dialect: str) -> Spelling:
 
 
 def _legacy(info: OpInfo) -> Spelling:
+    """The spelling that maps a legacy op's names to its successor's, or to themselves if it has none."""
     successor = _successor(info)
     if successor is None:
         return _unchanged(info, "program_desc")

@@ -11,12 +11,13 @@ def stepping_methods(paddle: Any) -> Iterator[tuple[type, str]]:
 
 
 def held_by(optimizer: Any) -> list[Any]:
+    """The parameters of one optimizer, from all its parameter groups."""
     listed = getattr(optimizer, "_parameter_list", None) or ()
     return [tensor for item in listed for tensor in (item["params"] if isinstance(item, dict) else [item])]
 
 
 def all_held(paddle: Any) -> list[Any]:
-    """By any optimizer of this process. Paddle keeps no list of them."""
+    """The parameters of every optimizer in this process. Paddle keeps no list of them, so the heap is searched."""
     kinds = _with_subclasses(paddle.optimizer.Optimizer)
     return [tensor for thing in gc.get_objects() if type(thing) in kinds for tensor in held_by(thing)]
 

@@ -52,6 +52,11 @@ def watch(capture: Capture, min_graph_size: int | None) -> Iterator[None]:
 
 
 class _Watcher:
+    """Patches SOT's internals to report its subgraphs and graph breaks to a `Capture`.
+
+    Each hook takes the method that it wraps as `original`.
+    """
+
     def __init__(self, paddle: Any, capture: Capture) -> None:
         self._paddle = paddle
         self._capture = capture
@@ -64,6 +69,8 @@ class _Watcher:
         self._resumed_at: dict[CodeType, int] = {}
 
     def install(self, undo: ExitStack) -> None:
+        """Patch the hooks in, and register their removal with `undo`."""
+
         def wrap(owner: type, name: str, hook: Callable[..., Any]) -> None:
             original = getattr(owner, name)
             # Otherwise SOT would translate the hook as if it were the user's code.
@@ -86,12 +93,16 @@ class _Watcher:
                 wrap(variable, "get_symbol", self._get_symbol)
 
     def _run(self, original: Any, wrapper: Any, inputs: Any) -> Any:
+        """Run a compiled subgraph, and report the run."""
         outputs = original(wrapper, inputs)
         self._capture.ran(wrapper.SIR.name, partial(self._describe, wrapper.SIR), inputs, outputs)
         return outputs
 
     def _add_statement(self, original: Any, sir: Any, statement: Any) -> None:
-        """Paddle fills `stmt_stack` only when it logs, and then with one frame."""
+        """Note the user's call stack for a new statement.
+
+        Paddle fills `stmt_stack` only when it logs, and then with one frame.
+        """
         frames = [self._place(executor) for executor in self._executor.call_stack]
         self._stacks[statement] = [
             f'File "{code.co_filename}", line {line}, in {_function_name(code)}'
@@ -101,12 +112,14 @@ class _Watcher:
         original(sir, statement)
 
     def _get_symbol(self, original: Any, variable: Any) -> Any:
+        """Note a variable's tensor metadata the first time that SOT asks for its symbol."""
         meta = variable.meta.meta if hasattr(variable.meta, "is_null") else variable.meta
         if meta is not None and variable.var_name not in self._metas:
             self._metas[variable.var_name] = meta_of(meta)
         return original(variable)
 
     def _break(self, kind: str, original: Any, executor: Any, *args: Any, **kwargs: Any) -> Any:
+        """Report a graph break, with its line, its reason and the subgraph that it ends."""
         error = sys.exception()  # Paddle breaks at a call or a loop while it handles the error that says why
         is_cause = kind != "branch" and isinstance(error, _sot("utils").BreakGraphError)
         reason = _one_line(error) if is_cause else ""
@@ -118,13 +131,17 @@ class _Watcher:
         return result
 
     def _resume(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        """Paddle 3 gives the rest of the line that broke the number of the function's first line."""
+        """Note the line at which a function resumes after a break.
+
+        Paddle 3 gives the rest of the line that broke the number of the function's first line.
+        """
         function = original(*args, **kwargs)
         if function is not None:
             self._resumed_at[function.__code__] = self._place(self._executor.call_stack[0])[1]
         return function
 
     def _transform(self, original: Any, executor: Any, *args: Any) -> Any:
+        """Translate a function, and report a `fallback` break if SOT gives up on it."""
         try:
             return original(executor, *args)
         except _sot("utils").FallbackError as error:
@@ -132,7 +149,10 @@ class _Watcher:
             raise
 
     def _place(self, executor: Any) -> tuple[CodeType, int]:
-        """Paddle's own `_current_line` is stale where a function resumes after a break."""
+        """The code object and the line that an executor is at.
+
+        Paddle's own `_current_line` is stale where a function resumes after a break.
+        """
         if self._is_paddle3:
             code, following = executor.vframe.code, executor.vframe.lasti
         else:
@@ -146,6 +166,7 @@ class _Watcher:
         return storable(f"{code.co_filename}:{line}")
 
     def _describe(self, sir: Any, ir: StatementIR) -> None:
+        """Fill `ir` with the inputs, outputs, statements and tensor metadata of Paddle's subgraph `sir`."""
         ir.inputs, ir.outputs = self._translate(sir.inputs), self._translate(sir.outputs)
         for statement in sir.statements:
             layer = statement.layer() if statement.type == "layer" else None
@@ -164,14 +185,17 @@ class _Watcher:
                     ir.set_meta(symbol, self._metas[symbol.name])
 
     def _public_name(self, statement: Any) -> str:
-        """Paddle 3 names `paddle.exp` after the private `_exp` of a generated module."""
+        """The name by which users know a statement's function.
+
+        Paddle 3 names `paddle.exp` after the private `_exp` of a generated module.
+        """
         name: str = statement.name
         _, is_private, short = name.rpartition("._")
         is_alias = is_private and statement.type == "api" and getattr(self._paddle, short, None) is statement.api
         return f"paddle.{short}" if is_alias else name
 
     def _translate(self, value: Any) -> Any:
-        """The same structure, with our symbols for Paddle's."""
+        """Copy a nested structure, with our symbols in place of Paddle's."""
         if isinstance(value, self._ir.Symbol):
             return Symbol(value.name)
         if isinstance(value, list | tuple):
@@ -190,7 +214,10 @@ def _sot(module: str) -> Any:
 
 
 def _function_name(code: CodeType) -> str:
-    """The rest of `forward` after a break is a function with a name like `$resume_0@forward_8b59f`."""
+    """The name of the user's function that a code object comes from.
+
+    The rest of `forward` after a break is a function with a name like `$resume_0@forward_8b59f`.
+    """
     return _RESUMED.sub(r"\1", code.co_name)
 
 

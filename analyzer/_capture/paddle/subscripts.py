@@ -1,4 +1,7 @@
-"""`x[index]` and `x[index] = value`, each as the op that moves the data. Paddle's helper ops around it are left out."""
+"""Records `x[index]` and `x[index] = value`, each as the op that moves the data.
+
+Paddle's helper ops around that op are left out.
+"""
 
 from typing import Any
 
@@ -8,6 +11,7 @@ from analyzer._model import catalog
 
 
 def read(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record `x[index]` as the op that Paddle picks for that kind of index."""
     tensor, items = arguments[0], listed(arguments[1])
     if any(map(_is_advanced, items)):
         if not _has_elementwise_indexing(capture):
@@ -31,6 +35,7 @@ def read(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords
 
 
 def write(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record `x[index] = value` as the op that Paddle picks for that kind of index and value."""
     tensor, items, value = arguments[0], listed(arguments[1]), arguments[2]
     is_number = not hasattr(value, "shape") and not isinstance(value, list | tuple)
     with_tensor = "" if is_number else "with_tensor_"
@@ -47,6 +52,7 @@ def write(capture: Capture, result: Any, arguments: Arguments, keywords: Keyword
 
 
 def _index(capture: Capture, slot: str, items: list[Any]) -> Keywords:
+    """The op's arguments for an index: its text as `subscript`, and the tensors in it under `slot`."""
     return {"subscript": ", ".join(map(_text, items)), slot: list(capture.tensors_in(items)) or None}
 
 
@@ -55,7 +61,7 @@ def _has_elementwise_indexing(capture: Capture) -> bool:
 
 
 def _is_advanced(item: Any) -> bool:
-    """An array of positions or a mask, which makes a copy where the rest makes a view."""
+    """Whether an index item is an array of positions or a mask, which makes a copy where the rest makes a view."""
     return isinstance(item, bool | list) or getattr(item, "ndim", 0) > 0 or "bool" in str(getattr(item, "dtype", ""))
 
 
@@ -64,6 +70,7 @@ def _is_mask(capture: Capture, items: list[Any]) -> bool:
 
 
 def _text(item: Any) -> str:
+    """One index item as Python spells it, with the word `tensor` for any tensor or array."""
     if isinstance(item, slice):
         bounds = (item.start, item.stop) if item.step is None else (item.start, item.stop, item.step)
         return ":".join("" if bound is None else _text(bound) for bound in bounds)

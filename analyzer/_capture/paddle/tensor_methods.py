@@ -1,4 +1,4 @@
-"""What a call of a tensor method has run, for the methods that Paddle writes in C++ and that bypass `_C_ops`."""
+"""Records calls of the tensor methods that Paddle writes in C++, which bypass `_C_ops`, as the ops that they run."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +22,7 @@ _OPERATORS = {
 def _operator(
     op_type: str, is_reflected: bool, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords
 ) -> None:
+    """Record a binary operator, such as `+`, as the op that Paddle runs for it."""
     tensor, other = arguments[:2]
     if not isinstance(result, capture.tensor_type):
         return
@@ -56,6 +57,7 @@ _NUMBER_OPS: dict[tuple[str, bool], Callable[[Capture, Any], tuple[str, Keywords
 
 
 def _unary(op_type: str, capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record a method as an op with one operand, unless it returned the tensor itself."""
     if result is not arguments[0]:
         capture.record(op_type, {"x": arguments[0]}, result)
 
@@ -69,6 +71,7 @@ def _clear_grad(capture: Capture, result: Any, arguments: Arguments, keywords: K
 
 
 def _same_tensor(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Track the result as a second handle on the same tensor, without an op."""
     capture.recorder.tensors[result] = capture.recorder.tensors[arguments[0]]
 
 
@@ -81,7 +84,7 @@ def _item(capture: Capture, result: Any, arguments: Arguments, keywords: Keyword
 
 
 def _copy(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
-    """The target takes the numbers and keeps its own history."""
+    """Record a copy in which the target takes the source's numbers and keeps its own history."""
     target, source = (*arguments, *keywords.values())[:2]
     capture.record("copy_", {"x": _origin(capture, source), "output": target}, target)
 
@@ -91,13 +94,14 @@ def _copy_into_argument(capture: Capture, result: Any, arguments: Arguments, key
 
 
 def _become(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
-    """The target takes the numbers and the history, under `no_grad` too."""
+    """Record an assignment in which the target takes the source's numbers and history, under `no_grad` too."""
     target, source = arguments[:2]
     call = Call(catalog.lookup("eager", "assign_out_"), {"x": [source], "output": [target]})
     capture.recorder.record(call, {"out": [target]}, no_grad=False)
 
 
 def _construct(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Record the construction of a tensor from data as `to_tensor`."""
     tensor, *rest = arguments
     # A parameter is declared when it is first read, and a tensor without data is a placeholder.
     if not isinstance(tensor, capture.parameter_type) and tensor._is_initialized():
@@ -106,7 +110,7 @@ def _construct(capture: Capture, result: Any, arguments: Arguments, keywords: Ke
 
 
 def _origin(capture: Capture, data: Any) -> Any:
-    """The tensor itself, or the array from `numpy()` that the data is a view of; None if it is neither."""
+    """Find the tracked source of some data: a tensor, or an array from `numpy()` that it views. Otherwise None."""
     while data is not None and capture.recorder.tensors.get(data) is None:
         data = getattr(data, "base", None)
     return data

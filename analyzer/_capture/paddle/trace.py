@@ -1,4 +1,4 @@
-"""What `Repository.trace` gives: a tracer that Paddle's own ops feed."""
+"""The context manager behind `Repository.trace`, which records the eager ops that Paddle runs."""
 
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
@@ -17,7 +17,10 @@ T = TypeVar("T")
 
 
 class Tracing:
-    """Use it in a `with` block, at whose end the program is stored, even if the block raises."""
+    """A recording of the eager ops that Paddle runs. Get one from `Repository.trace`.
+
+    Use it in a `with` block, at whose end the program is stored, even if the block raises.
+    """
 
     def __init__(self, database: Database, tracer: Tracer, model: Any) -> None:
         self._database = database
@@ -53,11 +56,15 @@ class Tracing:
             self._store_and_explain(capture, error)
 
     def _failures(self) -> list[str]:
+        """The explanation of the trace's last backward pass that raised, as a list of at most one."""
         sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
         return self._database.column(sql, id=self.program.program_id)
 
     def _store_and_explain(self, capture: Capture, error: Exception) -> None:
-        """The user's own error must come through, whatever becomes of the trace."""
+        """Store a trace whose block raised, and add a note to the error if a backward pass failed.
+
+        The user's own error must come through, whatever becomes of the trace.
+        """
         capture.recorder.graph.program_properties.append(Property("raised", type(error).__name__))
         try:
             self._tracer._end(capture.events.finish())
@@ -85,6 +92,7 @@ class Tracing:
         return self._capture
 
     def _seen(self, tensor: T) -> T:
+        """Check that an input or an output is a tensor, and declare it if it is a weight."""
         capture = self._running()
         if not isinstance(tensor, self._paddle.Tensor):
             raise OpgraphError(f"an input or an output must be one paddle.Tensor, not {type(tensor).__name__}.")

@@ -29,9 +29,10 @@ class Executor(Protocol):
 
 
 class Tracer:
-    """Get one from `Repository.tracer`, and use it in a `with` block, at whose end the program is stored.
+    """Builds a program from the ops that it is told of with `trace_op`, and runs them if it has an executor.
 
-    A value is a name. With an executor it can also be a tensor.
+    Get one from `Repository.tracer`, and use it in a `with` block, at whose end the program is stored. A value is given
+    by its name. With an executor it can also be a tensor.
     """
 
     def __init__(self, name: str, store: Store, executor: Executor | None = None) -> None:
@@ -51,7 +52,7 @@ class Tracer:
         self._end({} if error_type is None else None)
 
     def _end(self, observations: Observations | None) -> None:
-        """With None, nothing is stored."""
+        """End the trace and store it. If `observations` is None, nothing is stored."""
         recorder, self._open_recorder = self._recorder, None
         self._named.clear()
         if observations is not None:
@@ -67,11 +68,11 @@ class Tracer:
         return self._program
 
     def train_mode(self) -> None:
-        """From now on ops take part in gradients. A tracer starts so."""
+        """Let later ops take part in gradients. A tracer starts in this mode."""
         self._is_training = True
 
     def eval_mode(self) -> None:
-        """From now on no op takes part in gradients."""
+        """Keep later ops out of gradients."""
         self._is_training = False
 
     def input(
@@ -156,10 +157,12 @@ class Tracer:
         return self._open_recorder
 
     def _here(self) -> Recorder:
+        """The recorder, with its source set to the user's current line."""
         self._recorder.source = user_line()
         return self._recorder
 
     def _declare(self, value: Any, name: str | None, symbol: Symbol) -> tuple[Any, str]:
+        """Register an input or a parameter, and return its tensor and name. `symbol` stands in for a bare name."""
         self._here()
         if isinstance(value, str):
             if self._executor is not None:
@@ -188,7 +191,10 @@ class Tracer:
         return value
 
     def _wanted(self, op_type: str, spelling: op_names.Spelling, outputs: Mapping[str, Any]) -> Slots:
-        """By today's slot. A by-product that today's op lacks, such as `XShape`, is not made."""
+        """Check the outputs that the caller asks for, and key them by today's slot names.
+
+        A by-product that today's op lacks, such as `XShape`, is not made.
+        """
         single = {slot.name for slot in spelling.today.outputs if not slot.is_list and not slot.variadic}
         wanted = {}
         for slot, given in outputs.items():
@@ -205,7 +211,10 @@ class Tracer:
         return wanted
 
     def _apply(self, call: Call, wanted: Slots, no_grad: bool, lists: Container[str | None] = ()) -> Slots:
-        """Run and record. `lists` are the slots that take one tensor or a list, and were given the list."""
+        """Run an op if there is an executor, record it, and return its results.
+
+        `lists` are the slots that take one tensor or a list, and were given the list.
+        """
         for tensors in call.inputs.values():
             for tensor in tensors:
                 self._recorder.notice(tensor)
@@ -223,7 +232,10 @@ class Tracer:
     def _apply_then_overwrite(
         self, call: Call, wanted: Slots, no_grad: bool, lists: Container[str | None], pairs: set[tuple[str, str]]
     ) -> Slots:
-        """An op with no in-place form runs on copies, which its gradient may need, and an assignment follows."""
+        """Apply an op that has no in-place form as if it had one.
+
+        It runs on copies of the operands to overwrite, which its gradient may need, and an assignment follows.
+        """
 
         def assign(op_type: str, **operands: Any) -> Any:
             step = Call(catalog.lookup("eager", op_type), {slot: [tensor] for slot, tensor in operands.items()})
@@ -238,6 +250,7 @@ class Tracer:
         return results | targets
 
     def _hand_over(self, wanted: Slots, results: Slots) -> None:
+        """Bind each result to the name that the caller gave for it, or fill the caller's tensor with it."""
         recorder = self._recorder
         for slot, values in wanted.items():
             for value, result in zip(values, results.get(slot, ()), strict=False):
@@ -249,6 +262,7 @@ class Tracer:
                     recorder.tensors[value] = recorder.tensors[result]
 
     def _answer(self, given: Any, results: list[Any] | None) -> Any:
+        """What `trace_op` returns for one output slot: one value or a list, as the caller gave it."""
         if not results or given is None:
             return None
         if self._executor is None:
@@ -272,6 +286,7 @@ def _new_names(wanted: Slots, results: Slots) -> dict[int, str]:
 
 
 def _arguments(call: Call, lists: Container[str | None]) -> dict[str, Any]:
+    """The executor's arguments by name: the catalog's defaults, overridden by the call's attributes and operands."""
     slots = {slot.name: slot for slot in (*call.info.inputs, *call.info.attributes)}
     defaults = {name: slot.default for name, slot in slots.items() if slot.default is not None}
     operands = {name: each if slots[name].is_list or name in lists else each[0] for name, each in call.inputs.items()}

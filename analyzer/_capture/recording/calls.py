@@ -1,4 +1,4 @@
-"""One run of an op, in today's names, and its attributes as rows."""
+"""Describes one call of an op for the recorder, and turns its attributes into rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ Slots = dict[str, list[Any]]
 
 @dataclass(slots=True)
 class Call:
+    """One call of an op with its operands and attributes, under the op's current names rather than legacy ones."""
+
     info: OpInfo
     inputs: Slots
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -22,7 +24,7 @@ class Call:
 
 @dataclass(eq=False)
 class Symbol:
-    """Stands for a tensor that nobody computes."""
+    """A stand-in for a tensor that is recorded but never computed."""
 
     stop_gradient: bool | None
     dtype: Any = None
@@ -30,7 +32,10 @@ class Symbol:
 
 
 def symbolic_results(call: Call, counts: dict[str, int], no_grad: bool) -> Slots:
-    """Work out what eager autograd would make of the op."""
+    """Make an op's results without running it, with the `stop_gradient` that eager autograd would give them.
+
+    `counts` has the number of results for each output slot. A slot that writes in place gives its operands.
+    """
     info = call.info
     is_recorded = not no_grad and info.has_gradient is not False
     blocked = {slot.name for slot in info.inputs if slot.takes_gradient is False}
@@ -50,7 +55,7 @@ def symbolic_results(call: Call, counts: dict[str, int], no_grad: bool) -> Slots
 
 
 def listed(given: Any) -> list[Any]:
-    """What a slot holds: one value, a list or none."""
+    """The contents of a slot as a list, whether it was given one value, a list or None."""
     if given is None:
         return []
     return list(given) if isinstance(given, list | tuple) else [given]
@@ -58,12 +63,13 @@ def listed(given: Any) -> list[Any]:
 
 @lru_cache(256, typed=True)
 def dtype_name(dtype: Any) -> str | None:
-    """`float32` for `paddle.float32` and NumPy's."""
+    """A dtype's plain name: `float32` for both `paddle.float32` and NumPy's."""
     return None if dtype is None else str(dtype).rpartition(".")[2]
 
 
 def attribute_rows(attributes: Mapping[str, Any]) -> tuple[Attribute, ...]:
-    # The text in the key keeps apart what Python holds equal: 1, 1.0 and True, or 0.0 and -0.0.
+    """Turn a call's attributes into rows, leaving out those that are None."""
+    # The text in the cache key keeps apart what Python holds equal: 1, 1.0 and True, or 0.0 and -0.0.
     return tuple(
         _row(name, plain, repr(plain)) for name, value in attributes.items() if (plain := _plain(value)) is not None
     )
@@ -78,7 +84,7 @@ def _row(name: str, value: Any, text: str) -> Attribute:
 
 
 def _plain(value: Any) -> Any:
-    """As hashable JSON data. Nothing in it differs between runs, as an object's address would."""
+    """Convert an attribute to hashable JSON data. Nothing in it differs between runs, as an object's address would."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, list | tuple | range):

@@ -1,4 +1,4 @@
-"""The events of a training step as ops, and what was observed around them."""
+"""Records the events of a training step, such as `backward` and optimizer steps, and what they did to gradients."""
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
@@ -16,6 +16,8 @@ Observations = dict[str, list[dict[str, Any]]]
 
 
 class _Gradient(NamedTuple):
+    """What one backward pass or optimizer step did to one tensor: a row of `observed_gradients`."""
+
     op: Op
     tracked: Tracked
     has_gradient: bool
@@ -26,7 +28,7 @@ class _Gradient(NamedTuple):
 
 @dataclass(slots=True)
 class Standing:
-    """As in `observed_parameters`."""
+    """How a parameter relates to the model and the optimizers: the flags of `observed_parameters`."""
 
     is_owned: bool | None = None
     is_held: bool | None = None
@@ -34,7 +36,10 @@ class Standing:
 
 
 class Events:
-    """Call each method where the framework's own ops go unrecorded, since observing runs some."""
+    """Records backward passes, optimizer steps and gradient clearing as ops, and observes their effects.
+
+    Call each method where the framework's own ops go unrecorded, since observing runs some.
+    """
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._framework = recorder, recorder.framework
@@ -48,6 +53,7 @@ class Events:
         return self._standings.setdefault(tracked, Standing())
 
     def backward(self, run: Callable[[], Any], losses: list[Any], retain_graph: bool) -> Any:
+        """Record a backward pass, perform it by calling `run`, and note which leaf tensors got a gradient."""
         self._losses += [self._recorder.tensors[loss].value for loss in losses]
         op = self._record("backward", {"losses": losses}, {"retain_graph": retain_graph})
         leaves = {
@@ -73,7 +79,7 @@ class Events:
         return result
 
     def grad(self, run: Callable[[], list[Any]], operands: Slots, retain_graph: bool, create_graph: bool) -> list[Any]:
-        """A backward pass that gives its gradients as results. `operands` has `losses`, `sources` and `seeds`."""
+        """Run and record a backward pass that returns its gradients. `operands` has `losses`, `sources` and `seeds`."""
         attributes = {"retain_graph": retain_graph, "create_graph": create_graph}
         try:
             results = run()
@@ -84,10 +90,12 @@ class Events:
         return results
 
     def before_optimizer_step(self, held: Iterable[Any]) -> dict[Tracked, tuple[Any, int]]:
+        """Take a checksum of each tracked tensor that the optimizer holds, for `after_optimizer_step`."""
         known = ((self._recorder.tensors.get(tensor), tensor) for tensor in held)
         return {tracked: (tensor, self._framework.checksum(tensor)) for tracked, tensor in known if tracked}
 
     def after_optimizer_step(self, optimizer: str, before: dict[Tracked, tuple[Any, int]]) -> None:
+        """Record an optimizer step, and note which of its tensors had a gradient and which changed."""
         self._has_stepped = True
         op = self._record("optimizer_step", {}, {"optimizer": optimizer})
         for tracked, (tensor, checksum) in before.items():
@@ -96,13 +104,16 @@ class Events:
             self._gradients.append(_Gradient(op, tracked, self._framework.has_gradient(tensor), is_changed=is_changed))
 
     def clear_grad(self) -> None:
-        """Clearing many tensors from one line is one event."""
+        """Record that gradients were cleared. Clearing many tensors from one line is one event."""
         ops = self._recorder.graph.ops
         if not ops or (ops[-1].op_type, ops[-1].source) != ("clear_grad", self._recorder.source):
             self._record("clear_grad", {}, {})
 
     def find_holders(self, held_by_any: Callable[[], Collection[Any]]) -> None:
-        """A GAN's other optimizer may step outside the trace. Looking for it is slow, so it is done only in doubt."""
+        """Find out whether any optimizer holds the parameters that got a gradient but were not stepped.
+
+        A GAN's other optimizer may step outside the trace. Looking for it is slow, so it is done only in doubt.
+        """
         learning = {gradient.tracked for gradient in self._gradients if gradient.has_gradient}
         loose = [t for t in learning if t.parameter and not self.standing(t).is_held]
         if any(self._has_stepped or self.standing(tracked).is_owned is False for tracked in loose):
@@ -111,6 +122,7 @@ class Events:
                 self.standing(tracked).is_held = tracked in held
 
     def finish(self) -> Observations:
+        """Return the observations as rows. If the trace declares no outputs, its losses become them."""
         if not (outputs := self._recorder.graph.outputs):
             outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
         counted = [memory.write_counts for memory in self._recorder.written if len({*memory.write_counts.values()}) > 1]

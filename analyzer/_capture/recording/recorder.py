@@ -18,7 +18,10 @@ from analyzer._model.rows import Graph, Input, Op, Output, Parameter, Use, Value
 
 
 class Recorder:
-    """Call `notice` on each operand before an op runs, since it may change them, and `record` after."""
+    """Builds the graph of a trace, one op at a time.
+
+    Call `notice` on each operand before an op runs, since it may change them, and `record` after.
+    """
 
     def __init__(self, framework: Framework) -> None:
         self.framework = framework
@@ -33,6 +36,7 @@ class Recorder:
         self._unnamed_inputs: dict[Tracked, Input] = {}
 
     def declare_input(self, tensor: Any, name: str) -> None:
+        """Make a tensor a named input. One that was already read as an unnamed input is renamed."""
         tracked = self.tensors.get(tensor)
         if tracked is None and not self.framework.has_history(tensor):
             tracked = self._enter(tensor, name)
@@ -42,7 +46,7 @@ class Recorder:
         self.graph.inputs.append(Input(len(self.graph.inputs), name, tracked.value.value_id))
 
     def declare_parameter(self, tensor: Any, name: str, trainable: bool, is_parameter: bool = True) -> None:
-        """Declaring one again renames it."""
+        """List a tensor as a parameter or a buffer. Declaring one again renames it."""
         tracked = self.tensors.get(tensor) or self._enter(tensor, name, persistable=True)
         if tracked.parameter is None:
             tracked.parameter = Parameter(name, tracked.value.value_id, is_parameter, trainable)
@@ -55,6 +59,7 @@ class Recorder:
         self.graph.outputs.append(Output(len(self.graph.outputs), name, self.notice(tensor).value.value_id))
 
     def finish(self) -> Graph:
+        """Return the graph, once each parameter reflects the last write to its memory."""
         for tracked in self.parameters:
             self._catch_up(tracked)
         return self.graph
@@ -72,7 +77,7 @@ class Recorder:
         return tracked
 
     def follow_flag(self, tensor: Any) -> None:
-        """Record it if the tensor's `stop_gradient` has been set."""
+        """Record a `set_stop_gradient` op if the tensor's `stop_gradient` has changed."""
         tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
         if stopped == tracked.value.stop_gradient:
             return
@@ -86,7 +91,10 @@ class Recorder:
             tracked.parameter.value_id, tracked.parameter.trainable = tracked.value.value_id, True
 
     def record(self, call: Call, results: Slots, no_grad: bool, names: Mapping[int, str] | None = None) -> Op:
-        """`names` are for new results, by their `id`."""
+        """Add an op that has run, with a value for each result and for each operand that it overwrote.
+
+        `names` gives names to new results, by the `id` of the tensor.
+        """
         info = call.info
         if no_grad:
             call.attributes["no_grad"] = True
@@ -121,6 +129,7 @@ class Recorder:
         return op
 
     def record_detach_in_place(self, tensor: Any) -> None:
+        """Record `detach_()`, which cuts a tensor off from its autograd history."""
         tracked = self.tensors[tensor]
         op = self._op(self.own_call("detach_", {"x": [tensor]}))
         # Another handle on the tensor, such as `x[:]`, keeps the history. A parameter gets it back when unfrozen.
@@ -137,6 +146,7 @@ class Recorder:
             self._builder.flow(alias, value, "alias")
 
     def _is_differentiated(self, call: Call) -> bool:
+        """Whether autograd records the call: the op may have a gradient, and an operand takes one."""
         blocked = {slot.name for slot in call.info.inputs if slot.takes_gradient is False}
         return call.info.has_gradient is not False and any(
             tensor is not None and not self.tensors[tensor].value.stop_gradient
@@ -163,10 +173,11 @@ class Recorder:
         return {} if targets and self.framework.skips_writes(call) else targets
 
     def own_call(self, op_type: str, inputs: Slots, attributes: dict[str, Any] | None = None) -> Call:
-        """An op that stands for something that the framework does without one."""
+        """Make a call of a pseudo-op, which stands for something that the framework does without an op."""
         return Call(catalog.lookup(self.framework.dialect, op_type), inputs, attributes or {})
 
     def _op(self, call: Call) -> Op:
+        """Add the op's row, and a use for each of its operands."""
         try:
             op = self._builder.op(call.info, attribute_rows(call.attributes), self.layer, self.source)
         except UnreadableFile as error:
@@ -207,6 +218,7 @@ class Recorder:
         index: int | None = None,
         position: int | None = None,
     ) -> None:
+        """Give a tensor that the op overwrote its next version. `keeps_history` is for a write that autograd misses."""
         tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
         previous, tracked.write_count = tracked.value, self.framework.write_count(tensor)
         written = self._result(op, tensor, previous.name, keeps_history or stopped, slot, index, position)
@@ -219,7 +231,10 @@ class Recorder:
             self._builder.changes_state(op)
 
     def _catch_up(self, tracked: Tracked) -> bool:
-        """Let a write through another view show. That write read the earlier ones, so the last is enough."""
+        """Give a tensor a new version if another view wrote its memory, and return whether one did.
+
+        That write read the earlier ones, so the last is enough.
+        """
         written = tracked.memory.last_write
         if written is None or written is tracked.seen_write:
             return False
@@ -228,6 +243,7 @@ class Recorder:
         return True
 
     def _resume_history(self, tracked: Tracked) -> None:
+        """Reconnect a stopped tensor to the last version that took gradients, keeping any later write's numbers."""
         if not tracked.value.stop_gradient or tracked.history is None:
             return
         if tracked.seen_write is not None and tracked.seen_write.value_id > tracked.history.value_id:
@@ -238,12 +254,14 @@ class Recorder:
     def _alias(
         self, tracked: Tracked, numbers: Value, history: Value, stopped: bool | None, like: Value | None = None
     ) -> None:
+        """Give a tensor a version that has the data of `numbers` and the autograd history of `history`."""
         value = self._builder.value(tracked.value.name, "alias", numbers.op_id, (like or numbers).type, stopped, False)
         self._builder.flow(value, numbers, "view")
         self._builder.flow(value, history, "bypass")
         self._advance(tracked, value)
 
     def _advance(self, tracked: Tracked, value: Value) -> None:
+        """Make `value` the tensor's current version."""
         value.persistable = tracked.value.persistable
         tracked.value = value
         tracked.memory.write_counts[value.value_id] = tracked.write_count
@@ -252,12 +270,13 @@ class Recorder:
             tracked.first_history = tracked.first_history or value
 
     def _bind(self, tensor: Any, value: Value, memory: Memory) -> Tracked:
+        """Start tracking a tensor as `value`, stored in `memory`."""
         tracked = self.tensors[tensor] = Tracked(value, memory, memory.last_write, self.framework.write_count(tensor))
         self._advance(tracked, value)
         return tracked
 
     def _bind_copy(self, tensor: Any, target: Tracked) -> None:
-        """A second handle on what an op wrote in place, as batch norm returns for its statistics."""
+        """Track a second handle on what an op wrote in place, as batch norm returns for its statistics."""
         written = target.seen_write
         assert written is not None
         name = f"%{len(self.graph.ssa_values)}"
@@ -268,6 +287,7 @@ class Recorder:
         self._bind(tensor, value, target.memory)
 
     def _enter(self, tensor: Any, name: str, persistable: bool = False) -> Tracked:
+        """Start tracking a tensor that no recorded op computed, such as an input or a weight."""
         value = self._builder.value(
             name, "initial", None, self.framework.value_type(tensor), self.framework.is_stopped(tensor), persistable
         )
@@ -281,9 +301,10 @@ class Recorder:
         return tracked
 
     def _unseen_result(self, tensor: Any) -> Tracked:
-        """It may have been computed from any tensor that takes gradients.
+        """Record an `unseen` op as the producer of a tensor whose history was not recorded.
 
-        Its `grad_fn` could say which, but Paddle leaks each one that is asked for, with the tensors that it saved.
+        The op reads every tensor that takes gradients, since any may be a source. The tensor's `grad_fn` could say
+        which, but Paddle leaks each one that is asked for, with the tensors that it saved.
         """
         sources = [tracked.value for tracked in self.tensors.alive() if not tracked.value.stop_gradient]
         op = self._op(self.own_call("unseen", {}))

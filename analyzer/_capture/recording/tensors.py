@@ -1,4 +1,4 @@
-"""What is remembered of live tensors. They are held weakly."""
+"""The recorder's state for each live tensor, and what it asks of a framework. Tensors are held weakly."""
 
 import weakref
 from collections.abc import Callable
@@ -11,18 +11,20 @@ from analyzer._model.rows import Parameter, Value, ValueType
 
 @dataclass(slots=True, eq=False)
 class Memory:
-    """Shared by a tensor and its views. Each catches up with the last write when it is next read."""
+    """The storage that a tensor shares with its views. Each catches up with the last write when it is next read."""
 
     last_write: Value | None = None
     is_persistable: bool = False
-    write_counts: dict[int, int] = field(default_factory=dict)  # the framework's, as each value in it came to be
+    write_counts: dict[int, int] = field(default_factory=dict)  # by value id: the framework's count at its creation
 
 
 @dataclass(slots=True, eq=False)
 class Tracked:
+    """What the recorder knows of one live tensor: its current value, its memory and its autograd history."""
+
     value: Value  # the version that a read sees
     memory: Memory = field(default_factory=Memory)
-    seen_write: Value | None = None
+    seen_write: Value | None = None  # the last write to its memory that `value` reflects
     write_count: int = 0  # the framework's own count, which shows writes that were not recorded
     # The last version that took gradients. Stopping a tensor only hides its history, which can come back.
     history: Value | None = None
@@ -31,7 +33,7 @@ class Tracked:
 
 
 class TrackedTensors:
-    """By identity: tensors overload `==`."""
+    """Maps live tensors to their `Tracked` state. It goes by identity, since tensors overload `==`."""
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref[Any], Tracked]] = {}
@@ -47,7 +49,7 @@ class TrackedTensors:
         self._entries[id(tensor)] = weakref.ref(tensor), tracked
 
     def alive(self) -> dict[Tracked, Any]:
-        """Each with one of its tensors, in the order of their values."""
+        """Map the state of each tensor that still exists to one of its tensors, in the order of their values."""
         tensors = {key: entry[0]() for key, entry in self._entries.items()}
         self._entries = {key: entry for key, entry in self._entries.items() if tensors[key] is not None}
         pairs = ((tracked, tensors[key]) for key, (_, tracked) in self._entries.items())
@@ -71,14 +73,14 @@ class Framework(Protocol):
         """Whether this call leaves alone the operands that its op can overwrite."""
 
     def gradient_norm(self, tensor: Any) -> float | None:
-        """Of the gradient that it has collected; None if it has none."""
+        """The L2 norm of the gradient that the tensor has collected; None if it has none."""
 
     def has_gradient(self, tensor: Any) -> bool: ...
 
     def watch_gradient(self, tensor: Any, on_arrival: Callable[[], None]) -> Callable[[], object]:
-        """Gives what ends the watch."""
+        """Call `on_arrival` when a gradient reaches the tensor. Returns a function that ends the watch."""
 
     def checksum(self, tensor: Any) -> int: ...
 
     def error_line(self, error: Exception) -> str:
-        """The heart of one of its error messages."""
+        """The line of one of the framework's error messages that states the cause."""

@@ -13,7 +13,10 @@ from analyzer._store.programs import add_program, insert_rows
 
 
 def store_trace(database: Database, name: str, graph: Graph, observations: Observations) -> int:
-    """The name goes to the newest trace. One that had it before stays, as `name@` and the start of its hash."""
+    """Store a trace with its observations, and return its program id.
+
+    The name goes to the newest trace. One that had it before stays, as `name@` and the start of its hash.
+    """
     sha256 = hashlib.sha256(msgspec.msgpack.encode((name, graph))).hexdigest()
     with database.transaction():
         program_id = add_program(database, Header(name, sha256, "trace", graph.version), graph)
@@ -25,12 +28,16 @@ def store_trace(database: Database, name: str, graph: Graph, observations: Obser
 
 
 def _link_gradients_of_gradients(database: Database, program_id: int) -> None:
-    """The result of one `grad` may be differentiated by the next, so they are linked in order."""
+    """Give each `grad` op the forward values that its results are computed from, as operands.
+
+    The result of one `grad` may be differentiated by the next, so they are linked in order.
+    """
     for op_id in database.column(query("gradients.unlinked_grad_ops"), program=program_id):
         database.execute(query("gradients.link_grad_op"), program=program_id, op=op_id)
 
 
 def _replace_observations(database: Database, program_id: int, observations: Observations) -> None:
+    """Store this run's observations in place of earlier ones, turning the graph's ids into the database's."""
     ((first_op, first_value),) = database.all(query("programs.first_ids"), program=program_id)
     firsts = {"op_id": first_op, "value_id": first_value, "memory_id": first_value}
     for table, rows in observations.items():

@@ -1,1 +1,1 @@
-"""Statement programs."""
+"""Statement programs: lists of Python-level calls, modelled on the `StatementIR` of Paddle's SOT."""

@@ -76,18 +76,18 @@ def require_name(name: object, of: str) -> str:
 
 
 def without_addresses(text: str) -> str:
-    """So that the same program gets the same hash in every process."""
+    """Remove memory addresses from a text, so that the same program gets the same hash in every process."""
     return _ADDRESS.sub("", text)
 
 
 def meta_of(tensor: Any) -> TensorMeta:
-    """For anything with the attributes of a Paddle tensor."""
+    """The `TensorMeta` of anything that has the attributes of a Paddle tensor."""
     parameter = tensor.name if getattr(tensor, "persistable", False) and tensor.name else None
     return TensorMeta(tensor.shape, tensor.dtype, tensor.stop_gradient, parameter)
 
 
 def symbols_in(value: Any) -> Iterator[Symbol]:
-    """In order, repeats included, for a value that `from_json` gave."""
+    """Yield the symbols in a nested value that `from_json` gave, in order and with repeats."""
     if isinstance(value, Symbol):
         yield value
     elif isinstance(value, slice):
@@ -106,7 +106,7 @@ def from_json(text: str) -> Any:
 
 
 def _encode(value: Any, depth: int = 0) -> Any:
-    """Plain JSON where that loses nothing, and otherwise an object whose one key names the type."""
+    """Convert a value to JSON data: plain where that loses nothing, or else an object whose one key names the type."""
     if depth > MAX_DEPTH:
         raise OpgraphError(f"a value contains itself, or nests more than {MAX_DEPTH} deep. Pass a flatter one.")
 
@@ -141,6 +141,7 @@ def _encode(value: Any, depth: int = 0) -> Any:
 
 
 def _encode_object(value: Any, depth: int) -> Any:
+    """Encode a NumPy array, a tensor or a dataclass. Any other object becomes an `Opaque` description."""
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.ndarray | numpy.generic) and value.dtype.kind in "biufc":
         data = base64.b64encode(value.tobytes()).decode()
@@ -176,7 +177,10 @@ def _array(fields: list[Any]) -> Any:
 
 
 def _hashable(key: Any) -> Any:
-    """A frozen dataclass, say, was a fine key, and the dict that it became is not."""
+    """A decoded key, or an `Opaque` for it if it cannot be hashed.
+
+    A frozen dataclass, say, was a fine key, and the dict that it became is not.
+    """
     try:
         hash(key)
     except TypeError:

@@ -10,12 +10,17 @@ from analyzer._model.builder import MAX_NESTING, MAX_OPS
 
 
 class Callee(NamedTuple):
+    """The program that a call runs, and the symbols that the call's arguments bind to."""
+
     ir: StatementIR
     parameters: list[Symbol]  # one for each argument of the call
 
 
 class Linker:
-    """Each call gets its own copy of the callee, so a few small programs could expand beyond any memory."""
+    """Resolves calls to the programs that they name, within limits on depth and size.
+
+    Each call gets its own copy of the callee, so a few small programs could expand beyond any memory.
+    """
 
     def __init__(self, find: Callable[[str], StatementIR | None]) -> None:
         self._find = find
@@ -23,7 +28,7 @@ class Linker:
         self._open: list[str] = []
 
     def resolve(self, call: Statement, callers: list[str], ops_so_far: int) -> Callee | str:
-        """The callee, or the end of a sentence that starts with the call."""
+        """Find a call's callee. If it cannot be called, give the reason as the end of a sentence about the call."""
         callee = self._find(call.name)
         if callee is None:
             return "names no program. Create it in `repo.statements`"
@@ -41,6 +46,7 @@ class Linker:
         return Callee(callee, parameters)
 
     def _size(self, ir: StatementIR) -> int:
+        """The number of statements in a program once its calls are expanded. A recursive call adds none."""
         if ir.name in self._open or len(self._open) > MAX_NESTING:
             return 0
         if ir.name not in self._sizes:
@@ -52,7 +58,10 @@ class Linker:
 
 
 def unbound_symbols(ir: StatementIR) -> list[Symbol]:
-    """What scoping needs before the program has any rows to query. Users get theirs from `free_inputs`."""
+    """The symbols that a program reads before it writes them, sorted by name.
+
+    Scoping needs them before the program has any rows to query. Users get theirs from `free_inputs`.
+    """
     unbound: set[Symbol] = set()
     written: set[Symbol] = set()
     for statement in ir._statements:

@@ -18,6 +18,8 @@ MAX_JOINED_STATEMENTS = 100_000
 
 
 class Break(NamedTuple):
+    """A graph break: a place where SOT ends a subgraph early, or falls back to eager code."""
+
     kind: str  # `branch`, `call`, `loop` or `fallback`
     source: str | None
     reason: str
@@ -31,12 +33,16 @@ class _Subgraph:
 
 
 class _Seen(NamedTuple):
+    """A tensor that went into or came out of a subgraph, held weakly, with its in-place version at that time."""
+
     tensor: Callable[[], Any]
     version: int
     symbol: Symbol
 
 
 class Capture:
+    """Collects the subgraphs and breaks that SOT reports. `whole` is the program that calls them as they ran."""
+
     def __init__(self, owner: "NamedPrograms", name: str) -> None:
         self.whole = StatementIR(owner, name)
         self.breaks: list[Break] = []
@@ -47,7 +53,7 @@ class Capture:
         self._runs_left_out = 0
 
     def ran(self, key: str, describe: Callable[[StatementIR], None], inputs: Sequence[Any], outputs: Any) -> None:
-        """`describe` fills in the subgraph, the first time that it runs."""
+        """Note one run of a subgraph, as a call in `whole`. `describe` fills it in the first time that it runs."""
         if key not in self._subgraphs:
             ir = StatementIR(self.whole._owner, f"{self.whole.name}/{len(self._subgraphs)}")
             describe(ir)
@@ -64,7 +70,7 @@ class Capture:
         self.whole.call_program(subgraph.ir, arguments, outputs=results)
 
     def finish(self) -> list[StatementIR]:
-        """The subgraphs, then the whole."""
+        """Return the programs to store: the subgraphs, then the whole, whose outputs are the unread results."""
         if not self._subgraphs and not self.breaks:
             raise OpgraphError(
                 f"Paddle ran no subgraph while {self.whole.name!r} was captured, so nothing was stored. In the block, "
@@ -86,7 +92,10 @@ class Capture:
         return [*(subgraph.ir for subgraph in self._subgraphs.values()), self.whole]
 
     def _argument(self, tensor: Any) -> Symbol:
-        """A tensor that eager code made, or changed in place since it was last seen, is a new input."""
+        """The symbol for a tensor that is passed to a subgraph.
+
+        A tensor that eager code made, or changed in place since it was last seen, is a new input.
+        """
         seen = self._seen.get(id(tensor))
         if seen and seen.tensor() is tensor and (tensor.persistable or seen.version == tensor.inplace_version):
             self._unread.pop(seen.symbol, None)
@@ -96,6 +105,7 @@ class Capture:
         return symbol
 
     def _name(self, tensor: Any) -> Symbol:
+        """Give a tensor a new symbol in the whole program."""
         symbol = Symbol(f"t{len(self.whole.metas)}")
         self.whole.set_meta(symbol, meta_of(tensor))
         self._seen[id(tensor)] = _Seen(weakref.ref(tensor), tensor.inplace_version, symbol)

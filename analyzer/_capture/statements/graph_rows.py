@@ -25,16 +25,20 @@ class _Scope:
 
     ir: StatementIR
     prefix: str
-    callers: list[str]  # itself last
+    callers: list[str]  # the names on the call stack, this program's last
     variables: dict[Symbol, Variable] = field(default_factory=dict)
     given: set[Variable] = field(default_factory=set)  # the memory of these belongs to whoever runs the program
 
     def meta(self, symbol: Symbol) -> TensorMeta:
+        """A symbol's metadata. It describes only the first mention, so it is unknown once the symbol is bound."""
         return _UNKNOWN if symbol in self.variables else self.ir._metas.get(symbol.name, _UNKNOWN)
 
 
 class Lowering:
-    """`graph` is the result, and `programs` are those that went into it, by name."""
+    """Converts a statement program, with all that it calls, into a graph.
+
+    `graph` is the result, and `programs` are those that went into it, by name.
+    """
 
     def __init__(self, ir: StatementIR, linker: Linker) -> None:
         self._linker = linker
@@ -54,6 +58,7 @@ class Lowering:
         self.graph.program_properties += [Property(*pair) for pair in ir._properties]
 
     def _run(self, scope: _Scope) -> None:
+        """Add the ops for all of a scope's statements."""
         statements = scope.ir._statements
         last_mention = {s: index for index, statement in enumerate(statements) for s in statement.reads}
         last_mention |= dict.fromkeys(scope.ir._outputs, len(statements))
@@ -68,6 +73,7 @@ class Lowering:
                     _stop_sharing(scope.variables[symbol])
 
     def _compute(self, scope: _Scope, statement: Statement, info: OpInfo) -> None:
+        """Add a statement as one op without a body, with its results, its writes in place and its layer's weights."""
         builder = self._builder
         op = self._op(scope, statement, info, is_forwarded=False)
         targets = {symbol: scope.variables[symbol] for symbol in statement_effects.written_symbols(statement)}
@@ -88,6 +94,7 @@ class Lowering:
                 self._overwrite(op, weight)
 
     def _call(self, scope: _Scope, statement: Statement) -> None:
+        """Add a `call` statement. One that cannot be resolved becomes an unknown op, and the reason is recorded."""
         callee = self._linker.resolve(statement, scope.callers, len(self.graph.ops))
         if isinstance(callee, Callee):
             self._expand(scope, statement, callee)
@@ -97,6 +104,7 @@ class Lowering:
         self._compute(scope, statement, OpInfo(statement.name, "call", "unknown", "unknown"))
 
     def _expand(self, scope: _Scope, statement: Statement, callee: Callee) -> None:
+        """Add a call as an op whose body is a copy of the callee."""
         builder = self._builder
         op = self._op(scope, statement, statement_effects.op_info(statement), is_forwarded=True)
         self.programs[callee.ir.name] = callee.ir
@@ -125,6 +133,7 @@ class Lowering:
                 _stop_sharing(variable)
 
     def _op(self, scope: _Scope, statement: Statement, info: OpInfo, is_forwarded: bool) -> Op:
+        """Add a statement's op, with its symbols as operands and its other arguments as attributes."""
         arguments = [*((str(i), value) for i, value in enumerate(statement.args)), *statement.kwargs.items()]
         facts = statement._facts
         attributes = [Attribute.of(k, type(v).__name__, _plain(v)) for k, v in arguments if not isinstance(v, Symbol)]
@@ -144,7 +153,7 @@ class Lowering:
         return self._builder.value(name, origin, op.op_id if op else None, type_, meta.stop_gradient, position=position)
 
     def _define(self, scope: _Scope, symbol: Symbol, value: Value) -> Variable:
-        """Assigning to a name makes it another tensor, and leaves the old one as it was."""
+        """Bind a symbol to a new variable. Assigning to a name leaves the tensor that had it as it was."""
         old = scope.variables.get(symbol)
         if old and old not in scope.given:
             _stop_sharing(old)
@@ -152,6 +161,7 @@ class Lowering:
         return variable
 
     def _overwrite(self, op: Op, variable: Variable, position: int | None = None) -> None:
+        """Add an in-place write to a variable. If its memory comes from outside, the op changes state."""
         assert variable.value is not None
         value = self._builder.next_version(variable.value, "result", op.op_id)
         value.position, value.stop_gradient = position, None
@@ -165,7 +175,10 @@ class Lowering:
         return value
 
     def _variable(self, scope: _Scope, symbol: Symbol) -> Variable:
-        """What nothing has written comes from outside. As in Paddle, a callee does not see its caller's symbols."""
+        """The variable of a symbol. One that nothing has written becomes an input or a weight.
+
+        As in Paddle, a callee does not see its caller's symbols.
+        """
         if symbol not in scope.variables:
             name, meta = scope.prefix + symbol.name, scope.meta(symbol)
             if meta.parameter:
@@ -196,6 +209,7 @@ class Lowering:
         return value
 
     def _outside(self, value: Value) -> Variable:
+        """Make the variable for an input or a weight, whose memory outlives the run."""
         variable = Variable(0, value)
         self._fed.add(variable)
         return variable
@@ -208,7 +222,10 @@ def _stop_sharing(variable: Variable) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """For an attribute. Symbols are operands, and their names would make equal programs differ."""
+    """Convert an argument to JSON data for an attribute.
+
+    Symbols become a placeholder: they are operands, and their names would make equal programs differ.
+    """
     if isinstance(value, Symbol):
         return "<tensor>"
     if isinstance(value, slice):

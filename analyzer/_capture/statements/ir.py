@@ -13,7 +13,7 @@ from analyzer._model.text import printable
 
 
 class Owner(Protocol):
-    """Where a program is stored."""
+    """What a `StatementIR` needs from the collection that stores it."""
 
     def _changing(self, ir: "StatementIR") -> AbstractContextManager[None]: ...
 
@@ -104,7 +104,7 @@ class StatementIR:
         return statement
 
     def set_meta(self, symbol: Symbol | str, meta: Any) -> None:
-        """`meta` is a `TensorMeta` or a Paddle tensor."""
+        """Set what is known of a symbol's tensor. `meta` is a `TensorMeta` or a Paddle tensor."""
         if not all(hasattr(meta, name) for name in ("shape", "dtype", "stop_gradient")):
             raise OpgraphError(f"the metadata of {symbol} must be a TensorMeta or a Paddle tensor, not {meta!r}.")
         described = meta if isinstance(meta, TensorMeta) else meta_of(meta)
@@ -121,13 +121,13 @@ class StatementIR:
         outputs: Any = None,
         stack: Iterable[str] = (),
     ) -> Statement:
-        """`api` is a function or its name."""
+        """Append a call of a function. `api` is the function or its name."""
         return self.add_statement(make_statement("api", _function_name(api), args, kwargs, outputs, stack))
 
     def call_method(
         self, name: str, args: Sequence[Any], kwargs: Keywords = None, *, outputs: Any = None, stack: Iterable[str] = ()
     ) -> Statement:
-        """A tensor method, called on `args[0]`."""
+        """Append a call of the tensor method `name` on `args[0]`."""
         return self.add_statement(make_statement("method", name, args, kwargs, outputs, stack))
 
     def call_layer(
@@ -139,7 +139,7 @@ class StatementIR:
         outputs: Any = None,
         stack: Iterable[str] = (),
     ) -> Statement:
-        """`layer` is a layer, which is held weakly, or the name of its class."""
+        """Append a call of a layer. `layer` is the layer, which is held weakly, or the name of its class."""
         if layer is None:
             raise OpgraphError("None cannot be held weakly. Pass a layer, or its name.")
         name, live = (layer, None) if isinstance(layer, str) else (type(layer).__name__, layer)
@@ -148,7 +148,7 @@ class StatementIR:
     def call_program(
         self, callee: "StatementIR | str", args: Sequence[Any] = (), *, outputs: Any = None, stack: Iterable[str] = ()
     ) -> Statement:
-        """Call whichever program has the callee's name, now or later."""
+        """Append a call of whichever program has the callee's name, now or later."""
         name = callee.name if isinstance(callee, StatementIR) else callee
         return self.add_statement(make_statement("call", name, args, None, outputs, stack))
 
@@ -161,7 +161,10 @@ class StatementIR:
         return len(self) + sum(statement.type == "layer" for statement in self._statements)
 
     def copy(self, name: str | None = None) -> "StatementIR":
-        """It shares the statements but not the lists, and is saved only once `repo.statements.update` takes it."""
+        """Make a copy that shares the statements but not the lists.
+
+        It is saved only once `repo.statements.update` takes it.
+        """
         other = StatementIR(self._owner, self._name if name is None else name)
         other._inputs, other._outputs = list(self._inputs), list(self._outputs)
         other._statements, other._metas = list(self._statements), dict(self._metas)

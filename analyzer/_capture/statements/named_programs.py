@@ -84,7 +84,10 @@ class NamedPrograms(Mapping[str, StatementIR]):
         return f"{_GENERATED}{number}"
 
     def _find(self, name: str) -> StatementIR | None:
-        """The database decides, since `remove`, `merge` or another connection may have changed it."""
+        """The live program of a name, read from the database if need be; None if there is none.
+
+        The database decides, since `remove`, `merge` or another connection may have changed it.
+        """
         with self._database.held():
             program_id = storage.stored_ids(self._database, [name]).get(name)
             if program_id is None:
@@ -96,7 +99,10 @@ class NamedPrograms(Mapping[str, StatementIR]):
             return self._live[name]
 
     def _replace(self, programs: Sequence[StatementIR], removed: Sequence[str] = ()) -> None:
-        """All or nothing. A caller holds a copy of each callee, so callers are stored again too."""
+        """Store `programs` and remove those named in `removed`, in one transaction.
+
+        A caller holds a copy of each callee, so callers are stored again too.
+        """
         given = {ir.name: ir for ir in programs}
 
         @cache
@@ -116,11 +122,13 @@ class NamedPrograms(Mapping[str, StatementIR]):
             self._ids |= ids
 
     def _replace_capture(self, name: str, programs: Sequence[StatementIR]) -> None:
+        """Store a capture's programs, and remove the subgraphs that only an earlier capture of that name had."""
         earlier = self._database.column("SELECT name FROM main.subgraphs WHERE capture = $name", name=name)
         self._replace(programs, sorted(set(earlier) - {ir.name for ir in programs}))
 
     @contextmanager
     def _changing(self, ir: StatementIR) -> Iterator[None]:
+        """Wrap a change to `ir`, so that it is written before the database is next used."""
         if self._live.get(ir.name) is not ir:  # a copy, which is not stored
             yield
             return
@@ -136,6 +144,7 @@ class NamedPrograms(Mapping[str, StatementIR]):
         return storage.free_inputs(self._database, ir)
 
     def _program_of(self, ir: StatementIR) -> StoredProgram:
+        """The stored form of `ir`. Raises if it is not stored, or has a call that cannot be resolved."""
         if self._find(ir.name) is not ir:
             raise NotFound(
                 f"this {ir.name!r} is a copy, or was replaced or removed. Store it with `repo.statements.update`."

@@ -1,4 +1,4 @@
-"""What each statement program was first run with."""
+"""Stores the inputs, outputs and free variables that each statement program was first run with."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -34,7 +34,7 @@ class RuntimeCache:
         self._set(key, "free_vars", free_vars)
 
     def get_origin_inputs(self, key: str) -> Any:
-        """None if it was never set, as for the other two."""
+        """The inputs that were set for a key. Like the other two getters, it gives None if none were."""
         return self._get(key, "origin_inputs")
 
     def get_origin_outputs(self, key: str) -> Any:
@@ -49,7 +49,7 @@ class RuntimeCache:
     __contains__ = has_key
 
     def __getitem__(self, key: str) -> tuple[Any, Any, Any]:
-        """Origin inputs, origin outputs and free variables."""
+        """A key's origin inputs, origin outputs and free variables."""
         if key not in self:
             raise MissingKey(f"the runtime cache has nothing for {key!r}.{close_matches(str(key), self._keys())}")
         return self.get_origin_inputs(key), self.get_origin_outputs(key), self.get_free_vars(key)

@@ -1,4 +1,4 @@
-"""One Python-level call."""
+"""A statement, which is one Python-level call, and the checks made when one is created."""
 
 import re
 import weakref
@@ -24,6 +24,8 @@ _STATISTICS = {"_mean", "_variance", "weight_u", "weight_v"}
 
 
 class Weight(NamedTuple):
+    """A parameter or a buffer of a layer that a statement calls."""
+
     meta: TensorMeta
     is_updated: bool  # by a call of the layer, in the mode that it is in
 
@@ -38,7 +40,7 @@ class LayerFacts(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Statement:
-    """`outputs = name(*args, **kwargs)`. The `call_` methods of `StatementIR` make one.
+    """One call, `outputs = name(*args, **kwargs)`. The `call_` methods of `StatementIR` make one.
 
     `type` is `api`, `method`, `layer` or `call`, or `ast` for a function that Paddle 3 converted whole.
     """
@@ -91,7 +93,10 @@ def make_statement(
     contexts: Iterable[str] = (),
     layer: Any = None,
 ) -> Statement:
-    """Checks all that could later keep it from being stored, and copies the arguments, so it holds no tensor."""
+    """Make a statement, after checking all that could later keep it from being stored.
+
+    The arguments are copied, so the statement holds no tensor.
+    """
     require_name(name, f"the callee of this {type_} statement")
     if not isinstance(args, list | tuple):
         raise OpgraphError(f"the arguments of {name} must be a list or a tuple, not {args!r}. Put it in a list.")
@@ -110,7 +115,7 @@ def make_statement(
 
 
 def _named(outputs: Any) -> Any:
-    """Among outputs, text is the name of a symbol."""
+    """Turn each string among a statement's outputs into the symbol of that name."""
     if isinstance(outputs, list | tuple):
         return type(outputs)(map(_named, outputs))
     if isinstance(outputs, dict):
@@ -126,6 +131,7 @@ def _weakly(layer: Any) -> Callable[[], Any]:
 
 
 def _facts_of(layer: Any) -> LayerFacts:
+    """Read a live layer's name, mode and weights. Anything that is no layer gives empty facts."""
     if not hasattr(layer, "named_buffers") or not hasattr(layer, "full_name"):
         return LayerFacts()
     tensors = [(tensor, key.rpartition(".")[2] in _STATISTICS) for key, tensor in layer.named_parameters()]

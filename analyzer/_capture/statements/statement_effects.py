@@ -34,7 +34,10 @@ _BATCH_NORM_TRAINING = (5, "training")
 
 
 def op_info(statement: Statement) -> OpInfo:
-    """A statement that the catalog does not know is taken to be a pure function of its arguments, as SOT takes it."""
+    """Look up a statement's kind and effect in the catalog, by its name.
+
+    A statement that the catalog does not know is taken to be a pure function of its arguments, as SOT takes it.
+    """
     name = statement.name
     if statement.type == "call":
         return OpInfo(name, "call", "call")
@@ -50,7 +53,7 @@ def op_info(statement: Statement) -> OpInfo:
 
 
 def written_symbols(statement: Statement) -> list[Symbol]:
-    """The arguments that it changes in place."""
+    """The arguments that a statement changes in place."""
     if statement.type not in ("api", "method"):
         return []
     short = re.sub(r"^_(?!_)", "", statement.name.rpartition(".")[2])  # Paddle 3 names `paddle.exp` `_exp`
@@ -66,12 +69,15 @@ def _argument(statement: Statement, index: int, keyword: str) -> Any:
 
 
 def _spelling(name: str) -> str:
-    """`LayerNorm` and `layer_norm` are one, and so are `__add__`, `add_` and `add`."""
+    """Normalise a name for look-up, so that `LayerNorm` matches `layer_norm`, and `__add__` and `add_` match `add`."""
     return name.replace("_", "").lower()
 
 
 @cache
 def _known_ops() -> dict[str, OpInfo]:
-    """An in-place op's effect is the write, which `written_symbols` finds, so the plain op wins."""
+    """The eager catalog, by normalised name.
+
+    An in-place op's effect is the write, which `written_symbols` finds, so the plain op wins.
+    """
     infos = sorted(catalog.load("eager").values(), key=lambda info: not info.op_type.endswith("_"))
     return {_spelling(info.op_type): info for info in infos}

@@ -22,7 +22,10 @@ _HEADS, _STATEMENTS = schema.statement_programs.c, schema.statements.c
 
 
 def stored_ids(database: Database, names: Sequence[str] | None = None) -> dict[str, int]:
-    """Oldest first. A merge can bring a second program of one name, and the newer then has it."""
+    """The ids of the stored statement programs by name, oldest first: all, or those in `names`.
+
+    A merge can bring a second program of one name, and the newer then has it.
+    """
     sql = "FROM _internal._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id"
     return dict(database.all(sql, names=names))
 
@@ -49,11 +52,13 @@ def write(database: Database, programs: Sequence[StatementIR], linker: Linker) -
 
 
 def remove(database: Database, names: Sequence[str], keep: Sequence[int] = ()) -> None:
+    """Remove the statement programs of these names, except those whose id is in `keep`."""
     named = database.column(select(_HEADS.program_id).where(_HEADS.name.in_(names)))
     remove_programs(database, sorted(set(named) - set(keep)))
 
 
 def read(database: Database, program_id: int, into: StatementIR) -> None:
+    """Fill the empty program `into` from the database."""
     head = select(_HEADS.inputs, _HEADS.outputs, _HEADS.metas).where(_HEADS.program_id == program_id)
     ((inputs, outputs, metas),) = database.all(head)
     into._inputs, into._outputs = list(map(Symbol, inputs)), list(map(Symbol, outputs))
@@ -67,7 +72,10 @@ def read(database: Database, program_id: int, into: StatementIR) -> None:
 
 
 def free_inputs(database: Database, ir: StatementIR) -> list[Symbol]:
-    """The statements go in as a parameter, so this works for a copy that is not stored, and read-only."""
+    """The symbols that a program reads before any statement writes them.
+
+    The statements go in as a parameter, so this works for a copy that is not stored, and read-only.
+    """
     names = database.column(
         query("programs.free_symbols"),
         rows=json.dumps([_mentions(*numbered) for numbered in enumerate(ir._statements)]),
@@ -76,6 +84,7 @@ def free_inputs(database: Database, ir: StatementIR) -> list[Symbol]:
 
 
 def _rows(ir: StatementIR) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A program's row of `_statement_programs`, and its rows of `_statements`."""
     head = {"name": ir.name, "inputs": _names(ir._inputs), "outputs": _names(ir._outputs), "metas": to_json(ir._metas)}
     return head, [
         {
