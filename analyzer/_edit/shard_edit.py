@@ -32,7 +32,7 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     unowned = {weight for weight, op_id, _ in updates if weight in edits.unowned or op_id in edits.removed}
     foreign_reads = combine_across_ranks(changes, {weight for weight, *_ in updates}, unowned)
     changes.settle("shard")
-    _require_operands(changes)
+    _require_operands(changes, is_swept=bool(edits.unowned))
     for weight, _, writers in updates:
         for op_id in changes.edit.ops & {op_id - first_op for op_id in writers if weight in edits.unowned}:
             raise OpgraphError(
@@ -50,12 +50,16 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     return changes
 
 
-def _require_operands(changes: Changes) -> None:
-    """Raises if a kept op still reads a variable whose first write is dropped."""
+def _require_operands(changes: Changes, is_swept: bool) -> None:
+    """Refuses a shard in which an op that stays reads what a dropped one wrote.
+
+    It may read a weight as it was before its update, and an earlier write where the user dropped the later one by hand.
+    """
     graph, edit = changes.original.graph, changes.edit
     for use in graph.uses:
         value = graph.ssa_values[use.value_id]
         is_read = use.op_id in edit.ops and (use.op_id, use.position) not in edit.operands and not use.is_forwarded
-        if is_read and value.op_id in changes.dropped and not value.version:
+        may_see_earlier_write = value.version and (value.persistable or not is_swept)
+        if is_read and value.op_id in changes.dropped and not may_see_earlier_write:
             place = changes.original.place(graph.ops[use.op_id])
             raise OpgraphError(f"{place}, still reads {value.name}, which is dropped. Reserve it.")

@@ -7,6 +7,7 @@ kind IN ('all_reduce', 'c_allreduce_sum', 'sync_comm_stream', 'c_calc_comm_strea
 -- A row for each time that an op lists a variable. A ProgramDesc op lists what its bodies read and write; for the
 -- others that is added here. is_forwarded: the op only passes the variable to or from a body.
 CREATE MACRO _variable_accesses(program_ids, variables) AS TABLE
+-- Each op, and whether its format lists what its bodies read and write.
 WITH own_ops AS NOT MATERIALIZED (
     SELECT
         program_id, block_id, op_id,
@@ -15,6 +16,7 @@ WITH own_ops AS NOT MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each value that an op reads, captures or writes. is_listed: the file lists it for that op.
 touched AS (
     SELECT op_id, value_id, FALSE AS is_write, is_forwarded, TRUE AS is_listed
     FROM main.uses
@@ -38,6 +40,7 @@ WHERE touched.is_listed OR NOT own_ops.lists_everything;
 
 -- The names that a user may give for each variable.
 CREATE MACRO _variable_names(program_ids, variables) AS TABLE
+-- The names that values have as inputs, outputs and parameters.
 WITH others AS (
     SELECT value_id, name FROM main.inputs WHERE _chosen(program_id, program_ids)
     UNION ALL
@@ -46,6 +49,7 @@ WITH others AS (
     SELECT value_id, unnest([name, structured_name]) FROM main.parameters WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each name, with each variable that it may mean. The name of the value itself comes first.
 meanings AS (
     SELECT program_id, name, variable, 0 AS priority FROM query_table(variables)
     UNION ALL
@@ -64,16 +68,20 @@ SELECT program_id, name, arg_min(variable, (priority, variable)) AS variable FRO
 -- branch starts its bodies from its inputs. So the walk runs over stretches: each lasts from one write of a variable
 -- to the next, and is numbered below zero to differ from the ops.
 CREATE MACRO _tracked_accesses(program_ids, accesses, starts) AS TABLE
+-- Each op, and whether it is a branch or communication that is passed over.
 WITH _kinds AS MATERIALIZED (
     SELECT op_id, category = 'branch' AS is_branch, _is_skipped_communication(kind) AS is_skipped
     FROM main.ops
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The blocks of the chosen programs, the roots included.
 _bodies AS MATERIALIZED (
     SELECT program_id, block_id, parent_op_id, position FROM main.blocks WHERE _chosen(program_id, program_ids)
 ),
 
+-- The variables that a block starts from: the start variables in the root, and the inputs of a branch in its bodies.
+-- opener_id is that branch.
 _openings AS (
     SELECT program_id, block_id, variable, NULL AS opener_id
     FROM query_table(starts)
@@ -87,6 +95,7 @@ _openings AS (
     WHERE _kinds.is_branch AND NOT access.is_write
 ),
 
+-- Each access, and each opening as a write without an op.
 _events AS (
     SELECT program_id, block_id, variable, op_id, is_write, is_forwarded, is_skipped, op_id AS opener_id
     FROM query_table(accesses)
@@ -95,10 +104,12 @@ _events AS (
     SELECT program_id, block_id, variable, NULL, TRUE, FALSE, FALSE, opener_id FROM _openings
 ),
 
+-- Those events, numbered downward from -1 in the order that they happen to each variable.
 _numbered AS MATERIALIZED (
     SELECT *, -row_number() OVER (ORDER BY block_id, variable, op_id NULLS FIRST, is_write) AS event_id FROM _events
 ),
 
+-- Each event, with the stretch that it falls in and the op that began that stretch.
 _stretches AS MATERIALIZED (
     SELECT
         *,
@@ -110,6 +121,7 @@ _stretches AS MATERIALIZED (
     )
 ),
 
+-- The edges from a stretch to the ops that read it and to the next stretch of its variable.
 -- What a stretch leads to, its writer leads to directly. That halves the depth of the walk.
 _edges AS MATERIALIZED (
     SELECT unnest([stretch_id, stretch_opener_id]) AS node_id, if(is_write, event_id, op_id) AS source_node_id
@@ -117,14 +129,17 @@ _edges AS MATERIALIZED (
     WHERE NOT is_skipped AND stretch_id IS NOT NULL
 ),
 
+-- The first stretch of each start variable.
 _roots AS MATERIALIZED (
     SELECT event_id AS node_id FROM _stretches WHERE opener_id IS NULL
 ),
 
+-- The stretches and the ops that are tracked.
 _reached AS MATERIALIZED (
     SELECT node_id FROM _needed_nodes('_roots', '_edges')
 ),
 
+-- The blocks that have dependencies: the roots, and the bodies of tracked branches.
 _blocks AS (
     SELECT block_id FROM _bodies WHERE position = 0
     UNION ALL
@@ -155,6 +170,7 @@ WHERE block_id IN (SELECT block_id FROM _blocks);
 -- The start variables that these names mean, or else the defaults: what the sum all-reduces give, and in a
 -- program without any, the gradient of each parameter. Where no name tells, that is what its optimizer reads.
 CREATE MACRO _start_variables(program_ids, start_names, variables, names) AS TABLE
+-- The attribute sets that rule an all-reduce out: it is model parallel, or is no sum.
 WITH settings AS (
     SELECT attribute_set_id
     FROM _internal._attribute_sets
@@ -163,6 +179,7 @@ WITH settings AS (
         AND ((name = 'use_model_parallel' AND value = 'true') OR (name = 'reduce_type' AND value <> '0'))
 ),
 
+-- The variables that the other all-reduces write.
 reduced AS MATERIALIZED (
     SELECT named.program_id, named.variable
     FROM main.ops
@@ -176,13 +193,18 @@ reduced AS MATERIALIZED (
         AND made.position IS NOT NULL
 ),
 
+-- The gradients that are named after a parameter.
 by_name AS MATERIALIZED (
     SELECT known.program_id, known.variable
     FROM main.parameters
     INNER JOIN query_table(names) AS known
-        ON parameters.program_id = known.program_id AND parameters.name || '@GRAD' = known.name
+        -- A second backward pass puts prefixes before the names that the first has taken.
+        ON
+            parameters.program_id = known.program_id
+            AND parameters.name || '@GRAD' = regexp_replace(known.name, '^(grad/)+', '')
 ),
 
+-- Those gradients, or in a program without any, the gradients that its optimizer ops read.
 gradients AS (
     SELECT program_id, variable FROM by_name
     UNION ALL
@@ -211,12 +233,14 @@ LEFT JOIN main.op_slots AS slots
         AND uses.slot = slots.name
 WHERE _chosen(ops.program_id, program_ids) AND _chosen(uses.program_id, program_ids) AND ops.category = 'optimizer';
 
--- _tracked_accesses from the names of start variables.
+-- The rows of _tracked_accesses, given the names of the start variables.
 CREATE MACRO _shard_accesses(program_ids, start_names, variables, names) AS TABLE
+-- Each read and write of a variable by an op.
 WITH _accesses AS MATERIALIZED (
     FROM _variable_accesses(program_ids, variables)
 ),
 
+-- The start variables.
 _starts AS MATERIALIZED (
     FROM _start_variables(program_ids, start_names, variables, names)
 )
@@ -234,10 +258,12 @@ FROM _tracked_accesses(program_ids, '_accesses', '_starts');
 -- Example:
 --   FROM variable_dependencies_of('all', start := ['linear_2.w_0@GRAD']);
 CREATE MACRO variable_dependencies_of(program_ids, start := NULL) AS TABLE
+-- Each value, with its variable.
 WITH _named AS MATERIALIZED (
     FROM _variables(program_ids)
 ),
 
+-- Each name that a user may give, with its variable.
 _names AS MATERIALIZED (
     FROM _variable_names(program_ids, '_named')
 )

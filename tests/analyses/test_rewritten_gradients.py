@@ -63,9 +63,15 @@ def test_gradients_and_links_are_those_that_paddle_returned(repo):
         return {rank["path"] for job in jobs if is_flawed(job.recipe) for rank in job.ranks}
 
     errors = repo.audit().query("severity == 'error'")
-    # Fleet gives each stage the weight decay of all stages, and Paddle fails on those sums of nothing.
+    # These are fleet's own faults. It gives each stage the weight decay of all stages, and where the first op casts a
+    # weight of another shard, it deletes the weight and leaves the cast.
     undefined = errors["rule"] == "undefined-value"
-    assert set(errors["path"][undefined]) <= paths_of(lambda r: r["decay"] and "pipeline" in r.get("parallelism", ""))
+    assert set(errors["path"][undefined]) <= paths_of(
+        lambda r: (
+            ("pipeline" in r.get("parallelism", "") and r["decay"])
+            or ("shard" in r.get("parallelism", "") and "mixed precision" in r["rewrites"])
+        )
+    )
     assert set(errors["rule"][~undefined]) == {"parameter-without-gradient"}
     assert set(errors["path"][~undefined]) <= paths_of(
         lambda r: (
