@@ -26,7 +26,10 @@ class Content(NamedTuple):
 
 
 class Format(ABC):
-    """A subclass must be cheap to import, since every file is shown to it. It imports its reader when asked."""
+    """A file format: how to recognise, read, write and run its models, and where their weights are.
+
+    A subclass must be cheap to import, since every file is shown to it. It imports its reader when asked.
+    """
 
     name: str  # for `programs.format`
     title: str  # for people
@@ -40,21 +43,28 @@ class Format(ABC):
 
     @abstractmethod
     def recognises(self, head: bytes) -> bool:
-        """From a file's first bytes."""
+        """Whether a file that starts with these bytes is in this format."""
 
     def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+        """Collects all that the program is read from: the file's bytes, and what files beside it add."""
         return Content(data)
 
     def read_without_weights(self, path: File) -> Graph | None:
-        """For a large file that holds its weights. None if the graph cannot be told without them."""
+        """Reads the graph of a large file that holds its weights, without loading those.
+
+        None if the graph cannot be told without them.
+        """
         return None
 
     @abstractmethod
     def read(self, content: Content) -> Graph:
-        """Raises UnreadableFile with the rest of a sentence that starts with the file's name."""
+        """Reads a program into rows.
+
+        Raises UnreadableFile with the rest of a sentence that starts with the file's name.
+        """
 
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
-        """Gives notes for the user."""
+        """Writes the edited model into files opened with `create`, and returns notes for the user."""
         raise OpgraphError(f"opgraph cannot write {self.title} files.")
 
     def load(self, path: Path) -> Runner:
@@ -65,15 +75,18 @@ class Format(ABC):
         """Restarts the runtime's own generator of random numbers, if its ops share one."""
 
     def runs_in_place(self, source: Source) -> bool:
-        """Whether the runtime finds its weights where they are."""
+        """Whether the runtime can load the source as it lies, and finds its weights where they are."""
         return True
 
     def weight_files(self, needs: Needs) -> list[File]:
-        """All that its weights are read from. `needs.types` may be empty if no file beside it is named as a weight."""
+        """All the files that a program's weights are read from.
+
+        `needs.types` may be empty if no file beside the program is named as a weight.
+        """
         return []
 
     def weights(self, needs: Needs) -> list[Tensor]:
-        """Raises WeightsFault."""
+        """Lists a program's stored tensors. Raises WeightsFault if they cannot be what it needs."""
         return []
 
     def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
@@ -89,7 +102,10 @@ class Format(ABC):
         return []
 
     def loaders_of(self, path: Path) -> list[File]:
-        """Likewise, for any file: also a checkpoint, or one that is known by a weight's name."""
+        """The programs beside any file that would load it.
+
+        Unlike `users_of`, it also covers a checkpoint, and a file that is known by a weight's name.
+        """
         return self.users_of(path)
 
     def claims(self, path: File) -> bool:

@@ -15,6 +15,7 @@ def register(*formats: Format) -> None:
 
 
 def format_of(head: bytes) -> Format | None:
+    """The format of a file that starts with these bytes, or None if opgraph does not read it."""
     format = next((format for format in FORMATS.values() if format.recognises(head)), None)
     return None if format and sniff.other_model(head) else format  # Core ML and TensorFlow start as ONNX does
 
@@ -29,11 +30,15 @@ def other_format(file: File, head: bytes) -> str | None:
 
 
 def is_claimed(path: File) -> bool:
-    """In a folder, such a file gets a message if it holds no program. All others are passed over."""
+    """Whether a file's name promises a program in any format.
+
+    In a folder, such a file gets a message if it holds no program. All others are passed over.
+    """
     return any(format.claims(path) for format in FORMATS.values())
 
 
 def titles() -> str:
+    """The names of all formats for a message, as in `PIR, ProgramDesc or ONNX`."""
     *others, last = (format.title for format in FORMATS.values())
     return f"{', '.join(others)} or {last}"
 

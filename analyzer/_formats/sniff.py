@@ -1,4 +1,4 @@
-"""Says what a file is that holds no program which opgraph reads."""
+"""Tells from its first bytes what a file is, when it holds no program that opgraph reads."""
 
 import re
 
@@ -68,7 +68,7 @@ def describe(head: bytes, known: str = "saved", name: str = "") -> str:
 
 
 def describe_weights(head: bytes) -> str:
-    """Likewise, for a file that stands where tensors should."""
+    """What a file is that should hold tensors and does not, as the rest of a sentence that starts with its name."""
     if re.match(_PICKLE, head):
         return "is a Python pickle, as `paddle.save` writes, and not the tensors that an export loads."
     return describe(head) if re.match(_NO_CONTENT, head) else "is no file of tensors."

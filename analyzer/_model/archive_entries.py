@@ -25,7 +25,7 @@ _CHUNK_BYTES = 1 << 20
 _UNPACKED_IN_MEMORY = 64 << 20
 _LONGEST_PADDING = 16 << 20
 _LONGEST_LINK = 4096
-_TYPE_IN_HEADER = 156  # where a tar header has it
+_TYPE_IN_HEADER = 156  # the offset of the type flag in a tar header
 _NUMBERS_IN_PAX = ("atime", "ctime", "mtime", "uid", "gid", "size")
 _HAS_DESCRIPTOR = 8  # a zip member's flag: its checksum and sizes come after its data
 _FLAGS_THAT_MATTER = _HAS_DESCRIPTOR | 0x801  # also encryption, and names in UTF-8
@@ -33,6 +33,8 @@ _IN_ZIP64 = 0xFFFFFFFF  # in place of a size that is stated elsewhere
 
 
 class Entry(NamedTuple):
+    """A file or a symbolic link in an archive, with a function that opens its bytes."""
+
     size: int
     open: Callable[[], IO[bytes]]
     link: str | None = None  # where it leads, if it is a symbolic link
@@ -40,6 +42,7 @@ class Entry(NamedTuple):
 
 @contextmanager
 def as_os_errors() -> Iterator[None]:
+    """Turns the various errors that a damaged or encrypted archive raises into one OSError."""
     damage = tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, lzma.LZMAError
     try:
         yield
@@ -49,7 +52,7 @@ def as_os_errors() -> Iterator[None]:
 
 
 def zip_entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
-    """Each stated name, with None for a folder."""
+    """Yields each name that a zip lists with its entry, which is None for a folder."""
     archive = zipfile.ZipFile(path)
     for info in archive.infolist():
         is_link = stat.S_ISLNK(info.external_attr >> 16) and info.file_size < _LONGEST_LINK
@@ -58,7 +61,10 @@ def zip_entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
 
 
 def check_zip(path: Path) -> None:
-    """Reads all of it. A zip describes each file twice, and other tools may trust either description."""
+    """Reads a whole zip, and raises OSError if it is damaged.
+
+    A zip describes each file twice, and other tools may trust either description, so the two must agree.
+    """
     with as_os_errors(), zipfile.ZipFile(path) as archive, path.open("rb") as file:
         for info in archive.infolist():
             with archive.open(info) as stream:
@@ -71,7 +77,7 @@ def check_zip(path: Path) -> None:
 
 
 def _check_local_header(file: IO[bytes], info: zipfile.ZipInfo) -> None:
-    """It leaves the file at the member's data."""
+    """Checks a member's own header against the zip's directory, and leaves the file at the member's data."""
     file.seek(info.header_offset)
     version, flags, method, checksum, packed, *lengths = struct.unpack("<4xBxHH4xII4xHH", file.read(30))
     file.seek(sum(lengths), io.SEEK_CUR)
@@ -82,7 +88,10 @@ def _check_local_header(file: IO[bytes], info: zipfile.ZipInfo) -> None:
 
 
 def _check_deflated(file: IO[bytes], info: zipfile.ZipInfo) -> None:
-    """`zipfile` stops at the stated size, whether or not the stream ends there."""
+    """Inflates a member to the end of its stream, and checks its size and checksum.
+
+    `zipfile` stops at the stated size, whether or not the stream ends there.
+    """
     inflater, left, size, checksum = zlib.decompressobj(-15), info.compress_size, 0, 0
     while not inflater.eof and size <= info.file_size:
         packed = inflater.unconsumed_tail or file.read(min(left, _CHUNK_BYTES))
@@ -95,7 +104,7 @@ def _check_deflated(file: IO[bytes], info: zipfile.ZipInfo) -> None:
 
 
 def _check_directory(file: IO[bytes], archive: zipfile.ZipFile) -> None:
-    """Its records must lead to the end mark, which counts them."""
+    """Checks that the records of the zip's directory lead to the end mark, which counts them."""
     file.seek(archive.start_dir)
     for _ in archive.infolist():
         file.seek(sum(struct.unpack("<28xHHH12x", file.read(46))), io.SEEK_CUR)
@@ -105,7 +114,7 @@ def _check_directory(file: IO[bytes], archive: zipfile.ZipFile) -> None:
 
 
 def tar_entries(path: Path) -> Iterator[tuple[str, Entry | None]]:
-    """Each stated name, with None for a folder or a device."""
+    """Yields each name that a tar lists with its entry, which is None for a folder or a device."""
     data = _TarBytes(path)
     archive = tarfile.TarFile(fileobj=data.reader())
     earlier: dict[str, Entry] = {}
@@ -132,7 +141,10 @@ def _extract(data: "_TarBytes", info: tarfile.TarInfo) -> IO[bytes]:
 
 
 def _check_extended_header(data: "_TarBytes", info: tarfile.TarInfo) -> None:
-    """Its records have no checksum. Each is `LENGTH KEY=VALUE` and a line feed."""
+    """Checks the form of a member's pax header, whose records have no checksum.
+
+    Each record is `LENGTH KEY=VALUE` and a line feed.
+    """
     if info.offset_data - info.offset <= tarfile.BLOCKSIZE:
         return
     header = tarfile.TarInfo.frombuf(data.read(info.offset, tarfile.BLOCKSIZE), "utf-8", "replace")
@@ -182,7 +194,7 @@ class _TarBytes:
 
 
 class _Reader:
-    """As much of a file as `tarfile` uses, with a position of its own."""
+    """A file object over `_TarBytes` with a position of its own, and only the methods that `tarfile` uses."""
 
     def __init__(self, data: _TarBytes) -> None:
         self._data, self._position = data, 0

@@ -60,7 +60,7 @@ class Member:
         return Member(self.archive, self.inside.with_suffix(suffix))
 
     def resolve(self) -> "Member":
-        """A link is followed only within the archive."""
+        """The member that this one's links lead to. A link is followed only within the archive."""
         return Member(self.archive, PurePosixPath(_contents(self.archive).resolved(str(self.inside))))
 
     def exists(self) -> bool:
@@ -75,7 +75,7 @@ class Member:
         return contents.resolved(str(self.inside)) in contents.folders
 
     def stat(self) -> os.stat_result:
-        """It has its archive's times."""
+        """The member's size and kind, with its archive's times."""
         status = self.archive.stat()
         times = {"st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": status.st_ctime_ns}
         inode = status.st_ino << 32 | zlib.crc32(os.fsencode(self.inside))
@@ -107,12 +107,14 @@ def is_archive(path: str | Path) -> bool:
 
 
 def archive_of(path: str | File) -> Path | None:
+    """The archive that a path leads into, or None for an ordinary path."""
     if not any(suffix + os.sep in str(path).lower() for suffix in SUFFIXES):
         return None
     return next(filter(is_archive, Path(str(path)).parents), None)
 
 
 def located(path: str | Path) -> File:
+    """The `File` at a path: a `Member` if the path leads into an archive, and else a `Path`."""
     if archive := archive_of(path):
         return Member(archive, PurePosixPath(Path(path).relative_to(archive).as_posix()))
     return Path(path)
@@ -124,12 +126,15 @@ def on_disk(file: File) -> Path:
 
 
 def exists(path: str | Path) -> bool:
-    """For a stored path. A member is taken to last as long as its archive, since an ingest forgets those that went."""
+    """Whether a stored path is still there.
+
+    A member is taken to last as long as its archive, since an ingest forgets those that went.
+    """
     return os.path.lexists(path) or archive_of(path) is not None
 
 
 def members(archive: Path) -> list[Member]:
-    """Its files and links, in its own order. Raises OSError if any part of it is damaged."""
+    """Lists an archive's files and links, in its own order. Raises OSError if any part of it is damaged."""
     contents = _contents(archive)
     if _is_zip(archive):  # a tar is checked as it is listed
         check_zip(archive)
@@ -163,6 +168,7 @@ class _Contents:
                 self.folders.setdefault(str(path.parent), {})[path.name] = None
 
     def _list(self, entries: Iterator[tuple[str, Entry | None]]) -> None:
+        """Fills `entries`, and raises OSError for an archive with too many files or bytes."""
         total = 0
         for count, (stated, entry) in enumerate(entries):
             total += entry.size if entry else 0
@@ -173,7 +179,7 @@ class _Contents:
                 self.entries[_plain_name(stated)] = entry
 
     def resolved(self, name: str) -> str:
-        """It starts with `..` or `/` if it leads out of the archive."""
+        """The name with its links followed. It starts with `..` or `/` if it leads out of the archive."""
         if name in self.files:
             return name
         done, waiting, links = ".", name.split("/")[::-1], 0
@@ -188,12 +194,17 @@ class _Contents:
 
 
 def _plain_name(stated: str) -> str:
-    """A name that would lead out of the archive gets `__` for each `..`, so that its file is still audited."""
+    """Normalizes a member's name to a relative path with slashes.
+
+    A name that would lead out of the archive gets `__` for each `..`, so that its file is still audited.
+    """
     parts = posixpath.normpath(stated.replace("\\", "/").lstrip("/")).split("/")
     return "/".join("__" if part in (".", "..") else part for part in parts)
 
 
 class _Recent(threading.local):
+    """Keeps open the archives that a thread has read last."""
+
     def __init__(self) -> None:
         self.contents: deque[_Contents] = deque(maxlen=2)  # a comparison reads two in turn
 
@@ -203,7 +214,10 @@ _open: WeakValueDictionary[object, _Contents] = WeakValueDictionary()
 
 
 def _contents(archive: Path) -> _Contents:
-    """Threads share it, and it stays open while it is among the last that any of them has read."""
+    """The cached listing of an archive. Raises OSError if it is damaged.
+
+    Threads share it, and it stays open while it is among the last that any of them has read.
+    """
     status = archive.stat()
     key = archive, status.st_size, status.st_ctime_ns, status.st_ino, os.getpid()
     if (contents := _open.get(key)) is None:

@@ -1,4 +1,4 @@
-"""What the library's methods accept."""
+"""Types, defaults and a helper for the arguments that the library's methods share."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,4 +1,7 @@
-"""Turns reassigned names into one value for each write, through branches, loops and shared memory."""
+"""Builds the rows of a program for a reader.
+
+It turns reassigned names into one value for each write, through branches, loops and shared memory.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +33,7 @@ MAX_VALUES = 5 * MAX_OPS
 
 @dataclass(slots=True, eq=False)
 class Variable:
-    """Something that can be written more than once."""
+    """A name or a tensor that can be written more than once. Each write is a `Value`."""
 
     block_id: int  # where it is declared
     value: Value | None = None  # the write that a read would see now
@@ -47,7 +50,11 @@ class Variable:
 
 @dataclass(slots=True)
 class Body:
-    """A block that is being read, and then what it did to variables."""
+    """A nested block that is being read, and the writes that it makes to variables.
+
+    Each `first_` field is the index at which the block's rows start. `before` has the value that each written variable
+    had on entry, and `last_writes`, once the block is read, the one that it had at the end.
+    """
 
     block: Block
     first_value: int
@@ -58,6 +65,7 @@ class Body:
     last_writes: dict[Variable, Value] = field(default_factory=dict)
 
     def is_outer(self, variable: Variable) -> bool:
+        """Whether the variable is declared outside this block."""
         return variable.block_id < self.block.block_id
 
 
@@ -123,16 +131,18 @@ class GraphBuilder:
         return value
 
     def next_version(self, like: Value, origin: str, op_id: int | None) -> Value:
-        """A write that the file does not list."""
+        """Add a write that the file does not list, with the name, type and flags of `like`."""
         if len(self.graph.ssa_values) >= MAX_VALUES:
             raise UnreadableFile(f"has more than {MAX_VALUES:,} values, which is the limit.")
         return self.value(like.name, origin, op_id, like.type, like.stop_gradient, like.persistable)
 
     def flow(self, value: Value, source: Value | None, kind: str) -> None:
+        """Record that `source`, if there is one, becomes `value` without being computed."""
         if source is not None:
             self.graph.flows.append(Flow(value.value_id, source.value_id, kind))
 
     def implicit_use(self, op: Op, value: Value | None, kind: str) -> None:
+        """Record that the op reads the value, if there is one, without listing it as an operand."""
         if value is not None:
             self.graph.implicit_uses.append(ImplicitUse(op.op_id, value.value_id, kind))
 
@@ -148,7 +158,7 @@ class GraphBuilder:
         variable.value = value
 
     def write(self, variable: Variable, value: Value) -> None:
-        """Bind, and make a new version of all that may share the variable's memory."""
+        """Bind the variable to the value, and make a new version of all that may share its memory."""
         self.bind(variable, value)
         if variable.sharers or variable.overlapping:
             for other in variable.others_in_memory():
@@ -167,7 +177,7 @@ class GraphBuilder:
             self.changes_state(self.graph.ops[written.op_id])
 
     def share(self, first: Variable, second: Variable) -> None:
-        """From now on, a write to either may change the other."""
+        """Record that two variables may share memory: from now on, a write to either may change the other."""
         larger, smaller = sorted((v.sharers or [v] for v in (first, second)), key=len, reverse=True)
         if first is second or larger is smaller:
             return
@@ -177,14 +187,17 @@ class GraphBuilder:
 
     @staticmethod
     def place_in(buffer: Variable, parts: Sequence[Variable]) -> None:
-        """From now on, a write to a part changes the buffer, and a write to the buffer changes every part."""
+        """Record that the parts lie in the buffer's memory.
+
+        From now on, a write to a part changes the buffer, and a write to the buffer changes every part.
+        """
         for part in parts:
             part.overlapping = [*(part.overlapping or ()), buffer]
         buffer.overlapping = [*(buffer.overlapping or ()), *parts]
 
     @staticmethod
     def changes_state(op: Op) -> None:
-        """The op writes something that outlives the run."""
+        """Mark the op as one that writes something that outlives the run."""
         op.own_effect = "state"
         if op.effect in (None, "random"):
             op.effect = "state"
@@ -249,6 +262,7 @@ class GraphBuilder:
         return self.merge_branches(op, [body], exhaustive=False)
 
     def _redirect_reads(self, body: Body, heads: dict[int, Value]) -> None:
+        """Point the body's reads of values from before the loop at the merges at the loop's head."""
         graph = self.graph
         for uses in (graph.uses[body.first_use :], graph.implicit_uses[body.first_implicit_use :]):
             for use in uses:
@@ -260,7 +274,7 @@ class GraphBuilder:
 
     @staticmethod
     def _number_heads_first(heads: list[Value], inner_values: list[Value]) -> None:
-        """A head is found after the body's writes, but comes before them."""
+        """Renumber versions so that a merge at a loop's head precedes the body's writes, though it is made later."""
         by_name: dict[str, list[Value]] = {}
         for head in heads:
             by_name.setdefault(head.name, []).append(head)

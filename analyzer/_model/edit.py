@@ -13,6 +13,8 @@ from analyzer._model.weights import Needs
 
 
 class Source(NamedTuple):
+    """The saved model that an edit is applied to: its file, its bytes and the rows read from them."""
+
     path: File
     data: bytes
     graph: Graph
@@ -36,7 +38,7 @@ class Declared(NamedTuple):
 
 
 class End(NamedTuple):
-    """An input or an output of the result. Its value is at the top level."""
+    """An input or an output of the edited model. Its value is at the top level."""
 
     value: Value
     name: str | None  # what the source already calls it, if it is one of the source's inputs or outputs
@@ -55,7 +57,7 @@ class Inserted(NamedTuple):
 
 
 class AllReduce(NamedTuple):
-    """Combines a value with those of the other ranks, in place, as soon as it is written."""
+    """A request to combine a value with those of the other ranks, in place, as soon as it is written."""
 
     reduction: Literal["sum", "any"]
     rings: tuple[int, ...]  # the groups of ranks, one after the other
@@ -63,6 +65,8 @@ class AllReduce(NamedTuple):
 
 @dataclass
 class Edit:
+    """The changes that a writer makes to a source: what is kept, the inputs and outputs, and what is rewritten."""
+
     ops: set[int] = field(default_factory=set)  # the kept ops, in all blocks, without the source's output ops
     # The values that the kept ops need. A result or argument of a branch or loop that is not here has lost the
     # ops that compute it, and must go too.
@@ -72,14 +76,14 @@ class Edit:
     is_slice: bool = True  # if not, an input that the source has no op for gets none
 
     operands: dict[tuple[int, int], int | Inserted | None] = field(default_factory=dict)  # by op and position
-    arguments: dict[int, dict[str, Inserted]] = field(default_factory=dict)  # by op and role, however it had them
+    arguments: dict[int, dict[str, Inserted]] = field(default_factory=dict)  # by op and role; replaces any old form
     attributes: dict[int, list[Attribute]] = field(default_factory=dict)  # by op
     unlisted: set[int] = field(default_factory=set)  # results that their op no longer gives
     types: dict[int, Declared] = field(default_factory=dict)  # by value
     all_reduces: dict[int, AllReduce] = field(default_factory=dict)  # by value
     dimension_names: dict[str, str] = field(default_factory=dict)
     drops_call_stacks: bool = False
-    prefix: Path = Path()  # of the files that it becomes
+    prefix: Path = Path()  # the path of the output files, without their suffixes
 
     def by_position(self, graph: Graph) -> dict[int, dict[int, int | Inserted | None]]:
         """The new operands and arguments of each op, for a format in which a position tells the slot."""
@@ -110,6 +114,7 @@ class Names:
 
 
 def require_tensor(value: Value) -> None:
+    """Raises OpgraphError unless the value is a tensor of known dtype, as a new input or output must be."""
     if value.type.kind != "tensor" or value.type.dtype is None:
         raise OpgraphError(
             f"a model can start or end only at a tensor of known type, and {value.name} is of the kind "

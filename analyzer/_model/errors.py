@@ -20,7 +20,7 @@ class NotFound(OpgraphError, LookupError):
 
 
 class MissingKey(NotFound, KeyError):
-    """Also a KeyError, as `Mapping` expects."""
+    """A key is not in one of opgraph's mappings. It is also a KeyError, as `Mapping` expects."""
 
     __str__ = Exception.__str__
 
@@ -30,7 +30,7 @@ class DatabaseError(OpgraphError):
 
 
 class QueryError(DatabaseError):
-    """DuckDB's own message, which may take several lines."""
+    """A query has failed. The message is DuckDB's own, which may take several lines."""
 
 
 class OutOfMemory(QueryError):

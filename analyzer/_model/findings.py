@@ -9,13 +9,13 @@ if TYPE_CHECKING:
 
 SEVERITIES = ("error", "warning", "note", "not-checked")  # worst first
 UNREADABLE = "unreadable-file"  # stands for a rule in baselines and waivers
-OTHER_FORMAT = "other-format"  # likewise in the output, for a model that opgraph does not read
+OTHER_FORMAT = "other-format"  # stands for a rule in the output, for a model that opgraph does not read
 
 Finding = dict[str, Any]
 
 
 def records(frame: "pd.DataFrame") -> list[Finding]:
-    """Plain values, with None for NULL."""
+    """The rows of a frame as dicts of plain values, with None for NULL."""
     columns = list(frame.columns)
     rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
     return [dict(zip(columns, row, strict=True)) for row in rows]
@@ -31,6 +31,7 @@ def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:
 
 
 def other_format_findings(errors: Mapping[str, str]) -> list[Finding]:
+    """Models in formats that opgraph does not read, as findings of the severity `not-checked`."""
     as_other_format = {"rule": OTHER_FORMAT, "severity": "not-checked", "fingerprint": OTHER_FORMAT}
     return [finding | as_other_format for finding in unreadable_findings(errors)]
 
@@ -38,6 +39,7 @@ def other_format_findings(errors: Mapping[str, str]) -> list[Finding]:
 def with_unreadable(
     findings: "pd.DataFrame", errors: Mapping[str, str], other_formats: Mapping[str, str] | None = None
 ) -> "pd.DataFrame":
+    """The findings, with rows for unreadable files before them and for models in other formats after them."""
     import pandas as pd
 
     if not (errors or other_formats):

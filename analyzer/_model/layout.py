@@ -4,6 +4,8 @@ from analyzer._model.rows import Block, Graph, Op, Value
 
 
 class Layout:
+    """An index of a graph: the ops and arguments of each block, and the bodies and results of each op."""
+
     def __init__(self, graph: Graph) -> None:
         self.ops: list[list[Op]] = [[] for _ in graph.blocks]  # by block
         self.bodies: dict[int, list[Block]] = {}  # by op

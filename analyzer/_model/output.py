@@ -32,6 +32,7 @@ class Destination(NamedTuple):
 
 
 def write_text(path: str | os.PathLike[str], text: str, inputs: Collection[Path]) -> Path:
+    """Writes one text file, whole or not at all and never over one of `inputs`, and returns its path."""
     destination = Destination(Path(path).expanduser())
     with staged([destination], inputs) as create:
         create(destination.path).write(text.encode())
@@ -69,6 +70,7 @@ def staged(destinations: Sequence[Destination], inputs: Collection[Path]) -> Ite
 
 
 def _check(destinations: Sequence[Destination], inputs: Collection[Path]) -> None:
+    """Raises OpgraphError if any destination must not be written."""
     for path, objection in destinations:
         cause = None
         if os.path.lexists(path):
@@ -80,12 +82,14 @@ def _check(destinations: Sequence[Destination], inputs: Collection[Path]) -> Non
 
 
 def _irregular(path: Path) -> str | None:
+    """Why the path cannot be replaced, if it is no regular file."""
     mode = path.lstat().st_mode
     kind = {stat.S_IFREG: None, stat.S_IFDIR: "it is a folder", stat.S_IFLNK: "it is a symbolic link"}
     return kind.get(stat.S_IFMT(mode), "it is no regular file")
 
 
 def _input(path: Path, inputs: Collection[Path]) -> str | None:
+    """Why the path cannot be replaced, if it is one of the inputs."""
     for other in inputs:
         with suppress(OSError, ValueError):  # an input need not exist, and a model can state any name for one
             if not archive_of(other) and path.samefile(other):
@@ -94,6 +98,7 @@ def _input(path: Path, inputs: Collection[Path]) -> str | None:
 
 
 def _finish(paths: list[Path], files: dict[Path, BinaryIO]) -> None:
+    """Puts the staged files in place, the first path last, and removes old files at the paths not written."""
     folder = paths[0].parent
     for leftover in filter(_STAGED_NAME.fullmatch, (path.name for path in folder.glob(f".*{STAGING_SUFFIX}"))):
         (folder / leftover).unlink()
@@ -121,7 +126,10 @@ def _unnamed_file(folder: Path) -> BinaryIO:
 
 
 def _give_name(file: BinaryIO, path: Path) -> None:
-    """Only a file that Linux opened without a name can be given one. Any other is copied."""
+    """Makes a staged file appear at the path.
+
+    Only a file that Linux opened without a name can be given one. Any other is copied.
+    """
     if sys.platform == "linux":
         with suppress(OSError):
             # With a descriptor given, Python calls `linkat`, which follows the link in /proc.
@@ -136,7 +144,10 @@ def _give_name(file: BinaryIO, path: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The lock is on the folder itself, so it needs no file and ends with its process."""
+    """Holds an exclusive lock on a folder, where the system allows that.
+
+    The lock is on the folder itself, so it needs no file and ends with its process.
+    """
     with ExitStack() as stack:
         if sys.platform != "win32" and folder.is_dir():
             import fcntl

@@ -1,4 +1,4 @@
-"""Paths are absolute in the database, and relative in whatever a user may pass on."""
+"""Converts paths, which are absolute in the database and relative in whatever a user may pass on."""
 
 import os
 import re
@@ -14,7 +14,10 @@ PathLike = str | os.PathLike[str]
 
 
 def absolute(path: PathLike) -> Path:
-    """Links stay unresolved: in a hub's cache the link has the name and the sidecars, not its target."""
+    """The absolute form of a path, with `~` expanded and without `..`.
+
+    Links stay unresolved: in a hub's cache the link has the name and the sidecars, not its target.
+    """
     if path == "":  # mostly a shell variable that is not set
         raise OpgraphError("a path or a name cannot be empty.")
     whole = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path raises for an unknown user)
@@ -29,7 +32,10 @@ def absolute(path: PathLike) -> Path:
 
 
 def relative(path: PathLike, base: Path) -> str:
-    """With slashes. On Windows, a path on another drive has no relative form, and stays whole."""
+    """The path as seen from `base`, with slashes.
+
+    On Windows, a path on another drive has no relative form, and stays whole.
+    """
     try:
         return os.path.relpath(path, base).replace(os.sep, "/")
     except ValueError:

@@ -31,27 +31,33 @@ def exit_now(status: int) -> None:
 
 
 def cores() -> int:
-    """How many this process may use, by its affinity and by its container's quota."""
+    """The number of cores that this process may use, by its affinity and by its container's quota."""
     from loky import cpu_count
 
     return int(cpu_count())
 
 
 def worker_count(wanted: int | None = None) -> int:
-    """A daemon, such as a pool's or Dask's worker, cannot start processes. Its siblings have the other cores anyway."""
+    """The number of workers to use: as many as wanted, or else one for each core, but 1 in a daemon.
+
+    A daemon, such as a pool's or Dask's worker, cannot start processes. Its siblings have the other cores anyway.
+    """
     return 1 if multiprocessing.current_process().daemon else wanted or cores()
 
 
 def in_order(
     work: Callable[[Job], Result], jobs: Iterable[Job], count: int, prepare: Callable[[], object] = int
 ) -> Generator[Result, None, None]:
-    """Raises BrokenProcessPool if a worker dies."""
+    """Runs `work` on each job in `count` worker processes, and yields the results in the order of the jobs.
+
+    Each worker calls `prepare` first. Raises BrokenProcessPool if a worker dies.
+    """
     with pool(count, prepare) as workers:
         started: deque[Future[Result]] = deque()
         for job in jobs:
             with _interrupts_held():
                 started.append(workers.submit(work, job))
-            if len(started) == 2 * count:  # which bounds the memory of the results that wait
+            if len(started) == 2 * count:  # the limit bounds the memory of the results that wait
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
@@ -59,6 +65,7 @@ def in_order(
 
 @contextmanager
 def pool(count: int, prepare: Callable[[], object]) -> Generator[Any, None, None]:
+    """A pool of `count` worker processes, which each call `prepare` first and are killed on leaving."""
     from loky import ProcessPoolExecutor
 
     workers = ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(), prepare))
@@ -70,7 +77,10 @@ def pool(count: int, prepare: Callable[[], object]) -> Generator[Any, None, None
 
 @contextmanager
 def _interrupts_held() -> Generator[None, None, None]:
-    """A worker that starts meanwhile inherits this, so Ctrl-C cannot strike before it is prepared."""
+    """Holds back Ctrl-C while a job is submitted.
+
+    A worker that starts meanwhile inherits this, so Ctrl-C cannot strike before it is prepared.
+    """
     if sys.platform != "win32":
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -81,6 +91,8 @@ def _interrupts_held() -> Generator[None, None, None]:
 
 
 def _start(parent: int, prepare: Callable[[], object]) -> None:
+    """Sets up a new worker: it ignores Ctrl-C, exits when its parent is gone, and calls `prepare`."""
+
     def end_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)

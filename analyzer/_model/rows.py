@@ -14,18 +14,23 @@ MAX_ATTRIBUTE_CHARS = 4096
 
 
 class ValueType(NamedTuple):
+    """The type of a value. A part that is unknown is None, and a dynamic dimension is -1."""
+
     kind: str | None = None
     dtype: str | None = None
     shape: tuple[int, ...] | None = None
 
 
 class Attribute(NamedTuple):
+    """An attribute of an op, with its value as JSON text."""
+
     name: str
     type: str
     value: str
 
     @classmethod
     def of(cls, name: str, type_: str, value: object) -> "Attribute":
+        """Encodes a Python value as JSON, or as the hash of that if it is too long."""
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         if len(text) > MAX_ATTRIBUTE_CHARS:
             text = json.dumps({"sha256": hashlib.sha256(text.encode()).hexdigest()})
@@ -33,6 +38,8 @@ class Attribute(NamedTuple):
 
 
 class Block(Struct, gc=False):
+    """The top level of a program, or a body such as that of a branch or a loop."""
+
     block_id: int
     parent_op_id: int | None
     position: int
@@ -57,6 +64,8 @@ class Op(Struct, gc=False):
 
 
 class AttributeRow(Struct, gc=False):
+    """One attribute in a set, which all ops with the same attributes share."""
+
     attribute_set_id: int
     name: str
     type: str
@@ -64,6 +73,8 @@ class AttributeRow(Struct, gc=False):
 
 
 class Value(Struct, gc=False):
+    """One write of a name. A name that is written twice has two, which differ in `version`."""
+
     value_id: int
     op_id: int | None
     block_id: int
@@ -79,6 +90,8 @@ class Value(Struct, gc=False):
 
 
 class Use(Struct, gc=False):
+    """An op's read of a value that it lists as an operand."""
+
     op_id: int
     value_id: int
     slot: str | None
@@ -88,12 +101,16 @@ class Use(Struct, gc=False):
 
 
 class ImplicitUse(Struct, gc=False):
+    """An op's read of a value that it does not list as an operand."""
+
     op_id: int
     value_id: int
     kind: str
 
 
 class Flow(Struct, gc=False):
+    """An edge along which one value becomes another without being computed: control flow or aliasing."""
+
     value_id: int
     source_id: int
     kind: str
@@ -113,6 +130,8 @@ class Output(Struct, gc=False):
 
 
 class Parameter(Struct, gc=False):
+    """A tensor that the program loads from its weights."""
+
     name: str
     value_id: int
     is_parameter: bool | None = None
@@ -122,17 +141,23 @@ class Parameter(Struct, gc=False):
 
 
 class Property(Struct, gc=False):
+    """A named fact about the program, such as its producer or an opset."""
+
     name: str
     value: str
 
 
 class DimensionName(Struct, gc=False):
+    """The name that a file gives to an open dimension of an input or an output."""
+
     value_id: int
     axis: int
     name: str
 
 
 class Defect(Struct, gc=False):
+    """A place where a file breaks the rules of its own format."""
+
     op_id: int | None
     kind: str
     is_fatal: bool | None
@@ -140,7 +165,7 @@ class Defect(Struct, gc=False):
 
 
 class Graph(Struct):
-    """Each list is named after its table."""
+    """All the rows of one program. Each list is named after its table."""
 
     format: str
     version: str | None = None

@@ -15,12 +15,14 @@ Pairs = Mapping[str, str] | str | Iterable[str] | None
 
 
 class Sizes(NamedTuple):
+    """The sizes that a caller gives: shapes by input, and a number or a new name by dimension name."""
+
     inputs: Mapping[str, tuple[int | str, ...]] = {}
     dims: Mapping[str, int | str] = {}
 
     @classmethod
     def of(cls, inputs: InputSizes = None, dims: DimSizes = None) -> "Sizes":
-        """From mappings, or from texts as on the command line."""
+        """Parses sizes from mappings, or from texts as on the command line."""
         shapes = {
             name: tuple(
                 map(
@@ -38,7 +40,7 @@ class Sizes(NamedTuple):
         return cls(shapes, {name: name if size == "?" else size for name, size in given.items()})
 
     def with_dims(self, dims: Mapping[str, int]) -> "Sizes":
-        """Also where these sizes only rename a dimension."""
+        """A copy that also gives these dimensions numbers, even where these sizes only rename one to such a name."""
         renamed = {old: dims.get(str(new), new) for old, new in self.dims.items()}
         return self._replace(dims={**dims, **renamed})
 
@@ -47,7 +49,7 @@ class Sizes(NamedTuple):
 
 
 def pairs(given: InputSizes | DimSizes, usage: str) -> list[tuple[str, Any]]:
-    """From a mapping, or from texts such as `NAME=VALUE`."""
+    """The names and values in a mapping, or in texts such as `NAME=VALUE`. `usage` starts the error message."""
     if isinstance(given, Mapping):
         return list(given.items())
     found: dict[str, str] = {}
@@ -61,7 +63,7 @@ def pairs(given: InputSizes | DimSizes, usage: str) -> list[tuple[str, Any]]:
 
 
 def _dim(given: object) -> int | str:
-    """`?` is an open dimension, under the name that it has or would get."""
+    """Parses a dimension: a number, a name, or `?` for an open one under the name that it has or would get."""
     text = str(given).strip()
     if text in ("-1", "?", "None"):
         return "?"
@@ -73,7 +75,7 @@ def _dim(given: object) -> int | str:
 
 
 def tensor_types(given: Pairs) -> dict[str, Declared]:
-    """`--type NAME=float32[1,?,8]`, or without the brackets if the rank is unknown."""
+    """Parses `--type NAME=float32[1,?,8]`. The brackets are left out if the rank is unknown."""
     usage, types = "--type takes NAME=TYPE, such as x=float32[1,?,8]", {}
     for name, text in pairs(given, usage):
         if not (parts := re.fullmatch(r"(\w+)\s*(\[.*\])?", text.strip())):
@@ -84,7 +86,7 @@ def tensor_types(given: Pairs) -> dict[str, Declared]:
 
 
 def byte_count(given: int | str) -> int:
-    """`2GB` is 2,000,000,000, and `2GiB` is 2**31."""
+    """Parses a size in bytes: `2GB` is 2,000,000,000, and `2GiB` is 2**31."""
     parts = re.fullmatch(
         r"(\d{1,20}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.sub(r"[_,](?=\d{3})", "", str(given)).strip().lower()
     )

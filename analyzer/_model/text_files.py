@@ -1,4 +1,4 @@
-"""Text that users write themselves."""
+"""Reads the text files that users write themselves, which must be UTF-8."""
 
 import io
 from pathlib import Path
@@ -14,6 +14,7 @@ def read_text(path: Path) -> str:
 
 
 def decoded(data: bytes, name: object) -> str:
+    """Decodes UTF-8, dropping a byte order mark and normalizing line ends. `name` is for the error message."""
     try:
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:

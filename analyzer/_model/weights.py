@@ -23,6 +23,7 @@ class Needs(NamedTuple):
 
     @classmethod
     def of(cls, path: File, graph: Graph, given: File | None = None) -> "Needs":
+        """The needs of the program that was read from `path`."""
         loaded = {parameter.name: graph.ssa_values[parameter.value_id] for parameter in graph.parameters}
         # Paddle 3 declares the random state of an RNN as a parameter, and does not save it.
         types = {name: value.type for name, value in loaded.items() if value.persistable is not False}
@@ -31,12 +32,14 @@ class Needs(NamedTuple):
 
     @property
     def folder(self) -> File:
-        """From which `locations` count."""
+        """The folder that `locations` are relative to."""
         place = self.given or self.path
         return place if place.is_dir() else place.parent
 
 
 class Tensor(NamedTuple):
+    """A stored tensor, whose numbers are read only when `chunks` is called."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -59,6 +62,7 @@ class WeightsFault(OpgraphError):
 
 
 def read_extent(path: File, offset: int, length: int) -> Iterator[bytes]:
+    """Yields a range of a file's bytes in chunks. Raises WeightsFault if the file ends before it."""
     with path.open("rb") as file:
         file.seek(offset)
         for done in range(0, length, CHUNK_BYTES):

@@ -7,7 +7,10 @@ _Item = TypeVar("_Item")
 
 
 def batches(items: Iterable[_Item], size_of: Callable[[_Item], int], batch_size: int) -> list[list[_Item]]:
-    """In order. The item that fills a batch is its last, so none is empty."""
+    """Groups the items, in order, into batches whose sizes add up to about `batch_size`.
+
+    The item that fills a batch is its last, so none is empty.
+    """
     made: list[list[_Item]] = []
     room = 0
     for item in items:

@@ -1,4 +1,7 @@
-"""Attributes and tensors as rows. A tensor's numbers are kept only if it is a setting, such as a shape."""
+"""Converts ONNX attributes and tensors to rows.
+
+A tensor's numbers are kept only if it is a setting, such as a shape.
+"""
 
 import hashlib
 import math
@@ -38,7 +41,7 @@ _FIELD_OF_TYPE = {
 
 
 def of_node(node: NodeProto) -> tuple[Attribute, ...]:
-    """Bodies are blocks, and no attributes."""
+    """A node's attributes as sorted rows. Its bodies are left out, since they become blocks."""
     rows = {}
     for attribute in node.attribute:
         if not attribute.HasField("g") and not attribute.graphs:
@@ -54,6 +57,7 @@ def _cached_row(raw: bytes) -> Attribute:
 
 
 def row(attribute: AttributeProto) -> Attribute:
+    """Converts an attribute to a row, with our name for its type and its value as JSON."""
     name = text(attribute.name)
     if attribute.ref_attr_name:  # in a function, whose caller gives the value
         return Attribute.of(name, "reference", {"attribute": text(attribute.ref_attr_name)})
@@ -66,6 +70,7 @@ def row(attribute: AttributeProto) -> Attribute:
 
 
 def _plain(item: Any) -> object:
+    """One item of an attribute as JSON data. A tensor that is no setting becomes its fingerprint."""
     if isinstance(item, int | float):
         return item
     if isinstance(item, bytes):
@@ -79,7 +84,7 @@ def _plain(item: Any) -> object:
 
 
 def numbers(tensor: TensorProto) -> object | None:
-    """Those of a scalar or a short list, if the file has them and JSON can hold them."""
+    """The numbers of a scalar or a short list, if the file has them and JSON can hold them."""
     if len(tensor.dims) > 1 or not 0 <= math.prod(tensor.dims) <= MAX_SETTING_ELEMENTS:
         return None
     array = _array(tensor) if tensor.data_type in _JSON_DTYPES else None
@@ -87,7 +92,7 @@ def numbers(tensor: TensorProto) -> object | None:
 
 
 def digest(tensor: TensorProto | SparseTensorProto) -> str | None:
-    """Of the numbers, whichever field holds them. None if they are in another file."""
+    """The SHA-256 of a tensor's numbers, whichever field holds them. None if they are in another file."""
     if isinstance(tensor, SparseTensorProto):
         parts = digest(tensor.values), digest(tensor.indices)
         return hashlib.sha256(repr(parts).encode()).hexdigest() if all(parts) else None
@@ -101,10 +106,12 @@ def digest(tensor: TensorProto | SparseTensorProto) -> str | None:
 
 
 def is_elsewhere(tensor: TensorProto) -> bool:
+    """Whether the tensor is marked as external data, and its numbers have not been read in."""
     return tensor.data_location == TensorProto.EXTERNAL and not tensor.HasField("raw_data")
 
 
 def _array(tensor: TensorProto) -> np.ndarray | None:
+    """The tensor as an array, or None if its numbers are not at hand or are malformed."""
     if is_elsewhere(tensor) or tensor.HasField("segment"):
         return None
     fields = {field: getattr(tensor, field) for field in _DATA_FIELDS if getattr(tensor, field)}
@@ -115,12 +122,16 @@ def _array(tensor: TensorProto) -> np.ndarray | None:
 
 
 def _fingerprint(tensor: TensorProto) -> dict[str, object]:
+    """Describes a tensor by its dtype, its shape and, if its numbers are at hand, their digest."""
     described: dict[str, object] = {"dtype": DTYPES.get(tensor.data_type), "shape": list(tensor.dims)}
     return described | ({"sha256": found} if (found := digest(tensor)) else {})
 
 
 def drop_weights(tensor: TensorProto) -> None:
-    """Shape inference reads only small tensors, and passes over one that is marked as external."""
+    """Clears a tensor's numbers and marks it as external, unless it is a scalar or a short list.
+
+    Shape inference reads only small tensors, and passes over one that is marked as external.
+    """
     if len(tensor.dims) > 1 or not 0 <= math.prod(tensor.dims) <= 1024:
         for field in _DATA_FIELDS:
             tensor.ClearField(field)

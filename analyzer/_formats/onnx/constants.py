@@ -24,12 +24,15 @@ _TAKES_FLOAT_SETTINGS = {"Resize", "Upsample", "OneHot", "Pad", "Clip", "Pow"}
 
 
 class Constant(NamedTuple):
+    """A tensor that the model holds, with its row of `parameters` and whether a caller may feed another."""
+
     parameter: Parameter
     tensor: TensorProto | SparseTensorProto
     is_overridable: bool = False
 
 
 def describe(graph: Graph, constants: list[Constant]) -> None:
+    """Decides which constants are settings, and records their flags and their numbers or digests in the graph."""
     readers: dict[int, list[tuple[Op, int]]] = defaultdict(list)
     biased = set()  # the ops that take a matrix product
     for use in graph.uses:
@@ -61,4 +64,5 @@ def describe(graph: Graph, constants: list[Constant]) -> None:
 
 
 def _is_quantized(uses: list[tuple[Op, int]]) -> bool:
+    """Whether a quantization op, or a quantized one, is among a constant's readers."""
     return any(_QUANTIZED_OP.search(op.op_type) for op, _ in uses)

@@ -24,7 +24,10 @@ class Lane(NamedTuple):
 
 
 def lanes(node: NodeProto, bodies: list[GraphProto]) -> list[Lane] | None:
-    """None for any other op, and for one whose lists do not fit together."""
+    """The lanes of an If, a Loop, a Scan or a SequenceMap.
+
+    None for any other op, and for one whose lists do not fit together.
+    """
     if not bodies:
         return None
     counts = len(node.input), len(syntax.arguments(node, bodies[0])), len(bodies[0].output), len(node.output)
@@ -46,6 +49,7 @@ def lanes(node: NodeProto, bodies: list[GraphProto]) -> list[Lane] | None:
 
 
 def _scanning(skipped: int, states: int, arguments: int, results: int) -> list[Lane]:
+    """The lanes of a Scan or a SequenceMap: its states, then its scanned inputs, then its collected outputs."""
     return [
         *(Lane(k + skipped, k, k, k) for k in range(states)),
         *(Lane(k + skipped, k) for k in range(states, arguments)),

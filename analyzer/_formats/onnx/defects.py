@@ -1,4 +1,4 @@
-"""Words for the ways in which an ONNX file breaks the format's rules, and whether onnxruntime refuses each."""
+"""Checks ONNX nodes and types against the format's rules, words each defect, and says if onnxruntime refuses it."""
 
 import json
 import math
@@ -55,11 +55,14 @@ CHOICES = {
 
 
 class Broken(Exception):
+    """A rule of ONNX is broken. `is_fatal` says whether onnxruntime refuses that too, and is None if unchecked."""
+
     def __init__(self, kind: str, problem: str, is_fatal: bool | None = True) -> None:
         self.kind, self.problem, self.is_fatal = kind, problem, is_fatal
 
 
 def schema_of(node: NodeProto, opset: int) -> defs.OpSchema:
+    """The definition of a node's op at an opset. Raises Broken if that opset has no such op."""
     op, history = text(node.op_type), syntax.histories().get((node.domain, node.op_type), [])
     known = [schema for schema in history if schema.since_version <= opset]
     if known and not known[-1].deprecated:
@@ -78,7 +81,7 @@ def schema_of(node: NodeProto, opset: int) -> defs.OpSchema:
 
 
 def check_form(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
-    """Its operands, results and attributes are those that the schema lists."""
+    """Raises Broken unless the node's operands, results and attributes are those that the schema lists."""
     op = f"{schema.name} at opset {opset}"
     # onnxruntime makes an initializer of a Constant's first attribute, whatever its name, and ignores the rest.
     is_checked = schema.name != "Constant"
@@ -116,6 +119,7 @@ def check_form(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
 
 
 def check_types(node: NodeProto, schema: defs.OpSchema, types: Sequence[TypeProto | None]) -> None:
+    """Raises Broken if the schema forbids an operand's type, or two operands that must have one type differ."""
     bound: dict[str, tuple[str, TypeProto]] = {}
     for name, type_, slot in zip(node.input, types, _slots(schema), strict=False):
         if type_ is None or not (spelling := _spelling(type_)):
@@ -130,7 +134,10 @@ def check_types(node: NodeProto, schema: defs.OpSchema, types: Sequence[TypeProt
 
 
 def from_inference(node: NodeProto, error: Exception, types: Sequence[TypeProto | None]) -> Broken:
-    """onnx grows stricter faster than onnxruntime, so a complaint is fatal only if that was seen to share it."""
+    """Turns an error of onnx's shape inference on a node into a defect.
+
+    onnx grows stricter faster than onnxruntime, so a complaint is fatal only if that was seen to share it.
+    """
     op = text(node.op_type)
     read = ", ".join(type_text(type_, with_shape=True) for type_ in types if type_ is not None) or "nothing"
     is_fatal = op not in _refusals().get(gist(error), [op])
@@ -146,6 +153,7 @@ def gist(error: Exception) -> str:
 
 
 def _cause(error: Exception) -> str:
+    """The first line of an error from onnx, without its tags."""
     bare = re.sub(r"\[\w+Error\]|\(op_type:.*?\):|Inference error\(s\):", "", str(error))
     return bare.strip().partition("\n")[0].rstrip(".")
 
@@ -156,7 +164,10 @@ def _refusals() -> dict[str, list[str]]:
 
 
 def merged(name: str, declared: TypeProto, actual: TypeProto, maker: str) -> TypeProto:
-    """All that both say. Raises Broken if they contradict each other."""
+    """Combines a value's declared and actual types into all that both say.
+
+    Raises Broken if they contradict each other. `maker` names what gives the value, for that message.
+    """
     way_out = "Correct or remove the declaration."
     if (stated := _spelling(declared)) and (made := _spelling(actual)) and stated != made:
         problem = f"{text(name)} is declared as {type_text(declared)}, but {maker} gives {type_text(actual)}."
@@ -180,13 +191,14 @@ def merged(name: str, declared: TypeProto, actual: TypeProto, maker: str) -> Typ
 
 
 def type_text(type_: TypeProto, with_shape: bool = False) -> str:
+    """A type as messages show it, such as `float32[1, ?]` or `a sequence of int64`."""
     kind, dtype, shape = syntax.value_type(type_)
     dims = f"[{', '.join('?' if dim < 0 else str(dim) for dim in shape)}]" if with_shape and shape is not None else ""
     return {"tensor": "", "tensor_array": "a sequence of "}.get(kind or "", f"{kind} ") + (dtype or "") + dims
 
 
 def _spelling(type_: TypeProto) -> str | None:
-    """As schemas write a type. None if a part is unknown."""
+    """A type as schemas write it, such as `tensor(float)`. None if a part is unknown."""
     match type_.WhichOneof("value"):
         case "tensor_type" if (number := type_.tensor_type.elem_type) in syntax.DTYPES:
             return f"tensor({TensorProto.DataType.Name(number).lower()})"
@@ -198,6 +210,7 @@ def _spelling(type_: TypeProto) -> str | None:
 
 
 def _slots(schema: defs.OpSchema) -> Iterator[defs.OpSchema.FormalParameter]:
+    """The schema's input slots, with the last repeated without end for variadic operands."""
     yield from (slots := schema.inputs)
     while slots:
         yield slots[-1]

@@ -20,6 +20,7 @@ _ADDITIONS = {
 
 
 def properties(model: ModelProto) -> list[Property]:
+    """The `implied:OP` properties of the op types that the model uses."""
     functions = {syntax.function_type(function): function for function in model.functions}
     implied: dict[tuple[str, str], set[str]] = defaultdict(set)
     tops: list[tuple[syntax.Block, ModelProto | FunctionProto]] = [(model.graph, model)]
@@ -42,7 +43,11 @@ def properties(model: ModelProto) -> list[Property]:
 
 @cache
 def _definition(domain: str, name: str, opset: int) -> dict[str, str]:
-    """`opset` is the first in which the op has these attributes and defaults, if it has had others."""
+    """The defaults of an op's attributes at an opset, if they differ between opsets.
+
+    The entry `opset` is the first in which the op has these attributes and defaults. An op without a definition at the
+    given opset has only that entry, with the given opset.
+    """
     history = syntax.histories().get((domain, name), [])
     if not (earlier := [schema for schema in history if schema.since_version <= opset]):
         return {"opset": str(opset)}
@@ -59,6 +64,7 @@ def _definition(domain: str, name: str, opset: int) -> dict[str, str]:
 
 
 def _meaning(schema: defs.OpSchema) -> dict[str, str]:
+    """The attributes and defaults by which two definitions of an op are compared."""
     return {
         name: attributes.row(attribute.default_value).value
         for name, attribute in schema.attributes.items()

@@ -23,6 +23,7 @@ _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
 
 
 def owns(program: Path, path: Path) -> bool:
+    """Whether the model keeps external data in the file at `path`."""
     try:
         locations = _by_location(syntax.parse(program.read_bytes()))
     except UnreadableFile:
@@ -31,7 +32,7 @@ def owns(program: Path, path: Path) -> bool:
 
 
 def with_settings(file: File, data: bytes) -> Content:
-    """The model with the external tensors in it that are short enough to be settings."""
+    """The model's content, with the external tensors that are short enough to be settings read into it."""
     if LOCATION_KEY not in data:
         return Content(data)
     model = syntax.parse(data)
@@ -50,7 +51,7 @@ def with_settings(file: File, data: bytes) -> Content:
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:
-    """Points the tensors at the new file, and gives notes for the user."""
+    """Copies the model's external data into one new file, points its tensors there, and returns notes for the user."""
     tensors, folder = _by_location(model), source.needs.folder
     paths = {location: inside_folder(source.path, folder, location) for location in tensors}
     if missing := [location for location, path in paths.items() if not path.is_file()]:
@@ -75,6 +76,7 @@ def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> lis
 
 
 def _by_location(model: ModelProto) -> dict[str, list[TensorProto]]:
+    """The model's external tensors, by the file that it states for each."""
     found: dict[str, list[TensorProto]] = {}
     for block in syntax.blocks(model):
         for tensor in syntax.tensors(block):
@@ -107,6 +109,10 @@ def inside_folder(model: File, folder: File, location: str) -> File:
 
 
 def extent(tensor: TensorProto, path: File, size: int) -> tuple[int, int]:
+    """The offset and length of an external tensor in its file of `size` bytes.
+
+    Raises WeightsFault if they do not fit the file or the tensor's shape.
+    """
     entries = {entry.key: syntax.text(entry.value) for entry in tensor.external_data}
     try:
         offset = int(entries.get("offset") or 0)

@@ -55,7 +55,10 @@ class Onnx(Format):
         return load(path)
 
     def runs_in_place(self, source: Source) -> bool:
-        """onnxruntime follows no link that leads away from both the model and the model's own target."""
+        """Whether all external data lies under the folder of the model or, if that is a link, of its target.
+
+        onnxruntime follows no link that leads away from both the model and the model's own target.
+        """
         homes = [Path(str(folder)) for folder in (source.path.parent.resolve(), source.path.resolve().parent)]
         files = (Path(str(file.resolve())) for file in self.weight_files(source.needs))
         return all(any(map(file.is_relative_to, homes)) for file in files)

@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, Valu
 from analyzer._formats.onnx import syntax
 from analyzer._formats.onnx.normal_form import normalize
 
-# Each loop in a row of loops takes two or three.
+# Rounds of inference. Each Loop in a chain of them takes two or three.
 _MAX_ROUNDS = 24
 _INLINED_PER_NODE, _SPARE_NODES = 50, 20_000
 
@@ -18,7 +18,10 @@ Types = dict[str, ValueInfoProto]
 
 
 def infer(model: ModelProto) -> ModelProto:
-    """A copy with the types in its `value_info`, and its blocks in their old order. It changes the model."""
+    """Returns a copy of the model with inferred types in its `value_info`, and its nodes in their old order.
+
+    It also changes the model that it is given.
+    """
     for block in syntax.blocks(model):
         for place, node in enumerate(block.node):
             node.doc_string = str(place)
@@ -40,7 +43,10 @@ def infer(model: ModelProto) -> ModelProto:
 
 
 def _is_too_large_inlined(model: ModelProto) -> bool:
-    """onnx infers a function again for each call, which calls within calls multiply."""
+    """Whether inlining the model's functions would give too many nodes to infer, or never end.
+
+    onnx infers a function again for each call, which calls within calls multiply.
+    """
     callers: dict[str, syntax.Block] = {syntax.function_type(each): each for each in model.functions} | {
         "": model.graph
     }
@@ -60,7 +66,7 @@ def _is_too_large_inlined(model: ModelProto) -> bool:
 
 
 def _declare_sparse_initializers(graph: GraphProto) -> None:
-    """Ops read them as dense tensors."""
+    """Replaces each sparse initializer by a dense one without data, since ops read them as dense tensors."""
     for sparse in graph.sparse_initializer:
         values = sparse.values
         graph.initializer.add(
@@ -70,11 +76,11 @@ def _declare_sparse_initializers(graph: GraphProto) -> None:
 
 
 def _with_ranks(model: ModelProto) -> ModelProto:
-    """Inference, again and again.
+    """Runs onnx's inference repeatedly, each time adding ranks that it has missed.
 
-    A slice can end only at a value of known rank, and where onnx gives one up, all that follows loses its rank too.
-    So the ranks that can still be told are added, and onnx goes on from them. That of a Loop's variable is proved
-    by induction: assume that the body's argument has the initial value's rank, and see whether the body yields it.
+    A slice can end only at a value of known rank, and where onnx gives one up, all that follows loses its rank too. So
+    the ranks that can still be told are added, and onnx goes on from them. That of a Loop's variable is proved by
+    induction: assume that the body's argument has the initial value's rank, and see whether the body yields it.
     """
     added: dict[Place, TypeProto] = {}
     refuted: set[Place] = set()
@@ -94,7 +100,7 @@ def _with_ranks(model: ModelProto) -> ModelProto:
 
 
 def _findings(model: ModelProto, refuted: set[Place]) -> tuple[dict[Place, TypeProto], set[Place]]:
-    """More ranks, and the loop arguments whose rank is only assumed."""
+    """The further ranks that follow from one round of inference, and the loop arguments whose rank is only assumed."""
     found, unproved = {}, set()
     for node, block_id, body_ids, types in _nodes(model.graph, 0, {}, count(1)):
         if body_ids and syntax.node_type(node) == "Loop":
@@ -121,7 +127,10 @@ def _findings(model: ModelProto, refuted: set[Place]) -> tuple[dict[Place, TypeP
 
 
 def _rank_by_rule(node: NodeProto, types: Types) -> int | None:
-    """For ops whose result has no shape in onnx unless their second operand is a constant, or their first is known."""
+    """The rank of a node's result, as far as the shapes of its operands tell it.
+
+    It is for ops whose result has no shape in onnx unless their second operand is a constant, or their first is known.
+    """
     first, second = (_type(types, name) for name in [*node.input, "", ""][:2])
     rank, dims = _rank(first), second.tensor_type.shape.dim
     length = dims[0].dim_value if len(dims) == 1 and 0 < dims[0].dim_value <= 64 else None
@@ -167,13 +176,14 @@ def _with_rank(type_: TypeProto, rank: int) -> TypeProto:
 
 
 def _common(initial: TypeProto, yielded: TypeProto) -> TypeProto:
+    """The type of a loop variable: the sizes that its initial and yielded values share, with the others open."""
     pairs = zip(initial.tensor_type.shape.dim, yielded.tensor_type.shape.dim, strict=True)
     dims = [first.dim_value if first.HasField("dim_value") and first == last else None for first, last in pairs]
     return helper.make_tensor_type_proto(initial.tensor_type.elem_type, dims)
 
 
 def _declared(model: ModelProto, types: dict[Place, TypeProto]) -> ModelProto:
-    """A copy with these types for the names that have no rank."""
+    """A copy of the model that declares these types for the names that have no rank."""
     if not types:
         return model
     copy = ModelProto()
@@ -188,7 +198,7 @@ def _declared(model: ModelProto, types: dict[Place, TypeProto]) -> ModelProto:
 
 
 def types_in(graph: GraphProto) -> Types:
-    """The declarations, and the initializers that have none."""
+    """A graph's typed names: its declarations, and the initializers that have none."""
     found = syntax.declarations(graph)
     for tensor in graph.initializer:
         if tensor.name not in found and isinstance(tensor.name, str):

@@ -25,7 +25,7 @@ from analyzer._model.errors import UnreadableFile
 _TYPES, _DEFECTS = b"T", b"D"
 _MAX_SECONDS = 60
 _MAX_MEMORY_BYTES = 2 << 30
-_SET_PARENT_DEATH_SIGNAL = 1  # for prctl. It comes when the thread that started the process ends
+_SET_PARENT_DEATH_SIGNAL = 1  # for prctl. The signal comes when the thread that started the process ends
 _CRASHES = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS")}
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
@@ -41,7 +41,7 @@ def with_types(model: ModelProto) -> ModelProto | None:
 
 
 def checked(model: ModelProto) -> validity.Report | None:
-    """Likewise."""
+    """Drops the model's weights, and validates it in the helper process; None if that fails, crashes or stalls."""
     answer = _answer(_DEFECTS + _without_weights(model))
     return msgspec.json.decode(answer, type=validity.Report) if answer else None
 
@@ -54,6 +54,7 @@ def _without_weights(model: ModelProto) -> bytes:
 
 
 def _answer(request: bytes) -> bytes:
+    """Gets the helper process's answer to a request, one thread at a time and in up to three tries."""
     with _locks.setdefault(os.getpid(), threading.Lock()):
         # A process that was killed while it waited says nothing about this model, so a new one is asked.
         for _ in range(3):
@@ -63,10 +64,11 @@ def _answer(request: bytes) -> bytes:
 
 
 class _Killed(Exception):
-    """From outside, as for want of memory, and not by a fault of the model."""
+    """The helper process was killed from outside, as for want of memory, and not by a fault of the model."""
 
 
 def _ask(request: bytes) -> bytes:
+    """Sends one request to the helper process, which is started if need be. The answer is empty if it fails."""
     process = _processes.get(os.getpid()) or _start()
     assert process.stdin and process.stdout
     try:
@@ -118,6 +120,7 @@ def _receive(pipe: IO[bytes]) -> bytes:
 
 
 def serve() -> None:
+    """The main loop of the helper process: answers requests from standard input, within limits of time and memory."""
     if sys.platform == "linux":
         import resource
 

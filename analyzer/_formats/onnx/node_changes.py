@@ -13,11 +13,13 @@ from analyzer._model.rows import Graph
 
 _CODES = {dtype: code for code, dtype in syntax.DTYPES.items()}
 _OP_TYPES = {"shape": "Shape", "gather": "Gather", "multiply": "Mul", "add": "Add", "expand": "Expand"}
-# The first opsets that have these.
+# The first opsets that have Expand, a Constant of integers, and Range.
 _EXPAND_OPSET, _INTEGER_CONSTANT_OPSET, _RANGE_OPSET = 8, 9, 11
 
 
 class Amender:
+    """Rewrites the operands, results and attributes of nodes as an edit asks, and makes the nodes it inserts."""
+
     def __init__(self, graph: Graph, edit: Edit, names: Names, opset: int) -> None:
         self._graph, self._edit, self._names, self._opset = graph, edit, names, opset
         self._made: dict[Inserted, str] = {}
@@ -25,7 +27,7 @@ class Amender:
         self._unlisted = {graph.ssa_values[value_id].name for value_id in edit.unlisted}
 
     def amend(self, op_id: int, node: NodeProto) -> list[NodeProto]:
-        """Gives the nodes that must stand before it."""
+        """Changes a node in place, and returns the new nodes that must stand before it."""
         before: list[NodeProto] = []
         operands = self._operands.get(op_id, {})
         for position, operand in operands.items():
@@ -42,6 +44,7 @@ class Amender:
         return before
 
     def _name(self, operand: int | Inserted, nodes: list[NodeProto]) -> str:
+        """The name of an operand. On its first use, the nodes that compute an inserted one are added to `nodes`."""
         if isinstance(operand, int):
             return self._graph.ssa_values[operand].name
         if operand not in self._made:
@@ -60,6 +63,7 @@ class Amender:
         return self._made[operand]
 
     def _constant(self, name: str, code: int, shape: Sequence[int], numbers: Sequence[float]) -> list[NodeProto]:
+        """The nodes that give a constant. Where the opset has no integer Constant, it is cast from doubles."""
         if self._opset >= _INTEGER_CONSTANT_OPSET or code == TensorProto.FLOAT:
             return [helper.make_node("Constant", [], [name], value=helper.make_tensor("", code, shape, numbers))]
         doubles = helper.make_tensor("", TensorProto.DOUBLE, shape, numbers)
@@ -69,7 +73,7 @@ class Amender:
         ]
 
     def _tile(self, data: str, shape: str, name: str) -> list[NodeProto]:
-        """Expands the data to a shape of its own rank."""
+        """The nodes that expand the data to a shape of its own rank, for an opset without Expand."""
         before, repeats = (self._names.new(f"{name}_{part}") for part in ("before", "repeats"))
         return [
             helper.make_node("Shape", [data], [before]),
@@ -78,6 +82,7 @@ class Amender:
         ]
 
     def _range(self, shape: str, name: str) -> list[NodeProto]:
+        """The nodes that fill a shape with 0, 1, 2 and so on, up to the size of its first axis."""
         zero, one, count, flat = (self._names.new(f"{name}_{part}") for part in ("zero", "one", "count", "flat"))
         nodes = [*self._constant(zero, TensorProto.INT64, [], [0]), helper.make_node("Gather", [shape, zero], [count])]
         if self._opset >= _RANGE_OPSET:
@@ -88,7 +93,7 @@ class Amender:
         return [*nodes, helper.make_node("Reshape", [flat, shape], [name])]
 
     def _counting_loop(self, count: str, name: str) -> NodeProto:
-        """Gives the number of each of its rounds."""
+        """A Loop that gives the number of each of its rounds, for an opset without Range."""
         step, goes, number, goes_on = (self._names.new(f"{name}_{part}") for part in ("step", "goes", "number", "on"))
 
         def scalar(value_name: str) -> ValueInfoProto:
@@ -107,7 +112,10 @@ def declaration(name: str, declared: Declared) -> ValueInfoProto:
 
 
 def amend_model(model: ModelProto, graph: Graph, edit: Edit) -> None:
-    """After its nodes and its ends are in place."""
+    """Applies an edit's new types and names to the model, and drops call stacks if it asks for that.
+
+    Call it after the model's nodes, inputs and outputs are in place.
+    """
     blocks = [block for block in syntax.nested(model.graph) if isinstance(block, GraphProto)]
     types = {graph.ssa_values[value_id].name: declared for value_id, declared in edit.types.items()}
     for info in (info for block in blocks for info in (*block.input, *block.output, *block.value_info)):
@@ -129,7 +137,7 @@ def amend_model(model: ModelProto, graph: Graph, edit: Edit) -> None:
 
 
 def rename(graph: GraphProto, names: dict[str, str]) -> None:
-    """In a graph, and in the bodies inside it."""
+    """Renames values in a graph, and in the bodies inside it."""
     for block in syntax.nested(graph):
         assert isinstance(block, GraphProto)
         sparse = (tensor.values for tensor in block.sparse_initializer)

@@ -1,4 +1,7 @@
-"""Runtimes accept unsorted nodes and the domain `ai.onnx`. onnx's checker and its shape inference do not."""
+"""Brings a model into the form that onnx's own tools need.
+
+Runtimes accept unsorted nodes and the domain `ai.onnx`. onnx's checker and its shape inference do not.
+"""
 
 from graphlib import TopologicalSorter
 
@@ -8,7 +11,10 @@ from analyzer._formats.onnx import syntax
 
 
 def normalize(model: ModelProto) -> None:
-    """Raises graphlib.CycleError for nodes that have no order."""
+    """Sorts each block's nodes topologically, and spells the default domain as the empty string, in place.
+
+    Raises graphlib.CycleError for nodes that have no order.
+    """
     importers: list[ModelProto | FunctionProto] = [model, *model.functions]
     for importer in importers:
         if any(opset.domain == "ai.onnx" for opset in importer.opset_import):
@@ -24,6 +30,7 @@ def normalize(model: ModelProto) -> None:
 
 
 def _sort(block: syntax.Block) -> None:
+    """Sorts a block's nodes topologically, unless they are in order already."""
     nodes = list(block.node)
     writers = {name: place for place, node in reversed(list(enumerate(nodes))) for name in node.output if name}
     needs = {

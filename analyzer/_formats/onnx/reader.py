@@ -33,6 +33,7 @@ _OLD_SLOTS = {"Resize": (11, ("X", "scales")), "Scan": (9, ("sequence_lens",))}
 
 
 def read(data: bytes) -> Graph:
+    """Reads a model's bytes into rows, with inferred types and the defects that validation finds."""
     model = syntax.parse(data)
     graph = _Reader(model).read()
     graph.version = str(model.ir_version)
@@ -54,6 +55,7 @@ def _add_defects(graph: Graph, report: validity.Report | None) -> None:
 
 
 def _add_types(graph: Graph, model: ModelProto, in_functions: dict[int, dict[str, ValueType]]) -> None:
+    """Types each untyped value from the model's declarations or, in a function, from what its calls agree on."""
     declared = [
         {text(name): info.type for name, info in syntax.declarations(block).items()} for block in syntax.blocks(model)
     ]
@@ -67,7 +69,10 @@ def _add_types(graph: Graph, model: ModelProto, in_functions: dict[int, dict[str
 
 
 def _put_ranks_in_kinds(graph: Graph) -> None:
-    """One op type serves all ranks, and the catalog names the one for images."""
+    """Changes the `2d` in an op's kind to `1d` or `3d` where its operands or its kernel show that.
+
+    One op type serves all ranks, and the catalog names the one for images.
+    """
     axes = {
         row.attribute_set_id: row.value.count(",") + 1 for row in graph.attribute_sets if row.name == "kernel_shape"
     }
@@ -80,6 +85,8 @@ def _put_ranks_in_kinds(graph: Graph) -> None:
 
 @dataclass(slots=True)
 class _Scope:
+    """The values of one block by name: those defined so far, and the results of its nodes."""
+
     defined: dict[str, Value] = field(default_factory=dict)
     # Runtimes accept a graph that is not sorted, where a read comes before its definition.
     to_come: dict[str, Value] = field(default_factory=dict)
@@ -87,11 +94,15 @@ class _Scope:
 
 @dataclass(slots=True)
 class _Ends:
+    """The values that enter a block as its inputs, and leave it as its outputs."""
+
     arguments: list[Value]
     yields: list[Value]
 
 
 class _Reader:
+    """Walks a model's graph, bodies and functions, and builds their rows."""
+
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.builder = GraphBuilder("onnx", "onnx")
@@ -120,7 +131,10 @@ class _Reader:
         return graph
 
     def _functions(self) -> None:
-        """Each is stored once, as an unattached block. A call needs all its operands and the whole function."""
+        """Reads the model's functions, and gives each call the effects of the ops in its function.
+
+        Each is stored once, as an unattached block. A call needs all its operands and the whole function.
+        """
         builder, ops = self.builder, self.graph.ops
         yields: dict[str, list[Value]] = {}
         owners: dict[int, str] = {}
@@ -155,6 +169,7 @@ class _Reader:
                     effectful.append(call)
 
     def _block(self, block: syntax.Block, inputs: list[str], origin: str) -> _Ends:
+        """Reads a graph or a function into the current block. Its inputs become values of the given origin."""
         scope = _Scope()
         self.scopes.append(scope)
         outputs = [end if isinstance(end, str | bytes) else end.name for end in block.output]
@@ -197,7 +212,7 @@ class _Reader:
         }
 
     def _declare_results(self, node: NodeProto, scope: _Scope) -> dict[int, Value]:
-        """By place; an omitted result has no value."""
+        """Makes the values of a node's results, by position. An omitted result has no value."""
         values = {}
         for position, name in enumerate(node.output):
             if name:
@@ -206,6 +221,7 @@ class _Reader:
         return values
 
     def _read(self, name: str) -> Value:
+        """The value that a name refers to: one defined already, or else one defined later, or else an undefined one."""
         for scope in reversed(self.scopes):
             if name in scope.defined:
                 return scope.defined[name]
@@ -242,7 +258,10 @@ class _Reader:
         return op
 
     def _constant(self, node: NodeProto, value: Value) -> None:
-        """Paddle2ONNX stores a model's weights as Constant ops."""
+        """Types the result of a Constant, and lists it as a parameter if it has several floats.
+
+        Paddle2ONNX stores a model's weights as Constant ops.
+        """
         for tensor in (attribute.t for attribute in node.attribute if attribute.HasField("t")):
             value.type = ValueType("tensor", DTYPES.get(tensor.data_type), tuple(tensor.dims))
             if is_float(tensor) and all(tensor.dims) and any(dim > 1 for dim in tensor.dims):
@@ -250,6 +269,7 @@ class _Reader:
             return
 
     def _bodies(self, op: Op, node: NodeProto, uses: dict[int, Use], results: dict[int, Value]) -> None:
+        """Reads a node's bodies, and connects them to its operands and results."""
         bodies = syntax.bodies(node)
         known = lanes(node, bodies)
         for index, body in enumerate(bodies):
@@ -262,6 +282,7 @@ class _Reader:
                 self._connect(op, lane, ends, uses, results)
 
     def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, Use], results: dict[int, Value]) -> None:
+        """Adds the flows of one lane: into the body, on to its next round, and out to the op's result."""
         builder = self.builder
         use = None if lane.operand is None else uses.get(lane.operand)
         initial = self.graph.ssa_values[use.value_id] if use else None
@@ -281,7 +302,7 @@ class _Reader:
 
 
 def _slot(slots: tuple[catalog.Slot, ...], position: int, before: tuple[str, ...] = ()) -> tuple[str | None, int]:
-    """A slot's name, and the place within it. Only the last slot can be a list."""
+    """The name of the slot at a position, and the place within it. Only the last slot can be a list."""
     position -= len(before)
     if slots and slots[-1].is_list and position >= len(slots):
         return slots[-1].name, position - len(slots) + 1

@@ -14,6 +14,7 @@ _DRAWING = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformL
 
 
 def load(path: Path) -> Runner:
+    """Loads a model, and returns a function that runs it with a seed for the random nodes that have none."""
     session = _session(path, path.parent)
     model = syntax.parse(path.read_bytes())
     unseeded = [node for block in syntax.blocks(model) for node in block.node if _is_unseeded(node)]
@@ -23,7 +24,10 @@ def load(path: Path) -> Runner:
         node.attribute.add()
 
     def run(feeds: Mapping[str, Any], seed: int) -> list[Any]:
-        """Left alone, a node's draws depend on its place in the file, and on the runs before."""
+        """Runs the model in a new session, with the seed set on each unseeded node.
+
+        Left alone, a node's draws depend on its place in the file, and on the runs before.
+        """
         for node in unseeded:
             node.attribute[-1].CopyFrom(
                 helper.make_attribute("seed", float(seed) if node.op_type in _DRAWING else seed)
@@ -34,6 +38,7 @@ def load(path: Path) -> Runner:
 
 
 def _is_unseeded(node: NodeProto) -> bool:
+    """Whether the node may draw random numbers, and has no seed of its own."""
     op_type = syntax.node_type(node)
     draws = op_type in _DRAWING or (op_type == "Dropout" and len(node.input) > 2)  # the third says whether it trains
     return draws and not any(attribute.name == "seed" for attribute in node.attribute)

@@ -1,4 +1,4 @@
-"""The shape of an ONNX file: its blocks in the order that numbers them, its names and its types."""
+"""Helpers that walk an ONNX file: its blocks in the order that numbers them, its names and its types."""
 
 import math
 import re
@@ -18,7 +18,7 @@ DTYPES |= {TensorProto.FLOAT: "float32", TensorProto.DOUBLE: "float64"}
 
 
 def parse(data: bytes) -> ModelProto:
-    """Never opens external data."""
+    """Parses a model's bytes, or raises UnreadableFile. It never opens external data."""
     try:
         model = ModelProto.FromString(data)
     except DecodeError:
@@ -32,12 +32,12 @@ def parse(data: bytes) -> ModelProto:
 
 
 def text(raw: str | bytes) -> str:
-    """Protobuf gives bytes for a string that is not UTF-8."""
+    """A protobuf string as `str`. Protobuf gives bytes for one that is not UTF-8."""
     return raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")
 
 
 def data_bytes(tensor: TensorProto) -> int:
-    """Types of fewer than 8 bits are packed."""
+    """The number of bytes that a tensor's shape and dtype call for. Types of fewer than 8 bits are packed."""
     bits = re.search(r"\d+", DTYPES.get(tensor.data_type, ""))
     return -(-math.prod(tensor.dims) * (int(bits[0]) if bits else 8) // 8)
 
@@ -48,11 +48,12 @@ def is_float(tensor: TensorProto) -> bool:
 
 
 def domain(stated: str) -> str:
-    """The default domain has two spellings."""
+    """A domain's name, with the empty string for both spellings of the default domain."""
     return "" if stated == "ai.onnx" else text(stated)
 
 
 def opsets(importer: ModelProto | FunctionProto) -> dict[str, int]:
+    """The opset version that a model or a function imports, by domain."""
     return {domain(opset.domain): opset.version for opset in importer.opset_import}
 
 
@@ -66,7 +67,7 @@ def histories() -> dict[tuple[str, str], list[defs.OpSchema]]:
 
 
 def op_type(stated_domain: str, name: str, overload: str) -> str:
-    """As ONNX's own text format writes it."""
+    """An op's full name as ONNX's own text format writes it: `domain.Name:overload`, without empty parts."""
     prefix = f"{text(stated_domain)}." if domain(stated_domain) else ""
     return prefix + text(name) + (f":{text(overload)}" if overload else "")
 
@@ -80,7 +81,7 @@ def function_type(function: FunctionProto) -> str:
 
 
 def bodies(node: NodeProto) -> list[GraphProto]:
-    """An If's `then` comes first, whichever the file lists first."""
+    """The graphs in a node's attributes. An If's `then` comes first, whichever the file lists first."""
     found: list[GraphProto] = []
     for attribute in node.attribute:
         if attribute.HasField("g"):
@@ -102,12 +103,13 @@ def arguments(node: NodeProto, body: GraphProto) -> list[str]:
 
 
 def blocks(model: ModelProto) -> list[Block]:
-    """Indexed by `block_id`: the main graph, then the functions, each followed by the bodies in it."""
+    """All blocks, indexed by `block_id`: the main graph, then the functions, each followed by the bodies in it."""
     tops: list[Block] = [model.graph, *model.functions]
     return [block for top in tops for block in nested(top)]
 
 
 def nested(block: Block) -> Iterator[Block]:
+    """The block and all the bodies inside it, depth first."""
     yield block
     for node in block.node:
         for body in bodies(node):
@@ -115,7 +117,7 @@ def nested(block: Block) -> Iterator[Block]:
 
 
 def tensors(block: Block) -> Iterator[TensorProto]:
-    """All that the block itself holds, in initializers and in attributes."""
+    """All the tensors that the block itself holds, in initializers and in attributes."""
     attributes = [attribute for node in block.node for attribute in node.attribute]
     sparse = []
     if isinstance(block, GraphProto):
@@ -135,7 +137,7 @@ def tensors(block: Block) -> Iterator[TensorProto]:
 
 
 def declarations(block: Block) -> dict[str, ValueInfoProto]:
-    """The block's typed names."""
+    """The declaration of each name in a block. Of several for one name, one with a shape is preferred."""
     ends = (*block.output, *block.input) if isinstance(block, GraphProto) else ()
     found: dict[str, ValueInfoProto] = {}
     for info in (*block.value_info, *ends):
@@ -161,18 +163,18 @@ def value_type(declared: TypeProto) -> ValueType:
 
 
 def names_read(block: Block) -> set[str]:
-    """By the block's nodes and outputs, and by their bodies from outside those bodies."""
+    """The names read by the block's nodes and outputs, and by the nodes' bodies from outside those bodies."""
     names = set(block.output) if isinstance(block, FunctionProto) else {info.name for info in block.output}
     return names.union(*map(operands, block.node))
 
 
 def operands(node: NodeProto) -> set[str]:
-    """With the outer values that its bodies read."""
+    """The names that a node reads: its inputs, and the outer values that its bodies read."""
     return set(node.input).union(*(names_read(body) - set(names_defined(body)) for body in bodies(node)))
 
 
 def names_defined(graph: GraphProto) -> list[str]:
-    """Once for each definition. An input and its initializer are one."""
+    """The names that a graph defines, once for each definition. An input and its initializer are one."""
     given = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
     given |= {tensor.values.name for tensor in graph.sparse_initializer}
     return [*given, *(name for node in graph.node for name in node.output)]

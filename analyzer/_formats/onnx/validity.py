@@ -26,6 +26,8 @@ _NEWEST_OPSETS = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opse
 
 
 class Found(NamedTuple):
+    """A defect, and the place of the node that has it."""
+
     place: str  # a block_id and a position in that block, or empty
     kind: str
     is_fatal: bool | None
@@ -33,24 +35,30 @@ class Found(NamedTuple):
 
 
 class Report(Struct):
+    """What checking a model gives: its defects, and the types of the values in its functions."""
+
     defects: list[Found] = []
     # By block_id and name, in functions: what the calls have in common. Only a call gives such a value a type.
     types: dict[int, dict[str, ValueType]] = {}
 
 
 class _Known(NamedTuple):
+    """What the checker knows of a value: its type and, for a constant, its tensor."""
+
     type: TypeProto | None = None
     constant: TensorProto | None = None
 
 
 class _Context(NamedTuple):
+    """What a block is checked under: the opsets in force, and the function calls that lead to it."""
+
     opsets: Mapping[str, int]
     calls: tuple[str, ...] = ()
     attributes: Mapping[str, AttributeProto] = {}  # of the innermost call
 
 
 def check(model: ModelProto) -> Report:
-    """It changes the model."""
+    """Checks a model against the rules of ONNX, and reports its defects. It changes the model."""
     for block_id, block in enumerate(syntax.blocks(model)):
         block.doc_string = str(block_id)
         for position, node in enumerate(block.node):
@@ -65,6 +73,8 @@ def check(model: ModelProto) -> Report:
 
 
 class _Checker:
+    """Walks a model in order, inferring each node's types and noting its defects in `report`."""
+
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.report = Report()
@@ -90,6 +100,7 @@ class _Checker:
         return None
 
     def _note(self, place: str, broken: Broken) -> None:
+        """Records a defect, once for each node and kind. One of the whole file is recorded once for each message."""
         if (key := (place, broken.kind if place else broken.problem)) not in self.noted:
             self.noted.add(key)
             self.report.defects.append(Found(place, broken.kind, broken.is_fatal, broken.problem))
@@ -104,7 +115,7 @@ class _Checker:
     def _block(
         self, block: syntax.Block, arguments: Sequence[_Known], outer: ChainMap[str, _Known], context: _Context
     ) -> list[_Known]:
-        """Gives what it yields."""
+        """Checks a graph or a function, and returns what is known of its outputs."""
         scope = outer.new_child()
         declared = {name: info.type for name, info in syntax.declarations(block).items()}
         inputs = [end if isinstance(end, str | bytes) else end.name for end in block.input]
@@ -132,6 +143,7 @@ class _Checker:
         return [scope.get(end if isinstance(end, str | bytes) else end.name, _Known()) for end in block.output]
 
     def _initializers(self, graph: GraphProto, declared: Mapping[str, TypeProto], scope: ChainMap[str, _Known]) -> None:
+        """Puts a graph's initializers in scope, and checks them against their declarations."""
         inputs = {info.name for info in graph.input}
         for sparse in graph.sparse_initializer:
             scope[sparse.values.name] = _Known(helper.make_tensor_type_proto(sparse.values.data_type, sparse.dims))
@@ -156,6 +168,7 @@ class _Checker:
     def _define(
         self, node: NodeProto, name: str, made: _Known, declared: Mapping[str, TypeProto], scope: ChainMap[str, _Known]
     ) -> None:
+        """Puts a node's result in scope, and checks that its name is new and its declaration fits."""
         if name in scope:
             problem = f"{text(node.op_type)} defines {text(name)} a second time. Give its result a name of its own."
             self._note(node.doc_string, Broken("name defined twice", problem))
@@ -173,6 +186,7 @@ class _Checker:
                 scope[name] = _Known(helper.make_tensor_type_proto(made.type.tensor_type.elem_type, None))
 
     def _node(self, node: NodeProto, scope: ChainMap[str, _Known], context: _Context) -> Sequence[_Known]:
+        """Checks a node and its bodies, and returns what is known of its results. Raises Broken for a defect."""
         operands = [scope.get(name, _Known()) if name else _Known() for name in node.input]
         if (op_type := syntax.node_type(node)) in self.functions and node.domain not in defects.STANDARD_DOMAINS:
             return self._call(node, op_type, operands, context)
@@ -196,6 +210,7 @@ class _Checker:
     def _inferred(
         self, node: NodeProto, schema: defs.OpSchema, read: Mapping[str, _Known], context: _Context
     ) -> list[_Known]:
+        """Infers a node's results with onnx, and raises Broken if that refuses the node."""
         types = {name: known.type for name, known in read.items() if known.type}
         constants = {name: known.constant for name, known in read.items() if known.constant}
         imports = [helper.make_opsetid(*opset) for opset in context.opsets.items()]
@@ -208,6 +223,7 @@ class _Checker:
         return [_Known(made.get(name), _constant(node)) for name in node.output]
 
     def _call(self, node: NodeProto, name: str, operands: list[_Known], context: _Context) -> list[_Known]:
+        """Checks a function as this node calls it, once for each distinct set of operands and attributes."""
         function: FunctionProto = self.functions[name]
         if name in context.calls:
             raise Broken("recursion", f"The function {name} calls itself. Write it as a Loop.")
@@ -222,6 +238,7 @@ class _Checker:
         return self.calls[key]
 
     def _keep_types(self, block_id: int, values: Mapping[str, _Known]) -> None:
+        """Merges one call's types into the report, which keeps what all calls of a function have in common."""
         kept = self.report.types.setdefault(block_id, {})
         for name, known in values.items():
             new = syntax.value_type(known.type or TypeProto())
@@ -231,7 +248,7 @@ class _Checker:
 
 
 def _bound(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:
-    """In a function, with the call's attributes in place of the references to them."""
+    """A function's node, with the call's attributes in place of the references to them."""
     if not any(attribute.ref_attr_name for attribute in node.attribute):
         return node
     copy = NodeProto()
@@ -245,6 +262,7 @@ def _bound(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:
 
 
 def _constant(node: NodeProto) -> TensorProto | None:
+    """The tensor that a Constant node gives, if the node holds it as `value` or `value_ints`."""
     for attribute in node.attribute if node.op_type == "Constant" else ():
         if attribute.name == "value" and not is_elsewhere(attribute.t):
             return attribute.t

@@ -15,6 +15,7 @@ from analyzer._model.weights import Needs, Tensor, WeightsFault, read_extent
 
 
 def tensors(needs: Needs) -> list[Tensor]:
+    """Lists a model's weights. Raises WeightsFault if any tensor's data is missing or has the wrong size."""
     with needs.path.open("rb") as file:
         model = syntax.parse(without_weights.skim(file, needs.path.stat().st_size))
     holder = cache(partial(_holder, needs))
@@ -31,7 +32,7 @@ def tensors(needs: Needs) -> list[Tensor]:
 
 
 def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, TensorProto]]:
-    """Initializers, and the constants that are more than a list of sizes."""
+    """A block's tensors with their names: its initializers, and the constants that are more than a list of sizes."""
     if isinstance(block, GraphProto):
         yield from ((tensor.name, tensor) for tensor in block.initializer)
         for sparse in block.sparse_initializer:
@@ -57,6 +58,7 @@ def _named(block: syntax.Block, with_settings: bool) -> Iterator[tuple[str, Tens
 
 
 def _holder(needs: Needs, location: str) -> tuple[File, int]:
+    """The file of external data at a location, and its size. Raises WeightsFault if it cannot be used."""
     path = external_data.inside_folder(needs.path, needs.folder, location)
     if not path.is_file():
         raise WeightsFault("missing", needs.path, f"keeps weights in {location}, which is not there.")
@@ -68,6 +70,7 @@ def _holder(needs: Needs, location: str) -> tuple[File, int]:
 def _reader(
     model: File, name: str, tensor: TensorProto, holder: Callable[[str], tuple[File, int]]
 ) -> Callable[[], Iterable[bytes]]:
+    """A function that yields a tensor's bytes, from external data, from the model's file or from memory."""
     if (location := provenance.location(tensor)) is not None:
         path, size = holder(location)
         return partial(read_extent, path, *external_data.extent(tensor, path, size))

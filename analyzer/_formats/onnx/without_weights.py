@@ -23,11 +23,11 @@ _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
 
 
 class NumbersNeeded(Exception):
-    """Of a tensor that `skim` passed over."""
+    """The numbers of a tensor that `skim` passed over are needed after all."""
 
 
 def skim(file: IO[bytes], size: int) -> bytes:
-    """The model's bytes, in which each large tensor says where its numbers lie."""
+    """Reads a model's bytes, with each large tensor's numbers replaced by a mark of where they lie in the file."""
     try:
         return _message(file, size, "model")
     except (LookupError, RecursionError):
@@ -43,6 +43,7 @@ def extent(tensor: TensorProto) -> tuple[int, int] | None:
 
 
 def _message(file: IO[bytes], end: int, kind: str) -> bytes:
+    """Copies a protobuf message up to the offset `end`, with marks in place of the large tensors' raw data."""
     parts = []
     while file.tell() < end:
         key = _read_varint(file)

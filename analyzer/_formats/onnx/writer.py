@@ -1,4 +1,7 @@
-"""Edits an ONNX model in place, so whatever is not changed stays exactly as its exporter wrote it."""
+"""Writes an edit of an ONNX model.
+
+It changes the parsed model in place, so whatever is not changed stays exactly as its exporter wrote it.
+"""
 
 from collections import Counter
 from collections.abc import Collection, MutableSequence
@@ -17,7 +20,7 @@ from analyzer._formats.onnx.normal_form import normalize
 from analyzer._model.edit import Create, Edit, End, Names, Source
 from analyzer._model.errors import OpgraphError
 
-_LOOPS_NEED_NO_VARIABLE = 11  # the first such opset
+_LOOPS_NEED_NO_VARIABLE = 11  # the first opset in which a Loop may carry no variable
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
@@ -50,13 +53,17 @@ def write(source: Source, edit: Edit, create: Create) -> list[str]:
 
 
 def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
+    """The declarations of the edited model's inputs and outputs."""
     graph = model.graph
     stated = {info.name: info for info in (*graph.output, *graph.input) if _is_complete(info) or not edit.is_slice}
     definitions = Counter(syntax.names_defined(graph))
 
     @cache
     def inferred_by_onnx() -> dict[str, ValueInfoProto]:
-        """For what is no tensor. On the whole model, since a slice has lost what its types follow from."""
+        """The types that onnx infers, for an input or an output that is no tensor.
+
+        It runs on the whole model, since a slice has lost what its types follow from.
+        """
         whole = syntax.parse(source.data)
         return types_in((with_types(whole) or whole).graph)
 
@@ -81,11 +88,14 @@ def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[Valu
 
 
 def _is_complete(info: ValueInfoProto) -> bool:
+    """Whether a declaration has a type and, for a tensor, a rank."""
     kind = info.type.WhichOneof("value")
     return kind is not None and (kind != "tensor_type" or info.type.tensor_type.HasField("shape"))
 
 
 class _Cutter:
+    """Removes the nodes, results and loop variables that an edit does not keep, and amends the other nodes."""
+
     def __init__(self, source: Source, edit: Edit, opset: int) -> None:
         graph, self.opset = source.graph, opset
         self.kept_ops = {(op.block_id, op.position): op.op_id for op in graph.ops if op.op_id in edit.ops}
@@ -98,7 +108,10 @@ class _Cutter:
         self.amender = node_changes.Amender(graph, edit, self.names, opset)
 
     def cut_bodies_and_nodes(self, model: ModelProto) -> None:
-        """Functions are kept whole or not at all."""
+        """Cuts the main graph and its bodies, and renames what clashes with an input.
+
+        Functions are kept whole or not at all.
+        """
         self._cut(model.graph, 0)
         for node in model.graph.node:  # one result of an op can be fed while another is computed
             for position, name in enumerate(node.output):
@@ -114,7 +127,7 @@ class _Cutter:
                 self._give_loops_a_variable(block)
 
     def _give_loops_a_variable(self, block: syntax.Block) -> None:
-        """One that nothing reads."""
+        """Gives each Loop without a variable one that nothing reads, since old opsets demand one."""
         for place, node in reversed(list(enumerate(block.node))):
             if syntax.node_type(node) == "Loop" and len(node.input) <= 2:
                 first, before, after, last = (self.names.new(f"unused_{end}") for end in ("first", "in", "out", "last"))
@@ -128,7 +141,8 @@ class _Cutter:
                 block.node.insert(place, helper.make_node("Constant", [], [first], value=zero))
 
     def _cut(self, graph: GraphProto, block_id: int) -> None:
-        replacements: dict[int, list[NodeProto] | None] = {}  # what goes before a node, or None if it goes itself
+        """Deletes a block's dropped nodes, and amends the others and cuts their bodies."""
+        replacements: dict[int, list[NodeProto] | None] = {}  # the nodes to put before a node, or None to delete it
         for position, node in enumerate(graph.node):
             op_id = self.kept_ops.get((block_id, position))
             replacements[position] = None if op_id is None else self.amender.amend(op_id, node)
@@ -176,12 +190,14 @@ def _delete(items: MutableSequence[Any] | Any, places: Collection[int | None]) -
 
 
 def _keep(items: Any, wanted: Collection[str], names: list[str]) -> None:
+    """Deletes the items whose names are not wanted. `names` has the name of each item."""
     _delete(items, [place for place, name in enumerate(names) if name not in wanted])
 
 
 def _replace_interface(
     model: ModelProto, inputs: list[ValueInfoProto], outputs: list[ValueInfoProto], kept: set[str]
 ) -> None:
+    """Sets the main graph's inputs and outputs, and drops the initializers that are fed or no longer needed."""
     graph = model.graph
     del graph.output[:]
     graph.output.extend(outputs)
@@ -196,7 +212,7 @@ def _replace_interface(
 
 
 def _names_needed(graph: GraphProto) -> set[str]:
-    """Those that are read, and the scales and zero points that annotate a tensor that is still there."""
+    """The names that a graph reads, and the scales and zero points that annotate a tensor that is still there."""
     read = syntax.names_read(graph)
     present = read | {name for node in graph.node for name in node.output}
     annotations = (entry for entry in graph.quantization_annotation if entry.tensor_name in present)

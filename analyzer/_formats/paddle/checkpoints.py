@@ -31,7 +31,7 @@ _LONGEST_HEADER = 100_000_000  # the format's own limit
 
 
 def tensors(path: File) -> dict[str, Tensor]:
-    """By the program's name for each if the file has that, and else by its key."""
+    """The tensors in a checkpoint, by the program's name for each if the file has that, and else by its key."""
     if sniff.is_safetensors(head_of(path)):
         return _from_safetensors(path)
     with path.open("rb") as file:
@@ -55,7 +55,10 @@ def tensors(path: File) -> dict[str, Tensor]:
 
 
 def _states(top: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """It and the dicts in it, as in `{"model": state, "epoch": 3}`. The model comes before a copy, such as an EMA."""
+    """Yields a dict and all the dicts in it, as in `{"model": state, "epoch": 3}`.
+
+    The model comes before a copy, such as an EMA.
+    """
     waiting, seen = deque([top]), {id(top)}
     while waiting:
         yield (state := waiting.popleft())
@@ -66,7 +69,7 @@ def _states(top: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _from_safetensors(path: File) -> dict[str, Tensor]:
-    """The length of a JSON header, that header, and then the numbers."""
+    """Lists the tensors in a safetensors file: the length of a JSON header, that header, and then the numbers."""
     found = {}
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
@@ -85,6 +88,7 @@ def _from_safetensors(path: File) -> dict[str, Tensor]:
 
 
 def _tensor(path: File, name: str, array: Any) -> Tensor | None:
+    """The tensor that a pickled NumPy array describes, or None for anything else."""
     match array:
         case Call(state=(1, tuple(shape), Call("numpy.dtype", (str(code), *_), (_, "<" | "|", *_)), by_column, data)):
             is_known = re.fullmatch(r"b1|[iu][1248]|f[248]|c8|c16", code)
@@ -99,6 +103,7 @@ def _tensor(path: File, name: str, array: Any) -> Tensor | None:
 def _chunks(
     path: File, name: str, data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], by_column: bool
 ) -> Iterator[bytes]:
+    """Yields a pickled array's bytes as whole elements in row-major order, and checks their total."""
     waiting, total, wanted = b"", 0, math.prod(shape) * dtype.itemsize
     try:
         for piece in [b"".join(_pieces(path, data))] if by_column else _pieces(path, data):
@@ -115,7 +120,7 @@ def _chunks(
 
 
 def _pieces(path: File, data: Any) -> Iterator[bytes]:
-    """Protocol 2 has no bytes, and writes them as text in Latin-1."""
+    """Yields the raw bytes of a pickled array. Protocol 2 has no bytes, and writes them as text in Latin-1."""
     match data:
         case Call("_codecs.encode", (str() | Span() as text, "latin1")):
             yield from _pieces(path, text)

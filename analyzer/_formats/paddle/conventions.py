@@ -6,7 +6,7 @@ _BACKWARD, _OPTIMIZE, _RPC, _DIST, _SCHEDULE, _LOSS = 1, 2, 4, 8, 16, 256
 
 
 def role_name(op_role: object) -> str | None:
-    """Paddle's `op_role` is a bit set."""
+    """Our name for Paddle's `op_role`, which is a bit set. None if it is absent or out of range."""
     if not isinstance(op_role, int) or not 0 <= op_role < 2 * _LOSS:
         return None
     if op_role & _SCHEDULE:
@@ -21,16 +21,20 @@ def role_name(op_role: object) -> str | None:
 
 
 def layer_path(scope: object) -> str | None:
+    """An op's name scope as the path of its layer, or None if it names none."""
     return scope if isinstance(scope, str) and scope.strip("/") else None
 
 
 def true_flags(attributes: tuple[Attribute, ...]) -> set[str]:
-    """Old converters stored flags as integers."""
+    """The names of the attributes that are true or 1, since old converters stored flags as integers."""
     return {attribute.name for attribute in attributes if attribute.value in ("true", "1")}
 
 
 def leaves_statistics_alone(kind: str, attributes: tuple[Attribute, ...]) -> bool:
-    """A batch norm always lists its running statistics as written, but writes them only in training."""
+    """Whether the op is a batch norm that does not update its running statistics.
+
+    A batch norm always lists them as written, but writes them only in training.
+    """
     if not kind.endswith("batch_norm"):
         return False
     flags = true_flags(attributes)

@@ -24,9 +24,11 @@ _PROGRAM_NAME = re.compile(
 
 
 class PaddleFormat(Format):
+    """The base of PIR and ProgramDesc, which differ in the program's file but share all the others."""
+
     sidecar_suffixes = pickled.SUFFIXES
     runtime = "paddle"
-    # A ProgramDesc is mostly call stacks.
+    # A ProgramDesc is mostly call stacks, which are quick to read.
     work = MappingProxyType({".pdiparams": 0, ".pdparams": 0, ".pdopt": 0, ".pdmodel": 1 / 3})
 
     def __init_subclass__(cls) -> None:
@@ -49,7 +51,7 @@ class PaddleFormat(Format):
         return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
 
     def load(self, path: Path) -> Runner:
-        """The predictor reads both formats, and no pickle."""
+        """Loads the model with Paddle's inference predictor, which reads both formats, and no pickle."""
         from paddle import __version__, inference
 
         if self.name == "pir" and __version__.startswith("2."):

@@ -1,7 +1,7 @@
-"""The protobuf messages, cut down to the fields that opgraph uses. All others survive a round trip unread.
+"""Paddle's protobuf messages, cut down to the fields that opgraph uses. All others survive a round trip unread.
 
-Text fields are bytes, since proto2 does not promise UTF-8. An op's attributes stay serialized: they repeat
-heavily, and each distinct one is decoded once.
+Text fields are bytes, since proto2 does not promise UTF-8. An op's attributes stay serialized: they repeat heavily, and
+each distinct one is decoded once.
 """
 
 from typing import Any
@@ -32,6 +32,7 @@ _FIELDS = {
 
 
 def _build_pool() -> descriptor_pool.DescriptorPool:
+    """Builds the descriptors from `_FIELDS`, where a field is `NUMBER NAME TYPE` and `*` marks a repeated one."""
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="opgraph.proto", package="opgraph", syntax="proto2")
     for message_name, fields in _FIELDS.items():

@@ -5,7 +5,7 @@ from analyzer._model.errors import OpgraphError, UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
 
-FORMATS: list[Format] = []  # each adds itself
+FORMATS: list[Format] = []  # each subclass of PaddleFormat adds an instance of itself
 
 
 def programs_in(folder: File) -> list[File]:

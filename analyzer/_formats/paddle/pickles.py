@@ -12,7 +12,7 @@ _OPAQUE = object()
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _LITERAL_TYPES = {"int", "int_or_bool", "float", "str", "bytes_or_str", "bytes"}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
-# The bytes of the length, in each opcode that can hold an array's numbers.
+# The width of the length field, in each opcode that can hold an array's numbers.
 _LENGTH_BYTES = {"BINBYTES": 4, "BINBYTES8": 8, "BINSTRING": 4, "BINUNICODE": 4, "BINUNICODE8": 8}
 _LONGEST_LITERAL = 4096
 
@@ -26,11 +26,15 @@ class Span(NamedTuple):
 
 
 class Global(NamedTuple):
+    """A class or a function that the pickle would import, by its dotted name."""
+
     name: str
 
 
 @dataclass
 class Call:
+    """A call that the pickle would make, and the state that it would give the result."""
+
     function: str
     arguments: Any
     state: Any = None
@@ -38,12 +42,15 @@ class Call:
 
 @dataclass
 class Scan:
+    """What a pickle file holds and would import, and why it could not be read to its end, if so."""
+
     globals: dict[str, None] = field(default_factory=dict)  # what loading would import, in order
     data: Any = None  # the first pickle in the file, as far as it is dicts, tuples, calls and plain values
     error: str | None = None
 
 
 def scan(file: IO[bytes]) -> Scan:
+    """Reads the pickles in a file without running them. Damage is reported in `error`, and not raised."""
     found = Scan()
     try:
         with warnings.catch_warnings(action="ignore"):  # of odd escapes in a damaged file's strings
@@ -59,7 +66,7 @@ def scan(file: IO[bytes]) -> Scan:
 
 
 class _Machine:
-    """Pickle's stack machine."""
+    """Pickle's stack machine, which here notes imports and describes calls instead of making them."""
 
     def __init__(self, found: Scan) -> None:
         self.found = found
@@ -102,6 +109,7 @@ class _Machine:
 
 
 def _argument(opcode: pickletools.OpcodeInfo, file: IO[bytes]) -> Any:
+    """Reads an opcode's argument. A long string is skipped, and given as a `Span`."""
     if width := _LENGTH_BYTES.get(opcode.name):
         length = int.from_bytes(file.read(width), "little")
         if length > _LONGEST_LITERAL:
@@ -112,6 +120,7 @@ def _argument(opcode: pickletools.OpcodeInfo, file: IO[bytes]) -> Any:
 
 
 def _global(name: str, argument: Any, operands: list[Any]) -> str | None:
+    """The dotted name that an opcode would import, or None if it imports nothing."""
     if name in ("GLOBAL", "INST"):
         parts = argument.split(" ", 1)
     elif name == "STACK_GLOBAL":
@@ -124,6 +133,7 @@ def _global(name: str, argument: Any, operands: list[Any]) -> str | None:
 
 
 def _result(opcode: pickletools.OpcodeInfo, argument: Any, operands: list[Any]) -> Any:
+    """What an opcode pushes: a dict, a tuple, a `Call` or a plain value, and `_OPAQUE` for anything else."""
     match opcode.name, operands:
         case "EMPTY_DICT" | "DICT" | "SETITEM" | "SETITEMS", _:
             target, *items = operands if opcode.name.startswith("SET") else [{}, *operands]

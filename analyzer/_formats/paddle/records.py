@@ -23,7 +23,7 @@ _FOREIGN = ", so it is damaged or belongs to another program."
 
 
 def tensors(path: File, types: Mapping[str, ValueType]) -> list[Tensor]:
-    """The file must hold just these, in this order."""
+    """Lists the tensors in a file of records, which must hold just those of `types`, in that order."""
     size = path.stat().st_size
     with path.open("rb") as file:
         if not (head := file.read(sniff.HEAD_BYTES)).startswith(bytes(4)):
@@ -37,12 +37,14 @@ def tensors(path: File, types: Mapping[str, ValueType]) -> list[Tensor]:
 
 
 def write(tensor: Tensor, out: BinaryIO) -> None:
+    """Appends a tensor to a file as one record."""
     description = messages.Tensor(data_type=_CODES[tensor.dtype], dims=tensor.shape).SerializeToString()
     out.write(bytes(4) + tensor.levels + struct.pack("<II", 0, len(description)) + description)
     out.writelines(tensor.chunks())
 
 
 def check(path: File, tensor: Tensor, declared: ValueType) -> None:
+    """Raises WeightsFault if a stored tensor's shape, or its kind of float, is not what the program declares."""
     if not _fits(tensor, declared.shape):
         problem = f"of shape {list(tensor.shape)} where the weight {tensor.name!r} has {list(declared.shape or ())}"
     # Quantized models store integers as floats, and the reverse.
@@ -59,6 +61,7 @@ def item_bytes(dtype: str) -> int:
 
 
 def _next(path: File, file: IO[bytes], size: int, name: str, declared: ValueType) -> Tensor:
+    """Reads and checks the header of the next record, and moves past its numbers."""
     if declared.kind != "tensor":
         problem = f"should hold {name!r}, a {declared.kind}, and opgraph reads only dense tensors."
         raise WeightsFault("unknown", path, problem, name)
@@ -88,7 +91,10 @@ def _next(path: File, file: IO[bytes], size: int, name: str, declared: ValueType
 
 
 def _fits(tensor: Tensor, declared: tuple[int, ...] | None) -> bool:
-    """Old models have [1] for a scalar, and no shape for the bytes of a random state."""
+    """Whether a stored tensor has the declared shape.
+
+    Old models have [1] for a scalar, and no shape for the bytes of a random state.
+    """
     shape = tensor.shape
     if declared is None or math.prod(shape) == math.prod(declared) == 1 or (tensor.dtype == "uint8" and not declared):
         return True

@@ -16,6 +16,8 @@ SUFFIXES = (INFO_SUFFIX, ".pdparams", ".pdopt")
 
 
 class Flags(NamedTuple):
+    """What `.pdiparams.info` says of one weight."""
+
     stop_gradient: bool | None
     trainable: bool | None  # only parameters have it, not buffers
     structured_name: str | None
@@ -23,17 +25,20 @@ class Flags(NamedTuple):
 
 @dataclass
 class Sidecars:
+    """What a program's sidecars hold: flags by weight, and what loading each sidecar would import."""
+
     flags: dict[str, Flags] = field(default_factory=dict)
     globals: list[tuple[str, str | None, str | None]] = field(default_factory=list)  # sidecar, name, error
 
 
 def read(paths: Iterable[File]) -> Sidecars:
+    """Scans a program's sidecars. One that cannot be read gets a row with its error in `globals`."""
     found = Sidecars()
     for path in paths:
         try:
             with path.open("rb") as file:
                 scan = pickles.scan(file)
-            # It is scanned all the same, as one file can be both that and a pickle.
+            # A safetensors file is scanned too, as one file can be both safetensors and a pickle.
             if not scan.globals and sniff.is_safetensors(head_of(path)):
                 continue
         except OSError as error:
@@ -56,6 +61,7 @@ def _flags(entry: dict[str, object]) -> Flags:
 
 
 def apply_flags(graph: Graph, flags: dict[str, Flags]) -> None:
+    """Sets the sidecar's flags on the graph's parameters and on their values."""
     for parameter in graph.parameters:
         if known := flags.get(parameter.name):
             parameter.structured_name = known.structured_name

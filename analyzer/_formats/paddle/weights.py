@@ -30,6 +30,7 @@ _COMBINED_MARK = ".meta"
 
 
 def write(source: Source, kept: set[str], create: Create) -> list[str]:
+    """Writes the kept weights as one combined file, and returns notes for the user."""
     if not kept:
         return []
     needs = source.needs
@@ -53,7 +54,7 @@ def write(source: Source, kept: set[str], create: Create) -> list[str]:
 
 
 def tensors(needs: Needs) -> list[Tensor]:
-    """In the order of a combined file."""
+    """Lists a program's weights from a combined file, a folder or a checkpoint, in the order of a combined file."""
     if not (types := _in_order(needs.types)):
         return []
     if not (location := needs.given or _find(needs.path, types)):
@@ -72,6 +73,7 @@ def tensors(needs: Needs) -> list[Tensor]:
 
 
 def _from_checkpoint(path: File, needs: Needs) -> list[Tensor]:
+    """Takes the needed weights from a checkpoint, and any that it lacks from the `.pdopt` beside it."""
     from analyzer._formats.paddle import checkpoints
 
     held = checkpoints.tensors(path)
@@ -99,6 +101,7 @@ def _absent(needs: Needs) -> WeightsFault:
 
 
 def files_of(needs: Needs) -> list[File]:
+    """All the files that a program's weights may be read from, with its sidecars. Some may not exist."""
     location = needs.given or _find(needs.path, needs.types)
     found = [needs.path.with_suffix(SUFFIX), location, *(_own(needs.path, suffix) for suffix in SUFFIXES)]
     if location and location.is_dir():
@@ -109,6 +112,7 @@ def files_of(needs: Needs) -> list[File]:
 
 
 def files_in(folder: Path, parameter_names: set[str]) -> list[Path]:
+    """The files in a folder that Paddle would take for weights by their names alone."""
     return [
         path
         for path in folder.glob("*")
@@ -117,7 +121,10 @@ def files_in(folder: Path, parameter_names: set[str]) -> list[Path]:
 
 
 def owns(program: File, path: File) -> bool:
-    """Records have no names, so all that can be checked is that they fit."""
+    """Whether the file holds that program's weights, and no others.
+
+    Records have no names, so all that can be checked is that they fit.
+    """
     if path.name.endswith(INFO_SUFFIX):
         return True
     try:
@@ -128,12 +135,14 @@ def owns(program: File, path: File) -> bool:
 
 
 def users_of(path: Path) -> list[File]:
+    """The programs beside a file of weights that have its stem, or were saved together with it."""
     weights = path.with_name(path.name.removesuffix(".info"))
     named_alike = [other for other in programs_in(path.parent) if other.stem == weights.stem]
     return named_alike + _functions(weights)
 
 
 def loaders_of(path: File) -> list[File]:
+    """The programs beside any file that have it among their `files_of`."""
     found = []
     for program in programs_in(path.parent):
         with suppress(OpgraphError):  # its own file is damaged, and has not changed
@@ -150,7 +159,7 @@ def _in_order(types: Mapping[str, ValueType]) -> dict[str, ValueType]:
 
 
 def _functions(weights: File) -> list[File]:
-    """`model.pdmodel`, `model.encode.pdmodel` and so on, if they were saved with one file of weights."""
+    """The programs that were saved with this one file of weights: `model.pdmodel`, `model.encode.pdmodel` and so on."""
     if not weights.with_suffix(_COMBINED_MARK).is_file():
         return []
     # Paddle 3 names that file after the layer. Paddle 2 appends each function's name to it in turn.
@@ -164,6 +173,7 @@ def _functions(weights: File) -> list[File]:
 
 
 def _find(program: File, names: Collection[str]) -> File | None:
+    """Where a program's weights are: a combined file, the program's folder or a checkpoint. None if nowhere."""
     if combined := _own(program, SUFFIX):
         return combined
     beside = _files_beside(program)
@@ -188,15 +198,16 @@ def _own(program: File, suffix: str) -> File | None:
 
 
 def _files_beside(program: File) -> dict[str, list[str]]:
-    """By name in small letters."""
+    """The names in the program's folder, grouped by their lower-case form."""
     status = program.parent.stat()
-    # A folder can change twice within one tick of its clock.
+    # A folder can change twice within one tick of its clock, so one that has just changed is not cached.
     listing = _listing if time.time_ns() - status.st_ctime_ns > 50_000_000 else _listing.__wrapped__
     return listing(program.parent, status.st_ctime_ns, status.st_ino)
 
 
 @lru_cache(16)
 def _listing(folder: File, *_state: int) -> dict[str, list[str]]:
+    """A folder's names by their lower-case form. `_state` only keys the cache, so that a change is seen."""
     names: dict[str, list[str]] = {}
     for name in sorted((path.name for path in folder.iterdir()), reverse=True):
         names.setdefault(name.lower(), []).append(name)
@@ -204,11 +215,12 @@ def _listing(folder: File, *_state: int) -> dict[str, list[str]]:
 
 
 def _is_inside(name: str) -> bool:
-    """The name comes from the model file, so it must not lead out of the folder."""
+    """Whether a weight's name, taken as a path, stays inside its folder. The name comes from the model file."""
     return not (Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name)
 
 
 def _file_of(folder: File, name: str, is_optional: bool) -> File | None:
+    """The file of one weight in a folder. If it is missing: None if that is allowed, and else WeightsFault."""
     if _is_inside(name) and (folder / name).is_file():
         return folder / name
     if is_optional:

@@ -24,7 +24,10 @@ class Pir(PaddleFormat):
         return read(data)
 
     def load(self, path: Path) -> Runner:
-        """The predictor loads only parameters. A training program keeps its other state in `data` ops."""
+        """Loads the model with the predictor or, if it has state that is no parameter, with the static executor.
+
+        The predictor loads only parameters. A training program keeps its other state in `data` ops.
+        """
         import paddle
 
         graph = self.read_program(path.read_bytes())

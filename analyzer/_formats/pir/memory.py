@@ -5,6 +5,8 @@ from analyzer._model.rows import Op, Value, ValueType
 
 
 class Memory:
+    """Tracks, while a program is read, the current write of each id and which ids share memory."""
+
     def __init__(self, builder: GraphBuilder) -> None:
         self.builder = builder
         self.defined: dict[int, Value] = {}
@@ -19,9 +21,11 @@ class Memory:
         self._aliases: dict[int, tuple[Value, Value]] = {}
 
     def is_visible(self, id_: int) -> bool:
+        """Whether the id is defined in the current block or in one around it."""
         return id_ in self.defined and self.defined[id_].block_id in self.builder.open_blocks
 
     def read(self, id_: int) -> Value:
+        """The write that a read of the id sees now."""
         value = self.defined.get(id_)
         if value is None or value.block_id not in self.builder.open_blocks:
             return self._undefined(id_)
@@ -33,13 +37,17 @@ class Memory:
         return current if current.name == value.name else self._alias(id_, current)
 
     def read_elements(self, op: Op, vector: int) -> None:
-        """An element may have been written since it was packed, or may be by a loop's earlier round."""
+        """Make an op that reads a vector also read those of its elements that may have changed.
+
+        An element may have been written since it was packed, or may be by a loop's earlier round.
+        """
         packed = self.defined[vector]
         for element in filter(self.is_visible, self.elements[vector]):
             if element in self.variables or packed.block_id != op.block_id:
                 self.builder.implicit_use(op, self.read(element), "element")
 
     def variable(self, id_: int) -> Variable:
+        """The id's variable, which is made on first use."""
         variable = self.variables.get(id_)
         if variable is None:
             value = self.defined[id_]
@@ -48,6 +56,7 @@ class Memory:
         return variable
 
     def share(self, first: int, second: int) -> None:
+        """Record that two ids may share memory, if both are defined."""
         if first in self.defined and second in self.defined:
             self.builder.share(self.variable(first), self.variable(second))
             self.share_log.append(first)
@@ -68,13 +77,19 @@ class Memory:
                 self.builder.write_through(part, whole.value)
 
     def lasting_sharers(self, since: int, arguments: list[int]) -> list[list[int]]:
-        """Right after a loop: the groups of ids that it made share memory, and that outlive one of its rounds."""
+        """The groups of ids that a loop made share memory, and that outlive one of its rounds.
+
+        Call it right after the loop. `since` is the length that `share_log` had before the loop's ops.
+        """
         touched = (self.variable(id_).sharers or [] for id_ in self.share_log[since:])
         groups = [[self._first_ids[v] for v in sharers] for sharers in {id(s): s for s in touched}.values()]
         return [[id_ for id_ in group if id_ in arguments or self.is_visible(id_)] for group in groups]
 
     def overwrite(self, op: Op, target: int, value: Value, result: int | None = None) -> None:
-        """The op writes `value` over `target`. If it has a result for that, the two ids become one tensor."""
+        """Record that the op writes `value` over `target`.
+
+        If it has a result for that, the two ids become one tensor.
+        """
         variable = self.variable(target)
         if variable.value is not None and variable.value.persistable:
             value.persistable = True
@@ -90,7 +105,7 @@ class Memory:
                 self.elements[result] = self.elements[target]
 
     def overwrite_silently(self, op: Op, target: int) -> None:
-        """The op changes an operand and has no result that stands for it."""
+        """Record that the op changes an operand, and has no result that stands for it."""
         self.overwrite(op, target, self.builder.next_version(self.defined[target], "result", op.op_id))
 
     def finish(self) -> None:
@@ -100,7 +115,10 @@ class Memory:
                 self.read(id_)
 
     def _alias(self, id_: int, current: Value) -> Value:
-        """Made when first read: n in-place ops in a row would otherwise make n squared versions."""
+        """The version of an id that shows a write made through another id.
+
+        It is made when first read: n in-place ops in a row would otherwise make n squared versions.
+        """
         source, alias = self._aliases.get(id_, (None, None))
         if alias is None or source is not current or alias.block_id != self.builder.block_id:
             alias = self.builder.next_version(self.defined[id_], "alias", current.op_id)
@@ -109,6 +127,7 @@ class Memory:
         return alias
 
     def _undefined(self, id_: int) -> Value:
+        """Make a value for an id that has no visible definition: a keyword argument, or else an undefined one."""
         # Paddle saves the uses of a block's keyword arguments but not their declarations.
         is_keyword = id_ < 0 and id_ not in self.defined
         value = self.builder.value(f"%{id_}", "initial" if is_keyword else "undefined", None, ValueType())

@@ -11,6 +11,7 @@ _CPU = ("1.a_place", [1, 0, ""])
 
 
 def data(name: str, id_: int, type_: Any, value: Value) -> dict[str, Any]:
+    """A `data` op, which declares a new input."""
     attributes = _named(
         name=("0.a_str", name),
         shape=("1.a_intarray", type_["D"][1]),
@@ -21,22 +22,25 @@ def data(name: str, id_: int, type_: Any, value: Value) -> dict[str, Any]:
 
 
 def copy(operand: int, id_: int, type_: Any) -> dict[str, Any]:
+    """An `assign` op, which copies its operand."""
     return _op("assign", [], [operand], id_, type_, stop_gradient=False)
 
 
 def fetch(name: str, column: int, operand: int, id_: int, type_: Any) -> dict[str, Any]:
+    """A `fetch` op, which makes its operand the output at position `column`."""
     attributes = _named(name=("0.a_str", name), col=("0.a_i32", column))
     return _op("fetch", attributes, [operand], id_, type_, persistable=True, stop_gradient=False)
 
 
 def integers(numbers: tuple[float, ...], id_: int, type_: ValueType) -> dict[str, Any]:
+    """A `full_int_array` op, which gives a constant list of integers."""
     value = ("0.a_array", [{"#": "0.a_i64", "D": number} for number in numbers])
     attributes = _named(value=value, dtype=("1.a_dtype", type_.dtype), place=_CPU)
     return _op("full_int_array", attributes, [], id_, tensor_type(type_), stop_gradient=True)
 
 
 def plain(name: str, operands: list[int], id_: int, type_: ValueType) -> dict[str, Any]:
-    """One without attributes."""
+    """An op without attributes, such as `add`."""
     return _op(name, [], operands, id_, tensor_type(type_), stop_gradient=True)
 
 
@@ -61,4 +65,5 @@ def _op(name: str, attributes: list[Any], operands: list[int], id_: int, type_: 
 
 
 def _named(**attributes: tuple[str, object]) -> list[Any]:
+    """Attributes in PIR's JSON layout, from a type tag and a payload for each name."""
     return [{"AT": {"#": tag, "D": payload}, "N": name} for name, (tag, payload) in attributes.items()]

@@ -16,20 +16,22 @@ Object = dict[str, Any]
 
 
 def opened(saved: Object, key: str) -> Any:
-    """Decodes a part in place, so that changes to it show."""
+    """The part of a JSON object under a key, decoded in place so that changes to it show."""
     if isinstance(saved[key], Raw):
         saved[key] = msgspec.json.decode(saved[key])
     return saved[key]
 
 
 def set_attribute(saved: Object, name: str, payload: object) -> None:
-    """Of one that the op has. Only ProgramDesc leaves out attributes that matter."""
+    """Changes an attribute that the op has, and adds none: only ProgramDesc leaves out attributes that matter."""
     for attribute in opened(saved, "A"):
         if attribute["N"] == name:
             attribute["AT"]["D"] = payload
 
 
 class Amender:
+    """Rewrites the operands, attributes and types of ops as an edit asks, and makes the ops it inserts."""
+
     def __init__(self, graph: Graph, edit: Edit, new_id: Callable[[], int]) -> None:
         self._edit, self._graph, self._new_id = edit, graph, new_id
         self._made: dict[Inserted, int] = {}
@@ -38,7 +40,7 @@ class Amender:
         self._types = {id_of(value): declared for value, declared in values if value.version == 0}
 
     def amend(self, op: Op, saved: Object) -> list[Object]:
-        """Gives the ops that must stand before it."""
+        """Changes an op in place, and returns the new ops that must stand before it."""
         before: list[Object] = []
         operands = self._operands.get(op.op_id, {})
         for position, operand in sorted(operands.items(), reverse=True):
@@ -51,7 +53,7 @@ class Amender:
         return before
 
     def retype(self, saved: Object) -> None:
-        """An op's results, or a block's arguments."""
+        """Gives an op's results, or a block's arguments, the types that the edit declares."""
         for key, id_key in (("O", "%"), ("args", "#")) if self._types else ():
             listed = opened(saved, key) if key in saved else []
             for result in [listed] if isinstance(listed, dict) else listed:
@@ -61,6 +63,7 @@ class Amender:
                         set_attribute(saved, "shape", declared.shape)
 
     def _id(self, operand: int | Inserted, ops: list[Object]) -> int:
+        """The id of an operand. On its first use, the ops that compute an inserted one are added to `ops`."""
         if isinstance(operand, int):
             return id_of(self._graph.ssa_values[operand])
         if operand not in self._made:
@@ -75,6 +78,7 @@ class Amender:
 
 
 def _declare(type_: Object, declared: Declared) -> None:
+    """Writes a declared dtype and shape into the JSON type of a tensor, or of a vector of tensors."""
     if type_["#"] == "0.t_vec":
         for item, declared_item in zip(type_["D"], declared.items, strict=False):
             _declare(item, declared_item)

@@ -40,7 +40,10 @@ def read_memory(data: bytes) -> Memory:
 
 
 def _read_root(root: syntax.Block) -> "_Reader":
-    """Memory that a loop shares late in one round is shared all through the next, which takes a second reading."""
+    """Reads the root block, twice if a loop makes ids share memory.
+
+    Memory that a loop shares late in one round is shared all through the next, which takes a second reading.
+    """
     reader = _Reader({})
     reader.read(root)
     if reader.shared_in_loops:
@@ -63,6 +66,7 @@ _STRUCTURAL = {"input", "output", "pack", "unpack", "stack", "unknown"}
 
 @lru_cache(1 << 12)
 def _signature(name: str, operand_count: int, result_count: int) -> _Signature:
+    """The signature of an op with so many operands and results. A plain op needs no `_Reader._special`."""
     info = catalog.lookup("pir", syntax.op_type(name))
     aliases = any(slot.writes is not None or slot.shares is not None for slot in info.outputs)
     return _Signature(
@@ -81,6 +85,8 @@ class _Handover(NamedTuple):
 
 
 class _Reader:
+    """Makes one pass over a PIR program, and builds its rows."""
+
     def __init__(self, shared_in_loops: dict[int, list[list[int]]]) -> None:
         self.shared_in_loops = shared_in_loops  # by op, the groups of ids that may share memory in any round
         self.builder = GraphBuilder("pir", "pir")
@@ -145,6 +151,7 @@ class _Reader:
         return values
 
     def _parameter(self, saved: syntax.Op, result: syntax.Result) -> None:
+        """Reads a `builtin.parameter` op, which the file stores in a compact layout of its own."""
         declared = syntax.decode_parameter(saved.attributes)
         flags = syntax.decode_parameter_flags(saved.flags)
         persistable, stop_gradient, trainable = map(bool, flags) if flags else (True, None, None)
@@ -159,6 +166,7 @@ class _Reader:
     def _special(
         self, op: Op, saved: syntax.Op, results: list[int], values: list[Value], attributes: syntax.Attributes
     ) -> None:
+        """Records what an op does beyond computing: inputs, outputs, vectors, stacks, in-place writes and views."""
         memory, graph = self.memory, self.graph
         operands = [operand.id for operand in saved.operands]
         named = attributes.values
@@ -195,6 +203,7 @@ class _Reader:
                 memory.place_vector_in(buffer=results[1], vector=results[0])
 
     def _unpack(self, vector: int, results: list[int], index: int | None) -> None:
+        """Ties the results of an op that unpacks a vector to that vector's elements."""
         elements = self.memory.elements.get(vector)
         if elements is not None:
             for element, result in zip(elements[index:], results, strict=False):
@@ -205,7 +214,10 @@ class _Reader:
             self.memory.place_elements(vector, results)
 
     def _stack(self, op: Op, operands: list[int], results: list[int], values: list[Value]) -> None:
-        """A stack, its inlet and its outlet are one object, which each push and pop overwrites."""
+        """Reads an op that makes a stack, pushes to it or pops from it.
+
+        A stack, its inlet and its outlet are one object, which each push and pop overwrites.
+        """
         memory = self.memory
         if op.op_type == "cf.stack_create":
             for result in results[1:]:
@@ -226,6 +238,7 @@ class _Reader:
         signature: _Signature,
         uses: list[Use],
     ) -> None:
+        """Reads an op's bodies, and connects what they yield to its results."""
         blocks = [block for region in saved.regions for block in region.blocks]
         if op.category == "loop" and len(blocks) == 1 and len(uses) == len(blocks[0].args) + 1:
             bypassing, yields = self._loop(op, blocks[0], [operand.id for operand in saved.operands], uses)
@@ -257,7 +270,10 @@ class _Reader:
     def _loop(
         self, op: Op, block: syntax.Block, operands: list[int], uses: list[Use]
     ) -> tuple[list[_Handover], list[_Handover]]:
-        """Operand k+1, argument k, yield operand k+1 and result k are one loop variable."""
+        """Reads a loop's body, and returns the initial and the yielded values of its variables.
+
+        Operand k+1, argument k, yield operand k+1 and result k are one loop variable.
+        """
         builder, memory, values = self.builder, self.memory, self.graph.ssa_values
         initial = [_Handover(*pair) for pair in zip(operands[1:], uses[1:], strict=True)]
         with builder.body(op, 0) as body:
@@ -286,7 +302,7 @@ class _Reader:
         return initial, yields
 
     def _yields(self, block: syntax.Block) -> list[_Handover]:
-        """Call right after the block's ops were read."""
+        """The operands of the `cf.yield` that ends a block, if any. Call it right after the block's ops were read."""
         if not block.ops or syntax.op_type(block.ops[-1].name) != "cf.yield":
             return []
         ids = [operand.id for operand in block.ops[-1].operands]

@@ -1,4 +1,4 @@
-"""What shared memory means for the two ends of a cut of a PIR program."""
+"""Works out how the inputs and outputs of a cut of a PIR program can be fed and fetched where memory is shared."""
 
 from analyzer._formats.pir.memory import Memory
 from analyzer._model import catalog
@@ -9,10 +9,13 @@ from analyzer._model.rows import Graph, Op, Value
 
 
 def id_of(value: Value) -> int:
+    """The PIR id of a value: 12 for `%12`."""
     return int(value.name.removeprefix("%"))
 
 
 class SharedEnds:
+    """Tells the writer which ids a new input replaces, and which outputs it must copy before they change."""
+
     def __init__(self, memory: Memory, graph: Graph, edit: Edit) -> None:
         self.memory, self.graph, self.edit = memory, graph, edit
         self._ids: dict[Variable, list[int]] = {}
@@ -26,12 +29,18 @@ class SharedEnds:
                 self._last_risk |= dict.fromkeys([id_, *memory.elements.get(id_, ())], use.op_id)
 
     def top_level_id(self, value: Value) -> int:
-        """What a branch or loop leaves in a tensor can be named after an in-place result inside its body."""
+        """The id by which the top level knows a value's tensor.
+
+        What a branch or loop leaves in a tensor can be named after an in-place result inside its body.
+        """
         id_ = id_of(value)
         return self._ids[self.memory.variables[id_]][0] if self.memory.defined[id_].block_id else id_
 
     def ids_to_feed(self, value: Value) -> list[int]:
-        """The ids that mean this very tensor when it is written. A feed cannot stand in for any wider sharing."""
+        """The ids that mean this very tensor when it is written, which a new input must all replace.
+
+        A feed cannot stand in for any wider sharing, so it raises OpgraphError if the slice depends on that.
+        """
         id_, values = id_of(value), self.graph.ssa_values
         variable = self.memory.variables.get(id_)
         same = [i for i in (self._ids[variable] if variable else [id_]) if self._defined_by(i, value)]
@@ -65,18 +74,21 @@ class SharedEnds:
         return last >= self._op_after(writer)
 
     def _op_after(self, op: Op | None) -> int:
+        """The id of the next op in the same block, or the number of ops if there is none. 0 without an op."""
         if op is None:
             return 0
         later = (o.op_id for o in self.graph.ops[op.op_id + 1 :] if o.block_id == op.block_id)
         return next(later, len(self.graph.ops))
 
     def _sharers(self, id_: int) -> list[int]:
+        """The ids that may share memory with this one, itself included."""
         variable = self.memory.variables.get(id_)
         if variable is None:
             return [id_]
         return [i for v in (variable, *variable.others_in_memory()) for i in self._ids.get(v, ())]
 
     def _defined_by(self, id_: int, value: Value) -> bool:
+        """Whether the id is defined by the time that the value is written."""
         made = self.memory.defined[id_]
         if value.origin == "alias" and value.op_id is not None:  # numbered when first read, which can be long after
             return made.value_id <= value.value_id and (made.op_id or 0) < self._op_after(self.graph.ops[value.op_id])
@@ -93,7 +105,7 @@ class SharedEnds:
         )
 
     def _is_fresh(self, value: Value) -> bool:
-        """Whether it is written to memory that nothing shares yet."""
+        """Whether the value is written to memory that nothing shares yet."""
         if value.origin != "result" or value.op_id is None or value.position is None:
             return False
         op = self.graph.ops[value.op_id]
@@ -102,6 +114,7 @@ class SharedEnds:
 
 
 def _may_write(op: Op, position: int) -> bool:
+    """Whether the op may overwrite its operand at this position."""
     if op.category == "unknown":
         return op.op_type.endswith("_")
     return any(slot.writes == position for slot in catalog.lookup("pir", op.op_type).outputs)

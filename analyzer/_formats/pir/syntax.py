@@ -1,4 +1,7 @@
-"""The JSON layout. Types and attributes repeat heavily, so they stay raw and each distinct one is decoded once."""
+"""The layout of PIR's JSON, and its decoders.
+
+Types and attributes repeat heavily, so they stay raw and each distinct one is decoded once.
+"""
 
 import codecs
 from functools import lru_cache
@@ -80,6 +83,8 @@ class File(Struct):
 
 
 class _Tagged(Struct):
+    """A type or an attribute value as PIR stores it: a tag such as `0.t_f32`, and its data."""
+
     tag: str = field(name="#")
     data: Any = field(name="D", default=None)
     non_finite: str | None = field(name="VD", default=None)
@@ -91,6 +96,8 @@ class _Named(Struct):
 
 
 class Attributes(NamedTuple):
+    """An op's decoded attributes, as rows and by name, with the layer and the role that they state."""
+
     rows: tuple[Attribute, ...]
     values: dict[str, Any]
     layer: str | None
@@ -98,6 +105,8 @@ class Attributes(NamedTuple):
 
 
 class ParameterAttributes(NamedTuple):
+    """The attributes of a parameter op, which the file stores as a plain list."""
+
     is_distributed: int | bool
     is_parameter: int | bool
     need_clip: int | bool
@@ -109,6 +118,7 @@ def without_bom(data: bytes) -> bytes:
 
 
 def op_type(name: str) -> str:
+    """The full op type for a name as the file abbreviates it: `pd_op.add` for `1.add`."""
     if name == "p":
         return "builtin.parameter"
     prefix, dot, rest = name.partition(".")
@@ -148,6 +158,7 @@ def _attribute(raw: bytes) -> tuple[Attribute, Any]:
 
 
 def _attribute_value(tagged: _Tagged) -> tuple[str, Any]:
+    """Our name for an attribute's type, and its plain value."""
     name = tagged.tag.rpartition(".a_")[2]
     if name == "array":
         items = [_attribute_value(item) for item in msgspec.convert(tagged.data, list[_Tagged])]

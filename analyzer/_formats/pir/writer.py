@@ -40,6 +40,8 @@ def _blocks(owner: Object) -> list[Object]:
 
 
 class _Writer:
+    """Builds the ops of an edited program from those of its source."""
+
     def __init__(self, source: Source, edit: Edit, root: Object) -> None:
         self.graph, self.edit = source.graph, edit
         self.layout = Layout(source.graph)
@@ -54,6 +56,7 @@ class _Writer:
             self.amender.retype(saved)
 
     def cut_ops(self) -> list[Object]:
+        """The new ops of the root block: its inputs, the kept and inserted ops, and its outputs."""
         ends = (*self.edit.inputs, *self.edit.outputs)
         taken = {end.name for end in ends if end.name and not end.new_name} | {p.name for p in self.graph.parameters}
         for end in ends:
@@ -87,25 +90,29 @@ class _Writer:
         return self.last_id
 
     def _fed_id(self, value: Value) -> int:
+        """The id for a new input: the value's own if it is a first write whose op is dropped, and else a new one."""
         return id_of(value) if value.version == 0 and value.op_id not in self.edit.ops else self._new_id()
 
     def _type(self, value: Value) -> Any:
+        """The JSON type of a value, from the op that defines its id at the top level."""
         defined = self.shared_ends.memory.defined[self.shared_ends.top_level_id(value)]
         assert defined.op_id is not None and defined.position is not None
         results = opened(self.saved[defined.op_id], "O")
         return (results if isinstance(results, dict) else results[defined.position])["TT"]
 
     def _name(self, value: Value) -> str:
-        """The same on both sides of a cut, so that the halves fit together by name."""
+        """A name for a new input or output. It is the same on both sides of a cut, so that the halves fit together."""
         return self.names.new(f"v{id_of(value)}" + (f"_{value.version}" if value.version else ""))
 
     def _input(self, end: End, column: int, fed: dict[int, int]) -> Object | None:
+        """The op that declares an input: a new `data` op, or the source's own if it has one."""
         value = end.value
         if end.name is None:
             return new_ops.data(end.new_name or self._name(value), fed[value.value_id], self._type(value), value)
         return None if value.op_id is None else _as_end(self.saved[value.op_id], end, column)
 
     def _output(self, end: End, column: int, id_: int) -> Object:
+        """The op that fetches an output from the id: a new `fetch` op, or the source's own."""
         value = end.value
         if end.name is None:
             return new_ops.fetch(end.new_name or self._name(value), column, id_, self._new_id(), self._type(value))
@@ -114,7 +121,7 @@ class _Writer:
         return _as_end(self.saved[op_id], end, column) | {"I": [{"%": id_}]}
 
     def _cut_op(self, op: Op, saved: Object) -> list[Object]:
-        """With the new ops that it needs."""
+        """Amends a kept op and cuts its bodies. Returns the new ops that it needs, and then the op."""
         ops = [*self.amender.amend(op, saved), saved]
         for saved_op in ops if self.renamed else ():
             if "I" in saved_op:
@@ -134,7 +141,10 @@ class _Writer:
         return ops
 
     def _unused_slots(self, op: Op, body_ids: list[int]) -> set[int]:
-        """A loop variable stays if either its result or its argument is needed."""
+        """The positions of the results of a branch or a loop that nothing needs.
+
+        A loop variable stays if either its result or its argument is needed.
+        """
         results = self.layout.results.get(op.op_id, [])
         arguments = self.layout.arguments.get(body_ids[0], []) if op.category == "loop" else []
         needed = {value.position for value in results + arguments if value.value_id in self.edit.values}
@@ -142,6 +152,7 @@ class _Writer:
 
 
 def _by_writer(values: Iterable[Value]) -> dict[int | None, list[Value]]:
+    """Groups the distinct values by the id of the op that writes them."""
     groups: dict[int | None, list[Value]] = {}
     for value in {value.value_id: value for value in values}.values():
         groups.setdefault(value.op_id, []).append(value)
@@ -149,6 +160,8 @@ def _by_writer(values: Iterable[Value]) -> dict[int | None, list[Value]]:
 
 
 def _drop_slots(saved: Object, blocks: list[Object], unused: set[int], is_loop: bool) -> None:
+    """Removes the unused results of a branch or a loop, with their flags, yields, operands and arguments."""
+
     def drop(owner: Object, key: str, first: int = 0) -> None:
         owner[key] = [item for index, item in enumerate(opened(owner, key), -first) if index not in unused]
 
@@ -167,6 +180,7 @@ def _drop_slots(saved: Object, blocks: list[Object], unused: set[int], is_loop: 
 
 
 def _as_end(source_op: Object, end: End, column: int) -> Object:
+    """A copy of one of the source's input or output ops, with its new position and any new name."""
     saved = source_op | {"A": deepcopy(opened(source_op, "A"))}
     set_attribute(saved, "col", column)
     for name in ("name", "output_name") if end.new_name else ():

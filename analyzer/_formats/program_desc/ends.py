@@ -13,7 +13,10 @@ _HOLDER_TYPES = {b"feed": 9, b"fetch": 10}
 
 
 class Ends:
-    """Declares new variables in the root block. The caller puts the ops in place."""
+    """Makes the feed and fetch ops of an edited program, and the copies that they need.
+
+    It declares new variables in the root block. The caller puts the ops in place.
+    """
 
     def __init__(self, graph: Graph, edit: Edit, program: Any, saved_ops: dict[int, Any], names: Names) -> None:
         self._graph, self._edit, self._program, self._saved_ops = graph, edit, program, saved_ops
@@ -38,6 +41,7 @@ class Ends:
         self.renamed = {name: end.new_name.encode() for name, end in ends if end.new_name}
 
     def _feed(self, end: End, column: int) -> Any:
+        """The feed op for an input. If another write has the name first, a new variable is fed and copied later."""
         value = end.value
         var = self._var(value)
         if end.name is not None:
@@ -62,6 +66,7 @@ class Ends:
         return other.value_id in self._fed and other.value_id < fed.value_id
 
     def _fetch(self, end: End, column: int) -> Any:
+        """The fetch op for an output. If a later write takes the name, a copy made before that is fetched."""
         value = end.value
         outputs = (o for o in self._graph.outputs if (o.name, o.value_id) == (end.name, value.value_id))
         saved = next((self._saved_ops.get(output.op_id or 0) for output in outputs), None)
@@ -76,7 +81,10 @@ class Ends:
         return _with_column(saved or _op(b"fetch", name, self._holder(b"fetch")), column)
 
     def _require_written(self, value: Value) -> None:
-        """A `cond` is two ops, and each leaves its own variables empty when the other runs."""
+        """Raises OpgraphError for a value that exists only if its branch runs.
+
+        A `cond` is two ops, and each leaves its own variables empty when the other runs.
+        """
         is_conditional = value.origin == "merge" and self._graph.ops[value.op_id or 0].category == "branch"
         if is_conditional and not any(f.value_id == value.value_id and f.kind == "bypass" for f in self._graph.flows):
             raise OpgraphError(
@@ -85,6 +93,7 @@ class Ends:
             )
 
     def _overwrites(self, other: Value, target: Value) -> bool:
+        """Whether the slice writes `other` over the target, so that a fetch at its end would miss the target."""
         is_written = other.value_id in self._fed or (other.op_id in self._edit.ops and other.origin != "merge")
         return is_written and other.value_id > target.value_id and other.op_id != target.op_id
 
@@ -94,6 +103,7 @@ class Ends:
         return self._declared[value.name]
 
     def _declare_copy(self, value: Value) -> Any:
+        """Declares a temporary variable like the value's own, under a new name."""
         var = self._root.vars.add()
         var.CopyFrom(self._var(value))
         var.name = self._names.new(f"{value.name}.v{value.version}").encode()
@@ -124,6 +134,7 @@ def _op(op_type: bytes, source: bytes, target: bytes) -> Any:
 
 
 def _with_column(saved: Any, column: int) -> Any:
+    """A copy of a feed or fetch op, with `col`, its place among the inputs or outputs, set."""
     op = messages.Op()
     op.CopyFrom(saved)
     others = [raw for raw in op.attrs if messages.Attr.FromString(raw).name != b"col"]

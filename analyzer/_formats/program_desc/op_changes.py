@@ -28,6 +28,8 @@ _OPS = {
 
 
 class Amender:
+    """Rewrites the ops and variables of a program as an edit asks, and makes the ops it inserts."""
+
     def __init__(self, graph: Graph, edit: Edit, program: Any, names: Names) -> None:
         self._graph, self._edit, self._program, self._names = graph, edit, program, names
         self._made: dict[Inserted, bytes] = {}
@@ -42,7 +44,7 @@ class Amender:
             self._unlisted[graph.ssa_values[value_id].op_id].add(graph.ssa_values[value_id].name)
 
     def amend(self, op: Op, saved: Any) -> list[Any]:
-        """Gives the ops that must stand before it."""
+        """Changes an op in place, and returns the new ops that must stand before it."""
         before: list[Any] = []
         for name, index, operand in reversed(self._operands.get(op.op_id, ())):
             listed = next(slot.variables for slot in saved.inputs if text(slot.name) == name)
@@ -58,7 +60,7 @@ class Amender:
         return before
 
     def all_reduces_after(self, op: Op, saved: Any) -> list[Any]:
-        """The ops that combine its results with those of other ranks. Call it after `amend`."""
+        """The ops that combine an op's results with those of other ranks. Call it after `amend`."""
         ops = []
         for value_id, (reduction, rings) in self._edit.all_reduces.items():
             if (value := self._graph.ssa_values[value_id]).op_id != op.op_id:
@@ -79,7 +81,10 @@ class Amender:
         return ops
 
     def _give(self, op: Op, saved: Any, role: str, argument: Inserted, before: list[Any]) -> None:
-        """Several slots and an attribute can hold one argument, and the first that is filled wins."""
+        """Gives an op a new argument for a role, and removes the slots that held the old one.
+
+        Several slots and an attribute can hold one argument, and the first that is filled wins.
+        """
         info = catalog.lookup("program_desc", op.op_type)
         slots = [s.name for s in info.inputs if families.role(op.family, op.kind, s.canonical or s.name) == role]
         for slot in [slot for slot in saved.inputs if text(slot.name) in slots]:
@@ -92,6 +97,7 @@ class Amender:
             _set(saved, role, "int32[]", [-1] * (argument.type.shape or (0,))[0] * (op.kind == "expand"))
 
     def _name(self, operand: int | Inserted, ops: list[Any]) -> bytes:
+        """The name of an operand. On its first use, the ops that compute an inserted one are added to `ops`."""
         if isinstance(operand, int):
             return self._graph.ssa_values[operand].name.encode()
         if operand not in self._made:
@@ -115,6 +121,7 @@ class Amender:
         return self._made[operand]
 
     def retype(self) -> None:
+        """Gives the dense variables of all blocks the types that the edit declares."""
         types = {self._graph.ssa_values[value_id].name: declared for value_id, declared in self._edit.types.items()}
         for var in (var for block in self._program.blocks for var in block.vars) if types else ():
             declared, stated = types.get(text(var.name)), messages.VarType.FromString(var.type)
@@ -122,7 +129,7 @@ class Amender:
                 var.type = _typed(stated, ValueType("tensor", declared.dtype, tuple(declared.shape)))
 
     def rename(self, names: dict[bytes, bytes]) -> None:
-        """In all blocks."""
+        """Renames variables in all blocks. Raises OpgraphError if a new name is taken."""
         blocks = self._program.blocks if names else []
         others = {text(var.name) for block in blocks for var in block.vars if var.name not in names}
         for name in names.values():
@@ -161,7 +168,7 @@ def _cast(source: bytes, source_dtype: str, target: bytes, target_dtype: str) ->
 
 
 def _fill_with_zeros(saved: Any, type_: ValueType) -> None:
-    """Make the op one that only fills its result."""
+    """Turns the op into a `fill_constant` that fills its result with zeros."""
     saved.type = b"fill_constant"
     del saved.inputs[:], saved.attrs[:]
     _set(saved, "op_role", "int32", _OPTIMIZE_ROLE)
@@ -171,6 +178,7 @@ def _fill_with_zeros(saved: Any, type_: ValueType) -> None:
 
 
 def _renamed(raw: bytes, names: dict[bytes, bytes]) -> bytes:
+    """A serialized attribute, with the variables that it names renamed."""
     if raw.startswith(syntax.CALL_STACK_PREFIX) or names.keys().isdisjoint(syntax.attribute(raw).variables):
         return raw
     attribute = messages.Attr.FromString(raw)
@@ -181,6 +189,7 @@ def _renamed(raw: bytes, names: dict[bytes, bytes]) -> bytes:
 
 
 def _typed(stated: Any, type_: ValueType) -> bytes:
+    """Sets a dense variable type's shape, and its dtype if one is given, and returns it serialized."""
     if type_.dtype:
         if type_.dtype not in _CODES:
             raise OpgraphError(f"a ProgramDesc has no type {type_.dtype}.")
@@ -190,6 +199,7 @@ def _typed(stated: Any, type_: ValueType) -> bytes:
 
 
 def _set(saved: Any, name: str, type_: str, value: Any) -> None:
+    """Sets an attribute of an op, replacing any of that name."""
     code, field = next(
         (code, field) for code, (type_name, field) in enumerate(syntax.ATTRIBUTE_TYPES) if type_name == type_
     )

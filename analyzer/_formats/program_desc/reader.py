@@ -48,6 +48,8 @@ def read(data: bytes) -> Graph:
 
 
 class _Attributes(NamedTuple):
+    """An op's decoded attributes, with the bodies and variables that they name, and its layer and role."""
+
     rows: tuple[Attribute, ...]
     values: dict[str, Any]
     blocks: list[int]
@@ -88,6 +90,8 @@ class _Listed(Struct, gc=False):
 
 
 class _Reader:
+    """Walks a ProgramDesc's blocks, and builds their rows. An `index` is a block's place in the file."""
+
     def __init__(self, blocks: list[Any]) -> None:
         self.blocks = blocks
         self.scopes = Scopes(blocks)
@@ -123,6 +127,7 @@ class _Reader:
             self._op(index, saved)
 
     def _load(self, index: int, name: bytes, variable: Declared) -> None:
+        """Gives a persistable variable its initial value, and lists it as a parameter if it can be a weight."""
         # Paddle keeps all persistables in the root scope, wherever they are declared.
         if (outer := self.scopes.find_outside(index, name)) and outer.persistable:
             self.scopes.declared[index][name] = outer
@@ -134,12 +139,13 @@ class _Reader:
             self.graph.parameters.append(Parameter(value.name, value.value_id, variable.is_parameter, trainable))
 
     def _feed(self, variable: Declared) -> Value:
-        """A training program has no feed ops: its caller fills variables by name."""
+        """Makes a variable an input. A training program has no feed ops: its caller fills variables by name."""
         value = self._start(variable, "initial")
         self.graph.inputs.append(Input(len(self.graph.inputs), value.name, value.value_id))
         return value
 
     def _start(self, variable: Declared, origin: str) -> Value:
+        """Gives a variable a first value, which no op writes."""
         value = variable.value = self.builder.value(
             variable.name, origin, None, variable.type, variable.stop_gradient, variable.persistable
         )
@@ -147,6 +153,7 @@ class _Reader:
         return value
 
     def _unwritten(self, index: int, name: bytes, variable: Declared) -> Value:
+        """The value of a variable that is read before any write: a body's argument, an input, or undefined."""
         if variable.block_id in self.opaque_blocks:
             value = self._start(variable, "argument")
             outer = self.scopes.find_outside(index, name)
@@ -212,6 +219,7 @@ class _Reader:
         return variable.value or self._unwritten(index, name, variable)
 
     def _write(self, op: Op, output: _Listed, attributes: _Attributes) -> Value:
+        """Adds the value that an op writes to one of its outputs, and notes if that changes state."""
         builder, variable = self.builder, output.variable
         previous = variable.value
         value = builder.value(
@@ -233,6 +241,7 @@ class _Reader:
     def _control_flow(
         self, index: int, op: Op, saved: Any, attributes: _Attributes, uses: list[Use], outputs: list[_Listed]
     ) -> None:
+        """Reads an op's bodies, and merges their writes into the variables around them."""
         builder = self.builder
         is_understood = op.op_type in FORWARDING_SLOTS
         # Without a scalar condition, a conditional_block runs if its inputs are not empty.
@@ -274,6 +283,10 @@ class _Reader:
         is_understood: bool,
         attributes: _Attributes,
     ) -> None:
+        """Ties an output of an op with bodies to its merge.
+
+        Without a merge, it is a write by the op itself if the op is not understood or the variable is a scope.
+        """
         variable = output.variable
         if merged := merges.get(variable):
             merged.slot, merged.slot_index, merged.position = output.slot, output.slot_index, output.position
@@ -286,6 +299,7 @@ class _Reader:
                 self.builder.flow(value, inner_writes.get(f"{text(forward[output.slot_index])}@GRAD"), "yield")
 
     def _body(self, op: Op | None, body_index: int | None, index: int, is_opaque: bool) -> Body:
+        """Reads a nested block. It is opaque if nothing is known of how it is run."""
         self.visited.add(index)
         with self.builder.body(op, body_index, index) as body:
             if is_opaque:
@@ -296,17 +310,22 @@ class _Reader:
         return body
 
     def _share_ahead(self, loop_index: int) -> None:
-        """Memory that is shared late in one round of a loop is shared all through the next."""
+        """Applies the sharing ops inside a loop before its body is read.
+
+        Memory that is shared late in one round of a loop is shared all through the next.
+        """
         for index, saved in self.sharing_ops:
             if index == loop_index or loop_index in self.scopes.search_order(index):
                 self._share(index, saved)
 
     def _share(self, index: int, saved: Any) -> None:
+        """Records that each operand of a `share_data` or a `share_buffer` shares memory with its result."""
         for names in zip(_slot(saved.inputs, b"X"), _slot(saved.outputs, b"Out"), strict=False):
             self.builder.share(*(self.scopes.find(index, name) for name in names))
 
 
 def _slot(slots: Any, name: bytes) -> list[bytes]:
+    """The names of the variables in the slot of this name."""
     return [variable for slot in slots if slot.name == name for variable in slot.variables]
 
 

@@ -1,9 +1,13 @@
-"""Old files and exports do not say which persistables are trained. How ops use them rules some out."""
+"""Finds the persistable variables that are not trained.
+
+Old files and exports do not say which persistables are trained. How ops use them rules some out.
+"""
 
 from analyzer._model.rows import Graph
 
 
 def mark_untrained(graph: Graph) -> None:
+    """Marks batch norm statistics, optimizer state and fetched metrics as untrained, where the file does not say."""
     unknown = {parameter.value_id: parameter for parameter in graph.parameters if parameter.is_parameter is None}
     read = {flow.source_id for flow in graph.flows} | {use.value_id for use in graph.implicit_uses}
     updated: set[int] = set()

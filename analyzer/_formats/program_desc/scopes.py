@@ -12,6 +12,8 @@ from analyzer._model.rows import ValueType
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Declared(Variable):
+    """A variable with the type and flags of its declaration. `is_declared` is false if the file has none."""
+
     name: str
     type: ValueType
     stop_gradient: bool | None = None
@@ -22,12 +24,15 @@ class Declared(Variable):
 
 
 class Scopes:
+    """The variables that each block declares, and the look-up of a name through the blocks around it."""
+
     def __init__(self, blocks: list[Any]) -> None:
         self.blocks = blocks
         self.declared = [{var.name: _declare(var) for var in block.vars} for block in blocks]
         self._search_orders: dict[int, list[int]] = {}
 
     def find(self, index: int, name: bytes) -> Declared:
+        """The variable that a name means in a block. One that nothing declares is added to the root block."""
         found = self.declared[index].get(name) or self.find_outside(index, name)
         if found is None:
             found = Declared(0, name=text(name), type=ValueType(), is_declared=False)
@@ -35,13 +40,17 @@ class Scopes:
         return found
 
     def find_outside(self, index: int, name: bytes) -> Declared | None:
+        """The variable that a name means in the blocks around this one, if any."""
         for outer in self.search_order(index):
             if found := self.declared[outer].get(name):
                 return found
         return None
 
     def search_order(self, index: int) -> list[int]:
-        """A grad block runs in its forward block's scope, so that comes before its parent. The root is last."""
+        """The other blocks in which a block's names are looked up, nearest first.
+
+        A grad block runs in its forward block's scope, so that comes before its parent. The root is last.
+        """
         if index not in self._search_orders:
             order = [index]
             for current in order:

@@ -33,6 +33,8 @@ _LOCAL_PATH = re.compile(rb'File "(/|~|[A-Za-z]:[/\\]|\\\\)')
 
 
 class Decoded(NamedTuple):
+    """A decoded attribute: its row, its plain value, and the blocks and variables that it names."""
+
     row: Attribute
     value: Any
     blocks: tuple[int, ...]  # the bodies that it names
@@ -40,6 +42,8 @@ class Decoded(NamedTuple):
 
 
 class CallStack(NamedTuple):
+    """What is kept of an op's call stack: a `file:line`, and whether any frame shows a local path."""
+
     source: str | None
     has_local_path: bool
 
@@ -82,7 +86,10 @@ def _plain(item: Any) -> Any:
 
 @lru_cache(1 << 11)
 def call_stack(raw: bytes) -> CallStack:
-    """Call stacks are most of a file's bytes. Only the innermost frame of the user's own code is kept."""
+    """Reduces an `op_callstack` attribute to the innermost frame of the user's own code.
+
+    Call stacks are most of a file's bytes, so no more is kept.
+    """
     frames = _FRAME.findall(raw)
     if not frames:
         return CallStack(None, False)

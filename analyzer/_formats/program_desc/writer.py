@@ -30,6 +30,8 @@ def write(source: Source, edit: Edit, create: Create) -> list[str]:
 
 
 class _Writer:
+    """Applies an edit to a parsed ProgramDesc, in place."""
+
     def __init__(self, source: Source, edit: Edit, program: Any) -> None:
         self.graph, self.edit, self.program = source.graph, edit, program
         self.layout = Layout(source.graph)
@@ -44,6 +46,7 @@ class _Writer:
         }
 
     def cut_program(self) -> None:
+        """Drops the ops, variables and blocks that are not kept, amends the rest, and adds feeds and fetches."""
         blocks = self.program.blocks
         root = blocks[0]
         saved_ops = dict(zip((op.op_id for op in self.layout.ops[0]), root.ops, strict=True))
@@ -80,6 +83,7 @@ class _Writer:
         return op_id in self.edit.ops or self.graph.ops[op_id].category == "output"
 
     def _cut_bodies(self, op: Op, saved: Any) -> None:
+        """Cuts and amends the ops in an op's bodies, and renumbers the blocks that it names."""
         forwarding = FORWARDING_SLOTS.get(op.op_type)
         for body in self.layout.bodies.get(op.op_id, ()):
             block = self.program.blocks[body.position]
@@ -99,7 +103,10 @@ class _Writer:
             _replace(saved.attrs, [self._renumbered(raw) for raw in saved.attrs])
 
     def _narrow_slots(self, op: Op, saved: Any, forwarding: str, body: Any) -> None:
-        """The parent lists what its body reads and writes, and Paddle expects all of that to exist."""
+        """Removes from an op's slots the variables that its cut body no longer reads or writes.
+
+        The parent lists what its body reads and writes, and Paddle expects all of that to exist.
+        """
         used = {name for inner in body.ops for name in _names(inner)}
         written = {name for inner in body.ops for slot in inner.outputs for name in slot.variables}
         is_only_forwarding = op.category == "loop" or b"is_scalar_condition" in _true_attributes(saved)
@@ -112,6 +119,7 @@ class _Writer:
                 _replace(slot.variables, [name for name in slot.variables if name in written])
 
     def _renumbered(self, raw: bytes) -> bytes:
+        """A serialized attribute, with the blocks that it names under their new indices."""
         if not syntax.attribute(raw).blocks:
             return raw
         attribute = messages.Attr.FromString(raw)
@@ -126,6 +134,7 @@ def _true_attributes(saved: Any) -> set[bytes]:
 
 
 def _names(saved: Any) -> Iterator[bytes]:
+    """The variables that an op names, in its slots and in its attributes."""
     for slot in (*saved.inputs, *saved.outputs):
         yield from slot.variables
     for raw in saved.attrs:

@@ -12,7 +12,7 @@ EFFECTS = (None, "random", "state", "io", "unknown")  # weakest first, as in que
 
 
 class Slot(Struct, frozen=True):
-    """An input, an output or an attribute."""
+    """An input, an output or an attribute of an op type."""
 
     name: str
     renamed: str | UnsetType | None = msgspec.field(name="canonical", default=UNSET)
@@ -30,11 +30,12 @@ class Slot(Struct, frozen=True):
 
     @property
     def canonical(self) -> str | None:
+        """The slot's name across formats: its own, unless the catalog states another or none."""
         return self.name if self.renamed is UNSET else self.renamed
 
 
 class OpInfo(Struct, frozen=True):
-    """A row of `op_catalog`, with its slots."""
+    """What the catalog says of one op type: a row of `op_catalog`, with its slots."""
 
     op_type: str
     kind: str
@@ -55,7 +56,7 @@ class OpInfo(Struct, frozen=True):
 
 
 class Traits(Struct, frozen=True):
-    """A row of `dialects`."""
+    """How a dialect behaves as a whole: a row of `dialects`."""
 
     has_named_slots: bool = False
     has_gradient_rules: bool = True
@@ -67,6 +68,7 @@ class Traits(Struct, frozen=True):
 
 @cache
 def stated_traits() -> dict[str, Traits]:
+    """The traits of the dialects that `dialects.json` lists."""
     return msgspec.json.decode((FOLDER / "dialects.json").read_bytes(), type=dict[str, Traits])
 
 
@@ -90,13 +92,19 @@ def load(dialect: str) -> dict[str, OpInfo]:
 
 
 def lookup(dialect: str, op_type: str) -> OpInfo:
-    """An op that the catalog lacks may do anything, so it gets an effect that keeps it live."""
+    """The catalog's entry for an op type, or a stand-in of the category `unknown`.
+
+    An op that the catalog lacks may do anything, so it gets an effect that keeps it live.
+    """
     known = load(dialect).get(op_type)
     return known or OpInfo(op_type, op_type.removeprefix("pd_op."), category="unknown", effect="unknown")
 
 
 def _as_eager(info: OpInfo) -> OpInfo:
-    """Eager mode runs PIR's ops under their bare names, and passes one without a gradient rule silently."""
+    """Derives the eager dialect's entry for an op from PIR's.
+
+    Eager mode runs PIR's ops under their bare names, and passes one without a gradient rule silently.
+    """
     names = {"op_type": info.op_type, "gradient_op": info.gradient_op, "forward_op": info.forward_op}
     bare = {field: name and name.removeprefix("pd_op.") for field, name in names.items()}
     return msgspec.structs.replace(info, forward_only=info.has_gradient is False, **bare)

@@ -13,6 +13,8 @@ _SINGLE = {"k", "depth", "p", "min", "max"}
 
 
 class Family(msgspec.Struct, frozen=True):
+    """An entry of `families.toml`: a pattern for the kinds in a family, and its names for their slots."""
+
     kinds: str
     roles: dict[str, str] = {}
     roles_by_kind: dict[str, dict[str, str]] = {}
@@ -30,7 +32,11 @@ def _families() -> dict[str, Family]:
 
 @cache
 def family_of(kind: str, category: str) -> str | None:
-    """An op that the catalog lacks has one only if its name tells."""
+    """The family of a kind of op, such as `convolution`.
+
+    An op that is no plain computation has its category for a family. One that the catalog lacks has a family only if
+    its name tells.
+    """
     if category not in ("compute", "unknown") or kind.endswith("_grad"):
         return None if category == "unknown" else category
     name = snake_case(kind.rpartition(".")[2])
@@ -39,19 +45,23 @@ def family_of(kind: str, category: str) -> str | None:
 
 
 def described(family: str | None) -> Family:
+    """The family's entry in `families.toml`, or an empty one."""
     return _families().get(family or "", _PLAIN)
 
 
 def role(family: str | None, kind: str, slot: str) -> str:
+    """The name that an operand slot has throughout its family, such as `filter` for a convolution's `W`."""
     description, name = described(family), snake_case(slot)
     return (description.roles | description.roles_by_kind.get(kind, {})).get(name, name)
 
 
 def argument(family: str | None, slot: str) -> str:
+    """The name that an attribute has throughout its family, such as `paddings` for a convolution's `pads`."""
     return described(family).arguments.get(snake_case(slot), slot)
 
 
 def form(family: str | None, name: str, is_flag: bool) -> str | None:
+    """The form that `constant_arguments` brings an argument's value into, if any."""
     if family in ("convolution", "pooling") and name in _PER_AXIS:
         return _PER_AXIS[name]
     return "flag" if is_flag else "single" if name in _SINGLE else None
