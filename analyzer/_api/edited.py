@@ -84,5 +84,5 @@ class Edited:
         return (
             nullcontext([self._saved])
             if self._saved
-            else model_files.drafts(self._changes.original, [self._changes.edit])
+            else model_files.temporary_models(self._changes.original, [self._changes.edit])
         )

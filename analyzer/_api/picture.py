@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from analyzer._analyses.shapes.stored import showing
+from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._api.results import Gradients, Slice
 from analyzer._handles.program import StoredProgram
 from analyzer._ingest.files import inputs
@@ -78,7 +78,7 @@ def draw(database: Database, program: StoredProgram, highlight: Highlight, max_b
     named = database.column(
         "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
     )
-    with showing(database, named) as cursor:
+    with cursor_with_shapes(database, named) as cursor:
         nodes = _nodes(cursor, program)
     meanings = _colour(database, program, nodes, highlight)
     nodes = sketch.tuck_in(nodes)
@@ -93,7 +93,7 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
     from analyzer._analyses.comparison.diff import differences
     from analyzer._audit.single_program import findings_of
 
-    with showing(database, [program.program_id]) as cursor:
+    with cursor_with_shapes(database, [program.program_id]) as cursor:
         nodes = _nodes(cursor, program)
         facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
     for row in records(findings_of(database, program, ignore=["weights-*", "half-precision"])):

@@ -76,7 +76,9 @@ class Slice(Slicing):
 
         sizes, tolerance = Sizes.of(inputs, dims), Tolerance(rtol, atol).checked()
         original, edit = self._saved[:2] if self._saved else self._edit(weights, types, rename)
-        with nullcontext([self._saved[2]]) if self._saved else model_files.drafts(original, [edit]) as (saved,):
+        with (
+            nullcontext([self._saved[2]]) if self._saved else model_files.temporary_models(original, [edit]) as (saved,)
+        ):
             return verification.of_parts(original, [(edit, saved)], sizes, feed, tolerance)
 
     def _edit(self, weights: PathLike | None, types: Pairs, rename: Pairs) -> "tuple[Original, Edit]":

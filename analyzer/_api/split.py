@@ -137,7 +137,7 @@ class Split:
 
         tolerance = Tolerance(rtol, atol).checked()
         original, edits = self._saved[:2] if self._saved else self._edits(weights)
-        with nullcontext(self._saved[2]) if self._saved else model_files.drafts(original, edits) as saved:
+        with nullcontext(self._saved[2]) if self._saved else model_files.temporary_models(original, edits) as saved:
             return verification.of_parts(original, list(zip(edits, saved, strict=True)), self._sizes, feed, tolerance)
 
     def _edits(self, weights: PathLike | None) -> "tuple[Original, list[Edit]]":

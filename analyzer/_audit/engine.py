@@ -50,7 +50,7 @@ def run(
     `wanted` are the targets, and `pairs` say what to compare against. `given` has rows for views that the rules read,
     and `fresh` has derived facts that are not stored yet.
     """
-    settings = {target.name: targets.settings(database, target) for target in wanted}
+    settings = {target.name: targets.rows_of(database, target) for target in wanted}
     twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else None
     with database.held(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:

@@ -38,7 +38,7 @@ def rows_of(
 
     Unless it `works_out` the shapes and the scans of weights that it reads, it sees only the stored ones.
     """
-    settings = [targets.settings(database, each) for each in targets.load(target)] or [{}]
+    settings = [targets.rows_of(database, each) for each in targets.load(target)] or [{}]
     with database.held(), closing(Workspace(database)) as workspace:
         workspace.put("_audited", pa.Table.from_pylist([each._asdict() for each in audited]))
         for fresh in whole_audit.work_out(database, audited, names_reached([sql]), None) if works_out else ():

@@ -180,7 +180,7 @@ def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
         raise NotFound(f"{runtime.name} has no variant {variant!r}. After the colon it takes {choices or 'nothing'}.")
 
 
-def settings(database: Database, target: Target) -> dict[str, pa.Table | None]:
+def rows_of(database: Database, target: Target) -> dict[str, pa.Table | None]:
     """Describes a target to the rules, as rows for the views of queries/audits/engine/settings.sql."""
     runtime = target.runtime
     op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")

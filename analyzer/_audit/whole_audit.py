@@ -97,7 +97,7 @@ def work_out(
     if read & {"weights", "weight_scans"}:
         fresh.append(weight_scan.scan(database, [item.path for item in audited if item.path], progress))
     if read & shapes.TABLES:
-        fresh.append(shapes.missing(database, [item.program_id for item in audited], progress))
+        fresh.append(shapes.infer_missing(database, [item.program_id for item in audited], progress))
     return fresh
 
 

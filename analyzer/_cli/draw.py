@@ -56,7 +56,7 @@ def draw(
     """
     if sum(map(bool, (to or from_, grad or loss, stages))) > 1:
         raise OpgraphError(
-            "a picture shows a slice (--to, --from), a gradient path (--grad, --loss) or --stages, not both."
+            "a picture shows only one of a slice (--to, --from), a gradient path (--grad, --loss) and --stages."
         )
     is_for_explorer = format == Picture.model_explorer or (not format and output and output.suffix.lower() == ".json")
     if against and not is_for_explorer:

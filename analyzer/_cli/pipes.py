@@ -26,14 +26,14 @@ class _Spool(io.RawIOBase):
 
     def __init__(self) -> None:
         self.chunks: queue.Queue[bytes | None] = queue.Queue(_CHUNKS_HELD)
-        self.is_unread = False
+        self.is_reader_gone = False
         self.is_ending = False
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        if self.is_unread and not self.is_ending:
+        if self.is_reader_gone and not self.is_ending:
             self.is_ending = True
             raise ReaderGone
         self.chunks.put(bytes(data))
@@ -42,10 +42,10 @@ class _Spool(io.RawIOBase):
     def drain(self) -> None:
         while (chunk := self.chunks.get()) is not None:
             try:
-                while chunk and not self.is_unread:
+                while chunk and not self.is_reader_gone:
                     chunk = chunk[os.write(1, chunk) :]
             except OSError:
-                self.is_unread = True
+                self.is_reader_gone = True
 
 
 @contextmanager

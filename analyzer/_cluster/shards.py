@@ -15,7 +15,7 @@ from analyzer._audit.rules import listing
 from analyzer._cluster import joined_answers, tasks
 from analyzer._cluster.client_audit import Audit
 from analyzer._cluster.shard_assignment import MAX_SHARD_FILES, SHARDS_PER_THREAD, Entry, Plan
-from analyzer._ingest.file_search import Candidate, find, holders
+from analyzer._ingest.file_search import Candidate, files_on_disk, find
 from analyzer._ingest.files import former_members
 from analyzer._ingest.moves import counterparts
 from analyzer._ingest.run import with_other_formats
@@ -72,7 +72,7 @@ class ShardedRepository:
         before = Path(os.fsdecode(home.read_bytes())) if home.exists() else None
         if before != here:
             moved = counterparts(_paths(listings), before or here, here)
-            listings = self._fill(staging, listings, find(holders(sorted(moved.values()))), list(moved))
+            listings = self._fill(staging, listings, find(files_on_disk(sorted(moved.values()))), list(moved))
             (staging / home.name).write_bytes(os.fsencode(here))
             (staging / home.name).replace(home)
         return listings
@@ -109,7 +109,7 @@ class ShardedRepository:
             self._stored()  # or it says how to make some
             with self._writing() as staging:
                 stored = _paths(self._follow_move(staging))
-            self.ingest(holders(sorted(stored)))
+            self.ingest(files_on_disk(sorted(stored)))
         if not all({"shard", "path"} <= set(frame) for frame in frames):
             raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
         chosen: dict[int, list[str] | None]

@@ -76,7 +76,7 @@ def find(
     return [found[path] for path in places.without_repeated_revisions(list(found))]
 
 
-def holders(stored_paths: Iterable[str]) -> list[str]:
+def files_on_disk(stored_paths: Iterable[str]) -> list[str]:
     """The files and archives on disk that some stored paths lie in, if they still exist.
 
     A dangling link counts as existing, and turns out unreadable.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from analyzer._ingest.batch_reader import Reading, read_files
-from analyzer._ingest.file_search import Candidate, find, holders, member_stamp
+from analyzer._ingest.file_search import Candidate, files_on_disk, find, member_stamp
 from analyzer._model.errors import ReadOnlyError, StaleWarning
 from analyzer._model.rows import READER_VERSION
 from analyzer._model.text import first_few, storable
@@ -49,7 +49,7 @@ def stored_members(
 
 def readable(database: Database, paths: Collection[str]) -> set[str]:
     """Those of the paths whose files hold a readable program now."""
-    found = [file for file in find(holders(paths), stored_members=stored_members(database)) if file.path in paths]
+    found = [file for file in find(files_on_disk(paths), stored_members=stored_members(database)) if file.path in paths]
     unsure = changed(database, found)
     read = {reading.path for reading in _readings(unsure) if not reading.error}
     stored = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")

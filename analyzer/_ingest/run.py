@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files, freshness
 from analyzer._ingest.batch_reader import Reading, read_files
-from analyzer._ingest.file_search import Candidate, find, holders
+from analyzer._ingest.file_search import Candidate, files_on_disk, find
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
@@ -90,10 +90,10 @@ def with_other_formats(frame: "pd.DataFrame", named: Iterable[PathLike]) -> "pd.
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:
     """Ingests again those of some stored files that have changed."""
-    ingest(database, holders(paths), keep=keep, is_refresh=True)
+    ingest(database, files_on_disk(paths), keep=keep, is_refresh=True)
 
 
-def _weight(candidate: Candidate) -> int:
+def _reading_cost(candidate: Candidate) -> int:
     """Estimates the work of reading a file, in bytes. Of a weight file only the first bytes are read."""
     path = candidate.path.lower()
     share = next((share for format in FORMATS.values() for end, share in format.work.items() if path.endswith(end)), 1)
@@ -102,12 +102,12 @@ def _weight(candidate: Candidate) -> int:
 
 def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
     """Divides the files into groups that are each read as one batch and stored in one transaction."""
-    return batches(candidates, _weight, _GROUP_BYTES)
+    return batches(candidates, _reading_cost, _GROUP_BYTES)
 
 
 def _read(groups: list[list[Candidate]], workers: int | None) -> Generator[list[Result], None, None]:
     """Yields the results of each group, read in worker processes if there is enough work to pay for them."""
-    size = sum(_weight(candidate) for group in groups for candidate in group)
+    size = sum(_reading_cost(candidate) for group in groups for candidate in group)
     if len(groups) > 1 and size > _PARALLEL_BYTES and (count := worker_count(workers)) > 1:
         return read_in_parallel(groups, min(count, len(groups)))
     return ([read_files(group)] for group in groups)

@@ -36,7 +36,8 @@ def say(*lines: str) -> None:
 
     A line break inside a line comes from a user's text, and is escaped like any other control character.
     """
-    print("\n".join(map(printable, lines)), file=sys.stderr)
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 def print_frame(frame: "pd.DataFrame", format: Format) -> None:

@@ -44,7 +44,7 @@ def save(original: Original, edit: Edit, prefix: PathLike, check: Callable[[Grap
 
 
 @contextmanager
-def drafts(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedModel]]:
+def temporary_models(original: Original, edits: Sequence[Edit]) -> Iterator[list[SavedModel]]:
     """Write the edited models into a temporary folder, so that they can be checked before any is put in place."""
     with tempfile.TemporaryDirectory(prefix="opgraph-") as folder:
         names = ["result"] if len(edits) == 1 else [f"stage_{number}" for number in range(len(edits))]

@@ -204,7 +204,7 @@ def test_the_command(opgraph, tmp_path):
     opgraph("draw", path, "--to", "%21", "-o", tmp_path / "new/slice.svg")
     assert "cut away" in (tmp_path / "new/slice.svg").read_text()
     assert "on the gradient path" in opgraph("draw", path, "--grad", "--format", "dot").stdout
-    assert "not both" in opgraph("draw", path, "--grad", "--to", "%21", status=2).stderr
+    assert "only one of" in opgraph("draw", path, "--grad", "--to", "%21", status=2).stderr
 
 
 def test_the_manual(tmp_path):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import duckdb
 
 from analyzer._analyses.pruning import balanced_stages
-from analyzer._analyses.shapes.stored import showing
+from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
@@ -55,7 +55,7 @@ class Stage(NamedTuple):
 def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFrame":
     """A row for each place where the program can be cut in two, narrowest first."""
     _require_outputs(program)
-    with showing(database, [program.program_id], sizes) as cursor:
+    with cursor_with_shapes(database, [program.program_id], sizes) as cursor:
         frame = cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}).df()
         frame.attrs["notes"] = _doubts(cursor, program)
     for column in ("tensors", "value_ids"):
@@ -81,7 +81,7 @@ def dividing(
 ) -> Iterator["Division"]:
     """Give a `Division` of the program at these sizes. `refused` are the ops that a target does not take."""
     _require_outputs(program)
-    with showing(database, [program.program_id], sizes) as cursor:
+    with cursor_with_shapes(database, [program.program_id], sizes) as cursor:
         yield Division(cursor, program, refused)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from analyzer._analyses.program_selection import Audited
-from analyzer._analyses.shapes.stored import showing
+from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
@@ -22,7 +22,7 @@ By = Literal["program", "layer", "op"]
 
 def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
     """A frame of a program's inferred tensors at these sizes. `attrs["notes"]` says if an op fails at them."""
-    with showing(database, [program_id], sizes) as cursor:
+    with cursor_with_shapes(database, [program_id], sizes) as cursor:
         frame = cursor.execute(query("shapes.of_program"), {"program": program_id}).df()
         frame["dims"] = [None if dims is None or dims is pd.NA else dims.tolist() for dims in frame["dims"]]
         frame.attrs["notes"] = _failures(cursor, [program_id])
@@ -31,7 +31,7 @@ def shapes(database: Database, program_id: int, sizes: Sizes) -> "pd.DataFrame":
 
 def accepted_sizes(database: Database, program_id: int) -> list[str]:
     """Sentences on the input sizes that a program accepts. Dimensions with the same limit share a sentence."""
-    with showing(database, [program_id]) as cursor:
+    with cursor_with_shapes(database, [program_id]) as cursor:
         rows = cursor.execute(query("shapes.limits"), {"ids": [program_id]}).fetchall()
     alike: dict[str, list[str]] = {}
     others = []
@@ -55,7 +55,7 @@ def costs(
     if by not in get_args(By):
         raise OpgraphError(f"`by` must be program, layer or op, not {by!r}.")
     ids = sorted({item.program_id for item in audited})
-    with showing(database, ids, sizes, progress) as cursor:
+    with cursor_with_shapes(database, ids, sizes, progress) as cursor:
         columns = [
             pa.array([item.program_id for item in audited], pa.int32()),
             pa.array([item.path for item in audited], pa.string()),

@@ -16,7 +16,7 @@ VERSION = 4
 TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
 
-def missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
+def infer_missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
     """Infers rows for the programs that lack current ones, at the sizes that their files declare. It stores nothing."""
     # The library's fingerprint covers the catalog.
     stamp = f"{VERSION} {library.fingerprint()}"
@@ -29,7 +29,7 @@ def missing(database: Database, program_ids: Sequence[int], progress: Progress |
 
 
 @contextmanager
-def showing(
+def cursor_with_shapes(
     database: Database, program_ids: Sequence[int], sizes: Sizes | None = None, progress: Progress | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yields a connection in which the tables of shapes have these programs at these sizes.
@@ -41,7 +41,7 @@ def showing(
 
         fresh = infer(database, sorted(set(program_ids)), "", sizes, progress)[0]
     else:
-        derived.keep(database, fresh := missing(database, program_ids, progress))
+        derived.keep(database, fresh := infer_missing(database, program_ids, progress))
     with database.held(), closing(database.cursor()) as cursor:
         for name in fresh.rows:
             cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, program_ids)}")

@@ -10,7 +10,7 @@ from analyzer._model.rows import Op
 READ_ONLY_SHAPES = {"shape", "shape64", "numel"}
 
 
-class Change(NamedTuple):
+class SizeChange(NamedTuple):
     """How one input dimension changes: its old size and its new one. It is kept under the name that stands for it."""
 
     old: int
@@ -39,7 +39,7 @@ class BatchIndependenceCheck:
     Call `visit` on each op in order.
     """
 
-    def __init__(self, changes: Mapping[str, Change]) -> None:
+    def __init__(self, changes: Mapping[str, SizeChange]) -> None:
         self.changes = changes
         self.batches = {name for name, change in changes.items() if change.is_batch}
         self.lengths: dict[str, Op] = {}  # what looked like a batch, but the model works along it
@@ -68,7 +68,7 @@ class BatchIndependenceCheck:
             if axes := [dim for dim in (held if is_square else along) if name in self.batches_in(dim)]:
                 is_sequence = is_square or op.family in ("recurrent", "attention")
                 if is_sequence or name in batches_in_results:
-                    self._keep(op, name, axes, is_sequence)
+                    self._take_for_length(op, name, axes, is_sequence)
                     continue
                 if op.family != "indexing":
                     self.summaries.setdefault(name, op)
@@ -81,7 +81,7 @@ class BatchIndependenceCheck:
                 raise Stuck(reduction, "would mix the samples")
             self._pooled |= dict.fromkeys(made, reduction)
 
-    def _keep(self, op: Op, name: str, axes: Sequence[Dim], is_sequence: bool) -> None:
+    def _take_for_length(self, op: Op, name: str, axes: Sequence[Dim], is_sequence: bool) -> None:
         """Takes a supposed batch for a length, since an op works along that axis and keeps it.
 
         That is the model's own doing if the op did so before. Otherwise it would mix the samples, and Stuck is raised.

@@ -76,7 +76,7 @@ class BatchIndexFinder:
                 self._numbered.setdefault(value.value_id, self._numbered[handed_on[0]] if handed_on else None)
         return None
 
-    def count_on(self, op: Op, batch: Dim) -> Indices | None:
+    def extend_indices(self, op: Op, batch: Dim) -> Indices | None:
         """Returns the constant to extend if the op adds 0 to the first sample and a fixed step more to each next one.
 
         The offset stays in `unproven` until a gather bears it out.

@@ -7,7 +7,7 @@ comes before it, and lands in the axis of the result that covers this place.
 from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from itertools import accumulate, takewhile
-from itertools import product as combinations
+from itertools import product as cartesian_product
 from operator import mul
 from typing import NamedTuple
 
@@ -75,7 +75,7 @@ def groupings(
                 ordered = list(_places_of_many(old, axis, part, old_result, target))
                 places.append(ordered if is_leading else ordered + _other_places(old, axis, part, old_result, ordered))
     found = []
-    for chosen in combinations(*places):
+    for chosen in cartesian_product(*places):
         by_axis = [tuple(place.part for place in chosen if place.axis == axis) for axis in range(len(old_result))]
         shape = tuple(
             dim // product(part.old for part in held) * product(part.new for part in held)

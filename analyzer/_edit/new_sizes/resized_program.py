@@ -12,7 +12,7 @@ from analyzer._analyses.shapes.input_shapes import bind, require_used
 from analyzer._analyses.shapes.node import Demand, Shape
 from analyzer._edit.changes import Changes
 from analyzer._edit.new_sizes import kept_literals, literals
-from analyzer._edit.new_sizes.batch_independence import Change, Doubt, Stuck
+from analyzer._edit.new_sizes.batch_independence import Doubt, SizeChange, Stuck
 from analyzer._edit.new_sizes.reshape_targets import Parts
 from analyzer._edit.new_sizes.sample_constants import Constants
 from analyzer._edit.new_sizes.size_repairs import RepairAttempt, RepairedEngine, Request, repair
@@ -30,7 +30,7 @@ class Resized(NamedTuple):
 
     old: Mapping[int, Shape]  # by input, the sizes at which the original runs
     followed: Mapping[int, Shape | None]  # by input and output, with a name for each change
-    changes: Mapping[str, Change]
+    changes: Mapping[str, SizeChange]
     new: Mapping[int, Shape]
     parts: Mapping[int, Parts] = {}  # by output, where the changed sizes lie within its axes
     demands: Sequence[Demand] = ()  # what the result asks of the dimensions that it leaves open
@@ -84,7 +84,7 @@ def resize(original: Original, changes: Changes, sizes: Sizes, kept: Collection[
     return Resized(old, shapes, found, wanted.shapes, parts, [demand for _, _, demand in after.found.demands])
 
 
-def _noted(changes: Changes, followed: RepairAttempt, changed: Mapping[str, Change]) -> dict[str, Change]:
+def _noted(changes: Changes, followed: RepairAttempt, changed: Mapping[str, SizeChange]) -> dict[str, SizeChange]:
     """Adds notes for the user on what the repair has learnt, and returns `changed` with `is_batch` corrected."""
     original, graph, found = changes.original, changes.original.graph, dict(changed)
     for name, op in followed.independence.lengths.items():
@@ -104,13 +104,13 @@ def _noted(changes: Changes, followed: RepairAttempt, changed: Mapping[str, Chan
 
 def _compared(
     stated: Mapping[int, Shape], wanted: Mapping[int, Shape], pinned: Mapping[str, int], thaws: bool
-) -> tuple[dict[int, Shape], dict[int, Shape], dict[str, Change], dict[str, Dim]]:
+) -> tuple[dict[int, Shape], dict[int, Shape], dict[str, SizeChange], dict[str, Dim]]:
     """Compares the inputs' stated shapes with the wanted ones. `pinned` has the open dimensions that allow one size.
 
-    Returns the old shapes, the same with a name for each size that was a number and changes, the Change for each such
+    Returns the old shapes, the same with a name for each size that was a number and changes, the change for each such
     name, and what becomes of the dimensions that were open.
     """
-    old, probe, changes, renamed = {}, {}, dict[str, Change](), dict[str, Dim]()
+    old, probe, changes, renamed = {}, {}, dict[str, SizeChange](), dict[str, Dim]()
     for value_id, shape in wanted.items():
         pairs: list[tuple[Dim, Dim]] = []
         for axis, (before, now) in enumerate(zip(stated.get(value_id, shape), shape, strict=True)):
@@ -123,7 +123,7 @@ def _compared(
                     else str(now)
                 )
                 is_leading = (axis == 0 and len(shape) > 1) or (name in changes and changes[name].is_leading)
-                changes[name] = Change(before, now, is_leading or before == 1, is_leading)
+                changes[name] = SizeChange(before, now, is_leading or before == 1, is_leading)
                 pairs.append((before, algebra.name(name)))
             else:
                 renamed |= {str(before): now} if before != now else {}

@@ -16,7 +16,7 @@ from analyzer._analyses.shapes.algebra import Dim, lowest, names_in, product, su
 from analyzer._analyses.shapes.engine import Engine, Inferred
 from analyzer._analyses.shapes.node import Demand, Shape, Tensor
 from analyzer._analyses.shapes.signatures import Outcome
-from analyzer._edit.new_sizes.batch_independence import BatchIndependenceCheck, Change, Doubt, Stuck, is_lost
+from analyzer._edit.new_sizes.batch_independence import BatchIndependenceCheck, Doubt, SizeChange, Stuck, is_lost
 from analyzer._edit.new_sizes.batch_indices import BatchIndexFinder, Indices
 from analyzer._edit.new_sizes.op_records import Operand, Step
 from analyzer._edit.new_sizes.reshape_targets import Part, Parts, Plausibility, groupings, repeated
@@ -90,7 +90,7 @@ class Request(NamedTuple):
 
     old: Engine  # after a run at the old sizes
     inputs: Mapping[int, Shape]  # with the name of its change in place of each changed size
-    changes: Mapping[str, Change]
+    changes: Mapping[str, SizeChange]
     constants: Constants
     kept: Collection[int] = ()  # the ops whose literals the user wants to stay
 
@@ -234,11 +234,11 @@ class RepairAttempt(RepairedEngine):
         elif op.family == "resize" and op.kind != "grid_sample" and may_change:
             self._follow_in_resize(op, results[0])
         with self._unless_kept(op):
-            self._count_on(op, self._index_finder.visit(op, self._last.indexed, parts))
+            self._extend_indices(op, self._index_finder.visit(op, self._last.indexed, parts))
         while may_change and self._pins() and self._repeat_an_operand(op):
             pass
         if pins := self._pins():
-            self._count_on(op, self._index_finder.count_on(op, pins[0].a))
+            self._extend_indices(op, self._index_finder.extend_indices(op, pins[0].a))
         self.parts.update((value.value_id, parts) for value in results)
         self._require_working(op)
         self._note_extent(results[0].value_id)
@@ -474,7 +474,7 @@ class RepairAttempt(RepairedEngine):
                 self.repairs.results[maker.op_id] = self.repairs.repeats.pop((use.op_id, use.position))
                 self._known[use.value_id] = self._known[use.value_id]._replace(shape=shape, data=None)
 
-    def _count_on(self, op: Op, indices: Indices | None) -> None:
+    def _extend_indices(self, op: Op, indices: Indices | None) -> None:
         """Records the repair that extends these indices to the new samples, and infers the ops on their path again."""
         if indices:
             if self._depth:

@@ -6,7 +6,7 @@ from analyzer._analyses.shapes import signatures
 from analyzer._analyses.shapes.algebra import names_in
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Shape, Tensor
-from analyzer._edit.new_sizes.batch_independence import Change, Doubt
+from analyzer._edit.new_sizes.batch_independence import Doubt, SizeChange
 from analyzer._model.rows import Op
 
 _JUDGED_ELSEWHERE = {"squeeze", "select_input"}
@@ -16,7 +16,7 @@ _STATES = {"initial_h", "initial_c", "pre_state"}
 class UnknownOpCheck:
     """Tracks the values whose new shape is unknown, and doubts the ops that cannot be judged at the new sizes."""
 
-    def __init__(self, engine: Engine, tensor_of: Callable[[int], Tensor], changes: Mapping[str, Change]) -> None:
+    def __init__(self, engine: Engine, tensor_of: Callable[[int], Tensor], changes: Mapping[str, SizeChange]) -> None:
         self._engine, self._tensor_of, self._changes = engine, tensor_of, changes
         self.values: set[int] = set()  # that follow from a changed size, in a shape that is unknown
         self.first_reader: Op | None = None

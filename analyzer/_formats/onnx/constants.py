@@ -31,7 +31,7 @@ class Constant(NamedTuple):
     is_overridable: bool = False
 
 
-def describe(graph: Graph, constants: list[Constant]) -> None:
+def classify(graph: Graph, constants: list[Constant]) -> None:
     """Decides which constants are settings, and records their flags and their numbers or digests in the graph."""
     readers: dict[int, list[tuple[Op, int]]] = defaultdict(list)
     biased = set()  # the ops that take a matrix product

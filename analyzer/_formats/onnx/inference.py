@@ -87,7 +87,7 @@ def _with_ranks(model: ModelProto) -> ModelProto:
     proved = model
     for _ in range(_MAX_ROUNDS):
         inferred = shape_inference.infer_shapes(_declared(model, added), data_prop=True)
-        found, unproved = _findings(inferred, refuted)
+        found, unproved = _inferred_types(inferred, refuted)
         if not unproved & added.keys():
             proved = inferred
         if found.keys() - added.keys():
@@ -99,7 +99,7 @@ def _with_ranks(model: ModelProto) -> ModelProto:
     return proved
 
 
-def _findings(model: ModelProto, refuted: set[Place]) -> tuple[dict[Place, TypeProto], set[Place]]:
+def _inferred_types(model: ModelProto, refuted: set[Place]) -> tuple[dict[Place, TypeProto], set[Place]]:
     """The further ranks that follow from one round of inference, and the loop arguments whose rank is only assumed."""
     found, unproved = {}, set()
     for node, block_id, body_ids, types in _nodes(model.graph, 0, {}, count(1)):

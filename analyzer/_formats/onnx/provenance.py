@@ -32,7 +32,10 @@ _USERS_PATH = re.compile(
 
 
 def layer(node: NodeProto) -> str | None:
-    """`/encoder/layer.0/` for the node `/encoder/layer.0/MatMul`, or from the scopes that PyTorch records."""
+    """The path of the layer that made a node, from the scopes that PyTorch records or else from its name.
+
+    The node `/encoder/layer.0/MatMul` gives `/encoder/layer.0/`.
+    """
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes" and (scopes := re.findall("'([^']*)'", text(entry.value))[:-1]):
             # Each scope is a whole dotted path. As in the other exporter, an index stays with its list's name.
@@ -43,7 +46,10 @@ def layer(node: NodeProto) -> str | None:
 
 
 def source(node: NodeProto) -> str | None:
-    """The innermost frame of the model's code: outside the framework, and if possible outside libraries."""
+    """The `file:line` that made a node, from its stack trace.
+
+    It is the innermost frame of the model's code: outside the framework, and if possible outside libraries.
+    """
     frames = [frame for note in _notes(node) for frame in _frames(note)]
     # A script that only wraps a library's model would be the source of all its ops.
     users_frames = [
@@ -53,24 +59,26 @@ def source(node: NodeProto) -> str | None:
 
 
 def _notes(part: Any) -> list[str]:
+    """The doc string and the metadata values of a part of a model."""
     entries = getattr(part, "metadata_props", ())
     return [text(note) for note in (part.doc_string, *(entry.value for entry in entries)) if note]
 
 
 def _frames(note: str) -> list[tuple[str, str]]:
-    """Outermost first, which is Python's order and not TorchScript's."""
+    """The file and line of each frame in a stack trace: outermost first, as Python and not TorchScript has them."""
     found = _FRAME.findall(note)
     return [(file, line) for file, line, _, _ in found if file] + [(f, line) for _, _, f, line in found[::-1] if f]
 
 
 def location(tensor: TensorProto) -> str | None:
-    """The file that holds its data, as the model states it."""
+    """The file that holds a tensor's external data, as the model states it. None if it is not external."""
     if tensor.data_location != TensorProto.EXTERNAL:
         return None
     return text({entry.key: entry.value for entry in tensor.external_data}.get("location", ""))
 
 
 def properties(model: ModelProto) -> list[Property]:
+    """The model's opsets, producer and files of external data, and the size of the notes that show local paths."""
     blocks = syntax.blocks(model)
     found = [Property(f"opset:{text(o.domain) or 'ai.onnx'}", str(o.version)) for o in model.opset_import]
     if model.producer_name:
@@ -82,7 +90,10 @@ def properties(model: ModelProto) -> list[Property]:
 
 
 def drop_local_paths(model: ModelProto) -> None:
-    """A call stack goes whole. Any other note keeps its words, and of each path the last name."""
+    """Removes local paths from the model's doc strings and metadata.
+
+    A call stack goes whole. Any other note keeps its words, and of each path the last name.
+    """
     for part in _parts(model):
         if _has_local_path(note := text(part.doc_string)):
             part.doc_string = _cleaned(note)
@@ -97,7 +108,7 @@ def _cleaned(note: str) -> str:
 
 
 def _parts(model: ModelProto) -> Iterator[Any]:
-    """All that can have a doc string or metadata."""
+    """All the messages in a model that can have a doc string or metadata."""
     yield model
     for block in syntax.blocks(model):
         yield from (block, *block.value_info, *syntax.tensors(block))

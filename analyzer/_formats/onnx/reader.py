@@ -127,7 +127,7 @@ class _Reader:
                     graph.dimension_names.append(DimensionName(value_id, axis, text(dim.dim_param)))
         self._functions()
         graph.parameters += [constant.parameter for constant in self.constants]
-        constants.describe(graph, self.constants)
+        constants.classify(graph, self.constants)
         return graph
 
     def _functions(self) -> None:

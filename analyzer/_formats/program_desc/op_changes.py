@@ -143,7 +143,7 @@ class Amender:
                 op.attrs[:] = [_renamed(raw, names) for raw in op.attrs]
 
 
-def _update_op(op_type: bytes, source: bytes, target: bytes) -> Any:
+def _new_optimizer_op(op_type: bytes, source: bytes, target: bytes) -> Any:
     """An op with one operand and one result, in the optimizer's part of the program."""
     op = messages.Op(type=op_type)
     op.inputs.add(name=b"X", variables=[source])
@@ -153,7 +153,7 @@ def _update_op(op_type: bytes, source: bytes, target: bytes) -> Any:
 
 
 def _all_reduce(op_type: bytes, name: bytes, ring: int) -> Any:
-    op = _update_op(op_type, name, name)
+    op = _new_optimizer_op(op_type, name, name)
     _set(op, "ring_id", "int32", ring)
     _set(op, "use_calc_stream", "bool", True)
     _set(op, "use_model_parallel", "bool", False)
@@ -161,7 +161,7 @@ def _all_reduce(op_type: bytes, name: bytes, ring: int) -> Any:
 
 
 def _cast(source: bytes, source_dtype: str, target: bytes, target_dtype: str) -> Any:
-    op = _update_op(b"cast", source, target)
+    op = _new_optimizer_op(b"cast", source, target)
     _set(op, "in_dtype", "int32", _CODES[source_dtype])
     _set(op, "out_dtype", "int32", _CODES[target_dtype])
     return op
