@@ -3,10 +3,12 @@
 
 -- The ops that compute from inputs or weights. members names a relation with the program_id of those to look at.
 CREATE MACRO _neutral_ops(program_ids, members) AS TABLE
+-- All ops of those programs.
 WITH RECURSIVE own AS MATERIALIZED (
     FROM main.ops WHERE _chosen(program_id, program_ids) AND program_id IN (FROM query_table(members))
 ),
 
+-- Their dependency edges, without those of nesting and those of ops that read only a shape.
 onward AS MATERIALIZED (
     SELECT node_id, source_node_id
     FROM _dependencies(program_ids)
@@ -15,6 +17,7 @@ onward AS MATERIALIZED (
         AND node_id NOT IN (SELECT op_id FROM own WHERE kind IN ('shape', 'shape64', 'numel', 'full_batch_size_like'))
 ),
 
+-- The nodes of the inputs and weights, and all that depend on them over those edges.
 reached (node_id) AS (
     SELECT _node(origin, op_id, value_id)
     FROM main.ssa_values
@@ -25,6 +28,7 @@ reached (node_id) AS (
     SELECT onward.node_id FROM reached INNER JOIN onward ON reached.node_id = onward.source_node_id
 ),
 
+-- The casts and negations that only steer a branch.
 -- ProgramDesc negates and casts a condition for its second branch and for choosing the result.
 steering AS (
     SELECT source_node_id
@@ -47,10 +51,12 @@ WHERE
 
 -- Each result of those ops that is only its operand again, with its place in a list that is unpacked.
 CREATE MACRO _handed_on(program_ids, chosen_ops) AS TABLE
+-- Each small constant, with its text.
 WITH _known AS (
     SELECT value_id, literal FROM _literals(program_ids)
 ),
 
+-- The values of the chosen programs.
 _values AS MATERIALIZED (
     FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 )
@@ -78,14 +84,17 @@ WHERE
         )
     );
 
--- Like _structure_edges. handed_on names a relation like _handed_on.
+-- The edges between the chosen ops, in the form of _structure_edges but with roles as slots. handed_on names a
+-- relation like _handed_on.
 CREATE MACRO _neutral_edges(program_ids, chosen_ops, handed_on) AS TABLE
+-- Each value that is only another one again, with that source: handed on by an op, or an alias.
 WITH RECURSIVE steps AS MATERIALIZED (
     SELECT value_id, source_id, list_index FROM query_table(handed_on)
     UNION ALL
     SELECT value_id, source_id, NULL FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'alias'
 ),
 
+-- The chosen ops that do more than hand a value on.
 computing AS MATERIALIZED (
     SELECT program_id, op_id FROM query_table(chosen_ops) ANTI JOIN query_table(handed_on) USING (op_id)
 ),
@@ -113,6 +122,7 @@ reads (program_id, node_id, slot, value_id, list_index) AS (
     INNER JOIN steps USING (value_id)
 ),
 
+-- The values that are inputs or parameters.
 loaded AS (
     SELECT value_id FROM main.inputs UNION SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
 )
@@ -153,6 +163,7 @@ WHERE
 -- The layers with a weight, each with its weight's dimensions in a form that transposing does not change. The weight
 -- may pass through ops that change only its layout or its type.
 CREATE MACRO _weighted_layers(program_ids, members) AS TABLE
+-- Each operand in those programs, with what sort of op reads it.
 WITH RECURSIVE reads AS MATERIALIZED (
     SELECT op_id, value_id, kind, family, category
     FROM main.operands
@@ -160,6 +171,7 @@ WITH RECURSIVE reads AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND program_id IN (FROM query_table(members))
 ),
 
+-- Each operand and result of an op that a weight may pass through.
 passing AS MATERIALIZED (
     SELECT reads.value_id AS source_id, made.value_id
     FROM reads
@@ -167,6 +179,7 @@ passing AS MATERIALIZED (
     WHERE family = 'layout' OR category IN ('quantize', 'fake_quantize') OR reads.kind IN ('cast', 'assign', 'slice')
 ),
 
+-- Each weight and each value that it becomes through those ops, with the dimensions of the weight.
 carried (program_id, value_id, dims) AS (
     SELECT program_id, value_id, dims FROM _weight_shapes(program_ids) WHERE program_id IN (FROM query_table(members))
     UNION
@@ -186,10 +199,12 @@ GROUP BY program_id, op_id, family;
 
 -- Rows like those of `differences`, for the programs of which only the weighted layers can be compared.
 CREATE MACRO _layer_differences(compared, program_ids) AS TABLE
+-- The programs that are compared by layers.
 WITH _members AS MATERIALIZED (
     SELECT own_program_id FROM query_table(compared) WHERE depth = 'layers'
 ),
 
+-- The weighted layers of both sides of each comparison.
 _layers AS MATERIALIZED (
     SELECT side.program_id, is_old, op_id AS node_id, family, dims, place
     FROM query_table(compared) AS side
@@ -197,26 +212,32 @@ _layers AS MATERIALIZED (
     WHERE depth = 'layers'
 ),
 
+-- No pairs: the empty relation to start from.
 _none AS (
     SELECT program_id, node_id AS old_id, node_id AS new_id FROM _layers WHERE FALSE
 ),
 
+-- The layers as candidates for pairing by family and weight dimensions.
 _by_dims AS (
     SELECT *, family || dims AS signature FROM _layers
 ),
 
+-- The layers as candidates by family alone.
 _by_family AS (
     SELECT *, family AS signature FROM _layers
 ),
 
+-- The pairs with the same family and dimensions.
 _alike AS MATERIALIZED (
     FROM _pair_alike('_none', '_by_dims', FALSE)
 ),
 
+-- Those pairs, and the remaining layers paired in order within each family.
 _all_pairs AS MATERIALIZED (
     FROM _pair_alike('_alike', '_by_family', FALSE)
 ),
 
+-- Each pair, with its dimensions and its rank among the paired layers on each side.
 _couples AS MATERIALIZED (
     SELECT
         _all_pairs.*,
@@ -229,10 +250,12 @@ _couples AS MATERIALIZED (
     INNER JOIN _layers AS now ON _all_pairs.program_id = now.program_id AND new_id = now.node_id
 ),
 
+-- The ops of the layers that are convolutions.
 _convolutions AS MATERIALIZED (
     FROM main.ops WHERE op_id IN (SELECT node_id FROM _layers WHERE family = 'convolution')
 ),
 
+-- The strides, dilations and groups of each convolution.
 _windows AS MATERIALIZED (
     SELECT op_id, name, value FROM _arguments_of('_convolutions') WHERE name IN ('strides', 'dilations', 'groups')
 )

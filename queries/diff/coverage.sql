@@ -8,10 +8,12 @@ END || ', as the formats differ';
 
 -- What `differences` leaves out of two programs, each as words for a person.
 CREATE MACRO _not_compared(old_id, new_id, reader) AS TABLE
+-- The old and the new program.
 WITH _both AS (
     SELECT * FROM main.programs WHERE program_id IN (old_id, new_id)
 ),
 
+-- The two as one pair, in the form that _sides takes.
 _pair AS (
     SELECT new_id AS program_id, old_id AS old_program_id
 )

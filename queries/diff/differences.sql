@@ -1,5 +1,6 @@
 -- How a person would find a node: an op by its layer and the name of its first result, anything else by its name.
 CREATE MACRO _whereabouts(program_ids) AS TABLE
+-- The values that may lend their name to an op: all but aliases.
 WITH made AS (
     SELECT op_id, value_id, name FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND origin <> 'alias'
 )
@@ -12,6 +13,7 @@ GROUP BY op_id, ops.layer, ops.source;
 
 -- The properties in which paired nodes differ. couples has the columns of two nodes, as structs `was` and `now`.
 CREATE MACRO _changed_properties(couples, settings) AS TABLE
+-- The paired inputs, outputs and parameters. has_same_names: both sides use the same names for that subject.
 WITH _named AS (
     SELECT *, sum(hash(was.name)) OVER alike = sum(hash(now.name)) OVER alike AS has_same_names
     FROM query_table(couples)
@@ -19,6 +21,7 @@ WITH _named AS (
     WINDOW alike AS (PARTITION BY program_id, now.subject)
 ),
 
+-- Each property of each such pair, as a fact: its name, its old and new value, and whether it counts as changed.
 _declared AS (
     SELECT
         program_id,
@@ -46,12 +49,14 @@ _declared AS (
     FROM _named
 ),
 
+-- The paired ops and values that may differ: those with unequal details, and all that are compared by kinds.
 _altered AS MATERIALIZED (
     SELECT *
     FROM query_table(couples)
     WHERE now.subject IN ('op', 'value') AND (was.detail <> now.detail OR now.depth = 'kinds')
 ),
 
+-- Each attribute of those pairs with its old and new value, unless it is at its default wherever it occurs.
 _stated AS (
     SELECT
         sides.program_id,
@@ -83,10 +88,12 @@ SELECT program_id, old_id, new_id, name, old, new FROM _stated WHERE old IS DIST
 -- The slots in which paired nodes read different things. A slot that reads something added or removed is left
 -- out, since that has a row of its own.
 CREATE MACRO _changed_operands(pairs, nodes, edges, whereabouts) AS TABLE
+-- Each paired node, with its pair.
 WITH _members AS MATERIALIZED (
     SELECT * FROM _paired(pairs)
 ),
 
+-- The reads that one node of a pair has and its partner lacks. is_explained: the source was added or removed.
 _odd AS MATERIALIZED (
     SELECT
         edge.program_id,
@@ -107,6 +114,7 @@ _odd AS MATERIALIZED (
     HAVING sum(if(edge.node_id = reader.old_id, 1, -1)) <> 0
 ),
 
+-- Those reads, each with a text that names the constant or the source.
 _described AS (
     SELECT
         _odd.*,
@@ -162,10 +170,12 @@ WHERE earlier.program_id <> later.program_id;
 -- Example:
 --   FROM differences(1, [2]);
 CREATE MACRO differences(old_id, program_ids) AS TABLE
+-- Each chosen program, with the old one to compare it to.
 WITH _given AS (
     SELECT program_id, old_id AS old_program_id FROM main.programs WHERE _chosen(program_id, program_ids)
 ),
 
+-- The two sides of each comparison. An id that no program has is an error.
 _compared AS MATERIALIZED (
     FROM _sides('_given')
     UNION ALL
@@ -186,36 +196,45 @@ FROM _differences_within(
     END
 );
 
--- compared names a relation like _sides. With `pairs_parameters`, there is a row for each pair of them besides.
+-- The rows of `differences` for any comparisons. compared names a relation like _sides. With `pairs_parameters`,
+-- there is also a `paired` row for each pair of parameters.
 CREATE MACRO _differences_within(compared, program_ids, pairs_parameters := FALSE) AS TABLE
+-- The edges of the structure of each program.
 WITH _own_edges AS MATERIALIZED (
     SELECT * FROM _structure_edges(program_ids)
 ),
 
+-- The attributes that bear on what each op computes, as its own format names them.
 _format_settings AS MATERIALIZED (
     SELECT * FROM _settings(program_ids)
 ),
 
+-- The programs that are compared by kinds, with one in another format.
 _foreign AS MATERIALIZED (
     SELECT own_program_id FROM query_table(compared) WHERE depth = 'kinds'
 ),
 
+-- The ops of those programs that compute from inputs or weights.
 _foreign_ops AS MATERIALIZED (
     FROM _neutral_ops(program_ids, '_foreign')
 ),
 
+-- The results of those ops that only hand an operand on.
 _scaffolding AS MATERIALIZED (
     FROM _handed_on(program_ids, '_foreign_ops')
 ),
 
+-- The settings for both depths: the attributes above, and the canonical arguments of the foreign ops.
 _own_settings AS MATERIALIZED (
     FROM _format_settings UNION ALL FROM _neutral_settings('_foreign_ops')
 ),
 
+-- Each op, with its location for a person.
 _places AS MATERIALIZED (
     SELECT * FROM _whereabouts(program_ids)
 ),
 
+-- The nodes of both sides of each comparison, as far as its depth allows.
 _both_nodes AS MATERIALIZED (
     SELECT side.*, depth IN ('all', 'kinds') AS is_comparable, node.* EXCLUDE (program_id)
     FROM query_table(compared) AS side
@@ -235,6 +254,7 @@ _both_nodes AS MATERIALIZED (
     WHERE depth = 'kinds'
 ),
 
+-- The edges of both sides of each comparison that has the depth `all` or `kinds`.
 _both_edges AS MATERIALIZED (
     SELECT side.program_id, edge.* EXCLUDE (program_id, depth)
     FROM query_table(compared) AS side
@@ -245,10 +265,12 @@ _both_edges AS MATERIALIZED (
     ) AS edge ON side.own_program_id = edge.program_id AND side.depth = edge.depth
 ),
 
+-- Each old node that has a partner, with that new node.
 _pairs AS MATERIALIZED (
     SELECT * FROM _pair_nodes('_both_nodes', '_both_edges', '_places')
 ),
 
+-- The pairs whose properties may differ, with their nodes as the structs `was` and `now`.
 _couples AS MATERIALIZED (
     SELECT _pairs.*, was, now
     FROM _pairs
@@ -257,6 +279,7 @@ _couples AS MATERIALIZED (
     WHERE was.detail <> now.detail OR now.subject <> 'op' OR now.depth = 'kinds'
 ),
 
+-- The nodes without a partner, which were added or removed.
 -- The values that control flow makes come and go with its ops, and are named only when nothing else is.
 _single AS (
     SELECT program_id, node_id, is_old
@@ -265,6 +288,7 @@ _single AS (
     QUALIFY subject <> 'value' OR NOT bool_or(subject = 'op') OVER (PARTITION BY program_id)
 ),
 
+-- Each difference by node ids: changed properties and operands, single nodes, and layers. Also the `paired` rows.
 _rows AS (
     SELECT *, 'changed' AS change FROM _changed_properties('_couples', '_own_settings')
     UNION ALL BY NAME
@@ -284,6 +308,7 @@ _rows AS (
     WHERE pairs_parameters AND now.subject = 'parameter'
 ),
 
+-- The nodes that those rows can refer to, with their names. A comparison by layers refers to plain ops.
 _named AS (
     SELECT program_id, node_id, is_old, subject, name, detail, op_id, value_id FROM _both_nodes
     UNION ALL

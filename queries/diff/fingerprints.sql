@@ -9,20 +9,24 @@
 -- Example:
 --   FROM fingerprints_of([1]);
 CREATE MACRO fingerprints_of(program_ids) AS TABLE
+-- The edges of the structure.
 WITH RECURSIVE _own_edges AS MATERIALIZED (  -- noqa: PRS
     SELECT * FROM _structure_edges(program_ids)
 ),
 
+-- The attributes that bear on what each op computes.
 _own_settings AS MATERIALIZED (
     SELECT * FROM _settings(program_ids)
 ),
 
+-- The nodes of the structure, without optional inputs. The kind of an input or an output includes its position.
 _own_nodes AS MATERIALIZED (
     SELECT program_id, node_id, concat_ws(' ', kind, position) AS kind, detail
     FROM _structure_nodes(program_ids, '_own_edges', '_own_settings')
     WHERE kind <> 'optional input'
 ),
 
+-- The edges that carry no constant. `way` names the slots at both ends.
 _wires AS MATERIALIZED (
     SELECT program_id, node_id, source_id, slot, slot || '<' || source_slot AS way
     FROM _own_edges
@@ -41,6 +45,7 @@ _addresses (node_id, found) USING KEY (node_id, min(found)) AS (
     INNER JOIN _wires USING (node_id)
 ),
 
+-- What is hashed: a text for each node and each wire, with addresses in place of ids.
 _facts AS (
     SELECT program_id, concat(found.address, kind) AS fact, detail
     FROM _own_nodes

@@ -20,6 +20,7 @@ END;
 -- The values that set what an op does: those in a slot that no gradient can enter, and the scalars and lists that
 -- they are computed from. Statistics and quantized weights sit in such slots too, and are left out.
 CREATE MACRO _setting_values(program_ids) AS TABLE
+-- The operands in the programs that store digests, except those of ops that read only a shape.
 WITH RECURSIVE _operands AS MATERIALIZED (
     SELECT uses.program_id, op_id, ops.dialect, ops.op_type, uses.slot, uses.position, uses.value_id
     FROM main.uses
@@ -30,6 +31,7 @@ WITH RECURSIVE _operands AS MATERIALIZED (
         AND ops.kind NOT IN ('shape', 'numel')
 ),
 
+-- The steps back: from a scalar or a list to the operands of its op, and from a value to what flows into it.
 _steps AS MATERIALIZED (
     SELECT made.value_id, _operands.value_id AS source_id
     FROM main.ssa_values AS made
@@ -49,7 +51,7 @@ _steps AS MATERIALIZED (
     WHERE argument.origin = 'argument'
 ),
 
--- Back from those slots, along the steps.
+-- The values in slots that take no gradient, and all that the steps lead back to from them.
 _reached (value_id) AS (
     SELECT _operands.value_id
     FROM _operands
@@ -65,12 +67,14 @@ _reached (value_id) AS (
 
 SELECT value_id FROM _reached;
 
--- Settings as text, with their type where the text does not show it. Weights are none, however stored.
+-- Each constant that is a setting and not a weight, as text, with its type where the text does not show it.
 CREATE MACRO _literals(program_ids) AS TABLE
+-- The values of the chosen programs.
 WITH _values AS MATERIALIZED (
     SELECT * FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each constant that the file states, with its JSON text or its digest.
 _stated AS (
     SELECT value_id, _narrowed_json(value) AS value
     FROM _internal._constants
@@ -89,6 +93,7 @@ _stated AS (
     WHERE NOT is_parameter OR shape = [] OR value_id IN (SELECT value_id FROM _setting_values(program_ids))
 ),
 
+-- Each op with a `str_value` attribute, and its text.
 -- Paddle's `fill_constant` takes its number from this text, where it has one.
 _exact AS (
     SELECT op_id, trim(sets.value, '"') AS value
@@ -97,6 +102,7 @@ _exact AS (
     WHERE _chosen(program_id, program_ids) AND sets.name = 'str_value' AND sets.value <> '""'
 ),
 
+-- One text for each constant, unless its op has operands or writes a persistent tensor.
 _known AS (
     SELECT
         value_id,

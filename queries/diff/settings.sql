@@ -11,12 +11,14 @@ OR name IN (
 -- leaving it out would mean the same in the catalog's version of the op. Paddle's exports differ in which optional
 -- extras they keep, so an extra that the catalog does not list counts as a default while it is switched off.
 CREATE MACRO _settings(program_ids) AS TABLE
+-- Each combination of an op type and an attribute set that occurs.
 WITH used AS MATERIALIZED (
     SELECT DISTINCT program_id, attribute_set_id, dialect, op_type, category
     FROM main.ops
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The attributes that the file states for each, without bookkeeping.
 stated AS MATERIALIZED (
     SELECT used.*, sets.name, sets.value
     FROM used
@@ -32,6 +34,7 @@ implied AS MATERIALIZED (
         ON used.program_id = facts.program_id AND facts.name = 'implied:' || used.op_type
 ),
 
+-- The stated attributes, and the implied ones that are not stated.
 effective AS (
     SELECT * FROM stated
     UNION ALL

@@ -11,6 +11,7 @@ WHERE
 -- Each program's features, numbered within each sort so that they form a set. One without such weights has its ops'
 -- kinds, as odd numbers.
 CREATE MACRO _features(program_ids) AS TABLE
+-- Each weight, with a hash of its shape (its sort) and how many weights it counts as.
 WITH shaped AS MATERIALIZED (
     -- A fused query, key and value counts as three, and the two directions of a recurrent layer as two.
     SELECT
@@ -21,6 +22,7 @@ WITH shaped AS MATERIALIZED (
     FROM _weight_shapes(program_ids)
 ),
 
+-- How many weights of each sort a program has, or how many ops of each kind if it has no such weights.
 counted AS (
     SELECT program_id, sort, sum(copies)::BIGINT AS total, 0::UBIGINT AS parity FROM shaped GROUP BY ALL
     UNION ALL
@@ -36,17 +38,19 @@ SELECT program_id, hash(sort, unnest(range(total))) // 2 * 2 + parity AS feature
 -- The pairs that are alike, among the programs in a relation like _features. A program that shares 70% of its features
 -- shares one of its rarest 30%, so only those are looked up.
 CREATE MACRO _alike(features) AS TABLE
+-- Each program with its features, rarest first.
 WITH held AS MATERIALIZED (
     SELECT program_id, list(feature ORDER BY holders, feature) AS own
     FROM (SELECT *, count(*) OVER (PARTITION BY feature) AS holders FROM query_table(features))
     GROUP BY program_id
 ),
 
--- Programs with the same features are compared once.
+-- Each distinct set of features, with the programs that have it, so that those are compared once.
 profiles AS MATERIALIZED (
     SELECT min(program_id) AS profile_id, own, list(program_id) AS members FROM held GROUP BY own
 ),
 
+-- The pairs of profiles in which the larger has one of the rarest features of the smaller. Each pairs with itself too.
 candidates AS (
     SELECT DISTINCT least(rare.profile_id, other.profile_id) AS a, greatest(rare.profile_id, other.profile_id) AS b
     FROM (
@@ -57,6 +61,7 @@ candidates AS (
     WHERE rare.size <= other.size
 ),
 
+-- The candidates that share enough features, with their similarity.
 scored AS MATERIALIZED (
     SELECT
         one.members,
@@ -73,6 +78,7 @@ scored AS MATERIALIZED (
     WHERE shared * 10 >= 7 * least(size, other_size) AND (similarity >= 0.5 OR (shared >= 8 AND one.own[1] % 2 = 0))
 ),
 
+-- Those pairs in both orders, with the share of the first that the second contains.
 both_ways AS (
     SELECT members, others, similarity, shared / size AS contained FROM scored
     UNION ALL
@@ -92,6 +98,7 @@ WHERE program_id <> other_program_id;
 -- Example:
 --   FROM similar_programs_of('all') WHERE contained > 0.9;
 CREATE MACRO similar_programs_of(program_ids) AS TABLE
+-- The features of each chosen program.
 WITH _own_features AS MATERIALIZED (
     FROM _features(program_ids)
 )
@@ -107,13 +114,15 @@ FROM _alike('_own_features');
 -- Example:
 --   SELECT list(name) FROM families_of('all') JOIN programs USING (program_id) GROUP BY family_id;
 CREATE MACRO families_of(program_ids) AS TABLE
+-- Each distinct set of features, with the programs that have it.
 WITH _profiles AS MATERIALIZED (
     SELECT min(program_id) AS profile_id, own, list(program_id) AS members
     FROM (SELECT program_id, list_sort(list(feature)) AS own FROM _features(program_ids) GROUP BY program_id)
     GROUP BY own
 ),
 
--- Two profiles at 0.75 agree in a band of three minima at least once in 16, but for one pair in 6,000.
+-- Each profile with its bucket in each of 16 bands, a hash of three MinHash minima. Two profiles with a similarity
+-- of 0.75 share a bucket in all but one case in 6,000.
 _bands AS (
     SELECT
         profile_id,
@@ -122,10 +131,12 @@ _bands AS (
     GROUP BY profile_id, band
 ),
 
+-- Each profile, with the first profile of each of its buckets.
 _candidates AS (
     SELECT DISTINCT profile_id, min(profile_id) OVER (PARTITION BY bucket) AS first_id FROM _bands
 ),
 
+-- The candidates whose exact similarity is 0.75 or more.
 _close AS MATERIALIZED (
     SELECT _candidates.profile_id, first_id
     FROM _candidates
@@ -134,6 +145,7 @@ _close AS MATERIALIZED (
     WHERE 7 * len(list_intersect(one.own, other.own)) >= 3 * (len(one.own) + len(other.own))
 ),
 
+-- Those links in both directions, and one from each profile to itself so that each gets a family.
 _links AS MATERIALIZED (
     SELECT profile_id AS node_id, first_id AS other_id FROM _close
     UNION ALL
@@ -152,23 +164,26 @@ INNER JOIN _connected_regions('_links') ON profile_id = node_id;
 -- Example:
 --   SELECT path, other_path FROM shared_weights WHERE is_identical AND path < other_path;
 CREATE VIEW shared_weights AS
+-- The distinct tensors of each file that can show descent.
 WITH telling AS MATERIALIZED (
     SELECT DISTINCT path, digest, bytes
     FROM main.weights
     WHERE (minimum = maximum) IS NOT TRUE AND element_count(shape) >= 16
 ),
 
+-- The bytes of those tensors in each file.
 totals AS MATERIALIZED (
     SELECT path, sum(bytes) AS all_bytes FROM telling GROUP BY path
 ),
 
--- Tensors that the same files hold are paired once.
+-- Each set of files that hold tensors in common, with their number and bytes, so that each set is paired once.
 holdings AS (
     SELECT paths, count(*) AS tensors, sum(bytes) AS bytes
     FROM (SELECT list_sort(list(path)) AS paths, bytes FROM telling GROUP BY digest, bytes HAVING count(*) > 1)
     GROUP BY paths
 ),
 
+-- Each ordered pair of files, with the number and the bytes of the tensors that both hold.
 pairs AS (
     SELECT path, other_path, sum(tensors)::BIGINT AS tensors, sum(bytes)::BIGINT AS bytes
     FROM (SELECT unnest(paths) AS path, * FROM holdings), unnest(paths) AS listed (other_path)

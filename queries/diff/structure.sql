@@ -7,6 +7,7 @@ CREATE MACRO _output_node(program_id, place) AS
 -- Each scale that changes nothing: value_id is its result and source_id its operand. literals names a relation
 -- like _literals.
 CREATE MACRO _identity_scales(program_ids, literals) AS TABLE
+-- The scale ops without an effect whose attributes neither multiply nor add.
 WITH _scales AS (
     SELECT ops.op_id
     FROM main.ops
@@ -17,6 +18,7 @@ WITH _scales AS (
     AND count(*) FILTER (sets.name = 'bias' AND sets.value NOT IN ('0', '0.0', '-0.0')) = 0
 ),
 
+-- Those whose scale operand, if they have one, is a constant 1, each with the value that it scales.
 _operands AS (
     SELECT uses.op_id, any_value(uses.value_id) FILTER (lower(uses.slot) = 'x') AS source_id
     FROM main.uses
@@ -39,15 +41,17 @@ WHERE
 -- In `slot`, node_id reads the result `source_slot` of source_id, or else the constant `literal`, which
 -- source_id then makes. The rows whose slot is NULL are no edges: they name the scales that are left out.
 CREATE MACRO _structure_edges(program_ids) AS TABLE
+-- Each small constant, with its text.
 WITH RECURSIVE _known AS MATERIALIZED (
     SELECT value_id, literal FROM _literals(program_ids)
 ),
 
+-- The scales that change nothing.
 _skipped AS MATERIALIZED (
     SELECT op_id, value_id, source_id FROM _identity_scales(program_ids, '_known')
 ),
 
--- The result of each such scale, with the value before the first of a row of them.
+-- The result of each such scale, with the value at the start of its chain of them.
 _unscaled (value_id, source_id) AS (
     SELECT value_id, source_id FROM _skipped WHERE source_id NOT IN (SELECT value_id FROM _skipped)
     UNION
@@ -56,6 +60,7 @@ _unscaled (value_id, source_id) AS (
     INNER JOIN _skipped ON _unscaled.value_id = _skipped.source_id
 ),
 
+-- The other ops, without those that declare inputs, outputs and parameters.
 _kept_ops AS MATERIALIZED (
     SELECT program_id, op_id, block_id, category
     FROM main.ops
@@ -63,12 +68,14 @@ _kept_ops AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND category NOT IN ('input', 'output', 'parameter')
 ),
 
+-- The values that are inputs or parameters.
 _loaded AS (
     SELECT value_id FROM main.inputs
     UNION
     SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each value, with the node that gives it and the result slot that it comes from.
 _sources AS MATERIALIZED (
     SELECT
         program_id,
@@ -85,6 +92,7 @@ _sources AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each value that a kept op or an output reads, with the slot.
 -- What a loop or a branch only hands on is listed in the order of its names, and is in flows as well.
 _reads AS MATERIALIZED (
     SELECT
@@ -113,6 +121,7 @@ _reads AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The values that something reads: an op, an output or a flow.
 _read_values AS MATERIALIZED (
     SELECT value_id FROM _reads
     UNION ALL
@@ -121,6 +130,7 @@ _read_values AS MATERIALIZED (
     SELECT source_id FROM main.flows WHERE _chosen(program_id, program_ids)
 ),
 
+-- The reads, and the flows into values that are read, with the skipped scales seen through.
 _all_reads AS (
     SELECT node_id, slot, coalesce(_unscaled.source_id, value_id) AS value_id
     FROM (
@@ -169,6 +179,7 @@ WHERE _chosen(uses.program_id, program_ids);
 -- `kind` is what a node is, and `detail` all else that makes it what it is, apart from names. edges names a
 -- relation like _structure_edges, and settings one like _settings.
 CREATE MACRO _structure_nodes(program_ids, edges, settings) AS TABLE
+-- The attributes that are not at their default, as one text for each op type and attribute set.
 WITH _stated AS (
     SELECT program_id, attribute_set_id, op_type, string_agg(name || '=' || value, ' ' ORDER BY name) AS text
     FROM query_table(settings)
@@ -176,6 +187,7 @@ WITH _stated AS (
     GROUP BY ALL
 ),
 
+-- Each node that reads constants, with those as one text.
 _given AS (
     SELECT node_id, list_sort(list(slot || '=' || literal))::VARCHAR AS text
     FROM query_table(edges)
@@ -183,10 +195,12 @@ _given AS (
     GROUP BY node_id
 ),
 
+-- The nodes that are left out: constants that became labels, and skipped scales.
 _absorbed AS MATERIALIZED (
     SELECT source_id AS node_id FROM query_table(edges) WHERE literal IS NOT NULL
 ),
 
+-- The nodes for inputs, outputs and parameters.
 _ends AS MATERIALIZED (
     SELECT program_id, -value_id AS node_id, 'input' AS subject, name, position, value_id, NULL AS trainable
     FROM main.inputs
@@ -204,12 +218,14 @@ _ends AS MATERIALIZED (
         AND -value_id NOT IN (SELECT node_id FROM _absorbed)
 ),
 
+-- The ops that make an input or a parameter, and whose place its node takes.
 _declaring AS (
     SELECT op_id
     FROM main.ssa_values
     WHERE _chosen(program_id, program_ids) AND op_id IS NOT NULL AND -value_id IN (SELECT node_id FROM _ends)
 ),
 
+-- Every node: those ends with their types, optional inputs, ops, and the other values that an edge touches.
 _nodes AS (
     SELECT
         _ends.*,

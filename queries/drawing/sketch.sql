@@ -5,6 +5,7 @@ CASE WHEN origin IN ('result', 'alias') AND op_id IS NOT NULL THEN op_id ELSE -v
 
 -- node_id reads source_id. `way` is `operand`, `flow` (into or out of a body) or `back` (to a loop's next round).
 CREATE MACRO _sketch_edges(program_ids) AS TABLE
+-- Each value, with the node that it is drawn at and the shape to show.
 WITH own_values AS MATERIALIZED (
     SELECT
         program_id, value_id, op_id, origin, coalesce(dims, shape::VARCHAR[]) AS shape,
@@ -14,6 +15,7 @@ WITH own_values AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND kind IS DISTINCT FROM 'holder'
 ),
 
+-- Each value that is read by an op other than a terminator, or by an output without an op.
 reads AS MATERIALIZED (
     SELECT op_id AS node_id, value_id, 'operand' AS way, position
     FROM main.uses
@@ -31,16 +33,19 @@ reads AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND op_id IS NULL
 ),
 
+-- The flows of the chosen programs.
 own_flows AS MATERIALIZED (
     SELECT value_id, source_id, kind FROM main.flows WHERE _chosen(program_id, program_ids)
 ),
 
+-- The values that something reads: an op, an output or a flow.
 read_values AS MATERIALIZED (
     SELECT value_id FROM reads
     UNION ALL
     SELECT source_id FROM own_flows
 ),
 
+-- The reads, and the flows into values that are read.
 all_reads AS (
     SELECT node_id, value_id, way, position FROM reads
     UNION ALL
@@ -73,6 +78,7 @@ WHERE origin = 'merge' AND op_id IS NOT NULL;
 -- another value that comes from nowhere. value_id, value, dtype and shape are those of an op's main result. `place`
 -- orders the nodes of a block. edges names a relation like _sketch_edges.
 CREATE MACRO _sketch_nodes(program_ids, edges) AS TABLE
+-- The inputs and parameters, each with the name to show.
 WITH _declared AS MATERIALIZED (
     SELECT value_id, 'input' AS role, name FROM main.inputs WHERE _chosen(program_id, program_ids)
     UNION ALL
@@ -81,13 +87,14 @@ WITH _declared AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND value_id NOT IN (SELECT value_id FROM main.inputs)
 ),
 
+-- Each value, with the node that it is drawn at.
 _values AS MATERIALIZED (
     SELECT *, _drawn_node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
     WHERE _chosen(program_id, program_ids) AND kind IS DISTINCT FROM 'holder'
 ),
 
--- The main result is the one that is read; by-products can come before it.
+-- Each node, with its main result: the first that is read, since by-products can come before it.
 _main_values AS (
     SELECT node_id, arg_min(value_id, (origin = 'alias', used.value_id IS NULL, value_id)) AS value_id
     FROM _values
@@ -95,6 +102,7 @@ _main_values AS (
     GROUP BY node_id
 ),
 
+-- Every node: the ops, the values that are nodes of their own, and the outputs without an op.
 _found AS (
     SELECT
         ops.program_id,
@@ -156,10 +164,12 @@ QUALIFY row_number() OVER (PARTITION BY _found.node_id ORDER BY _declared.name, 
 
 -- A whole program's sketch: a row for each node, with its edges.
 CREATE MACRO _sketch(program) AS TABLE
+-- The edges of the sketch.
 WITH _wires AS MATERIALIZED (
     SELECT * FROM _sketch_edges([program])
 ),
 
+-- Each node, with the sorted list of the edges that lead into it.
 _reads AS (
     SELECT node_id, list_sort(list((position, source_id, way, _shape_text(shape)))) AS reads
     FROM _wires
@@ -185,11 +195,13 @@ LEFT JOIN _reads USING (node_id)
 LEFT JOIN dead_ops_of([program]) AS dead ON node.op_id = dead.op_id
 ORDER BY node.place, node_id < 0, abs(node_id);
 
+-- A shape as it is drawn, such as ?×3×224, or `scalar`.
 CREATE MACRO _shape_text(shape) AS
 CASE WHEN shape = [] THEN 'scalar' ELSE replace(array_to_string(shape, '×'), '-1', '?') END;
 
 -- What a viewer says of each op of some programs, as pairs of a name and a text.
 CREATE MACRO _op_facts(program_ids) AS TABLE
+-- Each attribute set as a list of names and shortened values, without bookkeeping.
 WITH stated AS (
     SELECT attribute_set_id, list([name, left(_narrowed_json(value), 200)] ORDER BY name) AS attributes
     FROM _internal._attribute_sets

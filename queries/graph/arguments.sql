@@ -17,29 +17,33 @@ CASE
     ELSE json_text
 END;
 
+-- The number of spatial axes that a kind names, such as 2 for conv2d. NULL if it names none.
 CREATE MACRO _spatial_axes(kind) AS
 CASE WHEN contains(kind, '1d') THEN 1 WHEN contains(kind, '2d') THEN 2 WHEN contains(kind, '3d') THEN 3 END;
 
 -- The attributes of the ops in a relation like `ops`, and the defaults of those that they leave out. In each branch,
 -- here and below, `name` is a plain column, so that DuckDB filters on it before it joins.
 CREATE MACRO _attribute_arguments(chosen_ops) AS TABLE
+-- The attributes that the catalog lists for each op type, with their role, form and default.
 WITH slots AS NOT MATERIALIZED (
     SELECT dialect, op_type, name AS slot, role, form, default_value FROM main.op_slots WHERE direction = 'attribute'
 ),
 
+-- Each attribute that the file states for an op.
 stated AS NOT MATERIALIZED (
     SELECT program_id, op_id, dialect, op_type, kind, sets.name AS slot, sets.value, FALSE AS is_default
     FROM query_table(chosen_ops)
     INNER JOIN _internal._attribute_sets AS sets USING (program_id, attribute_set_id)
 ),
 
--- Where an op has changed between opsets, or is the model's own function, its file has the defaults.
+-- The defaults stored with a program, by op type: for ops that differ between opsets, and for its own functions.
 implied AS NOT MATERIALIZED (
     SELECT program_id, name[9:] AS op_type, split_part(value, '=', 1) AS slot, value[instr(value, '=') + 1:] AS text
     FROM main.program_properties
     WHERE name LIKE 'implied:%'
 ),
 
+-- The default of each attribute of each op: from the program, from the catalog, or a 0 or 1 for each spatial axis.
 defaults AS (
     SELECT program_id, op_id, attribute_set_id, kind, slot, coalesce(slots.role, slot) AS name, form, text
     FROM query_table(chosen_ops)
@@ -76,16 +80,19 @@ ANTI JOIN _internal._attribute_sets AS sets
 
 -- The arguments of the ops in a relation like `ops`. One that an operand gives only at run time has a NULL value.
 CREATE MACRO _arguments_of(chosen_ops) AS TABLE
+-- The operand slots that the catalog lists for each op type, with their role and form.
 WITH slots AS NOT MATERIALIZED (
     SELECT dialect, op_type, name AS slot, role, form FROM main.op_slots WHERE direction = 'input'
 ),
 
+-- Each operand of the chosen ops.
 listed AS NOT MATERIALIZED (
     SELECT program_id, op_id, dialect, op_type, uses.slot, uses.slot_index, uses.value_id
     FROM query_table(chosen_ops)
     INNER JOIN main.uses USING (program_id, op_id)
 ),
 
+-- Those operands, each named by its role, or by its slot if the catalog lacks that slot.
 named AS NOT MATERIALIZED (
     SELECT listed.*, slots.role AS name, form FROM listed INNER JOIN slots USING (dialect, op_type, slot)
     UNION ALL
@@ -110,7 +117,7 @@ given AS (
     GROUP BY named.program_id, op_id, name
 ),
 
--- An operand wins over an attribute of the same name.
+-- Each argument of each op. An operand wins over an attribute of the same name.
 effective AS (
     SELECT *, FALSE AS is_operand, TRUE AS is_known
     FROM _attribute_arguments(chosen_ops)

@@ -7,10 +7,12 @@
 -- Example:
 --   FROM real_inputs_of([1]);
 CREATE MACRO real_inputs_of(program_ids) AS TABLE
+-- The operands that each op lists.
 WITH operands AS NOT MATERIALIZED (
     SELECT program_id, op_id, value_id, position FROM main.uses WHERE _chosen(program_id, program_ids)
 ),
 
+-- The ops with a body that takes arguments.
 with_arguments AS (
     SELECT blocks.parent_op_id AS op_id
     FROM main.ssa_values
@@ -18,10 +20,12 @@ with_arguments AS (
     WHERE _chosen(ssa_values.program_id, program_ids) AND ssa_values.origin = 'argument' AND ssa_values.position = 0
 ),
 
+-- The operands of all other ops. A capture or an implicit read of one of these gets no second row.
 listed AS (
     SELECT op_id, value_id FROM operands ANTI JOIN with_arguments USING (op_id)
 ),
 
+-- What each op reads without listing it: the captures of its bodies, and its implicit uses.
 unlisted AS (
     SELECT program_id, op_id, value_id, 'capture' AS kind, position FROM captures_of(program_ids)
     UNION ALL
@@ -30,6 +34,7 @@ unlisted AS (
     WHERE _chosen(program_id, program_ids) AND kind NOT IN ('condition', 'body')
 ),
 
+-- Each operand, and one row for each other value that the op reads.
 everything AS (
     SELECT program_id, op_id, value_id, 'operand' AS kind, position FROM operands
     UNION ALL
@@ -56,6 +61,7 @@ FROM everything;
 -- Example:
 --   FROM real_outputs_of([1]);
 CREATE MACRO real_outputs_of(program_ids) AS TABLE
+-- Each value, with the op that writes it and the variable that it belongs to.
 WITH written AS MATERIALIZED (
     SELECT ssa_values.program_id, value_id, op_id, position, kind, variables.variable
     FROM main.ssa_values
@@ -63,6 +69,7 @@ WITH written AS MATERIALIZED (
     WHERE _chosen(ssa_values.program_id, program_ids)
 ),
 
+-- The values that an op may overwrite, best first: in-place targets, captures, and what stays if a write is skipped.
 earlier AS (
     SELECT op_id, target_id AS value_id, 0 AS priority FROM in_place_writes_of(program_ids)
     UNION ALL
@@ -74,6 +81,7 @@ earlier AS (
     WHERE _chosen(flows.program_id, program_ids) AND flows.kind = 'bypass'
 ),
 
+-- The results of each op, and one target for each of those variables that it writes.
 everything AS (
     SELECT program_id, op_id, value_id, 'result' AS kind, position
     FROM written
@@ -105,6 +113,7 @@ FROM everything;
 -- Example:
 --   FROM loop_variables_of([1]);
 CREATE MACRO loop_variables_of(program_ids) AS TABLE
+-- Each value that a loop carries, with its sources in the first round and in the later ones.
 WITH carried AS (
     SELECT
         value_id AS argument_id,
@@ -116,12 +125,14 @@ WITH carried AS (
     HAVING bool_or(kind = 'repeat')
 ),
 
+-- The values in which control flow merges. The results of loops are among them.
 merged AS (
     SELECT value_id, op_id, position, name
     FROM main.ssa_values
     WHERE _chosen(program_id, program_ids) AND origin = 'merge'
 ),
 
+-- Each carried value, with its loop, its position, and the name that it has at the end of a round.
 heads AS (
     SELECT head.program_id, blocks.parent_op_id AS op_id, head.position, carried.*, last_write.name AS last_name
     FROM carried
@@ -152,6 +163,7 @@ LEFT JOIN merged AS by_name ON heads.op_id = by_name.op_id AND heads.last_name =
 -- Example:
 --   FROM popped_values_of([1]);
 CREATE MACRO popped_values_of(program_ids) AS TABLE
+-- Each value that a body of a branch yields, with the first result that it becomes.
 WITH branch_results AS (
     SELECT flows.source_id, min(value_id) AS result_id
     FROM main.flows

@@ -7,6 +7,7 @@ CASE WHEN origin = 'result' THEN op_id ELSE -value_id END;
 -- The one edge list behind every closure: node_id needs source_node_id. value_id is the value that is read on
 -- the way, and NULL where the need is one of structure.
 CREATE MACRO _dependencies(program_ids) AS TABLE
+-- Each value that a node reads: as an operand, implicitly, or through a flow.
 WITH reads AS (
     SELECT program_id, op_id AS node_id, value_id, 'operand' AS reason
     FROM main.uses
@@ -21,18 +22,21 @@ WITH reads AS (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each value, with the node that makes it.
 nodes AS (
     SELECT value_id, _node(origin, op_id, value_id) AS source_node_id
     FROM main.ssa_values
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The blocks that belong to an op, such as a branch or a loop.
 bodies AS (
     SELECT block_id, parent_op_id
     FROM main.blocks
     WHERE _chosen(program_id, program_ids) AND parent_op_id IS NOT NULL
 ),
 
+-- The ops in those blocks, each with its parent op.
 nested AS (
     SELECT ops.program_id, ops.op_id, ops.category, bodies.parent_op_id
     FROM main.ops
@@ -58,6 +62,7 @@ WHERE category = 'terminator';
 -- The nodes that the roots need, the roots included. roots names a relation with node_id, and edges one like
 -- _dependencies. UNION drops what was seen before, so a cycle ends the walk.
 CREATE MACRO _needed_nodes(roots, edges) AS TABLE
+-- The roots, and each node that a needed node needs.
 WITH RECURSIVE _needed (node_id) AS (
     SELECT node_id::BIGINT FROM query_table(roots)
     UNION

@@ -1,5 +1,6 @@
 -- The public tables, views and macros of this database, a user's own too, with their comments.
 CREATE MACRO _documentation() AS TABLE
+-- Every table, view and macro that DuckDB knows, in any attached database.
 WITH objects AS (
     SELECT database_name, table_name AS name, 'table' AS type, comment FROM duckdb_tables()
     UNION ALL

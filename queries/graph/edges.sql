@@ -51,6 +51,7 @@ WHERE reader.category NOT IN ('pack', 'unpack');
 -- Example:
 --   SELECT producer_kind, count(*) FROM op_edges WHERE user_kind = 'relu' GROUP BY ALL;
 CREATE VIEW op_edges AS
+-- Each op that copies a value, with the op that computed the value.
 WITH RECURSIVE copies AS MATERIALIZED (
     SELECT ops.op_id, original.op_id AS source_id
     FROM main.ops
@@ -59,7 +60,7 @@ WITH RECURSIVE copies AS MATERIALIZED (
     WHERE ops.kind = 'assign' AND uses.position = 0
 ),
 
--- Each copy, with the op before the first of a row of them.
+-- Each copy, with the op that computed the value at the start of its chain of copies.
 origins (op_id, source_id) AS (
     SELECT op_id, source_id FROM copies WHERE coalesce(source_id, 0) NOT IN (SELECT op_id FROM copies)
     UNION

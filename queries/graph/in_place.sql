@@ -1,6 +1,7 @@
 -- The results that the catalog says are written over an operand. A batch norm lists its running statistics so,
 -- but writes them only in training.
 CREATE MACRO _in_place_results(program_ids) AS TABLE
+-- The attribute sets with which a batch norm leaves its running statistics as they are.
 WITH frozen AS (
     SELECT attribute_set_id
     FROM _internal._attribute_sets
@@ -28,10 +29,12 @@ WHERE
 -- The variable behind each name of a value: the tensor that all its writes go to. An in-place result that has a
 -- name of its own belongs to its target's variable, and a weight's variable has the weight's name.
 CREATE MACRO _variables(program_ids) AS TABLE
+-- Each value, with its name.
 WITH RECURSIVE named AS NOT MATERIALIZED (
     SELECT program_id, value_id, name FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each in-place result with a name of its own, and the name of the target that it overwrites.
 renames AS MATERIALIZED (
     SELECT written.program_id, written.name, min(target.name) AS target_name
     FROM _in_place_results(program_ids) AS writes
@@ -52,6 +55,7 @@ renamed (program_id, name, first_name) AS (
     INNER JOIN renames ON renamed.program_id = renames.program_id AND renamed.name = renames.target_name
 ),
 
+-- The name of each loaded value, with its name among the weights.
 weights AS (
     SELECT program_id, named.name, min(parameters.name) AS weight
     FROM main.parameters
@@ -77,10 +81,12 @@ LEFT JOIN weights ON named.program_id = weights.program_id AND coalesce(renamed.
 -- Example:
 --   FROM in_place_writes_of([1]);
 CREATE MACRO in_place_writes_of(program_ids) AS TABLE
+-- The names that have more than one version.
 WITH rewritten AS (
     SELECT program_id, name FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND version = 1
 ),
 
+-- Each version of those names, with the one before it in the same block.
 versions AS MATERIALIZED (
     SELECT
         program_id,
@@ -97,6 +103,7 @@ versions AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND coalesce(kind, '') NOT IN ('holder', 'stack')
 ),
 
+-- For each op and each such name, the last version that the op reads.
 operands AS (
     SELECT uses.op_id, versions.name, max(value_id) AS value_id
     FROM main.uses
@@ -105,6 +112,7 @@ operands AS (
     GROUP BY uses.op_id, versions.name
 ),
 
+-- Each body and name, with the outer value that the body replaces.
 -- A body's first write to an outer name replaces what would remain if the body did not run.
 outer_values AS (
     SELECT blocks.block_id, versions.name, max(flows.source_id) AS value_id
@@ -115,6 +123,7 @@ outer_values AS (
     GROUP BY blocks.block_id, versions.name
 ),
 
+-- Each result that writes a name again, with the value that it replaces.
 rewrites AS (
     SELECT
         versions.program_id,

@@ -3,6 +3,7 @@
 -- Example:
 --   SELECT program_id, name, shape FROM interfaces WHERE side = 'input';
 CREATE VIEW interfaces AS
+-- Every input and output.
 WITH ends AS (
     SELECT program_id, 'input' AS side, position, name, value_id FROM main.inputs
     UNION ALL
@@ -32,12 +33,14 @@ LEFT JOIN _internal._named_dims AS named USING (program_id, value_id);
 -- Example:
 --   FROM listing(1);
 CREATE MACRO listing(program) AS TABLE
+-- Each value with its label: its name, and its version after the first write.
 WITH named AS (
     SELECT value_id, op_id, position, name || if(version > 0, '#' || version, '') AS label
     FROM main.ssa_values
     WHERE program_id = program
 ),
 
+-- Each op, with the labels of its operands in order.
 reading AS (
     SELECT uses.op_id, list(named.label ORDER BY uses.position) AS labels
     FROM main.uses
@@ -46,6 +49,7 @@ reading AS (
     GROUP BY uses.op_id
 ),
 
+-- Each op, with the labels of its results in order.
 written AS (
     SELECT op_id, list(label ORDER BY position) AS labels FROM named WHERE position IS NOT NULL GROUP BY op_id
 )

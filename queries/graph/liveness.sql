@@ -5,6 +5,7 @@ WITH _edges AS MATERIALIZED (
     SELECT program_id, node_id, source_node_id FROM _dependencies(program_ids)
 ),
 
+-- The nodes that are live in any case: the outputs, and the ops with a side effect.
 _roots AS MATERIALIZED (
     SELECT coalesce(outputs.op_id, _node(fetched.origin, fetched.op_id, fetched.value_id)) AS node_id
     FROM main.outputs
@@ -14,7 +15,8 @@ _roots AS MATERIALIZED (
     SELECT op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND effect IN ('io', 'state', 'unknown')
 ),
 
--- Most programs need no walk. If each op reads only earlier ones, the last dead op that reads anything has no reader.
+-- The programs that need a walk: those with a value node, a read of a later op, or an unread op that is no root.
+-- In any other program, each chain of readers ends at a root, so all that is read is live.
 _doubtful_programs AS MATERIALIZED (
     SELECT program_id FROM _edges WHERE node_id < 0 OR source_node_id >= node_id
     UNION
@@ -28,12 +30,13 @@ _doubtful_edges AS MATERIALIZED (
     SELECT node_id, source_node_id FROM _edges SEMI JOIN _doubtful_programs USING (program_id)
 ),
 
--- Half of all nodes are weights and constants, which need nothing. The walk cannot spill to disk, so it leaves them
--- out.
+-- The edges between nodes that both need something. Half of all nodes are weights and constants, which need nothing.
+-- The walk cannot spill to disk, so it leaves them out.
 _inner_edges AS MATERIALIZED (
     FROM _doubtful_edges WHERE source_node_id IN (SELECT node_id FROM _doubtful_edges)
 ),
 
+-- The nodes that the roots need over those edges, the roots included.
 _inner_nodes AS MATERIALIZED (
     FROM _needed_nodes('_roots', '_inner_edges')
 )

@@ -3,10 +3,12 @@
 -- ring is its group of ranks. root and peer count within that group. name, dtype and shape are those of the tensor; a
 -- buffer of several has the shape of all their elements in a row. is_model_parallel: the ranks hold parts of one layer.
 CREATE MACRO _messages(program_ids) AS TABLE
+-- The ops that have a training role in the catalog. Those that communicate are among them.
 WITH roles AS MATERIALIZED (
     FROM _ops_with_training_roles(program_ids)
 ),
 
+-- The communication attributes of those ops, a row for each attribute set.
 settings AS (
     SELECT
         attribute_set_id,
@@ -22,6 +24,7 @@ settings AS (
     GROUP BY attribute_set_id
 ),
 
+-- The results of those ops.
 results AS MATERIALIZED (
     SELECT made.*, roles.training_role
     FROM _values_in(program_ids) AS made
@@ -29,6 +32,7 @@ results AS MATERIALIZED (
     WHERE made.position IS NOT NULL
 ),
 
+-- Each buffer that fuses several tensors, with the flat shape of all their elements.
 buffers AS (
     SELECT whole.program_id, whole.name, [sum(element_count(part.shape))::BIGINT] AS shape
     FROM results AS whole
@@ -37,6 +41,7 @@ buffers AS (
     GROUP BY whole.program_id, whole.name
 ),
 
+-- The tensor of each op: its first operand, or the result of a receive.
 tensors AS (
     SELECT op_id, arg_min(value_id, position) AS value_id
     FROM (

@@ -1,5 +1,6 @@
 -- For each body, every op around it at any depth, with the body of that op that it lies in.
 CREATE MACRO _enclosing(program_ids) AS TABLE
+-- Each body, with its parent op and the block that holds that op.
 WITH RECURSIVE steps AS MATERIALIZED (
     SELECT blocks.program_id, blocks.block_id, blocks.parent_op_id, ops.block_id AS outer_block_id
     FROM main.blocks
@@ -26,10 +27,12 @@ SELECT program_id, block_id, op_id, body_id, outer_block_id FROM around;
 -- Example:
 --   FROM captures_of([1]);
 CREATE MACRO captures_of(program_ids) AS TABLE
+-- Each body, with every op around it.
 WITH RECURSIVE around AS MATERIALIZED (
     SELECT program_id, block_id, op_id FROM _enclosing(program_ids)
 ),
 
+-- Each value that an op reads, as an operand or implicitly.
 reads AS (
     SELECT op_id, value_id, position FROM main.uses WHERE _chosen(program_id, program_ids)
     UNION ALL
@@ -38,6 +41,7 @@ reads AS (
     WHERE _chosen(program_id, program_ids) AND kind NOT IN ('condition', 'body')
 ),
 
+-- Each value that the ops of a body read, with the op and the position of its first read there.
 inner_reads AS MATERIALIZED (
     SELECT ops.block_id, reads.value_id, min((ops.op_id, reads.position)) AS first_read
     FROM reads
@@ -46,6 +50,7 @@ inner_reads AS MATERIALIZED (
     GROUP BY ops.block_id, reads.value_id
 ),
 
+-- The values of a body that stand for an earlier value, each with that value.
 -- A loop's head, an alias and a write that may not happen are in the body, but stand for what came before them.
 stand_ins AS MATERIALIZED (
     SELECT
@@ -63,6 +68,7 @@ stand_ins AS MATERIALIZED (
         AND ssa_values.block_id IN (SELECT block_id FROM around)
 ),
 
+-- The values that a body may capture: those that it reads, and the earlier ones that they stand for.
 -- An earlier write that is read itself has a walk of its own, so stopping there keeps long runs of writes linear.
 candidates (block_id, value_id, first_read, is_last) AS (
     SELECT block_id, value_id, first_read, FALSE FROM inner_reads
@@ -101,6 +107,7 @@ SELECT program_id, op_id, value_id, position FROM captures_of('all');
 -- Example:
 --   FROM enclosing_ops((SELECT max(block_id) FROM blocks WHERE parent_op_id IS NOT NULL));
 CREATE MACRO enclosing_ops(block) AS TABLE
+-- The block and each block around it, with how many levels out it lies.
 WITH RECURSIVE outward (block_id, depth) AS (
     SELECT block::BIGINT, 0
     UNION

@@ -1,6 +1,7 @@
 -- Among members (op_id, block_id, list_id), op_id has to run after earlier_id. position is the last of op_id's real
 -- inputs that asks for it, and -1 if only a shared variable does.
 CREATE MACRO _precedences(program_ids, members) AS TABLE
+-- Each value, with the op that writes it and the variable that it belongs to.
 WITH named AS MATERIALIZED (
     SELECT ssa_values.program_id, value_id, op_id, block_id, ssa_values.name, origin, variables.variable
     FROM main.ssa_values
@@ -8,13 +9,14 @@ WITH named AS MATERIALIZED (
     WHERE _chosen(ssa_values.program_id, program_ids)
 ),
 
+-- Each real input of an op, with its writer and its variable.
 reads AS MATERIALIZED (
     SELECT inputs.op_id, inputs.position, value_id, named.op_id AS writer_id, named.variable
     FROM real_inputs_of(program_ids) AS inputs
     INNER JOIN named USING (value_id)
 ),
 
--- A file that is out of order reads a name before its only write.
+-- Each undefined value whose name has just one write, with the writer. A file that is out of order has these.
 early AS (
     SELECT missing.value_id, min(later.op_id) AS writer_id
     FROM named AS missing
@@ -24,6 +26,7 @@ early AS (
     HAVING count(*) = 1
 ),
 
+-- The reads of those values, each with the op that it has to wait for.
 early_reads AS MATERIALIZED (
     SELECT reads.op_id, reads.position, value_id, early.writer_id
     FROM reads
@@ -32,6 +35,7 @@ early_reads AS MATERIALIZED (
     WHERE NOT EXISTS (SELECT 1 FROM main.blocks WHERE parent_op_id = reads.op_id AND parent_op_id = early.writer_id)
 ),
 
+-- Each member, with each variable that it touches and whether it writes it.
 accesses AS (
     SELECT member.block_id, variable, op_id, bool_or(is_write) AS is_write
     FROM (
@@ -47,6 +51,7 @@ accesses AS (
     GROUP BY member.block_id, variable, op_id
 ),
 
+-- Each such access, with the previous and the next op in its block that write the variable.
 neighbours AS MATERIALIZED (
     SELECT
         op_id,
@@ -56,6 +61,7 @@ neighbours AS MATERIALIZED (
     WINDOW by_variable AS (PARTITION BY block_id, variable ORDER BY op_id)
 ),
 
+-- Each op with one that must run before it: the writer of an input, or an access to a variable that either writes.
 pairs AS (
     SELECT op_id, writer_id AS earlier_id, position FROM reads WHERE op_id <> writer_id
     UNION ALL
@@ -76,6 +82,7 @@ GROUP BY pairs.op_id, pairs.earlier_id;
 -- on a cycle, or before one, keeps a NULL turn. Each op's row holds its own edges, so that a round costs only
 -- lookups by key, however long the program.
 CREATE MACRO _waves(members, precedences) AS TABLE -- noqa: CP02
+-- Each op, with the ops that must precede it and the number of later ops that it still waits for. At 0 it gets a turn.
 WITH RECURSIVE queue (op_id, earlier, waiting, wave, turn) USING KEY (op_id) AS ( -- noqa: PRS
     SELECT
         member.op_id,
@@ -113,6 +120,7 @@ SELECT op_id, wave, turn FROM queue;
 
 -- A sentence that names one cycle among the ops that _waves left over; no row if there is none.
 CREATE MACRO _cycle_message(waves, precedences) AS TABLE
+-- Each op that must run before a leftover op, with the first such successor.
 WITH RECURSIVE onward AS MATERIALIZED (
     SELECT earlier_id AS op_id, min(op_id) AS next_id
     FROM query_table(precedences)
@@ -120,6 +128,7 @@ WITH RECURSIVE onward AS MATERIALIZED (
     GROUP BY earlier_id
 ),
 
+-- The ops on a walk along those successors.
 -- Every leftover op has a leftover successor, so a walk as long as their number ends on a cycle.
 walk (op_id, steps_left) AS (
     SELECT min(op_id), count(*) FROM onward
@@ -134,7 +143,7 @@ members (op_id) AS (
     SELECT onward.next_id FROM members INNER JOIN onward USING (op_id)
 ),
 
--- Once around it, from its first op.
+-- The ops of that cycle in order, from its first op and for at most 12 steps.
 tour (op_id, step) AS (
     SELECT min(op_id), 0 FROM members
     UNION ALL
@@ -168,12 +177,14 @@ HAVING count(*) > 0;
 -- Example:
 --   SELECT op_type FROM topological_order_of([1]) JOIN ops USING (op_id) ORDER BY reverse_rank;
 CREATE MACRO topological_order_of(program_ids, op_ids := NULL) AS TABLE
+-- Each op in op_ids, with its first place in that list.
 WITH _listed AS (
     SELECT op_id, min(turn) AS turn
     FROM unnest(op_ids::BIGINT[]) WITH ORDINALITY AS given (op_id, turn)
     GROUP BY op_id
 ),
 
+-- The ops to sort. Those with the same list_id are ranked together, and turn breaks ties.
 _members AS MATERIALIZED (
     SELECT
         program_id,
@@ -186,10 +197,12 @@ _members AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND (_is_omitted(op_ids) OR _listed.turn IS NOT NULL)
 ),
 
+-- Each op, with each op that must run before it.
 _pairs AS MATERIALIZED (
     SELECT op_id, earlier_id, position FROM _precedences(program_ids, '_members')
 ),
 
+-- Each op, with its wave and its turn in the backward sort.
 _sorted AS MATERIALIZED (
     SELECT op_id, wave, turn FROM _waves('_members', '_pairs')
 )

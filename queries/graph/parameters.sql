@@ -1,6 +1,7 @@
 -- The loaded tensors that only the update of a training program reads, after its backward pass: accumulators, averages,
 -- slow weights and counters. A float that the file calls a parameter is none of these.
 CREATE MACRO _update_state(program_ids) AS TABLE
+-- The programs with a backward pass and an optimizer, each with its last gradient op.
 WITH training AS MATERIALIZED (
     SELECT program_id, last_gradient_id
     FROM _backward_spans(program_ids)
@@ -9,6 +10,7 @@ WITH training AS MATERIALIZED (
     )
 ),
 
+-- The persistent tensors that are read only after the backward pass, and never as the parameter to update.
 -- By name, since an op may read a later write of the tensor than the one that was loaded.
 read_late AS (
     SELECT program_id, used.name
@@ -56,6 +58,7 @@ WITH telling_slots AS (
     WHERE direction = 'input' AND sign IS NOT NULL
 ),
 
+-- Each value that is read in such a slot, with what the slot shows.
 telling_uses AS MATERIALIZED (
     SELECT uses.program_id, value_id, sign
     FROM main.uses
@@ -64,6 +67,7 @@ telling_uses AS MATERIALIZED (
     WHERE _chosen(uses.program_id, program_ids) AND slot IN (SELECT slot FROM telling_slots)
 ),
 
+-- Each tensor that is read in such a slot, with one of the roles that its slots show.
 -- By name, since an op may read a later write of the tensor than the one that was loaded.
 signs AS (
     SELECT uses.program_id, used.name, max(sign) AS sign

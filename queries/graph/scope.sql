@@ -9,9 +9,11 @@ CASE
     ELSE _is_listed(program_id, program_ids)
 END;
 
+-- Whether program_ids is the text `all`, and not a list.
 CREATE MACRO _means_all(program_ids) AS
 if(typeof(program_ids) = 'VARCHAR', program_ids::VARCHAR = 'all', FALSE);
 
+-- Whether a program is in a list of ids. A list without gaps needs only the test of its range.
 CREATE MACRO _is_listed(program_id, program_ids) AS
 program_id BETWEEN list_min(program_ids::INTEGER[]) AND list_max(program_ids::INTEGER[])
 AND (

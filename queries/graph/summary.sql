@@ -3,10 +3,12 @@
 -- Example:
 --   FROM program_summary ORDER BY parameter_bytes DESC LIMIT 5;
 CREATE VIEW program_summary AS
+-- The input names of each program, in order.
 WITH fed AS (
     SELECT program_id, list(name ORDER BY position) AS names FROM main.inputs GROUP BY program_id
 ),
 
+-- The output names of each program, in order.
 fetched AS (
     SELECT program_id, list(name ORDER BY position) AS names FROM main.outputs GROUP BY program_id
 ),
@@ -19,6 +21,7 @@ op_counts AS (
     SELECT program_id, count(*) AS total FROM main.ops GROUP BY program_id
 ),
 
+-- The totals of the tensors that each program loads: one row for its parameters, and one for the rest.
 sizes AS (
     SELECT
         program_id,
@@ -31,6 +34,7 @@ sizes AS (
     GROUP BY program_id, is_parameter
 ),
 
+-- The paths of the files that hold each program.
 locations AS (
     SELECT program_id, list(path ORDER BY path) AS paths FROM main.files GROUP BY program_id
 )

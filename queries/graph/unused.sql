@@ -1,5 +1,6 @@
 -- The inputs and parameters that reach no output and no side effect, in programs that have outputs.
 CREATE MACRO _unused_sources(program_ids) AS TABLE
+-- Every input and parameter.
 WITH sources AS (
     SELECT program_id, name, value_id, TRUE AS is_input FROM main.inputs
     UNION ALL

@@ -6,6 +6,7 @@
 -- Example:
 --   FROM op_usage_of([1]) ORDER BY ops DESC;
 CREATE MACRO op_usage_of(program_ids) AS TABLE
+-- The number of ops of each type in each program.
 WITH by_type AS (
     SELECT program_id, kind, category, op_type, count(*) AS total
     FROM main.ops
@@ -24,7 +25,7 @@ GROUP BY program_id, kind;
 CREATE VIEW op_usage AS
 SELECT program_id, kind, category, ops, op_types FROM op_usage_of('all');
 
--- conv2d_0 for conv2d_0.w_0, and conv1 for conv1_weights.
+-- The layer that the name of a parameter implies: conv2d_0 for conv2d_0.w_0, and conv1 for conv1_weights.
 CREATE MACRO _parameter_stem(name) AS
 regexp_replace(name, '(\.[^.]*|_(weights?|bias|scale|offset|mean|variance))$', '');
 
@@ -39,6 +40,7 @@ regexp_replace(name, '(\.[^.]*|_(weights?|bias|scale|offset|mean|variance))$', '
 -- Example:
 --   FROM layer_parameters_of([1], depth := 1) ORDER BY bytes DESC;
 CREATE MACRO layer_parameters_of(program_ids, depth := NULL) AS TABLE
+-- Each parameter that is read, with the layer of the first op that reads it.
 WITH first_readers AS (
     SELECT value_id, arg_min_null(ops.layer, op_id) AS layer
     FROM main.uses
@@ -48,6 +50,7 @@ WITH first_readers AS (
     GROUP BY value_id
 ),
 
+-- Each parameter, with its size and the path of its layer as a list.
 placed AS (
     SELECT
         program_id,

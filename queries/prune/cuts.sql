@@ -1,6 +1,7 @@
 -- The multiply-accumulates of the ops that have any, NULL where they are unknown. nodes names a relation like
 -- _unit_nodes.
 CREATE MACRO _node_costs(nodes) AS TABLE
+-- The ops with a cost in the programs of those nodes.
 WITH counted AS MATERIALIZED (
     SELECT program_id, op_id, macs
     FROM _internal._summed_costs
@@ -34,6 +35,8 @@ QUALIFY version < max(version) OVER (PARTITION BY program_id, name);
 
 -- The cuts after each place. Each tensor is in transit over a span of places, so one sweep gives all widths.
 CREATE MACRO _cuts(program_ids, nodes, reads, units, weights) AS TABLE
+-- Each tensor that work reads from other work or from an input, with the places between which it is in transit.
+-- A row without a value is a tie between units.
 WITH spans AS MATERIALIZED (
     SELECT
         value_id,
@@ -48,6 +51,7 @@ WITH spans AS MATERIALIZED (
     GROUP BY value_id, edge.source_id
 ),
 
+-- Those spans with a size and a label. No cut may fall in a span before last_barred: it is tied, or has no known type.
 typed AS MATERIALIZED (
     SELECT
         spans.*,
@@ -59,6 +63,7 @@ typed AS MATERIALIZED (
     LEFT JOIN (FROM main.shapes WHERE _chosen(program_id, program_ids)) USING (value_id)
 ),
 
+-- At each place, the change in the number of tensors in transit (width) and of spans that forbid a cut (bars).
 changes AS (
     SELECT place, sum(width) AS width, sum(bars) AS bars
     FROM (
@@ -73,6 +78,7 @@ changes AS (
     GROUP BY place
 ),
 
+-- Each parameter, with its bytes and the first and the last place that need it.
 loads AS (
     SELECT min(place) AS first_place, max(place) AS last_place, any_value(bytes) AS bytes
     FROM query_table(weights)
@@ -80,7 +86,7 @@ loads AS (
     GROUP BY value_id
 ),
 
--- After the last of these, a second half would have nothing to give.
+-- The units that make an output. After the last of these, a second half would have nothing to give.
 giving AS (
     SELECT unit_id
     FROM main.outputs
@@ -89,6 +95,7 @@ giving AS (
     WHERE _chosen(outputs.program_id, program_ids)
 ),
 
+-- Each place, with the costs on both sides of a cut after it. listed is 1 if that cut is offered.
 swept AS MATERIALIZED (
     SELECT
         program_id,
@@ -116,6 +123,7 @@ swept AS MATERIALIZED (
         after AS (PARTITION BY program_id ORDER BY place DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ),
 
+-- Each place, with the number of listed cuts before it.
 numbered AS MATERIALIZED (
     SELECT *, (sum(listed) OVER (ORDER BY place) - listed)::BIGINT AS cuts_before FROM swept
 ),
@@ -154,22 +162,27 @@ GROUP BY program_id, place, unit_id, macs_before, weight_bytes_before, macs_afte
 --   SELECT program_id, min(bytes) FROM cuts_of('all') WHERE macs_before BETWEEN macs_after / 2 AND macs_after * 2
 --   GROUP BY ALL;
 CREATE MACRO cuts_of(program_ids) AS TABLE
+-- Each live node, with its unit.
 WITH _cut_nodes AS MATERIALIZED (
     FROM _unit_nodes(program_ids)
 ),
 
+-- What each unit reads of another.
 _cut_reads AS MATERIALIZED (
     FROM _unit_reads(program_ids, '_cut_nodes')
 ),
 
+-- No ops to set apart as work: no op has the id 0.
 _no_ops AS (
     SELECT 0 AS op_id
 ),
 
+-- Each unit, with its sort and its place.
 _cut_units AS MATERIALIZED (
     FROM _units(program_ids, '_cut_nodes', '_cut_reads', '_no_ops')
 ),
 
+-- Each loaded tensor, with the places that need it.
 _cut_weights AS (
     FROM _weight_reads(program_ids, '_cut_reads', '_cut_units')
 )

@@ -12,14 +12,17 @@
 -- Example:
 --   FROM shard_drops_of('all', ['linear_2.w_0']);
 CREATE MACRO shard_drops_of(program_ids, unowned, start := NULL, reserved := NULL) AS TABLE
+-- Each value, with its variable.
 WITH _named AS MATERIALIZED (
     FROM _variables(program_ids)
 ),
 
+-- The ops that the sweep removes.
 removed AS MATERIALIZED (
     SELECT op_id FROM _shard_steps(program_ids, unowned, start, reserved, '_named') WHERE action = 'remove'
 ),
 
+-- Those ops, and all ops in their bodies.
 dropped AS MATERIALIZED (
     SELECT program_id, op_id, block_id, position, op_type
     FROM main.ops
@@ -31,12 +34,14 @@ dropped AS MATERIALIZED (
         )
 ),
 
+-- The flows as edges for a walk, from each value to its source.
 _handovers AS MATERIALIZED (
     SELECT value_id AS node_id, source_id AS source_node_id
     FROM main.flows
     WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM dropped)
 ),
 
+-- The values that the remaining ops read.
 _read AS MATERIALIZED (
     SELECT value_id AS node_id
     FROM (
@@ -49,6 +54,7 @@ _read AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM dropped)
 ),
 
+-- Each dropped op, with the variables that it writes and whether a remaining op reads one of its values.
 written AS (
     SELECT
         made.op_id,

@@ -2,16 +2,19 @@
 
 -- The unowned variables, and the state of the optimizer ops that update only those.
 CREATE MACRO _unowned_variables(program_ids, unowned_names, variables, names, accesses) AS TABLE
+-- The variables that the given names mean.
 WITH given AS MATERIALIZED (
     SELECT program_id, variable FROM query_table(names) WHERE name IN (SELECT unnest(unowned_names::VARCHAR[]))
 ),
 
+-- Each variable that an optimizer op reads, with its slot.
 operands AS MATERIALIZED (
     SELECT named.program_id, op_id, slot, named.variable
     FROM _optimizer_operands(program_ids)
     INNER JOIN query_table(variables) AS named USING (value_id)
 ),
 
+-- Each optimizer op, and whether all the parameters that it updates are unowned.
 optimizers AS (
     SELECT op_id, bool_and(given.variable IS NOT NULL) AS is_unowned
     FROM operands
@@ -20,6 +23,7 @@ optimizers AS (
     GROUP BY op_id
 ),
 
+-- The variables that may be the state of an op: what it writes, and the loaded tensors that it reads as an optimizer.
 state AS (
     SELECT program_id, op_id, variable FROM query_table(accesses) WHERE is_write
     UNION ALL
@@ -39,6 +43,7 @@ HAVING bool_and(optimizers.is_unowned);
 
 -- Each variable of each block as the sweep finds it, numbered.
 CREATE MACRO _sweep_variables(accesses, unowned, reserved) AS TABLE
+-- Each variable of each block, with a summary of its accesses.
 WITH own AS (
     SELECT
         program_id,
@@ -66,6 +71,7 @@ LEFT JOIN query_table(reserved) AS kept USING (program_id, variable);
 -- Each access with the step that can drop it, if any. A step is (op_id, action, subject). An ordinary op is one
 -- step, 'remove'. A branch stays, and has a step for each variable that it passes: 'crop output' or 'crop input'.
 CREATE MACRO _sweep_accesses(program_ids, accesses, variables) AS TABLE
+-- Each access by an op, with the number of its variable. may_go: the sweep could mark that variable.
 WITH numbered AS MATERIALIZED (
     SELECT access.*, known.variable_id, known.is_marked OR known.is_tracked OR known.parent_op_id IS NOT NULL AS may_go
     FROM query_table(accesses) AS access
@@ -73,6 +79,7 @@ WITH numbered AS MATERIALIZED (
     WHERE access.op_id IS NOT NULL
 ),
 
+-- The ops that the sweep may remove: all that they write may go, and they are of no sort that always stays.
 candidates AS (
     SELECT op_id
     FROM numbered
@@ -87,6 +94,7 @@ candidates AS (
     HAVING bool_and(numbered.may_go)
 ),
 
+-- Each op with bodies, and each variable that those read or write.
 inside AS (
     SELECT parent_op_id AS op_id, variable, bool_or(is_read) AS is_read, bool_or(is_written) AS is_written
     FROM query_table(variables)
@@ -108,6 +116,7 @@ LEFT JOIN inside USING (op_id, variable);
 -- The steps in the order that they run, each with what it asks of variables and does to them. Before the bodies of
 -- a branch are swept, its removable outputs are marked in them; afterward it loses what they no longer touch.
 CREATE MACRO _sweep_steps(program_ids, accesses, variables) AS TABLE
+-- Each step, with each variable that it touches in the block of its op, and how.
 WITH direct AS MATERIALIZED (
     SELECT
         program_id,
@@ -124,6 +133,7 @@ WITH direct AS MATERIALIZED (
     GROUP BY program_id, op_id, action, subject, variable_id
 ),
 
+-- The steps that crop, each with the number that its variable has in each body.
 crops AS MATERIALIZED (
     SELECT direct.*, inside.variable_id AS inner_id
     FROM direct
@@ -132,6 +142,7 @@ crops AS MATERIALIZED (
     WHERE direct.action <> 'remove'
 ),
 
+-- Each variable that a step touches, with what it must be for the step to be taken (asks). Adds the `mark` steps.
 touches AS (
     SELECT *, CASE WHEN writes AND action = 'remove' THEN 'marked' END AS asks FROM direct
     UNION ALL BY NAME
@@ -143,6 +154,7 @@ touches AS (
     SELECT program_id, op_id, 'mark' AS action, subject, inner_id AS variable_id, TRUE AS marks FROM crops WHERE writes
 ),
 
+-- Each op with bodies, and the last op inside them at any depth.
 last_inside AS (
     SELECT around.op_id, max(ops.op_id) AS last_id
     FROM _enclosing(program_ids) AS around
@@ -151,6 +163,7 @@ last_inside AS (
     GROUP BY around.op_id
 ),
 
+-- The touches, with their steps numbered from the end of the program backward.
 ordered AS (
     SELECT
         touches.*,
@@ -161,7 +174,8 @@ ordered AS (
     LEFT JOIN last_inside USING (op_id)
 ),
 
--- What the steps to come still use and generate. Inputs are cropped while their op still counts as a generator.
+-- Each touch, with the last op that uses and the last that generates its variable among the steps to come.
+-- Inputs are cropped while their op still counts as a generator.
 pending AS (
     SELECT
         ordered.*,

@@ -4,6 +4,7 @@
 -- Runs the steps, those of all programs side by side, and gives the ones that were taken. The keyed rows are the
 -- variables, and below zero the steps, so that a step costs a few lookups however long the program is.
 CREATE MACRO _sweep(steps, accesses, variables) AS TABLE -- noqa: CP02
+-- Each variable, with a summary of the accesses that no step can drop.
 WITH RECURSIVE staying AS ( -- noqa: PRS
     SELECT
         variable_id,
@@ -16,6 +17,7 @@ WITH RECURSIVE staying AS ( -- noqa: PRS
     GROUP BY variable_id
 ),
 
+-- Each step with its touches, and whether it is the first of its program.
 linked AS (
     SELECT
         step,
@@ -30,6 +32,7 @@ linked AS (
     WINDOW by_program AS (PARTITION BY program_id ORDER BY step)
 ),
 
+-- The current state of each variable and each step. A step that is marked was taken.
 -- Each round takes every program's due step: it asks its variables, updates them, and wakes the next step.
 state (id, is_marked, last_use, last_generator, is_read, is_written, op_id, touches, is_due) USING KEY (id) AS (
     (
@@ -97,34 +100,42 @@ WHERE state.is_marked;
 -- The steps that the sweep takes: program_id, step, op_id, action and subject (the variable of a mark or a crop).
 -- The variables that it marks up front come first, as step 0 without an op. The updates that it left come last.
 CREATE MACRO _shard_steps(program_ids, unowned_names, start_names, reserved_names, variables) AS TABLE
+-- Each name that a user may give, with its variable.
 WITH _names AS MATERIALIZED (
     FROM _variable_names(program_ids, variables)
 ),
 
+-- Each access to a variable, and whether it is tracked.
 _tracked AS MATERIALIZED (
     FROM _shard_accesses(program_ids, start_names, variables, '_names')
 ),
 
+-- The variables of other shards, with their optimizer state.
 _unowned AS MATERIALIZED (
     FROM _unowned_variables(program_ids, unowned_names, variables, '_names', '_tracked')
 ),
 
+-- The variables that dropping an op must leave as they are.
 _reserved AS MATERIALIZED (
     SELECT DISTINCT program_id, variable FROM _names WHERE name IN (SELECT unnest(reserved_names::VARCHAR[]))
 ),
 
+-- Each variable of each block, numbered, as the sweep finds it.
 _swept_variables AS MATERIALIZED (
     FROM _sweep_variables('_tracked', '_unowned', '_reserved')
 ),
 
+-- Each access, with the step that can drop it.
 _swept_accesses AS MATERIALIZED (
     FROM _sweep_accesses(program_ids, '_tracked', '_swept_variables')
 ),
 
+-- The steps that the sweep may take, in order.
 _steps AS MATERIALIZED (
     FROM _sweep_steps(program_ids, '_swept_accesses', '_swept_variables')
 ),
 
+-- The steps that it takes.
 taken AS MATERIALIZED (
     SELECT program_id, step, op_id, action, subject FROM _sweep('_steps', '_swept_accesses', '_swept_variables')
 )

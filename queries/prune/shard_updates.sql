@@ -3,6 +3,7 @@
 --
 -- unowned names a relation of program_id and variable, and variables one like _variables. Returns program_id and op_id.
 CREATE MACRO _unowned_updates(program_ids, unowned, variables) AS TABLE
+-- Each parameter that the program trains, and whether it is unowned.
 WITH trained AS MATERIALIZED (
     SELECT program_id, parameter AS variable, disowned.variable IS NOT NULL AS is_unowned
     FROM _optimized_parameters(program_ids) AS weights
@@ -31,6 +32,7 @@ late_ops AS MATERIALIZED (
         AND category NOT IN ('input', 'output', 'parameter', 'branch', 'loop', 'call', 'terminator')
 ),
 
+-- The late ops that write such a variable. is_unowned: all of those that it writes are unowned.
 writers AS MATERIALIZED (
     SELECT op_id, bool_and(optimized.is_unowned) AS is_unowned
     FROM _values_in(program_ids) AS written
@@ -41,15 +43,17 @@ writers AS MATERIALIZED (
     GROUP BY op_id
 ),
 
+-- The writers of unowned variables alone, where the walk starts.
 _unowned_writers AS (
     SELECT op_id AS node_id FROM writers WHERE is_unowned
 ),
 
+-- The dependency edges, without those from an op to the terminators of its bodies.
 edges AS MATERIALIZED (
     SELECT node_id, source_node_id FROM _dependencies(program_ids) WHERE reason <> 'ends with'
 ),
 
--- From a node to those that read it, as far as they could go with it.
+-- The edges from a node to the readers that could go with it: value nodes, and late ops that write nothing owned.
 _to_readers AS MATERIALIZED (
     SELECT source_node_id AS node_id, node_id AS source_node_id
     FROM edges
@@ -58,10 +62,12 @@ _to_readers AS MATERIALIZED (
         AND edges.node_id NOT IN (SELECT op_id FROM writers WHERE NOT is_unowned)
 ),
 
+-- The unowned writers, and the nodes that carry their results on.
 followers AS MATERIALIZED (
     SELECT node_id FROM _needed_nodes('_unowned_writers', '_to_readers')
 ),
 
+-- The edges that read a follower, other than an unowned writer.
 _to_followers AS MATERIALIZED (
     FROM edges WHERE source_node_id IN (FROM followers) AND source_node_id NOT IN (FROM _unowned_writers)
 ),

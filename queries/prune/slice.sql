@@ -1,6 +1,7 @@
 -- The write that each of some values stands for. An alias is another name for its source, so a cut at either
 -- is a cut at both.
 CREATE MACRO _unaliased(value_ids, program_ids) AS TABLE
+-- Each alias, with the value that it is another name for.
 WITH RECURSIVE _aliases AS MATERIALIZED (
     SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'alias'
 ),
@@ -14,9 +15,11 @@ _steps (given_id, value_id) AS (
 
 SELECT given_id, value_id FROM _steps ANTI JOIN _aliases USING (value_id);
 
--- The next run reads what this one leaves in a weight, so a slice that reads the weight needs its last write.
--- Training is the exception: its updates are what a slice to a prediction is meant to lose.
+-- The edges from each loaded weight to its last write, in the form of _dependencies. The next run reads what this
+-- one leaves in a weight, so a slice that reads the weight needs that write. Training is the exception: its updates
+-- are what a slice to a prediction is meant to lose.
 CREATE MACRO _next_run_dependencies(program_ids) AS TABLE
+-- The values that write a name again.
 WITH later AS (
     FROM main.ssa_values WHERE _chosen(program_id, program_ids) AND version > 0
 )
@@ -44,18 +47,21 @@ GROUP BY program_id, node_id;
 -- An edge that reads a source leads to no node, since the source is fed; one of the program's own inputs is
 -- fed as it always was.
 CREATE MACRO _slice_dependencies(targets, sources, effects, program_ids) AS TABLE
+-- The target values, each with its node.
 WITH _targets AS MATERIALIZED (
     SELECT program_id, value_id, _node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
     WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT unnest(targets::BIGINT[]))
 ),
 
+-- The values at which the slice is cut: the sources, without those that are inputs already.
 _fed AS (
     SELECT value_id FROM _unaliased(sources, program_ids)
     EXCEPT
     SELECT value_id FROM main.inputs WHERE _chosen(program_id, program_ids)
 ),
 
+-- The edges before that cut: the dependencies, those of the next run, and those from the caller.
 _whole AS (
     SELECT program_id, node_id, source_node_id, value_id, reason FROM _dependencies(program_ids)
     UNION ALL
@@ -82,14 +88,17 @@ WHERE program_id IN (SELECT program_id FROM _targets);
 -- What a slice keeps: a row with node_id for each node, and one with fed_id for each source that it reads. With
 -- sources, there is one with missing_id for each input that it reads besides, and then it is refused.
 CREATE MACRO _slice(targets, sources, effects, program_ids) AS TABLE
+-- The edges of the graph that the slice walks.
 WITH _edges AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id FROM _slice_dependencies(targets, sources, effects, program_ids)
 ),
 
+-- The root of the walk: node 0, the caller.
 _caller AS (
     SELECT 0 AS node_id
 ),
 
+-- The nodes that the caller needs, and the caller itself.
 _kept AS MATERIALIZED (
     SELECT node_id FROM _needed_nodes('_caller', '_edges') WHERE node_id IS NOT NULL
 )
@@ -137,10 +146,12 @@ WHERE value_id NOT IN (
 -- Example:
 --   FROM sliced_ops((SELECT list(value_id) FROM outputs WHERE position = 0));
 CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := 'all') AS TABLE
+-- The nodes that the slice keeps, the sources that it reads, and the inputs that it lacks.
 WITH _found AS MATERIALIZED (
     FROM _slice(targets, sources, effects, program_ids)
 ),
 
+-- A message for each reason to refuse the request.
 _refusals AS (
     SELECT 'effects must be state, all or none' AS message WHERE effects NOT IN ('state', 'all', 'none')
     UNION ALL

@@ -1,6 +1,7 @@
 -- A shortest path from a kept op to what a slice keeps it for; no rows if the op is not kept. Each row is one
 -- step: from node_id, through value_id, to the node of the next row.
 CREATE MACRO _slice_path(start, targets, sources, effects, program_ids) AS TABLE
+-- The edges that the slice walks, without those that end at a source.
 WITH RECURSIVE _edges AS MATERIALIZED ( -- noqa: PRS
     SELECT node_id, source_node_id, value_id, reason
     FROM _slice_dependencies(targets, sources, effects, program_ids)
@@ -14,6 +15,7 @@ _distances (node_id, distance) USING KEY (node_id, min(distance)) AS (
     SELECT _edges.source_node_id, _distances.distance + 1 FROM _distances INNER JOIN _edges USING (node_id)
 ),
 
+-- Each kept node, with one node that needs it and is a step nearer to the caller.
 _tree AS MATERIALIZED (
     SELECT needed.node_id, min(needing.node_id) AS needed_by, needed.distance
     FROM _edges
@@ -23,7 +25,7 @@ _tree AS MATERIALIZED (
     GROUP BY needed.node_id, needed.distance
 ),
 
--- From the start, to ever nearer nodes.
+-- The nodes on the way from the start to the caller.
 _path (node_id, needed_by, distance) AS (
     SELECT node_id, needed_by, distance FROM _tree WHERE node_id = start
     UNION ALL
@@ -40,12 +42,14 @@ GROUP BY _path.node_id, _path.distance;
 -- What a user should know of the ops of one program that a slice keeps or drops, by op type: `training` for kept
 -- ones that still act as in training, and `effect` for dropped ones that have a side effect.
 CREATE MACRO _slice_remarks(program, kept) AS TABLE
+-- The attribute sets that put an op in training mode.
 WITH flagged AS (
     SELECT attribute_set_id
     FROM _internal._attribute_sets
     WHERE program_id = program AND (name, value) IN (('is_test', 'false'), ('training_mode', '1'))
 ),
 
+-- The ops that have an effect, and whether the slice keeps each.
 own AS (
     SELECT op_type, category, effect, attribute_set_id, op_id IN (SELECT unnest(kept::BIGINT[])) AS is_kept
     FROM main.ops

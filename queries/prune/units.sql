@@ -1,15 +1,18 @@
 -- To divide a program, its live nodes are gathered into units: a top-level op with all that is in its bodies, or a
 -- value that is there before the run. No cut goes through a unit. A function is in none, as it goes with each call.
 CREATE MACRO _unit_nodes(program_ids) AS TABLE
+-- Each body, with the outermost op around it.
 WITH outermost AS MATERIALIZED (
     -- A body's ops come after their parent.
     SELECT block_id, min(op_id) AS op_id FROM _enclosing(program_ids) GROUP BY block_id
 ),
 
+-- The blocks of functions: those without a parent op, other than the root.
 functions AS (
     SELECT block_id FROM main.blocks WHERE _chosen(program_id, program_ids) AND parent_op_id IS NULL AND position > 0
 ),
 
+-- Those blocks, and all bodies inside them.
 in_functions AS (
     FROM functions
     UNION ALL
@@ -19,6 +22,7 @@ in_functions AS (
     WHERE _chosen(program_id, program_ids) AND ops.block_id IN (FROM functions)
 ),
 
+-- Each node with its unit, live or not. The ops that only fetch are left out.
 nodes AS (
     SELECT program_id, block_id, ops.op_id AS node_id, coalesce(outermost.op_id, ops.op_id) AS unit_id
     FROM main.ops
@@ -39,11 +43,13 @@ SEMI JOIN _live_nodes(program_ids) USING (node_id);
 -- What each unit reads of another. A read is_tied if both must be in one stage. One without a value ties the ops that
 -- touch a weight which the program updates, since the next run must see that update, or those that share memory.
 CREATE MACRO _unit_reads(program_ids, nodes) AS TABLE
+-- The values of the chosen programs.
 WITH own AS MATERIALIZED (
     FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 ),
 
--- A branch of two ops leaves these empty when the other side runs.
+-- The results of a branch that have only one source. Where the two sides of a branch are separate ops, these stay
+-- empty when the other side runs.
 maybe_written AS (
     SELECT value_id
     FROM main.flows
@@ -54,6 +60,7 @@ maybe_written AS (
     )
 ),
 
+-- Each read of a value that another unit makes.
 reads AS MATERIALIZED (
     SELECT
         own.program_id,
@@ -72,6 +79,7 @@ reads AS MATERIALIZED (
     WHERE reader.unit_id <> maker.unit_id
 ),
 
+-- Each loaded tensor that the program writes again, with each unit that writes it.
 updated AS (
     SELECT later.program_id, later.name, writer.unit_id
     FROM own AS later
@@ -98,6 +106,7 @@ sharing AS (
         AND source_id IN (SELECT source_id FROM main.flows WHERE _chosen(program_id, program_ids) AND kind = 'view')
 ),
 
+-- Each such tensor, with each unit that writes or reads it.
 touching AS (
     FROM updated
     UNION
@@ -110,16 +119,19 @@ SELECT program_id, unit_id, min(unit_id) OVER (PARTITION BY program_id, name), N
 UNION ALL
 SELECT *, NULL, TRUE FROM sharing;
 
--- Each unit's sort. `work` is done once, at its place, and places count on through all programs. What follows from
--- weights, constants and shapes alone is `cheap`, and is repeated wherever it is needed. A `shape` is cheap too, but
--- reads a tensor. The ops in the relation apart are work in any case.
+-- Each unit with its sort, and each unit of work with its place in the order of the run, counted on through all
+-- programs. A unit is an `input`, `work` that is done once, or `cheap`: it follows from weights, constants and shapes
+-- alone, and is repeated wherever it is needed. A `shape` is cheap too, but reads a tensor. The ops in the relation
+-- `apart` are work in any case.
 CREATE MACRO _units(program_ids, nodes, reads, apart) AS TABLE
+-- Each op, and whether it reads only the shape of its operand.
 WITH RECURSIVE own AS MATERIALIZED (
     SELECT op_id, category, family, effect, kind IN ('shape', 'shape64', 'numel') AS reads_shape
     FROM main.ops
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The units that give the inputs.
 fed AS MATERIALIZED (
     SELECT _node(origin, op_id, value_id) AS unit_id
     FROM main.inputs
@@ -127,10 +139,12 @@ fed AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each unit with each of its readers, except those that read only a shape.
 onward AS MATERIALIZED (
     SELECT source_id, unit_id FROM query_table(reads) WHERE unit_id NOT IN (SELECT op_id FROM own WHERE reads_shape)
 ),
 
+-- The units that are not cheap: inputs, units with a tie, an effect, control flow or a heavy op, and all downstream.
 varying (unit_id) AS (
     (
         FROM fed
@@ -150,6 +164,7 @@ varying (unit_id) AS (
     SELECT onward.unit_id FROM varying INNER JOIN onward ON varying.unit_id = onward.source_id
 ),
 
+-- Each unit, with its sort.
 sorted AS (
     SELECT
         program_id,
@@ -164,7 +179,7 @@ sorted AS (
     WHERE node_id = unit_id
 ),
 
--- Only a file that is out of order needs sorting.
+-- The units of the programs in which a unit reads a later one. Only those need sorting.
 _disordered AS MATERIALIZED (
     SELECT program_id, unit_id AS op_id, 0 AS turn
     FROM query_table(nodes)
@@ -173,6 +188,7 @@ _disordered AS MATERIALIZED (
     )
 ),
 
+-- Each of those units, with each unit that must run before it.
 _needs AS MATERIALIZED (
     SELECT DISTINCT unit_id AS op_id, source_id AS earlier_id, 0 AS position
     FROM query_table(reads)
@@ -189,14 +205,17 @@ LEFT JOIN _waves('_disordered', '_needs') ON op_id = unit_id;
 
 -- The work that needs each loaded tensor, at first hand or through cheap units.
 CREATE MACRO _weight_reads(program_ids, reads, units) AS TABLE
+-- The loaded tensors, with their sizes.
 WITH RECURSIVE loaded AS MATERIALIZED (
     FROM loaded_tensors_of(program_ids)
 ),
 
+-- Each read between units, with the place of the reader, which is NULL unless that is work.
 onward AS MATERIALIZED (
     SELECT source_id, unit_id, value_id, place FROM query_table(reads) INNER JOIN query_table(units) USING (unit_id)
 ),
 
+-- Each loaded tensor, with each unit that needs it. The walk stops at work.
 reached (value_id, unit_id, place) AS (
     (
         SELECT value_id, unit_id, place FROM onward SEMI JOIN loaded USING (value_id)

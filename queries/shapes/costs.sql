@@ -1,6 +1,7 @@
 -- The bytes of the activations that are alive while each live op runs, if ops run in program order and each value is
 -- freed after its last read. Inputs count; weights and constants do not. NULL in a program with a value of open size.
 CREATE MACRO _live_bytes(program_ids) AS TABLE
+-- The live ops.
 WITH running AS MATERIALIZED (
     SELECT program_id, op_id, category
     FROM main.ops
@@ -8,10 +9,12 @@ WITH running AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids)
 ),
 
+-- The first and the last live op of each program.
 spans AS (
     SELECT program_id, min(op_id) AS first_id, max(op_id) AS last_id FROM running GROUP BY program_id
 ),
 
+-- Each value, with the last live op that reads it. An output lasts until the end of the program.
 last_reads AS (
     SELECT value_id, max(op_id) AS op_id
     FROM (
@@ -22,6 +25,7 @@ last_reads AS (
     GROUP BY value_id
 ),
 
+-- Each activation, with its bytes and the ops at which its life begins and ends.
 lives AS MATERIALIZED (
     SELECT
         made.program_id,
@@ -38,6 +42,7 @@ lives AS MATERIALIZED (
         OR (origin IN ('result', 'merge') AND maker.category NOT IN ('parameter', 'constant', 'output'))
 ),
 
+-- The net change in live bytes at each op.
 changes AS (
     SELECT program_id, op_id, sum(bytes) AS bytes
     FROM (
@@ -67,10 +72,12 @@ SEMI JOIN running USING (program_id, op_id);
 -- Example:
 --   SELECT layer, sum(macs) FROM costs_by_op_of([1]) GROUP BY layer;
 CREATE MACRO costs_by_op_of(program_ids) AS TABLE
+-- Each live op, with the bytes of the activations that are alive while it runs.
 WITH _running AS MATERIALIZED (
     FROM _live_bytes(program_ids)
 ),
 
+-- Each value, with the first live op that reads it.
 first_reads AS (
     SELECT value_id, min(op_id) AS op_id
     FROM main.operands
@@ -79,6 +86,7 @@ first_reads AS (
     GROUP BY value_id
 ),
 
+-- Each op, with the size of the parameters that it is the first to read.
 owned AS (
     SELECT op_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
     FROM loaded_tensors_of(program_ids)
@@ -117,6 +125,7 @@ FROM main.op_costs WHERE formula IS NOT NULL OR op_id NOT IN (SELECT op_id FROM 
 -- Example:
 --   SELECT program_id, macs / parameters FROM costs_of('all');
 CREATE MACRO costs_of(program_ids) AS TABLE
+-- For each program, the ops whose cost has no formula. lacks_a_part: the sum is unknown without one of them.
 WITH counted AS (
     SELECT
         program_id,
@@ -129,6 +138,7 @@ WITH counted AS (
     GROUP BY program_id
 ),
 
+-- The size of the parameters of each program.
 sizes AS (
     SELECT program_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
     FROM loaded_tensors_of(program_ids)
@@ -136,6 +146,7 @@ sizes AS (
     GROUP BY program_id
 ),
 
+-- The most bytes of activations that each program has alive at once.
 peaks AS (
     SELECT program_id, max(bytes) AS peak_bytes FROM _live_bytes(program_ids) GROUP BY program_id
 )

@@ -1,6 +1,7 @@
 -- The symbols that are read before any statement writes them. A statement reads before it writes. statements
 -- names a relation with program_id, position, and the lists reads and writes.
 CREATE MACRO _free_symbols(statements) AS TABLE
+-- Each read and each write of a symbol, with the position of its statement.
 WITH _mentions AS (
     SELECT program_id, unnest(reads) AS name, position AS read_at, NULL AS written_at FROM query_table(statements)
     UNION ALL
@@ -21,11 +22,12 @@ HAVING min(read_at) <= coalesce(min(written_at), min(read_at));
 -- Example:
 --   FROM free_inputs_of([1]);
 CREATE MACRO free_inputs_of(program_ids) AS TABLE
+-- The statements of the chosen programs.
 WITH _chosen_statements AS (
     SELECT program_id, position, reads, writes FROM _internal._statements WHERE _chosen(program_id, program_ids)
 ),
 
--- A statement's operands are its reads, in order.
+-- Each symbol, with the value that its first read sees. The operands of a statement are its reads, in order.
 first_reads AS (
     SELECT
         program_id,

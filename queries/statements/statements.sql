@@ -29,6 +29,7 @@ SELECT name, max(program_id) AS program_id FROM _internal._statement_programs GR
 -- Example:
 --   SELECT name, length, graph_size FROM statement_programs;
 CREATE VIEW statement_programs AS
+-- The number of statements of each program, and its graph size, in which a layer counts twice.
 WITH sizes AS (
     SELECT program_id, count(*) AS length, count(*) + count(*) FILTER (type = 'layer') AS graph_size
     FROM _internal._statements
@@ -48,6 +49,7 @@ LEFT JOIN sizes USING (program_id);
 
 -- The names of the programs that call one of these names, directly or not.
 CREATE MACRO _statement_callers(names) AS TABLE
+-- Each program with each one that it calls directly, by name.
 WITH RECURSIVE calls AS MATERIALIZED (
     SELECT DISTINCT caller.name AS caller, listed.name AS callee
     FROM _internal._statements AS listed

@@ -24,6 +24,7 @@ FROM _capture_facts('graph_break');
 -- Example:
 --   SELECT name, length, ends_with, break_source FROM subgraphs WHERE capture = 'net' ORDER BY position;
 CREATE VIEW subgraphs AS
+-- Each subgraph of each capture, with how often it ran.
 WITH ran AS (
     SELECT
         capture,
@@ -33,6 +34,7 @@ WITH ran AS (
     FROM _capture_facts('subgraph')
 ),
 
+-- The source lines of the first and the last statement of each program.
 spans AS (
     SELECT program_id, arg_min(source, position) AS first_source, arg_max(source, position) AS last_source
     FROM main.statements

@@ -1,5 +1,6 @@
 -- What keys and constraints would guarantee, if the large tables had them: a row for each broken rule and program.
 CREATE MACRO _integrity_problems() AS TABLE
+-- The id of every block, op and value.
 WITH ids AS NOT MATERIALIZED (
     SELECT 'block_id' AS kind, program_id, block_id AS id FROM main.blocks
     UNION ALL
@@ -8,6 +9,7 @@ WITH ids AS NOT MATERIALIZED (
     SELECT 'value_id', program_id, value_id FROM main.ssa_values
 ),
 
+-- The range, count and sum of the ids of each kind in each program.
 -- A program's ids are one unbroken run, so its range tells whether it has an id.
 runs AS MATERIALIZED (
     SELECT
@@ -21,6 +23,7 @@ runs AS MATERIALIZED (
     GROUP BY kind, program_id
 ),
 
+-- Each reference to a block, an op or a value, with the column that holds it.
 mentions AS (
     SELECT 'blocks.parent_op_id' AS place, 'op_id' AS kind, program_id, parent_op_id AS id FROM main.blocks
     UNION ALL
