@@ -11,6 +11,7 @@
 --
 -- Silent on `log_softmax` before a cross entropy, which changes nothing, and on exports.
 WITH RECURSIVE losses AS (
+    -- The logits that each loss or `log_softmax` reads, with the activation that it applies itself.
     SELECT *, if(kind LIKE 'sigmoid%', 'sigmoid', 'softmax') AS applies
     FROM _training_reads
     WHERE

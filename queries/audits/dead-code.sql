@@ -15,6 +15,7 @@
 -- writes to tensors that outlive it, and on what a training step computes without a gradient, such as an accuracy that
 -- is logged later. A program that declares no outputs is not checked.
 WITH members AS MATERIALIZED (
+    -- The dead ops and the unused parameters, each as a node.
     SELECT program_id, op_id AS node_id, op_id, category, op_type, NULL AS parameter, NULL AS value_id, NULL AS bytes
     FROM _dead
     INNER JOIN main.ops USING (program_id, op_id)
@@ -27,7 +28,7 @@ WITH members AS MATERIALIZED (
     WHERE NOT unused.is_input
 ),
 
--- Merges and loop variables are nodes of their own, and hold a region together.
+-- The dependencies of dead nodes. Merges and loop variables are nodes of their own, and hold a region together.
 dead_needs AS MATERIALIZED (
     SELECT node_id, source_node_id, reason
     FROM _dependencies('all')
@@ -35,6 +36,7 @@ dead_needs AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM members)
 ),
 
+-- Those that stay within dead code: on a member, or on a dead value that is a node of its own.
 inner_needs AS MATERIALIZED (
     SELECT node_id, source_node_id
     FROM dead_needs
@@ -43,6 +45,7 @@ inner_needs AS MATERIALIZED (
         OR source_node_id IN (SELECT node_id FROM dead_needs WHERE node_id < 0)
 ),
 
+-- Those both ways, and each member with itself, so that a lone one is a region too.
 _links AS MATERIALIZED (
     SELECT node_id, source_node_id AS other_id FROM inner_needs
     UNION ALL
@@ -51,6 +54,7 @@ _links AS MATERIALIZED (
     SELECT node_id, node_id FROM members
 ),
 
+-- The dead nodes that need something outside the dead code, other than a constant or the op around them.
 readers_of_data AS (
     SELECT node_id
     FROM dead_needs
@@ -76,6 +80,7 @@ beyond_the_user AS (
     WHERE stop_gradient AND program_id IN (SELECT program_id FROM _purposes WHERE is_trace AND has_gradients)
 ),
 
+-- Each connected region that is not excused, with its ops and parameters and whether it only makes constants.
 regions AS MATERIALIZED (
     SELECT
         program_id,

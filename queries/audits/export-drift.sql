@@ -15,13 +15,16 @@
 -- one, and dead code. What two formats leave uncompared is not checked, and so are the ops of two large programs that
 -- are not alike.
 WITH _pairs AS MATERIALIZED (
+    -- Each audited program with its earlier export, if that is another program.
     SELECT DISTINCT program_id, old_program_id FROM _against WHERE program_id <> old_program_id
 ),
 
+-- The features by which programs are told to be alike.
 _own_features AS MATERIALIZED (
     FROM _features('all')
 ),
 
+-- The programs of more than 200 ops that are not like their earlier export.
 unlike AS MATERIALIZED (
     SELECT program_id
     FROM _pairs
@@ -30,10 +33,12 @@ unlike AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM main.ops GROUP BY ALL HAVING count(*) > 200)
 ),
 
+-- Both sides of each pair, with how deep to compare them. Unlike programs are compared only at their ends.
 _compared AS MATERIALIZED (
     SELECT * REPLACE (if(program_id IN (FROM unlike), 'ends', depth) AS depth) FROM _sides('_pairs')
 ),
 
+-- Each difference, and whether it is one of an input or an output.
 changes AS MATERIALIZED (
     SELECT *, subject IN ('input', 'output') AS is_interface
     FROM _differences_within('_compared', 'all')
@@ -42,10 +47,12 @@ changes AS MATERIALIZED (
     WHERE NOT (subject = 'input' AND change = 'added' AND coalesce(new, '') LIKE '% optional')
 ),
 
+-- The names of the parameters that reach no output.
 unused_names AS (
     SELECT program_id, name FROM _unused WHERE NOT is_input
 ),
 
+-- The changes to live ops and used parameters, counted for each program and kind of change.
 inner_changes AS (
     SELECT
         program_id,
@@ -66,6 +73,7 @@ inner_changes AS (
     GROUP BY program_id, noun, change
 ),
 
+-- The findings that are the same for all files of a program: interface, inner changes, what is not compared, and cost.
 by_program AS (
     SELECT
         program_id,

@@ -11,6 +11,7 @@
 -- Silent on startup, checkpoint and training programs, on the network ops of a program with collectives, and on data in
 -- a subfolder.
 WITH reaching AS (
+    -- Each type of file or network op in an inference program, with its first op and its count.
     SELECT program_id, op_type, category, min(op_id) AS op_id, count(*) AS total
     FROM main.ops
     WHERE
@@ -20,16 +21,19 @@ WITH reaching AS (
     GROUP BY program_id, op_type, category
 ),
 
+-- Each path of external data, split into its parts.
 locations AS MATERIALIZED (
     SELECT DISTINCT program_id, value AS location, regexp_split_to_array(value, '[/\\]') AS parts
     FROM main.program_properties
     WHERE name = 'external_data'
 ),
 
+-- Each part of each path, with its place.
 steps AS (
     SELECT program_id, location, unnest(parts) AS part, generate_subscripts(parts, 1) AS place FROM locations
 ),
 
+-- How far below the model's folder each path is after each part. A negative depth is outside it.
 depths AS (
     SELECT
         program_id,

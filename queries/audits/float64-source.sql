@@ -12,13 +12,16 @@
 -- Silent on programs that are float64 throughout, on float64 attributes of narrower ops, on metrics and on what no
 -- output needs.
 WITH doubles AS MATERIALIZED (
+    -- The float64 values.
     SELECT program_id, value_id, op_id, name, origin FROM main.ssa_values WHERE dtype = 'float64'
 ),
 
+-- The constant ops of the programs that have any.
 constants AS (
     SELECT op_id FROM main.ops SEMI JOIN doubles USING (program_id) WHERE category = 'constant'
 ),
 
+-- The programs that have float64 and, constants aside, a narrower float too, and whether most floats are narrower.
 mixed AS MATERIALIZED (
     SELECT program_id, count(*) FILTER (dtype = 'float64') < count(*) / 2 AS is_mostly_narrower
     FROM main.ssa_values
@@ -29,18 +32,21 @@ mixed AS MATERIALIZED (
     HAVING bool_or(dtype <> 'float64')
 ),
 
+-- Each read of a float64 value by an op.
 reads AS MATERIALIZED (
     SELECT op_id, value_id FROM main.uses SEMI JOIN doubles USING (value_id) SEMI JOIN mixed USING (program_id)
     UNION
     SELECT op_id, value_id FROM main.implicit_uses SEMI JOIN doubles USING (value_id)
 ),
 
+-- The inputs and parameters, each with the words that a message names it by.
 ends AS (
     SELECT value_id, 'the input ' || name AS label FROM main.inputs
     UNION ALL
     SELECT value_id, 'the parameter ' || name FROM main.parameters
 ),
 
+-- Where float64 starts: results of live ops that read none, and used inputs and parameters of mostly narrower programs.
 sources AS MATERIALIZED (
     SELECT program_id, value_id, op_id, op_type AS label, kind, category = 'constant' AS is_constant
     FROM doubles
@@ -59,6 +65,7 @@ sources AS MATERIALIZED (
     WHERE is_mostly_narrower
 ),
 
+-- Each float64 value that live ops read, with the first of them and what they do with it.
 readers AS (
     SELECT
         reads.value_id,
@@ -73,7 +80,8 @@ readers AS (
     GROUP BY reads.value_id
 ),
 
--- A constant that no float64 comes of is an attribute in the shape of an operand.
+-- The sources to report. A constant that no float64 comes of is an attribute in the shape of an operand, and is left
+-- out.
 causes AS (
     SELECT program_id, op_id, value_id, label, is_constant AND are_casts AND NOT pass_it_on AS is_cast_down
     FROM sources

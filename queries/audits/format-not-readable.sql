@@ -13,6 +13,7 @@
 --
 -- Silent on a file with a readable twin: one that differs only in its extension.
 WITH refused AS (
+    -- Each reason why the target refuses a program: its format or version, an opset, or the types of attributes.
     SELECT
         program_id,
         NULL::BIGINT AS op_id,

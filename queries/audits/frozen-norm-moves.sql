@@ -10,6 +10,7 @@
 --
 -- Silent on norms that learn, on those in evaluation mode, at a momentum of 1, and without a scale.
 WITH frozen AS (
+    -- The parameters that a flag freezes.
     SELECT value_id
     FROM _gradient_candidates(_programs_with_losses())
     WHERE is_flagged AND (program_id, name) NOT IN (SELECT (program_id, parameter) FROM _trainable)

@@ -15,6 +15,7 @@
 -- handed down from an earlier cut. It does not apply to an export without a loss, and says nothing of a place that
 -- `parameter-without-gradient` reports. A training program without flags is not checked.
 WITH cuts AS (
+    -- Each op that cuts or flattens a gradient, with the trainable parameters behind it.
     SELECT
         program_id,
         op_id,

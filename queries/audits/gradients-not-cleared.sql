@@ -9,11 +9,13 @@
 --
 -- Silent on gradients that are accumulated over several backward passes before one step, however they are cleared.
 WITH steps AS (
+    -- Each parameter with each optimizer step that finds its gradient, and the step before that did.
     SELECT program_id, value_id, op_id, lag(op_id) OVER (PARTITION BY value_id ORDER BY op_id) AS previous_id
     FROM main.observed_gradients
     WHERE is_changed IS NOT NULL AND has_gradient
 ),
 
+-- Those for which backward passes ran between the two steps, and none of them found the gradient cleared.
 stale AS (
     SELECT steps.program_id, value_id, steps.op_id, previous_id
     FROM steps

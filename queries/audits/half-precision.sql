@@ -10,6 +10,7 @@
 --
 -- Silent on an infinity that is added, selected, compared, or used as a bound or a padding.
 WITH RECURSIVE constants AS MATERIALIZED (
+    -- The float weights and constants that are infinite, or too large or too small for float16. size is the magnitude.
     SELECT
         program_id, path, value_id, name, dtype, greatest(-minimum, maximum) AS size, infinity_count > 0 AS is_infinite
     FROM _live_weights
@@ -30,6 +31,7 @@ WITH RECURSIVE constants AS MATERIALIZED (
         AND value_id NOT IN (SELECT value_id FROM _live_weights)
 ),
 
+-- The live casts from or to float16, each with its operand and its result.
 casts AS MATERIALIZED (
     SELECT
         ops.program_id, op_id, given.value_id, given.name, given.dtype AS source, made.value_id AS result_id, made.dtype
@@ -41,10 +43,13 @@ casts AS MATERIALIZED (
     WHERE ops.kind = 'cast' AND uses.position = 0 AND 'float16' IN (made.dtype, given.dtype)
 ),
 
+-- The casts to float16 from another type.
 narrowing AS MATERIALIZED (
     FROM casts WHERE dtype = 'float16' AND source IS DISTINCT FROM 'float16'
 ),
 
+-- From each operand to each result that is not float16, in the programs with such a cast. `copies` says that the op
+-- only rearranges or casts it.
 steps AS MATERIALIZED (
     SELECT
         operands.value_id,
@@ -67,6 +72,7 @@ holders (origin_id, value_id, is_large, is_copy) AS (
     WHERE copies OR (is_large AND (kind IN ('where', 'add') OR (is_copy AND kind IN ('multiply', 'scale'))))
 ),
 
+-- The constants whose numbers reach a cast to float16, each with the first such cast.
 narrowed AS MATERIALIZED (
     SELECT origin_id AS value_id, min(op_id) AS op_id, bool_or(is_copy) AS is_copy
     FROM holders
@@ -74,15 +80,18 @@ narrowed AS MATERIALIZED (
     GROUP BY origin_id
 ),
 
+-- The constants whose readers matter: those that are infinite or float16, or that are cast to it unchanged.
 telling AS MATERIALIZED (
     FROM constants WHERE is_infinite OR dtype = 'float16' OR value_id IN (SELECT value_id FROM narrowed WHERE is_copy)
 ),
 
+-- Each of those, with each op that computes with it.
 reads AS MATERIALIZED (
     FROM telling INNER JOIN _computed_with('telling') AS reads ON telling.value_id = reads.origin_id
 ),
 
--- What an epsilon was to keep from 0. A floor that was 0 all along is no fault before a root.
+-- The results of adding an epsilon that vanishes, or of taking it as a floor. A floor that was 0 all along is no fault
+-- before a root.
 sums AS MATERIALIZED (
     SELECT reads.program_id, path, reads.name, op_id, made.value_id, reads.kind = 'add' OR size > 0 AS guards_root
     FROM reads
@@ -92,6 +101,7 @@ sums AS MATERIALIZED (
         AND (reads.kind IN ('add', 'maximum', 'fmax') OR (reads.kind = 'clip' AND role = 'min'))
 ),
 
+-- Each fault, with its op, the name of the value and the harm in words.
 broken AS (
     SELECT
         program_id, path, op_id, name, op_type || ' multiplies by an infinite constant, and 0 times that is NaN' AS harm

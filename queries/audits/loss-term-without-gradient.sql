@@ -12,6 +12,7 @@
 -- Silent on constants, on what only a frozen model or a teacher computes, and on a term whose own parameters
 -- `parameter-without-gradient` reports.
 WITH RECURSIVE scalars AS MATERIALIZED (
+    -- The operands of one element in training steps.
     FROM _training_reads WHERE element_count(shape) = 1
 ),
 
@@ -29,6 +30,7 @@ assembling (op_id) AS (
         )
 ),
 
+-- The numbers that those ops add or subtract and that pass no gradient on, each with its node as term_id.
 terms AS MATERIALIZED (
     SELECT program_id, op_id, source, value_id, _node(origin, maker_id, value_id) AS term_id
     FROM scalars
@@ -46,7 +48,8 @@ terms AS MATERIALIZED (
     WHERE shifted.kind = 'scale' AND taken.kind = 'item' AND bias.name = 'bias' AND try_cast(bias.value AS DOUBLE) <> 0
 ),
 
--- A number that went through Python comes back as a new tensor, in the same line.
+-- The dependencies in the programs with such terms. A number that went through Python comes back as a new tensor in the
+-- same line, which is one more.
 needs AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id
     FROM _dependencies('all')
@@ -66,6 +69,8 @@ ancestry (term_id, node_id, value_id) AS (
     SELECT term_id, source_node_id, needs.value_id FROM ancestry INNER JOIN needs USING (node_id)
 ),
 
+-- The terms to report, each with the op that cuts its gradient: those whose trainable parameters all get a gradient by
+-- another way, and those computed from inputs without a parameter.
 judged AS (
     SELECT
         term_id,

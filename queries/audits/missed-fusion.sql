@@ -12,6 +12,7 @@
 -- Silent where the only candidates have an intermediate that is fetched or read by other ops, have computed or shared
 -- weights, or lie in different blocks.
 WITH steps AS MATERIALIZED (
+    -- The live ops of inference programs that can be part of a pattern.
     SELECT program_id, op_id, block_id, attribute_set_id, kind
     FROM main.ops
     ANTI JOIN _dead USING (op_id)
@@ -20,12 +21,14 @@ WITH steps AS MATERIALIZED (
         AND program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
 ),
 
+-- The values that are read more than once, or fetched.
 shared_values AS MATERIALIZED (
     SELECT value_id FROM main.uses WHERE NOT is_forwarded GROUP BY value_id HAVING count(*) > 1
     UNION
     SELECT value_id FROM main.outputs
 ),
 
+-- The data and weight operands of ops of those kinds, and whether each is a stored parameter.
 operands AS MATERIALIZED (
     SELECT op_id, value_id, given.role AS slot, value_id IN (SELECT value_id FROM main.parameters) AS is_stored
     FROM main.operands AS given
@@ -35,6 +38,7 @@ operands AS MATERIALIZED (
         AND given.role IN ('x', 'y', 'filter')
 ),
 
+-- Each convolution and matmul, with whether its weight is stored and whether it is shared.
 weighted AS MATERIALIZED (
     SELECT steps.*, is_stored, value_id IN (SELECT value_id FROM shared_values) AS is_shared
     FROM steps
@@ -42,7 +46,8 @@ weighted AS MATERIALIZED (
     WHERE if(kind = 'matmul', slot = 'y', slot = 'filter')
 ),
 
--- Their kinds are tested later, and not by an equality: the planner might join on that first, all ops with all.
+-- Each of those (head), with each step that reads its result (tail). Their kinds are tested later, and not by an
+-- equality: the planner might join on that first, all ops with all.
 neighbours AS MATERIALIZED (
     SELECT head, tail, value_id
     FROM weighted AS head
@@ -52,6 +57,7 @@ neighbours AS MATERIALIZED (
     WHERE made.origin = 'result'
 ),
 
+-- The neighbours that form a pattern, each with what keeps it from being fused.
 pairs AS (
     SELECT
         head.program_id,
@@ -70,6 +76,7 @@ pairs AS (
         AND (head.kind <> 'matmul' OR tail.op_id IN (SELECT op_id FROM operands WHERE is_stored))
 ),
 
+-- Each group of matmuls in a block that have the same input and attributes, and stored weights of their own.
 siblings AS (
     SELECT program_id, min(op_id) AS op_id
     FROM weighted

@@ -11,6 +11,7 @@
 --
 -- Silent where an optimizer that did not step in the trace holds them, and on a teacher in evaluation mode.
 WITH loose AS (
+    -- The trainable parameters whose gradient no optimizer applies, and whether the model fails to own them.
     SELECT program_id, parameter, value_id, is_owned IS FALSE AS is_disowned
     FROM _trainable
     INNER JOIN _purposes USING (program_id)
@@ -24,6 +25,7 @@ WITH loose AS (
         END
 ),
 
+-- Each of those, with the first op that reads it.
 first_readers AS (
     SELECT value_id, min(op_id) AS op_id FROM _training_reads SEMI JOIN loose USING (value_id) GROUP BY value_id
 )

@@ -15,6 +15,7 @@
 -- trace, silent on parameters that the optimizers which stepped do not hold, and on a step that was broken off. A
 -- program without stop_gradient flags, and what lies behind an unknown op, are not checked.
 WITH judged AS (
+    -- Each parameter that is meant to be trained, with what is wrong with its gradient, or NULL.
     SELECT
         trainable.*,
         CASE
@@ -31,6 +32,7 @@ WITH judged AS (
     WHERE is_copy IS NOT TRUE AND is_bystander IS NOT TRUE AND NOT is_broken_off AND (has_gradients OR NOT is_assumed)
 ),
 
+-- Each kind of trouble at each op, with the parameters that have it.
 causes AS (
     SELECT
         program_id,

@@ -13,9 +13,11 @@
 -- Silent on a model's own functions, and on unknown ops that the target has. Unknown ops in a file that is newer than
 -- the catalog are not checked.
 WITH newest_known (format, version) AS (
+    -- Each format, with the newest version that the catalog knows.
     SELECT dialect, newest_version FROM main.dialects
 ),
 
+-- Each type of callback, and of unknown op in a program with a file, with its first op and its count.
 bound AS (
     SELECT program_id, dialect, op_type, category, min(op_id) AS op_id, count(*) AS total
     FROM main.ops

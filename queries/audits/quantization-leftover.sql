@@ -12,6 +12,7 @@
 -- Silent on `quantize_linear` and `dequantize_linear`, on ops that the target's own passes remove, and on training
 -- programs.
 WITH leftovers AS (
+    -- Each type of observer or fake quantization in an inference program, unless the target is known to take it.
     SELECT program_id, op_type, category, is_supported, min(op_id) AS op_id, count(*) AS total
     FROM main.ops
     LEFT JOIN _target_ops USING (dialect, op_type)

@@ -13,6 +13,7 @@
 -- collectives that differ between the stages of a pipeline or the shards of a group by design. While a send or a
 -- receive is unmatched, the stages cannot be told, and collectives are not compared.
 WITH unmatched AS MATERIALIZED (
+    -- The first send or receive of each rank that has no counterpart.
     SELECT message
     FROM _rank_messages AS message
     INNER JOIN _channel_ends USING (rank, training_role, ring, peer)
@@ -27,6 +28,7 @@ turns AS MATERIALIZED (
     INNER JOIN _rank_messages AS message USING (rank, op_id)
 ),
 
+-- Each rank of each team, with the first rank of that team.
 members AS (
     SELECT team, rank, min(rank) OVER (PARTITION BY team) AS first_rank FROM _rank_teams GROUP BY team, rank
 ),
@@ -69,7 +71,8 @@ compared AS (
     WHERE members.rank <> members.first_rank AND (own.rank IS NOT NULL OR first.rank IS NOT NULL)
 ),
 
--- A rank's first difference shifts all that follows, in its other teams too.
+-- The first difference of each team, and at most one for a rank: its first shifts all that follows, in its other teams
+-- too.
 first_differences AS (
     FROM (
         FROM compared

@@ -12,6 +12,7 @@
 -- Silent on parameters that are frozen or get no gradient, on those of other stages of a pipeline, and while a send or
 -- a receive is unmatched.
 WITH reduced AS MATERIALIZED (
+    -- Each rank, with each parameter whose gradient it reduces and the root that this goes to.
     SELECT rank, _weight_name(name) AS parameter, min(root) AS root
     FROM _rank_messages
     WHERE training_role = 'reduce' AND contains(name, '@GRAD') AND NOT starts_with(name, 'Fused')
@@ -30,7 +31,7 @@ parts AS (
     WHERE gets_gradient OR reason = 'not in the backward pass'
 ),
 
--- `share` is the part of those ranks that updates it.
+-- Each parameter of a stage of several ranks, with who updates it. `share` is the fraction of its `parts` that do.
 counted AS MATERIALIZED (
     SELECT
         stage,
@@ -50,7 +51,8 @@ counted AS MATERIALIZED (
     GROUP BY stage, parameter
 ),
 
--- What holds for most parameters of a stage is what was meant. With gradients reduced to one rank, it is never all.
+-- Each stage, with the share that most of its parameters have, which is what was meant. With gradients reduced to one
+-- rank, it is never all.
 usual AS (
     SELECT stage, arg_max(share, (parameters, -share)) AS usual_share
     FROM (
@@ -62,6 +64,8 @@ usual AS (
     GROUP BY stage
 ),
 
+-- Each parameter, with who wrongly updates it: none, too few, too many or another rank than the root. NULL if it is
+-- fine.
 judged AS (
     SELECT
         counted.*,

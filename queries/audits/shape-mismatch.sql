@@ -11,6 +11,7 @@
 --
 -- Silent on dead ops, on what depends on data, and inside a branch or a loop that may not run.
 WITH failures AS (
+    -- What fails at the sizes that the file declares, and at those that the user gave.
     SELECT program_id, op_id, NULL AS value_id, statement, '' AS opening FROM main.size_limits WHERE verdict = 'fails'
     UNION ALL
     SELECT *, if(op_id IS NULL, '', 'At these sizes, ') FROM _sized_failures

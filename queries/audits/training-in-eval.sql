@@ -11,6 +11,7 @@
 -- Silent on a teacher, on batch norms that alone were put in evaluation mode, and on gradients for the input without an
 -- optimizer, as in saliency maps and adversarial examples.
 WITH learning AS (
+    -- The traces that train a layer in evaluation mode, other than a norm.
     SELECT program_id
     FROM _trainable
     INNER JOIN _purposes USING (program_id)
@@ -26,6 +27,7 @@ WITH learning AS (
         ))
 ),
 
+-- The dropouts and batch norms that evaluation mode changes in a training step.
 switched_off AS (
     SELECT program_id, op_id, op_type
     FROM _arguments

@@ -14,12 +14,14 @@
 -- Silent on training programs, on `use_global_stats=false` alone, on frozen norms, and on Monte Carlo dropout that
 -- shows as several draws from one value. A single deliberate draw looks like the mistake: keep it in a baseline.
 WITH draws AS MATERIALIZED (
+    -- The results of `uniform` ops.
     SELECT program_id, op_id AS draw_id, op_type AS draw_type, value_id
     FROM main.ops
     INNER JOIN main.ssa_values USING (program_id, op_id)
     WHERE ops.kind = 'uniform'
 ),
 
+-- The constants of the programs that have one. Any may be a dropout rate.
 rates AS (
     SELECT value_id, value FROM _constants SEMI JOIN draws USING (program_id)
     UNION
@@ -31,7 +33,7 @@ rates AS (
     WHERE ops.kind = 'full' AND attributes.name = 'value'
 ),
 
--- Paddle builds dropout2d, dropout3d and alpha_dropout as a product with `uniform >= rate`.
+-- Each mask `uniform >= rate`. Paddle builds dropout2d, dropout3d and alpha_dropout as a product with one.
 masks AS MATERIALIZED (
     SELECT draws.program_id, draw_id, draw_type, mask.value_id, _number(rate.value) AS rate
     FROM draws
@@ -43,6 +45,7 @@ masks AS MATERIALIZED (
     WHERE _number(rate.value) > 0 AND _number(rate.value) < 1
 ),
 
+-- The live ops of inference programs that are in training mode, and the draws whose mask is multiplied with.
 active AS MATERIALIZED (
     SELECT program_id, op_id, op_type, is_norm, rate
     FROM (
@@ -56,6 +59,7 @@ active AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM _purposes WHERE is_inference)
 ),
 
+-- The programs in which several active dropouts read one value, as in Monte Carlo dropout.
 sampling AS (
     SELECT program_id
     FROM main.operands

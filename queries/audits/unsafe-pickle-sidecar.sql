@@ -11,6 +11,7 @@
 --
 -- Silent on `.pdiparams`, which is no pickle. A pickle that the scan cannot finish is not checked.
 WITH named AS (
+    -- Each name that a pickle beside a program imports, and each error that stopped its scan.
     SELECT program_id, path, parse_filename(sidecar) AS sidecar, sidecar_globals.name, sidecar_globals.error
     FROM main.sidecar_globals
     INNER JOIN main.files USING (path)

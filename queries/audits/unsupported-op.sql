@@ -14,6 +14,7 @@
 -- passes remove, and on the training ops that `training-program-deployed` reports. An op that has no counterpart in
 -- the formats that the target reads is not checked.
 WITH missing AS MATERIALIZED (
+    -- Each op type that the target lacks or may lack, with its ops counted and the first one, live if there is one.
     SELECT
         program_id,
         op_type,

@@ -13,6 +13,7 @@
 -- Silent on inputs that serve only as a shape, as a condition or inside a body, and on outputs that are random,
 -- constant or a parameter as it is. A program that declares no outputs is not checked.
 WITH RECURSIVE candidates AS MATERIALIZED (
+    -- The inference programs whose outputs are checked: those with a used input, and several outputs or an effect.
     -- A lone output that no input reaches leaves every input unused, which is reported already.
     SELECT program_id
     FROM main.outputs
@@ -22,6 +23,7 @@ WITH RECURSIVE candidates AS MATERIALIZED (
     HAVING count(*) > 1 OR bool_or(has_effects)
 ),
 
+-- The dependencies in those programs.
 needs AS MATERIALIZED (
     SELECT node_id, source_node_id FROM _dependencies('all') WHERE program_id IN (SELECT program_id FROM candidates)
 ),
@@ -40,6 +42,7 @@ varying (node_id) AS (
     SELECT needs.node_id FROM varying INNER JOIN needs ON varying.node_id = needs.source_node_id
 ),
 
+-- The outputs that depend on no input and no side effect.
 fixed_outputs AS MATERIALIZED (
     SELECT program_id, outputs.name, value_id, _node(fetched.origin, fetched.op_id, value_id) AS node_id
     FROM main.outputs
@@ -47,7 +50,8 @@ fixed_outputs AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM candidates) AND node_id NOT IN (SELECT node_id FROM varying)
 ),
 
--- A parameter that is only copied or described on its way out is metadata, so computing starts at another op.
+-- The nodes that follow from parameters and do not vary. A parameter that is only copied or described on its way out is
+-- metadata, so is_computed starts at another op.
 weighted (node_id, is_computed) AS (
     SELECT _node(origin, op_id, value_id), FALSE
     FROM main.parameters

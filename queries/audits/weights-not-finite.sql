@@ -11,9 +11,11 @@
 -- Silent on NaN that is only a value to fill with or to compare to, on weights that no output needs, and on an infinity
 -- as a mask, a bias, a bound or a padding.
 WITH suspects AS MATERIALIZED (
+    -- The live weights that hold NaN or an infinity.
     FROM _live_weights WHERE nan_count > 0 OR infinity_count > 0
 ),
 
+-- Those whose bad numbers an op computes with, each with the first such op and its counts.
 spoiled AS (
     SELECT
         program_id,

@@ -10,12 +10,14 @@ WHERE audit = $name AND list_contains($rules, rule) AND (
 
 -- name: save_coverage
 -- Notes that these rules have now run on these files and programs, which takes them out of what ran before.
+-- The files, and the programs without one, that the rules ran on.
 WITH covered AS (
     SELECT unnest($paths::VARCHAR[]) AS path, NULL AS sha256
     UNION ALL
     SELECT NULL, sha256 FROM main.programs WHERE list_contains($ids, program_id)
 ),
 
+-- Their earlier rows in this audit, with these rules taken out.
 earlier AS (
     SELECT * REPLACE ([rule FOR rule IN rules IF NOT list_contains($rules, rule)] AS rules)
     FROM _internal._audit_coverage
@@ -40,7 +42,7 @@ WHERE
     );
 
 -- name: save_findings
--- Ids do not outlast a new reading, so they are left out.
+-- Saves the findings in `_incoming` under an audit's name. Ids do not outlast a new reading, so they are left out.
 INSERT INTO main.findings BY NAME
 SELECT $name AS audit, COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard', 'format'))  -- noqa: CP01
 FROM _incoming;
@@ -56,10 +58,12 @@ SELECT op_id FROM _without_kernel;
 -- name: stamp_files
 -- Each audited file, with a stamp of all that the built-in rules can see of it. A program is done if all its files are.
 CREATE TEMP TABLE _stamped AS
+-- Each file that has twins, with their formats.
 WITH twins AS (
     SELECT path, list(twin_format ORDER BY twin_format) AS formats FROM _twin_files GROUP BY path
 ),
 
+-- Each audited file, with a hash of the settings and of its path, program, stamp, scan and twins.
 stamped AS (
     SELECT
         _audited.program_id,
@@ -77,12 +81,14 @@ SELECT
 FROM stamped;
 
 -- name: recall
+-- Adds the cached results of the programs that are done to `_rule_rows`.
 INSERT INTO _rule_rows BY NAME
 SELECT * EXCLUDE (stamp, is_done) FROM _rule_results INNER JOIN _stamped USING (path, stamp)
 WHERE is_done AND rule IS NOT NULL;
 
 -- name: new_results
--- A row without a rule says that the file was judged.
+-- The rows of this run for the cache `_rule_results`. A row without a rule says that the file was judged.
+-- The files that the rules ran on this time, and that have a stamp.
 WITH judged AS (
     FROM _stamped WHERE NOT is_done AND stamp IS NOT NULL
 )

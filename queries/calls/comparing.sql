@@ -1,10 +1,13 @@
 -- Statements that compare programs. Python runs them by name, with `library.query`.
 
 -- name: differences
+-- What differs between an old and a new program. With `weights`, also a row for each pair of parameters.
+-- The two programs, as one row.
 WITH _pair AS (
     SELECT $new AS program_id, $old AS old_program_id
 ),
 
+-- A row for each of them, with how deep they can be compared.
 _compared AS MATERIALIZED (
     FROM _sides('_pair')
 )
@@ -13,6 +16,7 @@ SELECT * EXCLUDE (program_id) FROM _differences_within('_compared', [$old, $new]
 
 -- name: summary
 -- Like changes in one line each, the most frequent first. _incoming has the rows of `differences`.
+-- Each change, with the family and layer of its op, numbered among the changes that share those.
 WITH described AS MATERIALIZED (
     SELECT
         found.*,
@@ -34,6 +38,7 @@ replaced AS MATERIALIZED (
     WHERE was.change = 'removed' AND now.change = 'added' AND was.name <> now.name
 ),
 
+-- A line for each kind of replacement and each kind of other change, with its count.
 lines AS (
     SELECT count(*) AS total, format('{:,} {} became {}', count(*), old, new) AS line FROM replaced GROUP BY old, new
     UNION ALL
@@ -64,6 +69,7 @@ WHERE program_id = $program
 GROUP BY name;
 
 -- name: pairs
+-- The pairs of similar programs, by name, the most similar first. With `program`, only its own pairs.
 SELECT program_id, other_program_id, similarity, contained, one.name AS program, other.name AS other_program
 FROM similar_programs_of($ids)
 INNER JOIN _told_apart() AS one USING (program_id)
@@ -73,10 +79,12 @@ ORDER BY program_id, similarity DESC, other_program_id;
 
 -- name: neighbours
 -- A program, and those that share enough with it to be alike.
+-- The features of every program.
 WITH all_features AS MATERIALIZED (
     FROM _features('all')
 ),
 
+-- Those of this program.
 own AS MATERIALIZED (
     SELECT feature FROM all_features WHERE program_id = $program
 )
@@ -87,15 +95,18 @@ GROUP BY program_id
 HAVING 10 * count(*) FILTER (feature IN (FROM own)) >= 7 * least(count(*), (SELECT count(*) FROM own));
 
 -- name: families
--- Each with the families that its first program has inside it, as a backbone.
+-- The families of programs, largest first, each with those that its first program has inside it as a backbone.
+-- Each program, with its family and its name.
 WITH members AS MATERIALIZED (
     FROM families_of('all') INNER JOIN _told_apart() USING (program_id)
 ),
 
+-- The features of the first program of each family.
 _firsts AS MATERIALIZED (
     FROM _features('all') WHERE program_id IN (SELECT family_id FROM members)
 ),
 
+-- Each family, with the names of the first programs that its own contains to 90% or more.
 backbones AS (
     SELECT other_program_id AS family_id, list(name ORDER BY similarity DESC, name) AS backbones
     FROM _alike('_firsts')

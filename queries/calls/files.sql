@@ -68,6 +68,7 @@ LEFT JOIN main.programs USING (program_id)
 WHERE path IN (SELECT unnest($paths::VARCHAR[])) AND (program_id IS NOT NULL OR other_format IS NOT NULL);
 
 -- name: read_by_older
+-- Those of some paths whose programs an older version of the reader stored.
 SELECT path
 FROM main.files
 INNER JOIN main.programs USING (program_id)
@@ -86,7 +87,9 @@ WHERE starts_with(path, $prefix);
 SELECT path FROM main.files WHERE program_id IS NOT NULL AND (path = $path OR starts_with(stamp, $stamp || ':'));
 
 -- name: forget_written
+-- Drops some paths from the files that opgraph wrote.
 DELETE FROM _internal._written_files WHERE list_contains($paths, path);
 
 -- name: record_written
+-- Notes some files, with their stamps, as written by opgraph.
 INSERT INTO _internal._written_files SELECT unnest($paths::VARCHAR[]), unnest($stamps::VARCHAR[]);

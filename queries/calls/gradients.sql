@@ -9,6 +9,7 @@ GROUP BY ALL
 ORDER BY ALL;
 
 -- name: unlinked_grad_ops
+-- The `grad` ops of a trace that link_grad_op has given no operands yet, in order.
 SELECT op_id
 FROM main.ops
 WHERE
@@ -28,6 +29,7 @@ WHERE event_id = $op;
 
 -- name: not_learning
 -- The trainable parameters of a trace that its step does not teach, each with a sentence.
+-- Each event, with the kinds of those before and after it, and the number of optimizer steps in the trace.
 WITH events AS (
     SELECT
         kind,
@@ -39,11 +41,13 @@ WITH events AS (
     WINDOW own AS (ORDER BY event_id)
 ),
 
--- With several optimizers, it may be another one's gradients that are cleared.
+-- The clearing between a backward pass and the only optimizer step. With several optimizers, it may be another one's
+-- gradients that are cleared.
 wiped AS (
     SELECT source FROM events WHERE (before, kind, after, steps) = ('backward', 'clear_grad', 'optimizer_step', 1)
 ),
 
+-- Each trainable parameter, with a sentence on why it does not learn, or NULL.
 judged AS (
     SELECT
         parameter,
@@ -81,6 +85,7 @@ QUALIFY NOT has_gradient AND bool_or(has_gradient) OVER ()
 ORDER BY event_id;
 
 -- name: disowned
+-- The names of the parameters of a trace that its model reads but does not own.
 SELECT name
 FROM main.parameters
 INNER JOIN main.observed_parameters USING (program_id, value_id)

@@ -10,6 +10,7 @@ ORDER BY 1;
 
 -- name: map_digests
 -- A hash of each saved gradient map, whatever its name.
+-- Each link of ops or of values in each map, as JSON without the name of the map.
 WITH links AS (
     SELECT map_name AS name, json_merge_patch(to_json(o), '{"map_name": null}') AS link
     FROM main.gradient_map_ops AS o

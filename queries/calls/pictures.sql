@@ -31,6 +31,7 @@ ORDER BY ops DESC, kind;
 
 -- name: programs
 -- What the page says of each program. A family goes by the name of its first member, if it has others.
+-- Each program, with the name of its family.
 WITH families AS (
     SELECT program_id, if(count(*) OVER own > 1, arg_min(name, program_id) OVER own, '') AS family
     FROM families_of($ids)
@@ -38,10 +39,12 @@ WITH families AS (
     WINDOW own AS (PARTITION BY family_id)
 ),
 
+-- Each program, with the number of elements in its parameters.
 sizes AS (
     SELECT program_id, _whole_sum(elements) AS parameters FROM loaded_tensors_of($ids) WHERE is_parameter GROUP BY ALL
 ),
 
+-- Each program, with its number of ops.
 counts AS (
     SELECT program_id, count(*) AS ops FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL
 )
@@ -59,15 +62,18 @@ WHERE _chosen(program_id, $ids);
 -- name: graphs
 -- The graph of each of some files, as the JSON that the page's data.js unpacks. A node names what it reads by
 -- how far back that is, which compresses well.
+-- The edges of the sketches.
 WITH _wires AS MATERIALIZED (
     FROM _sketch_edges($ids)
 ),
 
+-- Their nodes, numbered in order within each program.
 numbered AS MATERIALIZED (
     SELECT *, row_number() OVER (PARTITION BY program_id ORDER BY place, node_id > 0, abs(node_id)) AS number
     FROM _sketch_nodes($ids, '_wires')
 ),
 
+-- Each node that reads others, with how many nodes back each of those is.
 reads AS (
     SELECT reader.node_id, list(reader.number - source.number ORDER BY position, source.number) AS steps_back
     FROM _wires
@@ -76,10 +82,12 @@ reads AS (
     GROUP BY reader.node_id
 ),
 
+-- The files to draw, each with its program.
 chosen AS (
     SELECT unnest($ids::INTEGER[]) AS program_id, unnest($paths::VARCHAR[]) AS path
 ),
 
+-- Each scanned weight of each file, with its facts as pairs of a label and a text.
 scanned AS (
     SELECT
         path,
@@ -95,6 +103,7 @@ scanned AS (
     INNER JOIN main.parameters USING (program_id, name)
 ),
 
+-- The parameters that get no gradient, each with the op where it is lost.
 lost AS (
     SELECT value_id, op_id AS lost_at FROM parameter_gradients_of($training) WHERE NOT gets_gradient
 )

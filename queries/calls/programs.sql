@@ -30,6 +30,7 @@ WHERE format = 'trace' AND (name = $name) != (program_id = $newest);
 
 -- name: free_symbols
 -- The symbols that some statements, given as JSON, read before they write them.
+-- The statements, each with its position and the symbols that it reads and writes.
 WITH given AS (
     SELECT 0 AS program_id, unnest(
         from_json($rows, '[{"position": "INTEGER", "reads": ["TEXT"], "writes": ["TEXT"]}]'), recursive := TRUE
@@ -39,7 +40,7 @@ WITH given AS (
 SELECT name FROM _free_symbols('given') ORDER BY position;
 
 -- name: first_ids
--- A program's ids are its reader's plus these.
+-- The first op_id and value_id of a program. Its ids are its reader's plus these.
 SELECT
     (SELECT min(op_id) FROM main.ops WHERE program_id = $program),
     (SELECT min(value_id) FROM main.ssa_values WHERE program_id = $program);
@@ -77,7 +78,7 @@ WHERE list_contains($ids, program_id) OR list_contains($paths, path)
 ORDER BY ALL;
 
 -- name: set_origin
--- Of the programs in some files, unless they have one.
+-- Notes which program those in some files were made from, unless they have an origin already.
 UPDATE main.programs
 SET origin_sha256 = $origin
 WHERE

@@ -40,46 +40,57 @@ FROM _slice($targets, $sources, $effects, $programs);
 -- name: completion
 -- The fewest values that, with the sources, cut the targets off from the inputs; of equally few, the latest. It sweeps
 -- the ops that the targets need and the sources do not reach, in program order.
+-- The dependencies that a slice with these targets and sources walks.
 WITH RECURSIVE _edges AS MATERIALIZED (
     FROM _slice_dependencies($targets, $sources, $effects, $programs)
 ),
 
+-- Node 0, the caller, which needs the targets.
 _caller AS (
     SELECT 0 AS node_id
 ),
 
+-- The edges out of the nodes that the slice keeps.
 _kept AS MATERIALIZED (
     FROM _edges WHERE node_id IN (FROM _needed_nodes('_caller', '_edges'))
 ),
 
+-- Those edges turned round, for walking downstream.
 _reversed AS MATERIALIZED (
     SELECT source_node_id AS node_id, node_id AS source_node_id FROM _kept
 ),
 
+-- The nodes that read a source, and the caller.
 _readers AS (
     SELECT node_id FROM _kept WHERE source_node_id IS NULL OR value_id IN (SELECT unnest($sources::BIGINT[]))
     UNION ALL
     SELECT 0
 ),
 
+-- The nodes of the inputs that the slice lacks.
 _lacking AS (
     SELECT _node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
     WHERE program_id = $programs[1] AND value_id IN (SELECT unnest($missing::BIGINT[]))
 ),
 
+-- Those readers, and all that is downstream of them. The cut lies before these.
 after AS MATERIALIZED (
     FROM _needed_nodes('_readers', '_reversed')
 ),
 
+-- The other nodes that follow from a lacking input. The cut goes through these.
 before AS MATERIALIZED (
     FROM _needed_nodes('_lacking', '_reversed') EXCEPT FROM after
 ),
 
+-- The values of the program.
 own AS MATERIALIZED (
     FROM main.ssa_values WHERE program_id = $programs[1]
 ),
 
+-- Each value of those nodes, with the ops from its maker to its last reader. It never ends if a node of `after` reads
+-- it.
 spans AS MATERIALIZED (
     SELECT
         made.value_id,
@@ -93,6 +104,7 @@ spans AS MATERIALIZED (
     GROUP BY made.value_id, made.op_id, made.kind, made.block_id
 ),
 
+-- The op after which the fewest spans are open, and of those the latest. A value that cannot be fed counts as 1000.
 narrowest AS (
     SELECT op_id
     FROM (
@@ -131,6 +143,7 @@ ORDER BY value_id;
 
 -- name: layer_ends
 -- The tensors that leave the top-level ops of a layer, or those that enter them and depend on an input.
+-- The top-level ops of the layer.
 WITH inside AS MATERIALIZED (
     SELECT op_id
     FROM main.ops
@@ -138,10 +151,12 @@ WITH inside AS MATERIALIZED (
     WHERE program_id = $program AND blocks.position = 0 AND (layer GLOB $layer OR contains(layer, $layer))
 ),
 
+-- The inputs of the program.
 _fed AS (
     SELECT value_id FROM main.inputs WHERE program_id = $program
 ),
 
+-- Each value that is read or fetched, and whether by an op of the layer.
 reads AS (
     SELECT value_id, op_id IN (FROM inside) AS is_inside FROM real_inputs_of([$program])
     UNION
@@ -157,23 +172,26 @@ ORDER BY value_id;
 -- name: kept_after_edit
 -- The nodes that a program needs once some reads are cut, others added and some ops dropped. What was dead before
 -- stays unless `sweeps`.
+-- The dependencies before the edit.
 WITH whole AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id FROM _dependencies([$program])
 ),
 
+-- Each value, with its node.
 own AS MATERIALIZED (
     SELECT value_id, op_id, name, version, _node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
     WHERE program_id = $program
 ),
 
+-- The nodes of the dropped ops and of their results.
 dropped AS MATERIALIZED (
     SELECT unnest($dropped::BIGINT[]) AS node_id
     UNION
     SELECT node_id FROM own WHERE op_id IN (SELECT unnest($dropped::BIGINT[]))
 ),
 
--- A read of a dropped write in place sees the last write before it that stays.
+-- Each dropped write in place, with the node of the last write before it that stays, which its readers then see.
 replaced AS (
     SELECT lost.value_id, earlier.node_id AS source_node_id
     FROM (FROM own SEMI JOIN dropped USING (node_id) WHERE version > 0) AS lost
@@ -181,6 +199,7 @@ replaced AS (
         ON lost.name = earlier.name AND lost.version > earlier.version
 ),
 
+-- The dependencies after the edit: without the cut reads and those on dropped nodes, and with the new reads.
 _edges AS MATERIALIZED (
     SELECT node_id, coalesce(replaced.source_node_id, whole.source_node_id) AS source_node_id
     FROM whole
@@ -194,6 +213,8 @@ _edges AS MATERIALIZED (
     INNER JOIN own USING (value_id)
 ),
 
+-- The nodes that stay in any case: the ends, the side effects and, unless `sweeps`, what was dead. None that is dropped
+-- or in a block that nothing runs.
 _roots AS MATERIALIZED (
     (
         SELECT node_id FROM own WHERE value_id IN (SELECT unnest($ends::BIGINT[]))
@@ -223,12 +244,14 @@ FROM _needed_nodes('_roots', '_edges');
 
 -- name: table_rows
 -- The rows of the smallest weight that a value is looked up in, perhaps after a reshape or a cast.
+-- Each operand, with the kind of its op.
 WITH RECURSIVE reads AS MATERIALIZED (
     SELECT op_id, kind, value_id
     FROM main.operands INNER JOIN main.ops USING (program_id, op_id)
     WHERE program_id = $program
 ),
 
+-- The value, and what reshapes, casts and copies make of it.
 ids (value_id) AS (
     SELECT $value::BIGINT
     UNION
@@ -248,6 +271,7 @@ WHERE lookup.kind IN ('embedding', 'gather') AND len(shape) = 2 AND source.value
 
 -- name: fed_values
 -- Those of some values that the elements of an input reach, and not only its shape.
+-- The dependencies, without those of the ops that read only a shape.
 WITH RECURSIVE edges AS MATERIALIZED (
     SELECT node_id, source_node_id, value_id
     FROM _dependencies([$program])
@@ -260,6 +284,7 @@ fed_inputs AS (
     SELECT value_id FROM main.inputs WHERE program_id = $program
 ),
 
+-- The nodes that follow from an input over those edges.
 reached (node_id) AS (
     SELECT node_id FROM edges SEMI JOIN fed_inputs USING (value_id)
     UNION

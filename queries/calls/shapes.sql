@@ -1,6 +1,7 @@
 -- Statements about shapes and costs. Python runs them by name, with `library.query`.
 
 -- name: of_program
+-- The values of a program with their inferred dtypes and dimensions, in program order.
 SELECT name, version, inferred_dtype AS dtype, dims, op_type, layer, value_id
 FROM shapes
 INNER JOIN main.ssa_values USING (program_id, value_id)
@@ -16,6 +17,7 @@ WHERE _chosen(program_id, $ids)
 ORDER BY program_id, verdict, op_id;
 
 -- name: by_program
+-- The total costs of each file. `_incoming` has the files and their programs.
 SELECT
     path, macs, parameters, weight_bytes, peak_bytes, uncounted_ops, formula, uncounted_types, unsure_bodies,
     programs.name AS program, program_id
@@ -25,6 +27,7 @@ INNER JOIN main.programs USING (program_id)
 ORDER BY path, program_id;
 
 -- name: by_layer
+-- The costs of each layer of each file in `_incoming`, in program order.
 SELECT
     path,
     layer,
@@ -43,6 +46,7 @@ GROUP BY path, program_id, layer
 ORDER BY path, program_id, min(op_id);
 
 -- name: by_op
+-- The costs of each file in `_incoming`, op by op.
 SELECT
     path, op_id, op_type, layer, macs, parameters, weight_bytes, peak_bytes, is_uncounted::BIGINT AS uncounted_ops,
     formula, program_id
@@ -51,6 +55,7 @@ INNER JOIN costs_by_op_of($ids) USING (program_id)
 ORDER BY path, op_id;
 
 -- name: uncounted_types
+-- The types of the ops whose cost cannot be counted.
 SELECT DISTINCT op_type
 FROM main.op_costs
 INNER JOIN main.ops USING (program_id, op_id)

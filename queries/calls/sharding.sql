@@ -2,6 +2,7 @@
 
 -- name: updates
 -- Each parameter that is trained, with its optimizer op and the ops that write it.
+-- Each variable, with the ops that write it, other than those that feed or load it.
 WITH writers AS (
     SELECT variable AS parameter, list(DISTINCT op_id) AS writer_ids
     FROM _variables([$program])
@@ -33,10 +34,12 @@ ORDER BY op_id;
 -- is a read of one, or of something computed from it alone: value_id, its weight, the reader op_id, the operand's
 -- position, and the reader's job. That is a `sum` over all weights, `loss-scaling`, a `final` use such as an update or
 -- a fetch, `passing` it to other ranks, or `plain` work.
+-- The values of the program.
 WITH RECURSIVE own_values AS MATERIALIZED (
     SELECT value_id, op_id, name FROM main.ssa_values WHERE program_id = $program
 ),
 
+-- Each of the weights, with the first op that reduces its gradient to one rank.
 reduced AS (
     SELECT _weight_name(name) AS weight, min(op_id) AS reduce_id
     FROM _messages([$program])
@@ -44,13 +47,15 @@ reduced AS (
     GROUP BY weight
 ),
 
--- Weight decay and accumulation are sums too, but add to a gradient where it is.
+-- The ops that write in place, or write a gradient. Weight decay and accumulation are sums too, but add to a gradient
+-- where it is.
 adding_in_place AS (
     SELECT op_id FROM in_place_writes_of([$program])
     UNION
     SELECT op_id FROM own_values WHERE contains(name, '@GRAD') AND op_id IS NOT NULL
 ),
 
+-- Each operand of the ops that run, with the job of its reader.
 reads AS MATERIALIZED (
     SELECT
         uses.value_id,
@@ -70,6 +75,7 @@ reads AS MATERIALIZED (
     WHERE program_id = $program AND NOT uses.is_forwarded AND known.training_role IS DISTINCT FROM 'order'
 ),
 
+-- Each reduced or accumulated gradient and what `plain` and `passing` ops make of it, with its weight.
 private (value_id, weight) AS (
     SELECT value_id, weight
     FROM own_values

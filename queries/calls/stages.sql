@@ -2,6 +2,7 @@
 -- that has the TEMP tables _nodes, _reads, _all_units, _weights and _assigned.
 
 -- name: narrowest_first
+-- Each place where a program can be cut in two, the one that passes the fewest bytes first.
 SELECT
     tensors, bytes, macs_before, weight_bytes_before, macs_after, weight_bytes_after, op_type, layer, op_id, value_ids
 FROM cuts_of([$program])
@@ -17,6 +18,7 @@ WHERE sort = 'work';
 
 -- name: up_to_values
 -- Work goes into the first stage whose tensors need it.
+-- Each unit, with each stage whose last tensors need it.
 WITH RECURSIVE needed (unit_id, stage) AS (
     SELECT source_id, stage
     FROM (SELECT unnest($ids::BIGINT[]) AS value_id, unnest($stages::INTEGER[]) AS stage)
@@ -33,34 +35,39 @@ GROUP BY unit_id;
 
 -- name: by_support
 -- Stages take turns, and each unit goes into the first that it can. `opening` is whether stage 0 is of refused ops.
+-- Each unit, with each unit of work that must be in the same stage.
 WITH RECURSIVE ties AS MATERIALIZED (
     SELECT unit_id, source_id
     FROM _reads
     WHERE is_tied AND source_id IN (SELECT unit_id FROM _all_units WHERE sort = 'work')
 ),
 
+-- Those ties, in both directions.
 both_ways AS MATERIALIZED (
     FROM ties UNION ALL SELECT source_id, unit_id FROM ties
 ),
 
--- What is tied to a refused op stays with it.
+-- The units with a refused op, and all that are tied to them.
 refused (unit_id) AS (
     SELECT unit_id FROM _nodes WHERE node_id IN (SELECT op_id FROM _refused)
     UNION
     SELECT source_id FROM refused INNER JOIN both_ways USING (unit_id)
 ),
 
+-- Each unit, with whether it belongs in an even (0) or an odd (1) stage. NULL unless it is work.
 parities AS MATERIALIZED (
     SELECT unit_id, if(sort = 'work', ((unit_id IN (FROM refused)) <> $opening)::INTEGER, NULL) AS parity
     FROM _all_units
 ),
 
+-- Each unit, with each unit that reads it or is tied to it, and the parity of that one.
 onward AS MATERIALIZED (
     SELECT source_id, unit_id, parity
     FROM (SELECT unit_id, source_id FROM _reads UNION FROM both_ways)
     INNER JOIN parities USING (unit_id)
 ),
 
+-- Each unit, with the stages that it cannot come before. The greatest of them is its own.
 earliest (unit_id, stage) AS (
     SELECT unit_id, parity FROM parities WHERE parity IS NOT NULL
     UNION
@@ -88,6 +95,7 @@ ORDER BY place;
 
 -- name: contents
 -- Each stage's units: its work, and the cheap ones that it needs. The last also gives the outputs that are cheap.
+-- Each unit, with the cheap units that it reads. Any stage can repeat those.
 WITH RECURSIVE repeatable AS MATERIALIZED (
     SELECT _reads.unit_id, source_id
     FROM _reads
@@ -95,6 +103,7 @@ WITH RECURSIVE repeatable AS MATERIALIZED (
     WHERE sort IN ('cheap', 'shape') AND value_id IS NOT NULL
 ),
 
+-- Each stage, with its own units and the cheap ones that those need at any depth.
 held (stage, unit_id) AS (
     (
         SELECT stage, unit_id FROM _assigned
@@ -126,10 +135,12 @@ ORDER BY value_id, shape_id NULLS FIRST;
 
 -- name: totals
 -- Each stage's nodes and cost.
+-- Each stage, with its nodes.
 WITH members AS MATERIALIZED (
     SELECT stage, node_id FROM _held INNER JOIN _nodes USING (unit_id)
 ),
 
+-- Each stage, with the bytes of its parameters.
 loaded AS (
     SELECT stage, sum(bytes) AS bytes
     FROM loaded_tensors_of([$program])
@@ -139,6 +150,7 @@ loaded AS (
     GROUP BY stage
 ),
 
+-- Each stage, with its multiply-accumulates.
 costs AS (
     SELECT stage, _whole_sum(macs) AS macs
     FROM _node_costs('_nodes')

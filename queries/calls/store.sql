@@ -54,6 +54,7 @@ WHERE (dialect, op_type) IN (
 UPDATE main.ops
 SET effect = strongest.effect
 FROM (
+    -- Each call of a model's own function, with the block of that function.
     WITH RECURSIVE bodies AS (
         SELECT ops.op_id, blocks.block_id
         FROM main.program_properties AS defined

@@ -3,10 +3,12 @@
 -- name: needs
 -- Some files, each with the stamp of its last scan and what its program asks of its weights. A training program makes
 -- the rest of its state when it starts.
+-- The files, each with its program.
 WITH chosen AS MATERIALIZED (
     SELECT path, program_id FROM main.files WHERE path IN (SELECT unnest($paths::VARCHAR[]))
 ),
 
+-- Each program, with the tensors that it loads and the names of those not known to be parameters.
 loaded AS (
     SELECT
         program_id,
@@ -24,6 +26,7 @@ loaded AS (
     GROUP BY program_id
 ),
 
+-- Each program, with the paths of its external data.
 named AS (
     SELECT program_id, list(value ORDER BY value) AS locations
     FROM main.program_properties

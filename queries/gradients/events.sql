@@ -7,12 +7,14 @@
 -- Example:
 --   SELECT kind, error, source FROM step_events_of([1]) ORDER BY event_id;
 CREATE MACRO step_events_of(program_ids) AS TABLE
+-- The ops that stand for events.
 WITH happened AS MATERIALIZED (
     SELECT program_id, op_id, kind, attribute_set_id, source
     FROM main.ops
     WHERE _chosen(program_id, program_ids) AND category = 'event'
 ),
 
+-- Each backward pass, with the losses that it starts from.
 losses AS (
     SELECT op_id, list(value_id ORDER BY position) AS loss_ids
     FROM _uses_in(program_ids)
@@ -21,6 +23,7 @@ losses AS (
     GROUP BY op_id
 ),
 
+-- The attribute sets of the events, each with the names of its flags that are true.
 switches AS (
     SELECT attribute_set_id, list(name) AS names
     FROM _internal._attribute_sets
@@ -54,11 +57,12 @@ FROM step_events_of('all');
 -- `backward`, or that makes an output named `loss` after all its events, has one pass with the event_id NULL: the one
 -- that would follow it.
 CREATE MACRO _event_edges(program_ids) AS TABLE
+-- Each loss of each `backward` or `grad` that ran.
 WITH RECURSIVE _ran AS MATERIALIZED (
     SELECT program_id, event_id, kind, unnest(loss_ids) AS value_id FROM step_events_of(program_ids)
 ),
 
--- 0 stands for NULL while ids are joined.
+-- Those, and the losses of the pass that would follow a trace. Its event_id is 0 for NULL while ids are joined.
 _starts AS MATERIALIZED (
     FROM _ran
     UNION ALL
@@ -76,6 +80,7 @@ _starts AS MATERIALIZED (
         )
 ),
 
+-- The edges that pass a real gradient, or may: no filler zeros, and no gradient of a later write.
 passing AS MATERIALIZED (
     SELECT DISTINCT program_id, node_id, position, value_id, source_node_id, link
     FROM _gradient_edges(program_ids, '_starts', NULL)
@@ -89,12 +94,14 @@ reached (event_id, node_id) AS (
     SELECT event_id, source_node_id FROM reached INNER JOIN passing USING (node_id)
 ),
 
+-- Each pass, with the edges out of the nodes that it reaches and the edges into its own losses.
 crossed AS MATERIALIZED (
     SELECT event_id, passing.* FROM reached INNER JOIN passing USING (node_id)
     UNION ALL
     SELECT event_id, passing.* FROM _starts INNER JOIN passing USING (value_id) WHERE node_id = 0
 ),
 
+-- Each `grad`, with the values whose gradients it is asked for.
 asked AS MATERIALIZED (
     SELECT op_id AS event_id, value_id
     FROM _uses_in(program_ids)
@@ -119,6 +126,7 @@ WHERE
 
 -- The values whose data the gradient of each op reads. An op that overwrites an operand keeps a copy of it.
 CREATE MACRO _kept_values(program_ids) AS TABLE
+-- The ops of traces.
 WITH traced AS MATERIALIZED (
     SELECT program_id, op_id, dialect, op_type
     FROM main.ops
@@ -127,6 +135,7 @@ WITH traced AS MATERIALIZED (
         AND program_id IN (FROM _internal._traces)
 ),
 
+-- Each op, with its operands and results by slot.
 touched AS (
     SELECT op_id, 'input' AS direction, slot AS name, position AS operand, value_id FROM _uses_in(program_ids)
     UNION ALL
@@ -171,6 +180,7 @@ WHERE
 -- Example:
 --   SELECT event_id, list(parameter) FROM event_gradients_of([1]) WHERE is_observed GROUP BY ALL;
 CREATE MACRO event_gradients_of(program_ids) AS TABLE
+-- Each pass, with the values that its gradient arrives at.
 WITH arrivals AS (
     SELECT DISTINCT event_id, value_id FROM _event_edges(program_ids)
 )

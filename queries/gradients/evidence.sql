@@ -10,6 +10,7 @@ SEMI JOIN _backward_spans(program_ids) USING (program_id);
 -- Whether the saved backward pass computes the gradient of each parameter, in the programs that have a seed_id in
 -- `roots` (see _gradient_roots). A parameter of which the file shows nothing has no row.
 CREATE MACRO _saved_gradients(program_ids, roots) AS TABLE
+-- The programs with a saved backward pass, with its first op and whether its gradients go by name.
 WITH passes AS MATERIALIZED (
     SELECT DISTINCT program_id, seed_id, sums_gradients_by_name AS has_names
     FROM query_table(roots)
@@ -27,12 +28,14 @@ results AS MATERIALIZED (
     WHERE made.op_id >= passes.seed_id
 ),
 
+-- The names of the variables that have a first-order gradient among those results.
 named_after_weights AS (
     SELECT DISTINCT program_id, _weight_name(name) AS name
     FROM results
     WHERE has_names AND contains(name, '@GRAD') AND NOT regexp_matches(name, '@GRAD.*@GRAD')
 ),
 
+-- Each piece of evidence on whether a parameter gets a gradient: an update, a name or a result slot.
 signs AS (
     SELECT value_id, TRUE AS has_gradient FROM _optimized_parameters(program_ids) SEMI JOIN passes USING (program_id)
     UNION ALL

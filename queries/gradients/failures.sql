@@ -1,4 +1,4 @@
--- ` at train.py:12`, or nothing.
+-- A source line for a message: ` at train.py:12`, or nothing if it is unknown.
 CREATE MACRO _at(source) AS
 coalesce(' at ' || source, '');
 
@@ -17,10 +17,12 @@ GROUP BY ALL;
 -- be computed, and culprit_id the write, or the earlier pass, that is to blame. For a freed graph, op_id is the op that
 -- leads into it, and value_id what that reads.
 CREATE MACRO _predicted_failures(program_ids) AS TABLE
+-- The edges that each pass goes over.
 WITH crossed AS MATERIALIZED (
     FROM _event_edges(program_ids)
 ),
 
+-- The events of the traces.
 passes AS MATERIALIZED (
     FROM step_events_of(program_ids)
 ),
@@ -33,6 +35,7 @@ visited AS MATERIALIZED (
     WHERE _chosen(ops.program_id, program_ids) AND ops.kind NOT IN ('set_stop_gradient', 'unseen')
 ),
 
+-- Each pass with each op that it visits after an earlier pass freed it, and the first pass that did.
 freed AS MATERIALIZED (
     SELECT again.event_id, op_id, min(earlier.event_id) AS culprit_id
     FROM visited AS again
@@ -71,10 +74,12 @@ WHERE event_id IN (SELECT event_id FROM passes WHERE creates_graph) AND NOT seco
 -- Example:
 --   SELECT cause, explanation FROM backward_failures_of([1]);
 CREATE MACRO backward_failures_of(program_ids) AS TABLE
+-- The events of the traces.
 WITH passes AS MATERIALIZED (
     FROM step_events_of(program_ids)
 ),
 
+-- Each op of a trace, with the words that a message names it by.
 places AS MATERIALIZED (
     SELECT program_id, op_id, op_type, source, op_type || _at(source) AS place
     FROM main.ops
@@ -83,6 +88,7 @@ places AS MATERIALIZED (
         AND program_id IN (FROM _internal._traces)
 ),
 
+-- The faults that may explain each failure. A pass that raised also has the cause `other`, as a last resort.
 candidates AS (
     SELECT faults.*, passes.error, passes.kind, passes.source AS event_source
     FROM _predicted_failures(program_ids) AS faults
@@ -94,7 +100,7 @@ candidates AS (
     WHERE error IS NOT NULL
 ),
 
--- A pass stops at the first fault that it meets, going backwards.
+-- One fault for each pass: the first that it meets going backwards, where it stops.
 met AS (
     FROM candidates
     QUALIFY row_number() OVER (
@@ -102,7 +108,8 @@ met AS (
     ) = 1
 ),
 
--- What was computed before the trace began may have been freed by a pass that the trace did not see.
+-- Each trace that reads a tensor computed before it began, with one such place. A pass that the trace did not see may
+-- have freed the graph of that tensor.
 carried_in AS (
     SELECT program_id, min(place) AS place
     FROM places
@@ -110,6 +117,7 @@ carried_in AS (
     GROUP BY program_id
 ),
 
+-- Each fault, with the phrases that its explanation is made of.
 worded AS (
     SELECT
         met.*,

@@ -26,6 +26,7 @@ WHERE
 CREATE MACRO _remaining_reads(program, removed_ids) AS TABLE
 WITH removed AS (SELECT unnest(removed_ids::BIGINT[]) AS op_id),
 
+-- Each read of a value by an op, listed or implicit.
 reads AS (
     SELECT op_id, value_id FROM main.uses WHERE program_id = program
     UNION ALL
@@ -40,8 +41,10 @@ SELECT NULL, value_id FROM main.outputs WHERE program_id = program;
 
 -- The unread `full_like` ops in a block and its bodies, with the constants that only they read.
 CREATE MACRO _unused_fills(program, block, removed_ids) AS TABLE
+-- The reads that remain.
 WITH reads AS MATERIALIZED (FROM _remaining_reads(program, removed_ids)),
 
+-- The results of the remaining ops that have no effect.
 results AS MATERIALIZED (
     SELECT op_id, ops.block_id, ops.kind, ops.category, ssa_values.value_id
     FROM main.ops
@@ -49,6 +52,7 @@ results AS MATERIALIZED (
     WHERE program_id = program AND ops.effect IS NULL AND op_id NOT IN (SELECT unnest(removed_ids::BIGINT[]))
 ),
 
+-- The `full_like` ops in the block or its bodies whose results nothing reads.
 fills AS MATERIALIZED (
     SELECT results.op_id
     FROM results
@@ -63,6 +67,7 @@ fills AS MATERIALIZED (
     HAVING count(reads.value_id) = 0
 ),
 
+-- The values that those ops fill with.
 amounts AS (
     SELECT value_id FROM main.uses SEMI JOIN fills USING (op_id) WHERE program_id = program AND position = 1
 )
@@ -81,6 +86,7 @@ HAVING count(fills.op_id) = count(*);
 -- The values that a loop keeps from each round and its backward loop still reads: those that it pops, or, where
 -- rounds are kept as scopes, the variables that the forward body writes.
 CREATE MACRO _kept_values_read(program, loop_id, backward_loop_id, removed_ids) AS TABLE
+-- Each value, with the kind of the op that writes it and the parent op of its block.
 WITH own AS MATERIALIZED (
     SELECT ssa_values.value_id, ssa_values.name, ssa_values.position, ops.kind, blocks.parent_op_id
     FROM main.ssa_values
@@ -89,10 +95,12 @@ WITH own AS MATERIALIZED (
     WHERE program_id = program
 ),
 
+-- The values that the body of the backward loop pops.
 popped AS MATERIALIZED (
     SELECT value_id FROM own WHERE parent_op_id = backward_loop_id AND kind = 'tuple_pop' AND position IS NOT NULL
 ),
 
+-- Those, or if there are none, every write of a variable of the forward body.
 kept AS (
     SELECT value_id FROM popped
     UNION ALL

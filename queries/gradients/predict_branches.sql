@@ -4,6 +4,7 @@
 -- once, a bit each: an edge holds the scenarios in which it runs, and a node collects those in which it is reached.
 -- They are all outcomes of a program's first six conditions, with the others all false, all true and mixed.
 CREATE MACRO _gradient_in_some_branches(program_ids, edges) AS TABLE
+-- Each branch op, with its condition. A `logical_not` is looked through, so that both sides share one condition.
 WITH RECURSIVE tests AS MATERIALIZED ( -- noqa: PRS
     SELECT
         program_id,
@@ -22,10 +23,12 @@ WITH RECURSIVE tests AS MATERIALIZED ( -- noqa: PRS
     WHERE _chosen(program_id, program_ids) AND branch.category = 'branch' AND tested.position = 0
 ),
 
+-- Those, with the conditions of each program numbered from 1.
 numbered AS (
     SELECT *, dense_rank() OVER (PARTITION BY program_id ORDER BY condition_id) AS number FROM tests
 ),
 
+-- Each body of a branch, with a bit for each scenario in which it runs.
 arms AS MATERIALIZED (
     SELECT
         program_id,
@@ -47,7 +50,8 @@ arms AS MATERIALIZED (
     WHERE blocks.parent_op_id = numbered.op_id
 ),
 
--- An arm can hand over an outer value as it is, and a lone arm leaves the earlier write when it does not run.
+-- Each merge, with a value that becomes it and the scenarios in which it does. An arm can hand over an outer value as
+-- it is, and a lone arm leaves the earlier write when it does not run.
 handovers AS (
     SELECT -merged.value_id AS node_id, uses.value_id, arms.scenarios
     FROM arms
@@ -67,13 +71,15 @@ handovers AS (
     WHERE _chosen(program_id, program_ids) AND is_alone
 ),
 
--- Set apart first, or the joins below hold the edges of all programs in memory.
+-- The edges that pass a gradient, in programs with branches. They are set apart first, or the joins below hold the
+-- edges of all programs in memory.
 open_edges AS MATERIALIZED (
     SELECT node_id, value_id, source_node_id, block_id
     FROM query_table(edges)
     WHERE caveat_bit < 4 AND program_id IN (SELECT program_id FROM tests)
 ),
 
+-- Each of those edges, with the scenarios in which it runs.
 guarded AS MATERIALIZED (
     SELECT
         node_id,

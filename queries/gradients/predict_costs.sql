@@ -1,9 +1,11 @@
 -- Each tensor that an op lists as an operand, with a vector replaced by the tensors packed into it.
 CREATE MACRO _gradient_operands(program_ids) AS TABLE
+-- The operands that the ops list.
 WITH own AS NOT MATERIALIZED (
     SELECT program_id, op_id, slot, value_id FROM main.uses WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each vector, with the tensors that are packed into it.
 packed AS (
     SELECT vector.value_id, own.value_id AS element_id
     FROM main.ssa_values AS vector
@@ -23,10 +25,12 @@ SELECT program_id, op_id, slot, coalesce(element_id, value_id) AS value_id FROM 
 -- Example:
 --   SELECT sum(unit_bytes) FROM saved_values_of([1]) WHERE NOT is_parameter;
 CREATE MACRO saved_values_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each value, with the op and the slot that write it.
 WITH written AS NOT MATERIALIZED (
     SELECT program_id, op_id, slot, value_id FROM main.ssa_values WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each vector, with the tensors that are unpacked from it.
 unpacked AS (
     SELECT uses.value_id, written.value_id AS element_id
     FROM main.uses
@@ -35,12 +39,14 @@ unpacked AS (
     WHERE _chosen(program_id, program_ids) AND ops.category = 'unpack'
 ),
 
+-- Each op, with the tensors that it reads and writes by slot.
 touched AS (
     SELECT op_id, 'input' AS direction, slot AS name, value_id FROM _gradient_operands(program_ids)
     UNION ALL
     SELECT op_id, 'output', slot, coalesce(element_id, value_id) FROM written LEFT JOIN unpacked USING (value_id)
 ),
 
+-- Each value that a gradient reads, with the ops on the gradient path that save it.
 saved AS (
     SELECT value_id, list(DISTINCT op_id ORDER BY op_id) AS op_ids
     FROM gradient_path_of(program_ids, targets := targets, sources := sources, no_gradient := no_gradient)
@@ -75,6 +81,7 @@ WHERE _chosen(program_id, program_ids) AND coalesce(kind, '') NOT IN ('none', 's
 -- Example:
 --   SELECT op_type, count(*) FROM dynamic_shape_ops_of([1]) WHERE skipped_in_3 GROUP BY ALL;
 CREATE MACRO dynamic_shape_ops_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each op that reads or captures a value with a dynamic dimension, with the first such value.
 WITH dynamic AS (
     SELECT
         operands.op_id,
@@ -96,6 +103,7 @@ exempt_kinds AS (
     SELECT DISTINCT kind FROM main.op_catalog WHERE dynamic_shape_vjp
 ),
 
+-- The dialects for which the catalog lists exemptions.
 listing_dialects AS (
     SELECT DISTINCT dialect FROM main.op_catalog WHERE dynamic_shape_vjp
 )

@@ -5,10 +5,12 @@
 -- linear. cut holds rank, distance, cause, node_id and value_id (the edge that is cut), op_id (the op that reads)
 -- and next_node_id and next_value_id (the first step towards it).
 CREATE MACRO _gradient_cuts(program_ids, edges, reached, wanted_programs) AS TABLE
+-- The nodes that a gradient reaches without a caveat.
 WITH RECURSIVE sound AS MATERIALIZED ( -- noqa: PRS
     SELECT node_id FROM query_table(reached) WHERE caveats = 0
 ),
 
+-- The edges into all other nodes, in the wanted programs. Filler and stale links are left out.
 rest AS MATERIALIZED (
     SELECT edge.*
     FROM query_table(edges) AS edge
@@ -23,11 +25,13 @@ feeding (node_id) AS (
     SELECT rest.source_node_id FROM feeding INNER JOIN rest USING (node_id)
 ),
 
--- A test with IN holds all its rows in memory, so they are narrowed first.
+-- The nodes on the reading side of those edges that a real gradient reaches, or may. A test with IN holds all its rows
+-- in memory, so they are narrowed first.
 reached_rest AS MATERIALIZED (
     SELECT node_id FROM query_table(reached) SEMI JOIN rest USING (node_id) WHERE caveats < 4
 ),
 
+-- Each edge of `rest`, with whether its reader feeds the loss and is reached, and whether it passes a gradient.
 judged AS (
     SELECT
         rest.*,
@@ -40,6 +44,7 @@ judged AS (
     WHERE rest.link <> 'decides'
 ),
 
+-- The edges at which a gradient is lost or put in doubt, each with its question, cause and rank (lowest is best).
 candidates AS (
     SELECT
         *,
@@ -95,18 +100,22 @@ SELECT node_id, question, cut FROM nearest;
 -- Example:
 --   FROM path_to_cut(1, (SELECT min(value_id) FROM parameters WHERE program_id = 1));
 CREATE MACRO path_to_cut(program, weight, targets := NULL, no_gradient := NULL) AS TABLE
+-- The values that the backward pass starts from.
 WITH RECURSIVE _roots AS MATERIALIZED (
     FROM _gradient_roots([program], targets)
 ),
 
+-- Every way by which a gradient could go.
 _edges AS MATERIALIZED (
     FROM _gradient_edges([program], '_roots', no_gradient)
 ),
 
+-- The nodes that the gradient reaches, with its caveats.
 _reach AS MATERIALIZED (
     FROM _gradient_reach([program], '_edges')
 ),
 
+-- One row: the node of the weight, and the question to answer about it, or NULL if there is none.
 asked AS MATERIALIZED (
     SELECT
         any_value(source_node_id) AS node_id,
@@ -124,6 +133,7 @@ asked AS MATERIALIZED (
     )
 ),
 
+-- The nearest cut of each node, for that question.
 cuts AS MATERIALIZED (
     FROM _gradient_cuts([program], '_edges', '_reach', '_roots') SEMI JOIN asked USING (question)
 ),
@@ -138,7 +148,8 @@ route (depth, cut) AS (
     WHERE route.cut.distance > 0
 ),
 
--- A flag is the doing of the op before it, so the path ends there.
+-- The ops on that route, each with the value that enters it. A flag is the doing of the op before it, so the path ends
+-- there.
 passed AS (
     SELECT min(depth) AS depth, _edges.op_id, arg_min(value_id, depth) AS value_id
     FROM route

@@ -9,6 +9,7 @@
 --   input, detach, no rule, in place  passes nothing
 -- stop is why the value takes none: flag or excluded. caveat_bit is NULL if nothing passes; see _with_caveat.
 CREATE MACRO _gradient_edges(program_ids, roots, no_gradient) AS TABLE
+-- The programs that have a root, with the traits of their dialect.
 WITH _asked AS MATERIALIZED (
     SELECT program_id, zero_filling AS fills, sums_gradients_by_name AS by_name, sends_gradients_by_id AS by_id
     FROM main.programs
@@ -16,14 +17,17 @@ WITH _asked AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM query_table(roots))
 ),
 
+-- Their merges, aliases and arguments.
 _joined AS MATERIALIZED (
     FROM _uncomputed_values(program_ids, '_asked')
 ),
 
+-- The links over which Paddle hands out zeros.
 fillers (program_id, node_id, op_id, block_id, position, value_id, link, target_id) AS MATERIALIZED (
     FROM _filler_links(program_ids, '_asked')
 ),
 
+-- Every link to a value: from the caller to the roots, and over operands, flows, rewrites and fillers.
 stated_links AS (
     SELECT program_id, 0 AS node_id, NULL AS op_id, NULL AS block_id, NULL AS position, value_id, 'open' AS link
     FROM query_table(roots)
@@ -37,13 +41,14 @@ stated_links AS (
     SELECT * EXCLUDE (target_id) FROM fillers WHERE target_id IS NULL
 ),
 
+-- The same links, with each stand-in replaced by its original.
 links AS (
     SELECT stated_links.* REPLACE (coalesce(stand_in.original_id, value_id) AS value_id)
     FROM stated_links
     LEFT JOIN _stand_ins(program_ids) AS stand_in USING (value_id)
 ),
 
--- A loop's argument has no flag in the file. It was built with that of its first value.
+-- Each argument of a loop, with the flag of its first value. It was built with that, and has none in the file.
 argument_flags AS (
     SELECT joined.value_id, bool_and(own_values.stop_gradient) AS stop_gradient
     FROM _joined AS joined

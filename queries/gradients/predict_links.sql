@@ -17,12 +17,15 @@ CASE
     ELSE 'open'
 END;
 
+-- The values of some programs.
 CREATE MACRO _values_in(program_ids) AS TABLE
 FROM main.ssa_values WHERE _chosen(program_id, program_ids);
 
+-- The operands that the ops of some programs list.
 CREATE MACRO _uses_in(program_ids) AS TABLE
 FROM main.uses WHERE _chosen(program_id, program_ids);
 
+-- All ops of the programs in `asking`, each with what the catalog says of its gradient rule.
 CREATE MACRO _differentiable_ops(program_ids, asking) AS TABLE
 SELECT
     ops.program_id, ops.op_id, ops.block_id, ops.dialect, ops.op_type, ops.kind, ops.category,
@@ -46,6 +49,7 @@ WHERE origin IN ('merge', 'alias', 'argument');
 -- From an op to what it reads. The catalog is consulted once for each op type and slot, which keeps text out of the
 -- large joins.
 CREATE MACRO _operand_links(program_ids, asking) AS TABLE
+-- Each op type of the catalog, numbered.
 WITH rules AS MATERIALIZED (
     SELECT
         dialect, op_type, kind, category, has_gradient, forward_only,
@@ -53,6 +57,7 @@ WITH rules AS MATERIALIZED (
     FROM main.op_catalog
 ),
 
+-- Each input slot of each op type, with its link.
 slot_links AS (
     SELECT rule_id, name AS slot, _gradient_link(rules, name, takes_gradient) AS link
     FROM rules
@@ -60,10 +65,12 @@ slot_links AS (
     WHERE direction = 'input'
 ),
 
+-- Each op type, with the link of an operand that has no slot name, and of one whose slot the catalog lacks.
 other_links AS (
     SELECT rule_id, _gradient_link(rules, NULL, NULL) AS unnamed, _gradient_link(rules, '', NULL) AS unlisted FROM rules
 ),
 
+-- Each op that is no parameter, with the number of its type. That is NULL if the catalog lacks the type.
 readers AS (
     SELECT op_id, block_id, rule_id
     FROM main.ops
@@ -130,6 +137,7 @@ WHERE
 
 -- The zeros that Paddle hands out where no gradient is due. A link without a value_id leads to the op target_id.
 CREATE MACRO _filler_links(program_ids, asking) AS TABLE
+-- The ops that have a body.
 WITH parents AS MATERIALIZED (
     SELECT op_id, category
     FROM main.ops
@@ -144,10 +152,12 @@ around AS MATERIALIZED (
     INNER JOIN parents USING (op_id)
 ),
 
+-- The ops in those bodies.
 inner_ops AS MATERIALIZED (
     SELECT op_id, block_id FROM main.ops SEMI JOIN around USING (block_id) WHERE _chosen(program_id, program_ids)
 ),
 
+-- Each body, with the operands of its ops.
 inner_operands AS MATERIALIZED (
     SELECT inner_ops.block_id, operands.value_id
     FROM inner_ops
@@ -168,6 +178,7 @@ captured AS (
     WHERE is_forwarded
 ),
 
+-- Each program that holds a backward pass, with its first gradient op.
 backward_starts AS MATERIALIZED (
     SELECT program_id, min(op_id) AS backward_id
     FROM main.ops
@@ -175,7 +186,8 @@ backward_starts AS MATERIALIZED (
     GROUP BY program_id
 ),
 
--- A program with these ops is not pruned before it is differentiated. A backward pass that it has came later.
+-- The forward ops that assign to a tensor or use a tensor array, in dialects that send gradients by id. A program with
+-- these is not pruned before it is differentiated. A backward pass that it has came later.
 unpruned AS MATERIALIZED (
     SELECT program_id, op_id
     FROM _differentiable_ops(program_ids, asking) AS steps

@@ -1,11 +1,12 @@
 -- The parameters that training could change, or that are frozen. Optimizer state and buffers are left out where
 -- the file tells them apart.
 CREATE MACRO _gradient_candidates(program_ids) AS TABLE
+-- The programs whose files tell parameters from other state.
 WITH telling AS (
     SELECT DISTINCT program_id FROM main.parameters WHERE _chosen(program_id, program_ids) AND is_parameter
 ),
 
--- Quantization clears the flags of a training program's running statistics.
+-- The running means and variances of the norms in training programs. Quantization clears their flags.
 statistics AS (
     SELECT DISTINCT uses.value_id
     FROM main.ops
@@ -39,23 +40,27 @@ WHERE
 
 -- Each parameter's verdict, with the op to blame. parameter_gradients_of puts it into words.
 CREATE MACRO _gradient_verdicts(program_ids, targets, sources, no_gradient) AS TABLE
+-- The values that the backward pass starts from.
 WITH _roots AS MATERIALIZED (
     FROM _gradient_roots(program_ids, targets)
 ),
 
+-- Every way by which a gradient could go.
 _edges AS MATERIALIZED (
     FROM _gradient_edges(program_ids, '_roots', no_gradient)
 ),
 
+-- The nodes that the gradient reaches, with its caveats.
 _reach AS MATERIALIZED (
     FROM _gradient_reach(program_ids, '_edges')
 ),
 
+-- The parameters to judge. If targets are named, only those of their programs.
 parameters_asked AS MATERIALIZED (
     FROM _gradient_candidates(program_ids) WHERE _is_omitted(targets) OR program_id IN (SELECT program_id FROM _roots)
 ),
 
--- A source that is no parameter is judged like one.
+-- Those parameters, and each source that is no parameter but is judged like one.
 weights AS MATERIALIZED (
     SELECT *, TRUE AS is_weight FROM parameters_asked
     UNION ALL
@@ -96,6 +101,7 @@ failures AS (
     GROUP BY program_id
 ),
 
+-- A row for each edge into an unfrozen weight and each set of caveats that arrives over it, or NULL for none.
 arrivals AS (
     SELECT value_id, _with_caveat(_reach.caveats, _edges) AS caveats
     FROM _edges
@@ -103,6 +109,7 @@ arrivals AS (
     WHERE value_id IN (SELECT value_id FROM weights WHERE NOT is_frozen)
 ),
 
+-- Each weight that has an edge, with whether a gradient reaches it, whether that is sure, and its caveat.
 received AS (
     SELECT
         value_id,
@@ -113,6 +120,7 @@ received AS (
     GROUP BY value_id
 ),
 
+-- Each program that has a root, and whether a root lacks its stop_gradient flag.
 starts AS (
     SELECT program_id, bool_or(stop_gradient IS NULL) AS lacks_flags
     FROM _roots
@@ -121,6 +129,7 @@ starts AS (
     GROUP BY program_id
 ),
 
+-- Each weight, with the verdict that the forward graph gives.
 predictions AS (
     SELECT
         weights.*,
@@ -149,7 +158,7 @@ predictions AS (
     LEFT JOIN received USING (value_id)
 ),
 
--- The file's own backward pass answers, if it was built for this very question.
+-- Each weight, with its final verdict. The file's own backward pass answers, if it was built for this very question.
 verdicts AS MATERIALIZED (
     SELECT
         predictions.* REPLACE (
@@ -164,6 +173,7 @@ verdicts AS MATERIALIZED (
     LEFT JOIN _saved_gradients(program_ids, '_roots') AS saved USING (value_id)
 ),
 
+-- The programs with a verdict that a cut has to explain.
 _puzzles AS MATERIALIZED (
     SELECT DISTINCT program_id FROM verdicts WHERE verdict IN ('none', 'zero', 'overwritten', 'unknown', 'flat')
 )
@@ -196,12 +206,14 @@ LEFT JOIN _gradient_cuts(program_ids, '_edges', '_reach', '_puzzles') AS cuts
 -- Example:
 --   SELECT parameter, reason, source FROM parameter_gradients_of([1]) WHERE NOT gets_gradient;
 CREATE MACRO parameter_gradients_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each parameter with its verdict, and whether there is an op to look for that explains it.
 WITH verdicts AS MATERIALIZED (
     -- Most parameters are fine. They are kept out of the joins below, which may hold them in memory.
     SELECT *, cut IS NOT NULL OR verdict IN ('none', 'zero', 'overwritten') AS needs_blame
     FROM _gradient_verdicts(program_ids, targets, sources, no_gradient)
 ),
 
+-- The values at which gradients are cut.
 cut_values AS MATERIALIZED (
     SELECT value_id, op_id, block_id, origin, name
     FROM main.ssa_values
@@ -210,7 +222,8 @@ cut_values AS MATERIALIZED (
         AND (value_id IN (SELECT cut.value_id FROM verdicts WHERE cut IS NOT NULL)) IS TRUE
 ),
 
--- A flag that a loop's variable has from before the loop is not the doing of the op that writes it inside.
+-- Those that are variables of a loop, each with its loop. A flag that such a variable has from before the loop is not
+-- the doing of the op that writes it inside.
 carried AS (
     SELECT cut_values.value_id, any_value(blocks.parent_op_id) AS loop_id
     FROM cut_values
@@ -223,8 +236,9 @@ carried AS (
     SELECT value_id, parent_op_id FROM cut_values INNER JOIN main.blocks USING (block_id) WHERE origin = 'argument'
 ),
 
--- A Python layer runs its ops without gradients. That is not the user's doing; that it was given no input which needs
--- one is.
+-- Each value that is captured by a Python layer with no result that needs a gradient, with that layer and its first
+-- input. Such a layer runs its ops without gradients. That is not the user's doing, but that it was given no input
+-- which needs one is.
 idle_layers AS (
     SELECT
         captured.value_id,
@@ -239,6 +253,7 @@ idle_layers AS (
     GROUP BY captured.value_id
 ),
 
+-- The verdicts that need explaining, each with the op to blame and the name of the value that is cut.
 blamed AS MATERIALIZED (
     SELECT
         verdicts.*,
@@ -257,17 +272,20 @@ blamed AS MATERIALIZED (
     WHERE needs_blame
 ),
 
+-- The ops that are blamed.
 blamed_ops AS MATERIALIZED (
     FROM main.ops
     WHERE _chosen(program_id, program_ids) AND (op_id IN (SELECT op_id FROM blamed WHERE op_id IS NOT NULL)) IS TRUE
 ),
 
+-- The attribute sets of the ops that ran under `no_grad`.
 unrecorded AS (
     SELECT attribute_set_id
     FROM _internal._attribute_sets
     WHERE _chosen(program_id, program_ids) AND name = 'no_grad' AND value = 'true'
 ),
 
+-- The attribute sets of the blamed Python layers, each with the name of the layer.
 layer_names AS (
     SELECT attribute_set_id, trim(value, '"') AS layer_name
     FROM _internal._attribute_sets
@@ -276,6 +294,7 @@ layer_names AS (
         AND attribute_set_id IN (SELECT attribute_set_id FROM blamed_ops WHERE kind = 'pylayer')
 ),
 
+-- Every verdict, with the place of its op and the cause that picks its words in _gradient_reasons.
 located AS (
     SELECT
         blamed.*,

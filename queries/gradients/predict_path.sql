@@ -1,19 +1,23 @@
 -- The edges over which a gradient goes from the targets towards the sources, with the caveats that it arrives with.
 -- Those into an op without a rule are among them, with NULL caveats: a gradient is wanted there and cannot be had.
 CREATE MACRO _gradient_flow(program_ids, targets, sources, no_gradient) AS TABLE
+-- The values that the backward pass starts from.
 WITH RECURSIVE _roots AS MATERIALIZED (
     FROM _gradient_roots(program_ids, targets)
 ),
 
+-- Every way by which a gradient could go.
 _edges AS MATERIALIZED (
     FROM _gradient_edges(program_ids, '_roots', no_gradient)
 ),
 
+-- The edges inside the program that pass something, or would if their op had a gradient rule.
 passable AS MATERIALIZED (
     FROM _edges WHERE node_id <> 0 AND stop IS NULL AND (caveat_bit < 16 OR link = 'no rule')
 ),
 
--- Without flags, a value needs a gradient if it is computed from a parameter that is not frozen.
+-- The values that want a gradient: the sources, or else the unfrozen parameters and all with stop_gradient off. Without
+-- flags, a value needs a gradient if it is computed from a parameter that is not frozen.
 wanted AS MATERIALIZED (
     SELECT unnest(sources::BIGINT[]) AS value_id
     UNION ALL
@@ -52,6 +56,7 @@ WHERE
 -- Example:
 --   FROM differentiated_values_of([1]);
 CREATE MACRO differentiated_values_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each value that a gradient arrives at, with whether that is sure and its caveat.
 WITH received AS (
     SELECT value_id, _gradient_certainty(caveats) AS gets_gradient, _gradient_caveat(caveats) AS caveat
     FROM _gradient_flow(program_ids, targets, sources, no_gradient)
@@ -74,6 +79,7 @@ WHERE _chosen(program_id, program_ids);
 -- Example:
 --   SELECT op_type, gradient_op FROM gradient_path_of([1]) ORDER BY step;
 CREATE MACRO gradient_path_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each op that a gradient goes through, with its caveat.
 WITH passing AS (
     SELECT
         op_id,
@@ -92,6 +98,7 @@ WITH passing AS (
     GROUP BY op_id
 ),
 
+-- Each op that has bodies, with the last op inside them.
 extents AS (
     SELECT around.op_id, max(ops.op_id) AS last_op_id
     FROM _enclosing(program_ids) AS around
@@ -125,6 +132,7 @@ WHERE _chosen(program_id, program_ids);
 -- Example:
 --   SELECT name, list(op_type) FROM gradient_sums_of([1]) GROUP BY value_id, name, block_id;
 CREATE MACRO gradient_sums_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- Each edge over which a gradient arrives at a value, with the block where it does and the value's own (home_id).
 WITH arrivals AS MATERIALIZED (
     SELECT
         program_id, value_id, made.name, made.block_id AS home_id, flow.op_id, flow.position, flow.node_id,
@@ -135,6 +143,8 @@ WITH arrivals AS MATERIALIZED (
     WHERE _chosen(program_id, program_ids) AND caveats IS NOT NULL AND (flow.op_id IS NOT NULL OR node_id = 0)
 ),
 
+-- Each term of a gradient, in its block. A branch or loop that reads an outer value is also a term in the block around
+-- it.
 terms AS (
     SELECT program_id, value_id, name, block_id, op_id, position FROM arrivals
     UNION

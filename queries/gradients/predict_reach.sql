@@ -9,10 +9,12 @@ CREATE MACRO _with_caveat(before, edge) AS
 
 -- The nodes other than parameters that the gradient reaches, once for each set of caveats that it arrives with.
 CREATE MACRO _gradient_reach(program_ids, edges) AS TABLE
+-- The values of the parameters.
 WITH RECURSIVE _loaded AS (
     SELECT value_id FROM main.parameters WHERE _chosen(program_id, program_ids)
 ),
 
+-- The edges that pass something and do not end at a parameter.
 _onward AS MATERIALIZED (
     -- Nothing lies behind a parameter, and half of all edges end at one.
     SELECT node_id, source_node_id, caveat_bit
@@ -32,11 +34,12 @@ _reached (node_id, caveats) AS (
 
 SELECT node_id, caveats FROM _reached;
 
--- Aggregates over the caveats, below 16, with which gradients arrive: whether one surely does, and what is wrong
--- with the best of them.
+-- An aggregate over the caveats, below 16, with which gradients arrive: true if one surely does, and NULL if all
+-- passed an unknown op.
 CREATE MACRO _gradient_certainty(caveats) AS
 if(bool_or(caveats & 1 = 0), TRUE, NULL);
 
+-- An aggregate over the same caveats: what is wrong with the best gradient that arrives, or NULL.
 CREATE MACRO _gradient_caveat(caveats) AS
 CASE
     WHEN min(caveats) >= 8 THEN 'zero'

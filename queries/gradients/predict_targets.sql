@@ -1,6 +1,7 @@
 -- The ops that fill the first gradient of a saved backward pass with ones, in a format that does not mark them.
 -- Returns program_id, seed_id (the op), fill_id (its result) and value_id (the value that is differentiated).
 CREATE MACRO _unmarked_seeds(program_ids, spans) AS TABLE
+-- The `full_like` ops that fill with ones before the last gradient op, each with the value whose shape it copies.
 WITH fills AS MATERIALIZED (
     SELECT program_id, op_id, like_this.value_id, fill.value_id AS fill_id, fill.shape
     FROM main.ops
@@ -30,6 +31,7 @@ WHERE
 -- The losses that are computed from the gradients of one of the `seeds`, as in a gradient penalty. Such a seed belongs
 -- to an inner `gradients()` call, and starts no training. Returns program_id, seed_id and value_id (the loss).
 CREATE MACRO _losses_on_gradients(program_ids, seeds) AS TABLE
+-- The programs that have a seed and an input that wants a gradient, but no optimizer.
 WITH RECURSIVE untrained AS MATERIALIZED (
     -- A loss that no backward pass starts from looks like a logged norm, unless the gradient of an input is wanted.
     SELECT program_id
@@ -40,6 +42,7 @@ WITH RECURSIVE untrained AS MATERIALIZED (
     SELECT program_id FROM main.ops WHERE _chosen(program_id, program_ids) AND category = 'optimizer'
 ),
 
+-- The seeds that may belong to an inner call: those of such programs, and of programs with several seeds.
 doubtful AS MATERIALIZED (
     FROM query_table(seeds)
     QUALIFY count(*) OVER (PARTITION BY program_id) > 1 OR program_id IN (FROM untrained)
@@ -78,19 +81,23 @@ WHERE
 
 -- gradient_targets_of, and for a target from which the file's own backward pass starts, the op seed_id where it does.
 CREATE MACRO _own_gradient_targets(program_ids) AS TABLE
+-- The programs that hold a backward pass, with the span of its gradient ops.
 WITH _spans AS MATERIALIZED (
     FROM _backward_spans(program_ids)
 ),
 
+-- The seeds that the file does not mark.
 _seeds AS MATERIALIZED (
     FROM _unmarked_seeds(program_ids, '_spans')
 ),
 
+-- The losses that are computed from the gradients of those seeds.
 on_gradients AS MATERIALIZED (
     FROM _losses_on_gradients(program_ids, '_seeds')
 ),
 
--- An op that a rewrite added next to the loss, such as an observer of its scale, can have the loss's role too.
+-- The losses that the file marks. An op that a rewrite added next to the loss, such as an observer of its scale, can
+-- have the loss's role too.
 marked AS MATERIALIZED (
     SELECT program_id, value_id, op_id
     FROM main.ops
@@ -101,6 +108,7 @@ marked AS MATERIALIZED (
     QUALIFY rank() OVER (PARTITION BY op_id ORDER BY made.slot IN ('Out', 'Loss') DESC) = 1
 ),
 
+-- Each program with a backward pass, with its first op that is marked as a seed.
 marked_seeds AS (
     SELECT program_id, min(op_id) AS seed_id
     FROM main.ops
@@ -109,11 +117,13 @@ marked_seeds AS (
     GROUP BY program_id
 ),
 
+-- The ops of those programs that have a training role, such as sends and receives.
 transfers AS MATERIALIZED (
     FROM _ops_with_training_roles(program_ids) SEMI JOIN _spans USING (program_id)
 ),
 
--- A stage of a pipeline receives the gradients of what its forward pass sends on.
+-- The values that the forward pass of a pipeline stage sends on. The stage receives their gradients, so the first
+-- receive after the send is the seed.
 sent AS (
     SELECT sending.program_id, uses.value_id, min(receiving.op_id) AS seed_id
     FROM transfers AS sending
@@ -127,6 +137,7 @@ sent AS (
     GROUP BY ALL
 ),
 
+-- Each output, with how many its program has.
 fetched AS (
     SELECT program_id, value_id, outputs.name, made.dtype, made.shape, count(*) OVER (PARTITION BY program_id) AS total
     FROM main.outputs
@@ -134,7 +145,7 @@ fetched AS (
     WHERE _chosen(program_id, program_ids)
 ),
 
--- A program's targets are those with its lowest priority.
+-- Every possible target, with a priority. A program's targets are those with its lowest priority.
 candidates AS (
     SELECT program_id, value_id, NULL::BIGINT AS seed_id, if(ops.kind = 'backward', 0, 3.5) AS priority
     FROM main.ops
@@ -185,11 +196,13 @@ SELECT program_id, value_id, is_loss FROM gradient_targets_of('all');
 -- The values in the list `targets`, or the programs' own if it is NULL. If they are just those that a program's saved
 -- backward pass starts from, seed_id is the first op of that pass.
 CREATE MACRO _gradient_roots(program_ids, targets) AS TABLE
+-- Each of the programs' own targets, with how many its program has.
 WITH own AS MATERIALIZED (
     SELECT program_id, value_id, seed_id, count(*) OVER (PARTITION BY program_id) AS own_count
     FROM _own_gradient_targets(program_ids)
 ),
 
+-- The values to start from: the named targets, or else the own ones.
 asked AS (
     SELECT program_id, value_id FROM own WHERE _is_omitted(targets)
     UNION ALL

@@ -6,6 +6,7 @@ concat(id, ' ', trait);
 -- All that can be recovered. A row links either two values or two ops, and the other columns are NULL. op_id is
 -- NULL for an unknown op, and for a sum or a fill of a value that no op writes.
 CREATE MACRO _recovered(program_ids, loss_ids) AS TABLE
+-- The links that are found by the names of gradients, or by following their flow.
 WITH links AS MATERIALIZED (
     FROM _recovered_by_name(program_ids)
     UNION ALL BY NAME

@@ -5,6 +5,7 @@
 
 -- The ops of the programs that may have a backward pass.
 CREATE MACRO _flow_ops(program_ids) AS TABLE
+-- The ops of the PIR programs that have a gradient op, an optimizer or a `full_like`.
 WITH chosen AS MATERIALIZED (
     SELECT program_id, op_id, block_id, position, op_type, kind, category, role, attribute_set_id
     FROM main.ops
@@ -16,6 +17,7 @@ WITH chosen AS MATERIALIZED (
         AND (kind = 'assign_out' AND op_id > max(op_id) FILTER (category = 'gradient') OVER in_program) IS NOT TRUE
 ),
 
+-- The attributes `value` and `bias`, as numbers.
 numbers AS (
     SELECT attribute_set_id, name, try_cast(value AS DOUBLE) AS number
     FROM _internal._attribute_sets
@@ -30,7 +32,8 @@ LEFT JOIN numbers
         chosen.attribute_set_id = numbers.attribute_set_id
         AND numbers.name = CASE chosen.kind WHEN 'full' THEN 'value' WHEN 'scale' THEN 'bias' END;
 
--- Paddle keys gradients by id and takes no notice of in-place writes, so first_id stands for all versions.
+-- The values of those programs. Paddle keys gradients by id and takes no notice of in-place writes, so first_id stands
+-- for all versions.
 CREATE MACRO _flow_values(flow_ops, program_ids) AS TABLE
 SELECT
     program_id,
@@ -51,6 +54,7 @@ WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM
 -- Each operand as listed_id, and as value_id, the value that it stands for: a popped value stands for the pushed
 -- one, and an argument of a backward loop for the gradient that enters it.
 CREATE MACRO _flow_operands(flow_ops, flow_values, program_ids) AS TABLE
+-- Each operand as the first version of its value, with the op that makes that.
 WITH RECURSIVE listed AS MATERIALIZED (
     SELECT uses.op_id, reader.kind, uses.position, uses.slot, used.first_id AS listed_id, first.op_id AS producer_id
     FROM main.uses
@@ -60,6 +64,7 @@ WITH RECURSIVE listed AS MATERIALIZED (
     WHERE _chosen(uses.program_id, program_ids)
 ),
 
+-- Each value that is pushed, with its stack and its position in the tuple.
 pushed AS MATERIALIZED (
     SELECT inlet.producer_id AS stack_id, item.position - 1 AS position, item.listed_id, item.producer_id
     FROM listed AS inlet
@@ -67,6 +72,7 @@ pushed AS MATERIALIZED (
     WHERE inlet.kind = 'tuple_push' AND inlet.position = 0 AND item.position > 0
 ),
 
+-- Each value that is popped, with the outlet that it comes from and its position in the tuple.
 popped AS MATERIALIZED (
     SELECT outlet.listed_id AS outlet_id, item.position, item.value_id
     FROM listed AS outlet
@@ -74,7 +80,8 @@ popped AS MATERIALIZED (
     WHERE outlet.kind = 'tuple_pop'
 ),
 
--- The stack of an inner loop is itself popped from that of the outer one.
+-- Each popped value with the pushed one, and each outlet with itself. The stack of an inner loop is itself popped from
+-- that of the outer one.
 copies (copy_id, original_id, producer_id) AS (
     SELECT listed_id, listed_id, producer_id FROM listed WHERE kind = 'tuple_pop'
     UNION
@@ -84,6 +91,7 @@ copies (copy_id, original_id, producer_id) AS (
     INNER JOIN pushed ON _keyed(copies.producer_id, popped.position) = _keyed(pushed.stack_id, pushed.position)
 ),
 
+-- Each argument of a backward loop, with the operand that enters it. Such a loop runs while a stack has elements.
 entering AS MATERIALIZED (
     SELECT argument.value_id AS copy_id, operand.listed_id AS original_id
     FROM listed AS test
@@ -103,6 +111,7 @@ entered (copy_id, original_id) AS (
     INNER JOIN entering ON entered.original_id = entering.copy_id
 ),
 
+-- Each popped value or argument, with the earliest value that it stands for.
 originals AS (
     SELECT copy_id, min(original_id) AS original_id
     FROM (
@@ -132,12 +141,14 @@ LEFT JOIN query_table(flow_ops) AS producer ON original.op_id = producer.op_id;
 
 -- The tensors that each op reads and writes, with the elements of a vector in place of the vector.
 CREATE MACRO _flow_ports(flow_ops, flow_values, operands) AS TABLE
+-- The results that the ops list, without the empty ones.
 WITH results AS MATERIALIZED (
     SELECT op_id, position, slot, value_id, kind
     FROM query_table(flow_values)
     WHERE op_id IS NOT NULL AND position IS NOT NULL AND kind IS DISTINCT FROM 'none'
 ),
 
+-- Each vector, with the elements that are unpacked from it.
 unpacked AS (
     SELECT vector.value_id AS vector_id, results.position, results.value_id
     FROM query_table(operands) AS vector
@@ -145,6 +156,7 @@ unpacked AS (
     WHERE vector.kind = 'unpack'
 ),
 
+-- Each operand and result of each op. A vector has a row for each element.
 ports AS (
     SELECT
         operand.op_id,
@@ -173,8 +185,10 @@ INNER JOIN query_table(flow_values) AS held USING (value_id)
 INNER JOIN query_table(flow_ops) AS owner ON ports.op_id = owner.op_id
 WHERE held.kind IS DISTINCT FROM 'vector' AND owner.category NOT IN ('pack', 'unpack', 'stack', 'optimizer');
 
--- A body and its backward body have the same place: a branch is known by its condition, and a loop by its stack.
+-- Each body, with its place and its depth. A body and its backward body have the same place: a branch is known by its
+-- condition, and a loop by its stack.
 CREATE MACRO _flow_places(flow_ops, operands, enclosing) AS TABLE
+-- The ops that push to a stack or test it for elements, each with that stack.
 WITH stacks AS (
     SELECT operand.op_id, pusher.block_id, operand.producer_id AS stack_id, operand.kind
     FROM query_table(operands) AS operand
@@ -182,6 +196,7 @@ WITH stacks AS (
     WHERE operand.position = 0 AND operand.kind IN ('tuple_push', 'has_elements')
 ),
 
+-- Each body, with its own part of a place: a condition and an arm, a stack, or else its id.
 marks AS (
     SELECT
         blocks.block_id,
@@ -206,6 +221,7 @@ GROUP BY around.block_id;
 -- What each branch or loop yields as which result. A body takes the gradient of that result for the gradient of
 -- the yielded value; outermost_id follows this through the bodies around it.
 CREATE MACRO _flow_yields(flow_ops, flow_values, operands) AS TABLE
+-- Each value that a body yields, with the result that it becomes. is_local says that the body itself makes it.
 WITH RECURSIVE yields AS MATERIALIZED (
     SELECT
         parent.op_id,
@@ -227,7 +243,7 @@ WITH RECURSIVE yields AS MATERIALIZED (
     WHERE operand.kind = 'yield' AND parent.category IN ('branch', 'loop')
 ),
 
--- Of a value that is yielded twice, Paddle remembers the later result.
+-- Each local one, with its result. Of a value that is yielded twice, Paddle remembers the later result.
 steps AS MATERIALIZED (
     SELECT value_id, max(result_id) AS result_id FROM yields WHERE is_local GROUP BY value_id
 ),
@@ -241,6 +257,7 @@ outward (value_id, outer_id, depth) AS (
     INNER JOIN steps ON outward.outer_id = steps.value_id
 ),
 
+-- Each yielded value, with the last result that it becomes.
 outermost AS (
     SELECT value_id, arg_max(outer_id, depth) AS outer_id FROM outward GROUP BY value_id
 )

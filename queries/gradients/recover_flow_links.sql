@@ -18,8 +18,10 @@ INNER JOIN query_table(forward_steps) AS forth ON _keyed(pair.forward, back.labe
 -- A backward branch or loop also mirrors itself.
 WHERE CASE WHEN pair.gradient < 0 THEN TRUE ELSE back.via > coalesce(forth.via, 0) END;
 
+-- Each gradient with its forward value, the ops that add it to other terms, and whether it is handed on or used.
 CREATE MACRO _flow_value_links(pairs, taken, starts, backward_steps, forward_steps) AS TABLE
--- What a gradient op reads as the gradient of a result is that gradient, wherever it comes from.
+-- Each value that a paired gradient op reads as the gradient of a result, with that result. It is that gradient,
+-- wherever it comes from.
 WITH consumed AS MATERIALIZED (
     SELECT DISTINCT back.source AS gradient, forth.source AS forward
     FROM query_table(pairs) AS pair
@@ -29,11 +31,13 @@ WITH consumed AS MATERIALIZED (
     WHERE pair.gradient < 0
 ),
 
+-- Each op that may be a sum, with its number of terms.
 term_counts AS (
     SELECT via AS gradient_op_id, count(*) AS terms FROM query_table(backward_steps) WHERE label = 'sum' GROUP BY via
 ),
 
--- Weight decay adds to a gradient too. A true sum has only gradients of one value, or is used as its gradient.
+-- The additions that are no sums of a gradient, such as weight decay. A true sum has only gradients of one value, or is
+-- used as its gradient.
 false_sums AS MATERIALIZED (
     SELECT step.next_gradient AS gradient, step.forward, gradient_op_id
     FROM query_table(taken) AS step
@@ -43,10 +47,12 @@ false_sums AS MATERIALIZED (
     HAVING count(*) < term_counts.terms
 ),
 
+-- The steps that were taken, without those through false sums.
 steps AS MATERIALIZED (
     SELECT * FROM query_table(taken) ANTI JOIN false_sums USING (gradient_op_id, forward)
 ),
 
+-- Each gradient with its forward value: from either end of a step, from `consumed`, or as a stated seed.
 links AS (
     SELECT next_gradient AS gradient, next_forward AS forward FROM steps WHERE next_gradient > 0
     UNION
@@ -69,10 +75,12 @@ GROUP BY gradient, forward;
 
 -- Each backward op with the op that Paddle made it for.
 CREATE MACRO _flow_op_links(flow_ops, flow_values, operands, enclosing, pairs, taken, starts, value_links) AS TABLE
+-- The pairs of ops that the walk found.
 WITH direct AS MATERIALIZED (
     SELECT -forward AS op_id, -gradient AS gradient_op_id FROM query_table(pairs) WHERE gradient < 0
 ),
 
+-- Each op in a body, with every op around it and the place of that one.
 surrounded AS MATERIALIZED (
     SELECT inner_op.op_id AS inner_id, around.op_id, parent.place
     FROM query_table(flow_ops) AS inner_op
@@ -80,7 +88,8 @@ surrounded AS MATERIALIZED (
     INNER JOIN query_table(flow_ops) AS parent ON around.op_id = parent.op_id
 ),
 
--- Branches on one condition can pass the same gradients on. What is linked inside them tells them apart.
+-- Each hint that a backward branch or loop mirrors a forward one. Branches on one condition can pass the same gradients
+-- on, and what is linked inside them tells them apart.
 votes AS (
     SELECT forth.op_id, back.op_id AS gradient_op_id, TRUE AS is_sure
     FROM direct
@@ -93,6 +102,7 @@ votes AS (
     WHERE gradient > 0 AND next_gradient > 0 AND op_id IS NOT NULL
 ),
 
+-- The pairs with a hint. Where a backward op has sure hints, only those count.
 elected AS (
     SELECT op_id, gradient_op_id
     FROM votes
@@ -100,11 +110,13 @@ elected AS (
     QUALIFY bool_or(is_sure) = bool_or(bool_or(is_sure)) OVER (PARTITION BY gradient_op_id)
 ),
 
+-- Each backward branch or loop that is left with one forward op, with that op.
 control AS MATERIALIZED (
     SELECT op_id, gradient_op_id FROM elected QUALIFY count(*) OVER (PARTITION BY gradient_op_id) = 1
 ),
 
--- A loop's counter takes no gradient, but the backward loop counts it down again, in reverse order.
+-- Each increment of a counter in a body, numbered within its block. A loop's counter takes no gradient, but the
+-- backward loop counts it down again, in reverse order.
 counted AS MATERIALIZED (
     SELECT
         op_id,
@@ -119,11 +131,12 @@ counted AS MATERIALIZED (
     WINDOW alike AS (PARTITION BY counting.block_id, counter.value_id)
 ),
 
--- Which write of an overwritten value a fill or a sum was made for is not known.
+-- The values that `assign_out_` overwrites. Which of their writes a fill or a sum was made for is not known.
 overwritten AS (
     SELECT DISTINCT value_id FROM query_table(operands) WHERE kind = 'assign_out' AND position = 1
 ),
 
+-- Each link of values, with the op that makes the gradient and, if it is known, the one that makes the value.
 linked AS MATERIALIZED (
     SELECT
         link.*,
@@ -136,7 +149,8 @@ linked AS MATERIALIZED (
     LEFT JOIN overwritten ON link.forward = overwritten.value_id
 ),
 
--- A sum that ends a body or enters a loop is made for the branch or the loop, and any other for the value's op.
+-- Each gradient that ends a body or enters a loop, with the forward branch or loop. Such a sum is made for that op, and
+-- any other for the value's op.
 leaving AS (
     SELECT step.gradient, min(control.op_id) AS op_id
     FROM query_table(taken) AS step
@@ -149,7 +163,8 @@ leaving AS (
     GROUP BY step.gradient
 ),
 
--- Paddle also sums what it has before a loop, and then hands the loop the first term instead of the sum.
+-- Each sum whose term a later backward loop takes, with the forward loop. Paddle also sums what it has before a loop,
+-- and then hands the loop the first term instead of the sum.
 before_loops AS (
     SELECT added.next_gradient AS gradient, arg_min(control.op_id, control.gradient_op_id) AS op_id
     FROM query_table(taken) AS added
@@ -162,10 +177,12 @@ before_loops AS (
     GROUP BY added.next_gradient
 ),
 
+-- Each forward value, with the ops that add up its gradient.
 sums AS (
     SELECT forward, unnest(summed_by) AS gradient_op_id FROM linked
 ),
 
+-- The links of the ops themselves: gradient ops, branches and loops, counters, pops, fills and sums.
 main_links AS MATERIALIZED (
     SELECT op_id, gradient_op_id, 'gradient' AS role FROM direct
     UNION ALL
@@ -195,6 +212,7 @@ main_links AS MATERIALIZED (
     LEFT JOIN before_loops USING (gradient)
 ),
 
+-- Each read or write of a tensor array, with the other ops that differentiate it, which lie next to the paired one.
 array_parts AS MATERIALIZED (
     SELECT
         direct.op_id,
@@ -232,10 +250,12 @@ SELECT op_id, gradient_op_id, if(role = 'gradient', 'helper', role) FROM parts;
 CREATE MACRO _flow_unknown_ops(
     flow_ops, operands, enclosing, fills, beginnings, forward_steps, value_links, op_links
 ) AS TABLE
+-- The backward ops that have a link.
 WITH RECURSIVE mapped AS MATERIALIZED (
     SELECT gradient_op_id AS op_id FROM query_table(op_links)
 ),
 
+-- The blocks inside Python layers.
 python_bodies AS (
     SELECT around.block_id
     FROM query_table(enclosing) AS around
@@ -243,6 +263,7 @@ python_bodies AS (
     WHERE parent.category = 'call'
 ),
 
+-- The ops without a link from the beginning of the backward pass on, other than those of the update and the interface.
 loose AS MATERIALIZED (
     SELECT candidate.program_id, candidate.op_id, candidate.op_type, candidate.category, candidate.role
     FROM query_table(flow_ops) AS candidate
@@ -259,6 +280,7 @@ loose AS MATERIALIZED (
         )
 ),
 
+-- The gradients that lead nowhere though their value has a step to its op, and those that an unknown op makes.
 stuck AS (
     SELECT link.gradient
     FROM query_table(value_links) AS link
@@ -271,6 +293,7 @@ stuck AS (
     WHERE operand.producer_category = 'unknown'
 ),
 
+-- The ops that show a gap in the links, with a reason if they give one. The lowest priority wins.
 causes AS MATERIALIZED (
     SELECT op_id, 1 AS priority, 'the op is not in the catalog, so its slots are not known' AS reason
     FROM loose
@@ -293,6 +316,7 @@ causes AS MATERIALIZED (
     WHERE value_id IN (SELECT gradient FROM query_table(value_links))
 ),
 
+-- Each pair of loose ops of which one reads the other, both ways.
 touching AS MATERIALIZED (
     SELECT unnest([op_id, listed_producer_id]) AS op_id, unnest([listed_producer_id, op_id]) AS other_id
     FROM query_table(operands)

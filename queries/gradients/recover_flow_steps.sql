@@ -7,6 +7,8 @@
 -- For each op type with a gradient rule, which slot of the gradient op belongs to which slot of its own.
 -- direction is that of the forward slot: the gradient of an output is an input of the gradient op.
 CREATE MACRO _flow_rules(flow_ops) AS TABLE
+-- The op types in use that have a gradient op, except those with steps of their own. is_dedicated says that this is no
+-- ordinary op, such as `scale`.
 WITH types AS MATERIALIZED (
     SELECT
         forward.op_type,
@@ -23,6 +25,7 @@ WITH types AS MATERIALIZED (
         AND forward.kind NOT IN ('array_read', 'array_write', 'assign_out', 'increment')
 ),
 
+-- Their outputs, and their inputs that take a gradient, numbered from both ends.
 own AS (
     SELECT
         types.*,
@@ -36,6 +39,7 @@ own AS (
     WHERE slots.dialect = 'pir' AND (slots.direction = 'output' OR slots.takes_gradient)
 ),
 
+-- The slots of their gradient ops that hold gradients, each with the direction of the forward slot.
 mirrored AS (
     SELECT
         op_type AS gradient_op,
@@ -66,20 +70,24 @@ WHERE NOT is_dedicated AND from_first = 1;
 -- little, so it must also do the right thing and be the only such reader of the gradient. `add_n` has one `scale`
 -- for each term, and `turn` says which.
 CREATE MACRO _flow_signatures(flow_ops, operands, ports, rules) AS TABLE
+-- Each `scale` op, with its factor as text: the number, or else the id of the value.
 WITH factors AS (
     SELECT op_id, concat('by', coalesce(producer_number::TEXT, '%' || value_id)) AS factor
     FROM query_table(operands)
     WHERE kind = 'scale' AND position = 1
 ),
 
+-- Each op, with its factor if it has one.
 placed AS MATERIALIZED (
     FROM query_table(flow_ops) LEFT JOIN factors USING (op_id)
 ),
 
+-- Each op, with the dtype of its first result.
 first_results AS (
     SELECT op_id, dtype FROM query_table(ports) WHERE direction = 'output' AND position = 0 AND element = 0
 ),
 
+-- The operands that have a slot for their gradient in the rules.
 terms AS (
     SELECT op_id, element, dtype
     FROM query_table(ports)
@@ -87,6 +95,7 @@ terms AS (
     WHERE direction = 'input'
 ),
 
+-- The ordinary ops that may serve as gradient ops, each numbered among those that do the same to the same operand.
 ordinary AS (
     SELECT
         placed.op_id,
@@ -106,6 +115,7 @@ ordinary AS (
     WINDOW alike AS (PARTITION BY placed.block_id, first.value_id, placed.op_type, detail)
 ),
 
+-- The op types that only compute gradients.
 dedicated AS (
     SELECT op_type FROM main.op_catalog WHERE dialect = 'pir' AND category = 'gradient'
 )
@@ -143,16 +153,19 @@ WHERE placed.gradient_op NOT IN (FROM dedicated) AND (placed.kind = 'add_n' OR t
 
 -- Steps through the ops that have a rule.
 CREATE MACRO _flow_op_steps(ports, rules, signatures, yields) AS TABLE
+-- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 WITH outermost AS (
     SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
 ),
 
+-- The ports of forward ops that have a gradient, each with the position of that in the gradient op.
 forward AS MATERIALIZED (
     SELECT port.op_id, direction, port.value_id, port.element, rule.gradient_position
     FROM query_table(ports) AS port
     INNER JOIN query_table(rules) AS rule USING (op_type, direction, position)
 ),
 
+-- The ports of possible gradient ops that hold gradients, each with the signature of its op.
 backward AS MATERIALIZED (
     SELECT port.op_id, port.direction, port.value_id, port.element, port.position, op.signature, op.turn
     FROM query_table(signatures) AS op
@@ -191,6 +204,7 @@ WHERE direction = 'output';
 -- A tensor array has one gradient array, which is changed in place. Reading from the array is mirrored by a read,
 -- an add and a write; writing x to it by a read and a write of zeros like x.
 CREATE MACRO _flow_array_steps(flow_ops, operands, ports, yields) AS TABLE
+-- Each write to a tensor array, with the array, the item and the op that makes the item.
 WITH written AS MATERIALIZED (
     SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id, item.listed_producer_id AS maker_id
     FROM query_table(operands) AS array_
@@ -198,6 +212,7 @@ WITH written AS MATERIALIZED (
     WHERE array_.kind = 'array_write' AND array_.position = 0 AND item.position = 1
 ),
 
+-- Each read of a tensor array, with the array and the item.
 fetched AS MATERIALIZED (
     SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id
     FROM query_table(operands) AS array_
@@ -215,10 +230,12 @@ cleared AS MATERIALIZED (
     WHERE model.kind = 'full_like' AND model.position = 0
 ),
 
+-- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 outermost AS (
     SELECT value_id AS item_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
 ),
 
+-- Each op, with the label that a read of an array has at its place.
 placed AS (
     SELECT op_id, concat('read', place) AS label FROM query_table(flow_ops)
 )
@@ -248,6 +265,7 @@ WHERE term.kind = 'add' AND term.position = 1;
 -- Steps from a gradient straight to another: into a sum, out of a body, and through a loop. A Python layer is
 -- mirrored as a whole, since its backward body is the user's own.
 CREATE MACRO _flow_passing_steps(flow_ops, flow_values, operands, ports, places, enclosing, yields) AS TABLE
+-- Each body of a branch or a loop, with its op and its place.
 WITH bodies AS MATERIALIZED (
     SELECT blocks.block_id, blocks.parent_op_id AS op_id, parent.category, places_.place
     FROM main.blocks
@@ -256,6 +274,7 @@ WITH bodies AS MATERIALIZED (
     WHERE parent.category IN ('branch', 'loop')
 ),
 
+-- Each op that has bodies, with the outer values that they read.
 captured AS (
     SELECT DISTINCT around.op_id, operand.value_id
     FROM query_table(operands) AS operand
@@ -265,6 +284,7 @@ captured AS (
     WHERE held.block_id < around.body_id
 ),
 
+-- Each body with the values that its op captures, except the bodies of backward loops.
 captures AS MATERIALIZED (
     SELECT bodies.*, captured.value_id
     FROM bodies
@@ -272,6 +292,7 @@ captures AS MATERIALIZED (
     WHERE op_id NOT IN (SELECT op_id FROM query_table(operands) WHERE producer_kind = 'has_elements')
 ),
 
+-- Each variable of a loop: its first value, its argument in the body and its result.
 carried AS MATERIALIZED (
     SELECT bodies.*, operand.value_id AS start_id, argument.value_id AS argument_id, result.value_id AS result_id
     FROM bodies
@@ -283,10 +304,13 @@ carried AS MATERIALIZED (
     WHERE bodies.category = 'loop' AND argument.origin = 'argument'
 ),
 
+-- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 outermost AS MATERIALIZED (
     SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
 ),
 
+-- Each port of a Python layer, once for each side, since the layer may be on either. is_entry says that the step goes
+-- from the value to the op.
 called AS MATERIALIZED (
     SELECT
         sides.side,
@@ -345,6 +369,7 @@ LEFT JOIN outermost USING (value_id);
 -- The forward steps. `assign_out_` has no gradient op: it takes the gradient of its target for that of its source.
 -- A step is not clear if another leads elsewhere from the same node under the same label.
 CREATE MACRO _flow_forward_steps(steps, operands) AS TABLE
+-- Each source of an `assign_out_`, with the value that it overwrites.
 WITH assigned AS (
     SELECT given.value_id AS source, overwritten.value_id AS overwritten_id
     FROM query_table(operands) AS given
@@ -352,6 +377,7 @@ WITH assigned AS (
     WHERE given.kind = 'assign_out' AND given.position = 0 AND overwritten.position = 1
 ),
 
+-- The forward steps. Those from such a source also start from the value that it overwrites.
 forward AS (
     SELECT source, label, target, via FROM query_table(steps) WHERE side = 'forward'
     UNION
@@ -367,6 +393,7 @@ WINDOW alike AS (PARTITION BY source, label);
 
 -- All pairs (gradient, forward) of nodes that mirror each other, from the pairs in `starts` on.
 CREATE MACRO _flow_walk(starts, backward_steps, forward_steps) AS TABLE
+-- The starts, and each pair that a backward and a forward step with one label lead to.
 WITH RECURSIVE _mirrored (gradient, forward) AS (
     SELECT gradient::BIGINT, forward::BIGINT FROM query_table(starts)
     UNION

@@ -6,6 +6,7 @@
 -- The values of the programs that have named gradients. `stem` is the variable that a gradient's name refers to. A
 -- value that a rewrite put in the place of another has that one's name, and its id as original_id.
 CREATE MACRO _named_values(program_ids) AS TABLE
+-- The values of those programs, under the names that the file gives them.
 WITH stated AS MATERIALIZED (
     SELECT program_id, value_id, op_id, block_id, name, origin, slot, slot_index, position, kind
     FROM main.ssa_values
@@ -16,6 +17,7 @@ WITH stated AS MATERIALIZED (
         )
 ),
 
+-- The same values under the names of their originals, with what their own names say of them.
 chosen AS MATERIALIZED (
     SELECT
         stated.* REPLACE (_copied_name(coalesce(original.name, stated.name)) AS name),
@@ -29,10 +31,12 @@ chosen AS MATERIALIZED (
     LEFT JOIN stated AS original ON stand_in.original_id = original.value_id
 ),
 
+-- The distinct names of each program.
 names AS MATERIALIZED (
     SELECT DISTINCT program_id, name FROM chosen
 ),
 
+-- Each name of a gradient, with its part before `@GRAD`, once for each number of prefixes `grad/` to strip from that.
 parsed AS (
     SELECT
         program_id,
@@ -43,7 +47,8 @@ parsed AS (
     WHERE contains(name, '@GRAD')
 ),
 
--- Pass n > 1 avoids a clash with n prefixes `grad/`, which may stand before those of an earlier pass.
+-- Each name of a gradient, with the name of its variable. Pass n > 1 avoids a clash with n prefixes `grad/`, which may
+-- stand before those of an earlier pass.
 stems AS (
     SELECT parsed.program_id, parsed.name, arg_min(names.name, if(stripped = 1, len(prefixed), stripped)) AS stem
     FROM parsed
@@ -55,6 +60,7 @@ SELECT chosen.*, stems.stem FROM chosen LEFT JOIN stems USING (program_id, name)
 
 -- Each gradient op with its forward op. Branches and loops share a scope variable; other ops share names.
 CREATE MACRO _named_op_pairs(named_ops, reads, writes) AS TABLE
+-- Each gradient op that reads a scope, with the op that wrote it: a branch, a loop or a Python layer.
 WITH control AS MATERIALIZED (
     SELECT scope.producer_id AS op_id, scope.op_id AS gradient_op_id, reader.op_type = 'pylayer_grad' AS is_users_own
     FROM query_table(reads) AS scope
@@ -62,6 +68,7 @@ WITH control AS MATERIALIZED (
     WHERE scope.kind = 'scope' AND reader.category = 'gradient' AND scope.producer_id < scope.op_id
 ),
 
+-- Each backward body, with the forward body that it mirrors (its home).
 mirrors AS (
     SELECT back.block_id, min(forth.block_id) AS home, bool_or(control.is_users_own) AS is_users_own
     FROM control
@@ -70,6 +77,7 @@ mirrors AS (
     GROUP BY back.block_id
 ),
 
+-- Each op that is not a recomputation, once for each type that its gradient op may have.
 forward AS MATERIALIZED (
     SELECT
         program_id,
@@ -81,10 +89,12 @@ forward AS MATERIALIZED (
     WHERE job IS DISTINCT FROM 'recompute'
 ),
 
+-- The slots that take no gradient.
 idle AS (
     SELECT op_type, name FROM main.op_slots WHERE dialect = 'program_desc' AND NOT takes_gradient
 ),
 
+-- The backward ops that are left to pair by names, each with the block in which to look for its forward op.
 backward AS MATERIALIZED (
     SELECT program_id, op_id, op_type AS type, coalesce(mirrors.home, block_id) AS home, pass
     FROM query_table(named_ops)
@@ -94,8 +104,9 @@ backward AS MATERIALIZED (
         AND coalesce(job, '') NOT IN ('recompute', 'accumulate')
 ),
 
--- The best clue is the block with a result and an operand. The others serve an op that has no gradient to name on
--- one side, or whose forward op is in another block.
+-- Each forward op, with its clues: lists of names that its gradient op would show too. The best is the block with a
+-- result and an operand. The others serve an op that has no gradient to name on one side, or whose forward op is in
+-- another block.
 forward_clues AS (
     SELECT forward.program_id, forward.type, op_id, [forward.home::TEXT, result.name, operand.name] AS clue
     FROM forward
@@ -113,7 +124,7 @@ forward_clues AS (
     INNER JOIN query_table(reads) AS operand USING (op_id)
 ),
 
--- `increment` is undone on the variable itself.
+-- Each backward op, with its clues. Priority 1 is the best. `increment` is undone on the variable itself.
 backward_clues AS MATERIALIZED (
     SELECT
         backward.*,
@@ -139,7 +150,8 @@ backward_clues AS MATERIALIZED (
     WHERE result.stem IS NOT NULL AND ends_with(backward.type, '_grad')
 ),
 
--- Among ops with the same names, Paddle leaves out only late ones, so the first has the last gradient op.
+-- The forward clues that a backward op has too, numbered in program order. Among ops with the same names, Paddle leaves
+-- out only late ones, so the first has the last gradient op.
 forward_turns AS (
     SELECT
         *,
@@ -150,11 +162,13 @@ forward_turns AS (
     WINDOW alike AS (PARTITION BY program_id, type, clue)
 ),
 
+-- The backward clues, numbered from the last op of each pass.
 backward_turns AS (
     SELECT *, row_number() OVER (PARTITION BY program_id, type, clue, pass ORDER BY op_id DESC) AS turn
     FROM backward_clues
 ),
 
+-- The pairs of ops with a common clue: one that only this forward op has, or the best clue at the same turn.
 matches AS (
     SELECT forth.op_id, back.op_id AS gradient_op_id, back.priority * 2 AS weakness
     FROM backward_turns AS back
@@ -167,6 +181,7 @@ matches AS (
     WHERE back.priority = 1 AND NOT forth.is_alone
 ),
 
+-- Each backward op, with the earlier ops that match it most strongly.
 best_matches AS (
     SELECT op_id, gradient_op_id
     FROM matches
@@ -183,8 +198,10 @@ HAVING min(op_id) = max(op_id);
 
 -- The links of the programs whose gradients are named. The columns are those of `_recovered`.
 CREATE MACRO _recovered_by_name(program_ids) AS TABLE
+-- The values, each gradient with the name of its variable as `stem`.
 WITH _variables AS MATERIALIZED (FROM _named_values(program_ids)),
 
+-- Each operand, with the name, stem and writer of its value. A stand-in has the id of its original.
 _reads AS MATERIALIZED (
     SELECT
         uses.op_id, uses.slot, uses.slot_index, held.original_id AS value_id, held.name, held.stem, held.kind,
@@ -194,6 +211,7 @@ _reads AS MATERIALIZED (
     WHERE _chosen(uses.program_id, program_ids)
 ),
 
+-- The results that the ops list.
 _writes AS MATERIALIZED (FROM _variables WHERE op_id IS NOT NULL AND position IS NOT NULL),
 
 -- What the results of each op show of it.
@@ -209,18 +227,20 @@ _writers AS (
     GROUP BY op_id
 ),
 
+-- The attribute `value`, as a number: what a constant is filled with.
 _amounts AS (
     SELECT attribute_set_id, try_cast(value AS DOUBLE) AS amount
     FROM _internal._attribute_sets
     WHERE _chosen(program_id, program_ids) AND name = 'value'
 ),
 
--- The ops that read and write one variable.
+-- The ops that read and write one gradient variable.
 _in_place AS (
     SELECT DISTINCT op_id FROM _reads INNER JOIN _writes USING (op_id, name) WHERE _reads.stem IS NOT NULL
 ),
 
--- `job` is the role of a backward op that differentiates no forward op. `pass` counts the seeds so far.
+-- Each op, with whether it belongs to the backward pass. `job` is the role of a backward op that differentiates no
+-- forward op. `pass` counts the seeds so far.
 _all_ops AS MATERIALIZED (
     SELECT
         ops.program_id,
@@ -259,10 +279,13 @@ _all_ops AS MATERIALIZED (
     WHERE _chosen(ops.program_id, program_ids) AND ops.program_id IN (SELECT program_id FROM _variables)
 ),
 
+-- Those ops, without the ones in blocks that nothing runs.
 _named_ops AS MATERIALIZED (FROM _all_ops WHERE NOT is_abandoned),
 
+-- Each gradient op, with its forward op.
 _op_pairs AS MATERIALIZED (FROM _named_op_pairs('_named_ops', '_reads', '_writes')),
 
+-- Each operand and result of a paired forward op, with the gradient that its gradient op writes or reads for it.
 _by_op AS MATERIALIZED (
     SELECT operand.value_id, result.value_id AS gradient_value_id
     FROM _op_pairs
@@ -285,6 +308,7 @@ _by_op AS MATERIALIZED (
     WHERE operand.stem IS NULL
 ),
 
+-- Each variable, with its first and its second write.
 _first_writes AS (
     SELECT program_id, name AS stem, min(value_id) AS value_id, min(value_id, 2)[2] AS second_id
     FROM _variables
@@ -292,8 +316,9 @@ _first_writes AS (
     GROUP BY program_id, name
 ),
 
--- Of the other gradients, one that is computed from gradients of its variable continues the latest of them. Any
--- other is clear only if the variable has been written once.
+-- Each gradient that a backward op writes, with the values that it may belong to. If no pair of ops tells, one that is
+-- computed from gradients of its variable continues the latest of them. Any other is clear only if the variable has
+-- been written once.
 _by_name AS (
     SELECT
         made.value_id AS gradient_value_id,
@@ -310,6 +335,7 @@ _by_name AS (
     WINDOW earlier AS (PARTITION BY made.program_id, made.stem ORDER BY made.value_id)
 ),
 
+-- Each gradient with its forward value and the op that writes it. Accumulators are left out.
 _links AS MATERIALIZED (
     SELECT link.value_id, link.gradient_value_id, made.program_id, made.block_id, made.name, made.op_id AS maker_id
     FROM (
@@ -321,7 +347,7 @@ _links AS MATERIALIZED (
     WHERE link.value_id IS NOT NULL AND NOT made.is_accumulator
 ),
 
--- The ops that turn one gradient of a value into another.
+-- Each gradient that an op turns into another gradient of the same value, with the sums among those ops.
 _continued AS (
     SELECT
         term.value_id,
@@ -334,6 +360,7 @@ _continued AS (
     GROUP BY term.value_id, term.gradient_value_id
 ),
 
+-- Each backward body, with the forward body that it mirrors, and whether it is that of a Python layer.
 _mirrored_blocks AS (
     SELECT back.block_id, min(forth.block_id) AS home, bool_or(_named_ops.category = 'call') AS is_users_own
     FROM _op_pairs

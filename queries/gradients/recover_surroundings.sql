@@ -4,6 +4,7 @@
 -- Example:
 --   FROM yielded_values;
 CREATE VIEW yielded_values AS
+-- Each operand of a body's terminator, with the parent op and the position of the result that it becomes.
 WITH listed AS (
     SELECT
         blocks.parent_op_id AS op_id,
@@ -34,6 +35,7 @@ GROUP BY ALL;
 -- For each yielded value, the results that it becomes on its way out of the bodies, nearest first. Where several
 -- bodies yield it, `block` counts before its own.
 CREATE MACRO _yielded_outward(program, block) AS TABLE
+-- Each yielded value, with the next result that it becomes.
 WITH RECURSIVE steps AS MATERIALIZED (
     SELECT value_id, arg_max(yielded.outer_value_id, (yielded.block_id = block, yielded.outer_value_id)) AS next_id
     FROM main.yielded_values AS yielded

@@ -16,6 +16,7 @@ regexp_matches(name, '@GRAD.*@(MERGED|Gradi[ae]ntMerge)');
 -- The values that such a rewrite put in the place of an earlier one, each with that original_id. The backward pass
 -- knows only the original, so a gradient goes straight to it.
 CREATE MACRO _stand_ins(program_ids) AS TABLE
+-- The values of the ProgramDesc programs that hold a backward pass.
 WITH named AS MATERIALIZED (
     SELECT program_id, value_id, op_id, name, origin
     FROM main.ssa_values
@@ -35,6 +36,7 @@ handed_on AS (
     WHERE passing.training_role IN ('order', 'broadcast') AND NOT contains(made.name, '@GRAD')
 ),
 
+-- The names of the variables that have a gradient.
 differentiated AS MATERIALIZED (
     SELECT DISTINCT program_id, split_part(name, '@GRAD', 1) AS name FROM named WHERE contains(name, '@GRAD')
 ),
@@ -50,6 +52,7 @@ quantized AS (
     WHERE contains(name, 'quant') AND source_name <> name
 ),
 
+-- Each value that takes the place of another, with the name of that one.
 stand_ins AS MATERIALIZED (
     SELECT program_id, value_id, regexp_replace(name, '\.subprog_\d+$', '') AS name FROM handed_on
     UNION
@@ -65,6 +68,7 @@ stand_ins AS MATERIALIZED (
     SELECT program_id, value_id, name FROM named WHERE origin = 'alias' AND contains(name, '@GRAD')
 ),
 
+-- The values that have such a name and are no stand-ins themselves.
 originals AS (
     SELECT program_id, value_id, name
     FROM named

@@ -1,5 +1,6 @@
 -- The optimizer op that updates each parameter of some programs. The columns are those of parameter_updates.
 CREATE MACRO _parameter_updates(program_ids) AS TABLE
+-- The parameters and gradients that optimizer ops read.
 WITH optimizer_operands AS MATERIALIZED (
     SELECT program_id, op_id, lower(uses.slot) AS slot, uses.slot_index, uses.value_id
     FROM main.ops
@@ -10,7 +11,7 @@ WITH optimizer_operands AS MATERIALIZED (
         AND lower(uses.slot) IN ('param', 'params', 'grad', 'grads')
 ),
 
--- An op that updates many parameters may take them as one vector.
+-- The elements of those that are vectors. An op that updates many parameters may take them as one.
 vectors AS (
     SELECT made.value_id AS vector_id, uses.value_id, uses.position
     FROM main.ssa_values AS made
@@ -33,6 +34,7 @@ updates AS (
     HAVING applied_value_id IS NOT NULL
 ),
 
+-- Each parameter of those programs as it is loaded, with the name of its variable.
 loaded AS (
     SELECT program_id, ssa_values.name, parameters.name AS parameter, value_id
     FROM main.parameters

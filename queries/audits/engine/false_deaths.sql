@@ -1,12 +1,14 @@
 -- Each value that is read or fetched although nothing defines it, with each op that reads it.
 CREATE VIEW _internal._undefined_reads AS
+-- The tensors that nothing defines.
 WITH undefined AS MATERIALIZED (
     SELECT program_id, value_id, name, dtype
     FROM main.ssa_values
     WHERE origin = 'undefined' AND coalesce(kind, 'tensor') IN ('tensor', 'selected_rows', 'sparse_coo', 'sparse_csr')
 ),
 
--- Handing a variable to a body is no read. Making another value of it, as a loop variable or a yield does, is one.
+-- Those that flow into a value of another name, as a loop variable or a yield does. That is a read, and only handing a
+-- variable to a body is not.
 handed_on AS (
     SELECT undefined.value_id
     FROM undefined
@@ -15,6 +17,7 @@ handed_on AS (
     WHERE receiver.name <> undefined.name
 ),
 
+-- Each operand, attribute, condition or output that may read one, with its op.
 reads AS (
     SELECT value_id, op_id
     FROM main.uses
@@ -36,6 +39,7 @@ WHERE category IS DISTINCT FROM 'gradient' AND NOT (category IS NOT DISTINCT FRO
 -- The programs in which ops or inputs may reach no output only because of another fault, each with the likeliest one.
 -- Dropping them would delete what the model was meant to compute.
 CREATE VIEW _internal._false_deaths AS
+-- The inputs that reach no output, with their types and shapes.
 WITH unused_inputs AS MATERIALIZED (
     SELECT program_id, unused.name, dtype, shape
     FROM _unused AS unused
@@ -59,6 +63,7 @@ constant_data AS (
         AND NOT (reader.kind = 'gather' AND operands.role = 'x')
 ),
 
+-- Each fault that can make code look dead, in words. Rank 1 is the likeliest.
 causes (program_id, rank, cause) AS (
     SELECT program_id, 1, format('nothing defines {}, so what was meant to make it only looks unused', name)
     FROM _undefined_reads

@@ -13,7 +13,7 @@ SELECT
     NULL::BOOLEAN AS is_removed
 WHERE FALSE;
 
--- What the rules gave. Empty here, likewise.
+-- The rows that the rules gave. Empty here: an audit puts its own rows in its place.
 CREATE VIEW _internal._rule_rows AS
 SELECT
     NULL::VARCHAR AS rule,
@@ -47,7 +47,8 @@ LIMIT 1;
 -- Each row of a rule, once for each audited file, with its place and its fingerprint. The fingerprint leaves out
 -- all that a new export renumbers, and tells equal findings apart by their order.
 CREATE MACRO _located_findings() AS TABLE
--- A rule that only consults the target may say the same for all of them, and then that is about none.
+-- The rows of the rules. A rule that only consults the target may say the same for all targets, and then that row is
+-- kept once and is about none.
 WITH distinct_rows AS (
     SELECT * REPLACE (if(needs = 'target' OR contains(message, target), target, NULL) AS target)
     FROM _rule_rows AS given
@@ -57,7 +58,7 @@ WITH distinct_rows AS (
         OVER (PARTITION BY rule, program_id, op_id, value_id, message)
 ),
 
--- A cause is reported once, by the rule that the others yield to.
+-- Those rows, without the ones whose rule yields to another that reports the same op. So a cause is reported once.
 causes AS (
     SELECT found.*
     FROM distinct_rows AS found
@@ -68,6 +69,7 @@ causes AS (
             AND found.op_id IS NOT DISTINCT FROM other.op_id
 ),
 
+-- Each finding, with the name of its value and with defaults for its op, severity and subject.
 with_values AS (
     SELECT
         found.* REPLACE (
@@ -80,7 +82,7 @@ with_values AS (
     LEFT JOIN main.ssa_values AS named USING (program_id, value_id)
 ),
 
--- A finding about an op goes by the name of that op's first result.
+-- Each op of a finding, with the name of its first result, which a finding without a value goes by.
 first_results AS (
     SELECT op_id, arg_min(name || if(version > 0, '#' || version, ''), value_id) AS value
     FROM main.ssa_values
@@ -88,6 +90,7 @@ first_results AS (
     GROUP BY op_id
 ),
 
+-- Each finding, once for each audited file that it is about, with its program and the place of its op.
 located AS (
     SELECT
         found.* REPLACE (audited.path AS path, coalesce(found.value, first_results.value) AS value),

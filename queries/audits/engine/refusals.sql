@@ -1,5 +1,6 @@
 -- The ops that break a condition of the target, each with the condition and its manner in words.
 CREATE VIEW _internal._refused_forms AS
+-- The adaptive pools that are not global and do not pool to one element.
 WITH pools AS (
     SELECT op_id
     FROM _arguments
@@ -11,6 +12,7 @@ WITH pools AS (
         AND NOT bool_or(name = 'kernel_size' AND coalesce(value, '') SIMILAR TO '\[1(,1)*\]')
 ),
 
+-- Each op that has a form which some target refuses, with that form in words.
 forms AS (
     SELECT op_id, 'adaptive-dynamic' AS form, format('adaptively on an input of {}', _dimensions_text(shape)) AS manner
     FROM main.operands
@@ -59,6 +61,8 @@ WHERE if(need = 'stated', sets.name IS NULL, sets.value NOT IN ('[]', 'false'));
 
 -- The ops for whose types the target has no kernel, each with the types that it has one for.
 CREATE VIEW _internal._without_kernel AS
+-- The ops whose kernels the target lists, each with the opset of its domain. Programs with a fatal defect and opsets
+-- that are too new are left out.
 WITH placed AS MATERIALIZED (
     SELECT program_id, op_id, op_type, try_cast(imported.value AS INTEGER) AS opset
     FROM main.ops
@@ -70,6 +74,7 @@ WITH placed AS MATERIALIZED (
         AND NOT EXISTS (FROM _target_domains WHERE imported.name = 'opset:' || domain AND opset > newest_opset)
 ),
 
+-- The dtype of each tensor that those ops read or write, by its place, such as `input 0`.
 types AS MATERIALIZED (
     SELECT uses.op_id, 'input ' || uses.position AS place, dtype
     FROM main.uses
@@ -82,6 +87,7 @@ types AS MATERIALIZED (
     WHERE kind = 'tensor'
 ),
 
+-- Each op with each kernel for its opset: whether the dtypes fit, and which it takes instead as its first input.
 tried AS MATERIALIZED (
     SELECT
         placed.op_id,

@@ -1,10 +1,12 @@
 -- Each node with the tree that it falls into when every node joins its greatest neighbour. links names a relation with
 -- node_id and other_id that holds each link both ways.
 CREATE MACRO _trees(links) AS TABLE
+-- Each node, with the greatest of itself and its neighbours as its parent.
 WITH RECURSIVE _parents AS MATERIALIZED (
     SELECT node_id, greatest(node_id, max(other_id)) AS parent_id FROM query_table(links) GROUP BY node_id
 ),
 
+-- The nodes that are no roots.
 _children AS MATERIALIZED (
     SELECT node_id, parent_id FROM _parents WHERE node_id <> parent_id
 ),
@@ -30,23 +32,27 @@ INNER JOIN query_table(trees) AS there ON link.other_id = there.node_id;
 -- The connected regions of a graph, as node_id and region_id. Spreading labels over nodes takes quadratic time on a
 -- long chain, so nodes are first joined into trees and trees into groves, and only groves exchange labels.
 CREATE MACRO _connected_regions(links) AS TABLE -- noqa: CP02
+-- Each node, with its tree.
 WITH RECURSIVE _in_trees AS MATERIALIZED ( -- noqa: PRS
     SELECT node_id, tree_id FROM _trees(links)
 ),
 
+-- The links between trees.
 _between_trees AS MATERIALIZED (
     SELECT node_id, other_id FROM _tree_links(links, '_in_trees')
 ),
 
+-- Each tree, with its grove: a tree of trees.
 _in_groves AS MATERIALIZED (
     SELECT node_id, tree_id FROM _trees('_between_trees')
 ),
 
+-- The links between groves.
 _between_groves AS MATERIALIZED (
     SELECT node_id, other_id FROM _tree_links('_between_trees', '_in_groves')
 ),
 
--- The greatest id spreads through each region, and names it.
+-- Each grove, with its region. The greatest id spreads through each region, and names it.
 _labels (node_id, region_id) USING KEY (node_id) AS (
     SELECT node_id, node_id FROM _between_groves GROUP BY node_id HAVING max(other_id) <= node_id
     UNION

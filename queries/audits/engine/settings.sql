@@ -1,6 +1,6 @@
 -- The deployment target of an audit. These views are empty: an audit with a target puts its own rows in their place.
 
--- One row. opset is the ONNX opset that the user asked for.
+-- The target, in one row. opset is the ONNX opset that the user asked for.
 CREATE VIEW _internal._target AS
 SELECT NULL::VARCHAR AS name, NULL::BOOLEAN AS has_float64, NULL::INTEGER AS opset WHERE FALSE;
 
@@ -12,6 +12,7 @@ SELECT NULL::VARCHAR AS dialect, NULL::VARCHAR AS op_type, NULL::BOOLEAN AS is_s
 CREATE VIEW _internal._target_formats AS
 SELECT NULL::VARCHAR AS format, NULL::BIGINT[][] AS refused_versions WHERE FALSE;
 
+-- The ONNX domains that it knows, each with the newest opset that it takes.
 CREATE VIEW _internal._target_domains AS
 SELECT NULL::VARCHAR AS domain, NULL::INTEGER AS newest_opset WHERE FALSE;
 
@@ -33,6 +34,7 @@ SELECT NULL::VARCHAR AS op_type, NULL::VARCHAR AS name, NULL::VARCHAR AS need WH
 CREATE VIEW _internal._target_forms AS
 SELECT NULL::VARCHAR AS form, NULL::VARCHAR AS kind WHERE FALSE;
 
+-- The kinds of op that it converts only from some ONNX opset on, each with that opset.
 CREATE VIEW _internal._target_opsets AS
 SELECT NULL::VARCHAR AS kind, NULL::INTEGER AS min_opset WHERE FALSE;
 

@@ -1,8 +1,8 @@
--- `1 op`, `1,200 ops`.
+-- A count with its noun: `1 op`, `1,200 ops`.
 CREATE MACRO _counted(total, noun) AS
 format('{:,} {}{}', total::BIGINT, noun, if(total = 1, '', 's'));
 
--- `812 B`, `3.4 MB`.
+-- A size for a message: `812 B`, `3.4 MB`.
 CREATE MACRO _bytes_text(bytes) AS
 CASE
     WHEN bytes < 1e3 THEN format('{} B', bytes::BIGINT)
@@ -15,6 +15,6 @@ END;
 CREATE MACRO _first_few(names) AS
 array_to_string(names[:3], ', ') || if(len(names) > 3, format(' and {:,} more', len(names) - 3), '');
 
--- `[?, 3, 8, 8]`.
+-- A shape for a message: `[?, 3, 8, 8]`.
 CREATE MACRO _dimensions_text(shape) AS
 coalesce(replace(shape::VARCHAR, '-1', '?'), 'an unknown shape');

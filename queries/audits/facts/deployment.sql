@@ -1,13 +1,15 @@
 -- The ops that only training needs, in the programs that train. Gradients alone do not make one: a program with
 -- outputs may differentiate by its inputs on purpose.
 CREATE VIEW _internal._training_ops AS
+-- The gradient, optimizer and reader ops, and those whose role is in the backward pass or the update.
 WITH candidates AS MATERIALIZED (
     SELECT program_id, op_id, category
     FROM main.ops
     WHERE category IN ('gradient', 'optimizer', 'reader') OR role IN ('seed', 'backward', 'optimize')
 ),
 
--- A gradient op names the result for an operand after that operand's slot.
+-- The programs in which a live gradient op computes the gradient of a weight, and an op reads that. A gradient op names
+-- the result for an operand after that operand's slot.
 weight_gradients AS (
     SELECT program_id
     FROM candidates

@@ -1,6 +1,7 @@
 -- The constant arguments that live calls give to the ops in a model's own functions, through operands and through
 -- references to attributes. An op has a row for each value that some call gives it.
 CREATE VIEW _internal._passed_arguments AS
+-- Each function of a model, with the op type that calls it and its block.
 WITH RECURSIVE functions AS MATERIALIZED (
     SELECT program_id, name[10:] AS op_type, block_id
     FROM main.program_properties
@@ -8,13 +9,14 @@ WITH RECURSIVE functions AS MATERIALIZED (
     WHERE name LIKE 'function:%' AND blocks.position::VARCHAR = value
 ),
 
--- A function's bodies follow it.
+-- Each op in a function or its bodies, with that function. The blocks of those bodies follow the function's own.
 inside AS MATERIALIZED (
     SELECT ops.*, functions.block_id AS function_id
     FROM (FROM main.ops SEMI JOIN functions USING (program_id)) AS ops
     ASOF INNER JOIN functions ON ops.program_id = functions.program_id AND ops.block_id >= functions.block_id
 ),
 
+-- The live calls, each with the block of the function that it calls.
 _calls AS MATERIALIZED (
     SELECT ops.*, functions.block_id AS callee_id
     FROM main.ops
@@ -22,7 +24,8 @@ _calls AS MATERIALIZED (
     ANTI JOIN _dead USING (op_id)
 ),
 
--- A place holds a constant: a value, by its id, or an attribute of a function, by its block and name.
+-- Each attribute that refers to one of its function, with the place that it refers to. A place holds a constant: a
+-- value, by its id, or an attribute of a function, by its block and name.
 referring AS MATERIALIZED (
     SELECT inside.*, sets.name AS slot, concat(function_id, ' ', sets.value[15:-3]) AS place
     FROM inside
@@ -30,6 +33,8 @@ referring AS MATERIALIZED (
     WHERE sets.type = 'reference'
 ),
 
+-- Each move of a constant from one place to the next: into a function, out of a constant op, or through a copy or a
+-- cast.
 handovers AS MATERIALIZED (
     SELECT uses.value_id::VARCHAR AS place, argument.value_id::VARCHAR AS next_place
     FROM _calls
@@ -48,6 +53,7 @@ handovers AS MATERIALIZED (
     WHERE inside.kind IN ('cast', 'assign')
 ),
 
+-- Each place, with each constant that reaches it.
 held (place, value) AS (
     (
         SELECT value_id::VARCHAR, value FROM _internal._constants SEMI JOIN functions USING (program_id)
@@ -61,6 +67,7 @@ held (place, value) AS (
     SELECT next_place, value FROM held INNER JOIN handovers USING (place)
 ),
 
+-- The operands and referring attributes of the ops in functions, each with its place.
 wanted AS (
     SELECT program_id, op_id, dialect, op_type, 'attribute' AS direction, slot, place FROM referring
     UNION ALL

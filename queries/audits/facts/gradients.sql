@@ -1,4 +1,5 @@
--- The gradient rules look only at programs that have a loss: nothing is trained on the outputs of an export.
+-- The losses of each program: those that the user named, or else its own. The gradient rules look only at programs that
+-- have one: nothing is trained on the outputs of an export.
 CREATE VIEW _internal._losses AS
 WITH named AS (
     SELECT program_id, value_id FROM _named_losses
@@ -10,10 +11,12 @@ WHERE is_loss AND program_id NOT IN (SELECT program_id FROM named)
 UNION ALL
 FROM named;
 
--- Narrows a walk. NULL is all programs; an audit puts the list of those in _losses in its place, as a constant.
+-- The programs that a gradient walk covers. Here that is all, and an audit puts the list of those in _losses in its
+-- place, as a constant.
 CREATE MACRO _programs_with_losses() AS
 'all';
 
+-- The value_ids of all losses, as a list.
 CREATE MACRO _loss_ids() AS
 (SELECT coalesce(list(value_id), []) FROM _losses);
 
@@ -21,6 +24,7 @@ CREATE MACRO _loss_ids() AS
 -- other than a gradient updates it; or it is the spare that Paddle's recurrent layers keep to pack their weights in.
 -- is_bystander: a traced step is not meant to train it, as with a teacher, or a generator in the discriminator's turn.
 CREATE VIEW _internal._trainable AS
+-- The parameters that their program writes again, in the programs that have a loss.
 WITH updates AS (
     SELECT loaded.value_id
     FROM main.parameters
@@ -30,10 +34,12 @@ WITH updates AS (
     WHERE parameters.program_id IN (SELECT program_id FROM _losses)
 ),
 
+-- The traces in which an optimizer steps.
 stepping AS (
     SELECT program_id FROM main.observed_gradients WHERE is_changed IS NOT NULL
 ),
 
+-- The traces of a model that owns parameters.
 modelled AS (
     SELECT program_id FROM main.observed_parameters WHERE is_owned
 )

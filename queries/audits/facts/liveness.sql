@@ -3,6 +3,7 @@
 -- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
 -- and neither. A trace that ends in a loss is the first half of a training step.
 CREATE VIEW _internal._purposes AS
+-- Each program, with whether it has gradients, an optimizer and side effects.
 WITH counts AS (
     SELECT
         program_id,
@@ -13,6 +14,7 @@ WITH counts AS (
     GROUP BY program_id
 ),
 
+-- The programs that have outputs.
 fetching AS (
     SELECT DISTINCT program_id FROM main.outputs
 )
@@ -32,8 +34,10 @@ FROM main.programs
 LEFT JOIN fetching USING (program_id)
 LEFT JOIN counts USING (program_id);
 
+-- The dead ops of all programs.
 CREATE VIEW _internal._dead AS
 SELECT program_id, op_id FROM main.dead_ops;
 
+-- The inputs and parameters that reach no output and no side effect, in programs that have outputs.
 CREATE VIEW _internal._unused AS
 SELECT program_id, name, value_id, is_input FROM _unused_sources('all');

@@ -1,6 +1,7 @@
 -- The constant arguments that rules read. One that the file leaves out has its default, and one that is computed
 -- while the program runs is NULL.
 CREATE VIEW _internal._arguments AS
+-- The ops of the kinds whose arguments rules read.
 WITH _wanted AS MATERIALIZED (
     SELECT program_id, op_id, attribute_set_id, dialect, op_type, kind
     FROM main.ops
@@ -10,6 +11,7 @@ WITH _wanted AS MATERIALIZED (
     )
 ),
 
+-- Their arguments. For an op in a function, what the calls pass takes the place of its own.
 stated AS (
     SELECT program_id, op_id, name, value FROM _arguments_of('_wanted') ANTI JOIN _passed_arguments USING (op_id, name)
     UNION ALL
@@ -25,6 +27,7 @@ WHERE name IN (
 -- The ops that are set to behave as in training. rate is that of the dropout, NULL if it is computed,
 -- and every framework's default of 0.5 if the file leaves it out.
 CREATE VIEW _internal._in_training_mode AS
+-- The dropouts, batch norms and RNNs whose flags or results say that they train.
 WITH switched_on AS (
     SELECT op_id
     FROM _arguments
@@ -46,6 +49,7 @@ WITH switched_on AS (
         AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name IN ('training_mode', 'is_test'))
 ),
 
+-- Each of those, with the arguments that can make the mode harmless: global statistics, the rate and the layers.
 modes AS (
     SELECT
         op_id,

@@ -1,5 +1,6 @@
 -- The reads of a value that a later op of the same block makes. is_cycle says that this op needs the reader in turn.
 CREATE VIEW _internal._early_reads AS -- noqa: PRS
+-- The programs in which an op reads a value that it or a later op makes.
 WITH RECURSIVE disordered AS MATERIALIZED (
     SELECT DISTINCT program_id
     FROM main.uses
@@ -7,6 +8,7 @@ WITH RECURSIVE disordered AS MATERIALIZED (
     WHERE made.origin IN ('result', 'merge') AND made.op_id >= uses.op_id AND made.version = 0
 ),
 
+-- Each op of those programs, with each op of its block whose result it reads.
 needs AS MATERIALIZED (
     SELECT program_id, reads.op_id, made.op_id AS maker_id, made.name
     FROM real_inputs_of('all') AS reads

@@ -10,6 +10,7 @@ INNER JOIN _messages('all') AS messages USING (program_id);
 -- Each rank with its stage, which is known by its first rank. The ranks of one stage of a pipeline send and receive on
 -- the same rings. A job without a pipeline is one stage.
 CREATE VIEW _internal._rank_stages AS
+-- Each rank that sends or receives, with a sorted list of the directions, rings and peers.
 WITH channels AS (
     SELECT rank, list_sort(list(DISTINCT concat_ws(' ', training_role, ring, peer))) AS channels
     FROM _rank_messages
@@ -28,6 +29,7 @@ WINDOW in_stage AS (PARTITION BY channels.channels);
 
 -- The parameters that each rank updates, with the first op that does.
 CREATE VIEW _internal._rank_updates AS
+-- Each parameter, with each optimizer op that updates it.
 WITH updates AS (
     SELECT program_id, parameter, op_id FROM main.parameter_updates
     UNION ALL
@@ -48,6 +50,7 @@ GROUP BY rank, parameter;
 -- Each end of a channel between two ranks, with the rank at its other end, or NULL. A peer counts within its ring, and
 -- copies of a pipeline use the same rings. So on each ring, the first sender goes with the first receiver, and so on.
 CREATE VIEW _internal._channel_ends AS
+-- Each distinct ring and peer that a rank sends to or receives from, numbered within its ring and direction.
 WITH ends AS (
     SELECT
         rank,
@@ -74,6 +77,7 @@ LEFT JOIN ends AS other
 -- Sets of ranks that must run the same messages in the same order. A row has a `team`, one of its ranks, and an op of
 -- that rank which belongs to the team, or NULL if the rank may have none.
 CREATE VIEW _internal._rank_teams AS
+-- Each collective of each rank, with the stage of that rank.
 WITH collectives AS MATERIALIZED (
     SELECT
         *,
@@ -85,15 +89,15 @@ WITH collectives AS MATERIALIZED (
     WHERE NOT is_between_two
 ),
 
--- The ranks of a stage that update the same parameters are copies of each other.
+-- Each rank, with the first of its copies: the ranks of its stage that update the same parameters.
 copies AS (
     SELECT rank, min(rank) OVER (PARTITION BY stage, parameters) AS first_copy
     FROM _rank_stages
     LEFT JOIN (SELECT rank, list_sort(list(parameter)) AS parameters FROM _rank_updates GROUP BY rank) USING (rank)
 ),
 
--- A ring joins stages if a stage has nobody else to talk to, or if several stages pass only single numbers over it,
--- such as a norm. All ranks take part in the latter.
+-- The rings that join stages. One does if a stage has nobody else to talk to, or if several stages pass only single
+-- numbers over it, such as a norm. All ranks take part in the latter.
 rings_across_stages AS MATERIALIZED (
     SELECT ring, bool_and(element_count(shape) IS NOT DISTINCT FROM 1) AS has_all_ranks
     FROM collectives

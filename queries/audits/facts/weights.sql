@@ -7,6 +7,7 @@ WHERE fault IS NOT NULL;
 
 -- Each scanned tensor that a live op reads, with its value.
 CREATE VIEW _internal._live_weights AS
+-- The values that can hold a scanned tensor, by name: parameters and the results of constant ops.
 WITH holders AS (
     SELECT program_id, name, value_id FROM main.parameters
     UNION
@@ -29,6 +30,7 @@ WHERE
 -- Where the numbers of some values are first computed with: the live reads of them, and of their copies and casts.
 -- origins names a relation with value_id.
 CREATE MACRO _computed_with(origins) AS TABLE
+-- The operands of live ops, and whether the op only rearranges or casts.
 WITH RECURSIVE live_reads AS MATERIALIZED (
     SELECT op_id, operands.role, value_id, kind, family, op_type, family = 'layout' OR kind = 'cast' AS is_copy
     FROM main.operands
@@ -37,6 +39,7 @@ WITH RECURSIVE live_reads AS MATERIALIZED (
     WHERE program_id IN (SELECT program_id FROM query_table(origins))
 ),
 
+-- Each origin, with itself and each of its copies and casts.
 copies (origin_id, value_id) AS (
     SELECT value_id, value_id FROM query_table(origins)
     UNION
@@ -58,6 +61,7 @@ kind SIMILAR TO 'where|pad|clip|shape|isnan|isinf|f(max|min)|full_like|(not_)?eq
 
 -- Each large tensor of an inference program that repeats an earlier one, the original, perhaps transposed.
 CREATE VIEW _internal._weight_copies AS
+-- The tensors of 1 MB or more in inference programs, except those of one value throughout.
 WITH large AS MATERIALIZED (
     SELECT program_id, path, name, dtype, shape, bytes, digest, minimum, maximum, zero_count
     FROM main.weights

@@ -1,3 +1,4 @@
+-- Each observer op, with the value that it observes.
 WITH observers AS (
     SELECT program_id, op_id, value_id AS source_id
     FROM main.operands
@@ -5,11 +6,12 @@ WITH observers AS (
     WHERE category = 'observer' AND operands.role = 'x'
 ),
 
+-- The values that are outputs, or that an op other than an observer reads.
 read_values AS (
     SELECT value_id FROM main.uses ANTI JOIN observers USING (op_id) UNION SELECT value_id FROM main.outputs
 ),
 
--- One whose statistics another op reads is part of the computation.
+-- The observers that can be dropped. One whose statistics another op reads is part of the computation.
 plain AS (
     FROM observers
     WHERE op_id NOT IN (

@@ -1,8 +1,9 @@
+-- The ops that are in training mode.
 WITH active AS MATERIALIZED (
     SELECT program_id, op_id FROM _in_training_mode
 ),
 
--- An ONNX norm that gives its statistics is in training mode.
+-- The statistics that ONNX batch norms among them give as results. A norm that gives those is in training mode.
 statistics AS (
     SELECT op_id, value_id
     FROM main.ssa_values AS made
@@ -11,6 +12,7 @@ statistics AS (
     WHERE op_type = 'BatchNormalization' AND made.position > 0
 ),
 
+-- The edits that put each op into evaluation mode, and `leave` for a norm whose statistics are read.
 actions AS (
     SELECT
         'set' AS action,

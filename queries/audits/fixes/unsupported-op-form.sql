@@ -1,12 +1,14 @@
--- Only a ProgramDesc can leave attributes out. This is that format's own convention.
+-- Each op with each form in which the target refuses it. For a fault in an attribute, that is the attribute's name.
 WITH all_refused AS MATERIALIZED (
     SELECT program_id, op_id, dialect, op_type, form AS name FROM _refused_forms
 ),
 
+-- Those in a ProgramDesc, since only that can leave attributes out. This is that format's own convention.
 refused AS (
     SELECT op_id, op_type, name FROM all_refused WHERE dialect = 'program_desc'
 ),
 
+-- The attributes of each op type, with their defaults.
 known AS (
     SELECT op_type, name, default_value FROM main.op_slots WHERE dialect = 'program_desc' AND direction = 'attribute'
     UNION ALL
@@ -14,6 +16,7 @@ known AS (
     VALUES ('swish', 'beta', '1.0'), ('relu6', 'threshold', '6.0')
 ),
 
+-- Each refused attribute that its op leaves out, with its default and the type to store that as.
 defaults AS (
     SELECT
         op_id,
@@ -31,6 +34,7 @@ defaults AS (
     ANTI JOIN main.attributes USING (op_id, name)
 ),
 
+-- The refused `scale` attributes of interpolations.
 scaled AS (
     SELECT op_id, type, value
     FROM main.attributes
@@ -38,6 +42,7 @@ scaled AS (
     WHERE name = 'scale' AND op_id IN (SELECT op_id FROM refused WHERE op_type LIKE '%interp_v2')
 ),
 
+-- The edits: state a default, clear `use_mkldnn`, or empty a scale and pass it as a tensor.
 actions AS MATERIALIZED (
     SELECT 'set' AS action, op_id, name, type, value FROM defaults WHERE type IS NOT NULL
     UNION ALL

@@ -23,6 +23,7 @@ WITH shareable AS (
         AND value_id NOT IN (SELECT value_id FROM main.outputs)
 ),
 
+-- An edit for each later copy, which has its readers read the first.
 actions AS MATERIALIZED (
     SELECT program_id, path, 'read instead' AS action, value_id, source_id FROM shareable WHERE value_id <> source_id
 )
