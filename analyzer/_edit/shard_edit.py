@@ -1,9 +1,12 @@
 """Turns the draft of a shard, which says what to remove from a training program, into an edit of its file."""
 
+from collections.abc import Iterator
+
 from analyzer._analyses.pruning.stored_draft import Edits
 from analyzer._edit.changes import Changes
 from analyzer._edit.reduced_gradients import combine_across_ranks
 from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Op, Value
 from analyzer._saving.original import Original
 from analyzer._store.library import query
 
@@ -16,11 +19,11 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     changes, graph, first_op = Changes(original), original.graph, original.first_op
     sql = "SELECT value_id - $first, variable FROM _variables([$program])"
     variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
-    changes.dropped = {op_id - first_op for op_id in edits.removed}
+    removed = {op_id - first_op for op_id in edits.removed}
     left = edits.cropped_inputs.copy()
     for use in reversed(graph.uses):
         key = use.op_id + first_op, variables[use.value_id]
-        if left[key] > 0 and use.op_id not in changes.dropped and not use.is_forwarded:
+        if left[key] > 0 and use.op_id not in removed and not use.is_forwarded:
             left[key] -= 1
             changes.edit.operands[use.op_id, use.position] = None
     changes.edit.unlisted = {
@@ -31,8 +34,7 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     updates = original.database.all(query("sharding.updates"), program=original.program.program_id)
     unowned = {weight for weight, op_id, _ in updates if weight in edits.unowned or op_id in edits.removed}
     foreign_reads = combine_across_ranks(changes, {weight for weight, *_ in updates}, unowned)
-    changes.settle("shard")
-    _require_operands(changes, is_swept=bool(edits.unowned))
+    _drop(changes, removed, is_swept=bool(edits.unowned))
     for weight, _, writers in updates:
         for op_id in changes.edit.ops & {op_id - first_op for op_id in writers if weight in edits.unowned}:
             raise OpgraphError(
@@ -50,8 +52,27 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     return changes
 
 
-def _require_operands(changes: Changes, is_swept: bool) -> None:
-    """Refuses a shard in which an op that stays reads what a dropped one wrote.
+def _drop(changes: Changes, removed: set[int], is_swept: bool) -> None:
+    """Drops the removed ops and all that only they needed. Raises if an op that stays reads what one of them wrote.
+
+    A sweep can remove the first write of a variable that is still read. Such an op stays, if it only computes.
+    """
+    graph, notes_before = changes.original.graph, len(changes.rows)
+    may_stay = {op_id for op_id in removed - changes.dropped if is_swept and graph.ops[op_id].effect is None}
+    changes.dropped |= removed
+    while True:
+        del changes.rows[notes_before:]
+        changes.settle("shard")
+        lost_reads = list(_lost_reads(changes, is_swept))
+        if not (needed := may_stay & {value.op_id for _, value in lost_reads}):
+            break
+        changes.dropped -= needed
+    for reader, value in lost_reads:
+        raise OpgraphError(f"{changes.original.place(reader)}, still reads {value.name}, which is dropped. Reserve it.")
+
+
+def _lost_reads(changes: Changes, is_swept: bool) -> Iterator[tuple[Op, Value]]:
+    """Each op that stays, with a value that it reads and that a dropped op wrote.
 
     It may read a weight as it was before its update, and an earlier write where the user dropped the later one by hand.
     """
@@ -61,5 +82,4 @@ def _require_operands(changes: Changes, is_swept: bool) -> None:
         is_read = use.op_id in edit.ops and (use.op_id, use.position) not in edit.operands and not use.is_forwarded
         may_see_earlier_write = value.version and (value.persistable or not is_swept)
         if is_read and value.op_id in changes.dropped and not may_see_earlier_write:
-            place = changes.original.place(graph.ops[use.op_id])
-            raise OpgraphError(f"{place}, still reads {value.name}, which is dropped. Reserve it.")
+            yield graph.ops[use.op_id], value

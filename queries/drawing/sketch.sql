@@ -197,7 +197,10 @@ ORDER BY node.place, node_id < 0, abs(node_id);
 
 -- A shape as it is drawn, such as ?×3×224, or `scalar`.
 CREATE MACRO _shape_text(shape) AS
-CASE WHEN shape = [] THEN 'scalar' ELSE replace(array_to_string(shape, '×'), '-1', '?') END;
+CASE
+    WHEN shape = [] THEN 'scalar'
+    ELSE array_to_string([if(dim::VARCHAR = '-1', '?', dim::VARCHAR) for dim in shape], '×') -- noqa: PRS
+END;
 
 -- What a viewer says of each op of some programs, as pairs of a name and a text.
 CREATE MACRO _op_facts(program_ids) AS TABLE

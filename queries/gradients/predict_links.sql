@@ -26,7 +26,7 @@ CREATE MACRO _uses_in(program_ids) AS TABLE
 FROM main.uses WHERE _chosen(program_id, program_ids);
 
 -- All ops of the programs in `asking`, each with what the catalog says of its gradient rule.
-CREATE MACRO _differentiable_ops(program_ids, asking) AS TABLE
+CREATE MACRO _ops_with_rules(program_ids, asking) AS TABLE
 SELECT
     ops.program_id, ops.op_id, ops.block_id, ops.dialect, ops.op_type, ops.kind, ops.category,
     known.has_gradient, known.forward_only
@@ -43,7 +43,7 @@ SELECT
         AS is_followed
 FROM _values_in(program_ids) AS own_values
 INNER JOIN query_table(asking) AS asked USING (program_id)
-LEFT JOIN _differentiable_ops(program_ids, asking) AS steps USING (op_id)
+LEFT JOIN _ops_with_rules(program_ids, asking) AS steps USING (op_id)
 WHERE origin IN ('merge', 'alias', 'argument');
 
 -- From an op to what it reads. The catalog is consulted once for each op type and slot, which keeps text out of the
@@ -98,7 +98,7 @@ SELECT
         ELSE 'input'
     END
 FROM main.implicit_uses
-INNER JOIN _differentiable_ops(program_ids, asking) AS steps USING (program_id, op_id)
+INNER JOIN _ops_with_rules(program_ids, asking) AS steps USING (program_id, op_id)
 WHERE _chosen(program_id, program_ids) AND implicit_uses.kind <> 'element';
 
 -- From a merge, an alias or an argument to what flows into it.
@@ -190,7 +190,7 @@ backward_starts AS MATERIALIZED (
 -- these is not pruned before it is differentiated. A backward pass that it has came later.
 unpruned AS MATERIALIZED (
     SELECT program_id, op_id
-    FROM _differentiable_ops(program_ids, asking) AS steps
+    FROM _ops_with_rules(program_ids, asking) AS steps
     INNER JOIN query_table(asking) AS asked USING (program_id)
     LEFT JOIN backward_starts USING (program_id)
     WHERE by_id AND kind IN ('assign_out', 'array_write', 'array_read') AND (op_id > backward_id) IS NOT TRUE

@@ -73,10 +73,15 @@ def test_gradients_and_links_are_those_that_paddle_returned(repo):
         )
     )
     assert set(errors["rule"][~undefined]) == {"parameter-without-gradient"}
-    assert set(errors["path"][~undefined]) <= paths_of(
-        lambda r: (
-            {"unused", "detached"} & set(r["parts"]) or ("double gradient" in r["rewrites"] and r["seed"] % 3 == 0)
-        )
+    assert set(errors["path"][~undefined]) <= paths_of(has_a_trainable_weight_without_gradient)
+
+
+def has_a_trainable_weight_without_gradient(recipe):
+    parts, rewrites = set(recipe["parts"]), recipe["rewrites"]
+    return (
+        bool({"unused", "detached"} & parts)
+        or ("double gradient" in rewrites and recipe["seed"] % 3 == 0)  # the last bias is nothing to the slope
+        or ("frozen" in parts and "quantization" in rewrites)  # which makes every weight trainable
     )
 
 
