@@ -219,3 +219,13 @@ class Desc:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(self.program.SerializeToString())
         return path
+
+
+def weighted(path, number=1, shape=SHAPE):
+    """Saves a ProgramDesc with one weight, filled with `number`, and the weights file beside it."""
+    d = Desc()
+    d.op("relu", {"X": d.feed("x")}, {"Out": "h"})
+    d.op("elementwise_add", {"X": "h", "Y": d.parameter("w", shape=shape)}, {"Out": "y"})
+    d.fetch("y")
+    d.save(path).with_suffix(".pdiparams").write_bytes(weight_record(number, shape))
+    return path

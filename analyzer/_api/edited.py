@@ -49,7 +49,8 @@ class Edited:
         from analyzer._saving import model_files
 
         original = self._changes.original
-        check = partial(whole_program.require_no_new_error, original, target=self._target)
+        intended = self._changes.intended_errors
+        check = partial(whole_program.require_no_new_error, original, target=self._target, intended=intended)
         self._saved = saved = model_files.save(original, self._changes.edit, prefix, check)
         model_files.store(original, [saved])
         return saved._replace(notes=self.notes + saved.notes)

@@ -28,6 +28,7 @@ class Changes:
         self.dropped: set[int] = set()  # ops that go even if something needs them
         self.sweeps = False  # whether what was dead before goes too
         self.thaws = False  # whether dimensions that are declared open, and are not, are to be opened
+        self.intended_errors: list[str] = []  # audit rules that the edit is meant to break
         # Only the top level and the bodies within it can be edited, since writers keep a model's own functions whole.
         self.editable = {0}
         for block in graph.blocks:

@@ -17,6 +17,7 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     What only the removed ops needed, such as their clipping and decay, goes with them.
     """
     changes, graph, first_op = Changes(original), original.graph, original.first_op
+    changes.intended_errors = ["parameter-without-gradient"]  # another rank computes those of its own parameters
     sql = "SELECT value_id - $first, variable FROM _variables([$program])"
     variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
     removed = {op_id - first_op for op_id in edits.removed}

@@ -79,8 +79,10 @@ def _rename(changes: Changes, renames: Mapping[str, str]) -> None:
         changes.note("rename", old, f"becomes {new}", "rename")
 
 
-def require_no_new_error(original: Original, result: Graph, target: Sequence[PathLike] = ()) -> None:
-    """Raises if the result has more errors of some audit rule than its source has.
+def require_no_new_error(
+    original: Original, result: Graph, target: Sequence[PathLike] = (), intended: Sequence[str] = ()
+) -> None:
+    """Raises if the result has more errors than its source has, of some audit rule that is not in `intended`.
 
     The result is audited in memory, without its weights, which are only copied. The source is audited only if the
     result has errors.
@@ -89,7 +91,7 @@ def require_no_new_error(original: Original, result: Graph, target: Sequence[Pat
 
         def errors_of(name: str, graph: Graph) -> "pd.DataFrame":
             program_id = add_program(scratch, Header(name, name, graph.format, graph.version), graph)
-            findings = findings_of(scratch, program_id, ignore=["weights-*"], target=target)
+            findings = findings_of(scratch, program_id, ignore=["weights-*", *intended], target=target)
             return findings[findings["severity"] == "error"]
 
         if (errors := errors_of("result", result)).empty:

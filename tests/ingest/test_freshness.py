@@ -7,8 +7,7 @@ import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository, StaleWarning, UnreadableWarning
 from tests.conftest import EXAMPLES
-from tests.fabricate import Pir, weight_record
-from tests.model.test_outputs import weighted
+from tests.fabricate import Pir, weight_record, weighted
 
 
 def export(path, *inputs):

@@ -14,7 +14,7 @@ import pytest
 from analyzer import DatabaseError, OpgraphError, Repository
 from tests import onnx_models, oracle
 from tests.conftest import EXAMPLES
-from tests.fabricate import Desc, weight_record
+from tests.fabricate import weight_record, weighted
 from tests.store.test_faults import COMMAND, disk_with_room_for, start
 from tests.tools import FULL
 
@@ -31,15 +31,6 @@ def with_external_data(path, location):
     model = onnx.load(onnx_models.save(path, SCALED))
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
     onnx.save(model, path, save_as_external_data=True, location=location, size_threshold=0)
-    return path
-
-
-def weighted(path, number=1, shape=(2, 2)):
-    d = Desc()
-    d.op("relu", {"X": d.feed("x")}, {"Out": "h"})
-    d.op("elementwise_add", {"X": "h", "Y": d.parameter("w", shape=shape)}, {"Out": "y"})
-    d.fetch("y")
-    d.save(path).with_suffix(".pdiparams").write_bytes(weight_record(number, shape))
     return path
 
 
