@@ -199,7 +199,7 @@ ORDER BY node.place, node_id < 0, abs(node_id);
 CREATE MACRO _shape_text(shape) AS
 CASE
     WHEN shape = [] THEN 'scalar'
-    ELSE array_to_string([if(dim::VARCHAR = '-1', '?', dim::VARCHAR) for dim in shape], '×') -- noqa: PRS
+    ELSE array_to_string([if(dim::VARCHAR = '-1', '?', dim::VARCHAR) FOR dim IN shape], '×') -- noqa: PRS
 END;
 
 -- What a viewer says of each op of some programs, as pairs of a name and a text.
