@@ -1,37 +1,35 @@
-"""Makes the empty database that ships in analyzer/_store/, if the schema, the SQL or the catalog has changed."""
+"""Builds the template that new databases are copied from, unless there is one for this SQL library already.
+
+Usage: python -m scripts.empty_database
+"""
 
 import lzma
 import tempfile
 from pathlib import Path
 
-import duckdb
-
-from analyzer import Repository
-from analyzer._store import database_file, template
-
-
-def is_current() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        template.copy_to(path := Path(folder, "empty.duckdb"))
-        with duckdb.connect(path, read_only=True) as connection:
-            return database_file.is_current(connection, str(path))
+from analyzer._store import template
+from analyzer._store.database import Database
 
 
 def from_migrations(path: Path) -> Path:
-    """In the oldest format that holds the SQL library, so that older clients open it."""
-    duckdb.connect(path, config={"storage_compatibility_version": "v1.4.0"}).close()
-    Repository(path).close()
-    with duckdb.connect(path) as connection:
-        connection.execute("DELETE FROM _internal._library WHERE type = 'FOLDER'")
+    """Makes an empty database the slow way: opening a blank file runs the migrations and installs the library."""
+    path.write_bytes(template.blank_database())
+    Database(path).close()
     return path
 
 
-def main() -> None:
-    if not is_current():
-        packed = template.packed().rename(template.FOLDER / f"empty-{template.edition() + 1}.duckdb.xz")
-        with tempfile.TemporaryDirectory() as folder:
-            packed.write_bytes(lzma.compress(from_migrations(Path(folder, "empty.duckdb")).read_bytes()))
+def build() -> Path:
+    """Writes the template if it is missing, removes outdated ones, and returns its path."""
+    packed = template.packed_path()
+    if not packed.exists():
+        for outdated in packed.parent.glob("empty-*.duckdb.xz"):
+            outdated.unlink()
+        with tempfile.TemporaryDirectory(dir=packed.parent) as folder:
+            database = from_migrations(Path(folder, "empty.duckdb"))
+            database.write_bytes(lzma.compress(database.read_bytes(), preset=1))
+            database.replace(packed)
+    return packed
 
 
 if __name__ == "__main__":
-    main()
+    build()

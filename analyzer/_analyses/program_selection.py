@@ -12,6 +12,7 @@ from analyzer._model import archives
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.table import Table
 from analyzer._model.text import storable
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -88,12 +89,13 @@ def named(
     wanted_paths: set[str] = set()
     wanted_ids: set[int] = set()
     for thing in listed(things):
-        if hasattr(thing, "columns"):  # a DataFrame
-            pathless = thing[thing["path"].isna()] if "path" in thing else thing
-            if len(pathless) and "program_id" not in thing:
+        if hasattr(thing, "columns"):  # a DataFrame or a Table
+            rows = Table.of_frame(thing).rows
+            pathless = [row for row in rows if row.get("path") is None]
+            if pathless and "program_id" not in thing.columns:
                 raise NotFound("a DataFrame of things to audit needs a `path` or a `program_id` in every row.")
-            wanted_paths.update(path for path in thing.get("path", ()) if isinstance(path, str))
-            wanted_ids.update(pathless.get("program_id", ()))
+            wanted_paths.update(row["path"] for row in rows if isinstance(row.get("path"), str))
+            wanted_ids.update(row["program_id"] for row in pathless)
         elif not isinstance(thing, str | os.PathLike):
             others.append(thing)
         elif archives.exists(absolute(thing)):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzer._model.paths import PathLike
+from analyzer._model.table import Table, as_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,11 +35,12 @@ class Edited:
     @property
     def changes(self) -> "pd.DataFrame":
         """A row for each change: `change`, `subject`, `detail`, and the option or rule that is its `cause`."""
-        import pandas as pd
+        return self._change_table().frame()
 
+    def _change_table(self) -> Table:
         from analyzer._edit.changes import COLUMNS
 
-        return pd.DataFrame(self._changes.rows, columns=COLUMNS)
+        return Table.of_tuples(COLUMNS, self._changes.rows)
 
     def save(self, prefix: PathLike) -> "SavedModel":
         """Write the model as `Slice.save` would, unless its audit has an error that the source's has not.
@@ -55,7 +57,8 @@ class Edited:
         model_files.store(original, [saved])
         return saved._replace(notes=self.notes + saved.notes)
 
-    def audit(self) -> "pd.DataFrame":
+    @as_frame
+    def audit(self) -> Table:
         """The findings that the result still has, as `Repository.audit` gives them, before or after `save`."""
         from analyzer._edit import whole_program
 
@@ -65,7 +68,8 @@ class Edited:
         with self._written() as (saved,):
             return whole_program.findings_in(saved.files[0], self._target)
 
-    def verify(self, *, feed: "Feed" = None, rtol: float | None = None, atol: float | None = None) -> "pd.DataFrame":
+    @as_frame
+    def verify(self, *, feed: "Feed" = None, rtol: float | None = None, atol: float | None = None) -> Table:
         """Run the original and the edited model, and compare their outputs as `Slice.verify` does.
 
         They are compared at the sizes that both models take, and sample by sample if the batch has changed. At a length

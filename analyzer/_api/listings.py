@@ -1,11 +1,40 @@
-"""The rows that the commands `ls`, `show`, `schema` and `order` print. They need no pandas, so they start fast."""
+"""The rows that commands print, where no method of the library gives them as a `Table`."""
 
+from itertools import compress
+
+from analyzer._api.edited import Edited
 from analyzer._api.program import Program
 from analyzer._api.repository import Repository
+from analyzer._api.results import Gradients, Slice
+from analyzer._api.split import Split
 from analyzer._handles.graph import Block, Op
 from analyzer._model.errors import NotFound, close_matches
+from analyzer._model.findings import Finding
+from analyzer._model.table import Table
 from analyzer._store.database import Rows
 from analyzer._store.library import definitions, glossary, query
+
+
+def kept_ops(part: Slice) -> Table:
+    return part._ops
+
+
+def gradient_table(gradients: Gradients, name: str) -> Table:
+    """The rows of the frame of `Gradients` that has this name."""
+    return gradients._table(name)
+
+
+def changes(edited: Edited) -> Table:
+    return edited._change_table()
+
+
+def stages(split: Split) -> Table:
+    return split._stage_table()
+
+
+def fixable(repository: Repository, findings: list[Finding]) -> list[Finding]:
+    """Those of the findings that a fix would mend."""
+    return list(compress(findings, repository._are_fixable(findings)))
 
 
 def programs(repository: Repository, is_brief: bool) -> Rows:

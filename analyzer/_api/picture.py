@@ -12,7 +12,6 @@ from analyzer._api.results import Gradients, Slice
 from analyzer._handles.program import StoredProgram
 from analyzer._ingest.files import inputs
 from analyzer._model.errors import OpgraphError
-from analyzer._model.findings import records
 from analyzer._model.output import write_text
 from analyzer._model.paths import without_local_paths
 from analyzer._model.text import counted
@@ -96,9 +95,9 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
     with cursor_with_shapes(database, [program.program_id]) as cursor:
         nodes = _nodes(cursor, program)
         facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
-    for row in records(findings_of(database, program, ignore=["weights-*", "half-precision"])):
+    for row in findings_of(database, program, ignore=["weights-*", "half-precision"]).rows:
         facts.get(row["op_id"], []).append([row["severity"], f"{row['rule']}: {row['message']}"])
-    for row in records(differences(database, against, program)) if against is not None else ():
+    for row in differences(database, against, program).rows if against is not None else ():
         change = f"{row['property']}: {row['old']} to {row['new']}" if row["property"] else row["change"]
         facts.get(row["op_id"], []).append(["diff", change])
     meanings = _colour(database, program, nodes, highlight)
@@ -145,10 +144,11 @@ def _colour(
     if highlight is not None and getattr(highlight, "program", None) != program:
         raise OpgraphError(f"only what `prune` or `gradients` of {program.name} gave can be drawn on it.")
     if isinstance(highlight, Gradients):
-        on_path, differentiated = set(highlight.ops["op_id"]), set(highlight.values["value_id"])
-        return sketch.colour_gradient_path(nodes, on_path, differentiated, highlight.parameters)
+        on_path = set(highlight._table("ops").column("op_id"))
+        differentiated = set(highlight._table("values").column("value_id"))
+        return sketch.colour_gradient_path(nodes, on_path, differentiated, highlight._table("parameters"))
     if highlight:
-        kept = {*highlight.ops["op_id"], *highlight._kept().nodes}
+        kept = {*highlight._ops.column("op_id"), *highlight._kept().nodes}
         return sketch.colour_slice(nodes, kept, {value.value_id for value in highlight.outputs})
     return {"dead": "dead: reaches no output"}
 

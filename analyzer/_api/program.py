@@ -15,10 +15,9 @@ from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.arguments import listed
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs
+from analyzer._model.table import Table, as_frame
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from analyzer._analyses.gradients.gradient_map import GradientMap
 
 
@@ -42,7 +41,8 @@ class Program(StoredProgram):
         """
         return Slice(self._database, self, listed(to), listed(from_), effects, complete)
 
-    def cuts(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
+    @as_frame
+    def cuts(self, inputs: InputSizes = None, dims: DimSizes = None) -> Table:
         """A row for each place where the program falls into two, narrowest first. The sizes are as for `shapes`.
 
         Columns: the `tensors` and `bytes` that cross; `macs_before`, `weight_bytes_before`, `macs_after` and
@@ -129,7 +129,8 @@ class Program(StoredProgram):
         """
         return new_draft(self._database, self, start)
 
-    def shard_drops(self, unowned: Values, *, start: Values | None = None, reserved: Values = ()) -> "pd.DataFrame":
+    @as_frame
+    def shard_drops(self, unowned: Values, *, start: Values | None = None, reserved: Values = ()) -> Table:
         """The ops that a shard drops if it does not own these parameters, in program order.
 
         Columns: `op_id`, `block`, `position`, `op_type`, `writes`, and `is_still_read` if an op that stays reads what
@@ -144,7 +145,8 @@ class Program(StoredProgram):
         """
         return order.topological(self._database, self, listed(self.blocks[0] if ops is None else ops), reverse)
 
-    def shapes(self, inputs: InputSizes = None, dims: DimSizes = None) -> "pd.DataFrame":
+    @as_frame
+    def shapes(self, inputs: InputSizes = None, dims: DimSizes = None) -> Table:
         """A row for each tensor: `name`, `version`, `dtype`, `dims`, `op_type`, `layer` and `value_id`.
 
         `dims` is a list of texts such as `"8"` or `"2*h"`, with None for what is unknown. `inputs` gives sizes by the

@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from analyzer._analyses import program_selection
 from analyzer._audit import rules as rule_files
 from analyzer._edit.offers import mendable
@@ -15,9 +13,10 @@ from analyzer._formats.registry import FORMATS
 from analyzer._ingest.files import inputs
 from analyzer._ingest.places import program_name
 from analyzer._model.errors import OpgraphError
-from analyzer._model.findings import SEVERITIES, Finding, other_format_findings, records, unreadable_findings
+from analyzer._model.findings import SEVERITIES, Finding, other_format_findings, seen_from, unreadable_findings
 from analyzer._model.output import write_text
-from analyzer._model.paths import PathLike, absolute, relative, seen_from, without_local_paths
+from analyzer._model.paths import PathLike, absolute, relative, without_local_paths
+from analyzer._model.table import Table
 from analyzer._model.text import storable
 from analyzer._present import audit_summary
 from analyzer._present.report_page import Content, File, Program, render
@@ -51,7 +50,7 @@ class Report:
         return f'<iframe title="Audit report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def build(database: Database, findings: pd.DataFrame, programs: object, rules: pd.DataFrame, title: str) -> Report:
+def build(database: Database, findings: Table, programs: object, rules: Table, title: str) -> Report:
     """Makes the page for an audit's findings, as `Repository.report` describes it."""
     here = Path.cwd()
     rows = _checked_rows(database, findings, here)
@@ -98,12 +97,14 @@ def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[F
     }
 
 
-def _rules(listed: pd.DataFrame, covered: Mapping[Any, Any], rows: list[Finding]) -> dict[str, dict[str, Any]]:
+def _rules(listed: Table, covered: Mapping[Any, Any], rows: list[Finding]) -> dict[str, dict[str, Any]]:
     """What the page says of each rule, by id, with why it was skipped if it was.
 
     A built-in rule's remedy for a format is under that format's name.
     """
-    known: dict[str, Any] = {rule["rule"]: rule for rule in listed.fillna("").to_dict("records")}
+    known: dict[str, Any] = {
+        rule["rule"]: {key: "" if fact is None else fact for key, fact in rule.items()} for rule in listed.rows
+    }
     for rule in rule_files.load():
         if rule.id in known and known[rule.id].get("remedy") == rule.remedy_for(()):
             known[rule.id] |= {format: rule.remedy_for([format]) for format in FORMATS}
@@ -145,13 +146,13 @@ def _without_local_paths(graph: str, here: Path) -> str:
     return json.dumps(nodes, ensure_ascii=False, separators=(",", ":"))
 
 
-def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> list[Finding]:
+def _checked_rows(database: Database, findings: Table, base: Path) -> list[Finding]:
     """Checks that the findings are about this database, and returns them worst first, with accepted ones last."""
-    if missing := [column for column in _NEEDED if column not in findings]:
+    if missing := [column for column in _NEEDED if column not in findings.columns]:
         raise OpgraphError(f"the findings lack the columns {', '.join(missing)}. Give the frame that `audit` gave.")
-    if strange := set(findings["severity"]) - set(SEVERITIES):
+    if strange := set(findings.column("severity")) - set(SEVERITIES):
         raise OpgraphError(f"{strange.pop()!r} is no severity. Use one of {', '.join(SEVERITIES)}.")
-    rows = records(seen_from(base, findings))
+    rows = seen_from(base, findings).rows
     hashes = dict(database.all("SELECT program_id, sha256 FROM main.programs"))
     for row in rows:
         stored = hashes.get(row["program_id"])
@@ -163,7 +164,7 @@ def _checked_rows(database: Database, findings: pd.DataFrame, base: Path) -> lis
     return sorted(rows, key=lambda row: (bool(row.get("accepted_by")), SEVERITIES.index(row["severity"])))
 
 
-def _scope(database: Database, findings: pd.DataFrame, programs: object) -> program_selection.Scope:
+def _scope(database: Database, findings: Table, programs: object) -> program_selection.Scope:
     """What the page lists: the `programs`, or else what the audit covered."""
     if programs is not None:
         return program_selection.named(database, [programs])

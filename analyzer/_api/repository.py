@@ -12,6 +12,7 @@ from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
+from analyzer._model.table import Row, Table, as_frame, as_table
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters, Rows, translated_errors
 
@@ -93,13 +94,14 @@ class Repository:
 
     # Programs
 
+    @as_frame
     @_as_one_step
     def ingest(
         self,
         *paths: PathLike | Iterable[PathLike],
         workers: int | None = None,
         progress: Progress | None = None,
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """Store files and folders. Gives a row for each file: `path`, `status`, `program_id`, `name`, `error`.
 
         `status` is `stored`, `duplicate`, `unchanged`, `unreadable` or `other format`. `workers` defaults to all
@@ -112,13 +114,13 @@ class Repository:
         statuses = ingest(self._database, given := listed(paths), workers, progress)
         forget_replaced(self._database)
         rescan_changed(self._database, list(statuses))
-        frame = self._database.frame(library.query("files.with_programs"))
-        frame.insert(1, "status", frame["path"].map(statuses))
-        return with_other_formats(frame[frame["status"].notna()].reset_index(drop=True), given)
+        files = self._database.table(library.query("files.with_programs")).where(lambda file: file["path"] in statuses)
+        files = files.with_column("status", map(statuses.get, files.column("path")))
+        return with_other_formats(files.select("path", "status", *files.columns[1:]), given)
 
     def programs(self) -> "pd.DataFrame":
         """The rows of `program_summary`."""
-        return self._database.frame("FROM main.program_summary ORDER BY program_id")
+        return self.sql("FROM main.program_summary ORDER BY program_id")
 
     @_as_one_step
     def program(self, program: "ProgramLike") -> "Program":
@@ -137,8 +139,9 @@ class Repository:
             warn_if_stale(self._database, found.program_id, found.path, is_refreshed=found.is_by_name)
         return load_program(Program, self._database, found.program_id, found.path)
 
+    @as_frame
     @_as_one_step
-    def remove(self, *programs: "ProgramLike") -> "pd.DataFrame":
+    def remove(self, *programs: "ProgramLike") -> Table:
         """Forget programs or files; nothing on disk is touched. Gives what was removed.
 
         A name, hash or id forgets the program with all its files. A path forgets that file, and its program unless
@@ -190,8 +193,9 @@ class Repository:
 
         return over(self._database.cursor, self._database.checkpoint, self._database.read_only)
 
+    @as_frame
     @_as_one_step
-    def diff(self, old: "ProgramLike", new: "ProgramLike", *, weights: bool = False) -> "pd.DataFrame":
+    def diff(self, old: "ProgramLike", new: "ProgramLike", *, weights: bool = False) -> Table:
         """A row for each difference in structure, and none if there is none.
 
         The columns are `subject` (`input`, `output`, `parameter`, `op` or `value`), `change` (`added`, `removed` or
@@ -205,8 +209,9 @@ class Repository:
 
         return differences(self._database, old, new, weights)
 
+    @as_frame
     @_as_one_step
-    def similar(self, program: "ProgramLike | None" = None) -> "pd.DataFrame":
+    def similar(self, program: "ProgramLike | None" = None) -> Table:
         """A row for each ordered pair of stored programs that is alike, in any formats; or for those of one program.
 
         Columns: `program_id`, `other_program_id`, `similarity`, `contained` (the share of the first that is in the
@@ -216,8 +221,9 @@ class Repository:
 
         return zoo.similar(self._database, program)
 
+    @as_frame
     @_as_one_step
-    def families(self) -> "pd.DataFrame":
+    def families(self) -> Table:
         """Group the stored programs into families of similar ones.
 
         A row for each family: `family`, `programs`, `formats`, `names`, `backbones` and `program_ids`.
@@ -226,8 +232,9 @@ class Repository:
 
         return zoo.families(self._database)
 
+    @as_frame
     @_as_one_step
-    def lineage(self, *, progress: Progress | None = None) -> "pd.DataFrame":
+    def lineage(self, *, progress: Progress | None = None) -> Table:
         """Scan the weights of all stored files, and give the rows of `shared_weights`.
 
         `attrs["repeated_bytes"]` is what storing each tensor once would save, and `attrs["unread"]` has the files whose
@@ -237,6 +244,7 @@ class Repository:
 
         return zoo.lineage(self._database, progress)
 
+    @as_frame
     @_as_one_step
     def cost(
         self,
@@ -245,7 +253,7 @@ class Repository:
         dims: DimSizes = None,
         by: Literal["program", "layer", "op"] = "program",
         progress: Progress | None = None,
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """A row for each file, layer or live op: `macs`, `parameters`, `weight_bytes`, `peak_bytes`, `uncounted_ops`.
 
         `programs` are as for `audit`, and the sizes as for `Program.shapes`. While `macs` depends on an open dimension
@@ -260,9 +268,7 @@ class Repository:
             if programs
             else program_selection.everything(database)
         )
-        frame = costs(database, scope.audited, sizes, by, progress)
-        frame.attrs["unreadable"] = scope.unreadable
-        return frame
+        return costs(database, scope.audited, sizes, by, progress).with_attrs(unreadable=scope.unreadable)
 
     @property
     def gradient_maps(self) -> "GradientMaps":
@@ -273,6 +279,7 @@ class Repository:
 
     # Audits
 
+    @as_frame
     @_as_one_step
     def audit(
         self,
@@ -291,7 +298,7 @@ class Repository:
         settings: PathLike | None = None,
         accepted: bool = False,
         progress: Progress | None = None,
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """Run the rules. Gives a row for each finding in each file, worst first.
 
         `programs` are files and folders (which are stored first), stored programs, or a frame with a `path` or
@@ -330,15 +337,18 @@ class Repository:
         review = Review(load_settings(settings), baseline, save, accepted)
         return audit(self._database, listed(programs) if programs else None, options, review, progress)
 
-    @_as_one_step
     def fixable(self, findings: "pd.DataFrame") -> "pd.DataFrame":
         """Those of an audit's findings that `Program.edit(fix=RULE)` would mend. Nothing is written."""
+        return findings.loc[self._are_fixable(Table.of_frame(findings).rows)]
+
+    @_as_one_step
+    def _are_fixable(self, findings: list[Row]) -> list[bool]:
         from analyzer._edit.offers import mendable
-        from analyzer._model.findings import records
 
-        return findings.loc[mendable(self._database, records(findings))]
+        return mendable(self._database, findings)
 
-    def rules(self, *folders: PathLike) -> "pd.DataFrame":
+    @as_frame
+    def rules(self, *folders: PathLike) -> Table:
         """A row for each rule, built in or in the `folders`.
 
         Columns: `rule`, `severity`, `precision`, `title`, `remedy`, `description`, `needs`, `path`, `fix`
@@ -351,10 +361,10 @@ class Repository:
     @_as_one_step
     def report(
         self,
-        findings: "pd.DataFrame | None" = None,
+        findings: "pd.DataFrame | Table | None" = None,
         *,
         programs: "pd.DataFrame | Iterable[ProgramLike] | None" = None,
-        rules: "pd.DataFrame | None" = None,
+        rules: "pd.DataFrame | Table | None" = None,
         title: str = "Model audit",
     ) -> "Report":
         """A web page of the `findings` that `audit` gave; by default, those of all stored programs.
@@ -367,8 +377,9 @@ class Repository:
         from analyzer._api.report import build
 
         if findings is None:
-            findings = self.audit() if programs is None else self.audit(programs)
-        return build(self._database, findings, programs, self.rules() if rules is None else rules, title)
+            findings = as_table(self.audit)() if programs is None else as_table(self.audit)(programs)
+        rules = as_table(self.rules)() if rules is None else rules
+        return build(self._database, Table.of_frame(findings), programs, Table.of_frame(rules), title)
 
     # Live models
 
@@ -421,8 +432,9 @@ class Repository:
 
     # The whole database
 
+    @as_frame
     @_as_one_step
-    def check(self) -> "pd.DataFrame":
+    def check(self) -> Table:
         """Verify the database's integrity. Gives a row for each problem: `program_id`, `problem`.
 
         Damaged bytes raise DatabaseError.
@@ -431,9 +443,10 @@ class Repository:
 
         return problems(self._database)
 
+    @as_frame
     def merge(
         self, *databases: "PathLike | Repository | Iterable[PathLike | Repository]", progress: Progress | None = None
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """Add all that other databases hold. A folder, such as one of shards, stands for its `.duckdb` files.
 
         Each is added whole or not at all, and is never changed. Gives a row for each: `database`, `added` and
@@ -444,8 +457,9 @@ class Repository:
         sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
         return merge(self._database, sources, progress)
 
+    @as_frame
     @_as_one_step
-    def export(self, folder: PathLike, *, tables: str | Iterable[str] = ()) -> "pd.DataFrame":
+    def export(self, folder: PathLike, *, tables: str | Iterable[str] = ()) -> Table:
         """Write `folder/NAME.parquet` for each of opgraph's tables, or for the named tables and views.
 
         Gives a row for each: `table`, `path`, `rows`.

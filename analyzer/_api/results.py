@@ -1,6 +1,7 @@
 """The results of analyses, with what takes other layers: saving them, and showing them in a notebook."""
 
 from contextlib import nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from analyzer._analyses.gradients.prediction import Prediction
@@ -8,6 +9,7 @@ from analyzer._analyses.pruning.slice_nodes import Slicing
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Pairs, Sizes, pairs, tensor_types
+from analyzer._model.table import Table, as_frame
 from analyzer._model.text import counted
 from analyzer._present.notebook import card, first_lines
 
@@ -32,6 +34,11 @@ class Slice(Slicing):
     program: "Program"
     _saved: "tuple[Original, Edit, SavedModel] | None" = None
 
+    @cached_property
+    def ops(self) -> "pd.DataFrame":
+        """The kept ops in program order, with the columns of `listing`."""
+        return self._ops.frame()
+
     def save(
         self, prefix: PathLike, *, weights: PathLike | None = None, types: Pairs = None, rename: Pairs = None
     ) -> "SavedModel":
@@ -48,6 +55,7 @@ class Slice(Slicing):
         self._saved = original, edit, saved
         return saved._replace(notes=self.notes + saved.notes)
 
+    @as_frame
     def verify(
         self,
         inputs: InputSizes = None,
@@ -59,7 +67,7 @@ class Slice(Slicing):
         weights: PathLike | None = None,
         types: Pairs = None,
         rename: Pairs = None,
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """Run the program and the slice with the real runtime, and compare their outputs element by element.
 
         The inputs are seeded at the given sizes, unless `feed` has an array for each, in a dict or an `.npz` file.
@@ -108,6 +116,40 @@ class Gradients(Prediction):
     """What a backward pass through a program would do. Get one from `Program.gradients`."""
 
     program: "Program"
+
+    @cached_property
+    def parameters(self) -> "pd.DataFrame":
+        """A row for each parameter: `parameter`, `gets_gradient` (missing if unknown), `reason`, and where.
+
+        For a trace in which `backward` ran, also what was `observed`, the `gradient_norm`, and whether it `is_changed`.
+        """
+        dtypes = {"gets_gradient": "boolean", "op_id": "Int64", "is_changed": "boolean"}
+        return self._table("parameters").frame().astype(dtypes)
+
+    @cached_property
+    def values(self) -> "pd.DataFrame":
+        """The values that get a gradient."""
+        return self._table("values").frame().astype({"gets_gradient": "boolean"})
+
+    @cached_property
+    def ops(self) -> "pd.DataFrame":
+        """The ops on the gradient path in backward order, each with its `gradient_op`."""
+        return self._table("ops").frame()
+
+    @cached_property
+    def sums(self) -> "pd.DataFrame":
+        """The gradients that are sums, with a row for each term."""
+        return self._table("sums").frame()
+
+    @cached_property
+    def saved(self) -> "pd.DataFrame":
+        """The forward values that the backward pass keeps alive, largest first."""
+        return self._table("saved").frame()
+
+    @cached_property
+    def dynamic_shapes(self) -> "pd.DataFrame":
+        """The ops on the path whose decomposed gradient Paddle 2.6 skips, and whether Paddle 3 does too."""
+        return self._table("dynamic_shapes").frame()
 
     def _repr_html_(self) -> str:
         """A notebook's table of the parameters, with those that get no gradient first."""

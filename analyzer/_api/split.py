@@ -13,6 +13,7 @@ from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import Sizes, byte_count
+from analyzer._model.table import TEXT, Table, as_frame
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -99,13 +100,15 @@ class Split:
     @property
     def stages(self) -> "pd.DataFrame":
         """A row for each stage: `stage`, `macs`, `weight_bytes`, and for a target `is_supported`."""
-        import pandas as pd
+        return self._stage_table().frame()
 
-        return pd.DataFrame(self._facts).astype({"macs": "Int64"}).rename_axis("stage").reset_index()
+    def _stage_table(self) -> Table:
+        dtypes = {"stage": "int64", "macs": "Int64", "weight_bytes": "int64", "is_supported": "bool"}
+        rows = [{"stage": number} | facts for number, facts in enumerate(self._facts)]
+        return Table({name: dtypes[name] for name in rows[0]}, rows)
 
-    def save(
-        self, folder: PathLike, *, weights: PathLike | None = None, progress: Progress | None = None
-    ) -> "pd.DataFrame":
+    @as_frame
+    def save(self, folder: PathLike, *, weights: PathLike | None = None, progress: Progress | None = None) -> Table:
         """Write `stage_0`, `stage_1` and so on as `Slice.save` would, and `manifest.json`.
 
         Gives `stages`, with the `path`, `inputs` and `outputs` of each.
@@ -115,13 +118,16 @@ class Split:
         original, edits = self._edits(weights)
         saved = stage_files.save(original, edits, self._facts, Path(folder), progress)
         self._saved = original, edits, saved
-        rows = self.stages
-        rows.insert(1, "path", [str(model.files[0]) for model in saved])
-        rows.insert(2, "inputs", [model.inputs for model in saved])
-        rows.insert(3, "outputs", [model.outputs for model in saved])
-        rows.attrs["notes"] = self.notes + list(dict.fromkeys(note for model in saved for note in model.notes))
-        return rows
+        stages = self._stage_table()
+        written = (
+            stages.with_column("path", [str(model.files[0]) for model in saved], TEXT)
+            .with_column("inputs", [model.inputs for model in saved], "object")
+            .with_column("outputs", [model.outputs for model in saved], "object")
+            .select("stage", "path", "inputs", "outputs", *stages.columns[1:])
+        )
+        return written.with_attrs(notes=self.notes + list(dict.fromkeys(note for each in saved for note in each.notes)))
 
+    @as_frame
     def verify(
         self,
         *,
@@ -129,7 +135,7 @@ class Split:
         rtol: float | None = None,
         atol: float | None = None,
         weights: PathLike | None = None,
-    ) -> "pd.DataFrame":
+    ) -> Table:
         """Chain the stages, and compare them with the program as `Slice.verify` does, before or after `save`."""
         from analyzer._edit import verification
         from analyzer._running.agreement import Tolerance

@@ -6,20 +6,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, NamedTuple
 
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baseline_files
 from analyzer._audit.rules import Rule
 from analyzer._model import archives
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import UNREADABLE, Finding, records, unreadable_findings
+from analyzer._model.findings import UNREADABLE, Finding, unreadable_findings
 from analyzer._model.paths import absolute, relative, without_local_paths
+from analyzer._model.table import Table
 from analyzer._model.text import printable
+from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.library import query
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LAST = "last"
 _SPOILED = re.compile(r"\(([\d,]+) of ([\d,]+) numbers\)\.$")  # as `weights-not-finite` ends its message
@@ -34,7 +37,7 @@ class Baseline(NamedTuple):
 
 
 def save(
-    database: Database, name: str, findings: pd.DataFrame, scope: Scope, rules: Sequence[Rule], named: Sequence[Path]
+    database: Database, name: str, findings: Table, scope: Scope, rules: Sequence[Rule], named: Sequence[Path]
 ) -> None:
     """Saves findings under a name, replacing those that the same rules gave for the same files.
 
@@ -57,11 +60,9 @@ def save(
                 paths=[*covered, *lost],
                 ids=[program_id for program_id, path in scope.audited if not path],
             )
-        with database.incoming(findings):
-            database.execute(
-                query("audits.save_findings"),
-                name=name,
-            )
+        if findings.rows:
+            with database.incoming(ArrowRows.of_dicts(findings.rows)):
+                database.execute(query("audits.save_findings"), name=name)
 
 
 def _is_there(path: str) -> bool:
@@ -70,14 +71,14 @@ def _is_there(path: str) -> bool:
     return True  # in a damaged archive, or a folder that cannot be read
 
 
-def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | None) -> Baseline:
+def load(database: Database, baseline: "str | os.PathLike[str] | pd.DataFrame | None") -> Baseline:
     """Loads a baseline from a frame, a file or the name of a saved audit."""
     if baseline is None:
         return Baseline([])
-    if isinstance(baseline, pd.DataFrame):
+    if not isinstance(baseline, str | os.PathLike):
         if not {"fingerprint", "path"} <= set(baseline.columns):
             raise OpgraphError("a baseline needs the columns `fingerprint` and `path`, as `audit` gives them.")
-        return Baseline(records(baseline) + unreadable_findings(baseline.attrs.get("unreadable", {})))
+        return Baseline(Table.of_frame(baseline).rows + unreadable_findings(baseline.attrs.get("unreadable", {})))
     name = os.fspath(baseline)
     if (path := absolute(name)).is_file():
         findings, base = baseline_files.read(path)
@@ -86,7 +87,7 @@ def load(database: Database, baseline: str | os.PathLike[str] | pd.DataFrame | N
     if name not in (*names, LAST):
         hint = close_matches(name, names) or " Save one with `opgraph audit --save NAME`."
         raise NotFound(f"the baseline {name!r} is neither a file nor a saved audit.{hint}")
-    return Baseline(records(database.frame("FROM main.findings WHERE audit = $name", name=name)), audit=name)
+    return Baseline(database.table("FROM main.findings WHERE audit = $name", name=name).rows, audit=name)
 
 
 def excused(found: list[Finding], baseline: Baseline) -> list[bool]:

@@ -4,9 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import pyarrow as pa
 
 from analyzer._analyses.program_selection import Audited
 from analyzer._audit import results, targets
@@ -18,13 +15,13 @@ from analyzer._ingest.places import program_name
 from analyzer._model import work_batches
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.findings import SEVERITIES
+from analyzer._model.table import Row, Table
 from analyzer._model.text import counted
 from analyzer._store import users_sql
+from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database, translated_errors
 from analyzer._store.derived import Derived
-
-if TYPE_CHECKING:
-    import pandas as pd
+from analyzer._store.library import query
 
 # Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
 BATCH_OPS = 1_000_000
@@ -42,27 +39,27 @@ def run(
     wanted: Sequence[targets.Target],
     pairs: Sequence[Pair] = (),
     progress: Callable[[int, int], None] | None = None,
-    given: Mapping[str, pa.Table | None] | None = None,
+    given: Mapping[str, Sequence[Row]] | None = None,
     fresh: Sequence[Derived] = (),
-) -> tuple["pd.DataFrame", Derived]:
+) -> tuple[Table, Derived]:
     """Runs the rules on the audited files, and returns the findings and the results to cache for later audits.
 
     `wanted` are the targets, and `pairs` say what to compare against. `given` has rows for views that the rules read,
     and `fresh` has derived facts that are not stored yet.
     """
     settings = {target.name: targets.rows_of(database, target) for target in wanted}
-    twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else None
+    twins = twins_of(database, [item.path for item in audited if item.path]) if wanted else []
     with database.held(), closing(Workspace(database)) as workspace:
         if gone := {item.program_id for item in audited} - workspace.program_ids:
             raise OpgraphError(f"another process replaced {counted(len(gone), 'program')} meanwhile. Audit again.")
         workspace.put("_audited", _files(audited))
         workspace.put("_against", _rows(pairs))
-        workspace.put("_rule_rows", None)
+        workspace.put("_rule_rows", [])
         workspace.put_all(given or {})
         for derived in fresh:
             workspace.overlay(derived)
         workspace.put("_twin_files", twins)
-        is_usual = all(rows is None for rows in (given or {}).values())
+        is_usual = not any((given or {}).values())
         recalled = results.recall(workspace, rules, wanted) if is_usual else set()
         passes = _passes(database, sorted({item.program_id for item in audited}), recalled, rules, pairs)
         # A rule that reads the target runs once for each.
@@ -90,19 +87,17 @@ def run(
             workspace.put("_audited", _files([*audited, *removed]))
             workspace.put("_against", _rows(pairs))
         kept = results.of_run(workspace, rules) if is_usual else results.NOTHING
-        return workspace.connection.execute("FROM _located_findings()").df(), kept
+        return Table.of_result(workspace.connection.execute("FROM _located_findings()")), kept
 
 
-def _files(audited: Sequence[Audited]) -> pa.Table:
+def _files(audited: Sequence[Audited]) -> list[Row]:
     """The rows of `_audited`."""
-    names = [path and program_name(Path(path)) for _, path in audited]
-    columns = [[item.program_id for item in audited], [item.path for item in audited], names]
-    return pa.table(columns, ["program_id", "path", "name"])
+    return [item._asdict() | {"name": item.path and program_name(Path(item.path))} for item in audited]
 
 
-def _rows(pairs: Sequence[Pair]) -> pa.Table | None:
+def _rows(pairs: Sequence[Pair]) -> list[Row]:
     """The rows of `_against`."""
-    return pa.Table.from_pylist([pair._asdict() for pair in pairs]) if pairs else None
+    return [pair._asdict() for pair in pairs]
 
 
 def _passes(
@@ -161,23 +156,13 @@ def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:
         if [statement.type.name for statement in statements] != ["SELECT"]:
             raise DatabaseError("it must be one SELECT statement and nothing else.")
         with users_sql.results(connection, rule.sql, None) as results:
-            rows = next(results).df()
-        _check_columns([name.lower() for name in rows.columns])
-        if rows.empty:
+            names, rows = [name.lower() for name, *_ in next(results).description], connection.fetchall()
+        _check_columns(names)
+        if not rows:
             return
-        connection.register("_incoming", rows)
-        connection.execute(
-            "INSERT INTO _rule_rows BY NAME SELECT *, $rule AS rule, $severity AS default_severity, "
-            "$target AS target, $needs AS needs, $yields AS yields_to FROM _incoming",
-            {
-                "rule": rule.id,
-                "severity": rule.severity,
-                "target": target,
-                "needs": rule.needs,
-                "yields": rule.yields_to,
-            },
-        )
-        connection.unregister("_incoming")
+        header = {"rule": rule.id, "severity": rule.severity, "needs": rule.needs, "yields_to": rule.yields_to}
+        with incoming(connection, ArrowRows.of_columns(dict(zip(names, zip(*rows, strict=True), strict=True)))):
+            connection.execute(query("audits.add_rule_rows"), header | {"target": target})
         for (problem,) in connection.execute("FROM _bad_rule_rows($1, $2)", [rule.id, SEVERITIES]).fetchall():
             raise DatabaseError(problem)
 
@@ -186,6 +171,7 @@ def _check_columns(names: list[str]) -> None:
     known = (*_REQUIRED_COLUMNS, *_OPTIONAL_COLUMNS)
     problems = [f"gives no column {name}" for name in _REQUIRED_COLUMNS if name not in names]
     problems += [f"gives the unknown column {name!r}" for name in names if name not in known]
+    problems += [f"gives the column {name} twice" for name in known if names.count(name) > 1]
     if problems:
         raise DatabaseError(
             f"it {problems[0]}. A rule gives {' and '.join(_REQUIRED_COLUMNS)}, "

@@ -2,12 +2,11 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baselines
@@ -15,16 +14,28 @@ from analyzer._audit.rules import Rule
 from analyzer._audit.settings import Settings, Waiver
 from analyzer._ingest.files import warn_if_gone
 from analyzer._model.errors import UnreadableWarning, WaiverWarning
-from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, records, unreadable_findings, with_unreadable
+from analyzer._model.findings import (
+    SEVERITIES,
+    UNREADABLE,
+    Finding,
+    unaccepted,
+    unreadable_findings,
+    with_unreadable,
+    worst_first,
+)
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.table import Table
 from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Review(NamedTuple):
     """The arguments of `Repository.audit` that decide which findings are accepted, returned and saved."""
 
     settings: Settings
-    baseline: PathLike | pd.DataFrame | None = None
+    baseline: "PathLike | pd.DataFrame | None" = None
     save: str | Literal[False] | None = False
     keeps_accepted: bool = False
 
@@ -41,73 +52,77 @@ class Run(NamedTuple):
     named: Sequence[Path] = ()  # the files and folders that were asked for; none for all that is stored
 
 
-def conclude(
-    database: Database, findings: pd.DataFrame, run: Run, review: Review, baseline: baselines.Baseline
-) -> pd.DataFrame:
-    """Applies severities, waivers and the baseline, saves the findings, and returns the audit's final frame.
+def conclude(database: Database, findings: Table, run: Run, review: Review, baseline: baselines.Baseline) -> Table:
+    """Applies severities, waivers and the baseline, saves the findings, and returns the audit's final answer.
 
     Its `attrs` say what the audit covered and what it left out.
     """
     findings = _with_own_severities(findings, run.rules, review.settings)
     errors = run.scope.unreadable
-    verdicts = _accepted_by(unreadable_findings(errors) + records(findings), run, review.settings, baseline)
+    verdicts = _accepted_by(unreadable_findings(errors) + findings.rows, run, review.settings, baseline)
     unreadable = {path: error for (path, error), by in zip(errors.items(), verdicts, strict=False) if not by}
-    accepted_by = pd.Series(verdicts[len(errors) :], index=findings.index, dtype=object)
+    judged = findings.with_column("accepted_by", verdicts[len(errors) :], "object")
+    accepted = judged.where(lambda finding: finding["accepted_by"]).without("accepted_by")
     if review.save is not False:
-        # A baseline that took in the findings that it had just failed on would pass them the next time.
-        is_own = review.save is None and baseline.audit == baselines.LAST
-        kept = findings[accepted_by.notna()] if is_own else findings
-        kept = with_unreadable(kept, {p: e for p, e in errors.items() if not (is_own and p in unreadable)})
+        saved = with_unreadable(findings, errors)
+        if review.save is None and baseline.audit == baselines.LAST:
+            # A baseline that took in the findings that it had just failed on would pass them the next time.
+            saved = with_unreadable(accepted, {path: error for path, error in errors.items() if path not in unreadable})
         name = baselines.LAST if review.save is None else review.save
-        baselines.save(database, name, kept, run.scope, run.rules, run.named)
+        baselines.save(database, name, saved, run.scope, run.rules, run.named)
     warn_if_gone(item.path for item in run.scope.audited)
     for error in unreadable.values():
-        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=5)
+        warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=6)
+    return (judged if review.keeps_accepted else unaccepted(judged)).with_attrs(
+        **_coverage(run, review, findings),
+        unreadable=unreadable,
+        in_baseline=verdicts.count("baseline"),
+        waived=sum(by not in (None, "baseline") for by in verdicts),
+        accepted_errors=[(row["path"], row["target"]) for row in accepted.rows if row["severity"] == "error"],
+    )
+
+
+def _coverage(run: Run, review: Review, findings: Table) -> dict[str, object]:
+    """The `attrs` of an audit that say which files, rules and targets it had."""
+    formats = defaultdict(set)
+    for finding in findings.rows:
+        formats[finding["rule"]].add(finding["format"])
     named = [absolute(name) for name in (*run.inputs, review.baseline) if isinstance(name, str | os.PathLike)]
-    given = findings.assign(accepted_by=accepted_by) if review.keeps_accepted else findings[accepted_by.isna()]
-    given = given.reset_index(drop=True)
-    formats = findings.groupby("rule")["format"].unique()
-    excused = findings[accepted_by.notna() & (findings["severity"] == "error")].astype(object)
-    excused = excused.where(excused.notna(), None)
-    given.attrs = {
+    read = [*named, review.settings.path, *(rule.path for rule in run.rules)]
+    return {
         "program_ids": sorted({item.program_id for item in run.scope.audited}),
         "paths": [item.path for item in run.scope.audited if item.path],
         "rules": [rule.id for rule in run.rules],
-        "remedies": {rule.id: rule.remedy_for(formats.get(rule.id, ())) for rule in run.rules},
+        "remedies": {rule.id: rule.remedy_for(formats[rule.id]) for rule in run.rules},
         "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
         "excluded": [str(path) for path in run.named if review.settings.exclude.cover(str(path))],
         "is_selection": run.is_selection,
         "targets": run.targets,
-        "own_targets": {
-            path: file_targets for path, file_targets in run.targets_by_path.items() if file_targets != run.targets
-        },
-        "unreadable": unreadable,
+        "own_targets": {path: targets for path, targets in run.targets_by_path.items() if targets != run.targets},
         "other_formats": dict(run.scope.other_formats),
-        "inputs": [str(p) for p in (*named, review.settings.path, *(r.path for r in run.rules)) if p and p.is_file()],
-        "in_baseline": verdicts.count("baseline"),
-        "waived": sum(by not in (None, "baseline") for by in verdicts),
-        "accepted_errors": list(zip(excused["path"], excused["target"], strict=True)),
+        "inputs": [str(path) for path in read if path and path.is_file()],
         "fail_on": review.settings.fail_on,
     }
-    return given
 
 
-def _with_own_severities(findings: pd.DataFrame, rules: Sequence[Rule], settings: Settings) -> pd.DataFrame:
+def _with_own_severities(findings: Table, rules: Sequence[Rule], settings: Settings) -> Table:
     """Applies the severities in the settings to the findings, and sorts them worst first again.
 
     A setting replaces a rule's usual severity, and no finding of that rule is worse than it.
     """
     if not settings.severities:
         return findings
-    ranks = findings["severity"].map(SEVERITIES.index)
-    for rule in rules:
-        for pattern, severity in settings.severities.items():
-            if fnmatchcase(rule.id, pattern):
-                rank = SEVERITIES.index(severity)
-                is_changed = (findings["severity"] == rule.severity) | (ranks < rank)
-                ranks = ranks.mask((findings["rule"] == rule.id) & is_changed, rank)
-    changed = findings.assign(severity=ranks.map(SEVERITIES.__getitem__))
-    return changed.loc[ranks.sort_values(kind="stable").index].reset_index(drop=True)
+    usual = {rule.id: rule.severity for rule in rules}
+
+    def adjusted(finding: Finding) -> Finding:
+        severity, is_usual = finding["severity"], finding["severity"] == usual[finding["rule"]]
+        for pattern, wanted in settings.severities.items():
+            is_worse = SEVERITIES.index(severity) < SEVERITIES.index(wanted)
+            if fnmatchcase(finding["rule"], pattern) and (is_usual or is_worse):
+                severity = wanted
+        return finding | {"severity": severity}
+
+    return findings.with_rows(sorted(map(adjusted, findings.rows), key=worst_first))
 
 
 def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: baselines.Baseline) -> list[str | None]:
@@ -123,7 +138,7 @@ def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: b
         if not covered and _was_tried(waiver, run):
             where = f" in {', '.join(waiver.paths.patterns)}" * bool(waiver.paths.patterns)
             message = f"{settings.path}: the waiver of {waiver.rule}{where} matches nothing. Remove or mend it."
-            warnings.warn(WaiverWarning(message), stacklevel=6)
+            warnings.warn(WaiverWarning(message), stacklevel=7)
     return verdicts
 
 

@@ -6,14 +6,13 @@ Programs never change, so a result holds as long as the stamp of its file, rules
 import hashlib
 from collections.abc import Sequence
 
-import pyarrow as pa
-
-from analyzer._analyses.shapes import stored as shapes
 from analyzer._audit.rules import Rule
 from analyzer._audit.targets import Target
 from analyzer._audit.workspace import Workspace
+from analyzer._model.stamps import SHAPES_VERSION
+from analyzer._model.table import Table
 from analyzer._store import library
-from analyzer._store.derived import Derived
+from analyzer._store.derived import Derived, batches_of
 from analyzer._store.library import query
 
 NOTHING = Derived("path", [], {})
@@ -27,7 +26,7 @@ def can_be_kept(rule: Rule) -> bool:
 def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]) -> set[int]:
     """Adds the cached results that still hold to `_rule_rows`, and returns the programs that they fully cover."""
     ids = [rule.id for rule in rules if can_be_kept(rule)]
-    settings = repr((library.fingerprint(), shapes.VERSION, ids, list(wanted)))
+    settings = repr((library.fingerprint(), SHAPES_VERSION, ids, list(wanted)))
     connection = workspace.connection
     connection.execute(query("audits.stamp_files"), {"settings": hashlib.sha256(settings.encode()).hexdigest()})
     connection.execute(query("audits.recall"))
@@ -39,5 +38,5 @@ def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]
 def of_run(workspace: Workspace, rules: Sequence[Rule]) -> Derived:
     """The new results of this run, as rows for the cache `_rule_results`."""
     ids = [rule.id for rule in rules if can_be_kept(rule)]
-    rows = pa.table(workspace.connection.sql(query("audits.new_results"), params={"rules": ids}))
-    return Derived("path", rows["path"].unique().to_pylist() if ids else [], {"_rule_results": rows})
+    rows = Table.of_result(workspace.connection.execute(query("audits.new_results"), {"rules": ids})).rows
+    return Derived("path", sorted({row["path"] for row in rows}) if ids else [], {"_rule_results": batches_of(rows)})

@@ -6,16 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from analyzer._formats.registry import FORMATS
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES
+from analyzer._model.table import TEXT, Table
 from analyzer._model.text_files import read_text
 from analyzer._store.library import QUERIES
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 BUILT_IN = QUERIES / "audits"
 
@@ -177,24 +174,21 @@ def _check(path: Path, fields: dict[str, str]) -> None:
             raise OpgraphError(f"the rule {path} has `{name}: {fields[name]}`. Use one of: {', '.join(choices)}.")
 
 
-def listing(sources: Iterable[str | os.PathLike[str]]) -> "pd.DataFrame":
-    """The frame that `Repository.rules` gives."""
-    import pandas as pd
-
-    columns = ["rule", "severity", "precision", "title", "remedy", "description", "needs", "path", "fix", "fix_changes"]
+def listing(sources: Iterable[str | os.PathLike[str]]) -> Table:
+    """The rows that `Repository.rules` gives."""
     rows = [
-        (
-            r.id,
-            r.severity,
-            r.precision,
-            r.title,
-            r.remedy_for(()),
-            r.description,
-            r.needs,
-            str(r.path),
-            r.fix_text,
-            r.fix_changes,
-        )
-        for r in load(sources)
+        {
+            "rule": rule.id,
+            "severity": rule.severity,
+            "precision": rule.precision,
+            "title": rule.title,
+            "remedy": rule.remedy_for(()),
+            "description": rule.description,
+            "needs": rule.needs,
+            "path": str(rule.path),
+            "fix": rule.fix_text,
+            "fix_changes": rule.fix_changes,
+        }
+        for rule in load(sources)
     ]
-    return pd.DataFrame(rows, columns=columns)
+    return Table(dict.fromkeys(rows[0], TEXT), rows)

@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from analyzer._analyses.program_selection import Audited
 from analyzer._audit import outcome, targets, whole_audit
@@ -13,10 +10,8 @@ from analyzer._audit.settings import Settings
 from analyzer._audit.workspace import Workspace, names_reached
 from analyzer._handles.program import StoredProgram
 from analyzer._model.paths import PathLike
+from analyzer._model.table import Row, Table
 from analyzer._store.database import Database
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def findings_of(
@@ -25,7 +20,7 @@ def findings_of(
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
     target: Sequence[PathLike] = (),
-) -> "pd.DataFrame":
+) -> Table:
     """Audits one program with the built-in rules. No waiver applies, and nothing is saved."""
     options = Options(list(select), list(ignore), [], list(target))
     return whole_audit.audit(database, [program], options, outcome.Review(Settings(), None, False, False))
@@ -33,19 +28,19 @@ def findings_of(
 
 def rows_of(
     database: Database, audited: Sequence[Audited], sql: str, target: Sequence[PathLike] = (), works_out: bool = True
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Runs a query that reads what rules can, once for each target.
 
     Unless it `works_out` the shapes and the scans of weights that it reads, it sees only the stored ones.
     """
     settings = [targets.rows_of(database, each) for each in targets.load(target)] or [{}]
     with database.held(), closing(Workspace(database)) as workspace:
-        workspace.put("_audited", pa.Table.from_pylist([each._asdict() for each in audited]))
+        workspace.put("_audited", [each._asdict() for each in audited])
         for fresh in whole_audit.work_out(database, audited, names_reached([sql]), None) if works_out else ():
             workspace.overlay(fresh)
         rows = []
         with workspace.narrowed(sorted({each.program_id for each in audited}), []):
             for target_rows in settings:
                 workspace.put_all(target_rows)
-                rows += pa.table(workspace.connection.sql(sql)).to_pylist()
+                rows += Table.of_result(workspace.connection.execute(sql)).rows
         return rows

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import pyarrow as pa
 
 from analyzer._audit import op_lists
 from analyzer._formats.registry import FORMATS
 from analyzer._model import catalog
 from analyzer._model.errors import NotFound, close_matches
+from analyzer._model.table import Row
 from analyzer._store.database import Database
 
 FOLDER = Path(__file__).with_name("runtimes")
@@ -180,12 +180,12 @@ def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
         raise NotFound(f"{runtime.name} has no variant {variant!r}. After the colon it takes {choices or 'nothing'}.")
 
 
-def rows_of(database: Database, target: Target) -> dict[str, pa.Table | None]:
+def rows_of(database: Database, target: Target) -> dict[str, list[Row]]:
     """Describes a target to the rules, as rows for the views of queries/audits/engine/settings.sql."""
     runtime = target.runtime
     op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")
     support = {(dialect, op[0]): target.supports(dialect, catalog.OpInfo(*op)) for dialect, *op in op_types}
-    rows: dict[str, list[dict[str, object]]] = {
+    rows: dict[str, list[Row]] = {
         "_target": [{"name": target.name, "has_float64": runtime and runtime.has_float64, "opset": target.opset}],
         "_target_ops": [{"dialect": d, "op_type": op, "is_supported": verdict} for (d, op), verdict in support.items()],
     }
@@ -212,4 +212,4 @@ def rows_of(database: Database, target: Target) -> dict[str, pa.Table | None]:
             for op_type, types in runtime.attribute_types.items()
             for name, type_ in types.items()
         ]
-    return {name: pa.Table.from_pylist(listed) if listed else None for name, listed in rows.items()}
+    return rows

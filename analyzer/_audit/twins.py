@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-import pyarrow as pa
-
 from analyzer._formats.format import head_of
 from analyzer._formats.registry import FORMATS, format_of
 from analyzer._ingest import freshness
 from analyzer._model import archives
+from analyzer._model.table import Row
 from analyzer._store.database import Database
 
 
-def twins_of(database: Database, paths: Iterable[str]) -> pa.Table | None:
+def twins_of(database: Database, paths: Iterable[str]) -> list[Row]:
     """The rows of `_twin_files`: the format of each readable model that differs from a path only in its suffix."""
     suffixes = sorted({format.suffixes[0] for format in FORMATS.values() if format.suffixes})
     pairs = [
@@ -21,9 +20,8 @@ def twins_of(database: Database, paths: Iterable[str]) -> pa.Table | None:
         if str(twin) != path and twin.is_file()
     ]
     readable = freshness.readable(database, {str(twin) for _, twin in pairs})
-    rows = [
+    return [
         {"path": path, "twin_format": format.name}
         for path, twin in pairs
         if str(twin) in readable and (format := format_of(head_of(twin)))
     ]
-    return pa.Table.from_pylist(rows) if rows else None

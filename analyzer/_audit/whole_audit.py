@@ -4,9 +4,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-
 from analyzer._analyses import program_selection
 from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import weight_scan
@@ -18,9 +15,10 @@ from analyzer._handles.program import StoredProgram, load_program
 from analyzer._ingest.files import forget_replaced
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound, OpgraphError
-from analyzer._model.findings import SEVERITIES
+from analyzer._model.findings import worst_first
 from analyzer._model.paths import absolute
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Row, Table
 from analyzer._store import derived
 from analyzer._store.database import Database
 
@@ -31,7 +29,7 @@ def audit(
     given: Options,
     review: outcome.Review,
     progress: Progress | None = None,
-) -> pd.DataFrame:
+) -> Table:
     """Stores what is named, runs the rules on it, and returns the reviewed findings. `programs` is None for all."""
     options, is_excluded = given.over(review.settings), review.settings.exclude.cover
     plan = Plan(options, review.settings)
@@ -45,7 +43,7 @@ def audit(
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
     facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
-    facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else None
+    facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else []
     parts = plan.parts(database, scope.audited)
     chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
     with database.only_reading():
@@ -80,13 +78,13 @@ def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pa
     return shares
 
 
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Joins the findings of the parts into one frame, worst first as each of them is."""
-    if len(filled := [frame for frame in frames if len(frame)]) < 2:
-        return (filled or frames)[0]
-    whole = pd.concat(filled, ignore_index=True)
-    ranked = whole.assign(rank=whole["severity"].map(SEVERITIES.index))
-    return whole.loc[ranked.sort_values(["rank", "rule", "path"], kind="stable").index].reset_index(drop=True)
+def _joined(parts: list[Table]) -> Table:
+    """Joins the findings of the parts, worst first as each of them is."""
+    if len(filled := [part for part in parts if part.rows]) < 2:
+        return (filled or parts)[0]
+    rows = [row for part in filled for row in part.rows]
+    rows.sort(key=lambda row: (worst_first(row), row["rule"], row["path"] is None, row["path"]))
+    return filled[0].with_rows(rows)
 
 
 def work_out(
@@ -101,26 +99,16 @@ def work_out(
     return fresh
 
 
-def _sized_failures(database: Database, audited: Sequence[program_selection.Audited], sizes: Sizes) -> pa.Table | None:
+def _sized_failures(database: Database, audited: Sequence[program_selection.Audited], sizes: Sizes) -> list[Row]:
     """The rows of `_sized_failures`: what fails at the sizes that the user gave."""
     if not (sizes and audited):
-        return None
+        return []
     from analyzer._analyses.shapes.shape_rows import infer
 
-    fresh, conflicts = infer(database, sorted({item.program_id for item in audited}), "", sizes)
-    refused = {row["program_id"] for row in conflicts}
-    failures = [
-        row for row in fresh.rows["size_limits"] if row["verdict"] == "fails" and row["program_id"] not in refused
-    ]
-    rows = [
-        {key: row.get(key) for key in ("program_id", "op_id", "value_id", "statement")} for row in conflicts + failures
-    ]
-    return pa.Table.from_pylist(rows) if rows else None
+    return infer(database, sorted({item.program_id for item in audited}), "", sizes)[1]
 
 
-def _named_losses(
-    database: Database, audited: Sequence[program_selection.Audited], names: Sequence[str]
-) -> pa.Table | None:
+def _named_losses(database: Database, audited: Sequence[program_selection.Audited], names: Sequence[str]) -> list[Row]:
     """The rows of `_named_losses`: the values that the user named as losses, in each program.
 
     A program that lacks a name keeps its own loss, but some program must have it.
@@ -136,10 +124,10 @@ def _named_losses(
         if missing and not found:
             raise missing
         rows += [{"program_id": value.program_id, "value_id": value.value_id} for value in found]
-    return pa.Table.from_pylist(rows) if rows else None
+    return rows
 
 
-def _ranks(database: Database, programs: Sequence[Any], scope: program_selection.Scope) -> pa.Table:
+def _ranks(database: Database, programs: Sequence[Any], scope: program_selection.Scope) -> list[Row]:
     """The rows of `_ranks`: each thing that was named is one rank, counted from 0."""
     if len(programs) < 2:
         raise OpgraphError("a job has at least two ranks. Name the program of each, in the order of the ranks.")
@@ -152,4 +140,4 @@ def _ranks(database: Database, programs: Sequence[Any], scope: program_selection
         if len(found) != 1 and (isinstance(given, str | os.PathLike) or not found):
             raise OpgraphError(f"rank {rank} must be one program, and {given} holds {len(found)} that are audited.")
         rows.append({"rank": rank, **found[0]._asdict()})
-    return pa.Table.from_pylist(rows)
+    return rows

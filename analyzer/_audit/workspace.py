@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 
-import pyarrow as pa
-
 from analyzer._audit.rules import BUILT_IN, Rule
+from analyzer._model.table import Row
 from analyzer._store import derived, library
+from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables
 from analyzer._store.sql_text import identifier, qualified
@@ -37,15 +37,14 @@ class Workspace:
     def close(self) -> None:
         self.connection.close()
 
-    def put(self, name: str, rows: pa.Table | None) -> None:
+    def put(self, name: str, rows: Sequence[Row]) -> None:
         """Make the rows readable under one of our own names. A stored view of that name gives their types."""
         self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {self._stored}.{qualified(name)} LIMIT 0")
-        if rows is not None:
-            self.connection.register("_incoming", rows)
-            self.connection.execute(f"INSERT INTO temp.{name} BY NAME FROM _incoming")
-            self.connection.unregister("_incoming")
+        if rows:
+            with incoming(self.connection, ArrowRows.of_dicts(rows)):
+                self.connection.execute(f"INSERT INTO temp.{name} BY NAME FROM _incoming")
 
-    def put_all(self, tables: Mapping[str, pa.Table | None]) -> None:
+    def put_all(self, tables: Mapping[str, Sequence[Row]]) -> None:
         for name, rows in tables.items():
             self.put(name, rows)
 

@@ -28,15 +28,13 @@ from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import SEVERITIES, Finding, records, with_unreadable
-from analyzer._model.paths import seen_from
+from analyzer._model.findings import SEVERITIES, Finding, seen_from, unaccepted, with_unreadable
+from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few
 from analyzer._present import audit_summary, markdown
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.tables import Format, print_table, say
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from analyzer import Repository, ShardedRepository
 
 commands = typer.Typer()
@@ -48,9 +46,9 @@ _FILES_TRIED = 10
 class _Audited(NamedTuple):
     """What the command needs from the database to print an audit."""
 
-    everything: "pd.DataFrame"  # the accepted findings too
-    findings: "pd.DataFrame"
-    rules: "pd.DataFrame"
+    everything: Table  # the accepted findings too
+    findings: Table
+    rules: Table
     fixable: list[Finding]
 
 
@@ -158,16 +156,16 @@ def audit(
         filter(Path.is_file, (f / "opgraph.toml" for f in (Path.cwd(), *Path.cwd().parents))), None
     )
 
-    def failing(findings: "pd.DataFrame") -> tuple[str, ...]:
+    def failing(findings: Table) -> tuple[str, ...]:
         gate = fail_on or findings.attrs["fail_on"]
         return SEVERITIES[: SEVERITIES.index(gate) + 1] if gate else ()
 
-    def shows_notes(findings: "pd.DataFrame") -> bool:
+    def shows_notes(findings: Table) -> bool:
         return findings.attrs["is_selection"] or show_all or "note" in failing(findings)
 
     def run(repository: "Repository | ShardedRepository") -> _Audited:
         with progress_bar("Auditing") as progress:
-            everything = repository.audit(
+            everything = as_table(repository.audit)(
                 *names,
                 select=select or (),
                 ignore=ignore or (),
@@ -184,8 +182,8 @@ def audit(
                 accepted=True,
                 progress=progress,
             )
-        findings = everything[everything["accepted_by"].isna()].drop(columns="accepted_by")
-        rules = repository.rules(*findings.attrs["rule_files"])
+        findings = unaccepted(everything)
+        rules = as_table(repository.rules)(*findings.attrs["rule_files"])
         _report_unreadable(list(findings.attrs["unreadable"].values()))
         if html and isinstance(repository, analyzer.Repository):
             say(f"Wrote {repository.report(everything, rules=rules).save(html)}.")
@@ -223,8 +221,8 @@ def audit(
             print(markdown.summary(findings, shows_notes(findings)))
         else:
             rows = with_unreadable(findings, covered["unreadable"], covered["other_formats"])
-            print_frame(seen_from(Path.cwd(), rows), Format(format))
-    raise typer.Exit(int(bool(covered["unreadable"]) or findings["severity"].isin(failing(findings)).any()))
+            print_table(seen_from(Path.cwd(), rows), Format(format))
+    raise typer.Exit(int(bool(covered["unreadable"] or set(findings.column("severity")) & set(failing(findings)))))
 
 
 def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) -> None:
@@ -241,15 +239,16 @@ def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) ->
             )
 
 
-def _first_fixable(
-    repository: "Repository", findings: "pd.DataFrame", rules: "pd.DataFrame", with_notes: bool
-) -> list[Finding]:
+def _first_fixable(repository: "Repository", findings: Table, rules: Table, with_notes: bool) -> list[Finding]:
     """The listed findings that a fix mends, in the first file that has any. Only the worst few files are tried."""
-    listed = findings["severity"].isin(SEVERITIES[: 3 if with_notes else 2])
-    candidates = findings[listed & findings["rule"].isin(rules["rule"][rules["fix"].notna()])]
-    paths = list(candidates["path"].dropna().unique())
+    from analyzer._api import listings
+
+    severities = SEVERITIES[: 3 if with_notes else 2]
+    with_fix = {rule["rule"] for rule in rules.rows if rule["fix"]}
+    candidates = [row for row in findings.rows if row["severity"] in severities and row["rule"] in with_fix]
+    paths = list(dict.fromkeys(row["path"] for row in candidates if row["path"]))
     for tried in filter(None, (paths[:1], paths[1:_FILES_TRIED])):
-        if fixable := records(repository.fixable(candidates[candidates["path"].isin(tried)])):
+        if fixable := listings.fixable(repository, [row for row in candidates if row["path"] in tried]):
             return [finding for finding in fixable if finding["path"] == fixable[0]["path"]]
     return []
 
@@ -274,16 +273,16 @@ def rules(
     Example: opgraph rules dead-code
     """
     with open_for_reading(db, wait) if db.exists() else analyzer.Repository(":memory:") as repository:
-        listed = repository.rules(*own_rules or ())
+        listed = as_table(repository.rules)(*own_rules or ())
     if rule is not None:
-        ids, listed = list(listed["rule"]), listed[listed["rule"] == rule.lower()]
-        if listed.empty:
+        ids, listed = listed.column("rule"), listed.where(lambda row: row["rule"] == rule.lower())
+        if not listed.rows:
             hint = close_matches(rule, ids) or " `opgraph rules` lists them."
             raise NotFound(f"there is no rule named {rule!r}.{hint}")
     if format != Format.table:
-        print_frame(listed, format)
+        print_table(listed, format)
     elif rule is None:
-        fix = listed["fix"].notna().map({True: "yes", False: ""}).mask(listed["fix_changes"].notna(), "by name")
-        print_frame(listed.assign(fix=fix)[["rule", "severity", "needs", "fix", "title"]], format)
+        fixes = ["by name" if row["fix_changes"] else "yes" if row["fix"] else "" for row in listed.rows]
+        print_table(listed.with_column("fix", fixes).select("rule", "severity", "needs", "fix", "title"), format)
     else:
-        audit_summary.print_rule(listed.iloc[0])
+        audit_summary.print_rule(listed.rows[0])

@@ -1,16 +1,20 @@
 """The commands that compare programs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, progress_bar, reading_if_possible
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.paths import relative
+from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few, printable
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.tables import Format, print_table, say
 from analyzer._present.text import byte_size
+
+if TYPE_CHECKING:
+    from analyzer import Repository
 
 commands = typer.Typer()
 
@@ -31,15 +35,15 @@ def diff(
     Example: opgraph diff v1/inference.json v2/inference.json
     """
     differences = reading_if_possible(
-        db, wait, [old, new], lambda repository: repository.diff(old, new, weights=weights)
+        db, wait, [old, new], lambda repository: as_table(repository.diff)(old, new, weights=weights)
     )
     if format != Format.table:
-        print_frame(differences, format)
-    elif len(differences):
-        if len(lines := differences.attrs["summary"]) < len(differences):
+        print_table(differences, format)
+    elif differences.rows:
+        if len(lines := differences.attrs["summary"]) < len(differences.rows):
             print(*map(printable, lines), "", sep="\n")
-        print_frame(differences.drop(columns=["old_op_id", "op_id", "value_id"]), format)
-    verdict = counted(len(differences), "difference") if len(differences) else "No differences"
+        print_table(differences.without("old_op_id", "op_id", "value_id"), format)
+    verdict = counted(len(differences.rows), "difference") if differences.rows else "No differences"
     left_out = "; ".join(differences.attrs["not_compared"])
     say(f"{verdict} in what was compared. Not compared: {left_out}." if left_out else f"{verdict}.")
 
@@ -63,38 +67,43 @@ def similar(
     names = [program] if program else []
     if weights:
         with progress_bar("Reading weights") as progress:
-            path, rows = reading_if_possible(
-                db, wait, names, lambda repo: (program and repo.program(program).path, repo.lineage(progress=progress))
-            )
-        shown = (
-            rows[rows["path"] == path] if path else rows[(rows["path"] < rows["other_path"]) | (format != Format.table)]
-        )
-        print_frame(
-            shown.assign(
-                **{key: [relative(file, Path.cwd()) for file in shown[key]] for key in ("path", "other_path")}
-            ),
-            format,
-        )
-        say(f"{byte_size(rows.attrs['repeated_bytes'])} of weights are stored more than once.")
-        if unread := rows.attrs["unread"]:
-            say(f"Not compared, as their weights could not be read: {first_few([*map(_nearby, unread)], 3)}.")
+
+            def lineage(repository: "Repository") -> tuple[str | None, Table]:
+                return program and repository.program(program).path, as_table(repository.lineage)(progress=progress)
+
+            path, pairs = reading_if_possible(db, wait, names, lineage)
+        _print_shared_weights(pairs, path, format)
     elif program or format != Format.table:
-        rows = reading_if_possible(db, wait, names, lambda repository: repository.similar(program))
+        pairs = reading_if_possible(db, wait, names, lambda repository: as_table(repository.similar)(program))
+        pairs = pairs.with_mapped("program", _nearby).with_mapped("other_program", _nearby)
         if format == Format.table:
-            rows = rows[["other_program", "similarity", "contained", "other_program_id"]].round(2)
-        named = {key: rows[key].map(_nearby) for key in ("program", "other_program") if key in rows}
-        print_frame(rows.assign(**named), format)
+            pairs = pairs.select("other_program", "similarity", "contained", "other_program_id")
+            for share in ("similarity", "contained"):
+                pairs = pairs.with_mapped(share, lambda number: round(number, 2))
+        print_table(pairs, format)
     else:
-        rows = reading_if_possible(db, wait, names, lambda repository: repository.families())
-        is_alone = (rows["programs"] == 1) & (rows["backbones"].map(len) == 0)
-        texts = {
-            key: [first_few([*map(_nearby, entries)], 3) for entries in rows[key]]
-            for key in ("formats", "names", "backbones")
-        }
-        print_frame(
-            rows.assign(**texts, family=rows["family"].map(_nearby))[~is_alone].drop(columns="program_ids"), format
-        )
-        say(f"Not listed: {counted(int(is_alone.sum()), 'program')} without a family or a backbone.")
+        _print_families(reading_if_possible(db, wait, names, lambda repository: as_table(repository.families)()))
+
+
+def _print_shared_weights(pairs: Table, path: str | None, format: Format) -> None:
+    """Prints the pairs of files that share weights: those of `path`, or else all. A table has each pair only once."""
+    if path:
+        pairs = pairs.where(lambda pair: pair["path"] == path)
+    elif format == Format.table:
+        pairs = pairs.where(lambda pair: pair["path"] < pair["other_path"])
+    print_table(pairs.with_mapped("path", _nearby).with_mapped("other_path", _nearby), format)
+    say(f"{byte_size(pairs.attrs['repeated_bytes'])} of weights are stored more than once.")
+    if unread := pairs.attrs["unread"]:
+        say(f"Not compared, as their weights could not be read: {first_few([*map(_nearby, unread)], 3)}.")
+
+
+def _print_families(families: Table) -> None:
+    """Prints the families that have several programs or a backbone, and counts the others."""
+    shown = families.where(lambda family: family["programs"] > 1 or family["backbones"]).without("program_ids")
+    for column in ("formats", "names", "backbones"):
+        shown = shown.with_mapped(column, lambda names: first_few([*map(_nearby, names)], 3))
+    print_table(shown.with_mapped("family", _nearby), Format.table)
+    say(f"Not listed: {counted(len(families.rows) - len(shown.rows), 'program')} without a family or a backbone.")
 
 
 def _nearby(name: str) -> str:

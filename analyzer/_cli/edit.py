@@ -23,10 +23,11 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same, say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
-from analyzer._model.findings import Finding, records
+from analyzer._model.findings import Finding
+from analyzer._model.table import as_table
 from analyzer._model.text import counted
 from analyzer._present.audit_summary import place
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.tables import Format, print_table, say
 
 if TYPE_CHECKING:
     from analyzer import Edited
@@ -65,6 +66,8 @@ def edit(
 
     Example: opgraph edit model.onnx --input x=batch,3,224,224 --fix all -o fixed --verify
     """
+    from analyzer._api import listings
+
     check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         edited = found.edit(
@@ -76,17 +79,17 @@ def edit(
             weights=weights,
             keep=keep or (),
         )
-        print_frame(edited.changes, format)
-        is_changed = not edited.changes.empty
+        changes = listings.changes(edited)
+        print_table(changes, format)
         # A copy that has all the errors of its source is of no use, so that case is looked at before writing.
-        left = _left_to_fix(edited, fix) if fix and not (output and is_changed) else None
+        left = _left_to_fix(edited, fix) if fix and not (output and changes.rows) else None
         if output is None or _has_error(left):
             say(*(f"note: {note}" for note in edited.notes))
             hint = ": -o PREFIX does that" * (output is None)
-            say(f"{counted(len(edited.changes), 'change')}. Nothing was written{hint}.")
+            say(f"{counted(len(changes.rows), 'change')}. Nothing was written{hint}.")
         else:
             if verify:
-                require_the_same(edited.verify(feed=feed, rtol=rtol, atol=atol))
+                require_the_same(as_table(edited.verify)(feed=feed, rtol=rtol, atol=atol))
             say_saved(edited.save(output))
         if fix:
             left = _left_to_fix(edited, fix) if left is None else left
@@ -97,7 +100,7 @@ def edit(
 def _left_to_fix(edited: "Edited", fixes: list[str]) -> list[Finding]:
     """The result's errors and warnings, and the notes of the rules that were to be fixed."""
     named = ",".join(fixes).lower().replace(",", " ").split()
-    findings = (finding for finding in records(edited.audit()) if finding["severity"] != "not-checked")
+    findings = (finding for finding in as_table(edited.audit)().rows if finding["severity"] != "not-checked")
     return [finding for finding in findings if finding["severity"] != "note" or finding["rule"] in named]
 
 

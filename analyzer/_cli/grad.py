@@ -1,23 +1,22 @@
 """The `grad` command."""
 
+from collections import Counter
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
+from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few
-from analyzer._present.tables import Format, print_frame, say
-
-if TYPE_CHECKING:
-    import pandas as pd
+from analyzer._present.tables import Format, print_table, say
 
 commands = typer.Typer()
 
 
-class Table(StrEnum):
+class Show(StrEnum):
     """The choices of `--show`, each named after a frame of `Gradients`."""
 
     parameters = "parameters"
@@ -41,7 +40,7 @@ def grad(
     no_gradient: Annotated[
         list[str] | None, typer.Option(metavar="VALUE", help="Treat this value as if it had stop_gradient.")
     ] = None,
-    show: Annotated[Table, typer.Option(case_sensitive=False, help="What to list.")] = Table.parameters,
+    show: Annotated[Show, typer.Option(case_sensitive=False, help="What to list.")] = Show.parameters,
     why: Annotated[
         str | None, typer.Option(metavar="VALUE", help="List the ops from it to where its gradient is lost.")
     ] = None,
@@ -55,55 +54,61 @@ def grad(
 
     Example: opgraph grad train/model.pdmodel --loss mean_0.tmp_0
     """
-    if why is not None and show != Table.parameters:
+    from analyzer._api import listings
+
+    if why is not None and show != Show.parameters:
         raise OpgraphError("--why and --show each choose what to list. Give one of them.")
     with open_program(db, wait, program) as (_, found):
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
         if why is not None:
-            print_frame(gradients.path_to_cut(why), format)
+            print_table(as_table(gradients.path_to_cut)(why), format)
             say(f"{why}: {gradients.why(why)}")
-        elif show == Table.parameters:
-            if format == Format.table:
-                _print_briefly(gradients.parameters)
-            else:
-                print_frame(gradients.parameters, format)
-            say(_summary(gradients.parameters))
-        elif show == Table.saved:
-            print_frame(gradients.saved, format)
-            say(_memory(gradients.saved))
         else:
-            print_frame(getattr(gradients, show.name), format)
+            _print(listings.gradient_table(gradients, show.name), show, format)
         for note in gradients.notes:
             say(f"note: {note}")
 
 
-def _print_briefly(parameters: "pd.DataFrame") -> None:
+def _print(table: Table, show: Show, format: Format) -> None:
+    """Prints one table of a prediction, and a sentence that sums it up if there is one."""
+    if show == Show.parameters and format == Format.table:
+        _print_briefly(table)
+    else:
+        print_table(table, format)
+    if show == Show.parameters:
+        say(_summary(table))
+    elif show == Show.saved:
+        say(_memory(table))
+
+
+def _print_briefly(parameters: Table) -> None:
     """Prints the parameters for a person: no ids, and no optional column that is empty throughout.
 
     If gradients were observed, the causes of lost ones go below the table.
     """
-    is_observed = parameters["observed"].notna().any()
+    is_observed = any(parameters.column("observed"))
     wanted = ["observed", "gradient_norm", "is_changed"] if is_observed else ["detail", "layer", "source"]
-    if not parameters["structured_name"].equals(parameters["parameter"]):
+    if parameters.column("structured_name") != parameters.column("parameter"):
         wanted.append("structured_name")
-    optional = parameters[["caveat", *wanted]].dropna(axis=1, how="all")
-    print_frame(parameters[["parameter", "gets_gradient", "reason", *optional.columns]], Format.table)
-    if is_observed:
-        lost = parameters[parameters["detail"].notna() & (parameters["reason"] != "frozen")].fillna({"source": ""})
-        for (detail, source), same_cause in lost.groupby(["detail", "source"], sort=False):
-            say(f"{first_few(list(same_cause['parameter']), 3)}: {detail} {source}")
+    filled = [name for name in ("caveat", *wanted) if any(cell is not None for cell in parameters.column(name))]
+    print_table(parameters.select("parameter", "gets_gradient", "reason", *filled), Format.table)
+    names_by_cause: dict[str, list[str]] = {}
+    for row in parameters.rows:
+        if is_observed and row["detail"] and row["reason"] != "frozen":
+            names_by_cause.setdefault(f"{row['detail']} {row['source'] or ''}", []).append(row["parameter"])
+    say(*(f"{first_few(names, 3)}: {cause}" for cause, names in names_by_cause.items()))
 
 
-def _memory(saved: "pd.DataFrame") -> str:
+def _memory(saved: Table) -> str:
     """A sentence on how much memory the values saved for the backward pass take."""
-    computed = saved[~saved["is_parameter"]]
-    scale = ", with each dynamic dimension taken as 1" if computed["bytes"].isna().any() else ""
-    total = counted(int(computed["unit_bytes"].sum()), "byte")
-    return f"Besides parameters, the backward pass keeps {counted(len(computed), 'value')}: {total}{scale}."
+    computed = saved.where(lambda row: not row["is_parameter"])
+    scale = ", with each dynamic dimension taken as 1" if None in computed.column("bytes") else ""
+    total = counted(sum(filter(None, computed.column("unit_bytes"))), "byte")
+    return f"Besides parameters, the backward pass keeps {counted(len(computed.rows), 'value')}: {total}{scale}."
 
 
-def _summary(parameters: "pd.DataFrame") -> str:
+def _summary(parameters: Table) -> str:
     """A sentence that counts the parameters with a gradient, and the others by reason."""
-    outcomes = parameters["reason"].fillna("with a gradient").value_counts()
-    listed = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
-    return counted(len(parameters), "parameter") + (f": {listed}." if listed else ".")
+    outcomes = Counter(reason or "with a gradient" for reason in parameters.column("reason"))
+    listed = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+    return counted(len(parameters.rows), "parameter") + (f": {listed}." if listed else ".")

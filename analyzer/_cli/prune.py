@@ -1,7 +1,7 @@
 """`opgraph prune`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,8 +24,9 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same, say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._model.table import as_table
 from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_frame, print_rows, say
+from analyzer._present.tables import Format, print_rows, print_table, say
 
 commands = typer.Typer()
 
@@ -70,20 +71,22 @@ def prune(
 
     Example: opgraph prune det/inference.json --to %412 -o backbone
     """
+    from analyzer._api import listings
+
     check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         part = found.prune(to or [], from_ or [], effects=effects.value, complete=complete)
-        rows = part.ops if why is None else part.why(why)
+        kept = listings.kept_ops(part)
+        rows = kept if why is None else as_table(part.why)(why)
         if verify:
-            require_the_same(
-                part.verify(inputs, dims, feed=feed, rtol=rtol, atol=atol, weights=weights, types=types, rename=rename)
-            )
+            written_as: dict[str, Any] = {"weights": weights, "types": types, "rename": rename}
+            require_the_same(as_table(part.verify)(inputs, dims, feed=feed, rtol=rtol, atol=atol, **written_as))
         saved = None if output is None else part.save(output, weights=weights, types=types, rename=rename)
         if saved and why is None and format == Format.table:
             print_rows(["file", "bytes"], [(str(path), path.stat().st_size) for path in saved.files], format)
         else:
-            print_frame(rows, format)
-        say(f"Kept {counted(len(part.ops), 'op')} of {found.name}.")
+            print_table(rows, format)
+        say(f"Kept {counted(len(kept.rows), 'op')} of {found.name}.")
         if saved:
             say_saved(saved)
         else:

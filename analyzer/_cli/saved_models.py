@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 import typer
 
 from analyzer._model.errors import OpgraphError
-from analyzer._model.findings import records
+from analyzer._model.table import Table
 from analyzer._model.text import first_few
 from analyzer._present.tables import say
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from analyzer import SavedModel
 
 
@@ -29,9 +27,9 @@ def say_saved(saved: "SavedModel") -> None:
     say(f"Inputs: {first_few(saved.inputs, 32) or 'none'}. Outputs: {first_few(saved.outputs, 32) or 'none'}.")
 
 
-def require_the_same(verdicts: "pd.DataFrame") -> None:
+def require_the_same(verdicts: Table) -> None:
     """Reports what `verify` found, and ends the command unless every output is the same."""
-    rows = records(verdicts)
+    rows = verdicts.rows
     for row in rows:
         if row["is_same"] is None:
             verdict = f"NOT COMPARED, as {row['reason']}."

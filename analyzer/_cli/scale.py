@@ -8,7 +8,8 @@ import typer
 import analyzer
 from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, open_for_reading, open_for_writing, progress_bar
 from analyzer._model.arguments import DEFAULT_WAIT
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._model.table import as_table
+from analyzer._present.tables import Format, print_table, say
 
 if TYPE_CHECKING:
     from analyzer import ShardedRepository
@@ -37,11 +38,9 @@ def merge(
     Example: opgraph merge vision.duckdb speech.duckdb --db all.duckdb
     """
     with open_for_writing(db, wait) as repository, progress_bar("Merging") as progress:
-        merged = repository.merge(databases, progress=progress)
-    for database, notes in zip(merged["database"], merged["notes"], strict=True):
-        for note in notes:
-            say(f"note: {database}: {note}")
-    print_frame(merged.drop(columns="notes") if format == Format.table else merged, format)
+        merged = as_table(repository.merge)(databases, progress=progress)
+    say(*(f"note: {row['database']}: {note}" for row in merged.rows for note in row["notes"]))
+    print_table(merged.without("notes") if format == Format.table else merged, format)
 
 
 @commands.command()
@@ -59,4 +58,4 @@ def export(
     Example: opgraph export parquet/ --table ops --table dead_ops
     """
     with open_for_reading(db, wait) as repository:
-        print_frame(repository.export(folder, tables=table or ()), format)
+        print_table(as_table(repository.export)(folder, tables=table or ()), format)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,7 +21,11 @@ from analyzer._cli.options import (
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import relative
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._model.table import Table, as_table
+from analyzer._present.tables import Format, print_table, say
+
+if TYPE_CHECKING:
+    from analyzer import Repository
 
 commands = typer.Typer()
 
@@ -46,15 +50,15 @@ def shapes(
     Example: opgraph shapes det/inference.json --input x=batch,3,640,640
     """
     with open_program(db, wait, program) as (_, found):
-        rows = found.shapes(inputs, dims)
-    notes = rows.attrs["notes"]
+        tensors = as_table(found.shapes)(inputs, dims)
     if format == Format.table:
-        rows["dims"] = [
-            "?" if shape is None else f"[{', '.join(dim or '?' for dim in shape)}]" for shape in rows["dims"]
-        ]
-        rows = rows.drop(columns="value_id")
-    print_frame(rows, format)
-    say(*(f"note: {note}" for note in notes))
+        tensors = tensors.with_column("dims", map(_shape_text, tensors.column("dims"))).without("value_id")
+    print_table(tensors, format)
+    say(*(f"note: {note}" for note in tensors.attrs["notes"]))
+
+
+def _shape_text(dims: list[str | None] | None) -> str:
+    return "?" if dims is None else f"[{', '.join(dim or '?' for dim in dims)}]"
 
 
 @commands.command()
@@ -75,22 +79,28 @@ def cost(
     """
     names = programs or []
     with progress_bar("Counting") as progress:
-        rows = reading_if_possible(
-            db,
-            wait,
-            names,
-            lambda repository: repository.cost(*names, inputs=inputs, dims=dims, by=by.value, progress=progress),
-        )
-    notes, unreadable = rows.attrs["notes"], rows.attrs["unreadable"]
-    if names and rows.empty and not unreadable:
+
+        def count(repository: "Repository") -> Table:
+            return as_table(repository.cost)(*names, inputs=inputs, dims=dims, by=by.value, progress=progress)
+
+        costs = reading_if_possible(db, wait, names, count)
+    notes, unreadable = costs.attrs["notes"], costs.attrs["unreadable"]
+    if names and not costs.rows and not unreadable:
         raise NotFound(f"there is no program file in {', '.join(names)}.")
-    rows["path"] = [relative(path, Path.cwd()) if isinstance(path, str) else None for path in rows["path"]]
-    if format == Format.table:
-        unwanted = ["program_id", "uncounted_types", "unsure_bodies"]
-        unwanted += ["formula"] * bool(rows["macs"].notna().all()) + ["program"] * bool(rows["path"].notna().all())
-        rows = rows.drop(
-            columns=unwanted + ["path"] * (by != By.program and rows["path"].nunique() < 2), errors="ignore"
-        )
-    print_frame(rows, format)
+    costs = costs.with_mapped("path", lambda path: relative(path, Path.cwd()))
+    print_table(_for_a_person(costs, by) if format == Format.table else costs, format)
     say(*(f"note: {note}" for note in notes), *(f"error: {error}" for error in unreadable.values()))
     raise typer.Exit(int(bool(unreadable)))
+
+
+def _for_a_person(costs: Table, by: By) -> Table:
+    """The costs without the columns that say nothing new in a table."""
+    paths = set(costs.column("path"))
+    unwanted = ["program_id", "uncounted_types", "unsure_bodies"]
+    if None not in costs.column("macs"):
+        unwanted.append("formula")
+    if None not in paths:
+        unwanted.append("program")
+    if by != By.program and len(paths - {None}) < 2:
+        unwanted.append("path")
+    return costs.without(*unwanted)

@@ -17,8 +17,9 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.saved_models import say_saved
 from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._model.table import as_table
 from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_frame, print_rows, say
+from analyzer._present.tables import Format, print_rows, print_table, say
 
 commands = typer.Typer()
 
@@ -51,7 +52,7 @@ def shard(
     Example: opgraph shard train/main_program --unowned 'fc_0.*' --save shard_1
     """
     with open_program(db, wait, program) as (_, found):
-        drops = found.shard_drops(unowned, start=start or None, reserved=reserved or ())
+        drops = as_table(found.shard_drops)(unowned, start=start or None, reserved=reserved or ())
         if output is not None:
             draft = found.draft(start or None)
             draft.sweep(unowned, reserved or ())
@@ -61,9 +62,9 @@ def shard(
             draft = repository.program(found.program_id).draft(start or None)
             draft.sweep(unowned, reserved or ())
             saved = draft.save(save)
-    print_frame(drops, format)
-    say(f"The shard drops {counted(len(drops), 'op')} of {found.name}.")
-    if still_read := int(drops["is_still_read"].sum()):
+    print_table(drops, format)
+    say(f"The shard drops {counted(len(drops.rows), 'op')} of {found.name}.")
+    if still_read := drops.column("is_still_read").count(True):
         say(f"warning: ops that stay read the results of {counted(still_read, 'dropped op')}: see is_still_read.")
     if output is not None:
         say_saved(written)

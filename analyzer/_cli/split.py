@@ -24,8 +24,9 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same
 from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._model.table import as_table
 from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_frame, say
+from analyzer._present.tables import Format, print_table, say
 
 commands = typer.Typer()
 _CUTS_SHOWN = 30
@@ -51,17 +52,17 @@ def cuts(
     Example: opgraph cuts bert.onnx --dim batch=1 --dim length=128
     """
     with open_program(db, wait, program) as (_, found):
-        rows = found.cuts(inputs, dims)
-    shown = rows
+        places = as_table(found.cuts)(inputs, dims)
+    shown = places
     if format == Format.table:
-        shown = rows.assign(tensors=rows["tensors"].map(",".join)).drop(columns=["op_type", "op_id", "value_ids"])
-        shown = shown if show_all else shown[:_CUTS_SHOWN]
-    print_frame(shown, format)
-    if len(shown) < len(rows):
-        say(f"Not listed: {counted(len(rows) - len(shown), 'wider cut')}. Add --all.")
-    if notes := rows.attrs["notes"]:
+        shown = places.with_mapped("tensors", ",".join).without("op_type", "op_id", "value_ids")
+        shown = shown if show_all else shown.with_rows(shown.rows[:_CUTS_SHOWN])
+    print_table(shown, format)
+    if left_out := len(places.rows) - len(shown.rows):
+        say(f"Not listed: {counted(left_out, 'wider cut')}. Add --all.")
+    if notes := places.attrs["notes"]:
         say(*(f"note: {note}" for note in notes))
-    elif rows["bytes"].isna().any():
+    elif None in places.column("bytes"):
         say(
             "note: Some sizes are open, or depend on data. `opgraph shapes` names them, and --dim or --input sets them."
         )
@@ -97,6 +98,8 @@ def split(
 
     Example: opgraph split bert.onnx --parts 2 -o stages --verify
     """
+    from analyzer._api import listings
+
     check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         divided = found.split(
@@ -109,9 +112,12 @@ def split(
             dims=dims,
         )
         if verify:
-            require_the_same(divided.verify(feed=feed, rtol=rtol, atol=atol, weights=weights))
-        with progress_bar("Writing stages") as progress:
-            rows = divided.stages if output is None else divided.save(output, weights=weights, progress=progress)
-        print_frame(rows, format)
-        say(*(f"note: {note}" for note in rows.attrs.get("notes", divided.notes)))
-        say(f"Wrote {counted(len(rows), 'stage')} and a manifest to {output}." if output else "Add -o to write them.")
+            require_the_same(as_table(divided.verify)(feed=feed, rtol=rtol, atol=atol, weights=weights))
+        stages = listings.stages(divided)
+        if output is not None:
+            with progress_bar("Writing stages") as progress:
+                stages = as_table(divided.save)(output, weights=weights, progress=progress)
+        print_table(stages, format)
+        say(*(f"note: {note}" for note in stages.attrs.get("notes", divided.notes)))
+        written = f"Wrote {counted(len(stages.rows), 'stage')} and a manifest to {output}."
+        say(written if output else "Add -o to write them.")

@@ -2,9 +2,10 @@
 
 import os
 import sys
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -22,13 +23,11 @@ from analyzer._cli.options import (
 from analyzer._cli.scale import Scheduler, open_shards
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import OpgraphError
+from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted
 from analyzer._model.text_files import decoded, read_text
 from analyzer._present import schema_listing
-from analyzer._present.tables import Format, print_frame, print_results, print_rows, say
-
-if TYPE_CHECKING:
-    import pandas as pd
+from analyzer._present.tables import Format, print_results, print_rows, print_table, say
 
 commands = typer.Typer()
 
@@ -50,23 +49,22 @@ def ingest(
         if workers:
             raise OpgraphError("--workers counts this machine's processes, so it does not go with --scheduler.")
         with open_shards(db, scheduler) as shards, progress_bar("Reading") as progress:
-            files = shards.ingest(paths, progress=progress)
+            files = as_table(shards.ingest)(paths, progress=progress)
     else:
         with open_for_writing(db, wait) as repository, progress_bar("Reading") as progress:
-            files = repository.ingest(paths, workers=workers, progress=progress)
+            files = as_table(repository.ingest)(paths, workers=workers, progress=progress)
     if format != Format.table:
-        print_frame(files, format)
+        print_table(files, format)
     raise typer.Exit(report_ingest(files))
 
 
-def report_ingest(files: "pd.DataFrame") -> int:
+def report_ingest(files: Table) -> int:
     """Say what became of the files, and give the exit status."""
-    errors = files["error"][files["status"] == "unreadable"]
-    for error in errors:
-        say(f"error: {error}")
-    counts = ", ".join(f"{count:,} {status}" for status, count in files["status"].value_counts().items())
-    say(f"{counted(len(files), 'file')}: {counts}." if counts else "No program files found.")
-    return int(len(errors) > 0)
+    errors = [file["error"] for file in files.rows if file["status"] == "unreadable"]
+    say(*(f"error: {error}" for error in errors))
+    counts = ", ".join(f"{count:,} {status}" for status, count in Counter(files.column("status")).most_common())
+    say(f"{counted(len(files.rows), 'file')}: {counts}." if counts else "No program files found.")
+    return int(bool(errors))
 
 
 @commands.command()
@@ -119,7 +117,7 @@ def show(
         elif ops:
             print_rows(*listings.ops(repository, found), format)
         elif finds_values:
-            print_frame(found.find_values(name=name, layer=layer, op_type=op_type), format)
+            print_table(as_table(found.find_values)(name=name, layer=layer, op_type=op_type), format)
         else:
             columns, rows = listings.summary(repository, found)
             if format != Format.table:
@@ -211,7 +209,7 @@ def rm(
     Example: opgraph rm det
     """
     with open_for_writing(db, wait) as repository:
-        print_frame(repository.remove(*programs), format)
+        print_table(as_table(repository.remove)(*programs), format)
 
 
 @commands.command()
@@ -221,10 +219,10 @@ def check(db: Db = DEFAULT_DB, wait: Wait = DEFAULT_WAIT, format: FormatOption =
     Example: opgraph check --db models.duckdb
     """
     with open_for_reading(db, wait) as repository:
-        problems = repository.check()
-    if len(problems) or format != Format.table:
-        print_frame(problems, format)
-    if len(problems):
-        say(f"{counted(len(problems), 'problem')}. `opgraph rm` a damaged program, and ingest its file again.")
+        problems = as_table(repository.check)()
+    if problems.rows or format != Format.table:
+        print_table(problems, format)
+    if problems.rows:
+        say(f"{counted(len(problems.rows), 'problem')}. `opgraph rm` a damaged program, and ingest its file again.")
         raise typer.Exit(1)
     say(f"{db} is whole.")

@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
-
-import pandas as pd
+from typing import TYPE_CHECKING, Literal
 
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baselines, outcome, whole_audit
@@ -18,7 +16,11 @@ from analyzer._model.arguments import listed
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
+from analyzer._model.table import Table
 from analyzer._store.database import Database
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Audit:
@@ -40,7 +42,7 @@ class Audit:
         loss: str | Iterable[str] = (),
         inputs: InputSizes = None,
         dims: DimSizes = None,
-        baseline: PathLike | pd.DataFrame | None = None,
+        baseline: "PathLike | pd.DataFrame | None" = None,
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
         accepted: bool = False,
@@ -62,11 +64,11 @@ class Audit:
             moves.follow(database)
             self.baseline = baselines.load(database, baseline)
 
-    def finish(self, answers: Mapping[int, tuple[pd.DataFrame, Scope]], named: list[Path]) -> pd.DataFrame:
+    def finish(self, answers: Mapping[int, tuple[Table, Scope]], named: list[Path]) -> Table:
         """Joins the shards' findings, and concludes the audit as on one machine."""
         with closing(Database(self.path)) as database:
             # Without a shard to audit there are no findings, but still columns and rules.
-            frames = {shard: frame for shard, (frame, _) in answers.items()} or {
+            by_shard = {shard: found for shard, (found, _) in answers.items()} or {
                 0: whole_audit.audit(database, [], self.options, outcome.Review(Settings()))
             }
             scopes = [scope for _, scope in answers.values()]
@@ -79,11 +81,9 @@ class Audit:
             later = {os.path.realpath(item.path or "") for item in scope.audited}
             if (against := self.options.against) and later == {os.path.realpath(str(against))}:
                 raise OpgraphError(f"both sides of the comparison are {against} as it is now. Name an earlier export.")
-            findings = joined_answers.findings(frames)
-            findings = findings.loc[
-                [not self.review.settings.exclude.cover(path) for path in findings["path"].fillna("")]
-            ]
-            covered = [frame.attrs for frame in frames.values()]
+            is_excluded = self.review.settings.exclude.cover
+            findings = joined_answers.findings(by_shard).where(lambda row: not is_excluded(row["path"] or ""))
+            covered = [found.attrs for found in by_shard.values()]
             rules = self.plan.rules_named({id_ for coverage in covered for id_ in coverage["rules"]})
             targets = list(dict.fromkeys(name for coverage in covered for name in coverage["targets"]))
             applied = {

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
 import duckdb
-import pandas as pd
 import pyarrow as pa
 
 from analyzer._cluster.shard_assignment import Entry
 from analyzer._model.errors import DatabaseError, QueryError
-from analyzer._model.findings import SEVERITIES
+from analyzer._model.findings import worst_first
+from analyzer._model.table import TEXT, Table
 
 
-def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping[int, list[Entry]]) -> pd.DataFrame:
+def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping[int, list[Entry]]) -> Table:
     """The status of each file of an ingest, from the shards' listings before and after it.
 
     The tasks cannot report it, since one that is redone finds its files stored already.
@@ -30,22 +30,18 @@ def statuses(paths: list[str], before: Mapping[int, list[Entry]], after: Mapping
             status = "duplicate" if entry.sha256 in seen else "stored"
         seen.add(entry.sha256)
         rows.append((entry.path, status, entry.program_id, entry.name, entry.error, shard, entry.other_format))
-    columns = ["path", "status", "program_id", "name", "error", "shard", "other_format"]
-    return pd.DataFrame(sorted(rows), columns=columns).astype({"program_id": "Int32"})
+    dtypes = {"path": TEXT, "status": TEXT, "program_id": "Int32", "name": TEXT, "error": TEXT, "shard": "int64"}
+    return Table.of_tuples(dtypes | {"other_format": TEXT}, sorted(rows))
 
 
-def findings(frames: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
+def findings(by_shard: Mapping[int, Table]) -> Table:
     """Joins the shards' findings, in the order of one machine's audit.
 
     A file's findings are all in one shard, and keep their order.
     """
-    tables = {
-        shard: pa.Table.from_pandas(frame.assign(place=range(len(frame))), preserve_index=False)
-        for shard, frame in frames.items()
-    }
-    order = f"list_position({list(SEVERITIES)}, severity), rule, path, shard, place"
-    with combined(tables, f"SELECT * EXCLUDE (shard, place), shard FROM results ORDER BY {order}") as result:
-        return result.df()
+    rows = [row | {"shard": shard} for shard, found in by_shard.items() for row in found.rows]
+    rows.sort(key=lambda row: (worst_first(row), row["rule"], row["path"] is None, row["path"], row["shard"]))
+    return Table({**next(iter(by_shard.values())).dtypes, "shard": "int64"}, rows)
 
 
 @contextmanager

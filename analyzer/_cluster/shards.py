@@ -5,9 +5,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import pandas as pd
 import pyarrow as pa
 
 from analyzer._api.repository import Repository
@@ -22,8 +21,12 @@ from analyzer._ingest.run import with_other_formats
 from analyzer._model.arguments import Progress, listed
 from analyzer._model.errors import DatabaseError, OpgraphError
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.table import Table, as_frame, as_table
 from analyzer._model.text import storable
 from analyzer._store.database import Parameters, Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Listings = dict[int, list[Entry]]
 
@@ -54,7 +57,8 @@ class ShardedRepository:
     def close(self) -> None:
         self._cluster.close()
 
-    def ingest(self, *paths: PathLike | Iterable[PathLike], progress: Progress | None = None) -> pd.DataFrame:
+    @as_frame
+    def ingest(self, *paths: PathLike | Iterable[PathLike], progress: Progress | None = None) -> Table:
         """Store files and folders in the shards, as `Repository.ingest` does. `progress` counts shards."""
         given = list(map(absolute, listed(paths)))
         candidates = find(given)
@@ -94,41 +98,39 @@ class ShardedRepository:
         work = {number: (self._shard(number), change, empty) for number, change in changes.items()}
         return before | self._cluster.map(tasks.fill, work, progress)
 
+    @as_frame
     def audit(
-        self, *paths: PathLike | Iterable[PathLike] | pd.DataFrame, progress: Progress | None = None, **options: Any
-    ) -> pd.DataFrame:
+        self, *paths: "PathLike | Iterable[PathLike] | pd.DataFrame", progress: Progress | None = None, **options: Any
+    ) -> Table:
         """Audit files and folders, the frame that `ingest` gives, or all that is stored, as `Repository.audit` does.
 
         `against` must be a file. Saved findings, and so named baselines, are in the database at PATH itself.
         """
         audit = Audit(self._path, **options)
-        frames = [given for given in paths if isinstance(given, pd.DataFrame)]
-        if named := [given for given in paths if not isinstance(given, pd.DataFrame)]:
-            frames.append(self.ingest(*named))
-        elif not frames:
+        tables = [Table.of_frame(given) for given in listed(paths) if hasattr(given, "columns")]
+        named = [given for given in listed(paths) if not hasattr(given, "columns")]
+        if named or (paths and not tables):
+            tables.append(as_table(self.ingest)(named))
+        elif not tables:
             self._stored()  # or it says how to make some
             with self._writing() as staging:
                 stored = _paths(self._follow_move(staging))
-            self.ingest(files_on_disk(sorted(stored)))
-        if not all({"shard", "path"} <= set(frame) for frame in frames):
+            as_table(self.ingest)(files_on_disk(sorted(stored)))
+        if not all({"shard", "path"} <= set(table.columns) for table in tables):
             raise OpgraphError("a DataFrame of things to audit needs the columns `shard` and `path`.")
-        chosen: dict[int, list[str] | None]
-        if frames:
-            files = pd.concat(frames)[["shard", "path"]]
-            chosen = {
-                int(shard_files["shard"].iloc[0]): list(shard_files["path"])
-                for _, shard_files in files.groupby("shard")
-            }
-        else:
-            chosen = dict.fromkeys(self._stored())
+        paths_by_shard: dict[int, list[str]] = {}
+        for file in (row for table in tables for row in table.rows):
+            paths_by_shard.setdefault(int(file["shard"]), []).append(file["path"])
+        chosen = dict(sorted(paths_by_shard.items())) if tables else dict.fromkeys(self._stored())
         work = {number: (self._shard(number), shard_paths, audit.options) for number, shard_paths in chosen.items()}
-        return audit.finish(self._cluster.map(tasks.audit, work, progress), list(map(absolute, listed(named))))
+        return audit.finish(self._cluster.map(tasks.audit, work, progress), list(map(absolute, named)))
 
-    def rules(self, *folders: PathLike) -> pd.DataFrame:
+    @as_frame
+    def rules(self, *folders: PathLike) -> Table:
         """A row for each rule, as `Repository.rules` gives."""
         return listing(folders)
 
-    def sql(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> pd.DataFrame:
+    def sql(self, query: str, parameters: Parameters = None, *, combine: str | None = None) -> "pd.DataFrame":
         """Run a query that only reads on every shard, and gather the rows.
 
         `combine` is a final query over them, as the table `results`: it sums counts, or sorts and limits.

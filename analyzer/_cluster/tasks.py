@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from analyzer._analyses import program_selection
@@ -28,7 +27,8 @@ from analyzer._ingest.run import grouped, store
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import sha256_of
-from analyzer._model.rows import READER_VERSION
+from analyzer._model.stamps import READER_VERSION
+from analyzer._model.table import TEXT, Table
 from analyzer._model.text import storable
 from analyzer._store import library
 from analyzer._store.database import Database, Parameters
@@ -115,21 +115,20 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
         return _entries(database)
 
 
-def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[pd.DataFrame, program_selection.Scope]:
+def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[Table, program_selection.Scope]:
     """Audits some files of a shard, or all if `paths` is None, and returns the findings and their scope.
 
     The earlier program of a comparison has to be stored beside the others, so that takes a copy of the shard.
     """
     with _reading(shard) if options.against is None else _copy(shard, shard, publish=False) as database:
-        files = pd.DataFrame({"path": paths or []})
+        files = Table.of_tuples({"path": TEXT}, [(path,) for path in paths or ()])
         scope = program_selection.everything(database) if paths is None else program_selection.named(database, [files])
         if options.against:
             earlier = program_selection.find(database, options.against)
             options = options._replace(against=Audited(earlier.program_id, earlier.path))
         # Named one by one, so that the earlier program is not among them.
-        return whole_audit.audit(
-            database, [pd.DataFrame(scope.audited, columns=Audited._fields)], options, Review(Settings())
-        ), scope
+        audited = Table.of_tuples({"program_id": "int32", "path": TEXT}, scope.audited)
+        return whole_audit.audit(database, [audited], options, Review(Settings())), scope
 
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:

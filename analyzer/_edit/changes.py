@@ -6,10 +6,11 @@ from analyzer._analyses.shapes import signatures
 from analyzer._edit.size_ops import values_read
 from analyzer._model.edit import Edit
 from analyzer._model.rows import Use
+from analyzer._model.table import TEXT
 from analyzer._saving.original import Original
 from analyzer._store.library import query
 
-COLUMNS = ["change", "subject", "detail", "cause"]
+COLUMNS = dict.fromkeys(("change", "subject", "detail", "cause"), TEXT)
 
 
 class Changes:

@@ -34,7 +34,7 @@ def apply(changes: Changes, names: Sequence[str], target: Sequence[PathLike]) ->
     served = target or targets.converters_of(original.graph.format)
     wanted = [rule.id for rule in fixable.values() if (ALL in names or rule.id in names) and (served or not rule.needs)]
     findings = single_program.findings_of(original.database, original.program, wanted, target=served)
-    found = set(findings["rule"][findings["severity"] != "not-checked"])
+    found = {finding["rule"] for finding in findings.rows if finding["severity"] != "not-checked"}
     audited = Audited(original.program.program_id, original.program.path)
     for rule in map(fixable.__getitem__, wanted):
         if rule.id in found and rule.fix_changes and rule.id not in names:
@@ -62,7 +62,7 @@ def _refuse(changes: Changes, rule: Rule, cause: str, is_named: bool) -> None:
         changes.notes.append(message)
         return
     findings = single_program.findings_of(changes.original.database, changes.original.program)
-    raise (ErrorStays if (findings["severity"] == "error").any() else OpgraphError)(message)
+    raise (ErrorStays if "error" in findings.column("severity") else OpgraphError)(message)
 
 
 class Fix:

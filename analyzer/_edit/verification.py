@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import pandas as pd
-
 from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Expr, names_in, substituted
 from analyzer._analyses.shapes.engine_runs import sample_sizes
@@ -17,6 +15,7 @@ from analyzer._edit.new_sizes.resized_program import Resized
 from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Table
 from analyzer._running.agreement import Tolerance
 from analyzer._running.runtime_process import copy_of, require_runnable, runs_as_it_is
 from analyzer._running.sample_inputs import Arrays, Feed, Sampler, read_feed, sizes_in
@@ -28,7 +27,7 @@ from analyzer._saving.original import Original
 Part = tuple[Edit, SavedModel]
 
 
-def of_parts(original: Original, parts: Sequence[Part], sizes: Sizes, feed: Feed, tolerance: Tolerance) -> pd.DataFrame:
+def of_parts(original: Original, parts: Sequence[Part], sizes: Sizes, feed: Feed, tolerance: Tolerance) -> Table:
     """Verifies a slice, or stages in their order. Of stages, only the model's own outputs are compared."""
     graph, fed = original.graph, read_feed(original, feed, {})
     require_runnable(original)
@@ -49,7 +48,7 @@ def of_parts(original: Original, parts: Sequence[Part], sizes: Sizes, feed: Feed
         return verdicts(original, [trial], outputs, Sampler(original, fed), tolerance)
 
 
-def of_edit(original: Original, part: Part, resized: Resized | None, feed: Feed, tolerance: Tolerance) -> pd.DataFrame:
+def of_edit(original: Original, part: Part, resized: Resized | None, feed: Feed, tolerance: Tolerance) -> Table:
     """Verifies an edit at the sizes that both take, sample by sample at a new batch, and runs it at a new length."""
     model, stated = _model(*part), bind(Sizes(), original.graph).shapes
     resized, fed = resized or Resized(stated, stated, {}, stated), read_feed(original, feed, model.inputs)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from analyzer._audit.single_program import findings_of
 from analyzer._edit import rule_fixes
@@ -13,16 +12,15 @@ from analyzer._edit.new_sizes.kept_literals import OpName, kept_ops
 from analyzer._edit.new_sizes.resized_program import Resized, resize
 from analyzer._model.edit import require_free
 from analyzer._model.errors import ErrorStays, NotFound, OpgraphError, close_matches
+from analyzer._model.findings import Finding
 from analyzer._model.paths import PathLike
 from analyzer._model.rows import Graph
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Table
 from analyzer._saving.original import Original, rename_ends
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.programs import add_program
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _THAWING = "frozen-dynamic-dim"
 
@@ -89,19 +87,20 @@ def require_no_new_error(
     """
     with closing(Database(":memory:")) as scratch:
 
-        def errors_of(name: str, graph: Graph) -> "pd.DataFrame":
+        def errors_of(name: str, graph: Graph) -> list[Finding]:
             program_id = add_program(scratch, Header(name, name, graph.format, graph.version), graph)
-            findings = findings_of(scratch, program_id, ignore=["weights-*", *intended], target=target)
-            return findings[findings["severity"] == "error"]
+            findings = findings_of(scratch, program_id, ignore=["weights-*", *intended], target=target).rows
+            return [finding for finding in findings if finding["severity"] == "error"]
 
-        if (errors := errors_of("result", result)).empty:
+        if not (errors := errors_of("result", result)):
             return
-        for rule in Counter(errors["rule"]) - Counter(errors_of("source", original.graph)["rule"]):
-            message = errors["message"][errors["rule"] == rule].iloc[-1]
-            raise OpgraphError(f"nothing was written, as the result would have a new error. {rule}: {message}")
+        before = Counter(error["rule"] for error in errors_of("source", original.graph))
+        messages = {error["rule"]: error["message"] for error in errors}
+        for rule in Counter(error["rule"] for error in errors) - before:
+            raise OpgraphError(f"nothing was written, as the result would have a new error. {rule}: {messages[rule]}")
 
 
-def findings_in(path: Path, target: Sequence[PathLike]) -> "pd.DataFrame":
+def findings_in(path: Path, target: Sequence[PathLike]) -> Table:
     """Audits a file with its weights, in a database of its own."""
     with closing(Database(":memory:")) as scratch:
         return findings_of(scratch, path, target=target)

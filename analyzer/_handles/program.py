@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from analyzer._handles.graph import Block, Op, Value, find_ops, find_values, listed_values
 from analyzer._model.errors import NotFound, close_matches
+from analyzer._model.table import Table, as_frame
 from analyzer._store.database import Database
 from analyzer._store.library import query
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Values = str | Value | Iterable[str | Value]
 
@@ -90,13 +88,14 @@ class StoredProgram:
             return op
         raise NotFound(f"{self.name} has no {name}. `opgraph show PROGRAM --ops` lists them.")
 
-    def find_values(self, *, name: str = "*", layer: str = "*", op_type: str = "*") -> "pd.DataFrame":
+    @as_frame
+    def find_values(self, *, name: str = "*", layer: str = "*", op_type: str = "*") -> Table:
         """The values whose name, layer path and op type (or kind) match these glob patterns.
 
         A layer pattern without a wildcard matches anywhere in the path. The `value` column is what `value`,
         `prune` and `gradients` take.
         """
-        return self._database.frame(
+        return self._database.table(
             query("programs.find_values"),
             program=self.program_id,
             name=name,

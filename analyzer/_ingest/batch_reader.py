@@ -1,6 +1,5 @@
 """Reads a group of files into one batch. It touches no database, so it can run in any process."""
 
-import gc
 import hashlib
 import json
 from pathlib import Path
@@ -14,6 +13,7 @@ from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.files import sha256_of
+from analyzer._model.processes import garbage_collection_paused
 from analyzer._model.rows import Graph
 from analyzer._model.text import storable
 from analyzer._store.batch import Batch, Header, make_batch
@@ -39,14 +39,9 @@ def read_files(candidates: list[Candidate]) -> tuple[list[Reading], Batch]:
     Files that are plainly no program get no reading.
     """
     programs: dict[str, tuple[Header, Graph]] = {}
-    was_collecting = gc.isenabled()
-    gc.disable()  # a third of the time would go to scanning rows that hold no cycles
-    try:
+    with garbage_collection_paused():
         readings = [reading for candidate in candidates if (reading := _read_file(candidate, programs))]
         return readings, make_batch(list(programs.values()))
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def unreadable(path: str, cause: str, stamp: str | None = None) -> Reading:

@@ -8,7 +8,7 @@ from functools import partial
 from analyzer._ingest.batch_reader import Reading, read_files
 from analyzer._ingest.file_search import Candidate, files_on_disk, find, member_stamp
 from analyzer._model.errors import ReadOnlyError, StaleWarning
-from analyzer._model.rows import READER_VERSION
+from analyzer._model.stamps import READER_VERSION
 from analyzer._model.text import first_few, storable
 from analyzer._store.database import Database
 from analyzer._store.library import query

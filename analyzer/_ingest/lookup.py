@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from analyzer._formats.format import head_of
 from analyzer._formats.registry import format_of, is_claimed
@@ -12,14 +12,12 @@ from analyzer._ingest.file_search import find
 from analyzer._model import archives
 from analyzer._model.errors import NotFound, UnreadableFile, close_matches
 from analyzer._model.paths import PathLike, absolute, relative
+from analyzer._model.table import Table
 from analyzer._model.text import first_few, storable
 from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _SHORTEST_HASH_PREFIX = 4
 
@@ -114,7 +112,7 @@ def program_id_named(database: Database, text: str) -> int:
     raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
 
 
-def remove(database: Database, given: list[PathLike | int]) -> "pd.DataFrame":
+def remove(database: Database, given: list[PathLike | int]) -> Table:
     """Removes files and programs from the database, and returns what was removed.
 
     A stored path stands for that file, and any other text or an id for a whole program.
@@ -129,7 +127,7 @@ def remove(database: Database, given: list[PathLike | int]) -> "pd.DataFrame":
         else:
             program_ids.append(program_id_named(database, os.fspath(thing)))
     with database.transaction():
-        removed = database.frame(
+        removed = database.table(
             query("programs.to_remove"),
             ids=program_ids,
             paths=paths,

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files, freshness
@@ -15,15 +14,13 @@ from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.processes import worker_count
-from analyzer._model.rows import READER_VERSION
+from analyzer._model.stamps import READER_VERSION
+from analyzer._model.table import Row, Table
 from analyzer._model.text import storable
 from analyzer._model.work_batches import batches
 from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.programs import add_batch, insert_rows
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
 _GROUP_BYTES = 12 << 20
@@ -81,11 +78,16 @@ def ingest(
     return statuses
 
 
-def with_other_formats(frame: "pd.DataFrame", named: Iterable[PathLike]) -> "pd.DataFrame":
+def with_other_formats(files: Table, named: Iterable[PathLike]) -> Table:
     """Turns the column `other_format` into a status. Such a model is `unreadable` only if it was named itself."""
-    is_other, is_named = frame["other_format"].notna(), frame["path"].isin([storable(absolute(p)) for p in named])
-    status = frame["status"].mask(is_other, "other format").mask(is_other & is_named, "unreadable")
-    return frame.assign(status=status).drop(columns="other_format")
+    named_paths = {storable(absolute(path)) for path in named}
+
+    def status(file: Row) -> str:
+        if not file["other_format"]:
+            return str(file["status"])
+        return "unreadable" if file["path"] in named_paths else "other format"
+
+    return files.with_column("status", map(status, files.rows)).without("other_format")
 
 
 def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()) -> None:

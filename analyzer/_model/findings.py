@@ -2,23 +2,26 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+from analyzer._model.paths import relative, without_local_paths
+from analyzer._model.table import Row, Table
 
 SEVERITIES = ("error", "warning", "note", "not-checked")  # worst first
 UNREADABLE = "unreadable-file"  # stands for a rule in baselines and waivers
 OTHER_FORMAT = "other-format"  # stands for a rule in the output, for a model that opgraph does not read
 
-Finding = dict[str, Any]
+Finding = Row
 
 
-def records(frame: "pd.DataFrame") -> list[Finding]:
-    """The rows of a frame as dicts of plain values, with None for NULL."""
-    columns = list(frame.columns)
-    rows = frame.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
-    return [dict(zip(columns, row, strict=True)) for row in rows]
+def worst_first(finding: Mapping[str, Any]) -> int:
+    """A key that sorts findings by severity."""
+    return SEVERITIES.index(finding["severity"])
+
+
+def unaccepted(findings: Table) -> Table:
+    """Those findings that no baseline or waiver accepts, without the column `accepted_by`."""
+    return findings.where(lambda finding: not finding["accepted_by"]).without("accepted_by")
 
 
 def unreadable_findings(errors: Mapping[str, str]) -> list[Finding]:
@@ -36,15 +39,19 @@ def other_format_findings(errors: Mapping[str, str]) -> list[Finding]:
     return [finding | as_other_format for finding in unreadable_findings(errors)]
 
 
-def with_unreadable(
-    findings: "pd.DataFrame", errors: Mapping[str, str], other_formats: Mapping[str, str] | None = None
-) -> "pd.DataFrame":
+def with_unreadable(findings: Table, errors: Mapping[str, str], other_formats: Mapping[str, str] = {}) -> Table:
     """The findings, with rows for unreadable files before them and for models in other formats after them."""
-    import pandas as pd
+    return findings.with_rows([*unreadable_findings(errors), *findings.rows, *other_format_findings(other_formats)])
 
-    if not (errors or other_formats):
-        return findings
-    rows = unreadable_findings(errors) + records(findings) + other_format_findings(other_formats or {})
-    return pd.DataFrame(
-        [[row.get(str(column)) for column in findings] for row in rows], columns=findings.columns, dtype=object
-    )
+
+def seen_from(base: Path, findings: Table) -> Table:
+    """The findings, with the paths in all their columns relative to `base`."""
+
+    def shortened(finding: Finding) -> Finding:
+        path = finding["path"]
+        texts = {
+            key: without_local_paths(finding[key], base, path) for key in ("message", "source") if finding.get(key)
+        }
+        return finding | texts | {"path": path and relative(path, base)}
+
+    return findings.with_rows(map(shortened, findings.rows))

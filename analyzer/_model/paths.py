@@ -3,12 +3,8 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from analyzer._model.errors import OpgraphError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 
@@ -55,18 +51,3 @@ def repository_root() -> Path:
     """The top of the checkout that holds the working folder, or else that folder."""
     here = Path.cwd()
     return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-
-
-def seen_from(base: Path, findings: "pd.DataFrame") -> "pd.DataFrame":
-    """The findings, with the paths in all their columns relative to `base`."""
-    paths = [path if isinstance(path, str) else None for path in findings["path"]]
-    columns: dict[str, Any] = {
-        column: [
-            without_local_paths(text, base, path) if isinstance(text, str) else None
-            for text, path in zip(findings[column], paths, strict=True)
-        ]
-        for column in ("message", "source")
-        if column in findings
-    }
-    columns["path"] = [path and relative(path, base) for path in paths]
-    return findings.assign(**columns)

@@ -4,6 +4,7 @@ The pool is loky's. `multiprocessing` would either fork a process in which DuckD
 script again, which then needs a `__main__` guard.
 """
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -28,6 +29,18 @@ def exit_now(status: int) -> None:
     for folder in list(scratch_folders):
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(status)
+
+
+@contextmanager
+def garbage_collection_paused() -> Generator[None, None, None]:
+    """Pauses the search for reference cycles. Rows hold none, and scanning them would take a third of the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def cores() -> int:

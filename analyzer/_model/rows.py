@@ -6,9 +6,6 @@ from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
 
-# Raise it when a reader starts to give other rows for the same file: ingest then reads stored files again.
-READER_VERSION = 3
-
 # Longer attribute values are data, such as a constant tensor, and only their hash is kept.
 MAX_ATTRIBUTE_CHARS = 4096
 

@@ -8,17 +8,15 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
-from analyzer._model.findings import Finding, records
+from analyzer._model.findings import Finding
 from analyzer._model.paths import relative, without_local_paths
+from analyzer._model.table import Row, Table
 from analyzer._model.text import counted, printable
 from analyzer._present.tables import WIDEST_COLUMN, Format, print_rows
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FINDINGS_SHOWN = 8
 PROGRAMS_SHOWN = 10
@@ -44,38 +42,38 @@ def place(finding: Finding) -> str:
     return ", ".join(filter(None, [finding["op_type"], position, finding["layer"], finding["source"]]))
 
 
-def print_summary(
-    frame: "pd.DataFrame", rules: "pd.DataFrame", fixable: list[Finding], show_all: bool, shows_notes: bool
-) -> None:
+def print_summary(audit: Table, rules: Table, fixable: list[Finding], show_all: bool, shows_notes: bool) -> None:
     """Prints an audit for a terminal: a headline, counts by rule, some or all findings, and hints.
 
     Unless they are wanted, notes and what was not checked are only counted.
 
     It ends with the command that mends the `fixable` findings, which are those of one file.
     """
-    findings = records(frame)
+    findings = audit.rows
     listed = findings if show_all or shows_notes else serious(findings)
     shown = listed if show_all else sample(listed, FINDINGS_SHOWN)
-    print(_styled(headline(findings, frame.attrs), bold=True))
+    print(_styled(headline(findings, audit.attrs), bold=True))
     if listed:
         print()
         _print_by_rule(listed)
-    if len(frame.attrs["targets"]) > 1:
+    if len(audit.attrs["targets"]) > 1:
         print()
-        columns, rows = by_target(findings, frame.attrs)
+        columns, rows = by_target(findings, audit.attrs)
         _print_by_target(columns, rows if show_all else rows[:PROGRAMS_SHOWN])
         if len(rows) > PROGRAMS_SHOWN and not show_all:
             failing = sum(any("error" in cell for cell in row[1:]) for row in rows[PROGRAMS_SHOWN:])
             print(f"and {len(rows) - PROGRAMS_SHOWN:,} more files, {failing:,} of them with errors")
-    _print_findings(shown, len(frame.attrs["targets"]) > 1)
+    _print_findings(shown, len(audit.attrs["targets"]) > 1)
     hints = []
-    others = [without_local_paths(error, Path.cwd()) for error in frame.attrs["other_formats"].values()]
+    others = [without_local_paths(error, Path.cwd()) for error in audit.attrs["other_formats"].values()]
     hints += [f"Not audited: {_inert(error)}" for error in (others if show_all else others[:_OTHER_FORMATS_SHOWN])]
     if len(shown) < len(findings):
         hidden = Counter(f["severity"] for f in findings) - Counter(f["severity"] for f in shown)
         hints.append(f"Not listed: {_tally(hidden)}. Add --all, or --html FILE for a report.")
-    if not (frame.attrs["targets"] or frame.attrs["is_selection"]):
-        hints.append(f"Add --target for {counted((rules['needs'] == 'target').sum(), 'more rule')} about deployment.")
+    if not (audit.attrs["targets"] or audit.attrs["is_selection"]):
+        hints.append(
+            f"Add --target for {counted(rules.column('needs').count('target'), 'more rule')} about deployment."
+        )
     if shown:
         hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
     hints += [_fix_command(fixable, rules)] if fixable else []
@@ -93,9 +91,9 @@ def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
     print_rows(columns, rows, Format.table)
 
 
-def _fix_command(findings: list[Finding], rules: "pd.DataFrame") -> str:
+def _fix_command(findings: list[Finding], rules: Table) -> str:
     """The hint with the `opgraph edit` command that mends these findings, which are those of one file."""
-    path, targeted = findings[0]["path"], set(rules["rule"][rules["needs"] == "target"])
+    path, targeted = findings[0]["path"], {rule["rule"] for rule in rules.rows if rule["needs"] == "target"}
     words = ["opgraph", "edit", relative(path, Path.cwd())]
     words += [word for rule in sorted({finding["rule"] for finding in findings}) for word in ("--fix", rule)]
     targets = sorted({finding["target"] for finding in findings if finding["rule"] in targeted})
@@ -132,18 +130,18 @@ def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list
     return ["program", *targets], [[shown_path(path), *(verdict(path, target) for target in targets)] for path in paths]
 
 
-def print_rule(rule: "pd.Series[Any]") -> None:
-    needs = f", needs --{rule['needs']}" if isinstance(rule["needs"], str) else ""
+def print_rule(rule: Row) -> None:
+    needs = f", needs --{rule['needs']}" if rule["needs"] else ""
     print(_styled(f"{rule['rule']}: {printable(rule['title'])}", bold=True))
     print(f"{rule['severity']}, {rule['precision']} precision{needs}")
-    fix = f"`opgraph edit --fix {rule['rule']}`: {rule['fix']}" * isinstance(rule["fix"], str)
+    fix = f"`opgraph edit --fix {rule['rule']}`: {rule['fix']}" if rule["fix"] else ""
     for paragraph in filter(None, [*rule["description"].split("\n\n"), f"Remedy: {rule['remedy']}", fix]):
         print(f"\n{textwrap.fill(printable(' '.join(paragraph.split())), _width())}")
     print(f"\nIts SQL is in {printable(rule['path'])}")
 
 
 def headline(findings: list[Finding], covered: Mapping[Any, Any]) -> str:
-    """An audit in one line: how much it covered, and what it found. `covered` is the `attrs` of its frame."""
+    """An audit in one line: how much it covered, and what it found. `covered` is the `attrs` of its findings."""
     scope = f"{counted(len(covered['program_ids']), 'program')}, {counted(len(covered['rules']), 'rule')}"
     accepted = [
         f"{covered[key]:,} {how}"

@@ -3,33 +3,30 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from analyzer._model.findings import Finding, records, with_unreadable
-from analyzer._model.paths import seen_from
+from analyzer._model.findings import Finding, seen_from, with_unreadable
+from analyzer._model.table import Table
 from analyzer._model.text import printable
 from analyzer._present.audit_summary import by_target, headline, place, sample, serious
 from analyzer._present.text import shortened
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # GitHub refuses a comment of over 65,536 characters.
 _ROWS_SHOWN = 40
 _LONGEST_CELL = 240
 
 
-def summary(frame: "pd.DataFrame", shows_notes: bool) -> str:
-    findings = records(seen_from(Path.cwd(), with_unreadable(frame, frame.attrs["unreadable"])))
+def summary(audit: Table, shows_notes: bool) -> str:
+    """The Markdown for an audit: its headline, a table of the worst findings, and their remedies."""
+    findings = seen_from(Path.cwd(), with_unreadable(audit, audit.attrs["unreadable"])).rows
     listed = findings if shows_notes else serious(findings)
-    parts = [f"### opgraph: {headline(records(frame), frame.attrs)}"]
+    parts = [f"### opgraph: {headline(audit.rows, audit.attrs)}"]
     if shown := listed if len(listed) <= _ROWS_SHOWN else sample(listed, _ROWS_SHOWN):
         rows = [[f["severity"], f["rule"], f["path"] or f["program"], f["message"], _where(f)] for f in shown]
         parts.append(_table(["severity", "rule", "file", "finding", "at"], rows, len(listed)))
-        remedies = {finding["rule"]: frame.attrs["remedies"].get(finding["rule"]) for finding in shown}
+        remedies = {finding["rule"]: audit.attrs["remedies"].get(finding["rule"]) for finding in shown}
         parts.append("\n".join(f"- **{rule}**: {printable(remedy)}" for rule, remedy in remedies.items() if remedy))
-    if len(frame.attrs["targets"]) > 1:
-        columns, rows = by_target(records(frame), frame.attrs)
+    if len(audit.attrs["targets"]) > 1:
+        columns, rows = by_target(audit.rows, audit.attrs)
         table = _table(columns, rows[:_ROWS_SHOWN], len(rows))
         parts.append(f"<details><summary>Programs against targets</summary>\n\n{table}\n\n</details>")
     return "\n\n".join(filter(None, parts))

@@ -4,16 +4,14 @@ import hashlib
 import json
 from collections import Counter
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
-from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, records, with_unreadable
-from analyzer._model.paths import repository_root, seen_from
+from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, seen_from, with_unreadable
+from analyzer._model.paths import repository_root
+from analyzer._model.table import Table
 from analyzer._model.text import counted, printable
 from analyzer._present.audit_summary import place
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 FINGERPRINT = "opgraph/v1"
@@ -33,20 +31,18 @@ MAX_RESULTS = 25_000
 MAX_BYTES = 9_500_000
 
 
-def log(findings: "pd.DataFrame", rules: "pd.DataFrame", shows_notes: bool) -> dict[str, Any]:
+def log(findings: Table, rules: Table, shows_notes: bool) -> dict[str, Any]:
     """The SARIF log of an audit.
 
     The findings must have `accepted_by`. Accepted ones are results too, marked as suppressed.
     """
     root, covered = repository_root(), findings.attrs
     ran = [
-        rule | {"remedy": covered["remedies"][rule["rule"]]}
-        for rule in records(rules)
-        if rule["rule"] in covered["rules"]
+        rule | {"remedy": covered["remedies"][rule["rule"]]} for rule in rules.rows if rule["rule"] in covered["rules"]
     ]
     ran += [_UNREADABLE_RULE] * bool(covered["unreadable"])
     indices = {rule["rule"]: index for index, rule in enumerate(ran)}
-    rows = records(seen_from(root, with_unreadable(findings, covered["unreadable"])))
+    rows = seen_from(root, with_unreadable(findings, covered["unreadable"])).rows
     wanted = [row for row in rows if row["severity"] in SEVERITIES[: 2 + shows_notes]]
     results, room = [], MAX_BYTES
     for row in sorted(wanted, key=lambda row: row["accepted_by"] is not None)[:MAX_RESULTS]:

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from analyzer._model.paths import without_local_paths
-
-if TYPE_CHECKING:
-    import pandas as pd
+from analyzer._model.table import Table
 
 State = Literal["plain", "kept", "dead", "cut", "stopped"] | int  # a number is a stage
 
@@ -75,15 +73,15 @@ def colour_stages(nodes: list[Node], stages: dict[int, int]) -> dict[State, str]
 
 
 def colour_gradient_path(
-    nodes: list[Node], on_path: set[int], differentiated: set[int], parameters: "pd.DataFrame"
+    nodes: list[Node], on_path: set[int], differentiated: set[int], parameters: Table
 ) -> dict[State, str]:
     """Marks the nodes as on the gradient path, off it or losing a gradient, and returns what each state means.
 
     `on_path` has op ids, and `differentiated` value ids.
     """
     # Frozen weights and running statistics get no gradient on purpose, and have no op that loses it.
-    starved = parameters[parameters["gets_gradient"].eq(False).fillna(False) & parameters["op_id"].notna()]
-    losing, starved_ids = set(starved["op_id"]), set(starved["value_id"])
+    starved = parameters.where(lambda row: row["gets_gradient"] is False and row["op_id"] is not None)
+    losing, starved_ids = set(starved.column("op_id")), set(starved.column("value_id"))
     for node in nodes:
         if node.node_id in losing or (node.role == "parameter" and node.value_id in starved_ids):
             node.state = "stopped"

@@ -12,12 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from enum import StrEnum
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from analyzer._model.table import Table
 from analyzer._model.text import csv_text, printable
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _LONGEST_CELL = 200  # JSON and CSV have all of it
 WIDEST_COLUMN = 48  # a longer cell does not widen the others
@@ -40,11 +38,8 @@ def say(*lines: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
-def print_frame(frame: "pd.DataFrame", format: Format) -> None:
-    import pyarrow as pa
-
-    columns = [column.to_pylist() for column in pa.Table.from_pandas(frame, preserve_index=False).columns]
-    print_rows(list(frame.columns), list(zip(*columns, strict=True)), format)
+def print_table(table: Table, format: Format) -> None:
+    print_rows(table.columns, ([row[name] for name in table.dtypes] for row in table.rows), format)
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:
@@ -71,7 +66,7 @@ def print_results(results: Iterable[tuple[Sequence[str], Iterable[Sequence[Any]]
             writer = csv.writer(sys.stdout, lineterminator="\n")
             writer.writerows([csv_text(_cell(value)) for value in row] for row in chain([columns], rows))
         else:
-            _print_table(columns, iter(rows))
+            _print_aligned(columns, iter(rows))
     if format == Format.json:
         print("[]" if opening == "[" else "]")
 
@@ -100,7 +95,7 @@ def _text(value: Any) -> str:
     return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
 
 
-def _print_table(columns: Sequence[str], rest: Iterator[Sequence[Any]]) -> None:
+def _print_aligned(columns: Sequence[str], rest: Iterator[Sequence[Any]]) -> None:
     """Plain aligned text, which a pipe can use. On a terminal that is too narrow for it, cells wrap."""
     rows = list(islice(rest, _ROWS_MEASURED))
     lines = [list(map(_short_cell, row)) for row in (columns, *rows)]

@@ -56,9 +56,9 @@ def require_runnable(original: Original) -> None:
     runtime = original.format.runtime
     if not runtime or not find_spec(runtime):
         raise OpgraphError(f"nothing was verified: that needs {runtime or 'a runtime'}, which is not installed.")
-    findings = findings_of(original.database, original.program, ["file-access", "process-bound-op"])
-    for row in findings[findings["severity"] == "error"].itertuples():
-        raise OpgraphError(f"nothing was verified: the model is not safe to run. {row.rule!s}: {row.message!s}")
+    findings = findings_of(original.database, original.program, ["file-access", "process-bound-op"]).rows
+    if error := next((finding for finding in findings if finding["severity"] == "error"), None):
+        raise OpgraphError(f"nothing was verified: the model is not safe to run. {error['rule']}: {error['message']}")
 
 
 def runs_as_it_is(original: Original) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from analyzer._model.errors import OpgraphError
+from analyzer._model.table import TEXT, Table
 from analyzer._running import sample_inputs
 from analyzer._running.agreement import RELATIVE_TOLERANCES, Agreement, Answers, Tolerance, agreement
 from analyzer._running.runtime_process import Array, Chain, Failure, execute
@@ -16,7 +16,14 @@ from analyzer._running.trials import Trial, WholeTrial
 from analyzer._saving.original import Original
 from analyzer._store.library import query
 
-COLUMNS = ["output", "largest_difference", "is_same", "compared_at", "only_run_at", "reason"]
+COLUMNS = {
+    "output": TEXT,
+    "largest_difference": "float64",
+    "is_same": "boolean",
+    "compared_at": "object",
+    "only_run_at": "object",
+    "reason": TEXT,
+}
 ADVICE = "Give inputs that it takes with --feed or, to `prune` and `split`, sizes with --dim or --input."
 _SEED, _OTHER_SEED = 1, 2
 
@@ -37,7 +44,7 @@ class _Evidence:
 
 def verdicts(
     original: Original, trials: Sequence[Trial], outputs: Mapping[str, int], sampler: Sampler, tolerance: Tolerance
-) -> pd.DataFrame:
+) -> Table:
     """Run the trials, and give a row for each of the result's `outputs` that says whether it stayed the same.
 
     `outputs` maps names to value ids. If one is undecided and none differs, further styles of input are tried.
@@ -47,8 +54,7 @@ def verdicts(
     if None in (states := [judge.row(name)[2] for name in outputs]) and False not in states:
         judge.run([sample_inputs.FURTHER_STYLES] * len(trials))
     judge.require_a_run_of_the_original()
-    frame = pd.DataFrame([judge.row(name) for name in outputs], columns=COLUMNS)
-    return frame.astype({"largest_difference": "float64", "is_same": "boolean"})
+    return Table.of_tuples(COLUMNS, map(judge.row, outputs))
 
 
 class _Judge:

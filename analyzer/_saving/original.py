@@ -15,8 +15,9 @@ from analyzer._model import archives
 from analyzer._model.edit import Declared, Edit, End, Source
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
-from analyzer._model.rows import READER_VERSION, Op
+from analyzer._model.rows import Op
 from analyzer._model.sizes import Sizes
+from analyzer._model.stamps import READER_VERSION
 from analyzer._model.text import first_few
 from analyzer._model.weights import Tensor as StoredTensor
 from analyzer._model.weights import WeightsFault

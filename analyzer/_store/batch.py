@@ -6,15 +6,13 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 from msgspec.structs import astuple
 
 from analyzer._model.rows import ROW_TYPES, Graph, ValueType
+from analyzer._store.arrow_rows import ArrowRows
 
 # For each kind of id, the list in a Graph that has one row for each such id.
 ID_LISTS = {"block_id": "blocks", "op_id": "ops", "value_id": "ssa_values"}
-
-_ARROW_TYPES = {int: pa.int32(), str: pa.string(), bool: pa.bool_()}
 
 
 class Header(NamedTuple):
@@ -33,7 +31,7 @@ class Batch(NamedTuple):
 
     headers: list[Header]
     id_counts: list[dict[str, int]]
-    tables: dict[str, pa.Table]  # ids count from 0 in each program, and `member` indexes `headers`
+    tables: dict[str, ArrowRows]  # ids count from 0 in each program, and `member` indexes `headers`
 
 
 def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
@@ -48,7 +46,7 @@ def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
             members += [member] * len(graph_rows)
         if cells:
             table = "_attribute_sets" if name == "attribute_sets" else name
-            tables[table] = pa.table({"member": pa.array(members, pa.int32()), **_columns(cells, row_type)})
+            tables[table] = ArrowRows.of_columns({"member": members, **_columns(cells, row_type)})
     return Batch([header for header, _ in programs], [_id_counts(graph) for graph in graphs], tables)
 
 
@@ -58,32 +56,17 @@ def _id_counts(graph: Graph) -> dict[str, int]:
     return counts | {"attribute_set_id": max(map(attrgetter("attribute_set_id"), graph.ops), default=-1) + 1}
 
 
-def _columns(row_after_row: list[Any], row_type: type) -> dict[str, pa.Array]:
-    """Turns the cells of all rows, given as one flat list, into an Arrow array for each column.
+def _columns(row_after_row: list[Any], row_type: type) -> dict[str, Sequence[Any]]:
+    """Splits the cells of all rows, given as one flat list, into columns. A value's type becomes three.
 
     Slicing one flat list takes half the time of visiting every row once for each column.
     """
-    columns: dict[str, pa.Array] = {}
+    columns: dict[str, Sequence[Any]] = {}
     hints = typing.get_type_hints(row_type)
     for place, (name, hint) in enumerate(hints.items()):
         cells = row_after_row[place :: len(hints)]
         if hint is ValueType:
-            columns |= _type_columns(cells)
+            columns |= zip(ValueType._fields, zip(*cells, strict=True), strict=True)
         else:
-            columns[name] = pa.array(cells, _ARROW_TYPES[(typing.get_args(hint) or (hint,))[0]])
+            columns[name] = cells
     return columns
-
-
-def _type_columns(types: list[ValueType]) -> dict[str, pa.Array]:
-    """Splits value types into an Arrow array for each field of `ValueType`.
-
-    Readers give equal types as one object, and its identity is cheaper to compare than its content.
-    """
-    identities = list(map(id, types))
-    distinct = dict(zip(identities, types, strict=True)).values()
-    indices = pa.array(identities, pa.uint64()).dictionary_encode().indices
-    arrow_types = (pa.string(), pa.string(), pa.list_(pa.int64()))
-    return {
-        name: pa.array(cells, arrow_type).take(indices)
-        for name, cells, arrow_type in zip(ValueType._fields, zip(*distinct, strict=True), arrow_types, strict=True)
-    }

@@ -12,12 +12,11 @@ import duckdb
 
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import DatabaseError, OutOfMemory, QueryError, ReadOnlyError
+from analyzer._model.table import Table
 from analyzer._store import database_file, open_files, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
 
 if TYPE_CHECKING:
-    import pandas as pd
-    import pyarrow as pa
     from sqlalchemy import ClauseElement
 
     Statement = str | ClauseElement
@@ -58,9 +57,8 @@ class Database:
         self._is_open = True
         refuse_rather_than_crash()
         with translated_errors():
-            if (
-                self.path == database_file.IN_MEMORY
-            ):  # a copy of the template is ready long before one in memory would be
+            if self.path == database_file.IN_MEMORY:
+                # A copy of the template is ready long before a database in memory would be.
                 self._open_temporary(self._scratch_path("memory.duckdb"))
                 return
             self._file = open_files.acquire(self.path, self)
@@ -210,13 +208,9 @@ class Database:
     def column(self, statement: "Statement", /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.all(statement, **parameters)]
 
-    def frame(self, statement: "Statement", /, **parameters: Any) -> "pd.DataFrame":
+    def table(self, statement: "Statement", /, **parameters: Any) -> Table:
         with self.held():
-            return self._run(statement, parameters).df()
-
-    def arrow(self, statement: str, /, **parameters: Any) -> "pa.Table":
-        with self.held():
-            return self.connection.sql(statement, params=parameters).to_arrow_table()
+            return Table.of_result(self._run(statement, parameters))
 
     def _run(self, statement: "Statement", parameters: dict[str, Any]) -> duckdb.DuckDBPyConnection:
         """Executes SQL text or a SQLAlchemy statement.
@@ -232,11 +226,11 @@ class Database:
 
     @contextmanager
     def incoming(self, rows: object) -> Iterator[None]:
-        """Makes a DataFrame, or an Arrow table or stream, readable as `_incoming`."""
-        with self.held():
-            self.connection.register("_incoming", rows)
+        """Makes `ArrowRows`, or any other Arrow data, readable as the table `_incoming` during the block."""
+        from analyzer._store.arrow_rows import incoming
+
+        with self.held(), incoming(self.connection, rows):
             yield
-            self.connection.unregister("_incoming")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ import duckdb
 from analyzer import migrations
 from analyzer._model.errors import DatabaseError, ReadOnlyError
 from analyzer._model.processes import scratch_folders
+from analyzer._model.stamps import LIBRARY_EDITION
 from analyzer._model.text import storable
 from analyzer._store import library, template
 from analyzer._store.sql_text import literal
@@ -118,7 +119,7 @@ def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
     if revision is None:
         return False
     stamps = dict(connection.execute(f"FROM {listing} WHERE type IN ('FINGERPRINT', 'EDITION')").fetchall())
-    if int(stamps.get("EDITION", 0)) > template.edition():
+    if int(stamps.get("EDITION", 0)) > LIBRARY_EDITION:
         _refuse(connection, f"{path} was written by a newer opgraph (edition {stamps['EDITION']}). Upgrade opgraph.")
     return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
 
@@ -127,7 +128,6 @@ def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: s
     """Sets the limits on memory, threads and spilling, and locks the settings so that no query can reach a file."""
     memory = os.environ.get("OPGRAPH_MEMORY", "1GB")
     logs = ", ".join(literal(log_of(path, suffix)) for suffix in (".wal", ".wal.checkpoint", ".wal.recovery"))
-    # Not as parameters, since binding one makes DuckDB import pandas.
     connection.execute(f"SET temp_directory = {literal(spill_folder)}")
     connection.execute(f"SET memory_limit = {literal(memory)}")
     limit = "try(parse_formatted_bytes(current_setting('memory_limit')))"

@@ -4,13 +4,13 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from sqlalchemy import Column, func, select
 
 from analyzer import schema
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
+from analyzer._model.table import TEXT, Table
 from analyzer._store import saved_merge
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.database_file import IN_MEMORY
@@ -19,7 +19,7 @@ from analyzer._store.programs import read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
 
-def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> pd.DataFrame:
+def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> Table:
     """Adds each source in a transaction of its own, and returns the rows of `Repository.merge`."""
     sources = _databases(given)
     if sources in ([database], [Path(database.path)]):
@@ -34,7 +34,7 @@ def merge(database: Database, given: list[PathLike | Database], progress: Progre
             rows.append((name, *_add(database, opened)))
         if progress:
             progress(len(rows), len(sources))
-    return pd.DataFrame(rows, columns=["database", "added", "duplicate", "notes"])
+    return Table.of_tuples({"database": TEXT, "added": "int64", "duplicate": "int64", "notes": "object"}, rows)
 
 
 def _databases(given: list[PathLike | Database]) -> list[Path | Database]:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import duckdb
-import pyarrow as pa
 
+from analyzer._model.table import Row
+from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.sql_text import identifier, qualified
 
@@ -17,12 +18,12 @@ class Derived(NamedTuple):
 
     key: Literal["path", "program_id"]
     keys: Sequence[Any]
-    rows: Mapping[str, list[dict[str, Any]] | pa.Table]
+    rows: Mapping[str, list[ArrowRows]]  # by table, in batches
 
-    def table(self, name: str) -> pa.Table | None:
-        """The new rows of one table in Arrow form, or None if there are none."""
-        rows = self.rows[name]
-        return (pa.Table.from_pylist(rows) if isinstance(rows, list) else rows) if len(rows) else None
+
+def batches_of(rows: Sequence[Row]) -> list[ArrowRows]:
+    """Some rows as `Derived` holds them: one batch, or none if there are no rows."""
+    return [ArrowRows.of_dicts(rows)] if rows else []
 
 
 def keep(database: Database, *facts: Derived) -> None:
@@ -38,8 +39,8 @@ def keep(database: Database, *facts: Derived) -> None:
                 for name in derived.rows if derived.keys else ():
                     stored = qualified(name)
                     database.execute(f"DELETE FROM {stored} WHERE {key} IN (SELECT unnest($keys))", keys=derived.keys)
-                    if table := derived.table(name):
-                        with database.incoming(table):
+                    for batch in derived.rows[name]:
+                        with database.incoming(batch):
                             database.execute(
                                 f"INSERT INTO {stored} BY NAME FROM _incoming SEMI JOIN {_HOMES[key]} USING ({key})"
                             )
@@ -55,8 +56,7 @@ def overlay(connection: duckdb.DuckDBPyConnection, derived: Derived, name: str, 
         f"CREATE TEMP TABLE _fresh_{name} AS FROM {stored} WHERE {derived.key} IN (SELECT unnest($1))",
         [sorted(set(wanted) - set(derived.keys))],
     )
-    if table := derived.table(name):
-        connection.register("_incoming", table)
-        connection.execute(f"INSERT INTO temp._fresh_{name} BY NAME FROM _incoming")
-        connection.unregister("_incoming")
+    for batch in derived.rows[name]:
+        with incoming(connection, batch):
+            connection.execute(f"INSERT INTO temp._fresh_{name} BY NAME FROM _incoming")
     return f"temp._fresh_{name}"

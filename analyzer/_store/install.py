@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import duckdb
 import msgspec
-import pyarrow as pa
 
 from analyzer import schema
 from analyzer._model import catalog
 from analyzer._model.catalog import families
 from analyzer._model.catalog.training import training_role
-from analyzer._store import library, template
+from analyzer._model.stamps import LIBRARY_EDITION
+from analyzer._store import library
+from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.sql_text import identifier, literal, qualified
 
 
@@ -25,7 +26,7 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     for type_, name in connection.execute(listed).fetchall():
         kind = {"VIEW": "VIEW", "MACRO": "MACRO"}.get(type_, "MACRO TABLE")
         connection.execute(f"DROP {kind} IF EXISTS {identifier(name)}")  # in whichever of our schemas it is
-    installed = [("FINGERPRINT", library.fingerprint()), ("EDITION", str(template.edition()))]
+    installed = [("FINGERPRINT", library.fingerprint()), ("EDITION", str(LIBRARY_EDITION))]
     installed += [("TABLE", table.name) for table in schema.metadata.tables.values()]
     for definition in library.definitions():
         connection.execute(definition.sql)
@@ -62,9 +63,8 @@ def _comments(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]
 def _replace_rows(
     connection: duckdb.DuckDBPyConnection, table: str, columns: list[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
-    connection.register("_rows", pa.table([pa.array(column) for column in zip(*rows, strict=True)], columns))
-    connection.execute(f"DELETE FROM {qualified(table)}; INSERT INTO {qualified(table)} BY NAME FROM _rows")
-    connection.unregister("_rows")
+    with incoming(connection, ArrowRows.of_columns(dict(zip(columns, zip(*rows, strict=True), strict=True)))):
+        connection.execute(f"DELETE FROM {qualified(table)}; INSERT INTO {qualified(table)} BY NAME FROM _incoming")
 
 
 def _op_rows() -> list[tuple[object, ...]]:

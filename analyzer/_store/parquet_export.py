@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.output import Destination, staged
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.table import TEXT, Table
 from analyzer._store.database import Database
 from analyzer._store.sql_text import identifier
 
@@ -21,13 +21,14 @@ _MARK = b"opgraph.table"
 _ROW_GROUP = 122_880
 
 
-def export(database: Database, folder: PathLike, names: list[str]) -> pd.DataFrame:
+def export(database: Database, folder: PathLike, names: list[str]) -> Table:
+    """Writes the named tables and views, or else all tables, and returns the rows of `Repository.export`."""
     names = list(dict.fromkeys(names)) or _default_names(database)
     places = _schemas(database, names)
     paths = {name: absolute(folder) / f"{name}.parquet" for name in names}
     with staged([Destination(path, _unless_exported) for path in paths.values()], database.own_files) as create:
         rows = [(name, str(path), _write(database, places[name], name, create(path))) for name, path in paths.items()]
-    return pd.DataFrame(rows, columns=["table", "path", "rows"])
+    return Table.of_tuples({"table": TEXT, "path": TEXT, "rows": "int64"}, rows)
 
 
 def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from analyzer._model.rows import READER_VERSION, ROW_TYPES, Graph, Value, ValueType
+from analyzer._model.rows import ROW_TYPES, Graph, Value, ValueType
+from analyzer._model.stamps import READER_VERSION
+from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.batch import Batch, Header, make_batch
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
@@ -86,10 +86,10 @@ def write_next_ids(database: Database, next_ids: dict[str, int]) -> None:
 def insert_rows(database: Database, table: str, rows: list[dict[str, Any]]) -> None:
     """Insert through Arrow, by column name. `table` must be one of our own names."""
     if rows:
-        _insert(database, table, pa.Table.from_pylist(rows), "FROM _incoming")
+        _insert(database, table, ArrowRows.of_dicts(rows), "FROM _incoming")
 
 
-def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: dict[str, list[int | None]]) -> None:
+def _insert_renumbered(database: Database, name: str, table: ArrowRows, firsts: dict[str, list[int | None]]) -> None:
     """Inserts one table of a batch, adding each program's first ids to those that count from 0.
 
     `firsts` has None for a program to skip. It uses list lookups, as a join would not keep the rows in program order.
@@ -106,7 +106,7 @@ def _insert_renumbered(database: Database, name: str, table: pa.Table, firsts: d
     )
 
 
-def _insert(database: Database, name: str, table: pa.Table, select: str, **parameters: Any) -> None:
+def _insert(database: Database, name: str, table: ArrowRows, select: str, **parameters: Any) -> None:
     with database.incoming(table):
         database.execute(f"INSERT INTO {qualified(name)} BY NAME {select}", **parameters)
 
@@ -136,7 +136,7 @@ class GraphRows(NamedTuple):
     """The stored rows of some programs, in a form that is cheap to send to another process."""
 
     headers: list[tuple[int, str, str | None]]
-    tables: dict[str, pa.Table]
+    tables: dict[str, ArrowRows]
 
 
 def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
@@ -151,7 +151,8 @@ def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
             for field_name in row_type.__struct_fields__
         ]
         sql = f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid"
-        tables[name] = database.arrow(sql, ids=ids)
+        with database.held():
+            tables[name] = ArrowRows(database.connection.sql(sql, params={"ids": ids}))
     sql = f"SELECT program_id, format, version FROM main.programs {chosen} ORDER BY program_id"
     return GraphRows(database.all(sql, ids=ids), tables)
 
@@ -160,7 +161,7 @@ def graphs_of(rows: GraphRows) -> dict[int, Graph]:
     """Builds a Graph for each program in the rows, by program id."""
     graphs = {program_id: Graph(format, version) for program_id, format, version in rows.headers}
     for name, row_type in ROW_TYPES.items():
-        owners, *columns = map(_cells, rows.tables[name].columns)
+        owners, *columns = rows.tables[name].columns()
         if row_type is Value:
             place = Value.__struct_fields__.index("type")
             columns[place] = list(map(_value_type, columns[place]))
@@ -168,14 +169,6 @@ def graphs_of(rows: GraphRows) -> dict[int, Graph]:
         for program_id, run in groupby(owners):
             getattr(graphs[program_id], name).extend(islice(made, sum(1 for _ in run)))
     return graphs
-
-
-def _cells(column: pa.ChunkedArray) -> list[Any]:
-    """A column as a Python list, made several times faster than by `to_pylist`."""
-    if not column.null_count and not pa.types.is_string(column.type):
-        return list(column.to_numpy().tolist())
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return list(map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist()))
 
 
 @lru_cache(1 << 12)

@@ -1,33 +1,45 @@
-"""The ready-made empty database, which spares a first run the migrations and the binding of the SQL library.
+"""Creates a database as a copy of a ready-made empty one, the template.
 
-`python -m scripts.empty_database` makes it. The number in its name is the library's edition, which rises each time.
+That spares a first run the four seconds that the migrations and the binding of the SQL library take. A wheel gets its
+template from scripts/build_hook.py, and a checkout from `make`. Without one, a new database is built when it is opened.
 """
 
 import lzma
+import tempfile
 from pathlib import Path
+
+import duckdb
 
 from analyzer._model.errors import OpgraphError
 from analyzer._model.output import Destination, staged
+from analyzer._store import library
 
-FOLDER = Path(__file__).parent
-
-
-def packed() -> Path:
-    (path,) = FOLDER.glob("empty-*.duckdb.xz")
-    return path
+# The oldest storage format that holds the SQL library, so that older clients can open the file.
+_STORAGE_VERSION = "v1.4.0"
 
 
-def edition() -> int:
-    return int(packed().name.removeprefix("empty-").partition(".")[0])
+def packed_path() -> Path:
+    """Where the template lies. Its name has the library's fingerprint, so an outdated one is never found."""
+    return Path(__file__).with_name(f"empty-{library.fingerprint()[:16]}.duckdb.xz")
+
+
+def blank_database() -> bytes:
+    """The bytes of a DuckDB file without any table."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "blank.duckdb")
+        duckdb.connect(path, config={"storage_compatibility_version": _STORAGE_VERSION}).close()
+        return path.read_bytes()
 
 
 def copy_to(path: Path, log: Path | None = None) -> None:
-    """Unpacks the empty database to `path`, unless another process creates that file first."""
+    """Creates a database at `path`, unless another process creates that file first."""
+    packed = packed_path()
+    content = lzma.decompress(packed.read_bytes()) if packed.exists() else blank_database()
     try:
         # The log of a database that was deleted goes, or its rows would turn up in this one.
         logs = [Destination(log)] if log else []
         with staged([Destination(path, lambda _: "it exists"), *logs], ()) as create:
-            create(path).write(lzma.decompress(packed().read_bytes()))
+            create(path).write(content)
     except OpgraphError:
         if not path.exists():
             raise

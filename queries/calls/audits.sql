@@ -114,3 +114,9 @@ WHERE
         SELECT program_id FROM main.outputs INNER JOIN main.ssa_values USING (program_id, value_id)
         WHERE origin = 'undefined'
     );
+
+-- name: add_rule_rows
+-- Adds what one rule gave, which is in `_incoming`, to the rows of the audit.
+INSERT INTO _rule_rows BY NAME
+SELECT *, $rule AS rule, $severity AS default_severity, $target AS target, $needs AS needs, $yields_to AS yields_to
+FROM _incoming;

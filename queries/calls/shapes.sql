@@ -17,17 +17,17 @@ WHERE _chosen(program_id, $ids)
 ORDER BY program_id, verdict, op_id;
 
 -- name: by_program
--- The total costs of each file. `_incoming` has the files and their programs.
+-- The total costs of each file. `paths` has the files, and `program_ids` the program of each.
 SELECT
     path, macs, parameters, weight_bytes, peak_bytes, uncounted_ops, formula, uncounted_types, unsure_bodies,
     programs.name AS program, program_id
-FROM _incoming
+FROM (SELECT unnest($program_ids::INTEGER[]) AS program_id, unnest($paths::VARCHAR[]) AS path)
 INNER JOIN costs_of($ids) USING (program_id)
 INNER JOIN main.programs USING (program_id)
 ORDER BY path, program_id;
 
 -- name: by_layer
--- The costs of each layer of each file in `_incoming`, in program order.
+-- The costs of each layer of each file, in program order.
 SELECT
     path,
     layer,
@@ -40,17 +40,17 @@ SELECT
     count(*) FILTER (is_uncounted) AS uncounted_ops,
     string_agg(formula, '+' ORDER BY op_id) AS formula,
     program_id
-FROM _incoming
+FROM (SELECT unnest($program_ids::INTEGER[]) AS program_id, unnest($paths::VARCHAR[]) AS path)
 INNER JOIN costs_by_op_of($ids) USING (program_id)
 GROUP BY path, program_id, layer
 ORDER BY path, program_id, min(op_id);
 
 -- name: by_op
--- The costs of each file in `_incoming`, op by op.
+-- The costs of each file, op by op.
 SELECT
     path, op_id, op_type, layer, macs, parameters, weight_bytes, peak_bytes, is_uncounted::BIGINT AS uncounted_ops,
     formula, program_id
-FROM _incoming
+FROM (SELECT unnest($program_ids::INTEGER[]) AS program_id, unnest($paths::VARCHAR[]) AS path)
 INNER JOIN costs_by_op_of($ids) USING (program_id)
 ORDER BY path, op_id;
 

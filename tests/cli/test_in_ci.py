@@ -12,6 +12,7 @@ import time
 import pytest
 
 from analyzer import Repository
+from analyzer._model.table import as_table
 from analyzer._present import sarif
 from tests.audit.test_audit import faulty
 from tests.conftest import EXAMPLES, ROOT
@@ -129,7 +130,7 @@ def test_sarif_as_code_scanning_reads_it(opgraph, tmp_path):
 @pytest.mark.parametrize(("limit", "size"), [("MAX_RESULTS", 1), ("MAX_BYTES", 1200)])
 def test_sarif_keeps_the_worst_within_the_uploads_limits(repo, monkeypatch, limit, size):
     monkeypatch.setattr(sarif, limit, size)
-    [run] = sarif.log(repo.audit(EXAMPLES, accepted=True), repo.rules(), shows_notes=False)["runs"]
+    [run] = sarif.log(as_table(repo.audit)(EXAMPLES, accepted=True), as_table(repo.rules)(), shows_notes=False)["runs"]
     assert [result["level"] for result in run["results"]] == ["error"]
     assert "left out, for the upload's limits" in str(run["invocations"])
 

@@ -12,6 +12,7 @@ import pytest
 
 from analyzer import DatabaseError, RenamedWarning, Repository
 from analyzer._model import catalog
+from analyzer._model.stamps import LIBRARY_EDITION
 from analyzer._store import library, template
 from scripts import empty_database
 from tests import onnx_models
@@ -85,7 +86,7 @@ def test_a_macro_that_cannot_be_moved_is_named_and_nothing_changes(released):
 
 def test_a_newer_library_is_not_put_back(db):
     with duckdb.connect(db) as connection:
-        connection.execute(f"UPDATE _internal._library SET name = {template.edition() + 1} WHERE type = 'EDITION'")
+        connection.execute(f"UPDATE _internal._library SET name = {LIBRARY_EDITION + 1} WHERE type = 'EDITION'")
     with pytest.raises(DatabaseError, match="newer opgraph"):
         Repository(db)
 
@@ -158,7 +159,7 @@ def test_the_ready_made_database_is_what_the_migrations_make(db, tmp_path):
             rows = {name: connection.execute(f"FROM {name} ORDER BY ALL").fetchall() for name in tables}
         return sorted(objects, key=repr), sorted(columns), rows
 
-    assert empty_database.is_current(), "run `make generated`"
+    assert template.packed_path().exists()
     template.copy_to(shipped := tmp_path / "shipped.duckdb")
     assert described(shipped) == described(empty_database.from_migrations(tmp_path / "made.duckdb"))
 

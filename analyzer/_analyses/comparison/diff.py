@@ -1,22 +1,20 @@
 """Lists the differences between two programs, and what the comparison leaves out."""
 
 import os
-from typing import TYPE_CHECKING
 
 from analyzer._analyses import program_selection
 from analyzer._ingest.files import warn_if_stale
-from analyzer._model.rows import READER_VERSION
+from analyzer._model.stamps import READER_VERSION
+from analyzer._model.table import Table
+from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-def differences(database: Database, old: object, new: object, weights: bool = False) -> "pd.DataFrame":
+def differences(database: Database, old: object, new: object, weights: bool = False) -> Table:
     """A row for each difference between two programs, and with `weights` for each weight whose numbers changed.
 
-    The frame's `attrs` has a `summary`, and what was `not_compared`.
+    Its `attrs` has a `summary`, and what was `not_compared`.
     """
     earlier = program_selection.find(database, old, as_stored=True)
     later = program_selection.find(database, new, keep=[earlier.program_id])
@@ -28,17 +26,15 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
         if isinstance(given, str | os.PathLike):
             warn_if_stale(database, found.program_id, found.path, is_refreshed=found is later and found.is_by_name)
     ids = {"old": earlier.program_id, "new": later.program_id}
-    frame = database.frame(query("comparing.differences"), **ids, weights=weights)
+    changes = database.table(query("comparing.differences"), **ids, weights=weights)
     left_out = database.all("FROM _not_compared($old, $new, $reader) ORDER BY position", **ids, reader=READER_VERSION)
     if weights:
         from analyzer._analyses.comparison.weights import with_weight_rows
 
-        frame = with_weight_rows(database, frame, earlier, later)
-    with database.incoming(
-        frame[["subject", "change", "name", "property", "old_op_id", "op_id"]].astype(
-            {"subject": "string", "change": "string", "name": "string", "property": "string"}
-        )
-    ):
-        frame.attrs["summary"] = database.column(query("comparing.summary"), **ids)
-    frame.attrs["not_compared"] = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
-    return frame
+        changes = with_weight_rows(database, changes, earlier, later)
+    summary = []
+    if changes.rows:
+        with database.incoming(ArrowRows.of_dicts(changes.rows)):
+            summary = database.column(query("comparing.summary"), **ids)
+    not_compared = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
+    return changes.with_attrs(summary=summary, not_compared=not_compared)

@@ -7,7 +7,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from analyzer._analyses.weights.summary import numbers, summarize
@@ -16,6 +15,7 @@ from analyzer._formats.registry import FORMATS
 from analyzer._ingest.lookup import Found
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
+from analyzer._model.table import Table
 from analyzer._model.weights import Tensor
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -23,16 +23,16 @@ from analyzer._store.library import query
 _STEP = 1 << 16  # elements
 
 
-def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, later: Found) -> pd.DataFrame:
+def with_weight_rows(database: Database, differences: Table, earlier: Found, later: Found) -> Table:
     """Replace a diff's rows that pair parameters with a row for each weight that changed.
 
     A weight that no row pairs is matched by its name.
     """
-    is_pair = rows["change"] == "paired"
-    old_names = dict(zip(rows["new"][is_pair], rows["old"][is_pair], strict=True))
+    old_names = {row["new"]: row["old"] for row in differences.rows if row["change"] == "paired"}
+    kept = [row for row in differences.rows if row["change"] != "paired"]
     old, new = _tensors(database, earlier), _tensors(database, later)
     places = {name: place for name, *place in database.all(query("comparing.weight_layers"), program=later.program_id)}
-    found, reported = [], set(rows["name"][~is_pair])
+    found, reported = [], {row["name"] for row in kept}
     for (name, repeat), tensor in new.items():
         before = old.get((old_names.get(name, "" if name in old_names.values() else name), repeat))
         if before and before.shape != tensor.shape:
@@ -41,12 +41,11 @@ def with_weight_rows(database: Database, rows: pd.DataFrame, earlier: Found, lat
             change = before and _change(before, tensor)
         if change:
             layer, value_id = places.get(name, (None, None))
-            found.append({"name": name, "location": layer, "value_id": value_id} | change)
-    columns = [*rows.columns, "largest_change", "relative_change"]
-    changed = pd.DataFrame(found, columns=columns).assign(subject="weight", change="changed", property="numbers")
-    types = dict.fromkeys(columns[-2:], "float64") | dict.fromkeys(("old_op_id", "op_id", "value_id"), "Int64")
-    kept = rows[~is_pair].reindex(columns=columns)
-    return pd.concat([kept.astype(types), changed.astype(types)], ignore_index=True)
+            where = {"name": name, "location": layer, "value_id": value_id}
+            found.append({"subject": "weight", "change": "changed", "property": "numbers"} | where | change)
+    ids = dict.fromkeys(("old_op_id", "op_id", "value_id"), "Int64")
+    dtypes = {**differences.dtypes, **ids, "largest_change": "float64", "relative_change": "float64"}
+    return Table(dtypes, []).with_rows(kept + found)
 
 
 def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
@@ -81,8 +80,11 @@ def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:
             squares += a @ a, b @ b, gaps @ gaps
             largest = max(largest, np.nan_to_num(gaps.max(), nan=math.inf))
         before, after, gap = np.sqrt(squares)
-        facts = {"old": f"norm {before:.6g}", "new": f"norm {after:.6g}", "relative_change": gap / before}
-    return facts | {"largest_change": largest} if largest else None
+        relative = float(gap / before)
+    if not largest:
+        return None
+    norms = {"old": f"norm {before:.6g}", "new": f"norm {after:.6g}"}
+    return norms | {"largest_change": float(largest), "relative_change": None if math.isnan(relative) else relative}
 
 
 def _steps(tensor: Tensor) -> Iterator[NDArray[np.float64]]:

@@ -1,22 +1,27 @@
 """A predicted backward pass. Each table is one call of a macro in queries/gradients, made when first read."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from analyzer._handles.graph import Value, find_values
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model import catalog
 from analyzer._model.arguments import listed
 from analyzer._model.errors import OpgraphError
+from analyzer._model.table import Table, as_frame
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-
 _NAMES_SHOWN = 4
+# The tables of a prediction, each with its macro and the order of its rows.
+_TABLES = {
+    "parameters": ("parameter_gradients_of", "value_id"),
+    "values": ("differentiated_values_of", "value_id"),
+    "ops": ("gradient_path_of", "step"),
+    "sums": ("gradient_sums_of", "value_id, block_id, op_id DESC, position"),
+    "saved": ("saved_values_of", "unit_bytes DESC, value_id"),
+    "dynamic_shapes": ("dynamic_shape_ops_of", "op_id DESC"),
+}
 
 
 class Prediction:
@@ -32,6 +37,7 @@ class Prediction:
     ) -> None:
         self.program = program
         self._database = database
+        self._tables: dict[str, Table] = {}
         self._targets = None if loss is None else list(map(program.value, listed(loss)))
         if self._targets == []:
             raise OpgraphError("`loss` is an empty list. Name a value, or leave it out to use the program's own loss.")
@@ -51,43 +57,10 @@ class Prediction:
         is_own_target = "value_id IN (SELECT value_id FROM gradient_targets_of([$program]))"
         return self._targets or find_values(self._database, self.program.program_id, is_own_target)
 
-    @cached_property
-    def parameters(self) -> "pd.DataFrame":
-        """A row for each parameter: `parameter`, `gets_gradient` (missing if unknown), `reason`, and where.
-
-        For a trace in which `backward` ran, also what was `observed`, the `gradient_norm`, and whether it `is_changed`.
-        """
-        types = {"gets_gradient": "boolean", "op_id": "Int64", "is_changed": "boolean"}
-        return self._table("parameter_gradients_of", "value_id").astype(types)
-
-    @cached_property
-    def values(self) -> "pd.DataFrame":
-        """The values that get a gradient."""
-        return self._table("differentiated_values_of", "value_id").astype({"gets_gradient": "boolean"})
-
-    @cached_property
-    def ops(self) -> "pd.DataFrame":
-        """The ops on the gradient path in backward order, each with its `gradient_op`."""
-        return self._table("gradient_path_of", "step")
-
-    @cached_property
-    def sums(self) -> "pd.DataFrame":
-        """The gradients that are sums, with a row for each term."""
-        return self._table("gradient_sums_of", "value_id, block_id, op_id DESC, position")
-
-    @cached_property
-    def saved(self) -> "pd.DataFrame":
-        """The forward values that the backward pass keeps alive, largest first."""
-        return self._table("saved_values_of", "unit_bytes DESC, value_id")
-
-    @cached_property
-    def dynamic_shapes(self) -> "pd.DataFrame":
-        """The ops on the path whose decomposed gradient Paddle 2.6 skips, and whether Paddle 3 does too."""
-        return self._table("dynamic_shape_ops_of", "op_id DESC")
-
-    def path_to_cut(self, parameter: str | Value) -> "pd.DataFrame":
+    @as_frame
+    def path_to_cut(self, parameter: str | Value) -> Table:
         """The ops from a parameter, or any value, to where its gradient is lost. Empty if there is no such place."""
-        return self._database.frame(
+        return self._database.table(
             "FROM path_to_cut($program, $weight, targets := $targets, no_gradient := $no_gradient)",
             program=self.program.program_id,
             weight=self._as_loaded(parameter).value_id,
@@ -145,7 +118,7 @@ class Prediction:
             ("unknown op", "What lies behind these ops is unknown, since the catalog lacks their gradient rules: {}."),
             ("no gradient rule", "A real backward pass fails at these ops, which have no gradient rule: {}."),
         ):
-            if op_types := sorted(set(self.ops["op_type"][self.ops["caveat"] == caveat])):
+            if op_types := sorted({row["op_type"] for row in self._table("ops").rows if row["caveat"] == caveat}):
                 notes.append(sentence.format(_few(op_types)))
         return notes
 
@@ -157,8 +130,12 @@ class Prediction:
             notes.append(f"The model does not own {_few(disowned)}. Is their layer kept in a plain list or dict?")
         notes += [f"{value.name}: {text}" for value in self._sources or () for text in self._passes_without(value)]
         if not notes and not any(self._arguments.values()):
-            rows = self.parameters.dropna(subset=["observed", "gets_gradient"])
-            if differing := list(rows["parameter"][rows["gets_gradient"] == (rows["observed"] == "none")]):
+            differing = [
+                row["parameter"]
+                for row in self._table("parameters").rows
+                if row["observed"] and row["gets_gradient"] == (row["observed"] == "none")
+            ]
+            if differing:
                 notes.append(f"The backward pass did not do what its graph predicts for {_few(differing)}.")
         return notes
 
@@ -172,10 +149,15 @@ class Prediction:
                 return value
         return self.program.value(name)
 
-    def _table(self, macro: str, order: str) -> "pd.DataFrame":
-        arguments = ", ".join(f"{name} := ${name}" for name in self._arguments)
-        sql = f"SELECT * EXCLUDE (program_id) FROM {macro}([$program], {arguments}) ORDER BY {order}"
-        return self._database.frame(sql, program=self.program.program_id, **self._arguments)
+    def _table(self, name: str) -> Table:
+        """One of the `_TABLES`. It is computed only once."""
+        if name not in self._tables:
+            macro, order = _TABLES[name]
+            arguments = ", ".join(f"{key} := ${key}" for key in self._arguments)
+            sql = f"FROM {macro}([$program], {arguments}) ORDER BY {order}"
+            rows = self._database.table(sql, program=self.program.program_id, **self._arguments)
+            self._tables[name] = rows.without("program_id")
+        return self._tables[name]
 
 
 def _ids(values: list[Value] | None) -> list[int] | None:

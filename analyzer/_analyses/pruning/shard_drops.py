@@ -1,21 +1,15 @@
 """Lists the ops that a shard drops, in one query and without making a draft."""
 
-from typing import TYPE_CHECKING
-
 from analyzer._analyses.pruning.variables import Names
 from analyzer._handles.program import StoredProgram, Values
+from analyzer._model.table import Table
 from analyzer._store.database import Database
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-def drops(
-    database: Database, program: StoredProgram, unowned: Values, start: Values | None, reserved: Values
-) -> "pd.DataFrame":
+def drops(database: Database, program: StoredProgram, unowned: Values, start: Values | None, reserved: Values) -> Table:
     """A row for each op that a shard drops if it does not own the parameters `unowned`."""
     names = Names(database, program)
-    return database.frame(
+    return database.table(
         "SELECT * EXCLUDE (program_id) FROM shard_drops_of([$program], $unowned, $start, $reserved)",
         program=program.program_id,
         unowned=names.parameters(unowned),

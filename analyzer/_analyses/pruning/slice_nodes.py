@@ -2,19 +2,16 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from analyzer._analyses.pruning import ends
 from analyzer._handles.graph import Op, Value, find_values
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import NotFound, OpgraphError
+from analyzer._model.table import Table, as_frame
 from analyzer._model.text import first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 _REMARKS = {
     "training": "Still in training mode: {}. For inference, export the model after `eval()` and cut that.",
@@ -76,9 +73,9 @@ class Slicing:
         return f"<Slice of {self.program.name}: {len(self._listed_ids)} ops from [{inputs}] to [{outputs}]>"
 
     @cached_property
-    def ops(self) -> "pd.DataFrame":
+    def _ops(self) -> Table:
         """The kept ops in program order, with the columns of `listing`."""
-        return self._database.frame(
+        return self._database.table(
             "FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id",
             program=self.program.program_id,
             kept=self._listed_ids,
@@ -96,7 +93,8 @@ class Slicing:
                 notes.append(text.format(first_few(counts)))
         return notes
 
-    def why(self, op: Op | int | str | Value) -> "pd.DataFrame":
+    @as_frame
+    def why(self, op: Op | int | str | Value) -> Table:
         """A shortest path from a kept op (or the op that writes a value) to a target or a kept side effect.
 
         Each row is an op, the `value` through which the next row needs it, and the `reason`.
@@ -112,7 +110,7 @@ class Slicing:
             raise OpgraphError(f"op {op_id} only fetches {fetched[0]}, which is a target.")
         if op_id not in self._nodes:
             raise NotFound(f"op {op_id} is not in the slice: no target needs it.")
-        return self._database.frame(
+        return self._database.table(
             query("pruning.why"),
             start=op_id,
             **self._question,

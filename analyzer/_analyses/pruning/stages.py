@@ -4,22 +4,21 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import duckdb
 
 from analyzer._analyses.pruning import balanced_stages
+from analyzer._analyses.shapes.questions import doubts
 from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._handles.graph import Value
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Table
 from analyzer._model.text import counted, first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Balance = Literal["macs", "weights"]
 MOST_STAGES = 256
@@ -52,22 +51,12 @@ class Stage(NamedTuple):
     weight_bytes: int
 
 
-def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> "pd.DataFrame":
+def cuts(database: Database, program: StoredProgram, sizes: Sizes) -> Table:
     """A row for each place where the program can be cut in two, narrowest first."""
     _require_outputs(program)
     with cursor_with_shapes(database, [program.program_id], sizes) as cursor:
-        frame = cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}).df()
-        frame.attrs["notes"] = _doubts(cursor, program)
-    for column in ("tensors", "value_ids"):
-        frame[column] = [names.tolist() for names in frame[column]]
-    return frame
-
-
-def _doubts(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[str]:
-    """Notes on what the program's costs leave out."""
-    from analyzer._analyses.shapes.questions import doubts  # which imports pandas
-
-    return doubts(cursor, [program.program_id])
+        found = Table.of_result(cursor.execute(query("stages.narrowest_first"), {"program": program.program_id}))
+        return found.with_attrs(notes=doubts(cursor, [program.program_id]))
 
 
 def _require_outputs(program: StoredProgram) -> None:
@@ -94,7 +83,7 @@ class Division:
     def __init__(self, cursor: duckdb.DuckDBPyConnection, program: StoredProgram, refused: Collection[int]) -> None:
         self._cursor, self._program = cursor, program
         self._ids = ids = [program.program_id]
-        self.notes = _doubts(cursor, program)
+        self.notes = doubts(cursor, ids)
         self._keep("_refused", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
         self._keep("_nodes", "FROM _unit_nodes($ids)", ids=ids)
         self._keep("_reads", "FROM _unit_reads($ids, '_nodes')", ids=ids)

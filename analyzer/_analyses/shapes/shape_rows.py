@@ -1,14 +1,10 @@
 """Infers stored programs, many of them on all cores, and makes the rows of the tables of shapes."""
 
-import gc
 from collections.abc import Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any
-
-import pyarrow as pa
+from typing import Any, NamedTuple
 
 from analyzer._analyses.shapes import limits
 from analyzer._analyses.shapes.algebra import names_in, product
@@ -20,65 +16,58 @@ from analyzer._model import processes, work_batches
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Row
+from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
-from analyzer._store.derived import Derived
+from analyzer._store.derived import Derived, batches_of
 from analyzer._store.programs import GraphRows, graph_rows, graphs_of
 
 _PARALLEL_BATCHES = 5  # with fewer, starting workers takes longer than it saves
 _HINTING_PROGRAMS = 8  # whose names are offered in place of one that none has
 _BATCH_OPS = 50_000
 _LARGEST_COUNT = 2**63 - 1
-_SHAPE_COLUMNS = {
-    "program_id": pa.int32(),
-    "value_id": pa.int64(),
-    "inferred_dtype": pa.string(),
-    "dims": pa.list_(pa.string()),
-    "elements": pa.int64(),
-}
+_SHAPE_COLUMNS = ("program_id", "value_id", "inferred_dtype", "dims", "elements")
 
 
-@dataclass
-class _Found:
-    """The rows that inference has made for a batch of programs, or for several batches together."""
+class _InferredBatch(NamedTuple):
+    """What inference has found in a batch of programs."""
 
-    rows: dict[str, list[Any]] = field(default_factory=lambda: {"inferences": [], "op_costs": [], "size_limits": []})
-    shapes: list[pa.Table] = field(default_factory=list)
-    conflicts: list[dict[str, Any]] = field(default_factory=list)
-    used: set[str] = field(default_factory=set)  # the names in the sizes that mean something
-
-    def add(self, other: "_Found") -> None:
-        for name, rows in other.rows.items():
-            self.rows[name] += rows
-        self.shapes += other.shapes
-        self.conflicts += other.conflicts
-        self.used |= other.used
+    programs: int
+    rows: dict[str, list[ArrowRows]]  # by table
+    failures: list[Row]
+    used_names: set[str]  # the names in the sizes that mean something to these programs
 
 
 def infer(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes, progress: Progress | None = None
-) -> tuple[Derived, list[dict[str, Any]]]:
+) -> tuple[Derived, list[Row]]:
     """Infers the programs at these sizes, and returns their rows for the tables of shapes.
 
-    It also returns a row for each input whose declared shape conflicts with the sizes.
+    It also returns what fails at these sizes, as rows of `_sized_failures`.
     """
-    found = _Found()
+    rows: dict[str, list[ArrowRows]] = {name: [] for name in ("inferences", "shapes", "op_costs", "size_limits")}
+    failures: list[Row] = []
+    done, used_names = 0, set[str]()
     try:
         with closing(_by_batch(database, program_ids, stamp, sizes)) as batches:
             for batch in batches:
-                found.add(batch)
+                for name, new_rows in batch.rows.items():
+                    rows[name] += new_rows
+                failures += batch.failures
+                used_names |= batch.used_names
+                done += batch.programs
                 if progress:
-                    progress(len(found.rows["inferences"]), len(program_ids))
+                    progress(done, len(program_ids))
     except BrokenProcessPool:
         raise OpgraphError("a process that was inferring shapes stopped, perhaps for lack of memory.") from None
-    if {*sizes.inputs, *sizes.dims} - found.used:
-        require_used(sizes, found.used, graphs_of(graph_rows(database, program_ids[:_HINTING_PROGRAMS])).values())
-    shapes = pa.concat_tables(found.shapes) if found.shapes else []
-    return Derived("program_id", program_ids, {**found.rows, "shapes": shapes}), found.conflicts
+    if {*sizes.inputs, *sizes.dims} - used_names:
+        require_used(sizes, used_names, graphs_of(graph_rows(database, program_ids[:_HINTING_PROGRAMS])).values())
+    return Derived("program_id", program_ids, rows), failures
 
 
 def _by_batch(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes
-) -> Generator[_Found, None, None]:
+) -> Generator[_InferredBatch, None, None]:
     """Infers the programs batch by batch, in worker processes if there are enough batches."""
     sql = "SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL"
     counts = dict(database.all(sql, ids=list(program_ids)))
@@ -92,42 +81,45 @@ def _by_batch(
         yield from processes.in_order(work, jobs, min(processes.worker_count(), len(batches) // 2))
 
 
-def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _Found:
+def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _InferredBatch:
     """Infers one batch. `job` has the rows of its programs and the ids of their dead ops."""
-    (rows, dead), found, was_collecting = job, _Found(), gc.isenabled()
-    gc.disable()  # rows hold no cycles, and scanning them would take a third of the time
-    try:
-        for program_id, graph in graphs_of(rows).items():
+    stored, dead = job
+    rows: dict[str, list[Row]] = {"inferences": [], "op_costs": [], "size_limits": []}
+    shapes: list[tuple[Any, ...]] = []
+    conflicts: list[Row] = []
+    used_names: set[str] = set()
+    with processes.garbage_collection_paused():
+        for program_id, graph in graphs_of(stored).items():
             bound = bind(sizes, graph)
-            found.used |= bound.used
-            found.conflicts += [
-                {"program_id": program_id, "value_id": id_, "statement": text} for id_, text in bound.conflicts
-            ]
+            used_names |= bound.used
+            conflicts += [_failure(program_id, text, value_id=value_id) for value_id, text in bound.conflicts]
             engine = inferred(graph, bound, dead)
-            found.shapes.append(_shape_rows(program_id, engine))
-            _add_rows(found.rows, program_id, stamp, engine)
-    finally:
-        if was_collecting:
-            gc.enable()
-    return found
+            shapes += _shape_rows(program_id, engine)
+            _add_rows(rows, program_id, stamp, engine)
+        batches = {name: batches_of(table_rows) for name, table_rows in rows.items()}
+        if shapes:
+            batches["shapes"] = [
+                ArrowRows.of_columns(dict(zip(_SHAPE_COLUMNS, zip(*shapes, strict=True), strict=True)))
+            ]
+    # What follows from sizes that an input refuses would only repeat that.
+    refusing = {row["program_id"] for row in conflicts}
+    failures = [
+        _failure(row["program_id"], row["statement"], op_id=row["op_id"])
+        for row in rows["size_limits"]
+        if row["verdict"] == "fails" and row["program_id"] not in refusing
+    ]
+    return _InferredBatch(len(stored.headers), batches, conflicts + failures, used_names)
 
 
-def _shape_rows(program_id: int, engine: Engine) -> pa.Table:
-    """A program's rows of the table `shapes`. Each distinct type and shape is converted only once."""
+def _failure(program_id: int, statement: str, op_id: int | None = None, value_id: int | None = None) -> Row:
+    return {"program_id": program_id, "op_id": op_id, "value_id": value_id, "statement": statement}
+
+
+def _shape_rows(program_id: int, engine: Engine) -> list[tuple[Any, ...]]:
+    """A program's rows of the table `shapes`."""
     tensors = engine.found.tensors
-    ids = [value.value_id for value in engine.graph.ssa_values if value.type.kind in ("tensor", None)]
-    places: dict[tuple[str | None, Shape | None], int] = {}
-    indices = [
-        places.setdefault(((inferred_tensor := tensors[id_]).dtype, inferred_tensor.shape), len(places)) for id_ in ids
-    ]
-    distinct = [(dtype, *_described(shape)) for dtype, shape in places]
-    types = list(_SHAPE_COLUMNS.values())
-    columns = [
-        pa.array([row[k] for row in distinct], types[k + 2]).take(pa.array(indices, pa.int32())) for k in range(3)
-    ]
-    return pa.table(
-        [pa.repeat(pa.scalar(program_id, types[0]), len(ids)), pa.array(ids, types[1]), *columns], list(_SHAPE_COLUMNS)
-    )
+    ids = (value.value_id for value in engine.graph.ssa_values if value.type.kind in ("tensor", None))
+    return [(program_id, value_id, tensors[value_id].dtype, *_described(tensors[value_id].shape)) for value_id in ids]
 
 
 @lru_cache(1 << 14)

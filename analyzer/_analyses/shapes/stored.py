@@ -7,19 +7,17 @@ import duckdb
 
 from analyzer._model.arguments import Progress
 from analyzer._model.sizes import Sizes
-from analyzer._store import derived, library
+from analyzer._model.stamps import SHAPES_VERSION
+from analyzer._store import derived
 from analyzer._store.database import Database
 from analyzer._store.derived import Derived
 
-# Raise it when a rule or the engine starts to give other rows.
-VERSION = 4
 TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
 
 def infer_missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
     """Infers rows for the programs that lack current ones, at the sizes that their files declare. It stores nothing."""
-    # The library's fingerprint covers the catalog.
-    stamp = f"{VERSION} {library.fingerprint()}"
+    stamp = str(SHAPES_VERSION)
     current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
     if not (wanted := sorted(set(program_ids) - current)):
         return Derived("program_id", [], {})

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest.file_search import stamp_of
@@ -16,6 +16,8 @@ from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.processes import cores
 from analyzer._model.rows import ValueType
+from analyzer._model.stamps import WEIGHT_SCAN_VERSION
+from analyzer._model.table import Row
 from analyzer._model.text import storable
 from analyzer._model.weights import Needs, WeightsFault
 from analyzer._store import derived
@@ -23,10 +25,7 @@ from analyzer._store.database import Database
 from analyzer._store.derived import Derived
 from analyzer._store.library import query
 
-# Raise it when a scan starts to give other rows for the same files.
-VERSION = 2
 _LARGE_ELEMENTS = 1 << 26  # from which one file is worth all cores
-Row = dict[str, Any]
 
 
 class _Job(NamedTuple):
@@ -58,7 +57,8 @@ def scan(database: Database, paths: Sequence[str], progress: Progress | None = N
                 progress(len(scans), sum(map(len, groups.values())))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return Derived("path", [row["path"] for row in scans], {"weight_scans": scans, "weights": weights})
+    rows = {"weight_scans": derived.batches_of(scans), "weights": derived.batches_of(weights)}
+    return Derived("path", [row["path"] for row in scans], rows)
 
 
 def rescan_changed(database: Database, paths: Sequence[str]) -> None:
@@ -112,14 +112,14 @@ def needs_of(
 
 
 def _stamp(format: str, sha256: str, needs: Needs) -> str:
-    """A hash of all that a scan depends on: `VERSION`, the program, and the state on disk of the model's files."""
+    """A hash of all that a scan depends on: its version, the program, and the state on disk of the model's files."""
     try:
         files = [needs.path, *FORMATS[format].weight_files(needs)]
         folder = str(needs.path.parent)  # which may move
         state = [(str(path).removeprefix(folder), stamp_of([path.stat()])) for path in files if path.is_file()]
     except (OSError, OpgraphError, KeyError):
         state = []
-    return hashlib.sha256(ascii((VERSION, sha256, state)).encode()).hexdigest()
+    return hashlib.sha256(ascii((WEIGHT_SCAN_VERSION, sha256, state)).encode()).hexdigest()
 
 
 def _scan(job: _Job) -> tuple[Row, list[Row]]:
