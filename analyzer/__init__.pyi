@@ -17,8 +17,8 @@ from ._api.results import Gradients as Gradients
 from ._api.results import Slice as Slice
 from ._api.split import Split as Split
 from ._capture.paddle.executor import PaddleExecutor as PaddleExecutor
-from ._capture.paddle.tracer import Executor as Executor
-from ._capture.paddle.tracer import Tracer as Tracer
+from ._capture.recording.tracer import Executor as Executor
+from ._capture.recording.tracer import Tracer as Tracer
 from ._capture.statements.arguments import Opaque as Opaque
 from ._capture.statements.arguments import Symbol as Symbol
 from ._capture.statements.arguments import TensorMeta as TensorMeta

@@ -11,6 +11,7 @@ from .gradients import gradient_map_ops, gradient_map_values, gradient_maps
 from .graph import (
     attribute_sets,
     blocks,
+    defect_checks,
     defects,
     dimension_names,
     flows,
@@ -33,6 +34,7 @@ __all__ = [
     "audit_coverage",
     "audits",
     "blocks",
+    "defect_checks",
     "defects",
     "dialects",
     "dimension_names",

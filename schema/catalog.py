@@ -62,5 +62,11 @@ dialects = Table(
     flag("sums_gradients_by_name", "All writes of a name share one gradient."),
     flag("sends_gradients_by_id", "A gradient goes to the op that made an id, past later writes to it."),
     text("newest_version", "The newest `programs.version` whose ops the catalog has.", null=True),
+    text(
+        "framework",
+        "The framework that it belongs to, such as `Paddle`. Its formats share their kinds of op.",
+        null=True,
+    ),
+    flag("is_compared_by_layers", "Its ops match no other's one for one, so `diff` pairs weighted layers.", null=True),
     comment="What a query needs to know of a format, so that it need not name one. Others have none of these traits.",
 )

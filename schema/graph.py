@@ -182,6 +182,15 @@ defects = Table(
     comment="Where a file breaks the rules of its own format. Only ONNX has a definition to check against.",
 )
 
+defect_checks = Table(
+    "_defect_checks",
+    metadata,
+    program_id(),
+    text("checker", "Its name and version, such as `onnx 1.20.0`."),
+    schema="_internal",
+    comment="Which tool found a program's `defects`. With another installed, an ingest or an audit looks again.",
+)
+
 dimension_names = Table(
     "dimension_names",
     metadata,

@@ -76,7 +76,11 @@ written_files = Table(
 library = Table(
     "_library",
     metadata,
-    text("type", "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, or the last `FOLDER`."),
+    text(
+        "type",
+        "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, the last `FOLDER`, or `DIALECT` "
+        "and the name of one from outside the package.",
+    ),
     text("name", "The object's name."),
     schema="_internal",
     comment="The objects that opgraph installed. All others are the user's, and are left alone.",

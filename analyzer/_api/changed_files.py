@@ -22,5 +22,5 @@ def to_audit(changed: Iterable[Path]) -> list[str]:
         if format_of(head) or is_claimed(path) or archives.is_archive(path):
             chosen.append(str(path))
         else:
-            chosen += [str(program) for format in FORMATS.values() for program in format.loaders_of(path)]
+            chosen += [str(program) for format in FORMATS.values() for program in format.weights.loaders_of(path)]
     return list(dict.fromkeys(chosen))

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from analyzer._capture.paddle.trace import Tracing
+from analyzer._capture.recording.tracing import Tracing
 from analyzer._model.arguments import listed
 from analyzer._model.text import counted, first_few
 from analyzer._store.library import query
 
 
 class Trace(Tracing):
-    """A recording of the ops that Paddle runs eagerly.
+    """A recording of the ops that a framework runs.
 
     Get one from `Repository.trace`, and use it in a `with` block, at whose end the program is stored.
     """

@@ -90,12 +90,13 @@ def draw(database: Database, program: StoredProgram, highlight: Highlight, max_b
 
 def explorer_graph(database: Database, program: StoredProgram, highlight: Highlight, against: object) -> ExplorerGraph:
     from analyzer._analyses.comparison.diff import differences
+    from analyzer._audit.rules import tagged
     from analyzer._audit.single_program import findings_of
 
     with cursor_with_shapes(database, [program.program_id]) as cursor:
         nodes = _nodes(cursor, program)
         facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
-    for row in findings_of(database, program, ignore=["weights-*", "half-precision"]).rows:
+    for row in findings_of(database, program, ignore=tagged("reads weights")).rows:
         facts.get(row["op_id"], []).append([row["severity"], f"{row['rule']}: {row['message']}"])
     for row in differences(database, against, program).rows if against is not None else ():
         change = f"{row['property']}: {row['old']} to {row['new']}" if row["property"] else row["change"]

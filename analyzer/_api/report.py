@@ -9,7 +9,6 @@ from typing import Any
 from analyzer._analyses import program_selection
 from analyzer._audit import rules as rule_files
 from analyzer._edit.offers import mendable
-from analyzer._formats.registry import FORMATS
 from analyzer._ingest.files import inputs
 from analyzer._ingest.places import program_name
 from analyzer._model.errors import OpgraphError
@@ -25,7 +24,6 @@ from analyzer._store.database import Database
 from analyzer._store.library import query
 
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
-_GRADIENT_RULES = ("parameter-without-gradient", "gradient-cut")
 _GRAPHS_AT_ONCE = 100
 _FACTS = -2  # the index of the facts in a node of the query `pictures.graphs`
 
@@ -62,13 +60,16 @@ def build(database: Database, findings: Table, programs: object, rules: Table, t
     listed = [(program_id, path and relative(path, here)) for program_id, path in audited]
     files = _programs(database, listed + [(row["program_id"], row["path"]) for row in rows])
     known = _rules(rules, findings.attrs, rows)
+    built_in = {rule.id: rule for rule in rule_files.load()}
     stored = [row | {"path": row["path"] and storable(absolute(here / row["path"]))} for row in rows]
     for row, has_fix in zip(rows, mendable(database, stored), strict=True):
         row["has_fix"] = has_fix
         row["place"] = audit_summary.place(
             dict.fromkeys(("op_type", "block", "position")) | row | {"layer": None, "source": None}
         )
-        row["remedy"] = known[row["rule"]].get(row.get("format") or "", known[row["rule"]].get("remedy"))
+        row["remedy"] = known[row["rule"]].get("remedy")
+        if (rule := built_in.get(row["rule"])) and row["remedy"] == rule.remedy_for(()):
+            row["remedy"] = rule.remedy_for([(row.get("format"), row.get("framework"))])
     lost = unreadable_findings(_seen_from(here, unreadable)) + other_format_findings(_seen_from(here, other_formats))
     lost = [row | {"program_id": None} for row in lost]
     files |= {(None, row["path"]): Program(row["path"]) for row in lost}
@@ -98,16 +99,10 @@ def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[F
 
 
 def _rules(listed: Table, covered: Mapping[Any, Any], rows: list[Finding]) -> dict[str, dict[str, Any]]:
-    """What the page says of each rule, by id, with why it was skipped if it was.
-
-    A built-in rule's remedy for a format is under that format's name.
-    """
+    """What the page says of each rule, by id, with why it was skipped if it was."""
     known: dict[str, Any] = {
         rule["rule"]: {key: "" if fact is None else fact for key, fact in rule.items()} for rule in listed.rows
     }
-    for rule in rule_files.load():
-        if rule.id in known and known[rule.id].get("remedy") == rule.remedy_for(()):
-            known[rule.id] |= {format: rule.remedy_for([format]) for format in FORMATS}
     run = [*(row["rule"] for row in rows), *covered.get("rules", ())]
     for id_ in known.keys() - run if "rules" in covered else ():
         lacks = (needs := known[id_].get("needs")) and not (needs == "target" and covered.get("targets"))
@@ -119,7 +114,8 @@ def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tup
     """Yields the graph, as JSON, of each file that has a finding at an op or a value."""
     placed = (row for row in rows if row.get("op_id") is not None or row.get("value_id") is not None)
     files = list(dict.fromkeys((row["program_id"], row["path"]) for row in placed))
-    training = {row["program_id"] for row in rows if row["rule"] in _GRADIENT_RULES}
+    on_gradients = rule_files.tagged("gradient path")
+    training = {row["program_id"] for row in rows if row["rule"] in on_gradients}
     for start in range(0, len(files), _GRAPHS_AT_ONCE):
         batch = {
             (id_, path and storable(absolute(here / path))): (id_, path)

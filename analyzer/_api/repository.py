@@ -24,9 +24,11 @@ if TYPE_CHECKING:
     from analyzer._api.learning_check import Trace
     from analyzer._api.program import Program
     from analyzer._api.report import Report
-    from analyzer._capture.paddle.tracer import Executor, Tracer
+    from analyzer._capture.recording.events import Observations
+    from analyzer._capture.recording.tracer import Executor, Tracer
     from analyzer._capture.statements.ir import StatementIR
     from analyzer._capture.statements.named_programs import NamedPrograms
+    from analyzer._model.rows import Graph
 
     ProgramLike = Program | PathLike | int
 
@@ -107,13 +109,16 @@ class Repository:
         `status` is `stored`, `duplicate`, `unchanged`, `unreadable` or `other format`. `workers` defaults to all
         cores, and `progress` is called with the files done and the files to read.
         """
+        from analyzer._analyses.defects import check_outdated
         from analyzer._analyses.weights.weight_scan import rescan_changed
         from analyzer._ingest.files import forget_replaced
         from analyzer._ingest.run import ingest, with_other_formats
+        from analyzer._store import derived
 
         statuses = ingest(self._database, given := listed(paths), workers, progress)
         forget_replaced(self._database)
         rescan_changed(self._database, list(statuses))
+        derived.keep(self._database, check_outdated(self._database, list(statuses)))
         files = self._database.table(library.query("files.with_programs")).where(lambda file: file["path"] in statuses)
         files = files.with_column("status", map(statuses.get, files.column("path")))
         return with_other_formats(files.select("path", "status", *files.columns[1:]), given)
@@ -383,27 +388,35 @@ class Repository:
 
     # Live models
 
-    def tracer(self, name: str, executor: "Executor | None" = None) -> "Tracer":
-        """Record ops one by one with `trace_op`, in a `with` block. It needs no framework.
+    def tracer(self, name: str, executor: "Executor | None" = None, *, framework: str = "paddle") -> "Tracer":
+        """Record ops one by one with `trace_op`, in a `with` block.
 
-        With an executor, such as `PaddleExecutor()`, each op is also run.
+        The ops are those of the `framework`, which need not be installed. With an executor, such as
+        `PaddleExecutor()`, each op is also run.
         """
-        from analyzer._capture.paddle.tracer import Tracer, check_name
+        from analyzer._capture import registry
         from analyzer._capture.recording.trace_storage import store_trace
+        from analyzer._capture.recording.tracer import Tracer, check_name
+
+        def store(graph: "Graph", observations: "Observations") -> "Program":
+            return self.program(store_trace(self._database, name, graph, observations))
 
         check_name(name, "a trace")
         self._database.require_writable()
-        return Tracer(name, lambda *recorded: self.program(store_trace(self._database, name, *recorded)), executor)
+        return Tracer(name, registry.named(framework), store, executor)
 
-    def trace(self, name: str, model: Any = None) -> "Trace":
-        """Record each op that Paddle runs eagerly in a `with` block, and store them as a program at its end.
+    def trace(self, name: str, model: Any = None, *, framework: str | None = None) -> "Trace":
+        """Record each op that a framework runs in a `with` block, and store them as a program at its end.
 
-        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names. If the block raises, the trace is
-        stored all the same, and an error of the backward pass gets a note that explains it.
+        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names. Without one, the `framework` is
+        by default the one that is imported. If the block raises, the trace is stored all the same, and an error of the
+        backward pass gets a note that explains it.
         """
         from analyzer._api.learning_check import Trace
+        from analyzer._capture import registry
 
-        return Trace(self._database, self.tracer(name), model)
+        traced = registry.to_trace(model, framework)
+        return Trace(self._database, traced, self.tracer(name, framework=traced.name), model)
 
     @cached_property
     def statements(self) -> "NamedPrograms":

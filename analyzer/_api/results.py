@@ -96,7 +96,7 @@ class Slice(Slicing):
         original = Original(self._database, self.program, weights)
         edit, names = original.slice(self._kept()), dict(pairs(rename, RENAME_USAGE))
         stated = {
-            self.program.value(name).value_id - original.first_value: tensor_type
+            original.ids.graph_value(self.program.value(name).value_id): tensor_type
             for name, tensor_type in tensor_types(types).items()
         }
         ends = {end.value.value_id for end in (*edit.inputs, *edit.outputs)}

@@ -84,16 +84,16 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
 
 def _coverage(run: Run, review: Review, findings: Table) -> dict[str, object]:
     """The `attrs` of an audit that say which files, rules and targets it had."""
-    formats = defaultdict(set)
+    places = defaultdict(set)
     for finding in findings.rows:
-        formats[finding["rule"]].add(finding["format"])
+        places[finding["rule"]].add((finding["format"], finding["framework"]))
     named = [absolute(name) for name in (*run.inputs, review.baseline) if isinstance(name, str | os.PathLike)]
     read = [*named, review.settings.path, *(rule.path for rule in run.rules)]
     return {
         "program_ids": sorted({item.program_id for item in run.scope.audited}),
         "paths": [item.path for item in run.scope.audited if item.path],
         "rules": [rule.id for rule in run.rules],
-        "remedies": {rule.id: rule.remedy_for(formats[rule.id]) for rule in run.rules},
+        "remedies": {rule.id: rule.remedy_for(places[rule.id]) for rule in run.rules},
         "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
         "excluded": [str(path) for path in run.named if review.settings.exclude.cover(str(path))],
         "is_selection": run.is_selection,

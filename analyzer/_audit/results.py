@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from analyzer._audit.rules import Rule
 from analyzer._audit.targets import Target
 from analyzer._audit.workspace import Workspace
+from analyzer._model import catalog
 from analyzer._model.stamps import SHAPES_VERSION
 from analyzer._model.table import Table
 from analyzer._store import library
@@ -26,7 +27,7 @@ def can_be_kept(rule: Rule) -> bool:
 def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]) -> set[int]:
     """Adds the cached results that still hold to `_rule_rows`, and returns the programs that they fully cover."""
     ids = [rule.id for rule in rules if can_be_kept(rule)]
-    settings = repr((library.fingerprint(), SHAPES_VERSION, ids, list(wanted)))
+    settings = repr((library.fingerprint(), SHAPES_VERSION, catalog.outside_dialects(), ids, list(wanted)))
     connection = workspace.connection
     connection.execute(query("audits.stamp_files"), {"settings": hashlib.sha256(settings.encode()).hexdigest()})
     connection.execute(query("audits.recall"))

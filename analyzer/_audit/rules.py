@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
+from analyzer._model import catalog
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES
 from analyzer._model.table import TEXT, Table
@@ -26,7 +27,7 @@ _CHOICES = {
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
 _FIELD = re.compile(
-    rf"({'|'.join(_REQUIRED)}|needs|only for|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE
+    rf"({'|'.join(_REQUIRED)}|needs|tags|only for|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE
 )
 _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
@@ -46,7 +47,8 @@ class Rule:
     needs: str | None = None
     only_for: str | None = None  # it need not run if all programs are inference exports
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
-    remedies: Mapping[str, str] = field(default_factory=dict)  # for the formats that `remedy` does not fit
+    remedies: Mapping[str, str] = field(default_factory=dict)  # in one framework's or format's own words
+    tags: tuple[str, ...] = ()  # by which other code finds rules, so that it need not know their ids
     fix: str | None = None  # what its repair does. The SQL for that has the rule's file name, in `fixes`
     fix_changes: str | None = None  # what callers would notice, which keeps it out of `--fix all`
 
@@ -55,15 +57,18 @@ class Rule:
         caveat = f" It changes the {self.fix_changes}, so it is not part of `--fix all`." * bool(self.fix_changes)
         return self.fix and self.fix + caveat
 
-    def remedy_for(self, formats: Iterable[str]) -> str:
-        """The remedy for findings in these formats, or in all formats if none is given."""
-        wanted = set(formats) or {"", *self.remedies}
-        usual = [self.remedy] * bool(wanted - self.remedies.keys())
-        by_format = {format: text for format, text in self.remedies.items() if format in wanted}
-        is_alone = len(usual) + len(by_format) == 1
-        return " ".join(
-            usual + [text if is_alone else f"For {FORMATS[format].title}: {text}" for format, text in by_format.items()]
-        )
+    def remedy_for(self, places: Iterable[tuple[str | None, str | None]]) -> str:
+        """The remedy for findings in these places, each a format and a framework. With none, all its remedies."""
+        keys = {self._remedy_key(*place) for place in places} or {"", *self.remedies}
+        if len(keys) == 1:
+            return self.remedies.get(keys.pop(), self.remedy)
+        titles = _remedy_titles()
+        special = [f"For {titles[key]}: {text}" for key, text in self.remedies.items() if key in keys]
+        return " ".join([self.remedy, *special] if "" in keys else special)
+
+    def _remedy_key(self, format: str | None, framework: str | None) -> str:
+        """The key of `remedies` that fits best, or an empty one for the general remedy."""
+        return next((key for key in (format, (framework or "").lower()) if key and key in self.remedies), "")
 
     @property
     def reads_target(self) -> bool:
@@ -84,6 +89,17 @@ def load(sources: Iterable[str | os.PathLike[str]] = ()) -> list[Rule]:
             owner = "a built-in rule" if first.is_built_in else first.path
             raise OpgraphError(f"{path} has the id {rule.id!r}, which belongs to {owner}. Give it another.")
     return [by_id[id_] for id_ in sorted(by_id)]
+
+
+def tagged(tag: str) -> list[str]:
+    """The ids of the built-in rules that have this tag."""
+    return [rule.id for rule in load() if tag in rule.tags]
+
+
+def _remedy_titles() -> dict[str, str]:
+    """What can follow `remedy for`, each with its name for people: the frameworks and the formats."""
+    frameworks = filter(None, (traits.framework for traits in catalog.stated_traits().values()))
+    return {name.lower(): name for name in frameworks} | {name: format.title for name, format in FORMATS.items()}
 
 
 def choose(rules: list[Rule], select: Iterable[str], ignore: Iterable[str], given: set[str]) -> list[Rule]:
@@ -152,12 +168,16 @@ def _parse(path: Path) -> Rule:
             description.append(text)
     _check(path, fields)
     remedies = {name.split()[-1]: fields.pop(name) for name in list(fields) if name.startswith("remedy for")}
-    if unknown := sorted(remedies.keys() - FORMATS.keys()):
-        raise OpgraphError(f"the rule {path} has a remedy for {unknown[0]!r}. The formats are: {', '.join(FORMATS)}.")
+    if unknown := sorted(remedies.keys() - _remedy_titles().keys()):
+        known = ", ".join(_remedy_titles())
+        raise OpgraphError(f"the rule {path} has a remedy for {unknown[0]!r}. The frameworks and formats are: {known}.")
     if "fix" in fields and path.parent != BUILT_IN:
         raise OpgraphError(f"the rule {path} has a `fix:` line. Only built-in rules can have a fix.")
+    tags = tuple(filter(None, map(str.strip, fields.pop("tags", "").lower().split(","))))
     named_fields = {name.replace(" ", "_"): text for name, text in fields.items()}
-    return Rule(**named_fields, remedies=remedies, description="\n".join(description).strip(), sql=sql, path=path)
+    return Rule(
+        **named_fields, remedies=remedies, tags=tags, description="\n".join(description).strip(), sql=sql, path=path
+    )
 
 
 def _check(path: Path, fields: dict[str, str]) -> None:

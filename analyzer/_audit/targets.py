@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -23,9 +23,6 @@ OPSETS = range(7, 24)
 
 # Every runtime has some way to do these, under whatever name.
 _STRUCTURAL = {"input", "output", "parameter", "terminator", "pack", "unpack"}
-# PIR makes operands with these where other formats have attributes.
-_ARGUMENT_MAKERS = {"pd_op.full", "pd_op.full_int_array"}
-_LEGACY_EXPORTER = "2.6.2"
 
 
 class Runtime(msgspec.Struct, frozen=True):
@@ -62,34 +59,32 @@ class Target:
         return " with ".join(self.labels)
 
     def is_for(self, format: str) -> bool:
-        """Whether the target reads some format of the same framework as `format`: one that the same runtime loads."""
+        """Whether the target reads some format of the same framework as `format`."""
         if not self.runtime or format not in FORMATS:
             return True
-        return any(
-            FORMATS[readable].runtime == FORMATS[format].runtime
-            for readable in self.runtime.formats
-            if readable in FORMATS
-        )
+        return catalog.traits(format).framework in _frameworks(self.runtime.formats)
 
     def supports(self, dialect: str, info: catalog.OpInfo) -> bool | None:
         """Whether the target has an op.
 
-        None if its lists are of another family of formats, or have no name for the op.
+        None if its lists are of another framework, or have no name for the op.
         """
         if self._lists(dialect, info):
             return True
+        traits = catalog.traits(dialect)
+        is_plumbing = info.category in _STRUCTURAL or info.op_type in traits.argument_makers
         if not self.runtime:
-            return info.category in _STRUCTURAL or info.op_type in _ARGUMENT_MAKERS
+            return is_plumbing
         if self.runtime.kernels:
             is_own_function = info.category == "call" and info.op_type not in catalog.load(dialect)
-            return (is_own_function or info.op_type in self.runtime.kernels) if dialect == "onnx" else None
+            return (
+                (is_own_function or info.op_type in self.runtime.kernels) if dialect in self.runtime.formats else None
+            )
         if dialect in self._own_ops:
             return info.op_type in self._own_ops[dialect] or info.category in ("input", "output")
-        if dialect == "onnx":
+        if traits.framework and traits.framework not in _frameworks(self._own_ops):
             return None
-        if info.category in _STRUCTURAL or info.op_type in _ARGUMENT_MAKERS:
-            return True
-        return self._support_by_kind.get(info.kind)
+        return is_plumbing or self._support_by_kind.get(info.kind)
 
     def _lists(self, dialect: str, info: catalog.OpInfo) -> bool:
         """Whether the users' op lists cover an op, by name, pattern or kind."""
@@ -102,9 +97,12 @@ class Target:
 
     @cached_property
     def _listed_kinds(self) -> set[str]:
+        """The kinds of the listed ops, by which a list written for one format serves the others of its framework."""
         listed = set(self.listed)
-        paddle = (*catalog.load("pir").values(), *catalog.load("program_desc").values())
-        return {info.kind for info in paddle if op_lists.spellings(info) & listed}
+        formats = [name for name in FORMATS if not catalog.traits(name).is_compared_by_layers]
+        return {
+            info.kind for name in formats for info in catalog.load(name).values() if op_lists.spellings(info) & listed
+        }
 
     @cached_property
     def _own_ops(self) -> dict[str, set[str]]:
@@ -120,11 +118,16 @@ class Target:
         """Whether the runtime has each kind of op, as a new export in a format that it reads would write it."""
         support: dict[str, bool] = {}
         for dialect, op_types in self._own_ops.items():
+            exporter = catalog.traits(dialect).exporter_version
             for info in catalog.load(dialect).values():
                 # An op such as shape64 is registered for ProgramDesc, but its exporter writes another in its place.
-                if info.op_type in op_types or dialect != "program_desc" or _LEGACY_EXPORTER in info.versions:
+                if info.op_type in op_types or not exporter or exporter in info.versions:
                     support[info.kind] = support.get(info.kind, False) or info.op_type in op_types
         return support
+
+
+def _frameworks(dialects: Iterable[str]) -> set[str | None]:
+    return {catalog.traits(dialect).framework for dialect in dialects}
 
 
 def load(names: Sequence[str | os.PathLike[str]]) -> list[Target]:

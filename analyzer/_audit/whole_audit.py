@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from analyzer._analyses import program_selection
+from analyzer._analyses import defects, program_selection
 from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import weight_scan
 from analyzer._audit import baselines, engine, outcome
@@ -90,10 +90,12 @@ def _joined(parts: list[Table]) -> Table:
 def work_out(
     database: Database, audited: Sequence[program_selection.Audited], read: set[str], progress: Progress | None
 ) -> list[derived.Derived]:
-    """Computes the shapes and weight scans that the database lacks, if their tables are among the names `read`."""
+    """Computes the weight scans, defects and shapes that the database lacks, if their tables are among those `read`."""
     fresh = []
     if read & {"weights", "weight_scans"}:
         fresh.append(weight_scan.scan(database, [item.path for item in audited if item.path], progress))
+    if "defects" in read:
+        fresh.append(defects.check_outdated(database, [item.path for item in audited if item.path]))
     if read & shapes.TABLES:
         fresh.append(shapes.infer_missing(database, [item.program_id for item in audited], progress))
     return fresh

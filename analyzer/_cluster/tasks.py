@@ -18,13 +18,13 @@ from analyzer._audit.options import Options
 from analyzer._audit.outcome import Review
 from analyzer._audit.settings import Settings
 from analyzer._cluster.shard_assignment import Change, Entry
-from analyzer._formats.format import Format, head_of
-from analyzer._formats.registry import FORMATS, format_of, is_claimed, other_format, register
+from analyzer._formats.format import head_of
+from analyzer._formats.registry import format_of, is_claimed, other_format
 from analyzer._ingest.batch_reader import read_files
 from analyzer._ingest.file_search import Candidate
 from analyzer._ingest.files import forget, forget_departed
 from analyzer._ingest.run import grouped, store
-from analyzer._model import archives
+from analyzer._model import archives, extensions
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import sha256_of
 from analyzer._model.stamps import READER_VERSION
@@ -47,7 +47,7 @@ def version() -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Call:
-    """A task with its arguments, and what a worker must check and register before it runs it.
+    """A task with its arguments, and what a worker must check and load before it runs it.
 
     It is one object, because Dask would search lists and tuples of arguments for the names of its own tasks.
     """
@@ -56,7 +56,7 @@ class Call:
     folder: Path
     task: Callable[..., Any]
     arguments: tuple[Any, ...]
-    formats: list[Format] = field(default_factory=lambda: list(FORMATS.values()))
+    extensions: list[str] = field(default_factory=extensions.LOADED.copy)
 
 
 def run(call: Call) -> Any:
@@ -65,7 +65,7 @@ def run(call: Call) -> Any:
         raise OpgraphError("a worker has another version of opgraph. Install the same one on every machine.")
     if not call.folder.is_dir():
         raise OpgraphError(f"a worker cannot see {call.folder}. It must be on storage that all mount at the same path.")
-    register(*call.formats)
+    extensions.load(*call.extensions)
     return call.task(*call.arguments)
 
 

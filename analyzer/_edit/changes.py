@@ -27,8 +27,8 @@ class Changes:
         self.rows: list[tuple[str, str, str, str]] = []
         self.notes: list[str] = []
         self.dropped: set[int] = set()  # ops that go even if something needs them
-        self.sweeps = False  # whether what was dead before goes too
-        self.thaws = False  # whether dimensions that are declared open, and are not, are to be opened
+        self.sweeping_rule = ""  # the rule, if any, whose fix has what was dead before go too
+        self.thawing_rule = ""  # the rule, if any, whose fix opens the dimensions that are only declared open
         self.intended_errors: list[str] = []  # audit rules that the edit is meant to break
         # Only the top level and the bodies within it can be edited, since writers keep a model's own functions whole.
         self.editable = {0}
@@ -62,9 +62,9 @@ class Changes:
         nodes = original.database.column(
             query("pruning.kept_after_edit"),
             program=original.program.program_id,
-            sweeps=self.sweeps and bool(graph.outputs),
-            dropped=[op_id + original.first_op for op_id in self.dropped],
-            ends=[value_id + original.first_value for value_id in ends],
+            sweeps=bool(self.sweeping_rule and graph.outputs),
+            dropped=[original.ids.stored_op(op_id) for op_id in self.dropped],
+            ends=[original.ids.stored_value(value_id) for value_id in ends],
             **self._columns("cut", cut),
             **self._columns("new", new),
         )
@@ -99,6 +99,6 @@ class Changes:
     def _columns(self, name: str, reads: Collection[tuple[int, int]]) -> dict[str, list[int]]:
         """Turns pairs of an op and a value into two parameters of a query, with the database's ids."""
         return {
-            f"{name}_ops": [op_id + self.original.first_op for op_id, _ in reads],
-            f"{name}_values": [value_id + self.original.first_value for _, value_id in reads],
+            f"{name}_ops": [self.original.ids.stored_op(op_id) for op_id, _ in reads],
+            f"{name}_values": [self.original.ids.stored_value(value_id) for _, value_id in reads],
         }

@@ -98,8 +98,8 @@ def _types_left(
     original = Original(database, load_program(StoredProgram, database, *file))
     changes, ops = Changes(original), original.graph.ops
     left = rule_fixes.Fix(changes, rule).apply(actions)
-    if changes.thaws:
+    if changes.thawing_rule:
         resize(original, changes, Sizes(), (), rule.id)
-    placed = (finding["op_id"] - original.first_op for finding in findings if finding.get("op_id") is not None)
+    placed = (original.ids.graph_op(finding["op_id"]) for finding in findings if finding.get("op_id") is not None)
     left |= {op_id for op_id in placed if ops[op_id].block_id not in changes.editable}
     return {None if op_id is None else ops[op_id].op_type for op_id in left}

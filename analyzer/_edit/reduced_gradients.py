@@ -51,7 +51,7 @@ def combine_across_ranks(changes: Changes, trained: Collection[str], unowned: Co
     combined: dict[int, tuple[Value, bool]] = {}  # by op, the result that the ranks share, and whether it is a sum
     reads = original.database.all(query("sharding.gradients_after_reduce"), program=program, weights=list(roots))
     for value_id, weight, stored_op_id, position, job in reads:
-        op_id, gradient = stored_op_id - original.first_op, graph.ssa_values[value_id - original.first_value]
+        op_id, gradient = original.ids.graph_op(stored_op_id), graph.ssa_values[original.ids.graph_value(value_id)]
         if job == "sum":
             combined[op_id] = results[op_id][0], True
         elif job == "loss-scaling" and (flags := [result for result in results[op_id] if result.type.dtype == "bool"]):
@@ -64,7 +64,7 @@ def combine_across_ranks(changes: Changes, trained: Collection[str], unowned: Co
         elif weight in foreign and job == "final":
             foreign_reads[op_id] = weight
     stray = original.database.column(query("sharding.stray_decay"), program=program, weights=list(trained))
-    changes.dropped.update(op_id - original.first_op for op_id in stray)
+    changes.dropped.update(original.ids.graph_op(op_id) for op_id in stray)
 
     already_shared = {use.value_id for use in graph.uses if training_role(graph.ops[use.op_id].kind) == "all-reduce"}
     names = {graph.ssa_values[value_id].name.removesuffix("@cast_int32") for value_id in already_shared}

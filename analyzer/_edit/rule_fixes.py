@@ -77,14 +77,7 @@ class Fix:
 
     def apply(self, rows: list[Action]) -> set[int | None]:
         """Takes the actions that it safely can. Returns the ops that it leaves unfixed, with None for what is no op."""
-        firsts = {
-            "op_id": self.original.first_op,
-            "value_id": self.original.first_value,
-            "source_id": self.original.first_value,
-        }
-        rows = [
-            row | {key: row[key] - first for key, first in firsts.items() if row.get(key) is not None} for row in rows
-        ]
+        rows = list(map(self.original.ids.graph_row, rows))
         barred = self._barred(rows)
         left = {row.get("op_id") for row in rows if row["action"] == "leave" or _key(row) in barred}
         rows = [row for row in rows if row["action"] != "leave" and _key(row) not in barred]
@@ -129,9 +122,9 @@ class Fix:
         edit, op_id, value_id = self.edit, row.get("op_id", -1), row.get("value_id", -1)
         match row["action"]:
             case "sweep":
-                self.changes.sweeps = True
+                self.changes.sweeping_rule = self.rule.id
             case "thaw":
-                self.changes.thaws = True
+                self.changes.thawing_rule = self.rule.id
             case "sort":
                 self._note(row, "the nodes")  # only noted, as every writer of ONNX sorts them anyway
             case "drop call stacks":

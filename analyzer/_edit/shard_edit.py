@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from analyzer._analyses.pruning.stored_draft import Edits
+from analyzer._audit import rules
 from analyzer._edit.changes import Changes
 from analyzer._edit.reduced_gradients import combine_across_ranks
 from analyzer._model.errors import OpgraphError
@@ -16,28 +17,28 @@ def changes_of(original: Original, edits: Edits) -> Changes:
 
     What only the removed ops needed, such as their clipping and decay, goes with them.
     """
-    changes, graph, first_op = Changes(original), original.graph, original.first_op
-    changes.intended_errors = ["parameter-without-gradient"]  # another rank computes those of its own parameters
-    sql = "SELECT value_id - $first, variable FROM _variables([$program])"
-    variables = dict(original.database.all(sql, first=original.first_value, program=original.program.program_id))
-    removed = {op_id - first_op for op_id in edits.removed}
+    changes, graph, ids = Changes(original), original.graph, original.ids
+    changes.intended_errors = rules.tagged("expected of a shard")  # other ranks compute the other gradients
+    named = original.database.all(query("sharding.variables"), program=original.program.program_id)
+    variables = {ids.graph_value(value_id): variable for value_id, variable in named}
+    removed = {ids.graph_op(op_id) for op_id in edits.removed}
     left = edits.cropped_inputs.copy()
     for use in reversed(graph.uses):
-        key = use.op_id + first_op, variables[use.value_id]
+        key = ids.stored_op(use.op_id), variables[use.value_id]
         if left[key] > 0 and use.op_id not in removed and not use.is_forwarded:
             left[key] -= 1
             changes.edit.operands[use.op_id, use.position] = None
     changes.edit.unlisted = {
         value.value_id
         for value in graph.ssa_values
-        if value.op_id is not None and (value.op_id + first_op, variables[value.value_id]) in edits.cropped_outputs
+        if value.op_id is not None and (ids.stored_op(value.op_id), variables[value.value_id]) in edits.cropped_outputs
     }
     updates = original.database.all(query("sharding.updates"), program=original.program.program_id)
     unowned = {weight for weight, op_id, _ in updates if weight in edits.unowned or op_id in edits.removed}
     foreign_reads = combine_across_ranks(changes, {weight for weight, *_ in updates}, unowned)
     _drop(changes, removed, is_swept=bool(edits.unowned))
     for weight, _, writers in updates:
-        for op_id in changes.edit.ops & {op_id - first_op for op_id in writers if weight in edits.unowned}:
+        for op_id in changes.edit.ops & {ids.graph_op(op_id) for op_id in writers if weight in edits.unowned}:
             raise OpgraphError(
                 f"nothing was written: {original.place(graph.ops[op_id])}, would still change {weight}, and cannot be "
                 "dropped alone. Build the program with an optimizer op for each parameter."

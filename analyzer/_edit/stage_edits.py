@@ -37,13 +37,13 @@ class _Wiring:
 
     def connect(self, number: int, stage: Stage) -> None:
         """Gives a stage what it needs from elsewhere: first whole tensors, and then the shapes of others."""
-        first_op, first_value = self._original.first_op, self._original.first_value
+        ids = self._original.ids
         for need in stage.needs:
             if need.shape_op_id is None:
-                self._feed(number, need.value_id - first_value, need.stage)
+                self._feed(number, ids.graph_value(need.value_id), need.stage)
         for need in stage.needs:
-            if need.shape_op_id is not None and need.value_id - first_value not in self._reads[number]:
-                self._give_shape(number, need.value_id - first_value, need.stage, need.shape_op_id - first_op)
+            if need.shape_op_id is not None and ids.graph_value(need.value_id) not in self._reads[number]:
+                self._give_shape(number, ids.graph_value(need.value_id), need.stage, ids.graph_op(need.shape_op_id))
 
     def _feed(self, number: int, value_id: int, maker: int | None) -> None:
         self._reads[number].add(value_id)
@@ -68,7 +68,7 @@ class _Wiring:
 
     def _restate(self, edit: Edit, shape_id: int, at_hand: Collection[int]) -> bool:
         """Rewrites the stage's readers of a shape to compute it from the tensors at hand. Returns whether it could."""
-        graph, tensors, dtype = self._graph, self._original.engine.found.tensors, self._original.format.size_dtype
+        graph, tensors, dtype = self._graph, self._original.engine.found.tensors, self._original.writer.size_dtype
         shape, uses = tensors[shape_id], [use for use in self._uses[shape_id] if use.op_id in edit.ops]
         readers = [graph.ops[use.op_id] for use in uses]
         if (

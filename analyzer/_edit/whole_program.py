@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from analyzer._audit import rules
 from analyzer._audit.single_program import findings_of
 from analyzer._edit import rule_fixes
 from analyzer._edit.changes import Changes
@@ -21,8 +22,6 @@ from analyzer._saving.original import Original, rename_ends
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.programs import add_program
-
-_THAWING = "frozen-dynamic-dim"
 
 
 def planned(
@@ -42,18 +41,18 @@ def planned(
     changes, resized, kept = Changes(original), None, kept_ops(original, keep)
     if fixes:
         rule_fixes.apply(changes, fixes, target)
-    if sizes or changes.thaws:
+    if sizes or changes.thawing_rule:
         try:
-            resized = resize(original, changes, sizes, kept, "sizes" if sizes else _THAWING)
+            resized = resize(original, changes, sizes, kept, "sizes" if sizes else changes.thawing_rule)
         except OpgraphError as error:
             if sizes:
                 raise
-            if _THAWING in fixes:
-                raise ErrorStays(f"{_THAWING} stays, as {error}") from None
-            changes.notes.append(f"{_THAWING} stays, as {error}")
+            if changes.thawing_rule in fixes:
+                raise ErrorStays(f"{changes.thawing_rule} stays, as {error}") from None
+            changes.notes.append(f"{changes.thawing_rule} stays, as {error}")
     _rename(changes, renames)
     causes = list(dict.fromkeys(row[-1] for row in changes.rows))
-    changes.settle("dead-code" if changes.sweeps else causes[0] if len(causes) == 1 else ", ".join(fixes))
+    changes.settle(changes.sweeping_rule or (causes[0] if len(causes) == 1 else ", ".join(fixes)))
     if not changes.rows:
         changes.notes.append("Nothing was changed.")
     return changes, resized
@@ -85,11 +84,12 @@ def require_no_new_error(
     The result is audited in memory, without its weights, which are only copied. The source is audited only if the
     result has errors.
     """
+    ignored = [*rules.tagged("files of weights"), *intended]
     with closing(Database(":memory:")) as scratch:
 
         def errors_of(name: str, graph: Graph) -> list[Finding]:
             program_id = add_program(scratch, Header(name, name, graph.format, graph.version), graph)
-            findings = findings_of(scratch, program_id, ignore=["weights-*", *intended], target=target).rows
+            findings = findings_of(scratch, program_id, ignore=ignored, target=target).rows
             return [finding for finding in findings if finding["severity"] == "error"]
 
         if not (errors := errors_of("result", result)):

@@ -1,13 +1,15 @@
-"""What opgraph asks of a file format."""
+"""What opgraph asks of a file format, in four parts: reading, weights, writing and running.
+
+Every file is shown to every format, so all these classes must be cheap to import. They import their work when asked.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from analyzer._formats.sniff import HEAD_BYTES
 from analyzer._model.edit import Create, Edit, Source
-from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
@@ -16,85 +18,58 @@ SidecarGlobal = tuple[str, str | None, str | None]  # a row of `sidecar_globals`
 Runner = Callable[[Mapping[str, Any], int], list[Any]]  # from the inputs by name and a seed to the outputs
 
 
-class Content(NamedTuple):
-    """All that a program is read from. Equal `data` and `extras` are one program."""
+class Surroundings(NamedTuple):
+    """What the files around a program add to it. Two files hold one program if these and their bytes are equal."""
 
-    data: bytes
-    extras: dict[str, Any] | None = None  # what other files say of it, as JSON data
+    facts: dict[str, Any] | None = None  # what its sidecars say of it, as JSON data
+    completed: bytes | None = None  # to be read in the file's place: its bytes, with what other files hold put in
     named_files: tuple[str, ...] = ()  # those beside it that it names and that were read, whose changes count too
     sidecar_globals: tuple[SidecarGlobal, ...] = ()
 
 
-class Format(ABC):
-    """A file format: how to recognise, read, write and run its models, and where their weights are.
+class Reader(ABC):
+    """Turns a program's file into rows. A `stream` is that file, open at its start. It can seek."""
 
-    A subclass must be cheap to import, since every file is shown to it. It imports its reader when asked.
-    """
-
-    name: str  # for `programs.format`
-    title: str  # for people
-    suffixes: tuple[str, ...]  # of the files of one saved model, the program's first
-    sidecar_suffixes: tuple[str, ...] = ()  # of the files with the program's stem that `gather` wants
+    sidecar_suffixes: tuple[str, ...] = ()  # of the files with the program's stem that `surroundings` wants
     work: Mapping[str, float] = {}  # by suffix, the share of a file that takes time to read, if not all
-    max_bytes = 2**31 - 1  # protobuf's own limit
-    size_dtype = "int64"  # of the tensors that hold shapes
-    states_all_types = True  # if not, only those of its ends
-    runtime = ""  # the module that runs its files
+    max_bytes: int | None = None
+
+    def surroundings(self, stream: IO[bytes], file: File, sidecars: Iterable[File]) -> Surroundings:
+        """Collects what other files add to the program."""
+        return Surroundings()
 
     @abstractmethod
-    def recognises(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes is in this format."""
-
-    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
-        """Collects all that the program is read from: the file's bytes, and what files beside it add."""
-        return Content(data)
-
-    def read_without_weights(self, path: File) -> Graph | None:
-        """Reads the graph of a large file that holds its weights, without loading those.
-
-        None if the graph cannot be told without them.
-        """
-        return None
-
-    @abstractmethod
-    def read(self, content: Content) -> Graph:
-        """Reads a program into rows.
+    def read(self, stream: IO[bytes], facts: dict[str, Any] | None = None) -> Graph:
+        """Reads a program into rows. `facts` are those of its surroundings.
 
         Raises UnreadableFile with the rest of a sentence that starts with the file's name.
         """
 
-    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
-        """Writes the edited model into files opened with `create`, and returns notes for the user."""
-        raise OpgraphError(f"opgraph cannot write {self.title} files.")
+    def checker(self) -> str | None:
+        """The name and version of the installed tool that finds a program's `defects`, if the format has one."""
+        return None
 
-    def load(self, path: Path) -> Runner:
-        """Has the real `runtime` load the model. Only a child process may call it."""
-        raise OpgraphError(f"opgraph cannot run {self.title} files.")
 
-    def seed(self, seed: int) -> None:  # noqa: B027 (optional)
-        """Restarts the runtime's own generator of random numbers, if its ops share one."""
+class Weights:
+    """Finds and lists a program's weights. This base is for a format that has none."""
 
-    def runs_in_place(self, source: Source) -> bool:
-        """Whether the runtime can load the source as it lies, and finds its weights where they are."""
-        return True
-
-    def weight_files(self, needs: Needs) -> list[File]:
-        """All the files that a program's weights are read from.
+    def files(self, needs: Needs) -> list[File]:
+        """All the files, apart from the program's own, that its weights are read from.
 
         `needs.types` may be empty if no file beside the program is named as a weight.
         """
         return []
 
-    def weights(self, needs: Needs) -> list[Tensor]:
+    def tensors(self, needs: Needs) -> list[Tensor]:
         """Lists a program's stored tensors. Raises WeightsFault if they cannot be what it needs."""
         return []
 
-    def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
+    def files_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
         """The files that a runtime would take for weights by their names alone."""
         return []
 
-    def owns(self, program: Path, path: Path) -> bool:
-        """Whether the file holds that program's weights, and no others."""
+    def belong_to(self, program: Path, path: Path) -> bool:
+        """Whether the file at `path` holds that program's weights, and no others."""
         return False
 
     def users_of(self, path: Path) -> list[File]:
@@ -107,6 +82,50 @@ class Format(ABC):
         Unlike `users_of`, it also covers a checkpoint, and a file that is known by a weight's name.
         """
         return self.users_of(path)
+
+
+class Writer(ABC):
+    """Applies an `Edit` to a saved model."""
+
+    size_dtype = "int64"  # of the tensors that hold shapes
+    states_all_types = True  # if not, a file states only those of its inputs and outputs
+
+    @abstractmethod
+    def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
+        """Writes the edited model into files opened with `create`, and returns notes for the user."""
+
+
+class Runtime(ABC):
+    """Runs a saved model with the framework's real runtime. Only a child process may call `load` and `seed`."""
+
+    module: str  # that must be installed
+
+    @abstractmethod
+    def load(self, path: Path) -> Runner:
+        """Loads a model, and returns a function that runs it."""
+
+    def seed(self, seed: int) -> None:  # noqa: B027 (optional)
+        """Restarts the runtime's own generator of random numbers, if its ops share one."""
+
+    def runs_in_place(self, source: Source) -> bool:
+        """Whether the runtime can load the source as it lies, and finds its weights where they are."""
+        return True
+
+
+class Format(ABC):
+    """A file format: how to recognise its files, and its parts. Only the reader is required."""
+
+    name: str  # for `programs.format`, and of its dialect in the catalog
+    title: str  # for people
+    suffixes: tuple[str, ...]  # of the files of one saved model, the program's first
+    reader: Reader
+    weights: Weights = Weights()
+    writer: Writer | None = None
+    runtime: Runtime | None = None
+
+    @abstractmethod
+    def recognises(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes is in this format."""
 
     def claims(self, path: File) -> bool:
         """Whether a file's name promises a program, so that the user is told if it holds none."""

@@ -24,7 +24,7 @@ def other_format(file: File, head: bytes) -> str | None:
     """The format of a model that opgraph does not read, unless its name makes it a program or a program's sidecar."""
     if not (title := sniff.other_model(head, file.name)):
         return None
-    is_sidecar = any(file.name.lower().endswith(format.sidecar_suffixes) for format in FORMATS.values())
+    is_sidecar = any(file.name.lower().endswith(format.reader.sidecar_suffixes) for format in FORMATS.values())
     is_ours = is_claimed(file) and file.suffix.lower() != ".json"  # TensorFlow.js has a `model.json` too
     return None if is_sidecar or is_ours else title
 

@@ -1,6 +1,7 @@
 """Reads a group of files into one batch. It touches no database, so it can run in any process."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from analyzer._ingest.file_search import Candidate
 from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import UnreadableFile
-from analyzer._model.files import sha256_of
+from analyzer._model.files import digest_of
 from analyzer._model.processes import garbage_collection_paused
 from analyzer._model.rows import Graph
 from analyzer._model.text import storable
@@ -75,25 +76,24 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
 def _read_program(candidate: Candidate, format: Format, programs: dict[str, tuple[Header, Graph]]) -> Reading:
     """Hashes a file of a known format, and adds its program to `programs` unless that has the hash already."""
     path, name = archives.located(candidate.path), program_name(Path(candidate.path))
-    if candidate.size > format.max_bytes:
-        raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {format.max_bytes:,}.")
+    reader = format.reader
+    if reader.max_bytes and candidate.size > reader.max_bytes:
+        raise UnreadableFile(f"has {candidate.size:,} bytes; the limit is {reader.max_bytes:,}.")
     if storable(candidate.path) != candidate.path:
         raise UnreadableFile("has a path that is not valid Unicode. Rename it.")
-    if candidate.size > _LARGE_BYTES and (graph := format.read_without_weights(path)):
-        sha256 = sha256_of(path)
-        programs.setdefault(sha256, (Header(name, sha256, format.name, graph.version, candidate.size), graph))
-        return Reading(candidate.path, candidate.stamp_with(()), None, sha256, sha256)
-    data = path.read_bytes()
-    content = format.gather(path, data, map(archives.located, candidate.sidecars))
-    digest = hashlib.sha256(data)
-    content_sha256 = digest.hexdigest()
-    if content.data is not data:
-        digest = hashlib.sha256(content.data)
-    if content.extras:
-        digest.update(json.dumps(content.extras, sort_keys=True).encode())
-    sha256 = digest.hexdigest()
-    if sha256 not in programs:
-        graph = format.read(content)
-        programs[sha256] = Header(name, sha256, format.name, graph.version, len(data)), graph
-    stamp = candidate.stamp_with(content.named_files)
-    return Reading(candidate.path, stamp, None, content_sha256, sha256, content.sidecar_globals)
+    # A small file is read only once, which counts in a compressed archive.
+    with path.open("rb") if candidate.size > _LARGE_BYTES else io.BytesIO(path.read_bytes()) as stream:
+        digest = digest_of(stream)
+        content_sha256 = digest.hexdigest()
+        around = reader.surroundings(stream, path, map(archives.located, candidate.sidecars))
+        if around.completed:
+            digest = hashlib.sha256(around.completed)
+        if around.facts:
+            digest.update(json.dumps(around.facts, sort_keys=True).encode())
+        sha256 = digest.hexdigest()
+        if sha256 not in programs:
+            stream.seek(0)
+            graph = reader.read(io.BytesIO(around.completed) if around.completed else stream, around.facts)
+            programs[sha256] = Header(name, sha256, format.name, graph.version, candidate.size), graph
+    stamp = candidate.stamp_with(around.named_files)
+    return Reading(candidate.path, stamp, None, content_sha256, sha256, around.sidecar_globals)

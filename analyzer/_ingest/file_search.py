@@ -150,7 +150,7 @@ def _sidecars_in(folder: Path) -> dict[str, list[str]]:
 def _sidecars_by_prefix(paths: Iterable[str]) -> dict[str, list[str]]:
     """Groups the sidecar files among the paths by their path without the sidecar's suffix."""
     by_prefix: dict[str, list[str]] = {}
-    suffixes = tuple({suffix for format in FORMATS.values() for suffix in format.sidecar_suffixes})
+    suffixes = tuple({suffix for format in FORMATS.values() for suffix in format.reader.sidecar_suffixes})
     for path in paths:
         lowered = path.lower()
         for suffix in suffixes if lowered.endswith(suffixes) else ():

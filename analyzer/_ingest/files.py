@@ -125,6 +125,6 @@ def inputs(database: Database) -> list[Path]:
         file
         for folder in {path.parent for path in paths}
         for format in FORMATS.values()
-        for file in format.weights_in(folder, names)
+        for file in format.weights.files_in(folder, names)
     ]
     return [*database.own_files, *paths, *external, *weights]

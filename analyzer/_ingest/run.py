@@ -98,7 +98,8 @@ def refresh(database: Database, paths: Iterable[str], keep: Collection[int] = ()
 def _reading_cost(candidate: Candidate) -> int:
     """Estimates the work of reading a file, in bytes. Of a weight file only the first bytes are read."""
     path = candidate.path.lower()
-    share = next((share for format in FORMATS.values() for end, share in format.work.items() if path.endswith(end)), 1)
+    shares = (share for format in FORMATS.values() for end, share in format.reader.work.items() if path.endswith(end))
+    share = next(shares, 1)
     return max(int(candidate.size * share), 4096)
 
 

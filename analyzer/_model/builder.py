@@ -3,13 +3,17 @@
 It turns reassigned names into one value for each write, through branches, loops and shared memory.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from analyzer._model.catalog import OpInfo
 from analyzer._model.catalog.families import family_of
+from analyzer._model.columns import Columns
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import (
     Attribute,
@@ -29,6 +33,8 @@ MAX_OPS = 2_000_000
 MAX_NESTING = 64
 # Writes to shared memory and loop merges add values that no file lists, so a small file could make very many.
 MAX_VALUES = 5 * MAX_OPS
+
+_End = TypeVar("_End", Input, Output)
 
 
 @dataclass(slots=True, eq=False)
@@ -70,15 +76,20 @@ class Body:
 
 
 class GraphBuilder:
-    """Collects the rows of one program, in program order. It starts inside the root block."""
+    """Collects the rows of one program in `graph`, in program order. It starts inside the root block.
+
+    The ops and values that it returns are frozen. To correct one later, call `update` on its table in `graph`.
+    """
 
     def __init__(self, format: str, dialect: str) -> None:
-        self.graph = Graph(format, blocks=[Block(0, None, 0, None)])
+        self.graph = Graph(format)
+        self.graph.blocks.append(Block(0, None, 0, None))
         self.dialect = dialect
         self.block_id = 0
         self.open_blocks = {0}
         self._bodies: list[Body] = []
-        self._op_counts = [0]
+        self._op_counts = [0]  # by block
+        self._op_count = self._value_count = 0
         self._versions: dict[str, int] = {}
         self._attribute_sets: dict[tuple[Attribute, ...], int] = {}
 
@@ -89,11 +100,13 @@ class GraphBuilder:
         layer: str | None = None,
         source: str | None = None,
         role: str | None = None,
+        dialect: str | None = None,
     ) -> Op:
-        """Append an op to the current block."""
-        ops = self.graph.ops
-        if len(ops) == MAX_OPS:
+        """Append an op to the current block. `dialect` is for one that is not in the program's own."""
+        op_id = self._op_count
+        if op_id == MAX_OPS:
             raise UnreadableFile(f"has more than {MAX_OPS:,} ops, which is the limit.")
+        self._op_count = op_id + 1
         set_id = self._attribute_sets.get(attributes)
         if set_id is None:
             set_id = self._attribute_sets[attributes] = len(self._attribute_sets)
@@ -101,12 +114,18 @@ class GraphBuilder:
         block_id = self.block_id
         position = self._op_counts[block_id]
         self._op_counts[block_id] = position + 1
-        op = Op(
-            len(ops), block_id, position, self.dialect, info.op_type, info.kind, info.category, info.effect,
+        cells = (
+            op_id, block_id, position, dialect or self.dialect, info.op_type, info.kind, info.category, info.effect,
             role, set_id, layer, source, None, family_of(info.kind, info.category),
         )  # fmt: skip
-        ops.append(op)
-        return op
+        self.graph.ops.cells += cells
+        return Op(*cells)
+
+    def use(
+        self, op: Op, value: Value, slot: str | None, slot_index: int, position: int, is_forwarded: bool = False
+    ) -> None:
+        """Record that the op lists the value as an operand."""
+        self.graph.uses.cells += op.op_id, value.value_id, slot, slot_index, position, is_forwarded
 
     def value(
         self,
@@ -119,22 +138,25 @@ class GraphBuilder:
         slot: str | None = None,
         slot_index: int | None = None,
         position: int | None = None,
+        block_id: int | None = None,
     ) -> Value:
-        """Add the next version of a name to the current block."""
-        values = self.graph.ssa_values
+        """Add the next version of a name to the current block, or to another that is open."""
+        value_id = self._value_count
+        self._value_count = value_id + 1
         version = self._versions[name] = self._versions.get(name, -1) + 1
-        value = Value(
-            len(values), op_id, self.block_id, name, version, origin, type_, stop_gradient, persistable,
-            slot, slot_index, position,
+        cells = (
+            value_id, op_id, self.block_id if block_id is None else block_id, name, version, origin, type_,
+            stop_gradient, persistable, slot, slot_index, position,
         )  # fmt: skip
-        values.append(value)
-        return value
+        self.graph.ssa_values.cells += cells
+        return Value(*cells)
 
-    def next_version(self, like: Value, origin: str, op_id: int | None) -> Value:
-        """Add a write that the file does not list, with the name, type and flags of `like`."""
-        if len(self.graph.ssa_values) >= MAX_VALUES:
+    def next_version(self, like: Value, origin: str, op_id: int | None, block_id: int | None = None) -> Value:
+        """Add a write that the file does not list, with the name, type and flags that `like` has now."""
+        if self._value_count >= MAX_VALUES:
             raise UnreadableFile(f"has more than {MAX_VALUES:,} values, which is the limit.")
-        return self.value(like.name, origin, op_id, like.type, like.stop_gradient, like.persistable)
+        like = self.graph.ssa_values[like.value_id]
+        return self.value(like.name, origin, op_id, like.type, like.stop_gradient, like.persistable, block_id=block_id)
 
     def flow(self, value: Value, source: Value | None, kind: str) -> None:
         """Record that `source`, if there is one, becomes `value` without being computed."""
@@ -148,8 +170,8 @@ class GraphBuilder:
 
     def number_interface(self) -> None:
         """Sort inputs and outputs by the positions that the file gave them, and close the gaps."""
-        _renumber(self.graph.inputs)
-        _renumber(self.graph.outputs)
+        self.graph.inputs = Columns(Input, _renumbered(self.graph.inputs))
+        self.graph.outputs = Columns(Output, _renumbered(self.graph.outputs))
 
     def bind(self, variable: Variable, value: Value) -> None:
         """Make later reads of the variable see the value."""
@@ -195,12 +217,10 @@ class GraphBuilder:
             part.overlapping = [*(part.overlapping or ()), buffer]
         buffer.overlapping = [*(buffer.overlapping or ()), *parts]
 
-    @staticmethod
-    def changes_state(op: Op) -> None:
+    def changes_state(self, op: Op) -> None:
         """Mark the op as one that writes something that outlives the run."""
-        op.own_effect = "state"
-        if op.effect in (None, "random"):
-            op.effect = "state"
+        effect = self.graph.ops[op.op_id].effect
+        self.graph.ops.update(op.op_id, own_effect="state", effect="state" if effect in (None, "random") else effect)
 
     @contextmanager
     def body(self, parent: Op | None, body_index: int | None, position: int | None = None) -> Iterator[Body]:
@@ -250,8 +270,7 @@ class GraphBuilder:
         for variable, before in body.before.items():
             if before is None or (before.value_id >= body.first_value and before.origin != "undefined"):
                 continue
-            head = heads[before.value_id] = self.next_version(before, "merge", None)
-            head.block_id = body.block.block_id
+            head = heads[before.value_id] = self.next_version(before, "merge", None, body.block.block_id)
             carried.append((head, before, body.last_writes[variable]))
         if heads:
             self._redirect_reads(body, heads)
@@ -264,16 +283,17 @@ class GraphBuilder:
     def _redirect_reads(self, body: Body, heads: dict[int, Value]) -> None:
         """Point the body's reads of values from before the loop at the merges at the loop's head."""
         graph = self.graph
-        for uses in (graph.uses[body.first_use :], graph.implicit_uses[body.first_implicit_use :]):
-            for use in uses:
-                if head := heads.get(use.value_id):
-                    use.value_id = head.value_id
-        for flow in graph.flows[body.first_flow :]:
-            if head := heads.get(flow.source_id):
-                flow.source_id = head.value_id
+        reads: list[tuple[Columns[Any], str, int]] = [
+            (graph.uses, "value_id", body.first_use),
+            (graph.implicit_uses, "value_id", body.first_implicit_use),
+            (graph.flows, "source_id", body.first_flow),
+        ]
+        for table, column, first in reads:
+            for index, value_id in enumerate(table.column(column, first), first):
+                if head := heads.get(value_id):
+                    table.update(index, **{column: head.value_id})
 
-    @staticmethod
-    def _number_heads_first(heads: list[Value], inner_values: list[Value]) -> None:
+    def _number_heads_first(self, heads: list[Value], inner_values: list[Value]) -> None:
         """Renumber versions so that a merge at a loop's head precedes the body's writes, though it is made later."""
         by_name: dict[str, list[Value]] = {}
         for head in heads:
@@ -283,10 +303,9 @@ class GraphBuilder:
                 by_name[value.name].append(value)
         for values in by_name.values():
             for value, version in zip(values, sorted(v.version for v in values), strict=True):
-                value.version = version
+                self.graph.ssa_values.update(value.value_id, version=version)
 
 
-def _renumber(ends: list[Input] | list[Output]) -> None:
-    ends.sort(key=attrgetter("position"))
-    for position in range(len(ends)):
-        ends[position].position = position
+def _renumbered(ends: Iterable[_End]) -> list[_End]:
+    """Inputs or outputs in the order of their positions, numbered from 0."""
+    return [replace(end, position=position) for position, end in enumerate(sorted(ends, key=attrgetter("position")))]

@@ -1,28 +1,37 @@
 """What a writer is asked to make of a file: a slice, a stage, a shard or a fix. Ids are those of the file's Graph."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import IO, BinaryIO, Literal, NamedTuple
 
 from analyzer._model import catalog
 from analyzer._model.errors import OpgraphError
-from analyzer._model.files import File
+from analyzer._model.files import File, open_unchanged
 from analyzer._model.rows import Attribute, Graph, Value, ValueType
 from analyzer._model.weights import Needs
 
 
 class Source(NamedTuple):
-    """The saved model that an edit is applied to: its file, its bytes and the rows read from them."""
+    """The saved model that an edit is applied to: its file, that file's hash and the rows read from it."""
 
     path: File
-    data: bytes
+    sha256: str
     graph: Graph
     weights: Path | None = None  # where the user says that they are
 
     @property
     def needs(self) -> Needs:
         return Needs.of(self.path, self.graph, self.weights)
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """Opens the file. Raises if it is no longer the one that `graph` was read from."""
+        return open_unchanged(self.path, self.sha256)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
 
 
 class Declared(NamedTuple):

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from io import BufferedIOBase
 from typing import IO, Any, Protocol, cast
+
+from analyzer._model.errors import OpgraphError
 
 
 class File(Protocol):
@@ -50,4 +52,25 @@ class File(Protocol):
 
 def sha256_of(file: File) -> str:
     with file.open("rb") as stream:
-        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
+        return digest_of(stream).hexdigest()
+
+
+def digest_of(stream: IO[bytes]) -> "hashlib._Hash":
+    """The SHA-256 of a stream that is at its start, where it is left again."""
+    digest = hashlib.file_digest(cast(BufferedIOBase, stream), "sha256")
+    stream.seek(0)
+    return digest
+
+
+@contextmanager
+def open_unchanged(file: File, sha256: str) -> Iterator[IO[bytes]]:
+    """Opens a stored file. Raises unless it can be read and still has this hash."""
+    with ExitStack() as cleanup:
+        try:
+            stream = cleanup.enter_context(file.open("rb"))
+            is_unchanged = digest_of(stream).hexdigest() == sha256
+        except OSError as error:
+            raise OpgraphError(f"cannot read {file}, the source of the model: {error.strerror}.") from None
+        if not is_unchanged:
+            raise OpgraphError(f"{file} has changed since it was stored. Ingest it again.")
+        yield stream

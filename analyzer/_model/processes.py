@@ -1,22 +1,17 @@
-"""Worker processes, which end with their parent and leave Ctrl-C to it.
-
-The pool is loky's. `multiprocessing` would either fork a process in which DuckDB's threads run, or import the user's
-script again, which then needs a `__main__` guard.
-"""
+"""Spreads work over the cores, and looks after this process: its scratch folders and its garbage collector."""
 
 import gc
-import multiprocessing
 import os
 import shutil
-import signal
 import sys
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -53,64 +48,44 @@ def cores() -> int:
 def worker_count(wanted: int | None = None) -> int:
     """The number of workers to use: as many as wanted, or else one for each core, but 1 in a daemon.
 
-    A daemon, such as a pool's or Dask's worker, cannot start processes. Its siblings have the other cores anyway.
+    A daemon is a worker of a pool or of Dask, and its siblings have the other cores.
     """
-    return 1 if multiprocessing.current_process().daemon else wanted or cores()
+    multiprocessing = sys.modules.get("multiprocessing")
+    return 1 if multiprocessing and multiprocessing.current_process().daemon else wanted or cores()
 
 
-def in_order(
-    work: Callable[[Job], Result], jobs: Iterable[Job], count: int, prepare: Callable[[], object] = int
-) -> Generator[Result, None, None]:
-    """Runs `work` on each job in `count` worker processes, and yields the results in the order of the jobs.
+def in_order(work: Callable[[Job], Result], jobs: Iterable[Job], count: int) -> Generator[Result, None, None]:
+    """Runs `work` on each job in `count` child processes, and yields the results in the order of the jobs.
 
-    Each worker calls `prepare` first. Raises BrokenProcessPool if a worker dies.
+    Raises ChildEnded, in the place of its job's result, if a child dies.
     """
-    with pool(count, prepare) as workers:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from analyzer._model.child_process import Child
+
+    idle: SimpleQueue[Child] = SimpleQueue()
+
+    def run(job: Job) -> Result:
+        child = idle.get()
+        try:
+            return child.call(work, job)
+        finally:
+            idle.put(child)
+
+    with ExitStack() as cleanup:
+        threads = ThreadPoolExecutor(count)
+        children = [Child() for _ in range(count)]
+        # On leaving, the children are killed first, which frees the threads that wait for them.
+        for child in children:
+            cleanup.callback(child.close)
+        cleanup.callback(threads.shutdown, cancel_futures=True)
+        for child in children:
+            cleanup.callback(child.process.kill)
+            idle.put(child)
         started: deque[Future[Result]] = deque()
         for job in jobs:
-            with _interrupts_held():
-                started.append(workers.submit(work, job))
+            started.append(threads.submit(run, job))
             if len(started) == 2 * count:  # the limit bounds the memory of the results that wait
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
-
-
-@contextmanager
-def pool(count: int, prepare: Callable[[], object]) -> Generator[Any, None, None]:
-    """A pool of `count` worker processes, which each call `prepare` first and are killed on leaving."""
-    from loky import ProcessPoolExecutor
-
-    workers = ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(), prepare))
-    try:
-        yield workers
-    finally:
-        workers.shutdown(kill_workers=True)
-
-
-@contextmanager
-def _interrupts_held() -> Generator[None, None, None]:
-    """Holds back Ctrl-C while a job is submitted.
-
-    A worker that starts meanwhile inherits this, so Ctrl-C cannot strike before it is prepared.
-    """
-    if sys.platform != "win32":
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _start(parent: int, prepare: Callable[[], object]) -> None:
-    """Sets up a new worker: it ignores Ctrl-C, exits when its parent is gone, and calls `prepare`."""
-
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    prepare()

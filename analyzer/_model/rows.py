@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+from functools import partial
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from analyzer._model.columns import Columns
 
 # Longer attribute values are data, such as a constant tensor, and only their hash is kept.
 MAX_ATTRIBUTE_CHARS = 4096
@@ -34,7 +37,7 @@ class Attribute(NamedTuple):
         return cls(name, type_, text)
 
 
-class Block(Struct, gc=False):
+class Block(Struct, frozen=True, gc=False):
     """The top level of a program, or a body such as that of a branch or a loop."""
 
     block_id: int
@@ -43,7 +46,9 @@ class Block(Struct, gc=False):
     body_index: int | None
 
 
-class Op(Struct, gc=False):
+class Op(Struct, frozen=True, gc=False):
+    """One op of the file. `dialect` and `op_type` are its key in the catalog, which gives the next three fields."""
+
     op_id: int
     block_id: int
     position: int
@@ -60,7 +65,7 @@ class Op(Struct, gc=False):
     family: str | None = None
 
 
-class AttributeRow(Struct, gc=False):
+class AttributeRow(Struct, frozen=True, gc=False):
     """One attribute in a set, which all ops with the same attributes share."""
 
     attribute_set_id: int
@@ -69,7 +74,7 @@ class AttributeRow(Struct, gc=False):
     value: str
 
 
-class Value(Struct, gc=False):
+class Value(Struct, frozen=True, gc=False):
     """One write of a name. A name that is written twice has two, which differ in `version`."""
 
     value_id: int
@@ -86,7 +91,7 @@ class Value(Struct, gc=False):
     position: int | None = None
 
 
-class Use(Struct, gc=False):
+class Use(Struct, frozen=True, gc=False):
     """An op's read of a value that it lists as an operand."""
 
     op_id: int
@@ -97,7 +102,7 @@ class Use(Struct, gc=False):
     is_forwarded: bool = False
 
 
-class ImplicitUse(Struct, gc=False):
+class ImplicitUse(Struct, frozen=True, gc=False):
     """An op's read of a value that it does not list as an operand."""
 
     op_id: int
@@ -105,7 +110,7 @@ class ImplicitUse(Struct, gc=False):
     kind: str
 
 
-class Flow(Struct, gc=False):
+class Flow(Struct, frozen=True, gc=False):
     """An edge along which one value becomes another without being computed: control flow or aliasing."""
 
     value_id: int
@@ -113,20 +118,24 @@ class Flow(Struct, gc=False):
     kind: str
 
 
-class Input(Struct, gc=False):
+class Input(Struct, frozen=True, gc=False):
+    """A value that a caller feeds, and the name that it is fed by."""
+
     position: int
     name: str
     value_id: int
 
 
-class Output(Struct, gc=False):
+class Output(Struct, frozen=True, gc=False):
+    """A value that a caller gets back, with the op that fetches it in formats that have one."""
+
     position: int
     name: str
     value_id: int
     op_id: int | None = None
 
 
-class Parameter(Struct, gc=False):
+class Parameter(Struct, frozen=True, gc=False):
     """A tensor that the program loads from its weights."""
 
     name: str
@@ -137,14 +146,14 @@ class Parameter(Struct, gc=False):
     value: str | None = None
 
 
-class Property(Struct, gc=False):
+class Property(Struct, frozen=True, gc=False):
     """A named fact about the program, such as its producer or an opset."""
 
     name: str
     value: str
 
 
-class DimensionName(Struct, gc=False):
+class DimensionName(Struct, frozen=True, gc=False):
     """The name that a file gives to an open dimension of an input or an output."""
 
     value_id: int
@@ -152,7 +161,7 @@ class DimensionName(Struct, gc=False):
     name: str
 
 
-class Defect(Struct, gc=False):
+class Defect(Struct, frozen=True, gc=False):
     """A place where a file breaks the rules of its own format."""
 
     op_id: int | None
@@ -161,26 +170,37 @@ class Defect(Struct, gc=False):
     problem: str
 
 
+class DefectCheck(Struct, frozen=True, gc=False):
+    """Which tool looked for the program's defects. Another version of it may find others."""
+
+    checker: str
+
+
+def _empty(row_type: type[Struct]) -> Any:
+    return field(default_factory=partial(Columns, row_type))
+
+
 class Graph(Struct):
-    """All the rows of one program. Each list is named after its table."""
+    """All the rows of one program. Each field is named after its table."""
 
     format: str
     version: str | None = None
-    blocks: list[Block] = []
-    ops: list[Op] = []
-    attribute_sets: list[AttributeRow] = []
-    ssa_values: list[Value] = []
-    uses: list[Use] = []
-    implicit_uses: list[ImplicitUse] = []
-    flows: list[Flow] = []
-    inputs: list[Input] = []
-    outputs: list[Output] = []
-    parameters: list[Parameter] = []
-    program_properties: list[Property] = []
-    dimension_names: list[DimensionName] = []
-    defects: list[Defect] = []
+    blocks: Columns[Block] = _empty(Block)
+    ops: Columns[Op] = _empty(Op)
+    attribute_sets: Columns[AttributeRow] = _empty(AttributeRow)
+    ssa_values: Columns[Value] = _empty(Value)
+    uses: Columns[Use] = _empty(Use)
+    implicit_uses: Columns[ImplicitUse] = _empty(ImplicitUse)
+    flows: Columns[Flow] = _empty(Flow)
+    inputs: Columns[Input] = _empty(Input)
+    outputs: Columns[Output] = _empty(Output)
+    parameters: Columns[Parameter] = _empty(Parameter)
+    program_properties: Columns[Property] = _empty(Property)
+    dimension_names: Columns[DimensionName] = _empty(DimensionName)
+    defects: Columns[Defect] = _empty(Defect)
+    defect_checks: Columns[DefectCheck] = _empty(DefectCheck)
 
 
 ROW_TYPES: dict[str, Any] = {
-    name: get_args(hint)[0] for name, hint in get_type_hints(Graph).items() if get_origin(hint) is list
+    name: get_args(hint)[0] for name, hint in get_type_hints(Graph).items() if get_origin(hint) is Columns
 }

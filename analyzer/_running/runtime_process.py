@@ -1,22 +1,24 @@
 """Has the real runtime run some models, in a child process and under a time limit."""
 
-import json
-import subprocess
-import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
+from analyzer._audit import rules
 from analyzer._audit.single_program import findings_of
+from analyzer._formats.format import Runtime
 from analyzer._model import archives
+from analyzer._model.child_process import Child, ChildEnded
 from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
+from analyzer._running.inside_child import Failure, run_model, telling_line
 from analyzer._saving import model_files
 from analyzer._saving.original import Original
 
@@ -43,20 +45,19 @@ class Chain(NamedTuple):
     seed: int
 
 
-class Failure(NamedTuple):
-    """Why the model at `path` did not load or did not run."""
-
-    path: Path
-    is_loaded: bool  # if so, it failed on its inputs
-    cause: str
+def runtime_of(original: Original) -> Runtime:
+    """The runtime of the model's format. Raises unless there is one, and it is installed."""
+    runtime = original.format.runtime
+    if not runtime or not find_spec(runtime.module):
+        needed = runtime.module if runtime else "a runtime"
+        raise OpgraphError(f"nothing was verified: that needs {needed}, which is not installed.")
+    return runtime
 
 
 def require_runnable(original: Original) -> None:
     """Raise unless the format's runtime is installed and the model is safe to run."""
-    runtime = original.format.runtime
-    if not runtime or not find_spec(runtime):
-        raise OpgraphError(f"nothing was verified: that needs {runtime or 'a runtime'}, which is not installed.")
-    findings = findings_of(original.database, original.program, ["file-access", "process-bound-op"]).rows
+    runtime_of(original)
+    findings = findings_of(original.database, original.program, rules.tagged("unsafe to run")).rows
     if error := next((finding for finding in findings if finding["severity"] == "error"), None):
         raise OpgraphError(f"nothing was verified: the model is not safe to run. {error['rule']}: {error['message']}")
 
@@ -64,7 +65,7 @@ def require_runnable(original: Original) -> None:
 def runs_as_it_is(original: Original) -> bool:
     """Whether the original can run without being copied, as its files lie where a runtime looks for them."""
     source = original.source
-    return original.format.runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
+    return runtime_of(original).runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
 
 
 def trains(graph: Graph) -> bool:
@@ -106,32 +107,31 @@ def execute(
 
     Returns the results by key, and the failures by the index of their chain.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        listed = [([(str(path.absolute()), *rest) for path, *rest in runs], seed) for runs, seed in chains]
-        job = {"format": original.format.name, "chains": listed, "trains": trains(original.graph)}
-        (folder / "job.json").write_text(json.dumps(job))
-        np.savez(folder / "given.npz", **given)  # type: ignore[arg-type]
-        command = [sys.executable, "-P", "-m", "analyzer._running.child", scratch]
+    runtime, deadline = runtime_of(original), time.monotonic() + MAX_SECONDS
+    reloads = trains(original.graph)  # a run of a training program moves its weights
+    made, failures = dict[str, Array](), dict[int, Failure]()
+
+    def run(child: Child, model: Run, seed: int, is_first: bool) -> list[Array] | Failure:
+        feeds = {name: made[key] if key in made else given[key] for name, key in model.feeds.items()}
+        path, seconds_left = model.path.absolute(), max(deadline - time.monotonic(), 0.1)
         try:
-            done = subprocess.run(
-                command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=MAX_SECONDS, check=False
-            )
-        except subprocess.TimeoutExpired:
-            raise OpgraphError(f"nothing was verified: the runs took over {MAX_SECONDS} seconds.") from None
-        if done.returncode:
-            path = Path((folder / "at").read_text()) if (folder / "at").exists() else original.source.path
+            outputs = child.call(run_model, runtime, path, feeds, seed, is_first, reloads, max_seconds=seconds_left)
+        except ChildEnded as ending:
+            if ending.is_timeout:
+                raise OpgraphError(f"nothing was verified: the runs took over {MAX_SECONDS} seconds.") from None
             what = "the original" if path == original.source.path or path.stem == "whole" else path.name
-            cause = _cause(done.stderr or f"it ended with status {done.returncode}")
-            raise OpgraphError(f"nothing was verified: {original.format.runtime} crashes on {what}: {cause}")
-        failures = json.loads((folder / "failures.json").read_text())
-        return dict(np.load(folder / "made.npz")), {
-            int(number): Failure(Path(path), is_loaded, _cause(text))
-            for number, (path, is_loaded, text) in failures.items()
-        }
+            cause = telling_line(ending.output or str(ending))
+            raise OpgraphError(f"nothing was verified: {runtime.module} crashes on {what}: {cause}") from None
+        if isinstance(outputs, list) and len(outputs) != len(model.results):
+            return Failure(path, True, f"it gives {len(outputs)} outputs, not {len(model.results)}")
+        return outputs
 
-
-def _cause(text: str) -> str:
-    """The telling line of a runtime's error, which may come with pages of stack frames."""
-    lines = text.strip().splitlines() or ["it gave no cause"]
-    return next((line for line in reversed(lines) if "Error" in line), lines[-1]).strip()[:400]
+    # A runtime may leave files in its working folder.
+    with tempfile.TemporaryDirectory() as scratch, closing(Child(Path(scratch))) as child:
+        for number, chain in enumerate(chains):
+            for place, model in enumerate(chain.runs):
+                if isinstance(outputs := run(child, model, chain.seed, place == 0), Failure):
+                    failures[number] = outputs
+                    break
+                made |= zip(model.results, outputs, strict=True)
+    return made, failures

@@ -89,7 +89,9 @@ class Sampler:
         if value_id not in self._table_rows:
             original = self._original
             (rows,) = original.database.column(
-                query("pruning.table_rows"), program=original.program.program_id, value=value_id + original.first_value
+                query("pruning.table_rows"),
+                program=original.program.program_id,
+                value=original.ids.stored_value(value_id),
             )
             self._table_rows[value_id] = rows or 0
         return self._table_rows[value_id]

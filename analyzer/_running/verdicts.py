@@ -10,7 +10,8 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.table import TEXT, Table
 from analyzer._running import sample_inputs
 from analyzer._running.agreement import RELATIVE_TOLERANCES, Agreement, Answers, Tolerance, agreement
-from analyzer._running.runtime_process import Array, Chain, Failure, execute
+from analyzer._running.inside_child import Failure
+from analyzer._running.runtime_process import Array, Chain, execute, runtime_of
 from analyzer._running.sample_inputs import Sampler, Style
 from analyzer._running.trials import Trial, WholeTrial
 from analyzer._saving.original import Original
@@ -79,11 +80,11 @@ class _Judge:
         fed = original.database.column(
             query("pruning.fed_values"),
             program=original.program.program_id,
-            values=[value_id + original.first_value for value_id in outputs.values()],
+            values=[original.ids.stored_value(value_id) for value_id in outputs.values()],
         )
         # An output that no input's elements reach, such as a shape, is compared in full by any one run. But a
         # model that has only such outputs has lost its inputs.
-        self._must_vary = {value_id - original.first_value for value_id in fed} or set(outputs.values())
+        self._must_vary = {original.ids.graph_value(value_id) for value_id in fed} or set(outputs.values())
 
     def run(self, styles: Sequence[Sequence[Style]]) -> None:
         """Run each trial on one draw for each of its styles, all in one process, and add to the evidence."""
@@ -119,7 +120,7 @@ class _Judge:
         """Raise if the original failed on every draw of some trial."""
         failed = [evidence for evidence in self._evidence if evidence.original_failure and not evidence.has_run]
         for evidence in (evidence for evidence in failed if not evidence.result_failure):
-            failure, runtime = evidence.original_failure, self._original.format.runtime
+            failure, runtime = evidence.original_failure, runtime_of(self._original).module
             assert failure
             if not failure.is_loaded:
                 raise OpgraphError(f"nothing was verified: {runtime} cannot load the original: {failure.cause}")

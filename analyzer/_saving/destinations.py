@@ -87,8 +87,8 @@ def _program_objection(format: Format, ownership: Ownership, is_named_in_full: b
 
 def _weights_objection(format: Format, program: Path, path: Path) -> str | None:
     """Why the existing file at `path` may not be replaced by the program's weights, or None if it may."""
-    if users := [other for other in format.users_of(path) if other != program]:
+    if users := [other for other in format.weights.users_of(path) if other != program]:
         return f"it belongs to {users[0]}"
-    if format.recognises_file(program) and format.owns(program, path):
+    if format.recognises_file(program) and format.weights.belong_to(program, path):
         return None
     return f"it exists, and is not part of a model at {program}"

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from analyzer._formats.format import Content
 from analyzer._ingest.run import ingest
 from analyzer._model import archives
 from analyzer._model.edit import Edit
@@ -58,7 +57,7 @@ def staging(original: Original, planned: Sequence[Destination]) -> Iterator[Open
     The source model and the database are never replaced.
     """
     source = original.source
-    sources = map(archives.on_disk, [source.path, *original.format.weight_files(source.needs)])
+    sources = map(archives.on_disk, [source.path, *original.format.weights.files(source.needs)])
     with staged(planned, [*original.database.own_files, *sources]) as create:
         yield create
 
@@ -74,11 +73,11 @@ def write(
         return files[suffix]
 
     prefix = Path(str(planned[program_suffix].path).removesuffix(program_suffix))
-    notes = original.format.write(original.source, replace(edit, prefix=prefix), create_with)
+    notes = original.writer.write(original.source, replace(edit, prefix=prefix), create_with)
     for file in files.values():
         file.flush()
     files[program_suffix].seek(0)
-    written = original.format.read(Content(files[program_suffix].read()))
+    written = original.format.reader.read(files[program_suffix])
     inputs, outputs = ([end.name for end in ends] for ends in (written.inputs, written.outputs))
     paths = [destination.path for suffix, destination in planned.items() if suffix in files]
     destinations.require_no_weights_lost(planned.values(), paths, ownership)

@@ -1,6 +1,5 @@
 """A stored program together with its file, which is what every edit starts from."""
 
-import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -8,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from analyzer._analyses.pruning.slice_nodes import Kept
-from analyzer._formats.format import Content
+from analyzer._formats.format import Writer
 from analyzer._formats.registry import FORMATS
 from analyzer._handles.program import StoredProgram
 from analyzer._model import archives
 from analyzer._model.edit import Declared, Edit, End, Source
 from analyzer._model.errors import OpgraphError
+from analyzer._model.files import open_unchanged
 from analyzer._model.paths import PathLike
 from analyzer._model.rows import Op
 from analyzer._model.sizes import Sizes
@@ -23,6 +23,7 @@ from analyzer._model.weights import Tensor as StoredTensor
 from analyzer._model.weights import WeightsFault
 from analyzer._store.database import Database
 from analyzer._store.library import query
+from analyzer._store.stored_ids import StoredIds
 
 if TYPE_CHECKING:
     from analyzer._analyses.shapes.engine import Engine
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 class Original:
     """The model that an edit starts from: a stored program, with its file read again as `graph`.
 
-    The database's ids are those of `graph`, plus `first_op` and `first_value`.
+    `ids` converts between the ids of `graph` and those of the database.
     """
 
     def __init__(self, database: Database, program: StoredProgram, weights: PathLike | None = None) -> None:
@@ -40,8 +41,13 @@ class Original:
         self.source = _source(database, program, None if weights is None else Path(weights).expanduser())
         self.program = replace(program, path=str(self.source.path))
         self.graph, self.format = self.source.graph, FORMATS[program.format]
-        ((first_op, self.first_value),) = database.all(query("programs.first_ids"), program=program.program_id)
-        self.first_op = first_op or 0
+        self.ids = StoredIds.of(database, program.program_id)
+
+    @property
+    def writer(self) -> Writer:
+        if not self.format.writer:
+            raise OpgraphError(f"opgraph cannot write {self.format.title} files.")
+        return self.format.writer
 
     @cached_property
     def engine(self) -> "Engine":
@@ -56,7 +62,9 @@ class Original:
         """The weights that an edit of the model is written with, by value id; empty if they cannot be read."""
         graph = self.graph
         try:
-            tensors = {each.name: each for each in self.format.weights(self.source.needs._replace(with_settings=True))}
+            tensors = {
+                each.name: each for each in self.format.weights.tensors(self.source.needs._replace(with_settings=True))
+            }
         except WeightsFault:
             return {}
         names = {row.value_id: row.name for rows in (graph.ssa_values, graph.parameters) for row in rows}
@@ -64,16 +72,16 @@ class Original:
 
     def keeping(self, nodes: Collection[int]) -> Edit:
         """An edit that keeps these nodes, given in the database's ids. It has no inputs or outputs yet."""
-        ops = {node - self.first_op for node in nodes if node > 0}
-        values = {-node - self.first_value for node in nodes if node < 0}
+        ops = {self.ids.graph_op(node) for node in nodes if node > 0}
+        values = {self.ids.graph_value(-node) for node in nodes if node < 0}
         values.update(v.value_id for v in self.graph.ssa_values if v.origin == "result" and v.op_id in ops)
         return Edit(ops, values)
 
     def slice(self, kept: Kept) -> Edit:
         """The edit that writes a slice, with its inputs and outputs."""
         edit = self.keeping(kept.nodes)
-        edit.inputs = [self.end(value_id - self.first_value, name) for value_id, name in kept.inputs]
-        edit.outputs = [self.end(value_id - self.first_value, name) for value_id, name in kept.outputs]
+        edit.inputs = [self.end(self.ids.graph_value(value_id), name) for value_id, name in kept.inputs]
+        edit.outputs = [self.end(self.ids.graph_value(value_id), name) for value_id, name in kept.outputs]
         return edit
 
     def end(self, value_id: int, name: str | None = None) -> End:
@@ -83,7 +91,7 @@ class Original:
             return End(value, name)
         if value.origin == "undefined":
             raise OpgraphError(f"nothing writes {value.name}, so a model cannot start or end there.")
-        is_inferred = value.type.kind in ("tensor", None) and not self.format.states_all_types
+        is_inferred = value.type.kind in ("tensor", None) and not self.writer.states_all_types
         return End(value, None, None, declared(self.engine.found.tensors[value_id]) if is_inferred else None)
 
     def place(self, op: Op) -> str:
@@ -142,10 +150,5 @@ def _source(database: Database, program: StoredProgram, weights: Path | None) ->
     ((path, content_sha256, reader_version),) = rows
     if reader_version != READER_VERSION:
         raise OpgraphError(f"{path} was stored by another version of opgraph. Ingest it again.")
-    try:
-        data = archives.located(path).read_bytes()
-    except OSError as error:
-        raise OpgraphError(f"cannot read {path}, the source of the model: {error.strerror}.") from None
-    if hashlib.sha256(data).hexdigest() != content_sha256:
-        raise OpgraphError(f"{path} has changed since it was stored. Ingest it again.")
-    return Source(archives.located(path), data, FORMATS[program.format].read(Content(data)), weights)
+    with open_unchanged(file := archives.located(path), content_sha256) as stream:
+        return Source(file, content_sha256, FORMATS[program.format].reader.read(stream), weights)

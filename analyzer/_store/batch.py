@@ -2,11 +2,7 @@
 
 import typing
 from collections.abc import Sequence
-from itertools import chain
-from operator import attrgetter
 from typing import Any, NamedTuple
-
-from msgspec.structs import astuple
 
 from analyzer._model.rows import ROW_TYPES, Graph, ValueType
 from analyzer._store.arrow_rows import ArrowRows
@@ -34,6 +30,11 @@ class Batch(NamedTuple):
     tables: dict[str, ArrowRows]  # ids count from 0 in each program, and `member` indexes `headers`
 
 
+def table_of(name: str) -> str:
+    """The table that a field of `Graph` is stored in. Internal tables have an underscore before the name."""
+    return f"_{name}" if name in ("attribute_sets", "defect_checks") else name
+
+
 def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
     graphs = [graph for _, graph in programs]
     tables = {}
@@ -42,25 +43,21 @@ def make_batch(programs: Sequence[tuple[Header, Graph]]) -> Batch:
         members: list[int] = []
         for member, graph in enumerate(graphs):
             graph_rows = getattr(graph, name)
-            cells += chain.from_iterable(map(astuple, graph_rows))
+            cells += graph_rows.cells
             members += [member] * len(graph_rows)
         if cells:
-            table = "_attribute_sets" if name == "attribute_sets" else name
-            tables[table] = ArrowRows.of_columns({"member": members, **_columns(cells, row_type)})
+            tables[table_of(name)] = ArrowRows.of_columns({"member": members, **_columns(cells, row_type)})
     return Batch([header for header, _ in programs], [_id_counts(graph) for graph in graphs], tables)
 
 
 def _id_counts(graph: Graph) -> dict[str, int]:
     """How many ids of each kind a graph takes up."""
     counts = {column: len(getattr(graph, name)) for column, name in ID_LISTS.items()}
-    return counts | {"attribute_set_id": max(map(attrgetter("attribute_set_id"), graph.ops), default=-1) + 1}
+    return counts | {"attribute_set_id": max(graph.ops.column("attribute_set_id"), default=-1) + 1}
 
 
 def _columns(row_after_row: list[Any], row_type: type) -> dict[str, Sequence[Any]]:
-    """Splits the cells of all rows, given as one flat list, into columns. A value's type becomes three.
-
-    Slicing one flat list takes half the time of visiting every row once for each column.
-    """
+    """Splits the cells of all rows, given as one flat list, into columns. A value's type becomes three."""
     columns: dict[str, Sequence[Any]] = {}
     hints = typing.get_type_hints(row_type)
     for place, (name, hint) in enumerate(hints.items()):

@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 import duckdb
 
 from analyzer import migrations
+from analyzer._model import catalog
 from analyzer._model.errors import DatabaseError, ReadOnlyError
 from analyzer._model.processes import scratch_folders
 from analyzer._model.stamps import LIBRARY_EDITION
@@ -110,7 +111,7 @@ def _held_by_the_user(path: str) -> str:
 
 
 def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
-    """Whether the database has this version's schema and SQL library.
+    """Whether the database has this version's schema, SQL library and op catalog.
 
     Refuses a database that is not opgraph's, or is a newer opgraph's.
     """
@@ -118,10 +119,12 @@ def is_current(connection: duckdb.DuckDBPyConnection, path: str) -> bool:
     revision = _revision(connection, path, is_ours=listing is not None)
     if revision is None:
         return False
-    stamps = dict(connection.execute(f"FROM {listing} WHERE type IN ('FINGERPRINT', 'EDITION')").fetchall())
+    stamps = dict(connection.execute(f"FROM {listing}").fetchall())
     if int(stamps.get("EDITION", 0)) > LIBRARY_EDITION:
         _refuse(connection, f"{path} was written by a newer opgraph (edition {stamps['EDITION']}). Upgrade opgraph.")
-    return revision == migrations.revisions()[-1] and stamps.get("FINGERPRINT") == library.fingerprint()
+    wanted = {library.dialect_entry(dialect): digest for dialect, digest in catalog.outside_dialects().items()}
+    wanted["FINGERPRINT"] = library.fingerprint()
+    return revision == migrations.revisions()[-1] and wanted.items() <= stamps.items()
 
 
 def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: str) -> None:

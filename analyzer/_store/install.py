@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 
 import duckdb
-import msgspec
 
 from analyzer import schema
 from analyzer._model import catalog
@@ -17,10 +16,18 @@ from analyzer._store.sql_text import identifier, literal, qualified
 
 
 def refresh(connection: duckdb.DuckDBPyConnection) -> None:
-    """Installs the SQL library, comments and op catalog anew, and updates stored ops to match the catalog.
+    """Installs the SQL library and the op catalog anew, and updates stored ops to match the catalog.
 
     Run it in a transaction. It replaces only what `_library` lists.
     """
+    listed = set(connection.execute("FROM _internal._library").fetchall())
+    if ("FINGERPRINT", library.fingerprint()) not in listed:
+        _install_library(connection)
+    _install_catalog(connection)
+
+
+def _install_library(connection: duckdb.DuckDBPyConnection) -> None:
+    """Replaces the views and macros, and the comments on all tables and columns."""
     connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
     listed = "FROM _internal._library WHERE type SIMILAR TO 'VIEW|MACRO.*'"
     for type_, name in connection.execute(listed).fetchall():
@@ -33,16 +40,24 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
         installed.append((definition.type, definition.name))
     connection.execute(";".join(f"COMMENT ON {thing} IS {literal(text)}" for thing, text in _comments(connection)))
     connection.execute("RESET search_path")
-    installed += connection.execute("FROM _internal._library WHERE type = 'FOLDER'").fetchall()
-    _replace_rows(connection, "_library", ["type", "name"], installed)
-    connection.execute("CREATE TEMP TABLE _former_catalog AS FROM main.op_catalog")
-    _replace_rows(connection, "op_catalog", schema.op_catalog.c.keys(), _op_rows())
-    _replace_rows(connection, "op_slots", schema.op_slots.c.keys(), _slot_rows())
-    traits = [
-        (dialect, *msgspec.structs.astuple(dialect_traits))
-        for dialect, dialect_traits in catalog.stated_traits().items()
-    ]
-    _replace_rows(connection, "dialects", schema.dialects.c.keys(), traits)
+    connection.execute(library.query("store.unlist_library"))
+    _insert(connection, "_library", ["type", "name"], installed)
+
+
+def _install_catalog(connection: duckdb.DuckDBPyConnection) -> None:
+    """Replaces the catalog's rows of the dialects that this process knows. Those of other frameworks stay."""
+    known = catalog.stated_traits()
+    connection.execute(library.query("store.keep_former_catalog"))
+    for table in ("op_catalog", "op_slots", "dialects"):
+        connection.execute(f"DELETE FROM main.{table} WHERE list_contains($1, dialect)", [list(known)])
+    _insert(connection, "op_catalog", schema.op_catalog.c.keys(), _op_rows())
+    _insert(connection, "op_slots", schema.op_slots.c.keys(), _slot_rows())
+    columns = schema.dialects.c.keys()
+    traits = [(dialect, *(getattr(known[dialect], name) for name in columns[1:])) for dialect in known]
+    _insert(connection, "dialects", columns, traits)
+    for dialect, digest in catalog.outside_dialects().items():
+        connection.execute(library.query("store.unlist"), {"type": library.dialect_entry(dialect)})
+        _insert(connection, "_library", ["type", "name"], [(library.dialect_entry(dialect), digest)])
     connection.execute(library.query("store.follow_catalog"))
 
 
@@ -60,11 +75,11 @@ def _comments(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]
                 yield f"COLUMN main.{definition.name}.{identifier(column)}", meaning
 
 
-def _replace_rows(
+def _insert(
     connection: duckdb.DuckDBPyConnection, table: str, columns: list[str], rows: Sequence[tuple[object, ...]]
 ) -> None:
     with incoming(connection, ArrowRows.of_columns(dict(zip(columns, zip(*rows, strict=True), strict=True)))):
-        connection.execute(f"DELETE FROM {qualified(table)}; INSERT INTO {qualified(table)} BY NAME FROM _incoming")
+        connection.execute(f"INSERT INTO {qualified(table)} BY NAME FROM _incoming")
 
 
 def _op_rows() -> list[tuple[object, ...]]:
@@ -87,7 +102,8 @@ def _slot_rows() -> list[tuple[object, ...]]:
     slots = [named for dialect in catalog.dialects() for named in _named_slots(dialect)]
     # What one format keeps as a flag, another may keep as a number.
     flags = {role for *_, slot, role in slots if isinstance(slot.default, bool)}
-    flags -= {role for dialect, *_, slot, role in slots if dialect == "pir" and type(slot.default) in (int, float)}
+    typed = (named for named in slots if catalog.traits(named[0]).has_typed_defaults)
+    flags -= {role for *_, slot, role in typed if type(slot.default) in (int, float)}
     return [
         (
             dialect, info.op_type, direction, position, slot.name, slot.canonical, slot.takes_gradient,

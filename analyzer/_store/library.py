@@ -91,6 +91,11 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
+def dialect_entry(dialect: str) -> str:
+    """The `type` under which `_library` lists the hash of a dialect from outside the package."""
+    return f"DIALECT {dialect}"
+
+
 def _sql_files() -> list[Path]:
     return sorted(path for path in QUERIES.glob("**/*.sql") if path.parent != _CALLS)
 

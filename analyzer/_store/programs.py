@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 from analyzer._model.rows import ROW_TYPES, Graph, Value, ValueType
 from analyzer._model.stamps import READER_VERSION
 from analyzer._store.arrow_rows import ArrowRows
-from analyzer._store.batch import Batch, Header, make_batch
+from analyzer._store.batch import Batch, Header, make_batch, table_of
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
 from analyzer._store.sql_text import qualified
@@ -116,13 +116,16 @@ def program_tables(database: Database) -> list[str]:
     return database.column(query("store.program_tables"))
 
 
+def delete_rows(database: Database, table: str, program_ids: Sequence[int]) -> None:
+    """Deletes the rows that some programs have in one of our own tables."""
+    database.execute(f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids))
+
+
 def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
     if program_ids:
         with database.transaction():
             for table in program_tables(database):
-                database.execute(
-                    f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids)
-                )
+                delete_rows(database, table, program_ids)
             for table in (*FILE_TABLES, "_rule_results"):
                 database.execute(f"DELETE FROM {qualified(table)} WHERE path NOT IN (SELECT path FROM main.files)")
 
@@ -142,7 +145,7 @@ class GraphRows(NamedTuple):
 def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
     chosen, ids, tables = "WHERE _chosen(program_id, $ids)", list(program_ids), {}
     for name, row_type in ROW_TYPES.items():
-        table = qualified("_attribute_sets" if name == "attribute_sets" else name)
+        table = qualified(table_of(name))
         # As text, equal types are cheap to fetch and to tell apart.
         fields = [
             "to_json([kind, dtype, shape::VARCHAR])::VARCHAR"
@@ -165,9 +168,9 @@ def graphs_of(rows: GraphRows) -> dict[int, Graph]:
         if row_type is Value:
             place = Value.__struct_fields__.index("type")
             columns[place] = list(map(_value_type, columns[place]))
-        made = map(row_type, *columns)
+        cells = chain.from_iterable(zip(*columns, strict=True))
         for program_id, run in groupby(owners):
-            getattr(graphs[program_id], name).extend(islice(made, sum(1 for _ in run)))
+            getattr(graphs[program_id], name).cells += islice(cells, len(list(run)) * len(columns))
     return graphs
 
 

@@ -1,4 +1,4 @@
-"""The model files that opgraph wrote, what saved audits covered, models in other formats, and roles in training."""
+"""Adds the files that opgraph wrote, what saved audits covered, who found defects, and more catalog columns."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,14 @@ down_revision = "0005"
 def upgrade() -> None:
     op.add_column("files", sa.Column("other_format", sa.Text))
     op.add_column("op_catalog", sa.Column("training_role", sa.Text))
+    op.add_column("dialects", sa.Column("framework", sa.Text))
+    op.add_column("dialects", sa.Column("is_compared_by_layers", sa.Boolean))
+    op.create_table(
+        "_defect_checks",
+        sa.Column("program_id", sa.Integer, nullable=False),
+        sa.Column("checker", sa.Text, nullable=False),
+        schema="_internal",
+    )
     op.create_table(
         "_written_files",
         sa.Column("path", sa.Text, nullable=False),

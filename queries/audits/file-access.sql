@@ -1,6 +1,7 @@
 -- id: file-access
 -- severity: error
 -- precision: high
+-- tags: unsafe to run
 -- title: Running or loading the model reaches outside its folder
 -- remedy: Do not run the model until you know why it does this. Export it again without the op, or with its data
 --   beside it.

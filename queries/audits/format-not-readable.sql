@@ -3,8 +3,9 @@
 -- precision: very-high
 -- needs: target
 -- title: The target cannot read the file
--- remedy: Export with a Paddle that is no newer than the target, or upgrade the target. Paddle 2.6 writes ProgramDesc,
---   which every target for Paddle reads.
+-- remedy: Export in a format and version that the target reads, or upgrade the target.
+-- remedy for paddle: Export with a Paddle that is no newer than the target, or upgrade the target. Paddle 2.6 writes
+--   ProgramDesc, which every target for Paddle reads.
 -- remedy for onnx: Export with a lower opset, or set `ir_version` to one that the target reads. If it reads no ONNX,
 --   audit the Paddle export instead.
 --

@@ -2,8 +2,9 @@
 -- severity: error
 -- precision: high
 -- title: An op fixes a dimension that the input leaves open
--- remedy: Write -1 or 0 for that dimension, or take it from `paddle.shape(x)`. If one size is all that is needed,
---   declare it in the input.
+-- remedy: Take that size from the tensor, and export again. If one size is all that is needed, declare it in the input.
+-- remedy for paddle: Write -1 or 0 for that dimension, or take it from `paddle.shape(x)`. If one size is all that is
+--   needed, declare it in the input.
 -- remedy for onnx: In the model's code, take that size from the tensor, as in `x.reshape(x.shape[0], -1)`, and export
 --   again. If one size is all that is needed, declare it in the input.
 -- fix: Rewrites the literals so that they follow the dimension.

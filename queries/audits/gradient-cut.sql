@@ -1,10 +1,13 @@
 -- id: gradient-cut
 -- severity: warning
 -- precision: high
+-- tags: gradient path
 -- only for: training
 -- title: The gradient is cut off from trainable parameters
--- remedy: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start its
---   variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.
+-- remedy: Remove what stops the gradient, or use a differentiable op. If the cut is meant, freeze the parameters behind
+--   it.
+-- remedy for paddle: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start
+--   its variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.
 -- yields to: parameter-without-gradient
 --
 -- Reports each place that passes no gradient on while a trainable parameter before it gets none by any route: a

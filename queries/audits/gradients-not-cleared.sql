@@ -3,7 +3,8 @@
 -- precision: very-high
 -- only for: training
 -- title: An optimizer applies gradients that it has applied before
--- remedy: Call `optimizer.clear_grad()` between one `step()` and the next `backward()`.
+-- remedy: Clear the gradients between one optimizer step and the next backward pass.
+-- remedy for paddle: Call `optimizer.clear_grad()` between one `step()` and the next `backward()`.
 --
 -- Reports an optimizer step whose gradients still hold those of the step before. It takes a trace of two steps.
 --

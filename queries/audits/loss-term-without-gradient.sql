@@ -3,8 +3,9 @@
 -- precision: high
 -- only for: training
 -- title: A term of the loss trains nothing
--- remedy: Compute the term with tensors throughout, without `detach`, `no_grad`, `item` or `numpy`. For a gradient
---   penalty, give `paddle.grad` `create_graph=True`.
+-- remedy: Compute the term with tensors that take gradients throughout.
+-- remedy for paddle: Compute the term with tensors throughout, without `detach`, `no_grad`, `item` or `numpy`. For a
+--   gradient penalty, give `paddle.grad` `create_graph=True`.
 --
 -- Reports a number that is added to the loss and depends on the model or on the data, but passes no gradient on. The
 -- printed loss includes it, and the parameters never feel it.

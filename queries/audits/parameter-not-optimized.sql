@@ -3,8 +3,11 @@
 -- precision: high
 -- only for: training
 -- title: A parameter gets a gradient that no optimizer applies
--- remedy: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an `nn.LayerList`, not
---   in a plain list. If the parameter is not meant to learn, freeze it, which also saves its gradient's cost.
+-- remedy: Build the optimizer after all layers exist, from all parameters of the model. If the parameter is not meant
+--   to learn, freeze it.
+-- remedy for paddle: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an
+--   `nn.LayerList`, not in a plain list. If the parameter is not meant to learn, freeze it, which also saves its
+--   gradient's cost.
 --
 -- Reports trainable parameters with a gradient that no optimizer holds, in a step that runs one. In a trace it also
 -- reports those that the model reads but does not own, since `parameters()` and `state_dict()` leave them out.

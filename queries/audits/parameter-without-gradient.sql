@@ -1,6 +1,7 @@
 -- id: parameter-without-gradient
 -- severity: error
 -- precision: high
+-- tags: gradient path, expected of a shard
 -- only for: training
 -- title: A trainable parameter is not trained
 -- remedy: `opgraph grad PROGRAM --why PARAMETER` shows the path to where its gradient is lost. Connect it to the

@@ -1,6 +1,7 @@
 -- id: process-bound-op
 -- severity: error
 -- precision: high
+-- tags: unsafe to run
 -- title: An op needs code that is not in the file
 -- remedy: Replace a Python callback with framework ops. Ship a custom op's library with the model, and name the op in a
 --   list given with `--target` to say so.

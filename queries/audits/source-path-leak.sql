@@ -2,8 +2,9 @@
 -- severity: note
 -- precision: very-high
 -- title: The file holds paths of the machine that exported it
--- remedy: Before publishing, export a format that keeps no call stacks, as Paddle 3 does by default, or clear the ops'
---   `op_callstack` attributes and doc strings.
+-- remedy: Before publishing, remove the call stacks from the file.
+-- remedy for paddle: Before publishing, export a format that keeps no call stacks, as Paddle 3 does by default, or
+--   clear the ops' `op_callstack` attributes and doc strings.
 -- remedy for onnx: Before publishing, clear the `doc_string` and `metadata_props` of the nodes.
 -- fix: Drops the call stacks, and shortens any other path in a doc string or in metadata to its last name. Findings
 --   then have no source lines.

@@ -2,8 +2,9 @@
 -- severity: error
 -- precision: high
 -- title: An inference program has ops in training mode
--- remedy: Call `model.eval()` or `program.clone(for_test=True)` before exporting, and pass `training=self.training` to
---   functional dropout.
+-- remedy: Put the model in evaluation mode before exporting.
+-- remedy for paddle: Call `model.eval()` or `program.clone(for_test=True)` before exporting, and pass
+--   `training=self.training` to functional dropout.
 -- remedy for onnx: Put the model in evaluation mode before exporting, or set `training_mode` to false on these nodes.
 -- fix: Puts the ops into evaluation mode.
 -- fix changes: answers

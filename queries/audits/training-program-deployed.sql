@@ -3,7 +3,8 @@
 -- precision: high
 -- needs: target
 -- title: A training program is audited for deployment
--- remedy: Export an inference model with `paddle.jit.save` or `save_inference_model`, or cut one out with
+-- remedy: Export an inference model, or cut one out with `opgraph prune PROGRAM --to VALUE -o PREFIX`.
+-- remedy for paddle: Export an inference model with `paddle.jit.save` or `save_inference_model`, or cut one out with
 --   `opgraph prune PROGRAM --to VALUE -o PREFIX`.
 -- remedy for onnx: Export the model without its training graph, or cut that off with `opgraph prune`.
 --

@@ -1,6 +1,7 @@
 -- id: weights-mismatch
 -- severity: error
 -- precision: very-high
+-- tags: files of weights, reads weights
 -- title: The weights are those of another model
 -- remedy: Copy the graph and its weights from one export, or export both again.
 --

@@ -1,8 +1,10 @@
 -- id: weights-missing
 -- severity: error
 -- precision: very-high
+-- tags: files of weights, reads weights
 -- title: The weights are not with the model
--- remedy: Put the `.pdiparams` beside the graph, under the same name.
+-- remedy: Put the weights where the model expects them.
+-- remedy for paddle: Put the `.pdiparams` beside the graph, under the same name.
 -- remedy for onnx: Put the external data beside the model, under the name that the model states.
 --
 -- Reports external data that is not there or lies outside the model's folder, and a folder of one file a tensor that

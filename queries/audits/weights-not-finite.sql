@@ -1,6 +1,7 @@
 -- id: weights-not-finite
 -- severity: error
 -- precision: very-high
+-- tags: files of weights, reads weights
 -- title: A weight holds NaN or an infinity
 -- remedy: Export from a checkpoint of before the training diverged. If a conversion to float16 did it, keep those
 --   layers in float32.

@@ -1,6 +1,7 @@
 -- id: weights-stored-twice
 -- severity: warning
 -- precision: very-high
+-- tags: files of weights, reads weights
 -- title: A large tensor is stored twice
 -- remedy: Let both layers share one parameter, and export again.
 -- fix: Has the readers of equal tensors share the first. A transposed twin stays.

@@ -44,7 +44,9 @@ WHERE
 -- name: save_findings
 -- Saves the findings in `_incoming` under an audit's name. Ids do not outlast a new reading, so they are left out.
 INSERT INTO main.findings BY NAME
-SELECT $name AS audit, COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard', 'format'))  -- noqa: CP01
+SELECT
+    $name AS audit,
+    COLUMNS(lambda c: c NOT IN ('program_id', 'op_id', 'value_id', 'shard', 'format', 'framework'))  -- noqa: CP01
 FROM _incoming;
 
 -- name: refused_ops
@@ -63,17 +65,20 @@ WITH twins AS (
     SELECT path, list(twin_format ORDER BY twin_format) AS formats FROM _twin_files GROUP BY path
 ),
 
--- Each audited file, with a hash of the settings and of its path, program, stamp, scan and twins.
+-- Each audited file, with a hash of the settings and of its path, program, stamp, scan, twins and checker.
 stamped AS (
     SELECT
         _audited.program_id,
         path,
-        md5($settings || path || files.stamp || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR]::VARCHAR)
-            AS stamp
+        md5(
+            $settings || path || files.stamp
+            || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR, checks.checker]::VARCHAR
+        ) AS stamp
     FROM _audited
     LEFT JOIN main.files USING (path)
     LEFT JOIN weight_scans AS scan USING (path)
     LEFT JOIN twins USING (path)
+    LEFT JOIN _defect_checks AS checks ON _audited.program_id = checks.program_id
 )
 
 SELECT

@@ -93,3 +93,11 @@ DELETE FROM _internal._written_files WHERE list_contains($paths, path);
 -- name: record_written
 -- Notes some files, with their stamps, as written by opgraph.
 INSERT INTO _internal._written_files SELECT unnest($paths::VARCHAR[]), unnest($stamps::VARCHAR[]);
+
+-- name: with_checkers
+-- Some stored files, each with its hash, its program, and the tool that looked for that program's defects.
+SELECT path, content_sha256, program_id, format, checker
+FROM main.files
+INNER JOIN main.programs USING (program_id)
+LEFT JOIN _internal._defect_checks USING (program_id)
+WHERE path IN (SELECT unnest($paths::VARCHAR[]));

@@ -99,3 +99,7 @@ INNER JOIN main.attributes USING (program_id, op_id)
 WHERE
     program_id = $program AND starts_with(layer, '/regularization') AND name = 'op_role_var'
     AND NOT list_contains($weights, trim(split_part(trim(value, '[]'), ',', 1), '"'));
+
+-- name: variables
+-- The variable that each value of a program is a write of.
+SELECT value_id, variable FROM _variables([$program]);

@@ -100,3 +100,15 @@ SELECT column_name AS name, data_type AS type, comment AS description
 FROM duckdb_columns()
 WHERE table_name = $name AND database_name = current_database()
 ORDER BY column_index;
+
+-- name: keep_former_catalog
+-- Copies the catalog before it is replaced, for `follow_catalog`.
+CREATE OR REPLACE TEMP TABLE _former_catalog AS FROM main.op_catalog;
+
+-- name: unlist_library
+-- Forgets which objects opgraph installed, before it installs them anew.
+DELETE FROM _internal._library WHERE type <> 'FOLDER' AND NOT starts_with(type, 'DIALECT ');
+
+-- name: unlist
+-- Forgets the entries of one type in the list of what opgraph installed.
+DELETE FROM _internal._library WHERE type = $type;

@@ -139,8 +139,8 @@ GROUP BY ALL
 HAVING NOT bool_or(is_explained) OR bool_or(literal IS NOT NULL);
 
 -- Two rows for each pair of a program_id and an old_program_id: one for the nodes of each. depth says what can be
--- compared: `all`, ops by their `kinds`, the weighted `layers`, or only the `ends` and parameters. Which pairs have the
--- same kinds is each format's own convention.
+-- compared: `all`, ops by their `kinds`, the weighted `layers`, or only the `ends` and parameters. The formats of one
+-- framework have the same kinds.
 CREATE MACRO _sides(pairs) AS TABLE
 SELECT
     later.program_id,
@@ -148,13 +148,15 @@ SELECT
     unnest([TRUE, FALSE]) AS is_old,
     CASE
         WHEN earlier.format = later.format THEN 'all'
-        WHEN list_sort([earlier.format, later.format]) = ['pir', 'program_desc'] THEN 'kinds'
-        WHEN 'onnx' IN (earlier.format, later.format) THEN 'layers'
+        WHEN earlier_traits.framework = later_traits.framework THEN 'kinds'
+        WHEN earlier_traits.is_compared_by_layers OR later_traits.is_compared_by_layers THEN 'layers'
         ELSE 'ends'
     END AS depth
 FROM query_table(pairs) AS pair
 INNER JOIN main.programs AS later USING (program_id)
 INNER JOIN main.programs AS earlier ON pair.old_program_id = earlier.program_id
+LEFT JOIN main.dialects AS earlier_traits ON earlier.format = earlier_traits.dialect
+LEFT JOIN main.dialects AS later_traits ON later.format = later_traits.dialect
 WHERE earlier.program_id <> later.program_id;
 
 -- How some programs differ from an older one, by structure. Renumbered names, the order of ops, call stacks,

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from scripts.catalog.eager_rows import build_eager_rows
+from scripts.catalog.eager_rows import build_eager_rows, recorded_rows
 from scripts.catalog.legacy_rows import build_legacy_rows
 from scripts.catalog.pir_rows import build_pir_rows
 
@@ -71,6 +71,7 @@ def main() -> None:
     pir_rows = build_pir_rows(pir_probe)
     write_rows("pir.jsonl", pir_rows)
     write_rows("eager.jsonl", build_eager_rows(pir_rows))
+    write_rows("recorded.jsonl", recorded_rows())
     write_rows("program_desc.jsonl", build_legacy_rows(legacy_probes, pir_probe, pir_rows))
 
 

@@ -34,8 +34,6 @@ def eager_only_ops() -> list[Row]:
     may_stop = operand("x", False, optional=True)
     return [
         describe("detach", [stops], out={"views": 0}),
-        describe("detach_", [stops], out={"shares": 0}),
-        describe("set_stop_gradient", [passes], "value", {"shares": 0}),
         describe("copy_", [may_stop, operand("output", False)], out={"writes": 1}),
         describe("copy_to", [stops]),
         describe("to_tensor", [may_stop]),
@@ -57,14 +55,17 @@ def eager_only_ops() -> list[Row]:
     ]
 
 
-def events() -> list[Row]:
-    """What a training step does besides computing. The recorder makes these ops."""
+def recorded_rows() -> list[Row]:
+    """The ops that the recorder makes for any live framework: changes of flags, and the events of a training step."""
+    passes, stops = operand("x", True), operand("x", False)
     event: Row = {"category": "event", "effect": "io"}
     losses = operand("losses", False, is_list=True)
     seeds = operand("seeds", True, is_list=True, optional=True)
     # `kept` are the forward values that the gradients are computed from.
     differentiated = [losses, operand("sources", False, is_list=True), seeds, operand("kept", True, is_list=True)]
     return [
+        describe("detach_", [stops], out={"shares": 0}),
+        describe("set_stop_gradient", [passes], "value", {"shares": 0}),
         describe("backward", [losses], "retain_graph", outputs=[], **event),
         describe("grad", differentiated, "retain_graph create_graph", {"is_list": True}, **event),
         describe("optimizer_step", [], "optimizer", outputs=[], **event),
@@ -87,4 +88,4 @@ def departing_ops(pir: dict[str, Row]) -> list[Row]:
 
 
 def build_eager_rows(pir_rows: list[Row]) -> list[Row]:
-    return eager_only_ops() + events() + departing_ops({row["op_type"]: row for row in pir_rows})
+    return eager_only_ops() + departing_ops({row["op_type"]: row for row in pir_rows})

@@ -217,7 +217,7 @@ def test_layers_and_stack_traces(trace):
 def test_a_crash_of_shape_inference_costs_only_the_inferred_types():
     data = random_model(0)[0].SerializeToString()
     whole = reader.read(data)
-    inference_process._processes[os.getpid()].send_signal(signal.SIGSEGV)
+    inference_process._children[os.getpid()].process.send_signal(signal.SIGSEGV)
     untyped = reader.read(data)
     assert untyped.uses == whole.uses and untyped.program_properties[-1].name == "shape_inference"
     assert reader.read(data) == whole

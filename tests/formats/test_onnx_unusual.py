@@ -115,6 +115,6 @@ def test_a_true_cycle_is_refused(repo, tmp_path):
 
 def test_a_killed_inference_process_is_not_held_against_the_model(repo, tmp_path):
     repo.ingest(save(tmp_path / "first.onnx", LAYERS.replace("Relu", "Neg")))
-    for process in inference_process._processes.values():
-        process.kill()
+    for child in inference_process._children.values():
+        child.process.kill()
     assert tuple(repo.program(save(tmp_path / "second.onnx", LAYERS)).value("r").shape) == (2,)

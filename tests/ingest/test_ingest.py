@@ -169,6 +169,6 @@ def test_a_program_past_a_limit_is_refused_by_name(repo, tmp_path, monkeypatch):
     with pytest.raises(UnreadableFile, match="more than 20 ops"):
         repo.program(PIR)
     huge = shutil.copy(PIR, tmp_path / "huge.json")
-    os.truncate(huge, FORMATS["pir"].max_bytes + 1)
+    os.truncate(huge, FORMATS["pir"].reader.max_bytes + 1)
     with pytest.raises(UnreadableFile, match="the limit is 1,073,741,824"):
         repo.program(huge)

@@ -277,7 +277,7 @@ def test_the_helper_for_onnx_ends_with_its_parent():
         import onnx, os, signal
         from analyzer._formats.onnx import inference_process as helper
         helper.checked(onnx.ModelProto())
-        os.kill(pid := helper._processes[os.getpid()].pid, signal.SIGSTOP)  # as if stalled
+        os.kill(pid := helper._children[os.getpid()].process.pid, signal.SIGSTOP)  # as if stalled
         print(pid, flush=True)
         os.kill(os.getpid(), signal.SIGKILL)"""
     pid, deadline = int(python(script).stdout), time.monotonic() + 10

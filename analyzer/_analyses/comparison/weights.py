@@ -62,7 +62,7 @@ def _tensors(database: Database, found: Found) -> dict[tuple[str, int], Tensor]:
         raise OpgraphError(f"weights belong to a file, and {len(paths)} hold that program. Name one by its path.")
     ((_, format, _, _, needs),) = needs_of(database, paths)
     repeats: dict[str, Iterator[int]] = defaultdict(count)
-    return {(tensor.name, next(repeats[tensor.name])): tensor for tensor in FORMATS[format].weights(needs)}
+    return {(tensor.name, next(repeats[tensor.name])): tensor for tensor in FORMATS[format].weights.tensors(needs)}
 
 
 def _change(old: Tensor, new: Tensor) -> dict[str, Any] | None:

@@ -5,7 +5,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
+
+from msgspec.structs import asdict
 
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._model import catalog
@@ -37,12 +40,26 @@ def save(database: Database, origin: StoredProgram, edits: Edits, name: str | No
         load_program(type(origin), database, origin.program_id)  # it may have been removed since
         graph = stored_graph(database, origin.program_id)
         sha256 = _hash(origin, graph, edits)
-        _Editor(database, origin, graph, edits).apply()
-        _renumber(graph)
+        editable = _editable(graph)
+        _Editor(database, origin, editable, edits).apply()
+        _renumber(editable)
         header = Header(
             name or f"{origin.name}_{sha256[:8]}", sha256, origin.format, graph.version, None, origin.sha256
         )
-        return load_program(type(origin), database, add_program(database, header, graph))
+        return load_program(type(origin), database, add_program(database, header, _frozen(editable)))
+
+
+def _editable(graph: Graph) -> SimpleNamespace:
+    """A copy of a graph in which each table is a list of rows that can be assigned to."""
+    tables = {name: [SimpleNamespace(**asdict(row)) for row in getattr(graph, name)] for name in ROW_TYPES}
+    return SimpleNamespace(format=graph.format, version=graph.version, **tables)
+
+
+def _frozen(editable: SimpleNamespace) -> Graph:
+    graph = Graph(editable.format, editable.version)
+    for name, row_type in ROW_TYPES.items():
+        getattr(graph, name).extend(row_type(**vars(row)) for row in getattr(editable, name))
+    return graph
 
 
 def _hash(origin: StoredProgram, graph: Graph, edits: Edits) -> str:
@@ -59,9 +76,9 @@ def _hash(origin: StoredProgram, graph: Graph, edits: Edits) -> str:
 
 
 class _Editor:
-    """Applies a draft's edits to the rows of a graph, in place."""
+    """Applies a draft's edits to the rows of an editable copy of a graph."""
 
-    def __init__(self, database: Database, origin: StoredProgram, graph: Graph, edits: Edits) -> None:
+    def __init__(self, database: Database, origin: StoredProgram, graph: SimpleNamespace, edits: Edits) -> None:
         chosen = {"program": origin.program_id}
         self.graph = graph
         self.edits = edits
@@ -187,7 +204,7 @@ class _Editor:
 
         A branch whose body still writes a cropped output keeps the merge, but no longer lists it.
         """
-        by_op: defaultdict[int | None, list[Value]] = defaultdict(list)
+        by_op: defaultdict[int | None, list[Any]] = defaultdict(list)
         for value in self.graph.ssa_values:
             if value.position is not None:
                 by_op[value.op_id].append(value)
@@ -222,14 +239,14 @@ class _Editor:
                 self.erased[value.value_id] = value.value_id
                 self.removed_ops |= loaders & {value.op_id}
 
-    def _make_undefined(self, value: Value) -> None:
+    def _make_undefined(self, value: SimpleNamespace) -> None:
         value.origin = "undefined"
         value.op_id = value.slot = value.slot_index = value.position = None
         if value.block_id in self.removed_blocks:
             value.block_id = self.graph.blocks[0].block_id
 
 
-def _renumber(graph: Graph) -> None:
+def _renumber(graph: SimpleNamespace) -> None:
     """Close the gaps in positions and versions, and count ids from 0."""
     in_use = {op.attribute_set_id for op in graph.ops}
     graph.attribute_sets = [row for row in graph.attribute_sets if row.attribute_set_id in in_use]
@@ -237,7 +254,7 @@ def _renumber(graph: Graph) -> None:
     _count_within(sorted(graph.ssa_values, key=lambda value: value.version), "name", "version")
     for ends in (graph.inputs, graph.outputs):
         for position, end in enumerate(ends):
-            end.position = position  # type: ignore[attr-defined]
+            end.position = position
     ids = {
         "block_id": _numbers(block.block_id for block in graph.blocks),
         "op_id": _numbers(op.op_id for op in graph.ops),

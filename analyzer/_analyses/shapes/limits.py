@@ -171,7 +171,7 @@ def _frozen(engine: Engine, op: Op, read: list[Tensor], demand: Demand, only: st
         brought = {dim for dim in reshape.made if isinstance(dim, Expr)} - set(reshape.x.shape or ())
         # Its -1 took up the open dimension that a literal left no room for.
         is_behind = op.kind != "reshape" and -1 in reshape.target and brought & {demand.a, demand.b}
-        if reshape.op is op or is_behind:
+        if reshape.op.op_id == op.op_id or is_behind:
             statement = f"{_shapes_text([reshape.x])} is reshaped to {reshape.target}, so {only}."
             return Limit(reshape.op.op_id, "frozen", statement, str(reshape.target))
     cause = f"{op.op_type} reads {_shapes_text(read)}"

@@ -1,7 +1,6 @@
 """Infers stored programs, many of them on all cores, and makes the rows of the tables of shapes."""
 
 from collections.abc import Generator, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from analyzer._analyses.shapes.input_shapes import bind, require_used
 from analyzer._analyses.shapes.node import Shape, Tensor
 from analyzer._model import processes, work_batches
 from analyzer._model.arguments import Progress
+from analyzer._model.child_process import ChildEnded
 from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
 from analyzer._model.table import Row
@@ -58,7 +58,7 @@ def infer(
                 done += batch.programs
                 if progress:
                     progress(done, len(program_ids))
-    except BrokenProcessPool:
+    except ChildEnded:
         raise OpgraphError("a process that was inferring shapes stopped, perhaps for lack of memory.") from None
     if {*sizes.inputs, *sizes.dims} - used_names:
         require_used(sizes, used_names, graphs_of(graph_rows(database, program_ids[:_HINTING_PROGRAMS])).values())

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 import duckdb
 
+from analyzer._model import catalog
 from analyzer._model.arguments import Progress
 from analyzer._model.sizes import Sizes
 from analyzer._model.stamps import SHAPES_VERSION
@@ -17,7 +18,7 @@ TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
 def infer_missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
     """Infers rows for the programs that lack current ones, at the sizes that their files declare. It stores nothing."""
-    stamp = str(SHAPES_VERSION)
+    stamp = " ".join([str(SHAPES_VERSION), *catalog.outside_dialects().values()])
     current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
     if not (wanted := sorted(set(program_ids) - current)):
         return Derived("program_id", [], {})

@@ -114,7 +114,7 @@ def needs_of(
 def _stamp(format: str, sha256: str, needs: Needs) -> str:
     """A hash of all that a scan depends on: its version, the program, and the state on disk of the model's files."""
     try:
-        files = [needs.path, *FORMATS[format].weight_files(needs)]
+        files = [needs.path, *FORMATS[format].weights.files(needs)]
         folder = str(needs.path.parent)  # which may move
         state = [(str(path).removeprefix(folder), stamp_of([path.stat()])) for path in files if path.is_file()]
     except (OSError, OpgraphError, KeyError):
@@ -129,7 +129,7 @@ def _scan(job: _Job) -> tuple[Row, list[Row]]:
     path = str(job.needs.path)
     outcome: Row = {"path": path, "stamp": job.stamp, "fault": None, "problem": None, "name": None}
     try:
-        tensors = FORMATS[job.format].weights(job.needs)
+        tensors = FORMATS[job.format].weights.tensors(job.needs)
         is_large = sum(math.prod(weight.shape) for weight in tensors) > _LARGE_ELEMENTS
         with ThreadPoolExecutor(cores() if is_large else 1) as pool:
             summaries = list((pool.map if is_large else map)(summarize, tensors))

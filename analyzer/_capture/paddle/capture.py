@@ -9,8 +9,8 @@ from analyzer._capture.paddle import optimizers
 from analyzer._capture.recording.calls import Call, Slots, listed
 from analyzer._capture.recording.events import Events
 from analyzer._capture.recording.recorder import Recorder
-from analyzer._capture.recording.sites import user_line
 from analyzer._model import catalog
+from analyzer._model.errors import OpgraphError
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -62,6 +62,12 @@ class Capture:
         self._model = None
         self._layers.clear()
         self._buffers.clear()
+
+    def declare_end(self, tensor: Any) -> None:
+        """Check that an input or an output is a tensor, and declare it if it is a weight."""
+        if not isinstance(tensor, self.tensor_type):
+            raise OpgraphError(f"an input or an output must be one paddle.Tensor, not {type(tensor).__name__}.")
+        self.declare_if_weight(tensor)
 
     def observe(self, function: Any, describe: Describe, arguments: Arguments, keywords: Keywords, skip: int) -> Any:
         """Call one of Paddle's functions and record it. The first `skip` arguments are not read."""
@@ -220,7 +226,7 @@ class Capture:
         frame_hook = set_frame_hook(None)
         self._is_paused = True
         try:
-            self.recorder.source = user_line()
+            self.recorder.source = self.recorder.sites.user_line()
             return action()
         finally:
             self._is_paused = False

@@ -10,6 +10,7 @@ from analyzer._capture.paddle.capture import Arguments, Capture, Describe, Keywo
 from analyzer._capture.paddle.executor import argument_names, results_by_slot
 from analyzer._capture.paddle.installed import release
 from analyzer._capture.recording.calls import Call, Symbol, listed
+from analyzer._capture.recording.spellings import in_place_variant
 from analyzer._model import catalog
 
 # Paddle 3 hands some of its public functions straight to the op, with their keywords and the aliases of those.
@@ -88,7 +89,7 @@ def _legacy_op(function: str, capture: Capture, result: Any, arguments: Argument
         for output_slot, value in results.items()
         if tensors[0] is value
     }
-    call.info = op_names.in_place_variant(call, overwritten) or call.info
+    call.info = in_place_variant(call, overwritten) or call.info
     capture.record_call(call, results)
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from analyzer._capture.recording.calls import Call, Slots
+from analyzer._capture.recording.spellings import Spelling, best_fitting, own_spelling
 from analyzer._formats.paddle.messages import DTYPES
 from analyzer._model import catalog
-from analyzer._model.catalog import OpInfo, Slot
+from analyzer._model.catalog import OpInfo
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 
 # Legacy attributes that choose a kernel or describe the program, and so change no number.
@@ -22,41 +23,10 @@ _HINTS = frozenset(
 _ONLY_ALIKE = frozenset({"isinf", "isnan", "lookup_table", "select_input"})
 
 
-class Spelling(NamedTuple):
-    """One set of names for an op, legacy or current. Its dicts map them to today's, or to None if there is none."""
-
-    given: OpInfo
-    today: OpInfo
-    dialect: str
-    inputs: dict[str, str | None]
-    outputs: dict[str, str | None]
-    attributes: dict[str, str | None]
-
-    @property
-    def is_legacy(self) -> bool:
-        return self.given is not self.today
-
-
 def spelling_of(op_type: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Iterable[str]) -> Spelling:
-    """Find the set of names that a call uses, and raise if none has them all.
-
-    The slots decide: `sum` with `x` reduces, and `sum` with `X` is `add_n`.
-    """
-    used = {"input": list(inputs), "output": list(outputs), "attribute": [a for a in attributes if a not in _HINTS]}
-    spellings = _spellings(op_type)
-    if not spellings:
-        info = catalog.lookup("eager", op_type)
-        tables: list[dict[str, str | None]] = [{name: name for name in names} for names in used.values()]
-        return Spelling(info, info, "eager", *tables)
-
-    def misfits(spelling: Spelling) -> list[tuple[str, str]]:
-        return [(side, name) for side, names in used.items() for name in names if name not in _side(spelling, side)]
-
-    best = min(spellings, key=lambda spelling: len(misfits(spelling)))
-    for side, name in misfits(best):
-        known = ", ".join(slot.name for slot in getattr(best.given, f"{side}s")) or "none"
-        raise NotFound(f"{op_type} has no {side} named {name!r}. Its {side}s: {known}.")
-    return best
+    """Find the set of names, legacy or today's, that a call uses. `sum` with `x` reduces, and with `X` is `add_n`."""
+    meant = [name for name in attributes if name not in _HINTS]
+    return best_fitting(_spellings(op_type), "eager", op_type, inputs, outputs, meant)
 
 
 def legacy_spelling(op_type: str) -> Spelling | None:
@@ -84,18 +54,6 @@ def translate(spelling: Spelling, inputs: Slots, attributes: Mapping[str, Any]) 
     return _restate(call) if spelling.is_legacy else call
 
 
-def check_operands(op_type: str, spelling: Spelling, inputs: Slots, call: Call) -> None:
-    """Raise if a required input is missing, or if an input that takes one value is given several."""
-    slots = {slot.name: slot for slot in (*spelling.today.inputs, *spelling.given.inputs)}
-    for name, tensors in inputs.items():
-        if name in slots and len(tensors) > 1 and not slots[name].is_list:
-            raise OpgraphError(f"the input {name!r} of {op_type} takes one value, not {len(tensors)}.")
-    for slot in spelling.given.inputs:
-        today = spelling.inputs[slot.name] or slot.name
-        if not (slot.optional or slot.default is not None or today in call.inputs or today in call.attributes):
-            raise OpgraphError(f"{op_type} needs a value for its input {slot.name!r}.")
-
-
 def check_runnable(spelling: Spelling, call: Call) -> None:
     """Raise unless today's op exists and computes what the caller's op does."""
     info, op_type = call.info, spelling.given.op_type
@@ -110,18 +68,6 @@ def check_runnable(spelling: Spelling, call: Call) -> None:
         raise OpgraphError(f"today's {info.op_type} has nothing like {lacking[0]!r} of {op_type}. {way_out}")
     if op_type == "mul" and any(len(tensor.shape) != 2 for (tensor,) in call.inputs.values()):
         raise OpgraphError("mul flattens its operands and today's matmul does not. Reshape them to two dimensions.")
-
-
-def in_place_variant(call: Call, pairs: set[tuple[str, str]]) -> OpInfo | None:
-    """The form of the call's op that writes each of these (input, output) pairs in place, or None."""
-    for info in (call.info, catalog.load(call.dialect).get(f"{call.info.op_type}_")):
-        if info and pairs <= {(info.inputs[s.writes].name, s.name) for s in info.outputs if s.writes is not None}:
-            return info
-    return None
-
-
-def _side(spelling: Spelling, side: str) -> dict[str, str | None]:
-    return {"input": spelling.inputs, "output": spelling.outputs, "attribute": spelling.attributes}[side]
 
 
 def _restate(call: Call) -> Call:
@@ -149,7 +95,7 @@ def _spellings(op_type: str) -> list[Spelling]:
     found = [_legacy(legacy[op_type])] if op_type in legacy else []
     if today := catalog.load("eager").get(op_type):
         ancestors = [info for info in legacy.values() if _successor(info) is today and info.op_type != op_type]
-        return [_unchanged(today, "eager"), *found, *map(_legacy, ancestors)]
+        return [own_spelling(today, "eager"), *found, *map(_legacy, ancestors)]
     return found
 
 
@@ -164,24 +110,12 @@ def _successor(legacy: OpInfo) -> OpInfo | None:
     return eager.get(legacy.kind) or eager.get(f"{legacy.kind}_")
 
 
-def _unchanged(info: OpInfo, dialect: str) -> Spelling:
-    """The spelling that maps each of an op's names to itself."""
-
-    def names(*slots: Slot) -> dict[str, str | None]:
-        return {slot.name: slot.name for slot in slots}
-
-    # Axes, shapes and factors are operands in the catalog, and callers mostly give them as constants.
-    return Spelling(
-        info, info, dialect, names(*info.inputs), names(*info.outputs), names(*info.attributes, *info.inputs)
-    )
-
-
 def _legacy(info: OpInfo) -> Spelling:
     """The spelling that maps a legacy op's names to its successor's, or to themselves if it has none."""
     successor = _successor(info)
     if successor is None:
-        return _unchanged(info, "program_desc")
-    today = _unchanged(successor, "eager")
+        return own_spelling(info, "program_desc")
+    today = own_spelling(successor, "eager")
     return Spelling(
         info,
         successor,

@@ -8,7 +8,6 @@ from typing import Any
 from analyzer._capture.paddle import subscripts
 from analyzer._capture.paddle.capture import Arguments, Capture, Describe, Keywords
 from analyzer._capture.recording.calls import Call, Symbol
-from analyzer._capture.recording.sites import is_inside
 from analyzer._model import catalog
 
 _OPERATORS = {
@@ -63,7 +62,8 @@ def _unary(op_type: str, capture: Capture, result: Any, arguments: Arguments, ke
 
 
 def _copy_to(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:
-    _unary("to_tensor" if is_inside("_to_tensor_non_static") else "copy_to", capture, result, arguments, keywords)
+    is_conversion = capture.recorder.sites.is_inside("_to_tensor_non_static")
+    _unary("to_tensor" if is_conversion else "copy_to", capture, result, arguments, keywords)
 
 
 def _clear_grad(capture: Capture, result: Any, arguments: Arguments, keywords: Keywords) -> None:

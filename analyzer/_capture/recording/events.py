@@ -42,7 +42,7 @@ class Events:
     """
 
     def __init__(self, recorder: Recorder) -> None:
-        self._recorder, self._framework = recorder, recorder.framework
+        self._recorder, self._facts = recorder, recorder.facts
         self._gradients: list[_Gradient] = []
         self._standings: dict[Tracked, Standing] = {}
         self._errors: dict[int, str] = {}
@@ -59,22 +59,22 @@ class Events:
         leaves = {
             tracked: tensor
             for tracked, tensor in self._recorder.tensors.alive().items()
-            if tracked.first_history and self._framework.is_stopped(tensor) is False
-            if not self._framework.has_history(tensor)
+            if tracked.first_history and self._facts.is_stopped(tensor) is False
+            if not self._facts.has_history(tensor)
         }
         # A `.grad` may be left from an earlier pass, so only a hook can tell what this one gives.
         reached: set[Tracked] = set()
-        was_clear = {t: not self._framework.gradient_norm(leaves[t]) for t in leaves if self._has_stepped}
+        was_clear = {t: not self._facts.gradient_norm(leaves[t]) for t in leaves if self._has_stepped}
         with ExitStack() as watches:
             for tracked, tensor in leaves.items():
-                watches.callback(self._framework.watch_gradient(tensor, partial(reached.add, tracked)))
+                watches.callback(self._facts.watch_gradient(tensor, partial(reached.add, tracked)))
             try:
                 result = run()
             except Exception as error:
-                self._errors[op.op_id] = self._framework.error_line(error)
+                self._errors[op.op_id] = self._facts.error_line(error)
                 raise
         for tracked, tensor in leaves.items():
-            norm = self._framework.gradient_norm(tensor) if tracked in reached else None
+            norm = self._facts.gradient_norm(tensor) if tracked in reached else None
             self._gradients.append(_Gradient(op, tracked, norm is not None, norm, was_clear.get(tracked)))
         return result
 
@@ -84,7 +84,7 @@ class Events:
         try:
             results = run()
         except Exception as error:
-            self._errors[self._record("grad", operands, attributes).op_id] = self._framework.error_line(error)
+            self._errors[self._record("grad", operands, attributes).op_id] = self._facts.error_line(error)
             raise
         self._record("grad", operands, attributes, {"out": list(results)})
         return results
@@ -92,7 +92,7 @@ class Events:
     def before_optimizer_step(self, held: Iterable[Any]) -> dict[Tracked, tuple[Any, int]]:
         """Take a checksum of each tracked tensor that the optimizer holds, for `after_optimizer_step`."""
         known = ((self._recorder.tensors.get(tensor), tensor) for tensor in held)
-        return {tracked: (tensor, self._framework.checksum(tensor)) for tracked, tensor in known if tracked}
+        return {tracked: (tensor, self._facts.checksum(tensor)) for tracked, tensor in known if tracked}
 
     def after_optimizer_step(self, optimizer: str, before: dict[Tracked, tuple[Any, int]]) -> None:
         """Record an optimizer step, and note which of its tensors had a gradient and which changed."""
@@ -100,8 +100,8 @@ class Events:
         op = self._record("optimizer_step", {}, {"optimizer": optimizer})
         for tracked, (tensor, checksum) in before.items():
             self.standing(tracked).is_held = True
-            is_changed = self._framework.checksum(tensor) != checksum
-            self._gradients.append(_Gradient(op, tracked, self._framework.has_gradient(tensor), is_changed=is_changed))
+            is_changed = self._facts.checksum(tensor) != checksum
+            self._gradients.append(_Gradient(op, tracked, self._facts.has_gradient(tensor), is_changed=is_changed))
 
     def clear_grad(self) -> None:
         """Record that gradients were cleared. Clearing many tensors from one line is one event."""

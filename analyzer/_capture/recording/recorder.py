@@ -5,12 +5,13 @@ by an op without a gradient, or through another view) changes the numbers and le
 tensor then gets an `alias` version, with a `view` flow for the numbers and a `bypass` flow for the history.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from analyzer._capture.recording.calls import Call, Slots, attribute_rows
-from analyzer._capture.recording.tensors import Framework, Memory, Tracked, TrackedTensors
+from analyzer._capture.recording.sites import CallSites
+from analyzer._capture.recording.tensors import Memory, TensorFacts, Tracked, TrackedTensors
 from analyzer._model import catalog
 from analyzer._model.builder import GraphBuilder
 from analyzer._model.errors import OpgraphError, UnreadableFile
@@ -23,9 +24,10 @@ class Recorder:
     Call `notice` on each operand before an op runs, since it may change them, and `record` after.
     """
 
-    def __init__(self, framework: Framework) -> None:
-        self.framework = framework
-        self._builder = GraphBuilder("trace", framework.dialect)
+    def __init__(self, dialect: str, facts: TensorFacts, packages: Collection[str]) -> None:
+        self.facts = facts
+        self.sites = CallSites(packages)
+        self._builder = GraphBuilder("trace", dialect)
         self.graph = self._builder.graph
         self.tensors = TrackedTensors()
         # Where the next ops come from.
@@ -33,15 +35,16 @@ class Recorder:
         self.source: str | None = None
         self.parameters: list[Tracked] = []
         self.written: dict[Memory, None] = {}
-        self._unnamed_inputs: dict[Tracked, Input] = {}
+        self._unnamed_inputs: dict[Tracked, int] = {}  # each with its position
+        self._parameter_places: dict[Tracked, int] = {}
 
     def declare_input(self, tensor: Any, name: str) -> None:
         """Make a tensor a named input. One that was already read as an unnamed input is renamed."""
         tracked = self.tensors.get(tensor)
-        if tracked is None and not self.framework.has_history(tensor):
+        if tracked is None and not self.facts.has_history(tensor):
             tracked = self._enter(tensor, name)
         elif (tracked := self.notice(tensor)) in self._unnamed_inputs:
-            self._unnamed_inputs.pop(tracked).name = name
+            self.graph.inputs.update(self._unnamed_inputs.pop(tracked), name=name)
             return
         self.graph.inputs.append(Input(len(self.graph.inputs), name, tracked.value.value_id))
 
@@ -49,11 +52,14 @@ class Recorder:
         """List a tensor as a parameter or a buffer. Declaring one again renames it."""
         tracked = self.tensors.get(tensor) or self._enter(tensor, name, persistable=True)
         if tracked.parameter is None:
-            tracked.parameter = Parameter(name, tracked.value.value_id, is_parameter, trainable)
-            tracked.memory.is_persistable = True
-            self.graph.parameters.append(tracked.parameter)
+            self._parameter_places[tracked] = len(self.parameters)
+            self.graph.parameters.append(Parameter(name, tracked.value.value_id, is_parameter, trainable))
             self.parameters.append(tracked)
-        tracked.parameter.name = tracked.parameter.structured_name = name
+            tracked.memory.is_persistable = True
+        self._update_parameter(tracked, name=name, structured_name=name)
+
+    def _update_parameter(self, tracked: Tracked, **changes: Any) -> None:
+        tracked.parameter = self.graph.parameters.update(self._parameter_places[tracked], **changes)
 
     def declare_output(self, tensor: Any, name: str) -> None:
         self.graph.outputs.append(Output(len(self.graph.outputs), name, self.notice(tensor).value.value_id))
@@ -68,8 +74,8 @@ class Recorder:
         """Bring what is known of the tensor up to date."""
         tracked = self.tensors.get(tensor)
         if tracked is None:
-            return self._unseen_result(tensor) if self.framework.has_history(tensor) else self._unnamed_input(tensor)
-        known, tracked.write_count = tracked.write_count, self.framework.write_count(tensor)
+            return self._unseen_result(tensor) if self.facts.has_history(tensor) else self._unnamed_input(tensor)
+        known, tracked.write_count = tracked.write_count, self.facts.write_count(tensor)
         if not self._catch_up(tracked) and known != tracked.write_count:
             op = self._op(self.own_call("unseen", {"x": [tensor]}))
             self._write(op, tensor, keeps_history=True)
@@ -78,7 +84,7 @@ class Recorder:
 
     def follow_flag(self, tensor: Any) -> None:
         """Record a `set_stop_gradient` op if the tensor's `stop_gradient` has changed."""
-        tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
+        tracked, stopped = self.tensors[tensor], self.facts.is_stopped(tensor)
         if stopped == tracked.value.stop_gradient:
             return
         if not stopped:
@@ -86,9 +92,9 @@ class Recorder:
         becomes_trainable = tracked.parameter is not None and tracked.history is None and not stopped
         op = self._op(self.own_call("set_stop_gradient", {"x": [tensor]}, {"value": stopped}))
         self._advance(tracked, self._result(op, tensor, tracked.value.name, stopped, "out", 0, 0))
-        if becomes_trainable and tracked.parameter is not None:
+        if becomes_trainable:
             # Gradients collect in the version that takes them, and earlier readers saw a frozen weight.
-            tracked.parameter.value_id, tracked.parameter.trainable = tracked.value.value_id, True
+            self._update_parameter(tracked, value_id=tracked.value.value_id, trainable=True)
 
     def record(self, call: Call, results: Slots, no_grad: bool, names: Mapping[int, str] | None = None) -> Op:
         """Add an op that has run, with a value for each result and for each operand that it overwrote.
@@ -103,7 +109,7 @@ class Recorder:
         keeps_history = bool(targets) and (no_grad or not self._is_differentiated(call))
         if not keeps_history:
             for target in targets.values():
-                if not self.framework.is_stopped(target):
+                if not self.facts.is_stopped(target):
                     self._resume_history(self.tensors[target])
         op = self._op(call)
         position = 0
@@ -118,9 +124,7 @@ class Recorder:
                         self._bind_copy(tensor, self.tensors[target])
                 elif tensor is not None:
                     given_name = names.get(id(tensor)) if names else None
-                    value = self._result(
-                        op, tensor, given_name, self.framework.is_stopped(tensor), name, index, position
-                    )
+                    value = self._result(op, tensor, given_name, self.facts.is_stopped(tensor), name, index, position)
                     shared = self.tensors.get(tensor if base is None else base)
                     self._bind(tensor, value, shared.memory if shared else Memory())
                 position += 1
@@ -170,19 +174,20 @@ class Recorder:
             for index, target in enumerate(call.inputs.get(info.inputs[slot.writes].name, ()))
             if target is not None
         }
-        return {} if targets and self.framework.skips_writes(call) else targets
+        return {} if targets and self.facts.skips_writes(call) else targets
 
     def own_call(self, op_type: str, inputs: Slots, attributes: dict[str, Any] | None = None) -> Call:
         """Make a call of a pseudo-op, which stands for something that the framework does without an op."""
-        return Call(catalog.lookup(self.framework.dialect, op_type), inputs, attributes or {})
+        return Call(catalog.lookup(self._builder.dialect, op_type), inputs, attributes or {})
 
     def _op(self, call: Call) -> Op:
         """Add the op's row, and a use for each of its operands."""
         try:
-            op = self._builder.op(call.info, attribute_rows(call.attributes), self.layer, self.source)
+            op = self._builder.op(
+                call.info, attribute_rows(call.attributes), self.layer, self.source, None, call.dialect
+            )
         except UnreadableFile as error:
             raise OpgraphError(f"the trace {error} Trace one step, not a whole training run.") from None
-        op.dialect = call.dialect or op.dialect
         position = 0
         for name in dict.fromkeys([*(slot.name for slot in call.info.inputs), *call.inputs]):
             is_attribute = name in call.inputs and any(slot.name == name for slot in call.info.attributes)
@@ -190,7 +195,7 @@ class Recorder:
                 if tensor is not None and is_attribute:
                     self._builder.implicit_use(op, self.tensors[tensor].value, "attribute")
                 elif tensor is not None:
-                    self.graph.uses.append(Use(op.op_id, self.tensors[tensor].value.value_id, name, index, position))
+                    self._builder.use(op, self.tensors[tensor].value, name, index, position)
                 position += 1
         return op
 
@@ -206,7 +211,7 @@ class Recorder:
     ) -> Value:
         name = name or f"%{len(self.graph.ssa_values)}"
         return self._builder.value(
-            name, "result", op.op_id, self.framework.value_type(tensor), stopped, False, slot, index, position
+            name, "result", op.op_id, self.facts.value_type(tensor), stopped, False, slot, index, position
         )
 
     def _write(
@@ -219,8 +224,8 @@ class Recorder:
         position: int | None = None,
     ) -> None:
         """Give a tensor that the op overwrote its next version. `keeps_history` is for a write that autograd misses."""
-        tracked, stopped = self.tensors[tensor], self.framework.is_stopped(tensor)
-        previous, tracked.write_count = tracked.value, self.framework.write_count(tensor)
+        tracked, stopped = self.tensors[tensor], self.facts.is_stopped(tensor)
+        previous, tracked.write_count = tracked.value, self.facts.write_count(tensor)
         written = self._result(op, tensor, previous.name, keeps_history or stopped, slot, index, position)
         self._advance(tracked, written)
         if keeps_history and not stopped:
@@ -262,7 +267,8 @@ class Recorder:
 
     def _advance(self, tracked: Tracked, value: Value) -> None:
         """Make `value` the tensor's current version."""
-        value.persistable = tracked.value.persistable
+        if value.persistable != tracked.value.persistable:
+            value = self.graph.ssa_values.update(value.value_id, persistable=tracked.value.persistable)
         tracked.value = value
         tracked.memory.write_counts[value.value_id] = tracked.write_count
         if not value.stop_gradient:
@@ -271,7 +277,7 @@ class Recorder:
 
     def _bind(self, tensor: Any, value: Value, memory: Memory) -> Tracked:
         """Start tracking a tensor as `value`, stored in `memory`."""
-        tracked = self.tensors[tensor] = Tracked(value, memory, memory.last_write, self.framework.write_count(tensor))
+        tracked = self.tensors[tensor] = Tracked(value, memory, memory.last_write, self.facts.write_count(tensor))
         self._advance(tracked, value)
         return tracked
 
@@ -280,24 +286,21 @@ class Recorder:
         written = target.seen_write
         assert written is not None
         name = f"%{len(self.graph.ssa_values)}"
-        value = self._builder.value(
-            name, "alias", written.op_id, written.type, self.framework.is_stopped(tensor), False
-        )
+        value = self._builder.value(name, "alias", written.op_id, written.type, self.facts.is_stopped(tensor), False)
         self._builder.flow(value, written, "alias")
         self._bind(tensor, value, target.memory)
 
     def _enter(self, tensor: Any, name: str, persistable: bool = False) -> Tracked:
         """Start tracking a tensor that no recorded op computed, such as an input or a weight."""
         value = self._builder.value(
-            name, "initial", None, self.framework.value_type(tensor), self.framework.is_stopped(tensor), persistable
+            name, "initial", None, self.facts.value_type(tensor), self.facts.is_stopped(tensor), persistable
         )
         return self._bind(tensor, value, Memory())
 
     def _unnamed_input(self, tensor: Any) -> Tracked:
         tracked = self._enter(tensor, f"%{len(self.graph.ssa_values)}")
-        position = len(self.graph.inputs)
-        self._unnamed_inputs[tracked] = Input(position, f"input_{position}", tracked.value.value_id)
-        self.graph.inputs.append(self._unnamed_inputs[tracked])
+        position = self._unnamed_inputs[tracked] = len(self.graph.inputs)
+        self.graph.inputs.append(Input(position, f"input_{position}", tracked.value.value_id))
         return tracked
 
     def _unseen_result(self, tensor: Any) -> Tracked:

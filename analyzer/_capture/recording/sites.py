@@ -1,30 +1,35 @@
-"""Which line of the user's code is running."""
+"""Finds the line of the user's code that is running."""
 
 import sys
+from collections.abc import Collection
 from types import FrameType
 
-# Paddle, opgraph, and the libraries that stand between a user's line and an op.
-_NOT_THE_USER = frozenset({"analyzer", "paddle", "numpy", "contextlib", "copy", "decorator"})
+# opgraph, and the libraries that stand between a user's line and an op in any framework.
+_NEVER_THE_USER = frozenset({"analyzer", "numpy", "contextlib", "copy", "decorator"})
 
 
-def user_line() -> str | None:
-    """`file:line` of the innermost frame that is the user's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not _is_users(frame):
-        frame = frame.f_back
-    return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
+class CallSites:
+    """Reads the call stack, passing over the frames of opgraph and of a framework's `packages`."""
 
+    def __init__(self, packages: Collection[str]) -> None:
+        self._not_the_user = _NEVER_THE_USER.union(packages)
 
-def is_inside(*functions: str) -> bool:
-    """Whether one of the framework's functions of these names is running for the user's current line."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not _is_users(frame):
-        if frame.f_code.co_name in functions:
-            return True
-        frame = frame.f_back
-    return False
+    def user_line(self) -> str | None:
+        """`file:line` of the innermost frame that is the user's."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not self._is_users(frame):
+            frame = frame.f_back
+        return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
+    def is_inside(self, *functions: str) -> bool:
+        """Whether one of the framework's functions of these names is running for the user's current line."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not self._is_users(frame):
+            if frame.f_code.co_name in functions:
+                return True
+            frame = frame.f_back
+        return False
 
-def _is_users(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package not in _NOT_THE_USER and not frame.f_code.co_filename.startswith("<decorator-gen")
+    def _is_users(self, frame: FrameType) -> bool:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        return package not in self._not_the_user and not frame.f_code.co_filename.startswith("<decorator-gen")

@@ -56,10 +56,8 @@ class TrackedTensors:
         return dict(sorted(pairs, key=lambda pair: pair[0].value.value_id))
 
 
-class Framework(Protocol):
-    """What the recorder must be told of a framework and its tensors."""
-
-    dialect: str  # its catalog has `unseen`, `set_stop_gradient`, `detach_` and the events
+class TensorFacts(Protocol):
+    """What the recorder asks a framework about its tensors."""
 
     def value_type(self, tensor: Any) -> ValueType: ...
 

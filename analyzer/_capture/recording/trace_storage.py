@@ -9,7 +9,8 @@ from analyzer._model.rows import Graph
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import add_program, insert_rows
+from analyzer._store.programs import add_program, delete_rows, insert_rows
+from analyzer._store.stored_ids import StoredIds
 
 
 def store_trace(database: Database, name: str, graph: Graph, observations: Observations) -> int:
@@ -17,7 +18,9 @@ def store_trace(database: Database, name: str, graph: Graph, observations: Obser
 
     The name goes to the newest trace. One that had it before stays, as `name@` and the start of its hash.
     """
-    sha256 = hashlib.sha256(msgspec.msgpack.encode((name, graph))).hexdigest()
+    content = msgspec.structs.asdict(graph)
+    del content["defect_checks"]  # which are no part of what a program is
+    sha256 = hashlib.sha256(msgspec.msgpack.encode((name, content), enc_hook=list)).hexdigest()
     with database.transaction():
         program_id = add_program(database, Header(name, sha256, "trace", graph.version), graph)
         database.execute(query("programs.name_newest_trace"), name=name, newest=program_id)
@@ -38,9 +41,7 @@ def _link_gradients_of_gradients(database: Database, program_id: int) -> None:
 
 def _replace_observations(database: Database, program_id: int, observations: Observations) -> None:
     """Store this run's observations in place of earlier ones, turning the graph's ids into the database's."""
-    ((first_op, first_value),) = database.all(query("programs.first_ids"), program=program_id)
-    firsts = {"op_id": first_op, "value_id": first_value, "memory_id": first_value}
+    ids = StoredIds.of(database, program_id)
     for table, rows in observations.items():
-        database.execute(f"DELETE FROM main.{table} WHERE program_id = $program", program=program_id)
-        shifted = [row | {name: row[name] + firsts[name] for name in row.keys() & firsts} for row in rows]
-        insert_rows(database, table, [row | {"program_id": program_id} for row in shifted])
+        delete_rows(database, table, [program_id])
+        insert_rows(database, table, [ids.stored_row(row) | {"program_id": program_id} for row in rows])

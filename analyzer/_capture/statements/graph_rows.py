@@ -10,7 +10,7 @@ from analyzer._capture.statements.ir import StatementIR
 from analyzer._capture.statements.statement import Statement
 from analyzer._model.builder import GraphBuilder, Variable
 from analyzer._model.catalog import OpInfo
-from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value, ValueType
+from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Value, ValueType
 from analyzer._model.text import storable
 
 FORMAT = "statements"
@@ -126,7 +126,7 @@ class Lowering:
             source = yielded[position]
             builder.flow(value, source, "yield")
             if source and value.type == ValueType("tensor"):
-                value.type = source.type
+                value = self.graph.ssa_values.update(value.value_id, type=source.type)
             builder.share(returned[position], self._define(scope, symbol, value))
         for variable in (*inner.given, *inner.variables.values()):
             if not body.is_outer(variable):
@@ -143,9 +143,7 @@ class Lowering:
         op = self._builder.op(info, tuple(attributes), facts.name and f"/{facts.name}/", statement.source)
         operands = [(slot, *found) for slot, value in arguments for found in enumerate(symbols_in(value))]
         for position, (slot, index, symbol) in enumerate(operands):
-            self.graph.uses.append(
-                Use(op.op_id, self._read(scope, symbol).value_id, slot, index, position, is_forwarded)
-            )
+            self._builder.use(op, self._read(scope, symbol), slot, index, position, is_forwarded)
         return op
 
     def _value(self, name: str, origin: str, op: Op | None, meta: TensorMeta, position: int | None = None) -> Value:
@@ -164,7 +162,7 @@ class Lowering:
         """Add an in-place write to a variable. If its memory comes from outside, the op changes state."""
         assert variable.value is not None
         value = self._builder.next_version(variable.value, "result", op.op_id)
-        value.position, value.stop_gradient = position, None
+        value = self.graph.ssa_values.update(value.value_id, position=position, stop_gradient=None)
         self._builder.write(variable, value)
         if not self._fed.isdisjoint(variable.sharers or [variable]):
             self._builder.changes_state(op)
@@ -196,17 +194,14 @@ class Lowering:
     def _weight(self, name: str, meta: TensorMeta) -> Variable:
         assert meta.parameter
         if meta.parameter not in self._weights:
-            value = self._initial(name, meta)
-            value.persistable = True
+            value = self.graph.ssa_values.update(self._initial(name, meta).value_id, persistable=True)
             trainable = None if meta.stop_gradient is None else not meta.stop_gradient
             self.graph.parameters.append(Parameter(meta.parameter, value.value_id, trainable or None, trainable))
             self._weights[meta.parameter] = self._outside(value)
         return self._weights[meta.parameter]
 
     def _initial(self, name: str, meta: TensorMeta) -> Value:
-        value = self._value(name, "initial", None, meta)
-        value.block_id = 0
-        return value
+        return self.graph.ssa_values.update(self._value(name, "initial", None, meta).value_id, block_id=0)
 
     def _outside(self, value: Value) -> Variable:
         """Make the variable for an input or a weight, whose memory outlives the run."""

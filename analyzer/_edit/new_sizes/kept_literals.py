@@ -27,7 +27,7 @@ def _ops_named(original: Original, name: OpName) -> list[int]:
     if isinstance(name, handles.Op):
         if name.program_id != original.program.program_id:
             raise OpgraphError(f"{name} is no op of {original.program.name}.")
-        return [name.op_id - original.first_op]
+        return [original.ids.graph_op(name.op_id)]
     text = str(name).strip()
     if place := _PLACE.fullmatch(text):
         wanted = int(place["block"] or 0), int(place["op"])

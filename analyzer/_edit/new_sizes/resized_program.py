@@ -38,7 +38,7 @@ class Resized(NamedTuple):
 
 def resize(original: Original, changes: Changes, sizes: Sizes, kept: Collection[int], cause: str) -> Resized:
     """Adds the new sizes and their repairs to `changes`. The literals of the `kept` ops stay as they are."""
-    graph, thaws = original.graph, changes.thaws
+    graph, thaws = original.graph, bool(changes.thawing_rule)
     stated, wanted = bind(Sizes(), graph).shapes, bind(sizes, graph)
     require_used(sizes, wanted.used, [graph])
     pinned: dict[str, int] = {}
@@ -134,7 +134,7 @@ def _compared(
 
 def _rewrite(original: Original, changes: Changes, before: Engine, after: RepairedEngine, cause: str) -> None:
     """Turns the repairs into new arguments and operands of the edit, with a row for the user about each."""
-    graph, tensors, dtype = original.graph, after.found.tensors, original.format.size_dtype
+    graph, tensors, dtype = original.graph, after.found.tensors, original.writer.size_dtype
 
     def vector(op: Op, dims: list[Dim]) -> Inserted:
         is_fixed = not any(map(algebra.names_in, dims))

@@ -24,23 +24,24 @@ _TAKES_FLOAT_SETTINGS = {"Resize", "Upsample", "OneHot", "Pad", "Clip", "Pow"}
 
 
 class Constant(NamedTuple):
-    """A tensor that the model holds, with its row of `parameters` and whether a caller may feed another."""
+    """A tensor that the model holds, with the id of its value and whether a caller may feed another."""
 
-    parameter: Parameter
+    value_id: int
     tensor: TensorProto | SparseTensorProto
     is_overridable: bool = False
 
 
-def classify(graph: Graph, constants: list[Constant]) -> None:
-    """Decides which constants are settings, and records their flags and their numbers or digests in the graph."""
+def add_parameters(graph: Graph, constants: list[Constant]) -> None:
+    """Lists the constants as the graph's parameters. Those that are settings get their numbers, or a digest of them."""
+    ops, writers = list(graph.ops), graph.ssa_values.column("op_id")
     readers: dict[int, list[tuple[Op, int]]] = defaultdict(list)
     biased = set()  # the ops that take a matrix product
     for use in graph.uses:
-        readers[use.value_id].append((graph.ops[use.op_id], use.position))
-        if (writer := graph.ssa_values[use.value_id].op_id) is not None and graph.ops[writer].op_type == "MatMul":
+        readers[use.value_id].append((ops[use.op_id], use.position))
+        if (writer := writers[use.value_id]) is not None and ops[writer].op_type == "MatMul":
             biased.add(use.op_id)
-    for parameter, tensor, is_overridable in constants:
-        value = graph.ssa_values[parameter.value_id]
+    for value_id, tensor, is_overridable in constants:
+        value = graph.ssa_values[value_id]
         dense = tensor if isinstance(tensor, TensorProto) else tensor.values
         size, uses = math.prod(tensor.dims), readers[value.value_id]
         is_small = size <= _MAX_DIGEST_ELEMENTS
@@ -49,15 +50,21 @@ def classify(graph: Graph, constants: list[Constant]) -> None:
             is_argument = any(position and op.op_type in _TAKES_FLOAT_SETTINGS for op, position in uses)
             is_setting = is_argument or (size == 1 and not is_weight and not _is_quantized(uses))
         else:
-            parameter.trainable = False
             is_setting = not _is_quantized(uses) and (is_small or not _NARROW.fullmatch(value.type.dtype or ""))
         is_setting |= not tensor.dims
-        if is_setting and (tensor.dims or not is_float(dense)):  # a float scalar may be learnt too
-            parameter.is_parameter = False
+        is_fixed = is_setting and (tensor.dims or not is_float(dense))  # a float scalar may be learnt too
         numbers = attributes.numbers(dense) if is_setting and dense is tensor and not is_overridable else None
-        if numbers is not None:
-            parameter.value = json.dumps(numbers, separators=(",", ":"))
-        elif (is_setting or (is_small and is_float(dense))) and (digest := attributes.digest(tensor)):
+        graph.parameters.append(
+            Parameter(
+                value.name,
+                value_id,
+                is_parameter=False if is_fixed else None,
+                trainable=None if is_float(dense) else False,
+                value=None if numbers is None else json.dumps(numbers, separators=(",", ":")),
+            )
+        )
+        has_digest = numbers is None and (is_setting or (is_small and is_float(dense)))
+        if has_digest and (digest := attributes.digest(tensor)):
             graph.program_properties.append(Property(f"digest:{value.name}#{value.version}", digest))
         if is_overridable:
             graph.program_properties.append(Property("overridable", value.name))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from analyzer._formats.format import Content
+from analyzer._formats.format import Surroundings
 from analyzer._formats.onnx import provenance, syntax
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
 from analyzer._model.edit import Create, Source
@@ -31,10 +31,8 @@ def owns(program: Path, path: Path) -> bool:
     return any("\0" not in name and (program.parent / name).resolve() == path.resolve() for name in locations)
 
 
-def with_settings(file: File, data: bytes) -> Content:
-    """The model's content, with the external tensors that are short enough to be settings read into it."""
-    if LOCATION_KEY not in data:
-        return Content(data)
+def with_settings(file: File, data: bytes) -> Surroundings:
+    """Reads into a model the external tensors that are short enough to be settings."""
     model = syntax.parse(data)
     locations, is_changed = [], False
     for location, tensors in _by_location(model).items():
@@ -47,7 +45,7 @@ def with_settings(file: File, data: bytes) -> Content:
                         for tensor in short:
                             stream.seek(extent(tensor, holder, stream.seek(0, os.SEEK_END))[0])
                             tensor.raw_data, is_changed = stream.read(syntax.data_bytes(tensor)), True
-    return Content(model.SerializeToString() if is_changed else data, named_files=tuple(locations))
+    return Surroundings(completed=model.SerializeToString() if is_changed else None, named_files=tuple(locations))
 
 
 def copy(model: ModelProto, source: Source, prefix: Path, create: Create) -> list[str]:

@@ -1,53 +1,93 @@
 """ONNX as a `Format`. All but recognising a file needs the `onnx` extra."""
 
+import os
 import re
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import IO, Any
 
-from analyzer._formats.format import Content, Format, Runner
+from analyzer._formats.format import Format, Reader, Runner, Runtime, Surroundings, Weights, Writer
 from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.files import File
-from analyzer._model.rows import Graph
+from analyzer._model.rows import DefectCheck, Graph
 from analyzer._model.weights import Needs, Tensor
 
+_LARGE_BYTES = 1 << 22  # from which it pays to read a model without its weights
 
-class Onnx(Format):
-    name, title, suffixes = "onnx", "ONNX", (".onnx", ".onnx.data")
-    states_all_types, runtime = False, "onnxruntime"
 
-    def recognises(self, head: bytes) -> bool:
-        # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
-        return bool(re.match(rb"\x08([\x01-\x7f]|[\x80-\xff][\x01-\x07])[\x12\x1a\x22\x28\x32\x3a\x42]", head))
+class _Reader(Reader):
+    max_bytes = 2**31 - 1  # protobuf's own limit
 
-    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+    def surroundings(self, stream: IO[bytes], file: File, sidecars: Iterable[File]) -> Surroundings:
         _require_onnx()
-        from analyzer._formats.onnx.external_data import with_settings
+        from analyzer._formats.onnx.external_data import LOCATION_KEY, with_settings
 
-        return with_settings(file, data)
+        if LOCATION_KEY not in _without_large_tensors(stream):
+            return Surroundings()
+        stream.seek(0)
+        return with_settings(file, stream.read())
 
-    def read(self, content: Content) -> Graph:
+    def read(self, stream: IO[bytes], facts: dict[str, Any] | None = None) -> Graph:
         _require_onnx()
-        from analyzer._formats.onnx.reader import read
+        from analyzer._formats.onnx import reader, without_weights
 
-        return read(content.data)
-
-    def read_without_weights(self, path: File) -> Graph | None:
-        _require_onnx()
-        from analyzer._formats.onnx import external_data, reader, without_weights
-
-        with path.open("rb") as file:
-            data = without_weights.skim(file, path.stat().st_size)
         try:
-            return None if external_data.LOCATION_KEY in data else reader.read(data)
+            graph = reader.read(_without_large_tensors(stream))
         except without_weights.NumbersNeeded:
-            return None
+            stream.seek(0)
+            graph = reader.read(stream.read())
+        graph.defect_checks.append(DefectCheck(self.checker() or "onnx"))
+        return graph
+
+    def checker(self) -> str | None:
+        return _installed_onnx()
+
+
+def _without_large_tensors(stream: IO[bytes]) -> bytes:
+    """A model's bytes. Those of a large one lack the numbers of its large tensors."""
+    from analyzer._formats.onnx.without_weights import skim
+
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    return skim(stream, size) if size > _LARGE_BYTES else stream.read()
+
+
+class _Weights(Weights):
+    def files(self, needs: Needs) -> list[File]:
+        folders = {needs.path.parent, needs.folder}
+        stated = [folder / name for folder in sorted(folders, key=str) for name in needs.locations if "\0" not in name]
+        return stated + [path.resolve() for path in stated if path.is_file()]  # a link must not lead out of the folder
+
+    def tensors(self, needs: Needs) -> list[Tensor]:
+        _require_onnx()
+        from analyzer._formats.onnx.weights import tensors
+
+        return tensors(needs)
+
+    def belong_to(self, program: Path, path: Path) -> bool:
+        from analyzer._formats.onnx.external_data import owns
+
+        return owns(program, path)
+
+    def users_of(self, path: Path) -> list[File]:
+        models = filter(Onnx().recognises_file, sorted(path.parent.iterdir()))
+        return [model for model in models if self.belong_to(model, path)]
+
+
+class _Writer(Writer):
+    states_all_types = False
 
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         from analyzer._formats.onnx.writer import write
 
         return write(source, edit, create)
+
+
+class _Runtime(Runtime):
+    module = "onnxruntime"
 
     def load(self, path: Path) -> Runner:
         from analyzer._formats.onnx.runtime import load
@@ -60,29 +100,28 @@ class Onnx(Format):
         onnxruntime follows no link that leads away from both the model and the model's own target.
         """
         homes = [Path(str(folder)) for folder in (source.path.parent.resolve(), source.path.resolve().parent)]
-        files = (Path(str(file.resolve())) for file in self.weight_files(source.needs))
+        files = (Path(str(file.resolve())) for file in _Weights().files(source.needs))
         return all(any(map(file.is_relative_to, homes)) for file in files)
 
-    def weight_files(self, needs: Needs) -> list[File]:
-        folders = {needs.path.parent, needs.folder}
-        stated = [folder / name for folder in sorted(folders, key=str) for name in needs.locations if "\0" not in name]
-        return stated + [path.resolve() for path in stated if path.is_file()]  # a link must not lead out of the folder
 
-    def weights(self, needs: Needs) -> list[Tensor]:
-        _require_onnx()
-        from analyzer._formats.onnx.weights import tensors
+class Onnx(Format):
+    name, title, suffixes = "onnx", "ONNX", (".onnx", ".onnx.data")
+    reader, weights, writer, runtime = _Reader(), _Weights(), _Writer(), _Runtime()
 
-        return tensors(needs)
+    def recognises(self, head: bytes) -> bool:
+        # Field 1 (the IR version), then a producer, a domain, a model version, a doc string, a graph or an opset.
+        return bool(re.match(rb"\x08([\x01-\x7f]|[\x80-\xff][\x01-\x07])[\x12\x1a\x22\x28\x32\x3a\x42]", head))
 
-    def owns(self, program: Path, path: Path) -> bool:
-        from analyzer._formats.onnx.external_data import owns
 
-        return owns(program, path)
+@cache
+def _installed_onnx() -> str | None:
+    """The name and version of the onnx package, found without importing it. None if it is not installed."""
+    from importlib import metadata
 
-    def users_of(self, path: Path) -> list[File]:
-        return [
-            model for model in sorted(path.parent.iterdir()) if self.recognises_file(model) and self.owns(model, path)
-        ]
+    try:
+        return f"onnx {metadata.version('onnx')}"
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def _require_onnx() -> None:

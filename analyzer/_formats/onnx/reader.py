@@ -20,9 +20,7 @@ from analyzer._model.rows import (
     Input,
     Op,
     Output,
-    Parameter,
     Property,
-    Use,
     Value,
     ValueType,
 )
@@ -62,9 +60,9 @@ def _add_types(graph: Graph, model: ModelProto, in_functions: dict[int, dict[str
     for value in graph.ssa_values:
         if value.type == _UNTYPED and value.origin != "undefined":
             if (type_ := declared[value.block_id].get(value.name)) is not None:
-                value.type = syntax.value_type(type_)
+                graph.ssa_values.update(value.value_id, type=syntax.value_type(type_))
             elif value.block_id in in_functions:
-                value.type = in_functions[value.block_id].get(value.name, _UNTYPED)
+                graph.ssa_values.update(value.value_id, type=in_functions[value.block_id].get(value.name, _UNTYPED))
     _put_ranks_in_kinds(graph)
 
 
@@ -76,11 +74,14 @@ def _put_ranks_in_kinds(graph: Graph) -> None:
     axes = {
         row.attribute_set_id: row.value.count(",") + 1 for row in graph.attribute_sets if row.name == "kernel_shape"
     }
-    for use in graph.uses:
-        op, shape = graph.ops[use.op_id], graph.ssa_values[use.value_id].type.shape
-        if "2d" in op.kind and op.category == "compute" and use.position < 1 + (op.family == "convolution"):
+    waiting = {op.op_id: op for op in graph.ops if "2d" in op.kind and op.category == "compute"}
+    for use in graph.uses if waiting else ():
+        op = waiting.get(use.op_id)
+        if op and use.position < 1 + (op.family == "convolution"):
+            shape = graph.ssa_values[use.value_id].type.shape
             count = len(shape) - 2 if shape else axes.get(op.attribute_set_id)
-            op.kind = op.kind.replace("2d", f"{count}d") if count in (1, 3) else op.kind
+            if count in (1, 3):
+                graph.ops.update(op.op_id, kind=waiting.pop(op.op_id).kind.replace("2d", f"{count}d"))
 
 
 @dataclass(slots=True)
@@ -116,7 +117,7 @@ class _Reader:
     def read(self) -> Graph:
         graph = self.graph
         ends = self._block(self.model.graph, [info.name for info in self.model.graph.input], "initial")
-        loaded = {constant.parameter.value_id for constant in self.constants}
+        loaded = {constant.value_id for constant in self.constants}
         graph.inputs += [Input(0, v.name, v.value_id) for v in ends.arguments if v.value_id not in loaded]
         graph.outputs += [Output(0, value.name, value.value_id) for value in ends.yields]
         self.builder.number_interface()
@@ -126,8 +127,7 @@ class _Reader:
                 if re.match(r"(?!None$)[^\W\d]|\(|\d+\D", text(dim.dim_param)):  # not `?`, `-1` and the like
                     graph.dimension_names.append(DimensionName(value_id, axis, text(dim.dim_param)))
         self._functions()
-        graph.parameters += [constant.parameter for constant in self.constants]
-        constants.classify(graph, self.constants)
+        constants.add_parameters(graph, self.constants)
         return graph
 
     def _functions(self) -> None:
@@ -150,7 +150,7 @@ class _Reader:
                 for place, value in enumerate(yields[name])
             ]
             for op in ops[first_op:]:
-                op.layer = op.layer or f"/{name}/"
+                ops.update(op.op_id, layer=op.layer or f"/{name}/")
                 owners[op.op_id] = name
         calls = defaultdict(list)
         for op in ops if yields else ():
@@ -165,8 +165,8 @@ class _Reader:
             if op.op_id in owners and (owners[op.op_id], op.effect) not in spread:
                 spread.add((owners[op.op_id], op.effect))
                 for call in calls[owners[op.op_id]]:
-                    call.effect = max(call.effect, op.effect, key=catalog.EFFECTS.index)
-                    effectful.append(call)
+                    effect = max(ops[call.op_id].effect, op.effect, key=catalog.EFFECTS.index)
+                    effectful.append(ops.update(call.op_id, effect=effect))
 
     def _block(self, block: syntax.Block, inputs: list[str], origin: str) -> _Ends:
         """Reads a graph or a function into the current block. Its inputs become values of the given origin."""
@@ -195,13 +195,12 @@ class _Reader:
             listed = scope.defined.get(dense.name)
             if listed and (listed.origin == "argument" or listed.persistable):
                 continue
-            value = scope.defined[dense.name] = listed or self.builder.value(
-                text(dense.name), "initial", None, _UNTYPED
-            )
-            value.type, value.persistable = ValueType(kind, DTYPES.get(dense.data_type), tuple(tensor.dims)), True
+            value = listed or self.builder.value(text(dense.name), "initial", None, _UNTYPED)
+            type_ = ValueType(kind, DTYPES.get(dense.data_type), tuple(tensor.dims))
+            scope.defined[dense.name] = self.graph.ssa_values.update(value.value_id, type=type_, persistable=True)
             # Since IR 4, one that is listed as an input is only a default, which a caller may override.
             is_overridable = listed is not None and self.model.ir_version >= 4
-            self.constants.append(Constant(Parameter(value.name, value.value_id), tensor, is_overridable))
+            self.constants.append(Constant(value.value_id, tensor, is_overridable))
 
     def _annotations(self, block: GraphProto) -> dict[str, list[Value]]:
         """The initializers that hold a tensor's scale and zero point, by the tensor's name."""
@@ -239,19 +238,20 @@ class _Reader:
         op = self.builder.op(info, attributes.of_node(node), provenance.layer(node), provenance.source(node))
         since, old_names = _OLD_SLOTS.get(op.op_type, (0, ()))
         old_names = old_names if self.opset < since else ()
-        uses = {}
+        uses: dict[int, int] = {}  # by position, the index in `graph.uses`
+        first_use = len(self.graph.uses)
         for position, name in enumerate(node.input):
             if name:
                 slot = (
                     (old_names[position], 0) if position < len(old_names) else _slot(info.inputs, position, old_names)
                 )
-                uses[position] = Use(op.op_id, self._read(name).value_id, *slot, position)
-        self.graph.uses += uses.values()
+                uses[position] = first_use + len(uses)
+                self.builder.use(op, self._read(name), *slot, position)
         if node.attribute:
             self._bodies(op, node, uses, results)
         for position, value in results.items():
-            value.op_id = op.op_id
-            value.slot, value.slot_index = _slot(info.outputs, position)
+            slot_name, slot_index = _slot(info.outputs, position)
+            value = self.graph.ssa_values.update(value.value_id, op_id=op.op_id, slot=slot_name, slot_index=slot_index)
             self.scopes[-1].defined[node.output[position]] = value
         if op.category == "constant" and 0 in results:
             self._constant(node, results[0])
@@ -263,12 +263,13 @@ class _Reader:
         Paddle2ONNX stores a model's weights as Constant ops.
         """
         for tensor in (attribute.t for attribute in node.attribute if attribute.HasField("t")):
-            value.type = ValueType("tensor", DTYPES.get(tensor.data_type), tuple(tensor.dims))
+            type_ = ValueType("tensor", DTYPES.get(tensor.data_type), tuple(tensor.dims))
+            self.graph.ssa_values.update(value.value_id, type=type_)
             if is_float(tensor) and all(tensor.dims) and any(dim > 1 for dim in tensor.dims):
-                self.constants.append(Constant(Parameter(value.name, value.value_id), tensor))
+                self.constants.append(Constant(value.value_id, tensor))
             return
 
-    def _bodies(self, op: Op, node: NodeProto, uses: dict[int, Use], results: dict[int, Value]) -> None:
+    def _bodies(self, op: Op, node: NodeProto, uses: dict[int, int], results: dict[int, Value]) -> None:
         """Reads a node's bodies, and connects them to its operands and results."""
         bodies = syntax.bodies(node)
         known = lanes(node, bodies)
@@ -281,11 +282,11 @@ class _Reader:
             for lane in known or ():
                 self._connect(op, lane, ends, uses, results)
 
-    def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, Use], results: dict[int, Value]) -> None:
+    def _connect(self, op: Op, lane: Lane, ends: _Ends, uses: dict[int, int], results: dict[int, Value]) -> None:
         """Adds the flows of one lane: into the body, on to its next round, and out to the op's result."""
         builder = self.builder
         use = None if lane.operand is None else uses.get(lane.operand)
-        initial = self.graph.ssa_values[use.value_id] if use else None
+        initial = None if use is None else self.graph.ssa_values[self.graph.uses[use].value_id]
         yielded = None if lane.yielded is None else ends.yields[lane.yielded]
         if lane.argument is not None:
             builder.flow(ends.arguments[lane.argument], initial, "enter")
@@ -293,10 +294,11 @@ class _Reader:
         if lane.is_condition:
             builder.implicit_use(op, yielded, "condition")
         if lane.result is not None:
-            if use:  # a condition and a scanned input decide the number of rounds, so the op needs those itself
-                use.is_forwarded = True
+            # A condition and a scanned input decide the number of rounds, so the op needs those itself.
+            if use is not None:
+                self.graph.uses.update(use, is_forwarded=True)
             if result := results.get(lane.result):
-                result.origin = "merge"
+                self.graph.ssa_values.update(result.value_id, origin="merge")
                 builder.flow(result, initial, "bypass")
                 builder.flow(result, yielded, "yield")
 

@@ -24,7 +24,7 @@ _LOOPS_NEED_NO_VARIABLE = 11  # the first opset in which a Loop may carry no var
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
-    model = syntax.parse(source.data)
+    model = syntax.parse(source.read_bytes())
     inputs, outputs = _interface(model, source, edit)
     _Cutter(source, edit, syntax.opsets(model).get("", 1)).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)
@@ -64,7 +64,7 @@ def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[Valu
 
         It runs on the whole model, since a slice has lost what its types follow from.
         """
-        whole = syntax.parse(source.data)
+        whole = syntax.parse(source.read_bytes())
         return types_in((with_types(whole) or whole).graph)
 
     def declare(end: End, is_fed: bool = False) -> ValueInfoProto:

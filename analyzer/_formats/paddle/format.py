@@ -1,17 +1,16 @@
-"""What both of Paddle's formats do alike: sidecars and files of weights."""
+"""What both of Paddle's formats do alike: sidecars, files of weights and the runtime."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import IO, Any
 
-from analyzer._formats.format import Content, Format, Runner
+from analyzer._formats.format import Format, Reader, Runner, Runtime, Surroundings, Weights
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
 from analyzer._model.edit import Source
-from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
@@ -23,39 +22,66 @@ _PROGRAM_NAME = re.compile(
 )
 
 
-class PaddleFormat(Format):
-    """The base of PIR and ProgramDesc, which differ in the program's file but share all the others."""
+class PaddleReader(Reader):
+    """Reads a program in either format, with the flags that its pickled sidecars state."""
 
     sidecar_suffixes = pickled.SUFFIXES
-    runtime = "paddle"
     # A ProgramDesc is mostly call stacks, which are quick to read.
     work = MappingProxyType({".pdiparams": 0, ".pdparams": 0, ".pdopt": 0, ".pdmodel": 1 / 3})
 
-    def __init_subclass__(cls) -> None:
-        neighbours.FORMATS.append(cls())
-
-    def gather(self, file: File, data: bytes, sidecars: Iterable[File]) -> Content:
+    def surroundings(self, stream: IO[bytes], file: File, sidecars: Iterable[File]) -> Surroundings:
         found = pickled.read(sidecars)
-        return Content(data, found.flags, sidecar_globals=tuple(found.globals))
+        return Surroundings(found.flags, sidecar_globals=tuple(found.globals))
 
-    def read(self, content: Content) -> Graph:
-        graph = self.read_program(content.data)
-        pickled.apply_flags(graph, content.extras or {})
+    def read(self, stream: IO[bytes], facts: dict[str, Any] | None = None) -> Graph:
+        graph = self.read_program(stream.read())
+        pickled.apply_flags(graph, facts or {})
         return graph
 
     @abstractmethod
     def read_program(self, data: bytes) -> Graph: ...
 
-    def claims(self, path: File) -> bool:
-        has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
-        return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))
+
+class _Weights(Weights):
+    def files(self, needs: Needs) -> list[File]:
+        from analyzer._formats.paddle.weights import files_of
+
+        return files_of(needs)
+
+    def tensors(self, needs: Needs) -> list[Tensor]:
+        from analyzer._formats.paddle.weights import tensors
+
+        return tensors(needs)
+
+    def files_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
+        from analyzer._formats.paddle.weights import files_in
+
+        return files_in(folder, parameter_names)
+
+    def belong_to(self, program: Path, path: Path) -> bool:
+        from analyzer._formats.paddle.weights import owns
+
+        return owns(program, path)
+
+    def loaders_of(self, path: Path) -> list[File]:
+        from analyzer._formats.paddle.weights import loaders_of
+
+        return loaders_of(path)
+
+    def users_of(self, path: Path) -> list[File]:
+        from analyzer._formats.paddle.weights import users_of
+
+        return users_of(path)
+
+
+class PaddleRuntime(Runtime):
+    """Runs a model with Paddle's inference predictor, which reads both formats, and no pickle."""
+
+    module = "paddle"
 
     def load(self, path: Path) -> Runner:
-        """Loads the model with Paddle's inference predictor, which reads both formats, and no pickle."""
-        from paddle import __version__, inference
+        from paddle import inference
 
-        if self.name == "pir" and __version__.startswith("2."):
-            raise OpgraphError(f"a PIR program needs Paddle 3, and this is {__version__}.")
         weights = path.with_suffix(WEIGHT_SUFFIXES[0])
         config = inference.Config(str(path), str(weights) if weights.exists() else "")
         config.disable_gpu()
@@ -77,34 +103,17 @@ class PaddleFormat(Format):
         paddle.seed(seed)
 
     def runs_in_place(self, source: Source) -> bool:
-        return not source.graph.parameters or source.path.with_suffix(self.suffixes[1]).is_file()
+        return not source.graph.parameters or source.path.with_suffix(WEIGHT_SUFFIXES[0]).is_file()
 
-    def weight_files(self, needs: Needs) -> list[File]:
-        from analyzer._formats.paddle.weights import files_of
 
-        return files_of(needs)
+class PaddleFormat(Format):
+    """The base of PIR and ProgramDesc, which differ in the program's file but share all the others."""
 
-    def weights(self, needs: Needs) -> list[Tensor]:
-        from analyzer._formats.paddle.weights import tensors
+    weights = _Weights()
 
-        return tensors(needs)
+    def __init_subclass__(cls) -> None:
+        neighbours.FORMATS.append(cls())
 
-    def weights_in(self, folder: Path, parameter_names: set[str]) -> list[Path]:
-        from analyzer._formats.paddle.weights import files_in
-
-        return files_in(folder, parameter_names)
-
-    def owns(self, program: Path, path: Path) -> bool:
-        from analyzer._formats.paddle.weights import owns
-
-        return owns(program, path)
-
-    def loaders_of(self, path: Path) -> list[File]:
-        from analyzer._formats.paddle.weights import loaders_of
-
-        return loaders_of(path)
-
-    def users_of(self, path: Path) -> list[File]:
-        from analyzer._formats.paddle.weights import users_of
-
-        return users_of(path)
+    def claims(self, path: File) -> bool:
+        has_weights = path.suffix.lower() == ".json" and path.with_suffix(".pdiparams").is_file()
+        return has_weights or bool(_PROGRAM_NAME.fullmatch(path.name))

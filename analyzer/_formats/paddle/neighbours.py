@@ -1,6 +1,6 @@
 """The Paddle programs in a folder. One in either format loads the same files of weights."""
 
-from analyzer._formats.format import Content, Format
+from analyzer._formats.format import Format
 from analyzer._model.errors import OpgraphError, UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
@@ -21,6 +21,7 @@ def programs_in(folder: File) -> list[File]:
 
 def read_program(path: File) -> Graph:
     try:
-        return next(format for format in FORMATS if format.recognises_file(path)).read(Content(path.read_bytes()))
+        with path.open("rb") as stream:
+            return next(format for format in FORMATS if format.recognises_file(path)).reader.read(stream)
     except UnreadableFile as error:
         raise OpgraphError(f"{path} {error}") from None

@@ -62,10 +62,13 @@ def _flags(entry: dict[str, object]) -> Flags:
 
 def apply_flags(graph: Graph, flags: dict[str, Flags]) -> None:
     """Sets the sidecar's flags on the graph's parameters and on their values."""
-    for parameter in graph.parameters:
+    for index, parameter in enumerate(graph.parameters):
         if known := flags.get(parameter.name):
-            parameter.structured_name = known.structured_name
-            parameter.is_parameter = known.trainable is not None
-            parameter.trainable = bool(known.trainable) and not known.stop_gradient
+            graph.parameters.update(
+                index,
+                structured_name=known.structured_name,
+                is_parameter=known.trainable is not None,
+                trainable=bool(known.trainable) and not known.stop_gradient,
+            )
             if known.stop_gradient is not None:
-                graph.ssa_values[parameter.value_id].stop_gradient = known.stop_gradient
+                graph.ssa_values.update(parameter.value_id, stop_gradient=known.stop_gradient)

@@ -92,7 +92,7 @@ class Memory:
         """
         variable = self.variable(target)
         if variable.value is not None and variable.value.persistable:
-            value.persistable = True
+            value = self.builder.graph.ssa_values.update(value.value_id, persistable=True)
             self.builder.changes_state(op)
         self.builder.write(variable, value)
         for element in self.elements.get(target, ()):
@@ -130,9 +130,9 @@ class Memory:
         """Make a value for an id that has no visible definition: a keyword argument, or else an undefined one."""
         # Paddle saves the uses of a block's keyword arguments but not their declarations.
         is_keyword = id_ < 0 and id_ not in self.defined
-        value = self.builder.value(f"%{id_}", "initial" if is_keyword else "undefined", None, ValueType())
+        origin, block_id = ("initial", 0) if is_keyword else ("undefined", None)
+        value = self.builder.value(f"%{id_}", origin, None, ValueType(), block_id=block_id)
         if is_keyword:
-            value.block_id = 0
             self.keyword_arguments.append(value)
         self.defined[id_] = value
         self.variables.pop(id_, None)

@@ -1,6 +1,7 @@
 """Reads PIR JSON into rows."""
 
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from analyzer._model import catalog
 from analyzer._model.builder import Body, GraphBuilder
 from analyzer._model.catalog.training import training_role
 from analyzer._model.errors import UnreadableFile
-from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Use, Value
+from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Value
 
 
 def read(data: bytes) -> Graph:
@@ -78,10 +79,11 @@ def _signature(name: str, operand_count: int, result_count: int) -> _Signature:
 
 
 class _Handover(NamedTuple):
-    """An operand that is passed into or out of a body. A loop's head merges may still redirect its use."""
+    """An operand that is passed into or out of a body."""
 
     id: int
-    use: Use
+    use_index: int | None  # its row of `uses`, which a loop's head merges may still redirect; None if it is omitted
+    undefined: Value | None = None  # what an omitted one stands for
 
 
 class _Reader:
@@ -113,7 +115,7 @@ class _Reader:
         return values
 
     def _ops(self, block: syntax.Block) -> None:
-        builder, memory, uses = self.builder, self.memory, self.graph.uses
+        builder, memory = self.builder, self.memory
         for saved in block.ops:
             results = saved.results
             if isinstance(results, syntax.Result):
@@ -122,15 +124,14 @@ class _Reader:
             signature = _signature(saved.name, len(saved.operands), len(results))
             attributes = syntax.attributes(bytes(saved.attributes))
             op = builder.op(signature.info, attributes.rows, attributes.layer, None, attributes.role)
-            first_use = len(uses)
+            first_use = len(self.graph.uses) if saved.regions else 0
             for position, operand in enumerate(saved.operands):
                 if id_ := operand.id:  # 0 is an omitted optional operand
-                    value_id = memory.read(id_).value_id
-                    uses.append(Use(op.op_id, value_id, signature.inputs[position], 0, position))
+                    builder.use(op, memory.read(id_), signature.inputs[position], 0, position)
                     if id_ in memory.elements:
                         memory.read_elements(op, id_)
             if saved.regions:
-                self._control_flow(op, saved, results, signature, uses[first_use:])
+                self._control_flow(op, saved, results, signature, range(first_use, len(self.graph.uses)))
                 continue
             values = self._results(op, saved, results, signature, "result")
             if not signature.is_plain:
@@ -236,7 +237,7 @@ class _Reader:
         saved: syntax.Op,
         results: tuple[syntax.Result, ...],
         signature: _Signature,
-        uses: list[Use],
+        uses: range,
     ) -> None:
         """Reads an op's bodies, and connects what they yield to its results."""
         blocks = [block for region in saved.regions for block in region.blocks]
@@ -257,8 +258,7 @@ class _Reader:
         values = self._results(op, saved, results, signature, "merge")
         for kind, sources in (("bypass", bypassing), *(("yield", yields) for yields in yielded)):
             for result, value, source in zip(results, values, sources, strict=False):
-                source.use.is_forwarded = True
-                self.builder.flow(value, self.graph.ssa_values[source.use.value_id], kind)
+                self.builder.flow(value, self._forward(source), kind)
                 self.memory.share(result.id, source.id)
 
     def _body(self, op: Op, index: int, block: syntax.Block) -> tuple[Body, list[_Handover]]:
@@ -268,13 +268,13 @@ class _Reader:
             return body, self._yields(block)
 
     def _loop(
-        self, op: Op, block: syntax.Block, operands: list[int], uses: list[Use]
+        self, op: Op, block: syntax.Block, operands: list[int], uses: range
     ) -> tuple[list[_Handover], list[_Handover]]:
         """Reads a loop's body, and returns the initial and the yielded values of its variables.
 
         Operand k+1, argument k, yield operand k+1 and result k are one loop variable.
         """
-        builder, memory, values = self.builder, self.memory, self.graph.ssa_values
+        builder, memory = self.builder, self.memory
         initial = [_Handover(*pair) for pair in zip(operands[1:], uses[1:], strict=True)]
         with builder.body(op, 0) as body:
             arguments = self._arguments(block, "argument")
@@ -294,11 +294,10 @@ class _Reader:
             if news := [group for group in groups if len(set(group) - set(operands)) > 1]:
                 self.shared_in_loops[op.op_id] = news
         builder.merge_loop(op, body)
-        condition.use.is_forwarded = True
-        builder.implicit_use(op, values[condition.use.value_id], "condition")
+        builder.implicit_use(op, self._forward(condition), "condition")
         for value, start, following in zip(arguments, initial, yields, strict=False):
-            builder.flow(value, values[start.use.value_id], "enter")
-            builder.flow(value, values[following.use.value_id], "repeat")
+            builder.flow(value, self._value_of(start), "enter")
+            builder.flow(value, self._value_of(following), "repeat")
         return initial, yields
 
     def _yields(self, block: syntax.Block) -> list[_Handover]:
@@ -306,14 +305,20 @@ class _Reader:
         if not block.ops or syntax.op_type(block.ops[-1].name) != "cf.yield":
             return []
         ids = [operand.id for operand in block.ops[-1].operands]
-        graph = self.graph
-        uses = iter(graph.uses[len(graph.uses) - len(list(filter(None, ids))) :])
-        yields = []
-        for id_ in ids:
-            # An omitted operand still takes up a result, which then has no definition.
-            use = next(uses) if id_ else Use(0, self.memory.read(0).value_id, None, 0, 0)
-            yields.append(_Handover(id_, use))
-        return yields
+        uses = count(len(self.graph.uses) - len(list(filter(None, ids))))
+        # An omitted operand still takes up a result, which then has no definition.
+        return [_Handover(id_, next(uses)) if id_ else _Handover(id_, None, self.memory.read(0)) for id_ in ids]
+
+    def _value_of(self, operand: _Handover) -> Value | None:
+        if operand.use_index is None:
+            return operand.undefined
+        return self.graph.ssa_values[self.graph.uses[operand.use_index].value_id]
+
+    def _forward(self, operand: _Handover) -> Value | None:
+        """Marks an operand as one that its op only hands on, and returns its value."""
+        if operand.use_index is not None:
+            self.graph.uses.update(operand.use_index, is_forwarded=True)
+        return self._value_of(operand)
 
 
 @lru_cache(1 << 14)

@@ -20,7 +20,7 @@ _objects = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
-    file: Object = _object(syntax.without_bom(source.data))
+    file: Object = _object(syntax.without_bom(source.read_bytes()))
     program = file["program"] = _object(file["program"])
     (root,) = _blocks(program)
     root["ops"] = _Writer(source, edit, root).cut_ops()
@@ -45,7 +45,7 @@ class _Writer:
     def __init__(self, source: Source, edit: Edit, root: Object) -> None:
         self.graph, self.edit = source.graph, edit
         self.layout = Layout(source.graph)
-        self.shared_ends = SharedEnds(reader.read_memory(source.data), source.graph, edit)
+        self.shared_ends = SharedEnds(reader.read_memory(source.read_bytes()), source.graph, edit)
         self.last_id = max(self.shared_ends.memory.defined, default=0)
         self.renamed: dict[int, int] = {}  # from the write that is fed on, reads of these ids go to the new input
         named = (self.graph.inputs, self.graph.outputs, self.graph.parameters)

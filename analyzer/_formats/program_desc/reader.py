@@ -16,7 +16,7 @@ from analyzer._model import catalog
 from analyzer._model.builder import Body, GraphBuilder, Variable
 from analyzer._model.catalog.training import training_role
 from analyzer._model.errors import UnreadableFile
-from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Use, Value
+from analyzer._model.rows import Attribute, Graph, Input, Op, Output, Parameter, Property, Value
 
 WEIGHT_KINDS = {"tensor", "selected_rows", "sparse_coo", "sparse_csr", "tensor_array", "vocab", "strings"}
 # Slots through which the parent of a body only passes variables on.
@@ -147,9 +147,9 @@ class _Reader:
     def _start(self, variable: Declared, origin: str) -> Value:
         """Gives a variable a first value, which no op writes."""
         value = variable.value = self.builder.value(
-            variable.name, origin, None, variable.type, variable.stop_gradient, variable.persistable
-        )
-        value.block_id = variable.block_id
+            variable.name, origin, None, variable.type, variable.stop_gradient, variable.persistable,
+            block_id=variable.block_id,
+        )  # fmt: skip
         return value
 
     def _unwritten(self, index: int, name: bytes, variable: Declared) -> Value:
@@ -182,7 +182,7 @@ class _Reader:
             slot_name = _slot_name(slot.name)
             for slot_index, name in enumerate(slot.variables[:]):
                 if name != syntax.EMPTY:
-                    uses.append(Use(op.op_id, self._read(index, name).value_id, slot_name, slot_index, position))
+                    builder.use(op, self._read(index, name), slot_name, slot_index, position)
                 position += 1
         for name in attributes.variables:
             builder.implicit_use(op, self._read(index, name), "attribute")
@@ -196,7 +196,7 @@ class _Reader:
                 position += 1
 
         if attributes.blocks:
-            self._control_flow(index, op, saved, attributes, uses[first_use:], outputs)
+            self._control_flow(index, op, saved, attributes, range(first_use, len(uses)), outputs)
             return
         values = [self._write(op, output, attributes) for output in outputs]
         column = attributes.values.get("col")
@@ -231,7 +231,7 @@ class _Reader:
             builder.implicit_use(op, previous, "previous")
         if variable.persistable and variable.type.kind != "holder":
             if output.slot in ("MeanOut", "VarianceOut") and leaves_statistics_alone(op.kind, attributes.rows):
-                value.origin = "alias"
+                value = self.graph.ssa_values.update(value.value_id, origin="alias")
                 builder.flow(value, previous, "alias")
             elif "is_test" not in true_flags(attributes.rows):
                 builder.changes_state(op)
@@ -239,7 +239,7 @@ class _Reader:
         return value
 
     def _control_flow(
-        self, index: int, op: Op, saved: Any, attributes: _Attributes, uses: list[Use], outputs: list[_Listed]
+        self, index: int, op: Op, saved: Any, attributes: _Attributes, uses: range, outputs: list[_Listed]
     ) -> None:
         """Reads an op's bodies, and merges their writes into the variables around them."""
         builder = self.builder
@@ -247,7 +247,7 @@ class _Reader:
         # Without a scalar condition, a conditional_block runs if its inputs are not empty.
         if op.category == "loop" or attributes.values.get("is_scalar_condition"):
             for use in uses:
-                use.is_forwarded = FORWARDING_SLOTS.get(op.op_type) == use.slot
+                self.graph.uses.update(use, is_forwarded=FORWARDING_SLOTS.get(op.op_type) == self.graph.uses[use].slot)
         merges: dict[Variable, Value] = {}
         inner_writes: dict[str, Value] = {}
         # A pylayer also names its backward block, which only its gradient op runs.
@@ -289,7 +289,9 @@ class _Reader:
         """
         variable = output.variable
         if merged := merges.get(variable):
-            merged.slot, merged.slot_index, merged.position = output.slot, output.slot_index, output.position
+            self.graph.ssa_values.update(
+                merged.value_id, slot=output.slot, slot_index=output.slot_index, position=output.position
+            )
         elif not is_understood or variable.type.kind == "scope":
             self.builder.implicit_use(op, variable.value, "previous")
             value = self._write(op, output, attributes)

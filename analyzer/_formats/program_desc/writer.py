@@ -19,7 +19,7 @@ from analyzer._model.rows import Op
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
-    program = messages.Program.FromString(source.data)
+    program = messages.Program.FromString(source.read_bytes())
     try:
         _Writer(source, edit, program).cut_program()
     except DecodeError:  # the reader does not open every attribute

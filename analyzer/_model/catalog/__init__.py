@@ -1,5 +1,10 @@
-"""The op catalog: what differs between frameworks and ops, as data. One JSON Lines file for each dialect."""
+"""The op catalog: what differs between frameworks and ops, as data.
 
+A dialect is one framework's set of op types in one format, or when run live. `dialects.json` says how each behaves as a
+whole, and a JSON Lines file of its name lists its ops. A framework from outside the package has a folder like this one.
+"""
+
+import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,7 +61,7 @@ class OpInfo(Struct, frozen=True):
 
 
 class Traits(Struct, frozen=True):
-    """How a dialect behaves as a whole: a row of `dialects`."""
+    """How a dialect behaves as a whole. The table `dialects` has the traits that SQL needs."""
 
     has_named_slots: bool = False
     has_gradient_rules: bool = True
@@ -64,31 +69,66 @@ class Traits(Struct, frozen=True):
     sums_gradients_by_name: bool = False
     sends_gradients_by_id: bool = False
     newest_version: str | None = None
+    framework: str | None = None  # for people. The dialects of one framework share their kinds of op
+    is_compared_by_layers: bool = False
+    argument_makers: tuple[str, ...] = ()  # op types that make operands where other dialects have attributes
+    exporter_version: str | None = None  # the framework version that new exports come from, if not the newest
+    has_typed_defaults: bool = False  # whether the type of a default tells a flag from a number
+    is_live: bool = False  # whether it is recorded from a running model, and so has the recorder's own ops
+    derived_from: str | None = None  # the dialect whose ops with `dropped_prefix` it has too, without that prefix
+    dropped_prefix: str = ""
 
 
-@cache
+_folders: dict[str, Path] = {}  # by dialect
+_traits: dict[str, Traits] = {}
+
+
+def add_folder(folder: Path) -> None:
+    """Adds the dialects of a folder that has a `dialects.json`."""
+    stated = msgspec.json.decode((folder / "dialects.json").read_bytes(), type=dict[str, Traits])
+    _traits.update(stated)
+    _folders.update(dict.fromkeys(stated, folder))
+    load.cache_clear()
+
+
 def stated_traits() -> dict[str, Traits]:
-    """The traits of the dialects that `dialects.json` lists."""
-    return msgspec.json.decode((FOLDER / "dialects.json").read_bytes(), type=dict[str, Traits])
+    return _traits
 
 
 def traits(dialect: str) -> Traits:
-    return stated_traits().get(dialect, Traits())
+    return _traits.get(dialect, Traits())
 
 
 def dialects() -> list[str]:
-    return sorted(path.stem for path in FOLDER.glob("*.jsonl"))
+    """The dialects that have a file of ops."""
+    return sorted(dialect for dialect, folder in _folders.items() if (folder / f"{dialect}.jsonl").exists())
+
+
+def outside_dialects() -> dict[str, str]:
+    """The dialects from outside the package, each with a hash that changes when its traits or ops do."""
+    return {
+        dialect: hashlib.sha256(msgspec.json.encode([_traits[dialect], load(dialect)])).hexdigest()
+        for dialect, folder in _folders.items()
+        if folder != FOLDER
+    }
 
 
 @cache
 def load(dialect: str) -> dict[str, OpInfo]:
-    """The known ops of a dialect, by op type. A format from outside the package has none."""
+    """The known ops of a dialect, by op type."""
     if dialect not in dialects():
         return {}
-    infos = msgspec.json.Decoder(OpInfo).decode_lines((FOLDER / f"{dialect}.jsonl").read_bytes())
-    if dialect == "eager":  # its file holds only what differs from PIR
-        infos = [_as_eager(info) for info in load("pir").values() if info.op_type.startswith("pd_op.")] + infos
-    return {info.op_type: info for info in infos}
+    own, infos = traits(dialect), []
+    if own.derived_from:
+        inherited = (info for info in load(own.derived_from).values() if info.op_type.startswith(own.dropped_prefix))
+        infos += [_as_live(info, own.dropped_prefix) for info in inherited]
+    if own.is_live:
+        infos += _read_ops(FOLDER / "recorded.jsonl")
+    return {info.op_type: info for info in infos + _read_ops(_folders[dialect] / f"{dialect}.jsonl")}
+
+
+def _read_ops(path: Path) -> list[OpInfo]:
+    return msgspec.json.Decoder(OpInfo).decode_lines(path.read_bytes())
 
 
 def lookup(dialect: str, op_type: str) -> OpInfo:
@@ -100,11 +140,14 @@ def lookup(dialect: str, op_type: str) -> OpInfo:
     return known or OpInfo(op_type, op_type.removeprefix("pd_op."), category="unknown", effect="unknown")
 
 
-def _as_eager(info: OpInfo) -> OpInfo:
-    """Derives the eager dialect's entry for an op from PIR's.
+def _as_live(info: OpInfo, prefix: str) -> OpInfo:
+    """Derives a live dialect's entry for an op from that of a file format.
 
-    Eager mode runs PIR's ops under their bare names, and passes one without a gradient rule silently.
+    Run live, an op has its bare name, and one without a gradient rule is passed silently.
     """
     names = {"op_type": info.op_type, "gradient_op": info.gradient_op, "forward_op": info.forward_op}
-    bare = {field: name and name.removeprefix("pd_op.") for field, name in names.items()}
+    bare = {field: name and name.removeprefix(prefix) for field, name in names.items()}
     return msgspec.structs.replace(info, forward_only=info.has_gradient is False, **bare)
+
+
+add_folder(FOLDER)

@@ -97,6 +97,14 @@ located AS (
         coalesce(audited.name, programs.name) AS program,
         programs.sha256,
         programs.format,
+        -- A trace's format names no framework, but the dialect of its ops does.
+        coalesce(
+            (SELECT framework FROM main.dialects WHERE dialect = programs.format),
+            (
+                SELECT any_value(framework) FROM main.dialects INNER JOIN ops AS traced USING (dialect)
+                WHERE traced.program_id = programs.program_id AND traced.program_id IN (FROM _traces)
+            )
+        ) AS framework,
         ops.op_type,
         blocks.position AS block,
         ops.position,
@@ -137,7 +145,8 @@ SELECT
         )
     )[:32] AS fingerprint,
     format,
-    target
+    target,
+    framework
 FROM located
 ORDER BY
     list_position(['error', 'warning', 'note', 'not-checked'], severity),

@@ -1,4 +1,4 @@
-"""Paddle's eager mode, as the recorder sees it. A `Symbol` and a NumPy array count as tensors too."""
+"""Paddle's tensors, as the recorder sees them. A `Symbol` and a NumPy array count as tensors too."""
 
 import math
 import re
@@ -13,10 +13,8 @@ from analyzer._formats.paddle.conventions import leaves_statistics_alone
 from analyzer._model.rows import ValueType
 
 
-class Eager:
-    """The `Framework` for Paddle's eager mode: answers the recorder's questions about tensors."""
-
-    dialect = "eager"
+class PaddleTensors:
+    """The `TensorFacts` for Paddle's eager mode: answers the recorder's questions about tensors."""
 
     def value_type(self, tensor: Any) -> ValueType:
         shape = getattr(tensor, "shape", None)

@@ -1,14 +1,13 @@
-"""A tracer that needs no framework: it is told each op, and runs it if it has an executor."""
+"""A tracer that needs no framework installed: it is told each op, and runs it if it has an executor."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from analyzer._capture.paddle import op_names
-from analyzer._capture.paddle.eager import Eager
 from analyzer._capture.recording.calls import Call, Slots, Symbol, listed, symbolic_results
 from analyzer._capture.recording.events import Observations
+from analyzer._capture.recording.framework import LiveFramework
 from analyzer._capture.recording.recorder import Recorder
-from analyzer._capture.recording.sites import user_line
+from analyzer._capture.recording.spellings import Spelling, check_operands, in_place_variant
 from analyzer._handles.program import StoredProgram
 from analyzer._model import catalog
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
@@ -35,11 +34,12 @@ class Tracer:
     by its name. With an executor it can also be a tensor.
     """
 
-    def __init__(self, name: str, store: Store, executor: Executor | None = None) -> None:
+    def __init__(self, name: str, framework: LiveFramework, store: Store, executor: Executor | None = None) -> None:
+        self._framework = framework
         self._name = name
         self._store = store
         self._executor = executor
-        self._open_recorder: Recorder | None = Recorder(Eager())
+        self._open_recorder: Recorder | None = framework.new_recorder()
         self._named: dict[str, Any] = {}
         self._program: StoredProgram | None = None
         self._is_training = True
@@ -125,22 +125,22 @@ class Tracer:
         """
         self._here()
         inputs, outputs, attrs, inplace_map = inputs or {}, outputs or {}, attrs or {}, inplace_map or {}
-        spelling = op_names.spelling_of(type, [*inputs, *inplace_map], [*outputs, *inplace_map.values()], attrs)
+        spelling = self._framework.spelling_of(type, [*inputs, *inplace_map], [*outputs, *inplace_map.values()], attrs)
         operands = {slot: list(map(self._tensor, listed(given))) for slot, given in inputs.items()}
-        call = op_names.translate(spelling, operands, attrs)
-        op_names.check_operands(type, spelling, operands, call)
+        call = self._framework.call_of(spelling, operands, attrs)
+        check_operands(type, spelling, operands, call)
         wanted = self._wanted(type, spelling, outputs)
         pairs = {(spelling.inputs[i] or i, spelling.outputs[o] or o) for i, o in inplace_map.items()}
         if missing := [slot for slot in inplace_map if not operands.get(slot)]:
             raise OpgraphError(f"inplace_map overwrites the input {missing[0]!r} of {type}, which has no value.")
-        variant = op_names.in_place_variant(call, pairs)
+        variant = in_place_variant(call, pairs)
         call.info = variant or call.info
         no_grad = stop_gradient or not self._is_training
         lists = {
             spelling.inputs[slot.name] for slot in spelling.given.inputs if slot.is_list and operands.get(slot.name)
         }
         if self._executor is not None:
-            op_names.check_runnable(spelling, call)
+            self._framework.check_runnable(spelling, call)
         if variant is None:
             results = self._apply_then_overwrite(call, wanted, no_grad, lists, pairs)
         else:
@@ -158,7 +158,7 @@ class Tracer:
 
     def _here(self) -> Recorder:
         """The recorder, with its source set to the user's current line."""
-        self._recorder.source = user_line()
+        self._recorder.source = self._recorder.sites.user_line()
         return self._recorder
 
     def _declare(self, value: Any, name: str | None, symbol: Symbol) -> tuple[Any, str]:
@@ -190,7 +190,7 @@ class Tracer:
             raise OpgraphError(f"a value must be a name or a tensor, not {value.__class__.__name__}.")
         return value
 
-    def _wanted(self, op_type: str, spelling: op_names.Spelling, outputs: Mapping[str, Any]) -> Slots:
+    def _wanted(self, op_type: str, spelling: Spelling, outputs: Mapping[str, Any]) -> Slots:
         """Check the outputs that the caller asks for, and key them by today's slot names.
 
         A by-product that today's op lacks, such as `XShape`, is not made.
@@ -238,7 +238,9 @@ class Tracer:
         """
 
         def assign(op_type: str, **operands: Any) -> Any:
-            step = Call(catalog.lookup("eager", op_type), {slot: [tensor] for slot, tensor in operands.items()})
+            step = Call(
+                catalog.lookup(self._framework.dialect, op_type), {slot: [tensor] for slot, tensor in operands.items()}
+            )
             return self._apply(step, {"out": [None]}, no_grad)["out"][0]
 
         targets = {output: call.inputs[slot] for slot, output in sorted(pairs)}

@@ -1,0 +1,90 @@
+"""The context manager behind `Repository.trace`, which records the ops that a framework runs in its block."""
+
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from analyzer._capture.recording.events import Events
+from analyzer._capture.recording.framework import Hooks, LiveFramework
+from analyzer._capture.recording.tracer import Tracer
+from analyzer._handles.program import StoredProgram
+from analyzer._model.errors import OpgraphError
+from analyzer._model.rows import Property
+from analyzer._store.database import Database
+
+T = TypeVar("T")
+
+
+class Tracing:
+    """A recording of the ops that a framework runs. Get one from `Repository.trace`.
+
+    Use it in a `with` block, at whose end the program is stored, even if the block raises.
+    """
+
+    def __init__(self, database: Database, framework: LiveFramework, tracer: Tracer, model: Any) -> None:
+        self._database = database
+        self._framework = framework
+        self._tracer = tracer
+        self._model = model
+        self._hooks: Hooks | None = None  # while it runs
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self._hooks is not None:
+            raise OpgraphError(f"the trace {self._tracer._name!r} is running already.")
+        recorder = self._tracer._recorder
+        self._events = Events(recorder)
+        self._hooks = self._undo.enter_context(self._framework.hooks(recorder, self._events, self._model))
+        self._model = None
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: object) -> None:
+        self._running()
+        self._hooks = None
+        self._undo.close()
+        try:
+            if error is None:
+                self._tracer._end(self._events.finish())
+            elif not isinstance(error, Exception):  # an interrupt may have come in the middle of recording an op
+                self._tracer._end(None)
+            else:
+                self._store_and_explain(error)
+        finally:
+            del self._events  # which holds the whole recording
+
+    def _failures(self) -> list[str]:
+        """The explanation of the trace's last backward pass that raised, as a list of at most one."""
+        sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
+        return self._database.column(sql, id=self.program.program_id)
+
+    def _store_and_explain(self, error: Exception) -> None:
+        """Store a trace whose block raised, and add a note to the error if a backward pass failed.
+
+        The user's own error must come through, whatever becomes of the trace.
+        """
+        self._tracer._recorder.graph.program_properties.append(Property("raised", type(error).__name__))
+        try:
+            self._tracer._end(self._events.finish())
+            for explanation in self._failures():
+                error.add_note(f"opgraph: {explanation}")
+        except OpgraphError as failure:
+            error.add_note(f"opgraph could not store the trace: {failure}")
+
+    @property
+    def program(self) -> StoredProgram:
+        """The stored program, once the `with` block has ended."""
+        return self._tracer.program
+
+    def input(self, tensor: T, name: str) -> T:
+        """Name a tensor that the model is fed. One that is left unnamed becomes `input_0` and so on."""
+        self._running().declare_end(tensor)
+        return self._tracer.input(tensor, name)
+
+    def output(self, tensor: T, name: str | None = None) -> T:
+        """Declare a result, such as the loss. Without any, those that `backward` was called on are taken."""
+        self._running().declare_end(tensor)
+        return self._tracer.output(tensor, name)
+
+    def _running(self) -> Hooks:
+        if self._hooks is None:
+            raise OpgraphError(f"the trace {self._tracer._name!r} is not running. Use it inside its `with` block.")
+        return self._hooks

@@ -1,0 +1,57 @@
+"""What happens in the child process that runs a model: its real runtime loads it, and is fed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analyzer._formats.format import Runner, Runtime
+
+
+class Failure(NamedTuple):
+    """Why the model at `path` did not load or did not run."""
+
+    path: Path
+    is_loaded: bool  # if so, it failed on its inputs
+    cause: str
+
+
+_loaded: dict[Path, Runner] = {}
+
+
+def run_model(
+    runtime: Runtime, path: Path, feeds: Mapping[str, Any], seed: int, restarts_seed: bool, reloads: bool
+) -> list[NDArray[Any]] | Failure:
+    """Runs a model once, and returns its outputs or why it failed. Unless it `reloads`, a model is loaded only once."""
+    is_loaded = False
+    try:
+        if reloads or path not in _loaded:
+            _loaded[path] = runtime.load(path)
+        is_loaded = True
+        if restarts_seed:
+            runtime.seed(seed)
+        return list(map(_as_array, _loaded[path](feeds, seed)))
+    except Exception as error:  # a runtime raises what it likes
+        return Failure(path, is_loaded, telling_line(str(error)))
+
+
+def telling_line(text: str) -> str:
+    """The line of a runtime's error that states the cause. It may come with pages of stack frames."""
+    lines = text.strip().splitlines() or ["it gave no cause"]
+    return next((line for line in reversed(lines) if "Error" in line), lines[-1]).strip()[:400]
+
+
+def _as_array(output: Any) -> NDArray[Any]:
+    """Convert a model's output to a plain array.
+
+    A list of tensors becomes their shapes and elements, end to end, and a map becomes its values.
+    """
+    if isinstance(output, dict):
+        return np.array(list(output.values()))
+    if isinstance(output, list) or output is None:
+        pieces = (piece for item in map(_as_array, output or ()) for piece in (item.shape, item.ravel()))
+        return np.concatenate([np.empty(0, "float32"), *pieces], dtype="float32", casting="unsafe")
+    array: NDArray[Any] = np.asarray(output)
+    return array.astype(str) if array.dtype == object else array
