@@ -48,7 +48,11 @@ size_limits = Table(
     metadata,
     program_id(),
     reference("op_id", "ops.op_id", "The op that is the cause."),
-    text("verdict", "`limit` for a plain fact; else `frozen`, `fails`, `mixes batch` or `mixes open batch`."),
+    text(
+        "verdict",
+        "`limit` for a plain fact; else `frozen`, `fails`, `mixes batch`, `mixes open batch`, or `contradicts file` "
+        "where the file states another shape than was inferred.",
+    ),
     text("statement", "In words."),
     text("subject", "The dimension, or the target of a reshape."),
     comment="What the ops demand of the sizes of the inputs.",

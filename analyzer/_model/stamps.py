@@ -7,7 +7,7 @@ either done so, or stated that the rows are the same.
 # The readers. Ingest reads a stored file again if an older one read it.
 READER_VERSION = 3
 # The shape engine, its rules and the op catalog. Stored shapes with another number are inferred again.
-SHAPES_VERSION = 5
+SHAPES_VERSION = 6
 # The scan of weights. Stored scans with another number are made again.
 WEIGHT_SCAN_VERSION = 2
 # The SQL library, the tables and the op catalog. An opgraph with a lower number does not put its own library back.

@@ -61,3 +61,68 @@ FROM main.op_costs
 INNER JOIN main.ops USING (program_id, op_id)
 WHERE _chosen(program_id, $ids::INTEGER[]) AND formula IS NULL
 ORDER BY op_type;
+
+-- name: op_counts
+-- How many ops each of some programs has.
+SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL;
+
+-- name: dead_ops
+SELECT op_id FROM dead_ops_of($ids);
+
+-- name: literals_behind
+-- For each of `ops`, the nearest expand, tile or fill that it reads through the values in `fixed`. Such an op has a
+-- literal size, which is then what froze a dimension.
+WITH RECURSIVE
+-- An op and the maker of one of its fixed operands.
+reads AS (
+    SELECT
+        uses.op_id,
+        makers.op_id AS maker_id,
+        makers.kind IN ('expand', 'tile', 'full', 'full_with_tensor') AND makers.op_type <> 'Constant' AS has_literal
+    FROM main.uses
+    INNER JOIN main.ssa_values USING (value_id)
+    INNER JOIN main.ops AS makers ON ssa_values.op_id = makers.op_id
+    WHERE value_id IN (SELECT unnest($fixed::BIGINT[]))
+),
+
+-- The ops that each of `ops` reads in that way, up to those with a literal.
+reached (start_id, op_id, has_literal) AS (
+    SELECT op_id, op_id, FALSE FROM unnest($ops::BIGINT[]) AS starts (op_id)
+    UNION
+    SELECT reached.start_id, reads.maker_id, reads.has_literal
+    FROM reached
+    INNER JOIN reads USING (op_id)
+    WHERE NOT reached.has_literal
+)
+
+SELECT start_id, max(op_id) AS maker_id, arg_max(op_type, op_id) AS maker_type
+FROM reached
+INNER JOIN main.ops USING (op_id)
+WHERE has_literal
+GROUP BY start_id;
+
+-- name: fed_by_inputs
+-- Those of `ops` that read something which is computed from an input.
+WITH RECURSIVE
+-- The uses in the programs of these ops.
+chosen_uses AS MATERIALIZED (
+    SELECT program_id, op_id, value_id
+    FROM main.uses
+    WHERE program_id IN (SELECT program_id FROM main.ops WHERE op_id IN (SELECT unnest($ops::BIGINT[])))
+),
+
+-- The ops that read an input, or a result of such an op.
+fed (op_id) AS (
+    SELECT op_id FROM chosen_uses SEMI JOIN main.inputs USING (value_id)
+    UNION
+    SELECT chosen_uses.op_id
+    FROM fed
+    INNER JOIN main.ssa_values USING (op_id)
+    INNER JOIN chosen_uses USING (value_id)
+)
+
+SELECT op_id FROM fed WHERE op_id IN (SELECT unnest($ops::BIGINT[]));
+
+-- name: current_programs
+-- The programs whose stored shapes have this stamp.
+SELECT program_id FROM main.inferences WHERE stamp = $stamp;

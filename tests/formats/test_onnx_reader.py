@@ -270,9 +270,6 @@ def test_the_catalog_shares_kinds_and_slot_names_with_paddle():
 
 @pytest.mark.parametrize("op_type", ["MatMul", "Pow"])
 def test_a_large_file_gives_the_same_rows_without_its_weights(op_type, tmp_path):
-    from analyzer._formats.format import Content
-    from analyzer._formats.registry import FORMATS
-
     graph = f"g (float[128, 128] x) => (float[128, 128] y) {{ y = {op_type}(x, w) }}"
     model = onnx.load(path := save(tmp_path / "m.onnx", graph))
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((128, 128), "float32"), "w"))

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from analyzer._analyses.shapes import algebra, signatures
 from analyzer._analyses.shapes.algebra import Dim, Expr, Source
-from analyzer._analyses.shapes.node import RULES, Demand, Shape, Tensor
+from analyzer._analyses.shapes.node import Demand, Shape, Tensor
 from analyzer._analyses.shapes.signatures import Attributes, Outcome, typed
+from analyzer._analyses.shapes.translations import translation_of
 from analyzer._model import catalog
 from analyzer._model.catalog.families import family_of
 from analyzer._model.rows import Block, Flow, Graph, Op, Use, Value
@@ -48,6 +49,8 @@ class Inferred:
     # Only of the ops that surely run, each with what it read.
     demands: list[tuple[Op, list[Tensor], Demand]] = field(default_factory=list)
     failures: list[tuple[Op, list[Tensor], str]] = field(default_factory=list)
+    # The results whose shapes the file states otherwise, each with its op and what the rule gave.
+    contradictions: list[tuple[Op, Value, Tensor]] = field(default_factory=list)
     reshapes: list[Reshape] = field(default_factory=list)
     guessed_bodies: list[Op] = field(default_factory=list)  # branches and loops whose runs could not be counted
 
@@ -62,7 +65,18 @@ class _Call(NamedTuple):
 class _TooMuchWork(Exception):
     """Raised when bodies and calls nest too deeply, or have run too many ops."""
 
-    pass
+
+def _contradicts(inferred: Shape | None, value: Value, has_scalars: bool) -> bool:
+    """Whether an inferred shape has another rank, or another fixed size, than the file states for the value.
+
+    In a dialect without scalars, an empty shape states nothing.
+    """
+    stated = value.type.shape
+    if inferred is None or stated is None or inferred == stated or not (stated or has_scalars):
+        return False
+    if len(inferred) != len(stated):
+        return True
+    return any(isinstance(dim, int) and size >= 0 and dim != size for dim, size in zip(inferred, stated, strict=True))
 
 
 class Engine:
@@ -89,7 +103,7 @@ class Engine:
         self._properties: dict[str, list[str]] = defaultdict(list)
         for fact in graph.program_properties:
             self._properties[fact.name].append(fact.value)
-        self._opset = int(self._properties.get("opset:ai.onnx", ["1"])[0]) or 1
+        self._versions = {dialect: self._stated_version(dialect) for dialect in {op.dialect for op in graph.ops}}
         self._numbers = count(1)
         self._names_given = self._depth = self._steps = 0
         self._stated = {
@@ -127,6 +141,11 @@ class Engine:
             if not row.name.startswith(("op_", "struct_name")):
                 sets[row.attribute_set_id].append((row.name, row.value))
         self._attributes: dict[int, Attributes] = {id_: tuple(rows) for id_, rows in sets.items()}
+
+    def _stated_version(self, dialect: str) -> int:
+        """The version of a dialect's ops that the program asks for, or 1 if it names none."""
+        name = translation_of(dialect).version_property
+        return int(self._properties.get(name or "", ["1"])[0]) or 1
 
     def run(self) -> Inferred:
         self._run_block(self.graph.blocks[0].block_id)
@@ -286,6 +305,9 @@ class Engine:
                     tensor = Tensor(dtype=value.type.dtype) if outcome.failure else self._declared(value)
                 else:
                     made[key] = tensor
+            if self.trusts_file and _contradicts(tensor.shape, value, signature.translation.has_scalars):
+                self.found.contradictions += [(op, value, tensor)] * self._is_certain
+                tensor = tensor if signature.translation.outranks_file else self._declared(value)
             self._known[value.value_id] = tensor
         if op.op_id not in self.dead and self._runs != 0:
             self._note(op, operands, outcome)
@@ -302,10 +324,11 @@ class Engine:
         if family not in COSTLY_FAMILIES:
             return
         macs = None
-        if family in ("matmul", "convolution") and forward.kind in RULES:
+        if family in ("matmul", "convolution") and forward.kind in translation_of(op.dialect).rules:
             signature = signatures.signature(op.dialect, forward.op_type, forward.kind, family)
             factors = tuple((slot, tensor) for slot, tensor in operands if slot in signature.roles)
-            macs = signatures.apply(signature, None, self._attributes_of(op), factors, 1, lambda: 0).macs
+            version = self._versions[op.dialect]
+            macs = signatures.apply(signature, version, self._attributes_of(op), factors, 1, lambda: 0).macs
         wanted = (value for value in results if value.position is not None and value.type.kind != "none")
         gradients = sum("bias" not in (value.slot or "").lower() for value in wanted)
         self._count(op.op_id, None if macs is None else macs * gradients)
@@ -317,14 +340,14 @@ class Engine:
 
         Also returns a cache for the result tensors that the caller makes of that outcome.
         """
-        if op.kind not in RULES or op.category == "gradient":
+        if op.kind not in signature.translation.rules or op.category == "gradient":
             return Outcome([], []), {}
-        attributes, opset = self._attributes_of(op), self._opset if op.dialect == "onnx" else None
-        key = op.dialect, op.op_type, opset, attributes, operands, result_count
+        attributes, version = self._attributes_of(op), self._versions[op.dialect]
+        key = op.dialect, op.op_type, version, attributes, operands, result_count
         if (remembered := _outcomes.get(key)) is None:
             before = self._names_given
             outcome = signatures.apply(
-                signature, opset, attributes, operands, result_count, lambda: self._fresh(op.kind, "data")
+                signature, version, attributes, operands, result_count, lambda: self._fresh(op.kind, "data")
             )
             remembered = outcome, {}
             if len(_outcomes) > _REMEMBERED:
@@ -360,9 +383,7 @@ class Engine:
             for dim in result.shape or ()
         ):
             return None
-        if (
-            result.shape == () and value.type.shape == (1,) and op.dialect == "program_desc"
-        ):  # before Paddle had scalars
+        if result.shape == () and value.type.shape == (1,) and not signature.translation.has_scalars:
             result = result._replace(shape=(1,))
         return typed(result, value.type.dtype)
 
@@ -467,11 +488,15 @@ class Engine:
             if value not in carried and entering and op.kind in ("scan", "sequence_map"):
                 axis, shape = next(axes, 0), tensor.shape
                 tensor = Tensor(dtype=tensor.dtype)
-                if op.kind == "scan" and shape and self._opset > 8 and -len(shape) <= axis < len(shape):
+                if op.kind == "scan" and shape and not self._scans_batches(op) and -len(shape) <= axis < len(shape):
                     rounds, axis = shape[axis], axis % len(shape)
                     tensor = tensor._replace(shape=shape[:axis] + shape[axis + 1 :])
-            self._known[value.value_id] = tensor if op.kind != "scan" or self._opset > 8 else self._declared(value)
+            self._known[value.value_id] = self._declared(value) if self._scans_batches(op) else tensor
         return rounds
+
+    def _scans_batches(self, op: Op) -> bool:
+        """Whether the op is an old scan over a batch of sequences, whose shapes are not followed."""
+        return op.kind == "scan" and self._versions[op.dialect] <= translation_of(op.dialect).scans_batches_until
 
     def _counted_rounds(self, op: Op) -> Dim | None:
         """The limit of a loop whose condition, if it has one, is always true."""
@@ -487,9 +512,9 @@ class Engine:
         axes = iter(self._setting(op, "scan_output_axes"))
         for value in self.results.get(op.op_id, ()):
             initial, last = self._sources(value, "bypass"), self._sources(value, "yield")
-            if not last or op.kind == "sequence_map" or (op.kind == "scan" and self._opset <= 8):
+            if not last or op.kind == "sequence_map" or self._scans_batches(op):
                 tensor = self._declared(value)
-            elif initial or op.dialect != "onnx":
+            elif initial or not translation_of(op.dialect).stacks_loop_results:
                 tensor = self._either(last + initial)
             elif (shape := last[0].shape) is None:
                 tensor = Tensor(dtype=last[0].dtype)

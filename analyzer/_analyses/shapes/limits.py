@@ -12,27 +12,31 @@ from analyzer._analyses.shapes.algebra import Expr, names_in
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Demand, Tensor
 from analyzer._model.rows import Op
+from analyzer._model.text import counted
 
 # A demand on one dimension is tried at every size up to this.
 LARGEST = 1 << 16
 _SIZES = np.arange(1, LARGEST + 1)
 _LONGEST_PERIOD = 1024
 _MOST_STATEMENTS = 8
-_TAKES_A_LITERAL = {"expand", "tile", "full", "full_with_tensor"}
 
 
 class Limit(NamedTuple):
-    """One statement about the sizes that a program accepts. All fields but `size` go into a row of `size_limits`."""
+    """One statement about the sizes that a program accepts. The first four fields go into a row of `size_limits`."""
 
     op_id: int
-    verdict: Literal["limit", "frozen", "fails", "mixes batch", "mixes open batch"]
+    verdict: Literal["limit", "frozen", "fails", "contradicts file", "mixes batch", "mixes open batch"]
     statement: str
     subject: str = ""
     size: tuple[str, int] | None = None  # the one dimension that is frozen, and at what
+    seeks_literal: bool = False  # whether an earlier op with a literal size may be to blame, which SQL finds
 
 
 def limits(engine: Engine) -> list[Limit]:
-    """All statements about a program's sizes: the ops that fail, what ops demand, and reshapes that mix a batch."""
+    """All statements about a program's sizes: the ops that fail, what ops demand, and reshapes that mix a batch.
+
+    `shape_rows` then settles, in SQL, those that need a walk of the graph.
+    """
     found = engine.found
     failures = [
         Limit(op.op_id, "fails", f"{op.op_type} of {_shapes_text(read)} {failure}.", op.op_type)
@@ -40,7 +44,28 @@ def limits(engine: Engine) -> list[Limit]:
     ]
     demanded = list(_demanded(engine))
     blamed = {limit.op_id for limit in demanded if limit.verdict == "frozen"}
-    return failures + demanded + [limit for limit in _mixed_batches(engine) if limit.op_id not in blamed]
+    mixed = [limit for limit in _mixed_batches(engine) if limit.op_id not in blamed]
+    return failures + demanded + mixed + _first_contradiction(engine)
+
+
+def _first_contradiction(engine: Engine) -> list[Limit]:
+    """The first result whose shape the file states otherwise, if there is one. Most others follow from it."""
+    if not engine.found.contradictions:
+        return []
+    (op, value, tensor), *others = engine.found.contradictions
+    stated = ", ".join("?" if size < 0 else str(size) for size in value.type.shape or ())
+    statement = f"{op.op_type} gives {_shapes_text([tensor])} by opgraph's rule, where the file states [{stated}]"
+    more = f", and {counted(len(others), 'other result')} differ{'s' * (len(others) == 1)} too" if others else ""
+    return [Limit(op.op_id, "contradicts file", f"{statement}{more}.", op.op_type)]
+
+
+def fixed_values(engine: Engine) -> list[int]:
+    """The lists, and the tensors of two or more axes whose sizes are all fixed. A literal size travels through them."""
+    return [
+        value_id
+        for value_id, (shape, _, _, _, items) in engine.found.tensors.items()
+        if items or (shape and len(shape) > 1 and not any(map(names_in, shape)))
+    ]
 
 
 def _demanded(engine: Engine) -> Iterator[Limit]:
@@ -174,26 +199,7 @@ def _frozen(engine: Engine, op: Op, read: list[Tensor], demand: Demand, only: st
         if reshape.op.op_id == op.op_id or is_behind:
             statement = f"{_shapes_text([reshape.x])} is reshaped to {reshape.target}, so {only}."
             return Limit(reshape.op.op_id, "frozen", statement, str(reshape.target))
-    cause = f"{op.op_type} reads {_shapes_text(read)}"
-    if culprit := _literal_behind(engine, op):
-        cause = f"{culprit.op_type} makes a tensor of a fixed size, and {cause}"
-    return Limit((culprit or op).op_id, "frozen", f"{cause}, so {only}.", only)
-
-
-def _literal_behind(engine: Engine, op: Op) -> Op | None:
-    """Finds an expand, tile or fill with a literal size, going back from the op through tensors of fixed shape."""
-    waiting, seen = [op], {op.op_id}
-    while waiting:
-        for use in engine.uses.get(waiting.pop(0).op_id, ()):
-            tensor, maker_id = engine.found.tensors[use.value_id], engine.values[use.value_id].op_id
-            is_fixed = tensor.items or (tensor.shape and len(tensor.shape) > 1 and not any(map(names_in, tensor.shape)))
-            if is_fixed and maker_id is not None and maker_id not in seen:
-                maker = engine.ops[maker_id]
-                if maker.kind in _TAKES_A_LITERAL and maker.op_type != "Constant":
-                    return maker
-                seen.add(maker_id)
-                waiting.append(maker)
-    return None
+    return Limit(op.op_id, "frozen", f"{op.op_type} reads {_shapes_text(read)}, so {only}.", only, seeks_literal=True)
 
 
 def _mixed_batches(engine: Engine) -> Iterator[Limit]:
@@ -208,25 +214,12 @@ def _mixed_batches(engine: Engine) -> Iterator[Limit]:
             and (batch := x.shape[0]) in batches - {1}
         ):
             is_kept = any(algebra.product(made[:end]) == batch for end in range(1, len(made) + 1))
-            if -1 in target[1:] and target[0] != 0 and not is_kept and _varies(engine, op):
+            if -1 in target[1:] and target[0] != 0 and not is_kept:
                 statement = f"{_shapes_text([x])} is reshaped to {target}, which mixes the samples of a batch."
                 if isinstance(batch, Expr):
                     yield Limit(op.op_id, "mixes open batch", statement, str(target))
                 elif target[0] == 1 and len(batches) == 1:
                     yield Limit(op.op_id, "mixes batch", statement, str(target))
-
-
-def _varies(engine: Engine, op: Op) -> bool:
-    """Whether the op reads something that is computed from an input."""
-    inputs, waiting, seen = {end.value_id for end in engine.graph.inputs}, [op.op_id], set()
-    while waiting:
-        for use in engine.uses.get(waiting.pop(), ()):
-            if use.value_id in inputs:
-                return True
-            if (maker_id := engine.values[use.value_id].op_id) is not None and maker_id not in seen:
-                seen.add(maker_id)
-                waiting.append(maker_id)
-    return False
 
 
 def dims_text(tensor: Tensor) -> list[str | None] | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,14 +95,16 @@ class Node:
         self,
         op_type: str,
         kind: str,
-        opset: int | None,
+        version: int,
+        is_strict: bool,
         operands: Mapping[str, Sequence[Tensor]],
         attributes: Mapping[str, Any],
         result_count: int,
         fresh: Callable[[], Dim],
     ) -> None:
         self.op_type, self.kind, self.operands, self.attributes = op_type, kind, operands, attributes
-        self.opset = opset  # None in Paddle
+        self.version = version  # of the dialect's set of ops. Only the dialect's own translation reads it
+        self._is_strict = is_strict
         self.result_count = result_count
         self.fresh = fresh  # a name for a size that depends on data
         self.demands: list[Demand] = []
@@ -163,10 +165,14 @@ class Node:
         return self.placed((self.integers(*names or ["axis"]) or [default])[0], rank)
 
     def placed(self, axis: int, rank: int) -> int:
-        """Checks an axis against the rank, and counts it from 0. Paddle lets a scalar have an axis."""
+        """Checks an axis against the rank, and counts it from 0. A scalar may have an axis, as in Paddle."""
         if not -max(rank, 1) <= axis < max(rank, 1):
-            raise Mismatch(f"has no axis {axis} among {rank}") if self.opset else Unknown
+            self.refuse_rank(f"has no axis {axis} among {rank}")
         return axis % max(rank, 1)
+
+    def refuse_rank(self, complaint: str) -> NoReturn:
+        """Raises Mismatch over an operand of the wrong rank, or Unknown if the dialect's runtime may tolerate it."""
+        raise Mismatch(complaint) if self._is_strict else Unknown
 
     def same(self, a: Dim, b: Dim) -> Dim:
         """Demands that two dimensions be equal, and returns the simpler. Raises Mismatch if they never can be."""
@@ -228,14 +234,21 @@ def _complexity(dim: Dim) -> tuple[int, int]:
 # What each result slot holds, in the catalog's order: a shape, a tensor, a list of tensors, or None if not known.
 Result = Shape | Tensor | list[Tensor] | None
 Rule = Callable[[Node], Shape | Tensor | list[Result]]
-RULES: dict[str, Rule] = {}
 
 
-def rule(kinds: str) -> Callable[[Rule], Rule]:
-    """A decorator that registers a function as the shape rule of these op kinds, which are separated by spaces."""
+class Rules(dict[str, Rule]):
+    """Shape rules by the kind of op."""
 
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(kinds.split(), function))
-        return function
+    def of(self, kinds: str) -> Callable[[Rule], Rule]:
+        """A decorator that adds a function as the rule of these op kinds, which are separated by spaces."""
 
-    return register
+        def add(function: Rule) -> Rule:
+            self.update(dict.fromkeys(kinds.split(), function))
+            return function
+
+        return add
+
+
+# The rules that read their arguments straight from the node, since the dialects that use them agree on those.
+COMMON_RULES = Rules()
+rule = COMMON_RULES.of

@@ -20,7 +20,10 @@ By = Literal["program", "layer", "op"]
 
 
 def shapes(database: Database, program_id: int, sizes: Sizes) -> Table:
-    """A program's tensors, as inferred at these sizes. `attrs["notes"]` says if an op fails at them."""
+    """A program's tensors, as inferred at these sizes. `attrs["notes"]` says if an op fails at them.
+
+    It also says if the file states another shape for a tensor.
+    """
     with cursor_with_shapes(database, [program_id], sizes) as cursor:
         tensors = Table.of_result(cursor.execute(query("shapes.of_program"), {"program": program_id}))
         return tensors.with_attrs(notes=_failures(cursor, [program_id]))
@@ -58,9 +61,11 @@ def costs(database: Database, audited: Sequence[Audited], sizes: Sizes, by: By, 
 
 
 def _failures(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:
+    """Notes on the first op that fails, and on the first whose result the file states otherwise."""
     rows = cursor.execute(query("shapes.limits"), {"ids": program_ids}).fetchall()
-    statements = [statement for _, verdict, statement, _ in rows if verdict == "fails"]
-    return [f"It fails at these sizes, so what follows is unknown: {statements[0]}"] if statements else []
+    first = {verdict: statement for _, verdict, statement, _ in reversed(rows)}
+    openings = {"fails": "It fails at these sizes, so what follows is unknown: ", "contradicts file": ""}
+    return [opening + first[verdict] for verdict, opening in openings.items() if verdict in first]
 
 
 def doubts(cursor: duckdb.DuckDBPyConnection, program_ids: list[int]) -> list[str]:

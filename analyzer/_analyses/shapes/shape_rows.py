@@ -20,6 +20,7 @@ from analyzer._model.table import Row
 from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.derived import Derived, batches_of
+from analyzer._store.library import query
 from analyzer._store.programs import GraphRows, graph_rows, graphs_of
 
 _PARALLEL_BATCHES = 5  # with fewer, starting workers takes longer than it saves
@@ -34,6 +35,8 @@ class _InferredBatch(NamedTuple):
 
     programs: int
     rows: dict[str, list[ArrowRows]]  # by table
+    limits: list[Row]  # for `size_limits`, before SQL has settled them
+    fixed_values: list[int]  # of the programs in which a limit seeks a literal
     failures: list[Row]
     used_names: set[str]  # the names in the sizes that mean something to these programs
 
@@ -53,6 +56,7 @@ def infer(
             for batch in batches:
                 for name, new_rows in batch.rows.items():
                     rows[name] += new_rows
+                rows["size_limits"] += batches_of(_settled(database, batch))
                 failures += batch.failures
                 used_names |= batch.used_names
                 done += batch.programs
@@ -65,14 +69,31 @@ def infer(
     return Derived("program_id", program_ids, rows), failures
 
 
+def _settled(database: Database, batch: _InferredBatch) -> list[Row]:
+    """A batch's rows of `size_limits`, after the walks of the graph that some of them need."""
+    seeking = [row["op_id"] for row in batch.limits if row["seeks_literal"]]
+    mixing = [row["op_id"] for row in batch.limits if row["verdict"].startswith("mixes")]
+    behind = database.all(query("shapes.literals_behind"), ops=seeking, fixed=batch.fixed_values) if seeking else []
+    literals = {op_id: (maker_id, maker_type) for op_id, maker_id, maker_type in behind}
+    unfed = set(mixing) - set(database.column(query("shapes.fed_by_inputs"), ops=mixing)) if mixing else set()
+    settled = []
+    for limit in batch.limits:
+        row = {name: cell for name, cell in limit.items() if name != "seeks_literal"}
+        if limit["seeks_literal"] and row["op_id"] in literals:
+            row["op_id"], maker_type = literals[row["op_id"]]
+            row["statement"] = f"{maker_type} makes a tensor of a fixed size, and {row['statement']}"
+        if not (row["verdict"].startswith("mixes") and row["op_id"] in unfed):
+            settled.append(row)
+    return settled
+
+
 def _by_batch(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes
 ) -> Generator[_InferredBatch, None, None]:
     """Infers the programs batch by batch, in worker processes if there are enough batches."""
-    sql = "SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL"
-    counts = dict(database.all(sql, ids=list(program_ids)))
+    counts = dict(database.all(query("shapes.op_counts"), ids=list(program_ids)))
     batches = work_batches.batches(program_ids, lambda program_id: counts.get(program_id, 0), _BATCH_OPS)
-    dead = "SELECT op_id FROM dead_ops_of($ids)"
+    dead = query("shapes.dead_ops")
     jobs = ((graph_rows(database, ids), set(database.column(dead, ids=ids))) for ids in batches)
     work = partial(_infer_batch, stamp, sizes)
     if len(batches) < _PARALLEL_BATCHES or processes.worker_count() < 2:
@@ -84,7 +105,9 @@ def _by_batch(
 def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _InferredBatch:
     """Infers one batch. `job` has the rows of its programs and the ids of their dead ops."""
     stored, dead = job
-    rows: dict[str, list[Row]] = {"inferences": [], "op_costs": [], "size_limits": []}
+    rows: dict[str, list[Row]] = {"inferences": [], "op_costs": []}
+    limit_rows: list[Row] = []
+    fixed_values: list[int] = []
     shapes: list[tuple[Any, ...]] = []
     conflicts: list[Row] = []
     used_names: set[str] = set()
@@ -96,6 +119,9 @@ def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _
             engine = inferred(graph, bound, dead)
             shapes += _shape_rows(program_id, engine)
             _add_rows(rows, program_id, stamp, engine)
+            found = limits.limits(engine)
+            limit_rows += [_limit_row(program_id, limit) for limit in found]
+            fixed_values += limits.fixed_values(engine) if any(limit.seeks_literal for limit in found) else []
         batches = {name: batches_of(table_rows) for name, table_rows in rows.items()}
         if shapes:
             batches["shapes"] = [
@@ -105,10 +131,14 @@ def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _
     refusing = {row["program_id"] for row in conflicts}
     failures = [
         _failure(row["program_id"], row["statement"], op_id=row["op_id"])
-        for row in rows["size_limits"]
+        for row in limit_rows
         if row["verdict"] == "fails" and row["program_id"] not in refusing
     ]
-    return _InferredBatch(len(stored.headers), batches, conflicts + failures, used_names)
+    return _InferredBatch(len(stored.headers), batches, limit_rows, fixed_values, conflicts + failures, used_names)
+
+
+def _limit_row(program_id: int, limit: limits.Limit) -> Row:
+    return {"program_id": program_id} | {name: cell for name, cell in limit._asdict().items() if name != "size"}
 
 
 def _failure(program_id: int, statement: str, op_id: int | None = None, value_id: int | None = None) -> Row:
@@ -134,7 +164,7 @@ def _number(count: object) -> int | None:
 
 
 def _add_rows(rows: dict[str, Any], program_id: int, stamp: str, engine: Engine) -> None:
-    """Appends a program's rows of `op_costs`, `inferences` and `size_limits`."""
+    """Appends a program's rows of `op_costs` and `inferences`."""
     counted = []
     for op_id, macs in engine.found.macs.items():
         (formula,) = [None] if macs is None else _described((macs,))[0] or []
@@ -145,7 +175,3 @@ def _add_rows(rows: dict[str, Any], program_id: int, stamp: str, engine: Engine)
     rows["inferences"].append(
         {"program_id": program_id, "stamp": stamp, "macs_formula": total, "unsure_bodies": unsure}
     )
-    rows["size_limits"] += [
-        {"program_id": program_id, "op_id": op_id, "verdict": verdict, "statement": statement, "subject": subject}
-        for op_id, verdict, statement, subject, _ in limits.limits(engine)
-    ]

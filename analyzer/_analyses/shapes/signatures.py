@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from analyzer._analyses.shapes import rules  # noqa: F401 (it fills RULES)
 from analyzer._analyses.shapes.algebra import Dim, Expr
-from analyzer._analyses.shapes.node import RULES, AxisArgument, Demand, Mismatch, Node, Result, Tensor, Unknown
+from analyzer._analyses.shapes.node import AxisArgument, Demand, Mismatch, Node, Result, Tensor, Unknown
 from analyzer._analyses.shapes.rules.elementwise import Ratio, whole
+from analyzer._analyses.shapes.translations import translation_of
+from analyzer._analyses.shapes.translations.translation import Translation
 from analyzer._model import catalog
 from analyzer._model.catalog import families
 
@@ -18,8 +19,6 @@ Operands = tuple[tuple[str | None, Tensor], ...]  # with their slots
 
 _PREDICATES = "equal not_equal less_than less_equal greater_than greater_equal isnan isinf isfinite all any"
 _DTYPES = dict.fromkeys(_PREDICATES.split(), "bool")
-_ONNX_DTYPES = dict.fromkeys(("shape", "numel", "argmax", "argmin", "nonzero", "nms", "array_length"), "int64")
-_ONNX_CODES = dict(enumerate("float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64".split(), 1))  # noqa: SIM905
 _KEEP_DTYPE = {"elementwise", "activation", "layout", "indexing", "normalization", "softmax", "pooling", "reduction"}
 _KEEP_DTYPE |= {"resize", "dropout", "einsum", "attention", "convolution", "matmul"}
 # A rule reads a well-formed op. On any other it fails in one of these ways, and then nothing is known.
@@ -29,6 +28,7 @@ _MALFORMED = (Unknown, LookupError, TypeError, ValueError, ArithmeticError, Attr
 class Signature(NamedTuple):
     """How an op type's own names for operands, attributes and results map to those that rules use."""
 
+    translation: Translation
     op_type: str
     kind: str
     family: str | None
@@ -55,35 +55,36 @@ class Outcome(NamedTuple):
 @cache
 def signature(dialect: str, op_type: str, kind: str, family: str | None) -> Signature:
     """Builds the Signature of an op type from the catalog."""
-    info = catalog.lookup(dialect, op_type)
+    info, translation = catalog.lookup(dialect, op_type), translation_of(dialect)
     arguments = {slot.name: families.argument(family, slot.canonical or slot.name) for slot in info.attributes}
     return Signature(
-        op_type.removeprefix("pd_op."),
+        translation,
+        op_type.rpartition(".")[2],
         kind,
         family,
         {slot.name: families.role(family, info.kind, slot.canonical or slot.name) for slot in info.inputs},
         arguments,
-        {arguments[slot.name]: slot.default for slot in info.attributes if dialect != "onnx"},
+        {arguments[slot.name]: slot.default for slot in info.attributes if translation.uses_catalog_defaults},
         {slot.name: place for place, slot in enumerate(info.outputs)},
     )
 
 
 def apply(
-    op: Signature, opset: int | None, attributes: Attributes, operands: Operands, count: int, fresh: Callable[[], Dim]
+    op: Signature, version: int, attributes: Attributes, operands: Operands, count: int, fresh: Callable[[], Dim]
 ) -> Outcome:
     """Runs the shape rule of an op that has `count` results. If the rule cannot tell, the outcome is empty."""
     by_role: dict[str, list[Tensor]] = {}
     for slot, tensor in operands:
-        # Paddle packs a list of operands into one value.
-        packed = tensor.items if opset is None and op.kind != "array_length" else None
+        packed = tensor.items if op.translation.packs_lists and op.kind != "array_length" else None
         role = op.roles.get(slot) or families.role(op.family, op.kind, slot or "x")
         by_role.setdefault(role, []).extend([tensor] if packed is None else packed)
     stated = {}
     for name, text in attributes:
         stated[name] = stated[op.arguments.get(name) or families.argument(op.family, name)] = _decoded(text)
-    node = Node(op.op_type, op.kind, opset, by_role, {**op.defaults, **stated}, count, fresh)
+    is_strict = op.translation.is_strict_about_ranks
+    node = Node(op.op_type, op.kind, version, is_strict, by_role, {**op.defaults, **stated}, count, fresh)
     try:
-        given = RULES[op.kind](node)
+        given = op.translation.rules[op.kind](node)
     except Mismatch as error:
         return Outcome([], [], failure=str(error))
     except _MALFORMED:
@@ -128,11 +129,7 @@ def _decoded(text: str) -> Any:
 
 def _dtype(op: Signature, node: Node) -> str | None:
     """The dtype of an op's first result, for a file that does not say."""
-    if node.opset and op.kind == "cast":
-        return _ONNX_CODES.get(node.attribute("to"))
-    if node.opset and op.kind in _ONNX_DTYPES:
-        return _ONNX_DTYPES[op.kind]
-    if op.kind in _DTYPES:
-        return _DTYPES[op.kind]
+    if dtype := op.translation.result_dtype(node) or _DTYPES.get(op.kind):
+        return dtype
     is_converting = op.kind.startswith(("q", "cast", "arg")) or "integer" in op.kind
     return node.x.dtype if op.family in _KEEP_DTYPE and node.operands and not is_converting else None

@@ -12,6 +12,7 @@ from analyzer._model.stamps import SHAPES_VERSION
 from analyzer._store import derived
 from analyzer._store.database import Database
 from analyzer._store.derived import Derived
+from analyzer._store.library import query
 
 TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 
@@ -19,7 +20,7 @@ TABLES = {"inferences", "shapes", "op_costs", "size_limits"}
 def infer_missing(database: Database, program_ids: Sequence[int], progress: Progress | None = None) -> Derived:
     """Infers rows for the programs that lack current ones, at the sizes that their files declare. It stores nothing."""
     stamp = " ".join([str(SHAPES_VERSION), *catalog.outside_dialects().values()])
-    current = set(database.column("SELECT program_id FROM main.inferences WHERE stamp = $stamp", stamp=stamp))
+    current = set(database.column(query("shapes.current_programs"), stamp=stamp))
     if not (wanted := sorted(set(program_ids) - current)):
         return Derived("program_id", [], {})
     from analyzer._analyses.shapes.shape_rows import infer

@@ -13,6 +13,7 @@ from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Dim
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Shape
+from analyzer._analyses.shapes.translations import translation_of
 from analyzer._edit.new_sizes.batch_independence import READ_ONLY_SHAPES, BatchIndependenceCheck, Doubt, Stuck
 from analyzer._edit.new_sizes.reshape_targets import Parts
 from analyzer._edit.new_sizes.sample_constants import Constants
@@ -81,7 +82,9 @@ class BatchIndexFinder:
 
         The offset stays in `unproven` until a gather bears it out.
         """
-        for use in self._engine.uses[op.op_id] if op.dialect == "onnx" and op.kind == "add" else ():
+        if op.kind != "add" or not translation_of(op.dialect).has_extensible_indices:
+            return None
+        for use in self._engine.uses[op.op_id]:
             numbers, shape = self._constants.numbers(use.value_id), self._shape_of(use.value_id)
             is_by_sample = str(batch) in self._independence.batches and shape[:1] == (
                 self._independence.changes[str(batch)].old,
@@ -102,9 +105,10 @@ class BatchIndexFinder:
         return bool(self._independence.batches_in(*self._shape_of(value_id)))
 
     def _indices(self, op: Op, indexed: Sequence[Dim], parts: Parts) -> Indices | None:
-        """Recognises the index of an ONNX gather or scatter that moves on by one step for each sample. Else None."""
+        """Recognises the index of a gather or scatter that moves on by one step for each sample. Else None."""
         names, data = self._independence.batches_in(indexed[0]), self._shape_of(self._engine.uses[op.op_id][0].value_id)
-        if op.dialect != "onnx" or op.kind not in _REWRITTEN or len(names) != 1 or data[0] != indexed[0]:
+        is_extensible = op.kind in _REWRITTEN and translation_of(op.dialect).has_extensible_indices
+        if not is_extensible or len(names) != 1 or data[0] != indexed[0]:
             return None
         (name,), use = names, self._engine.uses[op.op_id][1]
         shape, batch, old = self._shape_of(use.value_id), algebra.name(name), self._independence.changes[name].old

@@ -7,12 +7,13 @@ from analyzer._analyses.shapes.algebra import Expr, ceiling, lowest, maximum, pr
 from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown, rule
 
 
-def _filled(shape: Shape, element: Any) -> Tensor:
+def filled(shape: Shape, element: Any) -> Tensor:
+    """A tensor of this shape that holds one element everywhere. `element` is None if it is not known."""
     room = Tensor(shape).array
     return Tensor(shape, None if room is None or element is None else (element,) * room.size)
 
 
-def _listed(value: Any) -> Tensor:
+def listed(value: Any) -> Tensor:
     """The tensor that an attribute holds as a number, a list, or the digest of a tensor."""
     if isinstance(value, dict):  # only its digest is kept
         return Tensor(tuple(value["shape"]))
@@ -21,17 +22,15 @@ def _listed(value: Any) -> Tensor:
 
 @rule("full ones zeros empty gaussian uniform randint truncated_gaussian_random")
 def _full(node: Node) -> Tensor:
-    if node.op_type == "Constant":
-        return _listed(next(value for name, value in node.attributes.items() if name.startswith("value")))
     (element,) = node.elements("value") or [None]
     if "value" not in node.operands and (text := node.attribute("str_value")):
         element = float(text)
-    return _filled(tuple(node.sizes("shape") or ()), element)
+    return filled(tuple(node.sizes("shape") or ()), element)
 
 
 @rule("full_int_array")
 def _int_array(node: Node) -> Tensor:
-    return _listed(node.attribute("value"))
+    return listed(node.attribute("value"))
 
 
 @rule("assign_value")
@@ -41,18 +40,9 @@ def _assign_value(node: Node) -> Tensor:
     return Tensor(tuple(node.sizes("shape") or ()), tuple(values) if isinstance(values, list) else None)
 
 
-@rule("full_with_tensor")
-def _full_with_tensor(node: Node) -> Tensor:
-    if not node.opset:
-        return _filled(tuple(node.sizes("shape") or ()), (node["value"].data or [None])[0])
-    stated = node.attribute("value", default=0.0)
-    element = stated[0] if isinstance(stated, list) else None if isinstance(stated, dict) else stated
-    return _filled(tuple(node.sizes("value") or ()), element)
-
-
 @rule("full_like")
 def _full_like(node: Node) -> Tensor:
-    return _filled(node.x.dims, (node.elements("value") or [None])[0])
+    return filled(node.x.dims, (node.elements("value") or [None])[0])
 
 
 @rule("full_batch_size_like uniform_random_batch_size_like")
@@ -108,13 +98,11 @@ def _window(node: Node) -> Shape:
     return tuple(node.sizes("size") or ())
 
 
-@rule("one_hot")
-def _one_hot(node: Node) -> Shape:
-    shape, (depth,) = node.x.dims, node.sizes("depth", "num_classes") or []
-    if node.op_type == "one_hot" and "depth" in node.attributes:  # the first version took a column
-        shape = shape[:-1]
-    axis = node.axis(len(shape) + 1, default=-1)
-    return *shape[:axis], depth, *shape[axis:]
+def one_hot(node: Node, indices: Shape) -> Shape:
+    """Adds an axis for the classes to the shape of the indices."""
+    (depth,) = node.sizes("depth", "num_classes") or []
+    axis = node.axis(len(indices) + 1, default=-1)
+    return *indices[:axis], depth, *indices[axis:]
 
 
 @rule("meshgrid")
@@ -152,11 +140,6 @@ def _box_coder(node: Node) -> Shape:
     if node.attribute("code_type") != "decode_center_size":
         raise Unknown
     return node["target_box"].dims
-
-
-@rule("nms")
-def _nms(node: Node) -> Shape:
-    return (node.fresh(), 3) if node.opset else (node.fresh(),)
 
 
 @rule("multiclass_nms3 multiclass_nms matrix_nms")

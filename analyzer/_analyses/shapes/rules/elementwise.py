@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,10 +139,7 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
 )
 def _same_shape(node: Node) -> Tensor:
     x = node.get("x", "input", "arr", "data") or node.x
-    if node.kind == "prelu" and not node.opset and node.attribute("mode") == "channel":
-        channels = x.dims[-1 if node.attribute("data_format", default="").endswith("C") else 1]
-        node.paired += [(size, channels) for size in node["alpha"].shape or () if size != 1]
-    elif node.kind in _BROADCAST_ONTO_THE_DATA:
+    if node.kind in _BROADCAST_ONTO_THE_DATA:
         node.pair_with(x.dims, *node.operands)
     return _computed(x.dims, _ARITHMETIC.get(node.kind), x)
 
@@ -156,10 +152,7 @@ def _at(shape: Shape, axes: Iterable[Any]) -> list[Dim]:
 @rule("softmax log_softmax qlinear_softmax hardmax lp_normalization")
 def _along_one_axis(node: Node) -> Shape:
     shape = (node.get("x", "input") or node.x).dims
-    if node.opset and node.opset < 13 and node.kind in ("softmax", "log_softmax", "hardmax"):
-        node.along += shape[node.attribute("axis", default=1) :]
-    else:
-        node.along += _at(shape, [node.attribute("axis", default=-1)])
+    node.along += _at(shape, [node.attribute("axis", default=-1)])
     return shape
 
 
@@ -187,11 +180,6 @@ def _of_matrices(node: Node) -> Shape:
 @rule("assign share_data detach set_stop_gradient memcpy memcpy_d2h memcpy_h2d memcpy_from_host memcpy_to_host print")
 def _copy(node: Node) -> Tensor:
     return node.x
-
-
-@rule("dropout")
-def _dropout(node: Node) -> list[Result]:
-    return [node.x.dims, node.x.dims if node.opset else None]
 
 
 @rule("dynamic_quantize_linear")
@@ -272,18 +260,15 @@ def _quantized(node: Node) -> Shape:
 @rule("where qlinear_where")
 def _where(node: Node) -> Tensor:
     operands = node["condition"], node["x"], node["y"]
-    if not node.opset:  # a static Paddle program does not broadcast them
-        shapes = [tensor.dims for tensor in operands]
-        node.paired += [pair for a, b in combinations(shapes, 2) for pair in zip(a[::-1], b[::-1], strict=False)]
     choose = np.frompyfunc(lambda truth, a, b: a if truth or a == b else None if truth is None else b, 3, 1)
     result = following(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
     return result._replace(dtype=node["x"].dtype) if node.kind == "qlinear_where" else result
 
 
-@rule("batch_norm sync_batch_norm instance_norm group_norm")
-def _channel_norm(node: Node) -> list[Result]:
+def channel_norm(node: Node, scales_each_channel: bool = True) -> list[Result]:
+    """A norm over channels. Unless `scales_each_channel`, its scale may have an element for each group instead."""
     shape, scale = node.x.dims, node.get("scale")
-    if scale and len(shape) > 1 and len(scale.dims) == 1 and not (node.opset and node.kind == "group_norm"):
+    if scale and len(shape) > 1 and len(scale.dims) == 1 and scales_each_channel:
         axis = len(shape) - 1 if node.attribute("data_format", default="").endswith("C") else 1
         shape = (*shape[:axis], node.same(shape[axis], scale.dims[0]), *shape[axis + 1 :])
     elif node.kind == "group_norm":
@@ -292,22 +277,22 @@ def _channel_norm(node: Node) -> list[Result]:
     return [shape, *[scale and scale.shape] * 4 * ("batch" in node.kind)]
 
 
-@rule("layer_norm rms_norm simplified_layer_normalization")
-def _layer_norm(node: Node) -> list[Result]:
+rule("batch_norm sync_batch_norm instance_norm group_norm")(channel_norm)
+
+
+def layer_norm(node: Node, first_axis: int, broadcasts_scale: bool) -> Shape:
+    """A norm over the axes from `first_axis` on. A scale that is not broadcast has an element for each of theirs."""
     shape = node.x.dims
-    axis = node.axis(len(shape), "begin_norm_axis", "axis", default=-1)
-    if not node.opset and node.kind == "layer_norm" and (scale := node.get("scale")):
-        node.same(algebra.product(shape[axis:]), algebra.product(scale.dims))
+    normalized = algebra.product(shape[first_axis:])
+    if not broadcasts_scale and (scale := node.get("scale")):
+        node.same(normalized, algebra.product(scale.dims))
     else:
         node.pair_with(shape, "scale", "bias")
-    if len(shape[axis:]) > 1:  # a flat scale may have an element for each one that is normalized together
-        flat = (tensor.shape for role in ("scale", "bias") for tensor in node.operands.get(role, ()))
-        node.paired += [
-            (flat_shape[0], algebra.product(shape[axis:])) for flat_shape in flat if flat_shape and len(flat_shape) == 1
-        ]
-    node.along += shape[axis:]
-    statistics = (*shape[:axis], *[1] * (len(shape) - axis)) if node.opset else None
-    return [shape, statistics, statistics]
+    if len(shape[first_axis:]) > 1:  # a flat scale may have an element for each one that is normalized together
+        shapes = (tensor.shape for role in ("scale", "bias") for tensor in node.operands.get(role, ()))
+        node.paired += [(flat[0], normalized) for flat in shapes if flat and len(flat) == 1]
+    node.along += shape[first_axis:]
+    return shape
 
 
 @rule("skip_layer_normalization skip_simplified_layer_normalization")
@@ -317,13 +302,15 @@ def _skip_norm(node: Node) -> list[Result]:
     return [node.x.dims, None, None, node.x.dims]
 
 
-@rule(
+REDUCTIONS = (
     "sum mean max min prod amax amin all any logsumexp frobenius_norm p_norm argmax argmin reduce_l1 reduce_l2 "
     "reduce_log_sum reduce_sum_square"
 )
-def _reduction(node: Node) -> Tensor:
+
+
+def reduction(node: Node, keeps: bool) -> Tensor:
+    """Reduces the axes that the op names, or all. If it `keeps` them, they stay with a size of 1."""
     x = node.get("x", "data") or node.x
-    keeps = node.attribute("keepdim", "keepdims", default=bool(node.opset))
     if (count := node.unknown_count("axis", "axes")) and count <= len(x.dims):
         return Tensor(tuple(node.fresh() for _ in x.dims[0 if keeps else count :]))
     shape, axes = x.dims, node.integers("axis", "axes", "axis_tensor", "axis_tensor_list")
@@ -346,16 +333,3 @@ def _reduction(node: Node) -> Tensor:
 def _mean_all(node: Node) -> Shape:
     node.along += node.x.shape or ()
     return ()
-
-
-@rule("cross_entropy_with_softmax")
-def _cross_entropy(node: Node) -> list[Result]:
-    shape = node.x.dims
-    if node.opset:
-        node.pair_with((shape[0], *shape[2:]), "labels", "label", broadcasts=False)
-        node.pair_with(shape[1:2], "weights", broadcasts=False)
-        return [(shape[0], *shape[2:]) if node.attribute("reduction") == "none" else (), shape]
-    axis = node.axis(len(shape), default=-1)
-    labels = (node.get("label") or Tensor()).shape or ()
-    node.paired += [pair for place, pair in enumerate(zip(labels, shape, strict=False)) if place != axis]
-    return [shape, (*shape[:axis], 1, *shape[axis + 1 :])]

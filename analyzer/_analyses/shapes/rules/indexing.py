@@ -49,8 +49,6 @@ def _slice(node: Node) -> Tensor:
     dropped = node.attribute("decrease_axis", default=[])
     windows = [slice(None)] * len(shape)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        if not node.opset and isinstance(step, int) and step < 0:
-            raise Unknown  # Paddle's versions disagree on an end of -1
         if axis in dropped and isinstance(start, int):  # an index, whose end may be 0 for the last
             node.at_most(start + 1 if start >= 0 else -start, shape[axis])
             end = start + 1 or _TO_THE_END
@@ -73,23 +71,23 @@ def _check_positions(node: Node, index: Tensor, size: Dim) -> None:
         node.at_most(max(max(known) + 1, -min(known)), size)
 
 
-@rule("gather index_select")
-def _gather(node: Node) -> Tensor:
+def gather(node: Node, picked: Shape) -> Tensor:
+    """Looks up an index along one axis, which `picked` replaces in the result."""
     x, index = node.x, node["index"]
-    axis, picked = node.axis(len(x.dims)), index.dims
+    axis = node.axis(len(x.dims))
     _check_positions(node, index, x.dims[axis])
     node.indexed.append(x.dims[axis])
-    shape = (*x.dims[:axis], *(picked if node.opset else picked[:1]), *x.dims[axis + 1 :])
+    shape = (*x.dims[:axis], *picked, *x.dims[axis + 1 :])
     if not index.data or not all(isinstance(element, int) for element in index.data):
         return Tensor(shape)
     return following(shape, lambda array: array.take(index.data, axis), x)._replace(top=None)
 
 
-@rule("embedding")
-def _embedding(node: Node) -> Tensor:
-    table, ids = node["weight"], node["x"]
-    _check_positions(node, ids, table.dims[0])
-    return Tensor((*(ids.dims[:-1] if node.op_type == "lookup_table" else ids.dims), table.dims[1]), dtype=table.dtype)
+def embedding(node: Node, picked: Shape) -> Tensor:
+    """Looks up a row of a table for each id. `picked` is the shape that the ids give to the result."""
+    table = node["weight"]
+    _check_positions(node, node["x"], table.dims[0])
+    return Tensor((*picked, table.dims[1]), dtype=table.dtype)
 
 
 @rule("embed_layer_normalization")
@@ -124,10 +122,10 @@ def _along_axis(node: Node, x: Tensor, index: Tensor) -> int:
     return axis
 
 
-@rule("take_along_axis index_sample")
-def _take(node: Node) -> Shape:
+def take_along_axis(node: Node, broadcasts: bool) -> Shape:
+    """Picks an element for each one of the index. Unless it `broadcasts` them, the index must fit into the data."""
     x, index = node.get("arr") or node.x, node.get("indices", "index") or Tensor()
-    if node.opset:
+    if not broadcasts:
         _check_positions(node, index, x.dims[_along_axis(node, x, index)])
         for dim, size in node.paired:
             node.at_most(dim, size)
@@ -184,16 +182,13 @@ def _top(node: Node) -> list[Result]:
     return [tuple(shape), tuple(shape)]
 
 
-@rule("nonzero")
-def _nonzero(node: Node) -> Tensor:
-    x, rank = node.x, len(node.x.dims)
-    count = (
-        int(np.count_nonzero(x.data)) if x.data and all(isinstance(e, int | float) for e in x.data) else node.fresh()
-    )
-    return Tensor((rank, count) if node.opset else (count, rank)) if rank else Tensor()
+def nonzero_count(node: Node) -> Dim:
+    """How many elements of the operand are not zero."""
+    data = node.x.data
+    return int(np.count_nonzero(data)) if data and all(isinstance(e, int | float) for e in data) else node.fresh()
 
 
-def _some(node: Node) -> Shape:
+def selection(node: Node) -> Shape:
     """The shape of a selection whose count depends on data: flat, or along one axis if the op names one."""
     if node.attribute("axis") is None:
         if (shape := node.x.shape) is not None:
@@ -205,15 +200,4 @@ def _some(node: Node) -> Shape:
     return *node.x.dims[:axis], node.fresh(), *node.x.dims[axis + 1 :]
 
 
-rule("masked_select compress")(_some)
-
-
-@rule("unique")
-def _unique(node: Node) -> list[Result]:
-    if not node.opset:
-        raise Unknown
-    shape = _some(node)
-    if node.attribute("axis") is None:
-        return [shape, shape, None, shape]
-    axis = node.axis(len(shape))
-    return [shape, (shape[axis],), (node.x.dims[axis],), (shape[axis],)]
+rule("masked_select compress")(selection)

@@ -1,28 +1,39 @@
 """Shape rules for ops that move elements about: reshapes, transposes, joins, splits, copies and paddings."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, product, without_common_factors
 from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, following, rule
 
 
-def _relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
+def relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
     """The same elements in the same order, in another shape."""
     return Tensor(tuple(shape), x.data, top=x.top)
 
 
-def _with_old_shape(node: Node, result: Tensor) -> list[Result]:
-    """Adds ProgramDesc's second result, which has no data and keeps the operand's shape for the backward pass."""
-    return [result, None if node.opset or node.x.shape is None else (0, *node.x.shape)]
+# What is added before and after each axis.
+Sides = list[tuple[Dim, Dim]]
+
+
+def befores_then_afters(pads: Sequence[Dim]) -> Sides:
+    """Reads paddings that are listed as [top, left, bottom, right]."""
+    return list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=False))
+
+
+def in_pairs(pads: Sequence[Dim]) -> Sides:
+    """Reads paddings that are listed as [top, bottom, left, right]."""
+    return list(zip(pads[::2], pads[1::2], strict=False))
 
 
 @rule("reshape view_shape")
-def _reshape(node: Node) -> list[Result]:
+def _reshape(node: Node) -> Tensor:
     x, target = node.x, node.sizes("shape", "dims") or []
     node.target = list(target)
     is_fed = [isinstance(dim, Expr) and any(name.operator != "input" for name in dim.names) for dim in target]
     if x.shape is None:
-        return [tuple(node.fresh() if dim in (0, -1) else dim for dim in target)]
+        return Tensor(tuple(node.fresh() if dim in (0, -1) else dim for dim in target))
     if not node.attribute("allowzero"):
         if 0 in target[len(x.shape) :]:
             raise Unknown
@@ -45,57 +56,59 @@ def _reshape(node: Node) -> list[Result]:
                 node.same(*without_common_factors(have, have // want * want))
     except Mismatch:
         raise Mismatch(f"cannot give it the shape {node.target}") from None
-    return _with_old_shape(node, _relaid(x, target))
+    return relaid(x, target)
 
 
-@rule("flatten")
-def _flatten(node: Node) -> list[Result]:
+def flatten_to_matrix(node: Node, first_column_axis: int) -> Tensor:
     shape = node.x.dims
-    if node.opset or "axis" in node.attributes:
-        axis = node.attribute("axis", default=1)
-        return _with_old_shape(node, _relaid(node.x, (product(shape[:axis]), product(shape[axis:]))))
-    start, stop = node.axis(len(shape), "start_axis", default=1), node.axis(len(shape), "stop_axis", default=1) + 1
-    return _with_old_shape(node, _relaid(node.x, (*shape[:start], product(shape[start:stop]), *shape[stop:])))
+    return relaid(node.x, (product(shape[:first_column_axis]), product(shape[first_column_axis:])))
 
 
-@rule("squeeze")
-def _squeeze(node: Node) -> list[Result]:
+def flatten_range(node: Node, first: int, last: int) -> Tensor:
+    """Joins the axes from `first` to `last` into one."""
+    shape = node.x.dims
+    return relaid(node.x, (*shape[:first], product(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+def squeeze(node: Node, keeps_longer_axes: bool) -> Tensor:
+    """Drops axes of size 1. One that the op names and that is longer either stays, or makes it fail."""
     shape, stated = node.x.dims, node.integers("axis", "axes")
     axes = {node.placed(axis, len(shape)) for axis in stated or range(len(shape))} if shape else set()
-    if node.opset and stated:
+    if stated and not keeps_longer_axes:
         for axis in axes:
             node.same(shape[axis], 1)
     elif any(isinstance(shape[axis], Expr) and lowest(shape[axis]) <= 1 for axis in axes):
         raise Unknown  # the rank depends on whether it is 1
     else:
         axes = {axis for axis in axes if shape[axis] == 1}
-    return _with_old_shape(node, _relaid(node.x, [dim for axis, dim in enumerate(shape) if axis not in axes]))
+    return relaid(node.x, [dim for axis, dim in enumerate(shape) if axis not in axes])
 
 
-@rule("unsqueeze")
-def _unsqueeze(node: Node) -> list[Result]:
+def unsqueeze(node: Node, counts_in_result: bool) -> Tensor:
+    """Inserts axes of size 1. They are either counted in the result, or inserted one after another."""
     if count := node.unknown_count("axis", "axes"):
-        return [tuple(node.fresh() for _ in range(len(node.x.dims) + count))]
+        return Tensor(tuple(node.fresh() for _ in range(len(node.x.dims) + count)))
     shape, axes = list(node.x.dims), node.integers("axis", "axes") or []
-    # ONNX counts axes in the result, and Paddle inserts them one after another.
-    for axis in sorted(node.placed(axis, len(shape) + len(axes)) for axis in axes) if node.opset else axes:
+    if counts_in_result:
+        axes = sorted(node.placed(axis, len(shape) + len(axes)) for axis in axes)
+    for axis in axes:
         shape.insert(node.placed(axis, len(shape) + 1), 1)
-    return _with_old_shape(node, _relaid(node.x, shape))
+    return relaid(node.x, shape)
 
 
 @rule("transpose")
-def _transpose(node: Node) -> list[Result]:
+def _transpose(node: Node) -> Tensor:
     shape = node.x.dims
     order = [node.placed(axis, len(shape)) for axis in node.integers("perm") or range(len(shape))[::-1]]
     if len(order) != len(shape):
         raise Mismatch(f"cannot put its axes in the order {order}")
-    return _with_old_shape(node, following([shape[axis] for axis in order], lambda a: a.transpose(order), node.x))
+    return following([shape[axis] for axis in order], lambda array: array.transpose(order), node.x)
 
 
 def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Dim]:
     """Demands that the shapes agree on every axis but `free`, and returns what they agree on."""
     if len(set(map(len, shapes))) > 1:
-        raise Mismatch("needs operands of one rank") if node.opset else Unknown
+        node.refuse_rank("needs operands of one rank")
     return [dims[0] if axis == free else node.all_same(dims) for axis, dims in enumerate(zip(*shapes, strict=True))]
 
 
@@ -163,45 +176,26 @@ def _unstack(node: Node) -> list[Result]:
     return [pieces(node.x, axis, [1] * count, keeps_axis=False)]
 
 
-@rule("expand expand_as")
-def _expand(node: Node) -> Tensor:
-    if "expand_times" in node.attributes:
-        return _tiled(node, node.sizes("expand_times_tensor", "expand_times") or [])
-    shape, like = node.x.dims, node.get("y", "target_tensor")
-    target = list(like.dims) if like else node.sizes("shape", "target_shape") or []
-    if node.op_type == "expand_as_v2" and -1 not in (stated := node.attribute("target_shape", default=[])):
-        node.paired += zip(target, stated, strict=False)  # Paddle 2 goes by the attribute
-    if node.opset:
-        result = node.broadcast(shape, tuple(target))
-    else:
-        result = tuple(shape[axis - len(target)] if dim == -1 else dim for axis, dim in enumerate(target))
-        node.broadcast(shape, result)
-    return following(result, lambda array: np.broadcast_to(array, np.array(result)), node.x)
+def expand(node: Node, shape: Shape) -> Tensor:
+    """Broadcasts the operand to a shape that the caller has checked against it."""
+    return following(shape, lambda array: np.broadcast_to(array, np.array(shape)), node.x)
 
 
 @rule("tile")
 def _tile(node: Node) -> Tensor:
-    return _tiled(node, node.sizes("repeat_times") or [])
+    return tiled(node, node.sizes("repeat_times") or [])
 
 
-def _tiled(node: Node, repeats: list[Dim]) -> Tensor:
+def tiled(node: Node, repeats: list[Dim]) -> Tensor:
     rank = max(len(node.x.dims), len(repeats))
     sizes, counts = ((1,) * (rank - len(listed)) + listed for listed in (node.x.dims, tuple(repeats)))
     shape = [size * count for size, count in zip(sizes, counts, strict=True)]
     return following(shape, lambda array: np.tile(array, np.array(repeats, int)), node.x)
 
 
-@rule("pad pad3d pad2d")
-def _pad(node: Node) -> Shape:
-    shape, pads = list(node.x.dims), node.sizes("pads", "paddings") or []
-    half = len(pads) // 2
-    if node.opset:
-        axes = node.integers("axes") or list(range(len(shape)))
-        sides = [(pads[k], pads[k + half]) for k in range(half)]
-    else:
-        first = 0 if node.kind == "pad" else 1 if node.attribute("data_format", default="").endswith("C") else 2
-        axes = list(range(first, first + half))[:: -1 if node.kind == "pad3d" else 1]
-        sides = [(pads[2 * k], pads[2 * k + 1]) for k in range(half)]
+def pad(node: Node, axes: Iterable[int], sides: Sides) -> Shape:
+    """Lengthens each of the axes by its two sides."""
+    shape = list(node.x.dims)
     for axis, both in zip(axes, sides, strict=True):
         node.axis_arguments += [AxisArgument("padding", more, shape[axis]) for more in both if more != 0]
         shape[axis] += sum(both)

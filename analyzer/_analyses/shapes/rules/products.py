@@ -31,12 +31,15 @@ def _matmul(node: Node) -> Shape:
         raise Unknown
     if node.kind == "bmm":
         node.same(x[0], y[0])
-    if node.op_type == "mul":
-        rows, inner = node.attribute("x_num_col_dims", default=1), node.attribute("y_num_col_dims", default=1)
-        _product(node, (product(x[:rows]), product(x[rows:])), (product(y[:inner]), product(y[inner:])))
-        return *x[:rows], *y[inner:]
     x = _swapped(x, node.attribute("transpose_x", "trans_x"))
     return _product(node, x, _swapped(y, node.attribute("transpose_y", "trans_y", "transpose_weight")))
+
+
+def flattened_product(node: Node, row_axes: int, inner_axes: int) -> Shape:
+    """The product of two operands as matrices, whose rows are their first `row_axes` and `inner_axes` axes."""
+    x, y = node["x"].dims, node["y"].dims
+    _product(node, (product(x[:row_axes]), product(x[row_axes:])), (product(y[:inner_axes]), product(y[inner_axes:])))
+    return *x[:row_axes], *y[inner_axes:]
 
 
 @rule("fc")
@@ -144,24 +147,23 @@ def _flash_attention(node: Node) -> Shape:
     return batch, length, heads, value.dims[3]
 
 
-@rule("lstm gru rnn dynamic_quantize_lstm")
-def _recurrent(node: Node) -> list[Result]:
-    if node.opset:
-        return _onnx_cells(node)
-    if node.kind != "rnn":  # over sequences laid end to end, after a product with the inputs
-        steps, weight = node.x.dims[0], node["weight"].dims
-        node.macs = steps * product(weight)
-        hidden = (steps, weight[0])
-        return [hidden, hidden] if node.kind == "lstm" else [None, None, None, hidden]
+def cells_over_joined_sequences(node: Node) -> Shape:
+    """The hidden states of a recurrent cell over sequences laid end to end, after a product with the inputs."""
+    steps, weight = node.x.dims[0], node["weight"].dims
+    node.macs = steps * product(weight)
+    return steps, weight[0]
+
+
+def stacked_cells(node: Node) -> list[Result]:
+    """Several layers of recurrent cells in one op, whose weights are a list."""
     steps, batch, _ = node.x.dims
     node.along.append(steps)
     states = node.operands["pre_state"]
     for state in states:
         node.same(batch, state.dims[1])
     _same_batch(node, batch)
-    node.macs = (
-        steps * batch * sum(product(weight.dims) for weight in node.operands["weight_list"] if len(weight.dims) == 2)
-    )
+    matrices = [weight.dims for weight in node.operands["weight_list"] if len(weight.dims) == 2]
+    node.macs = steps * batch * sum(map(product, matrices))
     width = node.attribute("hidden_size") * (1 + bool(node.attribute("is_bidirec")))
     return [(steps, batch, width), None, [Tensor(state.dims) for state in states]]
 
@@ -171,8 +173,8 @@ def _same_batch(node: Node, batch: Dim) -> None:
         node.same(batch, lengths.dims[0])
 
 
-def _onnx_cells(node: Node) -> list[Result]:
-    """The rule for ONNX's RNN, GRU and LSTM."""
+def one_layer_of_cells(node: Node) -> list[Result]:
+    """One layer of recurrent cells, whose weights and results have an axis for the directions."""
     is_batch_first, w, r = node.attribute("layout"), node["w"].dims, node["r"].dims
     steps, batch = node.x.dims[:2][:: -1 if is_batch_first else 1]
     node.along.append(steps)

@@ -1,7 +1,16 @@
 """Shape rules for lists of tensors, and for Paddle's ops on sequences that are laid end to end."""
 
 from analyzer._analyses.shapes.algebra import Dim
-from analyzer._analyses.shapes.node import MAX_FOLLOWED_ELEMENTS, RULES, Node, Result, Shape, Tensor, Unknown, rule
+from analyzer._analyses.shapes.node import (
+    COMMON_RULES,
+    MAX_FOLLOWED_ELEMENTS,
+    Node,
+    Result,
+    Shape,
+    Tensor,
+    Unknown,
+    rule,
+)
 from analyzer._analyses.shapes.rules.layout import pieces
 
 
@@ -21,11 +30,6 @@ def _unpack(node: Node) -> list[Result]:
     return [next(map(list, node.operands.values()))]
 
 
-@rule("create_array")
-def _empty(node: Node) -> Tensor:
-    return Tensor(items=() if node.opset else None)
-
-
 @rule("sequence_insert")
 def _insert(node: Node) -> Tensor:
     items = _items(node)
@@ -36,11 +40,6 @@ def _insert(node: Node) -> Tensor:
 @rule("array_read")
 def _read(node: Node) -> Tensor:
     return _items(node)[(node.integers("position") or [])[0]]
-
-
-@rule("array_length")
-def _length(node: Node) -> Tensor:
-    return Tensor(() if node.opset else (1,), None if node.x.items is None else (len(node.x.items),))
 
 
 @rule("split_to_sequence")
@@ -58,7 +57,7 @@ def _split(node: Node) -> Tensor:
 @rule("concat_from_sequence")
 def _join(node: Node) -> Shape | Tensor | list[Result]:
     node.operands = {"x": _items(node)}
-    return RULES["stack" if node.attribute("new_axis") else "concat"](node)
+    return COMMON_RULES["stack" if node.attribute("new_axis") else "concat"](node)
 
 
 @rule("sequence_pool")

@@ -1,10 +1,31 @@
 """Shape rules for ops over the spatial axes: convolutions, pooling and resizing."""
 
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, product
 from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, rule
 from analyzer._analyses.shapes.rules.elementwise import scaled, whole
+from analyzer._analyses.shapes.rules.layout import Sides
+
+CONVOLUTIONS = (
+    "conv1d conv2d conv3d depthwise_conv2d conv_integer qlinear_conv fused_conv fused_conv2d fused_conv3d "
+    "fused_conv2d_add_act deformable_conv"
+)
+TRANSPOSED_CONVOLUTIONS = "conv1d_transpose conv2d_transpose conv3d_transpose depthwise_conv2d_transpose"
+POOLS = (
+    "pool1d pool2d pool3d lp_pool1d lp_pool2d lp_pool3d global_lp_pool max_pool2d_with_index max_pool3d_with_index "
+    "qlinear_average_pool qlinear_global_average_pool nhwc_max_pool"
+)
+
+
+class Sliding(NamedTuple):
+    """How a window meets the borders of its operand."""
+
+    sides: Sides | None  # the padding of each spatial axis. None where the op pads to keep the size
+    may_start_in_padding: bool = True  # whether rounding up may add a window that starts in the padding at the end
+    fits_when_too_long: bool = True  # whether a window that overhangs by less than a stride still gives one element
+    is_size_agreed: bool = True  # whether runtimes agree on the size that padding to keep the size gives
 
 
 def _is_channels_last(node: Node) -> bool:
@@ -32,106 +53,89 @@ def _by_axis(node: Node, name: str, count: int, default: int = 1) -> list[int]:
     return given * count if len(given) == 1 else given
 
 
-def _paddings(node: Node, count: int) -> list[int] | None:
-    """The padding of each spatial axis, both sides together. None where the op pads to keep the size."""
+def stated_sides(node: Node, read: Callable[[Sequence[Dim]], Sides]) -> Sides | None:
+    """An op's paddings as `Sliding.sides`. `read` takes a list that has two numbers for each axis."""
+    count = len(node.x.dims) - 2
     mode, pads = node.attribute("auto_pad", "padding_algorithm", default=""), _by_axis(node, "paddings", count, 0)
     if mode.startswith("SAME") or mode == "VALID":
-        return [0] * count if mode == "VALID" else None
-    if len(pads) == count:
-        return [2 * pad for pad in pads]
-    return [pads[k] + pads[k + count] if node.opset else pads[2 * k] + pads[2 * k + 1] for k in range(count)]
+        return [(0, 0)] * count if mode == "VALID" else None
+    return [(pad, pad) for pad in pads] if len(pads) == count else read(pads)
 
 
-def _slid(node: Node, extent: Shape, window: Shape | list[Dim]) -> list[Dim]:
+def _slid(node: Node, extent: Shape, window: Shape | list[Dim], sliding: Sliding) -> list[Dim]:
     """The spatial sizes that a window gives as it slides over `extent` with the op's strides, dilations and padding."""
     count = len(extent)
     if len(window) != count:
         raise Mismatch(f"has a window of {len(window)} axes")
     node.along += [size for size, window_size in zip(extent, window, strict=True) if window_size != 1]
-    strides, dilations, pads = (
-        _by_axis(node, "strides", count),
-        _by_axis(node, "dilations", count),
-        _paddings(node, count),
-    )
+    strides, dilations, sides = _by_axis(node, "strides", count), _by_axis(node, "dilations", count), sliding.sides
     for axis, size in enumerate(extent):
         role: Literal["filter", "window"] = "filter" if "filter" in node.operands else "window"
-        padding = pads[axis] if pads else window[axis] - 1
+        padding = sum(sides[axis]) if sides else window[axis] - 1
         node.axis_arguments.append(AxisArgument(role, window[axis], size, strides[axis], padding))
-    if pads is None:
-        if node.opset and "pool" in node.kind and set(dilations) != {1}:
-            return [node.fresh() for _ in extent]  # onnxruntime pads for the window without its gaps, and ONNX with
+    if sides is None:
+        if not sliding.is_size_agreed:
+            return [node.fresh() for _ in extent]
         return [ceiling(size, stride) for size, stride in zip(extent, strides, strict=True)]
     sizes = []
     for axis, size in enumerate(extent):
-        stride, room = strides[axis], size + pads[axis] - (window[axis] - 1) * dilations[axis] - 1
+        stride, (before, after) = strides[axis], sides[axis]
+        room = size + before + after - (window[axis] - 1) * dilations[axis] - 1
         if node.attribute("ceil_mode"):
             room += stride - 1
-            if node.opset:  # a window may not start in the padding at the end
-                overhang = room - size - (node.integers("paddings") or [0] * count)[axis] + 1
-                room -= max(0, overhang) if isinstance(overhang, int) else 0
-        # Runtimes divide towards zero, but for onnxruntime's convolutions.
-        if isinstance(room, int) and -stride < room < 0 and not (node.opset and "conv" in node.kind):
+            if not sliding.may_start_in_padding and isinstance(overhang := room - size - before + 1, int):
+                room -= max(0, overhang)
+        if sliding.fits_when_too_long and isinstance(room, int) and -stride < room < 0:
             room = 0
         node.at_most(size - room, size)
         sizes.append(room // stride + 1)
     return sizes
 
 
-@rule(
-    "conv1d conv2d conv3d depthwise_conv2d conv_integer qlinear_conv fused_conv fused_conv2d fused_conv3d "
-    "fused_conv2d_add_act deformable_conv"
-)
-def _convolution(node: Node) -> Shape:
+def convolution(node: Node, sliding: Sliding) -> Shape:
     (batch, channels, extent), (filters, depth, *window) = _apart(node), node["filter"].dims
     node.same(channels, depth * max(node.attribute("groups", default=1), 1))
-    sizes = _slid(node, extent, window)
+    sizes = _slid(node, extent, window, sliding)
     node.macs = product([batch, filters, depth, *window, *sizes])
     node.pair_with(_together(node, batch, filters, sizes), "z", "residual_data", broadcasts=False)
     node.pair_with([batch, None, *sizes], "offset", "mask", broadcasts=False)
     return _together(node, batch, filters, sizes)
 
 
-@rule("conv1d_transpose conv2d_transpose conv3d_transpose depthwise_conv2d_transpose")
-def _transposed(node: Node) -> Shape:
+def transposed_convolution(node: Node, sliding: Sliding) -> Shape:
     (batch, channels, extent), (depth, filters, *window) = _apart(node), node["filter"].dims
     node.same(channels, depth)
-    count, pads = len(extent), _paddings(node, len(extent))
+    count, sides = len(extent), sliding.sides
     strides, dilations = _by_axis(node, "strides", count), _by_axis(node, "dilations", count)
     extra = _by_axis(node, "output_padding", count, 0)
     if not (sizes := (node.sizes("output_size", "output_shape") or [])[-count:]):
-        if pads is None and not node.opset:
+        if sides is None and not sliding.is_size_agreed:
             raise Unknown
         sizes = [
             size * strides[k]
-            if pads is None
-            else (size - 1) * strides[k] - pads[k] + (window[k] - 1) * dilations[k] + 1 + extra[k]
+            if sides is None
+            else (size - 1) * strides[k] - sum(sides[k]) + (window[k] - 1) * dilations[k] + 1 + extra[k]
             for k, size in enumerate(extent)
         ]
     node.macs = product([batch, depth, filters, *window, *extent])
     return _together(node, batch, filters * node.attribute("groups", default=1), sizes)
 
 
-@rule(
-    "pool1d pool2d pool3d lp_pool1d lp_pool2d lp_pool3d global_lp_pool max_pool2d_with_index max_pool3d_with_index "
-    "qlinear_average_pool qlinear_global_average_pool nhwc_max_pool"
-)
-def _pooling(node: Node) -> list[Result]:
+def pooling(node: Node, sliding: Sliding, is_global: bool) -> list[Result]:
+    """A pool over windows, or if it `is_global` over all spatial axes. A second result has the picked indices."""
     batch, channels, extent = _apart(node)
     window = node.sizes("kernel_size", "kernel_shape")
-    node.attributes = {"paddings": node.attribute("pads"), **node.attributes}
-    if node.attribute("global_pooling") or "Global" in node.op_type or not window:
+    if is_global or not window:
         sizes: list[Dim] = [1] * len(extent)
     else:
-        sizes = window if node.attribute("adaptive") else _slid(node, extent, window)
+        sizes = window if node.attribute("adaptive") else _slid(node, extent, window, sliding)
     return [_together(node, batch, channels, sizes)] * 2
 
 
-@rule("unfold")
-def _unfold(node: Node) -> Shape:
+def unfold(node: Node, sliding: Sliding) -> Shape:
+    """Lays each window out as a column."""
     (batch, channels, extent), window = _apart(node), node.sizes("kernel_sizes") or []
-    pads = _by_axis(node, "paddings", 4, 0)
-    node.attributes = {**node.attributes, "paddings": [pads[0], pads[2], pads[1], pads[3]]}
-    return batch, product([channels, *window]), product(_slid(node, extent, window))
+    return batch, product([channels, *window]), product(_slid(node, extent, window, sliding))
 
 
 def _resized(node: Node, size: Dim, scale: Any) -> Dim:

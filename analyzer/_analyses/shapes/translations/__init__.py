@@ -1,0 +1,25 @@
+"""Each dialect's translation of its ops' arguments into the one form that the shape rules take."""
+
+from dataclasses import replace
+
+from analyzer._analyses.shapes.translations.onnx import ONNX
+from analyzer._analyses.shapes.translations.paddle import PADDLE
+from analyzer._analyses.shapes.translations.translation import Translation
+
+_NONE = Translation()
+_by_dialect: dict[str, Translation] = {}
+
+
+def register(translation: Translation, *dialects: str) -> None:
+    _by_dialect.update(dict.fromkeys(dialects, translation))
+
+
+def translation_of(dialect: str) -> Translation:
+    """A dialect's translation. One that registered none gets a translation without rules."""
+    return _by_dialect.get(dialect, _NONE)
+
+
+register(ONNX, "onnx")
+register(PADDLE, "pir", "statements")
+register(replace(PADDLE, outranks_file=False), "eager")  # a trace states the shapes that it saw
+register(replace(PADDLE, has_scalars=False), "program_desc")
