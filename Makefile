@@ -10,7 +10,7 @@ demo: .venvs/demo/.ready
 	@.venvs/demo/bin/opgraph audit examples --db .cache/demo.duckdb
 
 quick: .venvs/dev/.ready
-	OPGRAPH_QUICK=1 $(DEV)/pytest -q -n auto --dist loadfile
+	$(DEV)/pytest -q -n auto --dist loadfile -m quick
 
 test: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready node_modules/.ready tools lowest newest
 	$(DEV)/pytest -n auto --dist loadfile

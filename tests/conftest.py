@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -8,18 +7,16 @@ from pathlib import Path
 import pytest
 
 from analyzer import Repository
+from scripts import empty_database as template
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 CORPUS = ROOT.parent / "shared" / "corpus"
 
-# `make quick` leaves out the tests that start processes, and those that read the corpus.
-_SLOW_FIXTURES = {"opgraph", "browser", "dask", "corpus"}
 
-
-def pytest_collection_modifyitems(items):
-    if os.environ.get("OPGRAPH_QUICK"):
-        items[:] = [i for i in items if not i.get_closest_marker("slow") and _SLOW_FIXTURES.isdisjoint(i.fixturenames)]
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # once, and not in each of xdist's workers
+        template.build()
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,3 @@ def missing(tool, command="make test"):
 
     reason = f"{tool} is not installed; run `{command}`"
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def needs_a_framework():
-    if os.environ.get("OPGRAPH_QUICK"):
-        import pytest
-
-        pytest.skip("`make quick` runs no framework")

@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from tests import oracle, tools
+from tests import oracle
 from tests.conftest import ROOT
 from tests.tools import FULL
 
@@ -89,7 +89,6 @@ class Job(NamedTuple):
 
 def built(version, recipes):
     """The jobs of these recipes. They are built on first use, and kept until a recipe or the oracle changes."""
-    tools.needs_a_framework()
     sources = [Path(oracle.__file__).with_name(name).read_text() for name in _ORACLE_FILES]
     folder = ROOT / ".cache" / "training" / hashlib.sha256(repr((version, recipes, sources)).encode()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,6 @@ from benchmarks import awkward
 from tests.onnx_models import run
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "size"), [(awkward.long, 4000), (awkward.wide, 2000), (awkward.unrolled, 1000), (awkward.functions, 2000)]
 )

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import onnx
 import pandas as pd
-import pytest
 
 from analyzer import OpgraphError
 from tests.docs import run_examples
@@ -91,7 +90,6 @@ def test_gradients_through_bodies_and_as_far_as_the_catalog_knows(repo, tmp_path
     assert dict(zip(parameters["parameter"], parameters["gets_gradient"], strict=True)) == expected
 
 
-@pytest.mark.slow
 def test_a_mutated_file_gives_answers_or_our_error(repo, tmp_path):
     for number, data in enumerate(mutants(100 if FULL else 16)):
         (tmp_path / f"{number}.onnx").write_bytes(data)

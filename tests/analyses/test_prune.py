@@ -270,7 +270,6 @@ def test_a_changed_source_is_refused_and_twins_must_be_told_apart(repo, two_laye
         part.save(tmp_path / "cut")
 
 
-@pytest.mark.slow
 def test_saving_large_weights_takes_little_memory(db, tmp_path):
     rows = 2**18 if FULL else 2**16 + 2**13  # 2 GiB, or 576 MiB
     d = Desc()

@@ -158,7 +158,6 @@ def test_sql_tells_shapes_that_are_not_inferred_yet_from_unknown_ones(repo, stor
     assert repo.rows("SELECT macs_formula FROM inferences").rows == [("6*batch",)]
 
 
-@pytest.mark.slow
 def test_worker_processes_infer_what_one_process_does(repo, monkeypatch):
     repo.ingest(EXAMPLES)
     alone = repo.cost(dims={"image_0": 2}, by="op")

@@ -17,7 +17,6 @@ from tests.oracle import zoo
 from tests.tools import FULL
 
 needs_torch = pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
-pytestmark = pytest.mark.slow
 onnxruntime.set_default_logger_severity(4)
 
 

@@ -196,7 +196,6 @@ def changed_pdmodel(source, path, op_type, name, field, value):
     return path
 
 
-@pytest.mark.slow
 def test_exports_of_both_paddles_differ_in_just_what_was_changed(repo, tmp_path):
     def op_rows(old, new):
         return (
@@ -214,7 +213,6 @@ def test_exports_of_both_paddles_differ_in_just_what_was_changed(repo, tmp_path)
         assert op_rows(pir, changed_pdmodel(desc, tmp_path / "m.pdmodel", *change)) == rows
 
 
-@pytest.mark.slow
 def test_a_models_nearest_neighbours_are_its_other_exports(repo, corpus, tmp_path):
     exports = {}
     for name in MODELS:
@@ -298,7 +296,6 @@ def test_random_changes_of_real_graphs_are_given_exactly(repo, tmp_path):
     assert len(sources) > 2 and len(wrong) <= tries * len(sources) // 100
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_a_quantized_export_has_no_invented_row(repo):
     rows = repo.diff(*oracle.hub_models())

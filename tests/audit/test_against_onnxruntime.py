@@ -22,8 +22,6 @@ from tests.tools import FULL
 # These are about answers, and loading shows none.
 NOT_ABOUT_LOADING = "training-mode-op,frozen-dynamic-dim,weights-not-finite"
 
-pytestmark = pytest.mark.slow
-
 
 def verdicts(repo, paths):
     """For each path, why onnxruntime refuses it and what our errors say."""

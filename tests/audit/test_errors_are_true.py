@@ -17,7 +17,6 @@ from tests.fabricate import Desc
 from tests.oracle import deployment_models
 from tests.oracle.step_programs import MISTAKES, scene
 
-pytestmark = pytest.mark.slow
 X = {"x": np.ones((2, 4), "float32")}
 LITE_PYTHON = os.environ.get("OPGRAPH_LITE_PYTHON")
 PROVEN = set()
@@ -32,6 +31,8 @@ def proves(*rules):
 # The tests of these, in test_rules_validity.py and test_rules_weights.py, put each fixture to the real runtime.
 PROVEN |= {"invalid-onnx", "cycle", "unsorted-nodes", "no-kernel"}
 PROVEN |= {"weights-mismatch", "weights-damaged", "weights-missing", "weights-not-finite"}
+# No collective op can run on a CPU build. test_ranks.py plants these in jobs that fleet built, and checks sound ones.
+PROVEN |= {"ranks-disagree", "ranks-update-wrongly"}
 
 
 def is_error(found, rule, program, **options):

@@ -16,7 +16,7 @@ from tests.conftest import EXAMPLES
 from tests.tools import FULL
 
 SOURCES = ["classifier_pir", "classifier_program_desc", "frozen_batch", "unused_input"]
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def export(place, rng):

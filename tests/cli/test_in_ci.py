@@ -17,7 +17,6 @@ from analyzer._present import sarif
 from tests.audit.test_audit import faulty
 from tests.conftest import EXAMPLES, ROOT
 
-pytestmark = pytest.mark.slow
 MANY_ROWS = ["sql", "FROM range(300000)", "--format", "csv"]
 
 

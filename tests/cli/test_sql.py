@@ -22,7 +22,6 @@ def test_a_file_of_statements_with_parameters(opgraph, tmp_path):
     assert "cannot read" in opgraph("sql", "absent.sql", status=2).stderr
 
 
-@pytest.mark.slow
 def test_a_large_result_streams(db):
     command = [sys.executable, "-m", "analyzer", "sql", "--db", db, "--format", "csv"]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:

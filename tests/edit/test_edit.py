@@ -305,7 +305,6 @@ def test_fixing_all_leaves_the_corpus_readable_and_no_worse(corpus, repo, tmp_pa
         ] == []
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_real_exports_are_opened(repo, tmp_path):
     paths, refused = oracle.torch_exports("*.[12].onnx"), []

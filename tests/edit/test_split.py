@@ -255,7 +255,6 @@ def test_the_commands_and_verify(opgraph, tmp_path):
     assert "needs paddle, which is not installed" in paddle.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_real_exports_in_each_way(repo, tmp_path):
     (tmp_path / "ops.txt").write_text("Conv\nMatMul\nGemm\nAdd\nRelu\nConstant\nTranspose\nReshape\nMul\nGather\n")

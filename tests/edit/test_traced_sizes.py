@@ -13,8 +13,6 @@ from tests.onnx_models import run
 from tests.oracle.traced_sizes import PATTERNS
 from tests.tools import FULL
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.parametrize("framework", [*oracle.VERSIONS, *["torch"] * FULL])
 def test_no_edit_is_written_with_other_numbers_than_the_live_models(framework, repo, tmp_path):

@@ -11,7 +11,6 @@ from analyzer import NotFound, OpgraphError
 from tests.onnx_models import run, save
 from tests.tools import FULL
 
-pytestmark = pytest.mark.slow
 # It is 1 at the old batch of 2, so only a run at another shows the fault.
 HALF_THE_BATCH = "size = Shape <end = 1> (x)  count = Cast <to = 1> (size)  k = Div(count, two)"
 

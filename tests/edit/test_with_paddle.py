@@ -17,7 +17,6 @@ from tests.tools import FULL
 
 MODELS = ["lenet", "transformer", "lstm", *["resnet18", "shufflenet_v2_x0_25"] * FULL]
 SHARING_SEEDS = (163, 175, 295)  # a branch's result shares memory with a tensor that is later written in place
-pytestmark = pytest.mark.slow
 versions = pytest.mark.parametrize("version", oracle.VERSIONS)
 
 

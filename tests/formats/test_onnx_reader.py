@@ -53,7 +53,6 @@ def count_nodes(graph):
     return len(graph.node) + sum(map(count_nodes, bodies))
 
 
-@pytest.mark.slow
 def test_the_models_of_onnxs_backend_tests_all_ingest(repo, tmp_path):
     from onnx.backend.test.loader import DATA_DIR, load_model_tests
 
@@ -270,11 +269,18 @@ def test_the_catalog_shares_kinds_and_slot_names_with_paddle():
 
 @pytest.mark.parametrize("op_type", ["MatMul", "Pow"])
 def test_a_large_file_gives_the_same_rows_without_its_weights(op_type, tmp_path):
+    from analyzer._formats.onnx import reader, without_weights
+
     graph = f"g (float[128, 128] x) => (float[128, 128] y) {{ y = {op_type}(x, w) }}"
     model = onnx.load(path := save(tmp_path / "m.onnx", graph))
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((128, 128), "float32"), "w"))
     onnx.save(model, path)
-    whole = FORMATS["onnx"].read(Content(path.read_bytes()))
-    assert FORMATS["onnx"].read_without_weights(path) == (
-        whole if op_type == "MatMul" else None
-    )  # an exponent is a setting
+    whole = reader.read(path.read_bytes())
+    with path.open("rb") as stream:
+        skimmed = without_weights.skim(stream, path.stat().st_size)
+    assert len(skimmed) < 1000
+    if op_type == "MatMul":
+        assert reader.read(skimmed) == whole
+    else:  # an exponent is a setting
+        with pytest.raises(without_weights.NumbersNeeded):
+            reader.read(skimmed)

@@ -18,6 +18,8 @@ import pytest
 from analyzer import UnreadableWarning
 from analyzer._model import archives
 from tests import onnx_models
+from tests.conftest import EXAMPLES
+from tests.model import test_outputs
 
 CHECKERS = {"tar": [["tar", "tf"]], "tar.gz": [["gzip", "-t"], ["tar", "tf"]], "zip": [["unzip", "-P", "", "-tq"]]}
 
@@ -67,7 +69,6 @@ def damaged(data, chance):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not all(map(shutil.which, ("tar", "gzip", "unzip"))), reason="needs tar, gzip and unzip")
 @pytest.mark.parametrize("kind", CHECKERS)
 def test_no_damage_passes_that_the_usual_tools_find_or_that_hides_a_model(repo, tmp_path, kind):
@@ -174,3 +175,16 @@ def test_threads_read_one_archive_at_once(tmp_path, kind):
     members = archives.members(pack(tmp_path / f"m.{kind}", files)) * 5
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(archives.Member.read_bytes, members)) == [*files.values()] * 5
+
+
+def test_a_member_of_an_archive_is_the_same_program_as_the_file(repo, tmp_path):
+    (tmp_path / "onnx").mkdir()
+    models = (
+        test_outputs.with_external_data(tmp_path / "onnx/model.onnx", "data"),
+        EXAMPLES / "classifier_program_desc/model.pdmodel",
+    )
+    for path in models:
+        with zipfile.ZipFile(packed := tmp_path / f"{path.suffix[1:]}.zip", "w") as archive:
+            for neighbour in path.parent.iterdir():
+                archive.write(neighbour, f"inside/{neighbour.name}")
+        assert list(repo.ingest(packed)["program_id"]) == list(repo.ingest(path)["program_id"])

@@ -137,7 +137,6 @@ AWKWARD = ["a b", "-o", "[x]*", "é\u4e2d", "new\nline", "it's", "$HOME", ".hidd
 ENDINGS = ["", ".json", ".pdiparams", ".pdmodel", ".onnx", ".onnx.data", ".html", ".dot", ".parquet", ".tmp"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["twice at once", "killed", "full disk"])
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, trouble, seed):

@@ -6,6 +6,8 @@ import json
 import os
 import subprocess
 import tempfile
+import threading
+from functools import cache
 from pathlib import Path
 
 from tests import tools
@@ -16,30 +18,39 @@ SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
 _HERE = Path(__file__).resolve().parent
 _REPO = _HERE.parents[1]
 _ENVIRONMENTS = {"3.3.1": "paddle3", "2.6.2": "paddle2", "torch": "torch"}
+_LOCKS = {version: threading.Lock() for version in _ENVIRONMENTS}
 _NOISE_SHOWN = 6000
 
 
-def call(version, function, /, *, timeout=900, **kwargs):
-    """Run "module.function" of this package in a fresh process of that Paddle, or of `torch`, and return its result.
+def call(version, function, /, *, timeout=900, **arguments):
+    """Runs "module.function" of this package with that Paddle, or with `torch`, and returns its result.
 
-    Arguments and result travel as JSON, paths as strings. Importing Paddle takes seconds, so batch the work.
+    Arguments and result travel as JSON, paths as strings. Each call starts from a freshly imported framework.
     """
-    executable = python(version)
-    environment = {**os.environ, "PYTHONPATH": str(_REPO), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory(prefix="oracle-") as folder:
-        request, reply, noise = (Path(folder, name) for name in ("request.json", "reply.json", "noise.txt"))
-        request.write_text(json.dumps(kwargs, default=os.fspath))
-        command = [executable, "-m", "tests.oracle._serve", function, request, reply]
-        with noise.open("w") as sink:
-            try:
-                done = subprocess.run(command, env=environment, stdout=sink, stderr=sink, timeout=timeout, check=False)
-                failure = f"exited with status {done.returncode}"
-            except subprocess.TimeoutExpired:
-                failure = f"took over {timeout} s"
-        if not reply.exists():
-            output = noise.read_text(errors="replace")[-_NOISE_SHOWN:]
-            raise RuntimeError(f"{function} in Paddle {version} {failure}:\n{output}")
-        return json.loads(reply.read_text())
+    request = {"function": function, "arguments": arguments, "timeout": timeout, "cwd": Path.cwd()}
+    with tempfile.TemporaryDirectory(prefix="oracle-") as folder, _LOCKS[version]:
+        Path(folder, "request.json").write_text(json.dumps(request, default=os.fspath))
+        server = _server(version)
+        print(folder, file=server.stdin, flush=True)
+        if not (status := server.stdout.readline().strip()):
+            raise RuntimeError(f"the framework of {python(version)} cannot be imported")
+        if not Path(folder, "reply.json").exists():
+            output = Path(folder, "noise.txt").read_text(errors="replace")[-_NOISE_SHOWN:]
+            raise RuntimeError(f"{function} in {version} gave no result, and ended with status {status}:\n{output}")
+        return json.loads(Path(folder, "reply.json").read_text())
+
+
+@cache
+def _server(version):
+    """The one process of that framework. It ends with this one, when its standard input closes."""
+    return subprocess.Popen(
+        [python(version), "-m", "tests.oracle._serve", "torch" if version == "torch" else "paddle"],
+        env={**os.environ, "PYTHONPATH": str(_REPO), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
 
 
 def exported(version, *names):
@@ -47,7 +58,6 @@ def exported(version, *names):
 
     Beside each lie its weights, a sample batch in feeds.npz, and the live model's answers in outputs.npz.
     """
-    tools.needs_a_framework()
     recipe = b"".join((_HERE / name).read_bytes() for name in ("zoo.py", "_layers.py"))
     folder = _REPO / ".cache" / "zoo" / hashlib.sha256(recipe).hexdigest()[:12] / version
     folder.mkdir(parents=True, exist_ok=True)
@@ -60,7 +70,6 @@ def exported(version, *names):
 
 
 def python(version):
-    tools.needs_a_framework()
     executable = _REPO / ".venvs" / _ENVIRONMENTS[version] / "bin" / "python"
     if not executable.exists():
         tools.missing(*(("torch", "make .venvs/torch/.ready") if version == "torch" else (f"Paddle {version}",)))
@@ -69,7 +78,6 @@ def python(version):
 
 def torch_exports(pattern="*.onnx"):
     """The files of `torch_exports.py`, exported on first use."""
-    tools.needs_a_framework()
     folder = _REPO / ".cache" / "torch"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
@@ -89,7 +97,7 @@ def hub_models():
 
 
 def speech_models():
-    """Likewise."""
+    """Public ONNX models of speech, downloaded on first use."""
     from huggingface_hub import hf_hub_download
 
     files = [("onnx-community/Kokoro-82M-v1.0-ONNX", f"onnx/model{kind}.onnx") for kind in ("", "_quantized")]

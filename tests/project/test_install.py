@@ -9,8 +9,6 @@ import pytest
 
 from tests.conftest import EXAMPLES, ROOT
 
-pytestmark = pytest.mark.slow
-
 
 def run(*command, cwd=None):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
@@ -29,8 +27,8 @@ def environment(tmp_path_factory):
 def clone(tmp_path_factory):
     """A repository of what the checkout holds now, committed or not."""
     folder = tmp_path_factory.mktemp("clone")
-    for name in ("analyzer", "schema", "queries", "migrations"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("analyzer", "schema", "queries", "migrations", "scripts"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.duckdb.xz"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     for step in ("init", "add --all", "-c user.name=test -c user.email=test@example.invalid commit --message test"):
@@ -47,6 +45,7 @@ def test_an_installed_copy_audits_the_examples(source, environment, clone, tmp_p
     run(*pip, "uninstall", "--yes", "opgraph-analyzer")
     run(*pip, "install", "--no-compile", requirement)
     assert not [line for line in run(*pip, "freeze").splitlines() if line.startswith(("paddle", "onnx", "dask"))]
+    assert list(environment.parent.glob("lib/*/site-packages/analyzer/_store/empty-*.duckdb.xz"))
     findings = json.loads(run(environment / "opgraph", "audit", EXAMPLES, "--format", "json", cwd=tmp_path))
     assert {"dead-code", "unused-input", "parameter-without-gradient"} <= {finding["rule"] for finding in findings}
     run(environment / "opgraph", "audit", "--target", "paddle2onnx", "--html", "report.html", cwd=tmp_path)
@@ -56,3 +55,8 @@ def test_an_installed_copy_audits_the_examples(source, environment, clone, tmp_p
 def test_the_tree_has_no_links_which_a_zip_or_windows_would_break():
     modes = {line.split()[0] for line in run("git", "ls-files", "--stage", cwd=ROOT).splitlines()}
     assert "100644" in modes and "120000" not in modes
+
+
+def test_git_holds_no_database_but_those_of_releases():
+    databases = run("git", "ls-files", "*.duckdb*", cwd=ROOT).split()
+    assert databases and all(name.startswith("tests/releases/") for name in databases)

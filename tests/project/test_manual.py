@@ -58,7 +58,6 @@ def shell_examples(page):
     return [block for block in code_blocks(page, "sh") if not re.search(r"^(make|dask|pip) ", block, re.MULTILINE)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(shell_examples, PAGES)), ids=lambda page: page.name)
 def test_the_shell_examples(page, tmp_path):
     for folder in ("examples", "models"):

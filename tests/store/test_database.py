@@ -63,7 +63,6 @@ def test_a_stale_library_is_refreshed_and_a_users_objects_stay(db):
         assert [len(repo.rows(f"FROM {name}").rows) for name in ("mine", "my_view", "edges")] == [1, 0, 0]
 
 
-@pytest.mark.slow
 def test_every_example_in_the_library_runs_on_a_plain_connection_without_our_package(db):
     with Repository(db) as repo:
         repo.ingest(EXAMPLES)

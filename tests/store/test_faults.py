@@ -19,8 +19,6 @@ from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, weight_record
 from tests.tools import FULL
 
-pytestmark = pytest.mark.slow
-
 KILLS = 50 if FULL else 4
 SIZES = range(2000, 2024)
 

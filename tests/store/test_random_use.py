@@ -12,7 +12,7 @@ from tests.ingest.test_freshness import export
 from tests.store.test_sharing import FORK, ingest_or_say_why
 from tests.tools import FULL
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 QUESTIONS = [
     "SELECT path, sha256, programs.name FROM files FULL JOIN programs USING (program_id)",
     "SELECT sha256, op_type, count(*) FROM ops JOIN programs USING (program_id) GROUP BY ALL",

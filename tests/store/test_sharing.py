@@ -83,7 +83,6 @@ def build_statements(db):
     Repository(db).statements.create("sine").call_api("paddle.sin", outputs="y")
 
 
-@pytest.mark.slow
 def test_statements_are_stored_at_a_normal_exit(db):
     script = "import sys, tests.store.test_sharing as t; t.build_statements(sys.argv[1])"
     assert python(script, db).stderr == ""
@@ -118,7 +117,6 @@ def test_what_a_call_has_stored_is_in_the_file(db, tmp_path):
         assert names_in(db) == ["renamed"]
 
 
-@pytest.mark.slow
 def test_a_write_by_another_process_after_a_copy_released_the_lock_is_kept(db, opgraph, tmp_path):
     with Repository(db) as repo:
         shutil.copy(db, tmp_path / "backup.duckdb")
@@ -246,7 +244,6 @@ def test_a_path_on_another_drive_stays_whole(monkeypatch):
 SPILLING = "SELECT count(*) FROM (SELECT DISTINCT md5(range::VARCHAR) || repeat('x', 200) FROM range(1000000000))"
 
 
-@pytest.mark.slow
 def test_spill_is_bounded_and_the_error_names_our_setting(db, monkeypatch):
     monkeypatch.setenv("OPGRAPH_MEMORY", "64MB")
     monkeypatch.setattr(database_file, "SPILL_FACTOR", 1)
@@ -255,7 +252,6 @@ def test_spill_is_bounded_and_the_error_names_our_setting(db, monkeypatch):
     assert "PRAGMA" not in str(caught.value) and not list(db.parent.glob("*.tmp*"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_spill_does_not_outlive_a_command(db, ending):
     command = [sys.executable, "-m", "analyzer", "sql", SPILLING, "--db", db]
@@ -269,7 +265,6 @@ def test_spill_does_not_outlive_a_command(db, ending):
     assert process.returncode in (128 + ending, -ending) and not list(db.parent.glob("*.tmp*"))
 
 
-@pytest.mark.slow
 def test_the_helper_for_onnx_ends_with_its_parent():
     import psutil
 

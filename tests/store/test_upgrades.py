@@ -61,7 +61,6 @@ def test_a_released_database_opens_with_the_users_own_objects(released, read_onl
     assert (released.read_bytes() == before) == read_only
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", ["alembic.op.create_table", "analyzer._store.install._slot_rows"])
 def test_a_kill_inside_an_upgrade(released, step):
     """The first is between two statements of a revision, and the second after the revisions."""
@@ -164,7 +163,6 @@ def test_the_ready_made_database_is_what_the_migrations_make(db, tmp_path):
     assert described(shipped) == described(empty_database.from_migrations(tmp_path / "made.duckdb"))
 
 
-@pytest.mark.slow
 def test_alembics_own_commands(released, tmp_path):
     def alembic(path, *command):
         program = shutil.which("alembic", path=Path(sys.executable).parent)

@@ -12,7 +12,7 @@ class CallSites:
     """Reads the call stack, passing over the frames of opgraph and of a framework's `packages`."""
 
     def __init__(self, packages: Collection[str]) -> None:
-        self._not_the_user = _NEVER_THE_USER.union(packages)
+        self._not_the_user = tuple(f"{name}." for name in _NEVER_THE_USER.union(packages))
 
     def user_line(self) -> str | None:
         """`file:line` of the innermost frame that is the user's."""
@@ -31,5 +31,5 @@ class CallSites:
         return False
 
     def _is_users(self, frame: FrameType) -> bool:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        return package not in self._not_the_user and not frame.f_code.co_filename.startswith("<decorator-gen")
+        module = f"{frame.f_globals.get('__name__')}."
+        return not module.startswith(self._not_the_user) and not frame.f_code.co_filename.startswith("<decorator-gen")
