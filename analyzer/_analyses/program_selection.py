@@ -51,7 +51,7 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
         return find_program(database, os.fspath(program), keep, as_stored)
     if not isinstance(program, StoredProgram):
         return Found(load_program(StoredProgram, database, operator.index(program)).program_id)
-    held = database.column("SELECT program_id FROM main.programs WHERE sha256 = $hash", hash=program.sha256)
+    held = database.column(query("programs.id_by_hash"), hash=program.sha256)
     if not held:
         raise NotFound(f"{program.name} is not in {database.path}: it was removed, replaced or never stored.")
     return Found(held[0], path_in(database, program))
@@ -60,8 +60,8 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
 def everything(database: Database, keep: Collection[int] = ()) -> Scope:
     """Select what the stored files hold now, and the programs that never had a file."""
     moves.follow(database)
-    run.refresh(database, database.column("SELECT path FROM main.files"), keep)
-    replaced = set(database.column("SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL"))
+    run.refresh(database, database.column(query("programs.all_paths")), keep)
+    replaced = set(database.column(query("programs.ids_read_from_files")))
     return Scope(
         [item for item in stored(database) if item.path or item.program_id not in replaced],
         *_errors(database, archives.exists),
@@ -148,7 +148,7 @@ def _refuse_if_deleted(database: Database, thing: str | os.PathLike[str]) -> Non
 
 def _errors(database: Database, is_wanted: Callable[[str], bool]) -> tuple[dict[str, str], dict[str, str]]:
     """The stored errors by path: those of the unreadable files, and those of the models in other formats."""
-    rows = database.all("SELECT path, error, other_format FROM main.files WHERE error IS NOT NULL ORDER BY path")
+    rows = database.all(query("programs.unreadable_files"))
     wanted = [row for row in rows if is_wanted(row[0])]
     return (
         {path: error for path, error, other_format in wanted if not other_format},

@@ -31,6 +31,6 @@ class Trace(Tracing):
             total = counted(sum(map(len, names.values())), "trainable parameter")
             lines = [f"  {first_few(parameters, 4)}: {reason}" for reason, parameters in names.items()]
             raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines]))
-        trainable = "SELECT 1 FROM main.parameters WHERE program_id = $program AND trainable IS NOT FALSE"
+        trainable = query("gradients.trainable_parameters")
         if not self._database.all(trainable, program=self.program.program_id):
             raise AssertionError("The step read no parameter that can learn.")

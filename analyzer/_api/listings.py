@@ -43,15 +43,15 @@ def programs(repository: Repository, is_brief: bool) -> Rows:
 
 
 def unreadable_files(repository: Repository) -> Rows:
-    return repository.rows("SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path")
+    return repository.rows(query("listings.unreadable_files"))
 
 
 def ops(repository: Repository, program: Program) -> Rows:
-    return repository.rows("FROM listing(?)", [program.program_id])
+    return repository.rows(query("listings.ops"), [program.program_id])
 
 
 def summary(repository: Repository, program: Program) -> Rows:
-    return repository.rows("FROM program_summary WHERE program_id = ?", [program.program_id])
+    return repository.rows(query("listings.summary"), [program.program_id])
 
 
 def interface(repository: Repository, program: Program) -> Rows:
@@ -62,7 +62,7 @@ def interface(repository: Repository, program: Program) -> Rows:
 
 def block(repository: Repository, program: Program, index: int) -> Block:
     """The program's block that has this index in the file."""
-    rows = repository.rows("SELECT position FROM blocks WHERE program_id = ? ORDER BY position", [program.program_id])
+    rows = repository.rows(query("listings.block_positions"), [program.program_id])
     indexes = [position for (position,) in rows.rows]
     if index not in indexes:
         raise NotFound(f"{program.name} has no block {index}. Its last is {indexes[-1]}.")
@@ -71,7 +71,7 @@ def block(repository: Repository, program: Program, index: int) -> Block:
 
 def objects(repository: Repository) -> Rows:
     """Each table, view and macro, with the first paragraph of its description and the question that it answers."""
-    columns, rows = repository.rows("FROM _documentation() ORDER BY name")
+    columns, rows = repository.rows(query("listings.documentation_by_name"))
     found = {name: (name, type_, " ".join((about or "").split("\n\n")[0].split())) for name, type_, about in rows}
     questions = {name: question for question, names in glossary()["questions"].items() for name in names}
     questions |= dict.fromkeys((name for name in found if name not in questions), "Your own")
@@ -80,7 +80,7 @@ def objects(repository: Repository) -> Rows:
 
 def described(repository: Repository, name: str) -> tuple[str, Rows]:
     """The description and the columns of a table, view or macro."""
-    about = {known: text for known, _, text in repository.rows("FROM _documentation()").rows}
+    about = {known: text for known, _, text in repository.rows(query("listings.documentation")).rows}
     if name not in about:
         raise NotFound(f"there is no table, view or macro named {name!r}.{close_matches(name, about)}")
     calls = [
@@ -92,13 +92,9 @@ def described(repository: Repository, name: str) -> tuple[str, Rows]:
 def op_facts(repository: Repository, op: Op) -> Rows:
     """The rows that describe one op: what it is, reads and writes, and every argument."""
     rows: list[tuple[object, ...]] = [("op", key, getattr(op, key)) for key in ("op_type", "kind", "layer", "source")]
-    operands = (
-        "SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = ? AND op_id = ? ORDER BY ALL"
-    )
+    operands = query("listings.operands_of_op")
     for role, *facts in repository.rows(operands, [op.program_id, op.op_id]).rows:
         rows.append(("operand", role, " ".join(str(fact) for fact in facts if fact is not None)))
     rows += [("result", value.name, f"{value.dtype} {value.shape and list(value.shape)}") for value in op.results]
-    arguments = (
-        "SELECT 'argument', name, value FROM constant_arguments WHERE program_id = ? AND op_id = ? ORDER BY name"
-    )
+    arguments = query("listings.arguments_of_op")
     return Rows(["part", "name", "value"], rows + repository.rows(arguments, [op.program_id, op.op_id]).rows)

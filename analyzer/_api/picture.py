@@ -74,16 +74,14 @@ class ExplorerGraph:
 def draw(database: Database, program: StoredProgram, highlight: Highlight, max_boxes: int) -> Drawing:
     if max_boxes < 1:
         raise OpgraphError(f"max_boxes must be at least 1, not {max_boxes}.")
-    named = database.column(
-        "SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id", id=program.program_id
-    )
+    named = database.column(query("pictures.programs_with_dimension_names"), id=program.program_id)
     with cursor_with_shapes(database, named) as cursor:
         nodes = _nodes(cursor, program)
     meanings = _colour(database, program, nodes, highlight)
     nodes = sketch.tuck_in(nodes)
     boxes = fold(nodes, max_boxes)
     bodies = [dot.Body(*row) for row in database.all(query("pictures.bodies"), program=program.program_id)]
-    (op_count,) = database.column("SELECT count(*) FROM main.ops WHERE program_id = $id", id=program.program_id)
+    (op_count,) = database.column(query("pictures.op_count"), id=program.program_id)
     subheading = f"{program.format}, {counted(op_count, 'op')}" + ", folded" * (len(boxes) < len(nodes))
     return Drawing(dot.source(program.name, subheading, boxes, bodies, meanings), inputs(database))
 
@@ -95,7 +93,7 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
 
     with cursor_with_shapes(database, [program.program_id]) as cursor:
         nodes = _nodes(cursor, program)
-        facts = dict(cursor.execute("FROM _op_facts($1)", [[program.program_id]]).fetchall())
+        facts = dict(cursor.execute(query("pictures.op_facts"), [[program.program_id]]).fetchall())
     for row in findings_of(database, program, ignore=tagged("reads weights")).rows:
         facts.get(row["op_id"], []).append([row["severity"], f"{row['rule']}: {row['message']}"])
     for row in differences(database, against, program).rows if against is not None else ():
@@ -108,7 +106,7 @@ def explorer_graph(database: Database, program: StoredProgram, highlight: Highli
 
 def _nodes(cursor: duckdb.DuckDBPyConnection, program: StoredProgram) -> list[sketch.Node]:
     nodes, here = (
-        list(map(sketch.node_of, cursor.execute("FROM _sketch($1)", [program.program_id]).fetchall())),
+        list(map(sketch.node_of, cursor.execute(query("pictures.sketch"), [program.program_id]).fetchall())),
         Path.cwd(),
     )
     for node in nodes:
@@ -158,8 +156,7 @@ def program_card(database: Database, program: StoredProgram) -> str:
     """The HTML summary that a notebook shows for a program."""
     chosen = {"program": program.program_id}
     ((version, ops, blocks, parameters, size),) = database.all(
-        "SELECT version, ops, blocks, parameters, parameter_bytes FROM main.program_summary "
-        "WHERE program_id = $program",
+        query("pictures.program_card"),
         **chosen,
     )
     ends = database.all(

@@ -149,7 +149,7 @@ def _checked_rows(database: Database, findings: Table, base: Path) -> list[Findi
     if strange := set(findings.column("severity")) - set(SEVERITIES):
         raise OpgraphError(f"{strange.pop()!r} is no severity. Use one of {', '.join(SEVERITIES)}.")
     rows = seen_from(base, findings).rows
-    hashes = dict(database.all("SELECT program_id, sha256 FROM main.programs"))
+    hashes = dict(database.all(query("pictures.program_hashes")))
     for row in rows:
         stored = hashes.get(row["program_id"])
         if stored is None or stored != row.get("sha256", stored):

@@ -125,7 +125,7 @@ class Repository:
 
     def programs(self) -> "pd.DataFrame":
         """The rows of `program_summary`."""
-        return self.sql("FROM main.program_summary ORDER BY program_id")
+        return self.sql(library.query("listings.summaries"))
 
     @_as_one_step
     def program(self, program: "ProgramLike") -> "Program":

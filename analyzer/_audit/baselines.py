@@ -47,11 +47,11 @@ def save(
     if not name.strip():
         raise OpgraphError("findings cannot be saved under an empty name.")
     covered = {*(path for _, path in scope.audited if path), *scope.unreadable}
-    saved = database.column("SELECT DISTINCT path FROM main.findings WHERE audit = $name AND path NOTNULL", name=name)
+    saved = database.column(query("audits.saved_paths"), name=name)
     lost = [path for path in set(saved) - covered if any(map(Path(path).is_relative_to, named)) and not _is_there(path)]
     with database.transaction():
-        database.execute("DELETE FROM main.audits WHERE audit = $name", name=name)
-        database.execute("INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())))", name=name)
+        database.execute(query("audits.delete_saved"), name=name)
+        database.execute(query("audits.insert_saved"), name=name)
         for statement in ("forget_findings", "save_coverage", "forget_coverage"):
             database.execute(
                 query(f"audits.{statement}"),
@@ -83,11 +83,11 @@ def load(database: Database, baseline: "str | os.PathLike[str] | pd.DataFrame | 
     if (path := absolute(name)).is_file():
         findings, base = baseline_files.read(path)
         return Baseline(findings, bases=(base, Path.cwd(), *path.parents))
-    names = database.column("SELECT audit FROM main.audits")
+    names = database.column(query("audits.saved_names"))
     if name not in (*names, LAST):
         hint = close_matches(name, names) or " Save one with `opgraph audit --save NAME`."
         raise NotFound(f"the baseline {name!r} is neither a file nor a saved audit.{hint}")
-    return Baseline(database.table("FROM main.findings WHERE audit = $name", name=name).rows, audit=name)
+    return Baseline(database.table(query("audits.saved_findings"), name=name).rows, audit=name)
 
 
 def excused(found: list[Finding], baseline: Baseline) -> list[bool]:

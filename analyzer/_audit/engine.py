@@ -87,7 +87,7 @@ def run(
             workspace.put("_audited", _files([*audited, *removed]))
             workspace.put("_against", _rows(pairs))
         kept = results.of_run(workspace, rules) if is_usual else results.NOTHING
-        return Table.of_result(workspace.connection.execute("FROM _located_findings()")), kept
+        return Table.of_result(workspace.connection.execute(query("audits.located_findings"))), kept
 
 
 def _files(audited: Sequence[Audited]) -> list[Row]:
@@ -111,7 +111,7 @@ def _passes(
     if not program_ids:
         return []
     ids = [*program_ids, *_members(pairs)]
-    sql = "SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL"
+    sql = query("audits.op_counts")
     sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
     batches = work_batches.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
@@ -163,7 +163,7 @@ def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:
         header = {"rule": rule.id, "severity": rule.severity, "needs": rule.needs, "yields_to": rule.yields_to}
         with incoming(connection, ArrowRows.of_columns(dict(zip(names, zip(*rows, strict=True), strict=True)))):
             connection.execute(query("audits.add_rule_rows"), header | {"target": target})
-        for (problem,) in connection.execute("FROM _bad_rule_rows($1, $2)", [rule.id, SEVERITIES]).fetchall():
+        for (problem,) in connection.execute(query("audits.bad_rule_rows"), [rule.id, SEVERITIES]).fetchall():
             raise DatabaseError(problem)
 
 

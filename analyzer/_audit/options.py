@@ -13,6 +13,7 @@ from analyzer._audit.targets import Target
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import Sizes
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 class Options(NamedTuple):
@@ -99,7 +100,7 @@ class Plan:
         There is always at least one part. A file is not held to another framework's target, if it has one of its own.
         """
         overrides = self._options.overrides
-        formats = dict(database.all("SELECT program_id, format FROM main.programs"))
+        formats = dict(database.all(query("audits.program_formats")))
         groups: dict[tuple[tuple[bool, ...], str], list[Audited]] = {}
         for item in audited:
             matches = tuple(override.paths.cover(item.path or "") for override in overrides)

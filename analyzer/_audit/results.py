@@ -31,9 +31,7 @@ def recall(workspace: Workspace, rules: Sequence[Rule], wanted: Sequence[Target]
     connection = workspace.connection
     connection.execute(query("audits.stamp_files"), {"settings": hashlib.sha256(settings.encode()).hexdigest()})
     connection.execute(query("audits.recall"))
-    return {
-        program_id for (program_id,) in connection.execute("SELECT program_id FROM _stamped WHERE is_done").fetchall()
-    }
+    return {program_id for (program_id,) in connection.execute(query("audits.programs_done")).fetchall()}
 
 
 def of_run(workspace: Workspace, rules: Sequence[Rule]) -> Derived:

@@ -17,6 +17,7 @@ from analyzer._model import catalog
 from analyzer._model.errors import NotFound, close_matches
 from analyzer._model.table import Row
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 FOLDER = Path(__file__).with_name("runtimes")
 OPSETS = range(7, 24)
@@ -186,7 +187,7 @@ def _choose_variant(target: Target, runtime: Runtime, variant: str) -> None:
 def rows_of(database: Database, target: Target) -> dict[str, list[Row]]:
     """Describes a target to the rules, as rows for the views of queries/audits/engine/settings.sql."""
     runtime = target.runtime
-    op_types = database.all("SELECT DISTINCT dialect, op_type, kind, category FROM main.ops")
+    op_types = database.all(query("audits.op_types_in_use"))
     support = {(dialect, op[0]): target.supports(dialect, catalog.OpInfo(*op)) for dialect, *op in op_types}
     rows: dict[str, list[Row]] = {
         "_target": [{"name": target.name, "has_float64": runtime and runtime.has_float64, "opset": target.opset}],

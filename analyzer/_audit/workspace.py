@@ -14,12 +14,13 @@ from analyzer._model.table import Row
 from analyzer._store import derived, library
 from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import program_tables
 from analyzer._store.sql_text import identifier, qualified
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
-_HAS_TRAINING = "SELECT 1 FROM _losses UNION SELECT 1 FROM _purposes WHERE is_trace OR NOT is_inference"
+_HAS_TRAINING = query("audits.any_training")
 _COMMENT = re.compile(r"--.*")
 
 
@@ -29,10 +30,10 @@ class Workspace:
     def __init__(self, database: Database) -> None:
         self.connection = database.cursor()
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
-        self._stored = identifier(database.column("SELECT current_database()")[0])
+        self._stored = identifier(database.column(query("audits.database_name"))[0])
         self._sources = {table: f"{self._stored}.{qualified(table)}" for table in program_tables(database)}
         self._is_overlaid = False
-        self.program_ids = set(database.column("SELECT program_id FROM main.programs"))
+        self.program_ids = set(database.column(query("audits.all_programs")))
 
     def close(self) -> None:
         self.connection.close()
@@ -95,7 +96,7 @@ class Workspace:
 
     def _list_programs_with_losses(self) -> None:
         """Redefines `_programs_with_losses()` as a constant, by which DuckDB can skip the rows of other programs."""
-        ids = [id_ for (id_,) in self.connection.execute("SELECT DISTINCT program_id FROM temp._losses").fetchall()]
+        ids = [id_ for (id_,) in self.connection.execute(query("audits.programs_with_losses")).fetchall()]
         self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
     def _narrow(self, program_ids: Sequence[int]) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +19,7 @@ class Block:
     @property
     def parent(self) -> "Op | None":
         """The op whose body this is."""
-        inner = "SELECT parent_op_id FROM main.blocks WHERE program_id = $program AND block_id = $id"
+        inner = query("handles.parent_op")
         return next(iter(find_ops(self._database, self.program_id, f"op_id IN ({inner})", id=self.block_id)), None)
 
     @property
@@ -56,9 +57,7 @@ class Op:
 
     @property
     def bodies(self) -> list[Block]:
-        ids = self._database.column(
-            "SELECT block_id FROM main.blocks WHERE parent_op_id = $id ORDER BY 1", id=self.op_id
-        )
+        ids = self._database.column(query("handles.bodies"), id=self.op_id)
         return [Block(self._database, self.program_id, block_id) for block_id in ids]
 
     @property
@@ -75,7 +74,7 @@ class Op:
     @property
     def attributes(self) -> dict[str, Any]:
         rows = self._database.all(
-            "SELECT name, value FROM main.attributes WHERE program_id = $program AND op_id = $id ORDER BY name",
+            query("handles.attributes"),
             program=self.program_id,
             id=self.op_id,
         )

@@ -34,7 +34,7 @@ class StoredProgram:
     @property
     def blocks(self) -> list[Block]:
         """All of the program's blocks, with the top level first."""
-        sql = "SELECT block_id FROM main.blocks WHERE program_id = $program ORDER BY position"
+        sql = query("handles.blocks")
         return [
             Block(self._database, self.program_id, id_) for id_ in self._database.column(sql, program=self.program_id)
         ]
@@ -55,7 +55,7 @@ class StoredProgram:
     @property
     def parameters(self) -> dict[str, Value]:
         """Every tensor that is loaded from the weights, by its name there."""
-        sql = "SELECT value_id, name FROM main.parameters WHERE program_id = $program"
+        sql = query("handles.parameters")
         names = dict(self._database.all(sql, program=self.program_id))
         values = find_values(self._database, self.program_id, f"value_id IN (SELECT value_id FROM ({sql}))")
         return {names[value.value_id]: value for value in values}
@@ -82,7 +82,7 @@ class StoredProgram:
             if (producer := self.value(name).producer) is None:
                 raise NotFound(f"no op of {self.name} writes {name}.")
             return producer
-        block = "SELECT block_id FROM main.blocks WHERE program_id = $program AND position = $block"
+        block = query("handles.block_at")
         where = {"position": int(place[1]), "block": int(place[2] or 0)}
         for op in find_ops(self._database, self.program_id, f"position = $position AND block_id IN ({block})", **where):
             return op
@@ -109,7 +109,7 @@ AnyProgram = TypeVar("AnyProgram", bound=StoredProgram)
 
 def load_program(kind: type[AnyProgram], database: Database, program_id: int, path: str | None = None) -> AnyProgram:
     """Make a handle of the class `kind` for a stored program. Raises if there is none with that id."""
-    rows = database.all("SELECT name, sha256, format FROM main.programs WHERE program_id = $id", id=program_id)
+    rows = database.all(query("handles.header"), id=program_id)
     if not rows:
         raise NotFound(f"there is no program with the id {program_id}.")
     name, sha256, format = rows[0]
@@ -129,7 +129,7 @@ def _value_named(database: Database, program_id: int, program_name: str, text: s
         if found := find_values(database, program_id, best, name=name, version=version):
             return found[0]
     if versioned:
-        sql = "SELECT max(version) FROM _values_named($program, $name, NULL)"
+        sql = query("handles.last_version")
         (last,) = database.column(sql, program=program_id, name=versioned[1])
         if last is not None:
             raise NotFound(f"{versioned[1]!r} in {program_name} has versions 0 to {last}, not {versioned[2]}.")

@@ -26,9 +26,7 @@ def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> 
 
 def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
     """Deletes the rows about some files, and returns the program that each held, for `settle`."""
-    held = database.all(
-        "DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id", paths=paths
-    )
+    held = database.all(query("files.delete_paths"), paths=paths)
     for table in FILE_TABLES if held else ():
         database.execute(f"DELETE FROM main.{table} WHERE path IN (SELECT unnest($paths))", paths=paths)
     return dict(held)
@@ -48,9 +46,7 @@ def settle(database: Database, program_ids: Iterable[int | None], keep: Collecti
     remove_programs(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
     for program_id, name, paths in programs:
         if paths and name not in (names := [program_name(Path(path)) for path in paths]):
-            database.execute(
-                "UPDATE main.programs SET name = $name WHERE program_id = $id", name=names[0], id=program_id
-            )
+            database.execute(query("files.rename_program"), name=names[0], id=program_id)
 
 
 def forget_replaced(database: Database, keep: Collection[int] = ()) -> None:
@@ -71,9 +67,7 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
         new=new_paths,
     )
     if gone := {path: program_id for path, program_id in rows if not archives.exists(path)}:
-        twins = database.all(
-            "SELECT program_id, path FROM main.files WHERE list_contains($ids, program_id)", ids=list(gone.values())
-        )
+        twins = database.all(query("files.paths_of_programs"), ids=list(gone.values()))
         held = {program_id for program_id, path in twins if archives.exists(path)}
         forget(database, [path for path, program_id in gone.items() if program_id is None or program_id in held])
 
@@ -100,7 +94,7 @@ def former_members(
 
 def warn_if_stale(database: Database, program_id: int, path: str | None, is_refreshed: bool) -> None:
     """Warns if no file is known to hold the program now."""
-    sql = "SELECT path FROM main.files WHERE program_id = $id AND path = coalesce($path, path)"
+    sql = query("files.paths_of_program")
     paths = database.column(sql, id=program_id, path=path)
     if not (present := list(filter(archives.exists, paths))):
         warn_if_gone(paths)
@@ -120,7 +114,7 @@ def inputs(database: Database) -> list[Path]:
     stored = database.all(query("files.with_external_data"))
     paths = [archives.archive_of(path) or Path(path) for path, _ in stored]
     external = [Path(path).parent / location for path, locations in stored for location in locations or ()]
-    names = set(database.column("SELECT DISTINCT name FROM main.parameters"))
+    names = set(database.column(query("files.all_parameter_names")))
     weights = [
         file
         for folder in {path.parent for path in paths}

@@ -52,7 +52,7 @@ def readable(database: Database, paths: Collection[str]) -> set[str]:
     found = [file for file in find(files_on_disk(paths), stored_members=stored_members(database)) if file.path in paths]
     unsure = changed(database, found)
     read = {reading.path for reading in _readings(unsure) if not reading.error}
-    stored = database.column("SELECT path FROM main.files WHERE program_id IS NOT NULL")
+    stored = database.column(query("files.readable_paths"))
     return ({file.path for file in found} - {file.path for file in unsure}).intersection(stored) | read
 
 
@@ -82,7 +82,7 @@ def still_hold(database: Database, program_id: int, paths: list[str]) -> bool:
     found = find(paths)
     if len(changed(database, found)) < len(found):
         return True
-    (sha256,) = database.column("SELECT sha256 FROM main.programs WHERE program_id = $id", id=program_id)
+    (sha256,) = database.column(query("files.program_hash"), id=program_id)
     return any(reading.sha256 == sha256 for reading in _readings(found))
 
 

@@ -68,7 +68,7 @@ def _model_files(place: Path) -> list[str]:
 
 def _programs_in(database: Database, paths: list[str]) -> list[int]:
     """The ids of the programs that some stored files hold. Raises the error of an unreadable one."""
-    rows = database.all("SELECT program_id, error FROM main.files WHERE list_contains($paths, path)", paths=paths)
+    rows = database.all(query("files.programs_at_paths"), paths=paths)
     for _, error in rows:
         if error:
             raise UnreadableFile(error)
@@ -78,7 +78,7 @@ def _programs_in(database: Database, paths: list[str]) -> list[int]:
 def _named(database: Database, name: str, made_here: bool = False) -> list[int]:
     """The ids of the programs with this name. `made_here` leaves out the programs that were read from files."""
     return database.column(
-        "SELECT program_id FROM main.programs WHERE name = $name AND (size_bytes IS NULL OR NOT $made_here)",
+        query("files.programs_named"),
         name=storable(name),
         made_here=made_here,
     )
@@ -100,7 +100,7 @@ def program_id_named(database: Database, text: str) -> int:
     """Finds a program by stored name, or else by a prefix of its hash. No file is read."""
     matches = _named(database, text)
     if not matches and len(text) >= _SHORTEST_HASH_PREFIX:
-        sql = "SELECT program_id FROM main.programs WHERE starts_with(sha256, $prefix)"
+        sql = query("files.programs_with_hash_prefix")
         matches = database.column(sql, prefix=storable(text).lower())
     if matches:
         return _only(database, text, matches)
@@ -108,7 +108,7 @@ def program_id_named(database: Database, text: str) -> int:
         raise NotFound(f"{text} is a folder that holds no program.")
     if os.path.isfile(text):  # noqa: PTH113
         raise NotFound(f"{text} is not stored.")
-    names = database.column("SELECT DISTINCT name FROM main.programs")
+    names = database.column(query("files.program_names"))
     raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
 
 
@@ -117,7 +117,7 @@ def remove(database: Database, given: list[PathLike | int]) -> Table:
 
     A stored path stands for that file, and any other text or an id for a whole program.
     """
-    stored = set(database.column("SELECT path FROM main.files"))
+    stored = set(database.column(query("files.all_paths")))
     program_ids, paths = [], []
     for thing in given:
         if isinstance(thing, int):

@@ -5,6 +5,7 @@ from pathlib import Path
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import FILE_TABLES, Database
+from analyzer._store.library import query
 from analyzer._store.sql_text import qualified
 
 _PATH_COLUMNS = [
@@ -18,7 +19,7 @@ def follow(database: Database) -> None:
     if not database.own_files:
         return
     folder = Path(database.path).parent
-    recorded = database.column("SELECT name FROM _internal._library WHERE type = 'FOLDER'")
+    recorded = database.column(query("files.database_folder"))
     if recorded == [str(folder)]:
         return
     moves = counterparts(_stored_paths(database), Path(recorded[0]), folder) if recorded else {}
@@ -27,8 +28,8 @@ def follow(database: Database) -> None:
             raise ReadOnlyError(f"{database.path} was moved with its files. Open it once without `read_only`.")
         return
     with database.transaction():
-        database.execute("DELETE FROM _internal._library WHERE type = 'FOLDER'")
-        database.execute("INSERT INTO _internal._library VALUES ('FOLDER', $folder)", folder=str(folder))
+        database.execute(query("files.forget_database_folder"))
+        database.execute(query("files.note_database_folder"), folder=str(folder))
         for table, column in _PATH_COLUMNS if moves else ():
             database.execute(
                 f"UPDATE {qualified(table)} SET {column} = move.new "

@@ -20,6 +20,7 @@ from analyzer._model.text import storable
 from analyzer._model.work_batches import batches
 from analyzer._store import open_files
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows
 
 # Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
@@ -52,7 +53,7 @@ def ingest(
     statuses = dict.fromkeys({c.path for c in candidates} - {c.path for c in changed}, "unchanged")
     folders = list(filter(Path.is_dir, given))
     places = {*folders, *filter(archives.is_archive, given)}
-    former = files.former_members(database.all("SELECT path, stamp FROM main.files") if places else (), places, found)
+    former = files.former_members(database.all(query("files.all_stamps")) if places else (), places, found)
     if database.read_only:
         if former:
             raise freshness.needs_writing(database, former[0])
@@ -122,7 +123,7 @@ def store(database: Database, result: Result, keep: Collection[int] = ()) -> dic
     if not readings:
         return {}
     with database.transaction():
-        (newest,) = database.column("SELECT coalesce(max(program_id), 0) FROM main.programs")
+        (newest,) = database.column(query("files.last_program_id"))
         ids = add_batch(database, batch)
         before = _replace_files(database, readings, ids, keep)
     statuses = {}

@@ -39,7 +39,7 @@ class Ownership:
 
     @cached_property
     def _stamps(self) -> set[str]:
-        return set(self._database.column("SELECT stamp FROM _internal._written_files"))
+        return set(self._database.column(query("files.written_stamps")))
 
 
 def _stamp(path: Path) -> str:

@@ -41,7 +41,7 @@ _compared AS MATERIALIZED (
 -- Each difference, and whether it is one of an input or an output.
 changes AS MATERIALIZED (
     SELECT *, subject IN ('input', 'output') AS is_interface
-    FROM _differences_within('_compared', 'all')
+    FROM _differences_within('_compared', 'all', FALSE)
     INNER JOIN _pairs USING (program_id)
     -- No caller has to feed a new input that has a default.
     WHERE NOT (subject = 'input' AND change = 'added' AND coalesce(new, '') LIKE '% optional')

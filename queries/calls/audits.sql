@@ -125,3 +125,48 @@ WHERE
 INSERT INTO _rule_rows BY NAME
 SELECT *, $rule AS rule, $severity AS default_severity, $target AS target, $needs AS needs, $yields_to AS yields_to
 FROM _incoming;
+
+-- name: saved_paths
+SELECT DISTINCT path FROM main.findings WHERE audit = $name AND path NOTNULL;
+
+-- name: delete_saved
+DELETE FROM main.audits WHERE audit = $name;
+
+-- name: insert_saved
+INSERT INTO main.audits VALUES ($name, make_timestamp(epoch_us(now())));
+
+-- name: saved_names
+SELECT audit FROM main.audits;
+
+-- name: saved_findings
+FROM main.findings WHERE audit = $name;
+
+-- name: located_findings
+FROM _located_findings();
+
+-- name: op_counts
+SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL;
+
+-- name: bad_rule_rows
+FROM _bad_rule_rows($1, $2);
+
+-- name: program_formats
+SELECT program_id, format FROM main.programs;
+
+-- name: programs_done
+SELECT program_id FROM _stamped WHERE is_done;
+
+-- name: op_types_in_use
+SELECT DISTINCT dialect, op_type, kind, category FROM main.ops;
+
+-- name: any_training
+SELECT 1 FROM _losses UNION SELECT 1 FROM _purposes WHERE is_trace OR NOT is_inference;
+
+-- name: database_name
+SELECT current_database();
+
+-- name: all_programs
+SELECT program_id FROM main.programs;
+
+-- name: programs_with_losses
+SELECT DISTINCT program_id FROM temp._losses;

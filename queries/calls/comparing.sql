@@ -1,18 +1,16 @@
 -- Statements that compare programs. Python runs them by name, with `library.query`.
 
--- name: differences
--- What differs between an old and a new program. With `weights`, also a row for each pair of parameters.
--- The two programs, as one row.
+-- name: sides
+-- A row for the old program and one for the new, with how deep they can be compared.
+CREATE TEMP TABLE _compared AS
 WITH _pair AS (
     SELECT $new AS program_id, $old AS old_program_id
-),
-
--- A row for each of them, with how deep they can be compared.
-_compared AS MATERIALIZED (
-    FROM _sides('_pair')
 )
 
-SELECT * EXCLUDE (program_id) FROM _differences_within('_compared', [$old, $new], $weights);
+FROM _sides('_pair');
+
+-- name: not_compared
+FROM _not_compared($old, $new, $reader) ORDER BY position;
 
 -- name: summary
 -- Like changes in one line each, the most frequent first. _incoming has the rows of `differences`.
@@ -131,3 +129,9 @@ ORDER BY programs DESC, family, family_id;
 -- What storing each tensor once would save.
 SELECT coalesce(sum(repeated), 0)::BIGINT
 FROM (SELECT sum(bytes) - max(bytes) AS repeated FROM weights GROUP BY digest);
+
+-- name: shared_weights
+FROM shared_weights ORDER BY bytes DESC, path, other_path;
+
+-- name: unread_weights
+SELECT path FROM weight_scans WHERE fault IS NOT NULL ORDER BY path;

@@ -101,3 +101,57 @@ FROM main.files
 INNER JOIN main.programs USING (program_id)
 LEFT JOIN _internal._defect_checks USING (program_id)
 WHERE path IN (SELECT unnest($paths::VARCHAR[]));
+
+-- name: delete_paths
+DELETE FROM main.files WHERE list_contains($paths, path) RETURNING path, program_id;
+
+-- name: rename_program
+UPDATE main.programs SET name = $name WHERE program_id = $id;
+
+-- name: paths_of_programs
+SELECT program_id, path FROM main.files WHERE list_contains($ids, program_id);
+
+-- name: paths_of_program
+SELECT path FROM main.files WHERE program_id = $id AND path = coalesce($path, path);
+
+-- name: all_parameter_names
+SELECT DISTINCT name FROM main.parameters;
+
+-- name: readable_paths
+SELECT path FROM main.files WHERE program_id IS NOT NULL;
+
+-- name: program_hash
+SELECT sha256 FROM main.programs WHERE program_id = $id;
+
+-- name: programs_at_paths
+SELECT program_id, error FROM main.files WHERE list_contains($paths, path);
+
+-- name: programs_named
+SELECT program_id FROM main.programs WHERE name = $name AND (size_bytes IS NULL OR NOT $made_here);
+
+-- name: programs_with_hash_prefix
+SELECT program_id FROM main.programs WHERE starts_with(sha256, $prefix);
+
+-- name: program_names
+SELECT DISTINCT name FROM main.programs;
+
+-- name: all_paths
+SELECT path FROM main.files;
+
+-- name: database_folder
+SELECT name FROM _internal._library WHERE type = 'FOLDER';
+
+-- name: forget_database_folder
+DELETE FROM _internal._library WHERE type = 'FOLDER';
+
+-- name: note_database_folder
+INSERT INTO _internal._library VALUES ('FOLDER', $folder);
+
+-- name: last_program_id
+SELECT coalesce(max(program_id), 0) FROM main.programs;
+
+-- name: written_stamps
+SELECT stamp FROM _internal._written_files;
+
+-- name: all_stamps
+SELECT path, stamp FROM main.files;

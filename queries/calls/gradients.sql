@@ -91,3 +91,51 @@ FROM main.parameters
 INNER JOIN main.observed_parameters USING (program_id, value_id)
 WHERE program_id = $program AND NOT is_owned
 ORDER BY value_id;
+
+-- name: ops_going_with
+FROM _going_with($program, [$op]);
+
+-- name: unused_fills
+FROM _unused_fills($program, $block, $removed) ORDER BY op_id;
+
+-- name: loop_op
+SELECT op_id FROM main.ops WHERE program_id = $program AND op_id = $op AND category = 'loop';
+
+-- name: kept_values_read
+FROM _kept_values_read($program, $loop, $backward, $removed);
+
+-- name: results_of_ops
+SELECT value_id FROM main.ssa_values WHERE program_id = $program AND op_id IN (SELECT unnest($ops));
+
+-- name: yielded_outward
+FROM main._yielded_outward($program, $block);
+
+-- name: parameter_updates
+SELECT op_id, value_id FROM main.parameter_updates WHERE program_id = $program ORDER BY op_id;
+
+-- name: recovered_links
+SELECT value_id, gradient_value_id, is_partial, is_final, summed_by, gradient_op_id, op_id, role, reason
+FROM _recovered([$program], $losses);
+
+-- name: path_to_cut
+FROM path_to_cut($program, $weight, targets := $targets, no_gradient := $no_gradient);
+
+-- name: verdict_on_value
+SELECT concat(coalesce(detail, 'It gets a gradient.'), ' (' || source || ')')
+FROM parameter_gradients_of([$program], targets := $targets, sources := [$value], no_gradient := $excluded)
+WHERE value_id = $value;
+
+-- name: target_kinds
+SELECT is_loss FROM gradient_targets_of([$program]);
+
+-- name: backward_failures
+SELECT explanation FROM backward_failures_of([$program]);
+
+-- name: parameter_named
+SELECT value_id FROM main.parameters WHERE program_id = $program AND $name IN (name, structured_name);
+
+-- name: trainable_parameters
+SELECT 1 FROM main.parameters WHERE program_id = $program AND trainable IS NOT FALSE;
+
+-- name: last_observed_failure
+SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1;

@@ -145,3 +145,21 @@ SELECT node_id, position
 FROM _unit_nodes([$program])
 INNER JOIN main.ops ON op_id = unit_id
 WHERE ops.program_id = $program;
+
+-- name: programs_with_dimension_names
+SELECT DISTINCT program_id FROM main.dimension_names WHERE program_id = $id;
+
+-- name: op_count
+SELECT count(*) FROM main.ops WHERE program_id = $id;
+
+-- name: op_facts
+FROM _op_facts($1);
+
+-- name: sketch
+FROM _sketch($1);
+
+-- name: program_card
+SELECT version, ops, blocks, parameters, parameter_bytes FROM main.program_summary WHERE program_id = $program;
+
+-- name: program_hashes
+SELECT program_id, sha256 FROM main.programs;

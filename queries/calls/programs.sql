@@ -88,3 +88,15 @@ WHERE
 -- name: replaced
 -- The programs that were read from files, and that no file holds any more.
 SELECT program_id FROM main.programs ANTI JOIN main.files USING (program_id) WHERE size_bytes IS NOT NULL;
+
+-- name: id_by_hash
+SELECT program_id FROM main.programs WHERE sha256 = $hash;
+
+-- name: all_paths
+SELECT path FROM main.files;
+
+-- name: ids_read_from_files
+SELECT program_id FROM main.programs WHERE size_bytes IS NOT NULL;
+
+-- name: unreadable_files
+SELECT path, error, other_format FROM main.files WHERE error IS NOT NULL ORDER BY path;

@@ -296,3 +296,21 @@ FROM main.ssa_values
 WHERE
     program_id = $program AND list_contains($values, value_id)
     AND (value_id IN (FROM fed_inputs) OR _node(origin, op_id, value_id) IN (FROM reached));
+
+-- name: output_ops
+SELECT name, op_id FROM main.outputs WHERE program_id = $program ORDER BY position;
+
+-- name: ops_around_block
+SELECT op_id, outer_block_id FROM main._enclosing([$program]) WHERE block_id = $id;
+
+-- name: topological_order
+SELECT op_id FROM topological_order_of([$program], $ops) ORDER BY if($reverse, reverse_rank, rank);
+
+-- name: kept_ops_listing
+FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id;
+
+-- name: slice_remarks
+FROM _slice_remarks($program, $kept);
+
+-- name: unaliased_sources
+FROM _unaliased($sources, $programs);

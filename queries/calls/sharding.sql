@@ -103,3 +103,45 @@ WHERE
 -- name: variables
 -- The variable that each value of a program is a write of.
 SELECT value_id, variable FROM _variables([$program]);
+
+-- name: optimizer_concats
+SELECT op_id FROM main.ops WHERE program_id = $program AND block_id = $block AND kind = 'concat' AND role = 'optimize';
+
+-- name: blocks
+SELECT block_id, parent_op_id, position FROM main.blocks WHERE program_id = $program ORDER BY block_id;
+
+-- name: drops
+SELECT * EXCLUDE (program_id) FROM shard_drops_of([$program], $unowned, $start, $reserved);
+
+-- name: variables_of_values
+SELECT value_id, variable FROM _variables([$program]);
+
+-- name: in_place_targets
+SELECT value_id, target_id FROM in_place_writes_of([$program]);
+
+-- name: enclosing_ops
+SELECT block_id, op_id FROM _enclosing([$program]);
+
+-- name: parameter_names
+SELECT name FROM main.parameters WHERE program_id = $program;
+
+-- name: variables_by_name
+WITH _named AS MATERIALIZED (FROM _variables([$program])),
+
+_names AS MATERIALIZED (FROM _variable_names([$program], '_named'))
+
+SELECT name, variable FROM _names;
+
+-- name: sweep_steps
+WITH _named AS MATERIALIZED (FROM _variables([$program]))
+
+SELECT op_id, action, subject FROM _shard_steps([$program], $unowned, $start, $reserved, '_named') ORDER BY step;
+
+-- name: accesses
+WITH _named AS MATERIALIZED (FROM _variables([$program])),
+
+_names AS MATERIALIZED (FROM _variable_names([$program], '_named'))
+
+SELECT block_id, op_id, variable, is_write, is_forwarded, is_tracked
+FROM _shard_accesses([$program], $start, '_named', '_names')
+ORDER BY op_id, variable;

@@ -164,3 +164,42 @@ LEFT JOIN loaded USING (stage)
 LEFT JOIN costs USING (stage)
 GROUP BY stage
 ORDER BY stage;
+
+-- name: make_refused
+SELECT unnest($ids::BIGINT[]) AS op_id;
+
+-- name: make_nodes
+FROM _unit_nodes($ids);
+
+-- name: make_reads
+FROM _unit_reads($ids, '_nodes');
+
+-- name: make_units
+FROM _units($ids, '_nodes', '_reads', '_refused');
+
+-- name: make_weights
+FROM _weight_reads($ids, '_reads', '_all_units');
+
+-- name: any_work
+FROM _all_units WHERE sort = 'work' LIMIT 1;
+
+-- name: cuts
+SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_all_units', '_weights');
+
+-- name: places_of_read_values
+SELECT value_id, place FROM _reads JOIN _all_units ON source_id = _all_units.unit_id;
+
+-- name: macs_by_place
+SELECT place, place, macs FROM _place_costs('_nodes', '_all_units');
+
+-- name: weights_by_place
+SELECT place, value_id, bytes FROM _weights;
+
+-- name: work_by_place
+SELECT place, place, 1 FROM _all_units WHERE sort = 'work';
+
+-- name: stage_count
+SELECT count(DISTINCT stage) FROM _assigned;
+
+-- name: stage_of_units
+SELECT unit_id, dense_rank() OVER (ORDER BY stage) - 1 AS stage FROM _assigned;

@@ -53,3 +53,6 @@ LEFT JOIN main.weight_scans USING (path)
 LEFT JOIN loaded USING (program_id)
 LEFT JOIN named USING (program_id)
 ORDER BY path;
+
+-- name: scanned_paths
+SELECT path FROM main.weight_scans;

@@ -48,7 +48,8 @@ judged AS (
 candidates AS (
     SELECT
         *,
-        CASE WHEN NOT is_open OR NOT feeds_loss THEN 'none' WHEN caveat_bit = 1 THEN 'unknown' ELSE 'flat' END AS question,
+        CASE WHEN NOT is_open OR NOT feeds_loss THEN 'none' WHEN caveat_bit = 1 THEN 'unknown' ELSE 'flat' END
+            AS question,
         CASE
             WHEN NOT feeds_loss THEN 'off path'
             WHEN is_open AND link = 'open' THEN 'integer'

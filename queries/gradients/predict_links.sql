@@ -17,14 +17,6 @@ CASE
     ELSE 'open'
 END;
 
--- The values of some programs.
-CREATE MACRO _values_in(program_ids) AS TABLE
-FROM main.ssa_values WHERE _chosen(program_id, program_ids);
-
--- The operands that the ops of some programs list.
-CREATE MACRO _uses_in(program_ids) AS TABLE
-FROM main.uses WHERE _chosen(program_id, program_ids);
-
 -- All ops of the programs in `asking`, each with what the catalog says of its gradient rule.
 CREATE MACRO _ops_with_rules(program_ids, asking) AS TABLE
 SELECT

@@ -1,10 +1,16 @@
 -- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
 
 -- PIR names nothing, so its backward pass is recovered from the gradient flow. These macros lay a program out as
--- Paddle's backward builder saw it. Each takes the names of the relations that `_recovered_by_flow` has made.
+-- Paddle's backward builder saw it. They are the first stages of `_recovered_by_flow`.
 
 -- The ops of the programs that may have a backward pass.
-CREATE MACRO _flow_ops(program_ids) AS TABLE
+CREATE VIEW _internal._flow_unplaced_ops AS
+FROM _declared_columns(NULL::STRUCT(
+    program_id INTEGER, op_id BIGINT, block_id BIGINT, position INTEGER, op_type VARCHAR, kind VARCHAR,
+    category VARCHAR, role VARCHAR, attribute_set_id BIGINT, gradient_op VARCHAR, number DOUBLE
+));
+
+CREATE MACRO _make_flow_unplaced_ops(program_ids) AS TABLE
 -- The ops of the PIR programs that have a gradient op, an optimizer or a `full_like`.
 WITH chosen AS MATERIALIZED (
     SELECT program_id, op_id, block_id, position, op_type, kind, category, role, attribute_set_id
@@ -34,7 +40,13 @@ LEFT JOIN numbers
 
 -- The values of those programs. Paddle keys gradients by id and takes no notice of in-place writes, so first_id stands
 -- for all versions.
-CREATE MACRO _flow_values(flow_ops, program_ids) AS TABLE
+CREATE VIEW _internal._flow_values AS
+FROM _declared_columns(NULL::STRUCT(
+    program_id INTEGER, value_id BIGINT, first_id BIGINT, op_id BIGINT, block_id BIGINT, origin VARCHAR, slot VARCHAR,
+    position INTEGER, kind VARCHAR, dtype VARCHAR, shape BIGINT[], stop_gradient BOOLEAN
+));
+
+CREATE MACRO _make_flow_values(program_ids) AS TABLE
 SELECT
     program_id,
     value_id,
@@ -49,18 +61,24 @@ SELECT
     shape,
     stop_gradient
 FROM main.ssa_values
-WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM query_table(flow_ops));
+WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM _flow_unplaced_ops);
 
 -- Each operand as listed_id, and as value_id, the value that it stands for: a popped value stands for the pushed
 -- one, and an argument of a backward loop for the gradient that enters it.
-CREATE MACRO _flow_operands(flow_ops, flow_values, program_ids) AS TABLE
+CREATE VIEW _internal._flow_operands AS
+FROM _declared_columns(NULL::STRUCT(
+    op_id BIGINT, kind VARCHAR, position INTEGER, slot VARCHAR, listed_id BIGINT, listed_producer_id BIGINT,
+    value_id BIGINT, producer_id BIGINT, producer_kind VARCHAR, producer_category VARCHAR, producer_number DOUBLE
+));
+
+CREATE MACRO _make_flow_operands(program_ids) AS TABLE
 -- Each operand as the first version of its value, with the op that makes that.
 WITH RECURSIVE listed AS MATERIALIZED (
     SELECT uses.op_id, reader.kind, uses.position, uses.slot, used.first_id AS listed_id, first.op_id AS producer_id
     FROM main.uses
-    INNER JOIN query_table(flow_ops) AS reader USING (op_id)
-    INNER JOIN query_table(flow_values) AS used USING (value_id)
-    INNER JOIN query_table(flow_values) AS first ON used.first_id = first.value_id
+    INNER JOIN _flow_unplaced_ops AS reader USING (op_id)
+    INNER JOIN _flow_values AS used USING (value_id)
+    INNER JOIN _flow_values AS first ON used.first_id = first.value_id
     WHERE _chosen(uses.program_id, program_ids)
 ),
 
@@ -76,7 +94,7 @@ pushed AS MATERIALIZED (
 popped AS MATERIALIZED (
     SELECT outlet.listed_id AS outlet_id, item.position, item.value_id
     FROM listed AS outlet
-    INNER JOIN query_table(flow_values) AS item USING (op_id)
+    INNER JOIN _flow_values AS item USING (op_id)
     WHERE outlet.kind = 'tuple_pop'
 ),
 
@@ -95,9 +113,9 @@ copies (copy_id, original_id, producer_id) AS (
 entering AS MATERIALIZED (
     SELECT argument.value_id AS copy_id, operand.listed_id AS original_id
     FROM listed AS test
-    INNER JOIN query_table(flow_ops) AS tester ON test.producer_id = tester.op_id
+    INNER JOIN _flow_unplaced_ops AS tester ON test.producer_id = tester.op_id
     INNER JOIN main.blocks ON test.op_id = blocks.parent_op_id
-    INNER JOIN query_table(flow_values) AS argument ON blocks.block_id = argument.block_id
+    INNER JOIN _flow_values AS argument ON blocks.block_id = argument.block_id
     INNER JOIN listed AS operand ON _keyed(test.op_id, argument.position + 1) = _keyed(operand.op_id, operand.position)
     WHERE test.position = 0 AND tester.kind = 'has_elements' AND argument.origin = 'argument'
 ),
@@ -136,22 +154,28 @@ SELECT
     producer.number AS producer_number
 FROM listed
 LEFT JOIN originals ON listed.listed_id = originals.copy_id
-INNER JOIN query_table(flow_values) AS original ON coalesce(originals.original_id, listed.listed_id) = original.value_id
-LEFT JOIN query_table(flow_ops) AS producer ON original.op_id = producer.op_id;
+INNER JOIN _flow_values AS original ON coalesce(originals.original_id, listed.listed_id) = original.value_id
+LEFT JOIN _flow_unplaced_ops AS producer ON original.op_id = producer.op_id;
 
 -- The tensors that each op reads and writes, with the elements of a vector in place of the vector.
-CREATE MACRO _flow_ports(flow_ops, flow_values, operands) AS TABLE
+CREATE VIEW _internal._flow_ports AS
+FROM _declared_columns(NULL::STRUCT(
+    op_id BIGINT, direction VARCHAR, position INTEGER, slot VARCHAR, element INTEGER, value_id BIGINT, op_type VARCHAR,
+    category VARCHAR, dtype VARCHAR
+));
+
+CREATE MACRO _make_flow_ports() AS TABLE
 -- The results that the ops list, without the empty ones.
 WITH results AS MATERIALIZED (
     SELECT op_id, position, slot, value_id, kind
-    FROM query_table(flow_values)
+    FROM _flow_values
     WHERE op_id IS NOT NULL AND position IS NOT NULL AND kind IS DISTINCT FROM 'none'
 ),
 
 -- Each vector, with the elements that are unpacked from it.
 unpacked AS (
     SELECT vector.value_id AS vector_id, results.position, results.value_id
-    FROM query_table(operands) AS vector
+    FROM _flow_operands AS vector
     INNER JOIN results USING (op_id)
     WHERE vector.kind = 'unpack'
 ),
@@ -165,8 +189,8 @@ ports AS (
         operand.slot,
         coalesce(packed.position, 0) AS element,
         coalesce(packed.value_id, operand.value_id) AS value_id
-    FROM query_table(operands) AS operand
-    LEFT JOIN query_table(operands) AS packed ON operand.producer_id = packed.op_id AND packed.kind = 'combine'
+    FROM _flow_operands AS operand
+    LEFT JOIN _flow_operands AS packed ON operand.producer_id = packed.op_id AND packed.kind = 'combine'
     UNION ALL
     SELECT
         results.op_id,
@@ -181,18 +205,27 @@ ports AS (
 
 SELECT ports.*, owner.op_type, owner.category, held.dtype
 FROM ports
-INNER JOIN query_table(flow_values) AS held USING (value_id)
-INNER JOIN query_table(flow_ops) AS owner ON ports.op_id = owner.op_id
+INNER JOIN _flow_values AS held USING (value_id)
+INNER JOIN _flow_unplaced_ops AS owner ON ports.op_id = owner.op_id
 WHERE held.kind IS DISTINCT FROM 'vector' AND owner.category NOT IN ('pack', 'unpack', 'stack', 'optimizer');
+
+-- Each body, with every op around it, from `_enclosing`.
+CREATE VIEW _internal._flow_enclosing AS
+FROM _declared_columns(NULL::STRUCT(
+    program_id INTEGER, block_id BIGINT, op_id BIGINT, body_id BIGINT, outer_block_id BIGINT
+));
 
 -- Each body, with its place and its depth. A body and its backward body have the same place: a branch is known by its
 -- condition, and a loop by its stack.
-CREATE MACRO _flow_places(flow_ops, operands, enclosing) AS TABLE
+CREATE VIEW _internal._flow_places AS
+FROM _declared_columns(NULL::STRUCT(block_id BIGINT, place VARCHAR, depth BIGINT));
+
+CREATE MACRO _make_flow_places() AS TABLE
 -- The ops that push to a stack or test it for elements, each with that stack.
 WITH stacks AS (
     SELECT operand.op_id, pusher.block_id, operand.producer_id AS stack_id, operand.kind
-    FROM query_table(operands) AS operand
-    INNER JOIN query_table(flow_ops) AS pusher USING (op_id)
+    FROM _flow_operands AS operand
+    INNER JOIN _flow_unplaced_ops AS pusher USING (op_id)
     WHERE operand.position = 0 AND operand.kind IN ('tuple_push', 'has_elements')
 ),
 
@@ -206,21 +239,35 @@ marks AS (
             ELSE concat('block', blocks.block_id)
         END AS mark
     FROM main.blocks
-    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
-    LEFT JOIN query_table(operands) AS test ON parent.op_id = test.op_id AND test.position = 0
+    INNER JOIN _flow_unplaced_ops AS parent ON blocks.parent_op_id = parent.op_id
+    LEFT JOIN _flow_operands AS test ON parent.op_id = test.op_id AND test.position = 0
     LEFT JOIN stacks AS drained ON test.producer_id = drained.op_id
     LEFT JOIN stacks AS filled ON blocks.block_id = filled.block_id AND filled.kind = 'tuple_push'
     GROUP BY blocks.block_id, blocks.body_index, parent.category
 )
 
 SELECT around.block_id, string_agg(marks.mark, '/' ORDER BY around.body_id) AS place, count(*) AS depth
-FROM query_table(enclosing) AS around
+FROM _flow_enclosing AS around
 INNER JOIN marks ON around.body_id = marks.block_id
 GROUP BY around.block_id;
 
+-- The ops, each with the place and the depth of its block.
+CREATE VIEW _internal._flow_ops AS
+FROM _declared_columns(NULL::STRUCT(
+    program_id INTEGER, op_id BIGINT, block_id BIGINT, position INTEGER, op_type VARCHAR, kind VARCHAR,
+    category VARCHAR, role VARCHAR, attribute_set_id BIGINT, gradient_op VARCHAR, number DOUBLE, place VARCHAR,
+    depth BIGINT
+));
+
 -- What each branch or loop yields as which result. A body takes the gradient of that result for the gradient of
 -- the yielded value; outermost_id follows this through the bodies around it.
-CREATE MACRO _flow_yields(flow_ops, flow_values, operands) AS TABLE
+CREATE VIEW _internal._flow_yields AS
+FROM _declared_columns(NULL::STRUCT(
+    op_id BIGINT, category VARCHAR, block_id BIGINT, position INTEGER, value_id BIGINT, result_id BIGINT,
+    is_local BOOLEAN, outermost_id BIGINT, is_remembered BOOLEAN
+));
+
+CREATE MACRO _make_flow_yields() AS TABLE
 -- Each value that a body yields, with the result that it becomes. is_local says that the body itself makes it.
 WITH RECURSIVE yields AS MATERIALIZED (
     SELECT
@@ -231,15 +278,15 @@ WITH RECURSIVE yields AS MATERIALIZED (
         operand.value_id,
         result.value_id AS result_id,
         yielded.block_id = blocks.block_id AS is_local
-    FROM query_table(operands) AS operand
-    INNER JOIN query_table(flow_ops) AS terminator USING (op_id)
+    FROM _flow_operands AS operand
+    INNER JOIN _flow_ops AS terminator USING (op_id)
     INNER JOIN main.blocks ON terminator.block_id = blocks.block_id
-    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
-    INNER JOIN query_table(flow_values) AS result
+    INNER JOIN _flow_ops AS parent ON blocks.parent_op_id = parent.op_id
+    INNER JOIN _flow_values AS result
         ON
             _keyed(parent.op_id, operand.position - (parent.category = 'loop')::INTEGER)
             = _keyed(result.op_id, result.position)
-    INNER JOIN query_table(flow_values) AS yielded ON operand.value_id = yielded.value_id
+    INNER JOIN _flow_values AS yielded ON operand.value_id = yielded.value_id
     WHERE operand.kind = 'yield' AND parent.category IN ('branch', 'loop')
 ),
 

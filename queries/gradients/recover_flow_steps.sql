@@ -6,7 +6,12 @@
 
 -- For each op type with a gradient rule, which slot of the gradient op belongs to which slot of its own.
 -- direction is that of the forward slot: the gradient of an output is an input of the gradient op.
-CREATE MACRO _flow_rules(flow_ops) AS TABLE
+CREATE VIEW _internal._flow_rules AS
+FROM _declared_columns(NULL::STRUCT(
+    op_type VARCHAR, gradient_op VARCHAR, direction VARCHAR, position INTEGER, gradient_position INTEGER
+));
+
+CREATE MACRO _make_flow_rules() AS TABLE
 -- The op types in use that have a gradient op, except those with steps of their own. is_dedicated says that this is no
 -- ordinary op, such as `scale`.
 WITH types AS MATERIALIZED (
@@ -20,7 +25,7 @@ WITH types AS MATERIALIZED (
         ON forward.dialect = backward.dialect AND forward.gradient_op = backward.op_type
     WHERE
         forward.dialect = 'pir'
-        AND forward.op_type IN (SELECT op_type FROM query_table(flow_ops))
+        AND forward.op_type IN (SELECT op_type FROM _flow_ops)
         AND forward.category NOT IN ('branch', 'loop', 'call', 'stack')
         AND forward.kind NOT IN ('array_read', 'array_write', 'assign_out', 'increment')
 ),
@@ -69,29 +74,32 @@ WHERE NOT is_dedicated AND from_first = 1;
 -- What an op must have in common with its gradient op. Where that is an ordinary op, such as `scale`, its type says
 -- little, so it must also do the right thing and be the only such reader of the gradient. `add_n` has one `scale`
 -- for each term, and `turn` says which.
-CREATE MACRO _flow_signatures(flow_ops, operands, ports, rules) AS TABLE
+CREATE VIEW _internal._flow_signatures AS
+FROM _declared_columns(NULL::STRUCT(side VARCHAR, op_id BIGINT, signature VARCHAR, turn BIGINT));
+
+CREATE MACRO _make_flow_signatures() AS TABLE
 -- Each `scale` op, with its factor as text: the number, or else the id of the value.
 WITH factors AS (
     SELECT op_id, concat('by', coalesce(producer_number::TEXT, '%' || value_id)) AS factor
-    FROM query_table(operands)
+    FROM _flow_operands
     WHERE kind = 'scale' AND position = 1
 ),
 
 -- Each op, with its factor if it has one.
 placed AS MATERIALIZED (
-    FROM query_table(flow_ops) LEFT JOIN factors USING (op_id)
+    FROM _flow_ops LEFT JOIN factors USING (op_id)
 ),
 
 -- Each op, with the dtype of its first result.
 first_results AS (
-    SELECT op_id, dtype FROM query_table(ports) WHERE direction = 'output' AND position = 0 AND element = 0
+    SELECT op_id, dtype FROM _flow_ports WHERE direction = 'output' AND position = 0 AND element = 0
 ),
 
 -- The operands that have a slot for their gradient in the rules.
 terms AS (
     SELECT op_id, element, dtype
-    FROM query_table(ports)
-    SEMI JOIN query_table(rules) USING (op_type, direction, position)
+    FROM _flow_ports
+    SEMI JOIN _flow_rules USING (op_type, direction, position)
     WHERE direction = 'input'
 ),
 
@@ -105,11 +113,11 @@ ordinary AS (
         row_number() OVER (alike ORDER BY placed.op_id) - 1 AS turn,
         count(*) OVER alike AS turns
     FROM placed
-    INNER JOIN query_table(ports) AS first USING (op_id)
+    INNER JOIN _flow_ports AS first USING (op_id)
     LEFT JOIN first_results AS result USING (op_id)
     WHERE
         placed.category <> 'gradient'
-        AND placed.op_type IN (SELECT gradient_op FROM query_table(rules))
+        AND placed.op_type IN (SELECT gradient_op FROM _flow_rules)
         AND (placed.kind <> 'scale' OR placed.number = 0)
         AND first.direction = 'input' AND first.position = (placed.kind = 'tensor_to_array')::INT AND first.element = 0
     WINDOW alike AS (PARTITION BY placed.block_id, first.value_id, placed.op_type, detail)
@@ -152,25 +160,25 @@ INNER JOIN terms AS term USING (op_id)
 WHERE placed.gradient_op NOT IN (FROM dedicated) AND (placed.kind = 'add_n' OR term.element = 0);
 
 -- Steps through the ops that have a rule.
-CREATE MACRO _flow_op_steps(ports, rules, signatures, yields) AS TABLE
+CREATE MACRO _flow_op_steps() AS TABLE
 -- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 WITH outermost AS (
-    SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+    SELECT value_id, outermost_id FROM _flow_yields WHERE is_local AND is_remembered
 ),
 
 -- The ports of forward ops that have a gradient, each with the position of that in the gradient op.
 forward AS MATERIALIZED (
     SELECT port.op_id, direction, port.value_id, port.element, rule.gradient_position
-    FROM query_table(ports) AS port
-    INNER JOIN query_table(rules) AS rule USING (op_type, direction, position)
+    FROM _flow_ports AS port
+    INNER JOIN _flow_rules AS rule USING (op_type, direction, position)
 ),
 
 -- The ports of possible gradient ops that hold gradients, each with the signature of its op.
 backward AS MATERIALIZED (
     SELECT port.op_id, port.direction, port.value_id, port.element, port.position, op.signature, op.turn
-    FROM query_table(signatures) AS op
-    INNER JOIN query_table(ports) AS port USING (op_id)
-    SEMI JOIN query_table(rules) AS rule
+    FROM _flow_signatures AS op
+    INNER JOIN _flow_ports AS port USING (op_id)
+    SEMI JOIN _flow_rules AS rule
         ON
             port.op_type = rule.gradient_op
             AND port.direction <> rule.direction
@@ -185,7 +193,7 @@ SELECT
     -op_id AS target,
     op_id AS via
 FROM forward
-INNER JOIN query_table(signatures) AS op USING (op_id)
+INNER JOIN _flow_signatures AS op USING (op_id)
 LEFT JOIN outermost USING (value_id)
 WHERE forward.direction = 'output' AND op.side = 'forward'
 UNION ALL
@@ -203,20 +211,20 @@ WHERE direction = 'output';
 
 -- A tensor array has one gradient array, which is changed in place. Reading from the array is mirrored by a read,
 -- an add and a write; writing x to it by a read and a write of zeros like x.
-CREATE MACRO _flow_array_steps(flow_ops, operands, ports, yields) AS TABLE
+CREATE MACRO _flow_array_steps() AS TABLE
 -- Each write to a tensor array, with the array, the item and the op that makes the item.
 WITH written AS MATERIALIZED (
     SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id, item.listed_producer_id AS maker_id
-    FROM query_table(operands) AS array_
-    INNER JOIN query_table(operands) AS item USING (op_id)
+    FROM _flow_operands AS array_
+    INNER JOIN _flow_operands AS item USING (op_id)
     WHERE array_.kind = 'array_write' AND array_.position = 0 AND item.position = 1
 ),
 
 -- Each read of a tensor array, with the array and the item.
 fetched AS MATERIALIZED (
     SELECT array_.op_id, array_.value_id AS array_id, item.value_id AS item_id
-    FROM query_table(operands) AS array_
-    INNER JOIN query_table(ports) AS item USING (op_id)
+    FROM _flow_operands AS array_
+    INNER JOIN _flow_ports AS item USING (op_id)
     WHERE array_.kind = 'array_read' AND array_.position = 0 AND item.direction = 'output'
 ),
 
@@ -225,19 +233,19 @@ fetched AS MATERIALIZED (
 cleared AS MATERIALIZED (
     SELECT fetched.op_id, fetched.array_id, fetched.item_id, model.value_id AS model_id
     FROM written
-    INNER JOIN query_table(operands) AS model ON written.maker_id = model.op_id
+    INNER JOIN _flow_operands AS model ON written.maker_id = model.op_id
     INNER JOIN fetched ON written.op_id - 3 = fetched.op_id AND written.array_id = fetched.array_id
     WHERE model.kind = 'full_like' AND model.position = 0
 ),
 
 -- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 outermost AS (
-    SELECT value_id AS item_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+    SELECT value_id AS item_id, outermost_id FROM _flow_yields WHERE is_local AND is_remembered
 ),
 
 -- Each op, with the label that a read of an array has at its place.
 placed AS (
-    SELECT op_id, concat('read', place) AS label FROM query_table(flow_ops)
+    SELECT op_id, concat('read', place) AS label FROM _flow_ops
 )
 
 SELECT 'forward' AS side, array_id AS source, concat('write', item_id) AS label, -op_id AS target, op_id AS via
@@ -258,29 +266,29 @@ UNION ALL
 SELECT 'backward', term.value_id, placed.label, -written.op_id, written.op_id
 FROM written
 INNER JOIN placed USING (op_id)
-INNER JOIN query_table(operands) AS term ON written.maker_id = term.op_id
+INNER JOIN _flow_operands AS term ON written.maker_id = term.op_id
 INNER JOIN fetched ON written.op_id - 2 = fetched.op_id AND written.array_id = fetched.array_id
 WHERE term.kind = 'add' AND term.position = 1;
 
 -- Steps from a gradient straight to another: into a sum, out of a body, and through a loop. A Python layer is
 -- mirrored as a whole, since its backward body is the user's own.
-CREATE MACRO _flow_passing_steps(flow_ops, flow_values, operands, ports, places, enclosing, yields) AS TABLE
+CREATE MACRO _flow_passing_steps() AS TABLE
 -- Each body of a branch or a loop, with its op and its place.
 WITH bodies AS MATERIALIZED (
     SELECT blocks.block_id, blocks.parent_op_id AS op_id, parent.category, places_.place
     FROM main.blocks
-    INNER JOIN query_table(flow_ops) AS parent ON blocks.parent_op_id = parent.op_id
-    INNER JOIN query_table(places) AS places_ ON blocks.block_id = places_.block_id
+    INNER JOIN _flow_ops AS parent ON blocks.parent_op_id = parent.op_id
+    INNER JOIN _flow_places AS places_ ON blocks.block_id = places_.block_id
     WHERE parent.category IN ('branch', 'loop')
 ),
 
 -- Each op that has bodies, with the outer values that they read.
 captured AS (
     SELECT DISTINCT around.op_id, operand.value_id
-    FROM query_table(operands) AS operand
-    INNER JOIN query_table(flow_ops) AS reader USING (op_id)
-    INNER JOIN query_table(enclosing) AS around ON reader.block_id = around.block_id
-    INNER JOIN query_table(flow_values) AS held ON operand.listed_id = held.value_id
+    FROM _flow_operands AS operand
+    INNER JOIN _flow_ops AS reader USING (op_id)
+    INNER JOIN _flow_enclosing AS around ON reader.block_id = around.block_id
+    INNER JOIN _flow_values AS held ON operand.listed_id = held.value_id
     WHERE held.block_id < around.body_id
 ),
 
@@ -289,24 +297,24 @@ captures AS MATERIALIZED (
     SELECT bodies.*, captured.value_id
     FROM bodies
     INNER JOIN captured USING (op_id)
-    WHERE op_id NOT IN (SELECT op_id FROM query_table(operands) WHERE producer_kind = 'has_elements')
+    WHERE op_id NOT IN (SELECT op_id FROM _flow_operands WHERE producer_kind = 'has_elements')
 ),
 
 -- Each variable of a loop: its first value, its argument in the body and its result.
 carried AS MATERIALIZED (
     SELECT bodies.*, operand.value_id AS start_id, argument.value_id AS argument_id, result.value_id AS result_id
     FROM bodies
-    INNER JOIN query_table(operands) AS operand USING (op_id)
-    INNER JOIN query_table(flow_values) AS result
+    INNER JOIN _flow_operands AS operand USING (op_id)
+    INNER JOIN _flow_values AS result
         ON _keyed(operand.op_id, operand.position - 1) = _keyed(result.op_id, result.position)
-    INNER JOIN query_table(flow_values) AS argument
+    INNER JOIN _flow_values AS argument
         ON _keyed(bodies.block_id, result.position) = _keyed(argument.block_id, argument.position)
     WHERE bodies.category = 'loop' AND argument.origin = 'argument'
 ),
 
 -- Each value that a body makes and yields, with the outermost result, whose gradient it takes.
 outermost AS MATERIALIZED (
-    SELECT value_id, outermost_id FROM query_table(yields) WHERE is_local AND is_remembered
+    SELECT value_id, outermost_id FROM _flow_yields WHERE is_local AND is_remembered
 ),
 
 -- Each port of a Python layer, once for each side, since the layer may be on either. is_entry says that the step goes
@@ -318,25 +326,25 @@ called AS MATERIALIZED (
         port.value_id,
         (sides.side = 'forward') = (port.direction = 'output') AS is_entry,
         concat_ws(' ', 'call', layer.place, port.position, count(*) OVER alike) AS label
-    FROM query_table(ports) AS port
-    INNER JOIN query_table(flow_ops) AS layer USING (op_id)
+    FROM _flow_ports AS port
+    INNER JOIN _flow_ops AS layer USING (op_id)
     CROSS JOIN (VALUES ('forward'), ('backward')) AS sides (side)
     WHERE layer.kind = 'pylayer'
     WINDOW alike AS (PARTITION BY op_id, port.direction)
 )
 
 SELECT 'backward' AS side, term.value_id AS source, 'sum' AS label, total.value_id AS target, op_id AS via
-FROM query_table(flow_ops) AS adder
-INNER JOIN query_table(ports) AS term USING (op_id)
-INNER JOIN query_table(ports) AS total USING (op_id)
+FROM _flow_ops AS adder
+INNER JOIN _flow_ports AS term USING (op_id)
+INNER JOIN _flow_ports AS total USING (op_id)
 WHERE
     (adder.kind IN ('add_n', 'add_n_array') OR adder.op_type = 'pd_op.add_')
     AND term.direction = 'input' AND total.direction = 'output'
 UNION ALL
-SELECT 'forward', value_id, 'sum', value_id, NULL FROM query_table(flow_values) WHERE value_id = first_id
+SELECT 'forward', value_id, 'sum', value_id, NULL FROM _flow_values WHERE value_id = first_id
 UNION ALL
 SELECT 'backward', yielded.value_id, 'yield ' || bodies.place, yielded.result_id, bodies.op_id
-FROM query_table(yields) AS yielded
+FROM _flow_yields AS yielded
 INNER JOIN bodies USING (block_id)
 UNION ALL
 SELECT 'forward', coalesce(outermost.outermost_id, value_id), label || place, value_id, op_id
@@ -346,7 +354,7 @@ LEFT JOIN outermost USING (value_id)
 UNION ALL
 SELECT 'forward', yielded.outermost_id, 'yield ' || captures.place, value_id, captures.op_id
 FROM captures
-INNER JOIN query_table(yields) AS yielded USING (block_id, value_id)
+INNER JOIN _flow_yields AS yielded USING (block_id, value_id)
 WHERE captures.category = 'branch' AND yielded.is_remembered
 UNION ALL
 SELECT 'forward', unnest([argument_id, start_id]), 'yield ' || place, start_id, op_id FROM carried
@@ -366,23 +374,43 @@ SELECT
 FROM called
 LEFT JOIN outermost USING (value_id);
 
+-- All forward and backward steps: through ops, through tensor arrays, and from gradient to gradient.
+CREATE VIEW _internal._flow_steps AS
+FROM _declared_columns(NULL::STRUCT(side VARCHAR, source BIGINT, label VARCHAR, target BIGINT, via BIGINT));
+
+CREATE MACRO _make_flow_steps() AS TABLE
+FROM _flow_op_steps()
+UNION ALL
+FROM _flow_array_steps()
+UNION ALL
+FROM _flow_passing_steps();
+
+-- The backward steps.
+CREATE VIEW _internal._flow_backward_steps AS
+FROM _declared_columns(NULL::STRUCT(source BIGINT, label VARCHAR, target BIGINT, via BIGINT));
+
 -- The forward steps. `assign_out_` has no gradient op: it takes the gradient of its target for that of its source.
 -- A step is not clear if another leads elsewhere from the same node under the same label.
-CREATE MACRO _flow_forward_steps(steps, operands) AS TABLE
+CREATE VIEW _internal._flow_forward_steps AS
+FROM _declared_columns(NULL::STRUCT(
+    source BIGINT, label VARCHAR, target BIGINT, via BIGINT, departure VARCHAR, is_clear BOOLEAN
+));
+
+CREATE MACRO _make_flow_forward_steps() AS TABLE
 -- Each source of an `assign_out_`, with the value that it overwrites.
 WITH assigned AS (
     SELECT given.value_id AS source, overwritten.value_id AS overwritten_id
-    FROM query_table(operands) AS given
-    INNER JOIN query_table(operands) AS overwritten USING (op_id)
+    FROM _flow_operands AS given
+    INNER JOIN _flow_operands AS overwritten USING (op_id)
     WHERE given.kind = 'assign_out' AND given.position = 0 AND overwritten.position = 1
 ),
 
 -- The forward steps. Those from such a source also start from the value that it overwrites.
 forward AS (
-    SELECT source, label, target, via FROM query_table(steps) WHERE side = 'forward'
+    SELECT source, label, target, via FROM _flow_steps WHERE side = 'forward'
     UNION
     SELECT assigned.overwritten_id, step.label, step.target, step.via
-    FROM query_table(steps) AS step
+    FROM _flow_steps AS step
     INNER JOIN assigned USING (source)
     WHERE step.side = 'forward' AND step.label <> 'sum'
 )
@@ -391,16 +419,8 @@ SELECT *, _keyed(source, label) AS departure, min(target) OVER alike = max(targe
 FROM forward
 WINDOW alike AS (PARTITION BY source, label);
 
--- All pairs (gradient, forward) of nodes that mirror each other, from the pairs in `starts` on.
-CREATE MACRO _flow_walk(starts, backward_steps, forward_steps) AS TABLE
--- The starts, and each pair that a backward and a forward step with one label lead to.
-WITH RECURSIVE _mirrored (gradient, forward) AS (
-    SELECT gradient::BIGINT, forward::BIGINT FROM query_table(starts)
-    UNION
-    SELECT back.target, forth.target
-    FROM _mirrored
-    INNER JOIN query_table(backward_steps) AS back ON _mirrored.gradient = back.source
-    INNER JOIN query_table(forward_steps) AS forth ON _keyed(_mirrored.forward, back.label) = forth.departure
-)
-
-SELECT gradient, forward FROM _mirrored;
+-- The clear forward steps, which alone are followed.
+CREATE VIEW _internal._flow_clear_steps AS
+FROM _declared_columns(NULL::STRUCT(
+    source BIGINT, label VARCHAR, target BIGINT, via BIGINT, departure VARCHAR, is_clear BOOLEAN
+));

@@ -53,19 +53,3 @@ INNER JOIN loaded ON updated.program_id = loaded.program_id AND updated.name = l
 --   SELECT parameter, op_type FROM parameter_updates JOIN ops USING (op_id);
 CREATE VIEW parameter_updates AS
 FROM _parameter_updates('all');
-
--- The programs that hold a backward pass, with the span of its gradient ops.
-CREATE MACRO _backward_spans(program_ids) AS TABLE
-SELECT program_id, min(op_id) AS first_gradient_id, max(op_id) AS last_gradient_id
-FROM main.ops
-ANTI JOIN _abandoned_blocks(program_ids) USING (block_id)
-WHERE _chosen(program_id, program_ids) AND category = 'gradient'
-GROUP BY program_id;
-
--- The ops of some programs that have a `training_role` in the catalog, and that are run.
-CREATE MACRO _ops_with_training_roles(program_ids) AS TABLE
-SELECT ops.*, known.training_role
-FROM main.ops
-INNER JOIN main.op_catalog AS known USING (dialect, op_type)
-ANTI JOIN _abandoned_blocks(program_ids) USING (block_id)
-WHERE _chosen(program_id, program_ids) AND known.training_role IS NOT NULL;

@@ -23,3 +23,22 @@ WHERE
     AND NOT EXISTS (SELECT 1 FROM main.uses WHERE uses.op_id = ops.op_id AND uses.slot = 'ValueTensor')
 UNION ALL
 SELECT program_id, value_id, value, NULL FROM main.parameters WHERE value IS NOT NULL;
+
+-- A float32 that was widened, as Paddle's version patches do, in the short spelling that it had.
+CREATE MACRO _narrowed(number) AS
+CASE
+    WHEN
+        try_cast(number AS DOUBLE) = try_cast(try_cast(number AS DOUBLE) AS FLOAT)::DOUBLE
+        AND regexp_matches(number, '\.\d{9}')
+        THEN number::DOUBLE::FLOAT::VARCHAR
+    ELSE number
+END;
+
+-- JSON text of a number, or of a list of them, with each narrowed.
+CREATE MACRO _narrowed_json(json_text) AS
+CASE
+    WHEN NOT regexp_matches(json_text, '\.\d{9}') THEN json_text
+    WHEN json_text LIKE '[%'
+        THEN '[' || array_to_string([_narrowed(n) FOR n IN string_split(json_text[2:-2], ',')], ',') || ']'
+    ELSE _narrowed(json_text)
+END;

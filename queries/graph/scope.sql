@@ -35,3 +35,11 @@ CASE WHEN test THEN if_true ELSE if_false END;
 -- The programs that were recorded while they ran. This is about a trace's own convention: it is one run, with events.
 CREATE VIEW _internal._traces AS
 SELECT program_id FROM main.programs WHERE format = 'trace';
+
+-- The operands that the ops of some programs list.
+CREATE MACRO _uses_in(program_ids) AS TABLE
+FROM main.uses WHERE _chosen(program_id, program_ids);
+
+-- The values of some programs.
+CREATE MACRO _values_in(program_ids) AS TABLE
+FROM main.ssa_values WHERE _chosen(program_id, program_ids);

@@ -1,11 +1,13 @@
 """Lists the differences between two programs, and what the comparison leaves out."""
 
 import os
+from contextlib import closing
 
 from analyzer._analyses import program_selection
 from analyzer._ingest.files import warn_if_stale
 from analyzer._model.stamps import READER_VERSION
 from analyzer._model.table import Table
+from analyzer._store import pipelines
 from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -26,8 +28,11 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
         if isinstance(given, str | os.PathLike):
             warn_if_stale(database, found.program_id, found.path, is_refreshed=found is later and found.is_by_name)
     ids = {"old": earlier.program_id, "new": later.program_id}
-    changes = database.table(query("comparing.differences"), **ids, weights=weights)
-    left_out = database.all("FROM _not_compared($old, $new, $reader) ORDER BY position", **ids, reader=READER_VERSION)
+    with database.held(), closing(database.cursor()) as cursor:
+        cursor.execute(query("comparing.sides"), ids)
+        arguments = {"compared": "_compared", "program_ids": list(ids.values()), "pairs_parameters": weights}
+        changes = Table.of_result(pipelines.run(cursor, "diff/differences", arguments)).without("program_id")
+    left_out = database.all(query("comparing.not_compared"), **ids, reader=READER_VERSION)
     if weights:
         from analyzer._analyses.comparison.weights import with_weight_rows
 

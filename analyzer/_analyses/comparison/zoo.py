@@ -33,8 +33,8 @@ def lineage(database: Database, progress: Progress | None) -> Table:
     with database.held(), closing(database.cursor()) as cursor:
         for name in fresh.rows:
             cursor.execute(f"CREATE TEMP VIEW {name} AS FROM {derived.overlay(cursor, fresh, name, paths)}")
-        shared = Table.of_result(cursor.execute("FROM shared_weights ORDER BY bytes DESC, path, other_path"))
+        shared = Table.of_result(cursor.execute(query("comparing.shared_weights")))
         ((repeated_bytes,),) = cursor.execute(query("comparing.repeated_bytes")).fetchall()
-        unread = cursor.execute("SELECT path FROM weight_scans WHERE fault IS NOT NULL ORDER BY path").fetchall()
+        unread = cursor.execute(query("comparing.unread_weights")).fetchall()
     warn_if_gone(paths)
     return shared.with_attrs(repeated_bytes=repeated_bytes, unread=[path for (path,) in unread])

@@ -165,11 +165,11 @@ class GradientMap:
         op = self._present(gradient_op)
         if op.op_id not in self._links.ops:
             raise NotFound(f"{_named(op)} is no backward op of this map. Its `ops` and `unknown` list them.")
-        self._remove(self._ask("FROM _going_with($program, [$op])", op=op.op_id))
+        self._remove(self._ask(query("gradients.ops_going_with"), op=op.op_id))
 
     def drop_unused_fills(self) -> list[Op]:
         """Take out the unread `full_like` ops of the map's block and its bodies, with their constants."""
-        sql = "FROM _unused_fills($program, $block, $removed) ORDER BY op_id"
+        sql = query("gradients.unused_fills")
         unused = self._ask(sql, block=self.block.block_id, removed=self._links.removed)
         self._remove(unused)
         return [self._ops[op_id] for op_id in unused]
@@ -177,13 +177,11 @@ class GradientMap:
     def is_loop_backward_unused(self, loop: Op | int) -> bool:
         """Whether a loop has a backward loop that reads nothing that the forward rounds keep for it."""
         op = self._op(loop)
-        if not self._ask(
-            "SELECT op_id FROM main.ops WHERE program_id = $program AND op_id = $op AND category = 'loop'", op=op.op_id
-        ):
+        if not self._ask(query("gradients.loop_op"), op=op.op_id):
             raise OpgraphError(f"{_named(op)} is no loop. Give a `while` op.")
         if not (backward_loops := self.gradient_ops(op)) and (forward := self.forward_op(op)):
             op, backward_loops = forward, [op]
-        sql = "FROM _kept_values_read($program, $loop, $backward, $removed)"
+        sql = query("gradients.kept_values_read")
         return bool(backward_loops) and not any(
             self._ask(sql, loop=op.op_id, backward=backward.op_id, removed=self._links.removed)
             for backward in backward_loops
@@ -192,7 +190,7 @@ class GradientMap:
     def _remove(self, op_ids: list[int]) -> None:
         """Mark ops as removed, and drop the links of their results. Raises if a sum that stays needs one."""
         links, going = self._links, set(op_ids)
-        sql = "SELECT value_id FROM main.ssa_values WHERE program_id = $program AND op_id IN (SELECT unnest($ops))"
+        sql = query("gradients.results_of_ops")
         results = self._ask(sql, ops=op_ids) if op_ids else []
         for result in results:
             for value, link in links.values.forwards(result).items():
@@ -275,12 +273,12 @@ class GradientMap:
     @cached_property
     def _outward(self) -> dict[int, list[int]]:
         """For each yielded value, the results that it becomes on its way out of the bodies, nearest first."""
-        sql = "FROM main._yielded_outward($program, $block)"
+        sql = query("gradients.yielded_outward")
         return dict(self._database.all(sql, program=self.program.program_id, block=self.block.block_id))
 
     @cached_property
     def _updates(self) -> list[tuple[Any, ...]]:
-        sql = "SELECT op_id, value_id FROM main.parameter_updates WHERE program_id = $program ORDER BY op_id"
+        sql = query("gradients.parameter_updates")
         return self._database.all(sql, program=self.program.program_id)
 
 

@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from analyzer._handles.graph import Value
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 Note = TypeVar("Note")
 
@@ -84,8 +85,7 @@ def recover(database: Database, program_id: int, losses: list[Value]) -> Links:
     """Work out the links of a saved training program from its stored graph."""
     links = Links()
     for value_id, gradient_id, is_partial, is_final, summed_by, gradient_op_id, *op_link in database.all(
-        "SELECT value_id, gradient_value_id, is_partial, is_final, summed_by, gradient_op_id, op_id, role, reason "
-        "FROM _recovered([$program], $losses)",
+        query("gradients.recovered_links"),
         program=program_id,
         losses=[loss.value_id for loss in losses],
     ):

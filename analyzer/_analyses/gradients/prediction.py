@@ -61,7 +61,7 @@ class Prediction:
     def path_to_cut(self, parameter: str | Value) -> Table:
         """The ops from a parameter, or any value, to where its gradient is lost. Empty if there is no such place."""
         return self._database.table(
-            "FROM path_to_cut($program, $weight, targets := $targets, no_gradient := $no_gradient)",
+            query("gradients.path_to_cut"),
             program=self.program.program_id,
             weight=self._as_loaded(parameter).value_id,
             targets=self._arguments["targets"],
@@ -74,10 +74,7 @@ class Prediction:
         return " ".join([self._verdict(value, self._arguments["targets"]), *self._passes_without(value)])
 
     def _verdict(self, value: Value, targets: list[int] | None) -> str:
-        sql = (
-            "SELECT concat(coalesce(detail, 'It gets a gradient.'), ' (' || source || ')') FROM parameter_gradients_of("
-            "[$program], targets := $targets, sources := [$value], no_gradient := $excluded) WHERE value_id = $value"
-        )
+        sql = query("gradients.verdict_on_value")
         arguments = {"targets": targets, "value": value.value_id, "excluded": self._arguments["no_gradient"]}
         return str(self._database.column(sql, program=self.program.program_id, **arguments)[0])
 
@@ -102,9 +99,7 @@ class Prediction:
             return ["The program has no loss and no outputs, so nothing is known. Name a loss."]
         notes = self._notes_on_the_run() if self.program.format == "trace" else []
         if self._targets is None:
-            (is_loss, *_) = self._database.column(
-                "SELECT is_loss FROM gradient_targets_of([$program])", program=self.program.program_id
-            )
+            (is_loss, *_) = self._database.column(query("gradients.target_kinds"), program=self.program.program_id)
             what = "its own loss" if is_loss else "its outputs"
             notes.append(f"No loss was named, so the program is differentiated from {what}: {_few(self.targets)}.")
         if any(target.stop_gradient is None for target in self.targets):
@@ -125,7 +120,7 @@ class Prediction:
     def _notes_on_the_run(self) -> list[str]:
         """Notes from what a trace observed: failed passes, parameters outside the model, and wrong predictions."""
         chosen = {"program": self.program.program_id}
-        notes = self._database.column("SELECT explanation FROM backward_failures_of([$program])", **chosen)
+        notes = self._database.column(query("gradients.backward_failures"), **chosen)
         if disowned := self._database.column(query("gradients.disowned"), **chosen):
             notes.append(f"The model does not own {_few(disowned)}. Is their layer kept in a plain list or dict?")
         notes += [f"{value.name}: {text}" for value in self._sources or () for text in self._passes_without(value)]
@@ -142,9 +137,7 @@ class Prediction:
     def _as_loaded(self, name: str | Value) -> Value:
         """Resolve a name to a value. A parameter's name means the weight as it is loaded, not its last write."""
         if isinstance(name, str):
-            named = (
-                "SELECT value_id FROM main.parameters WHERE program_id = $program AND $name IN (name, structured_name)"
-            )
+            named = query("gradients.parameter_named")
             for value in find_values(self._database, self.program.program_id, f"value_id IN ({named})", name=name):
                 return value
         return self.program.value(name)

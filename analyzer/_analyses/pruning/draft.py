@@ -8,11 +8,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from analyzer._analyses.pruning.stored_draft import Edits, save
-from analyzer._analyses.pruning.variables import WITH_NAMES, Names, Variable
+from analyzer._analyses.pruning.variables import Names, Variable
 from analyzer._handles.graph import Block, Op
 from analyzer._handles.program import StoredProgram, Values
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 @dataclass
@@ -136,8 +137,7 @@ class Draft:
             raise OpgraphError("a sweep needs the top level of an unedited draft. Get one from `program.draft()`.")
         kept = shared.names.parameters(reserved)
         steps = shared.database.all(
-            f"{WITH_NAMES} SELECT op_id, action, subject "
-            "FROM _shard_steps([$program], $unowned, $start, $reserved, '_named') ORDER BY step",
+            query("sharding.sweep_steps"),
             program=shared.program.program_id,
             unowned=shared.names.parameters(unowned),
             start=shared.start,
@@ -184,8 +184,7 @@ class Draft:
         """
         shared = self._shared
         for op_id in shared.database.column(
-            "SELECT op_id FROM main.ops WHERE program_id = $program AND block_id = $block "
-            "AND kind = 'concat' AND role = 'optimize'",
+            query("sharding.optimizer_concats"),
             program=shared.program.program_id,
             block=self.block.block_id,
         ):
@@ -257,15 +256,14 @@ def new_draft(database: Database, program: StoredProgram, start: Values | None) 
     start = None if start is None else names.variables(start)
     shared = _Shared(database, program, names, start, {op.op_id: op for op in program.ops})
     accesses = database.all(
-        f"{WITH_NAMES} SELECT block_id, op_id, variable, is_write, is_forwarded, is_tracked "
-        "FROM _shard_accesses([$program], $start, '_named', '_names') ORDER BY op_id, variable",
+        query("sharding.accesses"),
         program=program.program_id,
         start=shared.start,
     )
     tracked_blocks = {block_id for block_id, *_ in accesses}
     drafts = shared.drafts
     for block_id, op_id, position in database.all(
-        "SELECT block_id, parent_op_id, position FROM main.blocks WHERE program_id = $program ORDER BY block_id",
+        query("sharding.blocks"),
         program=program.program_id,
     ):
         if not drafts or block_id in tracked_blocks:

@@ -22,7 +22,7 @@ class Target(NamedTuple):
 
 def targets(database: Database, program: StoredProgram, given: list[str | Value]) -> list[Target]:
     """Resolve the names that a slice ends at. With none, it ends at the program's own outputs."""
-    sql = "SELECT name, op_id FROM main.outputs WHERE program_id = $program ORDER BY position"
+    sql = query("pruning.output_ops")
     names = database.all(sql, program=program.program_id)
     outputs = [Target(value, *named) for value, named in zip(program.outputs, names, strict=True)]
     if not given:
@@ -67,7 +67,7 @@ def _at_top_level(database: Database, program: StoredProgram, value: Value) -> V
         value = producer.operands[0]
     if value.block == program.blocks[0]:
         return value
-    around = "SELECT op_id, outer_block_id FROM main._enclosing([$program]) WHERE block_id = $id"
+    around = query("pruning.ops_around_block")
     outermost = (
         f"op_id IN (SELECT op_id FROM ({around}) WHERE outer_block_id IN "
         "(SELECT block_id FROM main.blocks WHERE program_id = $program AND parent_op_id IS NULL))"

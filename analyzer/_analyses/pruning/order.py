@@ -4,6 +4,7 @@ from analyzer._handles.graph import Block, Op
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import DatabaseError, NotFound, OpgraphError
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 
 def topological(database: Database, program: StoredProgram, given: list[Block | Op], reverse: bool) -> list[Op]:
@@ -17,7 +18,7 @@ def topological(database: Database, program: StoredProgram, given: list[Block | 
     by_id = {op.op_id: op for thing in given for op in (thing.ops if isinstance(thing, Block) else [thing])}
     try:
         ordered = database.column(
-            "SELECT op_id FROM topological_order_of([$program], $ops) ORDER BY if($reverse, reverse_rank, rank)",
+            query("pruning.topological_order"),
             program=program.program_id,
             ops=list(by_id),
             reverse=reverse,

@@ -76,7 +76,7 @@ class Slicing:
     def _ops(self) -> Table:
         """The kept ops in program order, with the columns of `listing`."""
         return self._database.table(
-            "FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id",
+            query("pruning.kept_ops_listing"),
             program=self.program.program_id,
             kept=self._listed_ids,
         )
@@ -84,9 +84,7 @@ class Slicing:
     @cached_property
     def notes(self) -> list[str]:
         """How the slice differs from what one might assume: dropped inputs and effects, ops in training mode."""
-        rows = self._database.all(
-            "FROM _slice_remarks($program, $kept)", program=self.program.program_id, kept=self._op_ids
-        )
+        rows = self._database.all(query("pruning.slice_remarks"), program=self.program.program_id, kept=self._op_ids)
         notes = list(self._notes)
         for remark, text in _REMARKS.items():
             if counts := [f"{count} {op_type}" for kind, op_type, count in rows if kind == remark]:
@@ -156,7 +154,7 @@ class Slicing:
         program = self.program
         writes = dict(
             self._database.all(
-                "FROM _unaliased($sources, $programs)", sources=self._question["sources"], programs=[program.program_id]
+                query("pruning.unaliased_sources"), sources=self._question["sources"], programs=[program.program_id]
             )
         )
         if unused := [str(value) for value in sources if writes[value.value_id] not in read]:

@@ -84,12 +84,12 @@ class Division:
         self._cursor, self._program = cursor, program
         self._ids = ids = [program.program_id]
         self.notes = doubts(cursor, ids)
-        self._keep("_refused", "SELECT unnest($ids::BIGINT[]) AS op_id", ids=list(refused))
-        self._keep("_nodes", "FROM _unit_nodes($ids)", ids=ids)
-        self._keep("_reads", "FROM _unit_reads($ids, '_nodes')", ids=ids)
-        self._keep("_all_units", "FROM _units($ids, '_nodes', '_reads', '_refused')", ids=ids)
-        self._keep("_weights", "FROM _weight_reads($ids, '_reads', '_all_units')", ids=ids)
-        if not self._all("FROM _all_units WHERE sort = 'work' LIMIT 1"):
+        self._keep("_refused", query("stages.make_refused"), ids=list(refused))
+        self._keep("_nodes", query("stages.make_nodes"), ids=ids)
+        self._keep("_reads", query("stages.make_reads"), ids=ids)
+        self._keep("_all_units", query("stages.make_units"), ids=ids)
+        self._keep("_weights", query("stages.make_weights"), ids=ids)
+        if not self._all(query("stages.any_work")):
             raise OpgraphError(f"{program.name} computes nothing from its inputs, so there is nothing to split.")
 
     def _keep(self, table: str, sql: str, **parameters: Any) -> None:
@@ -100,7 +100,7 @@ class Division:
 
     @cached_property
     def _cuts(self) -> list[Cut]:
-        sql = "SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_all_units', '_weights')"
+        sql = query("stages.cuts")
         return sorted(Cut(*row) for row in self._all(sql, ids=self._ids))
 
     def at(self, groups: Sequence[Sequence[Value]]) -> list[Stage]:
@@ -110,7 +110,7 @@ class Division:
         if all(frozenset(cut) in places for cut in ids):
             self._keep("_assigned", query("stages.at_places"), places=sorted({places[frozenset(cut)] for cut in ids}))
             return self._stages()
-        made = dict(self._all("SELECT value_id, place FROM _reads JOIN _all_units ON source_id = _all_units.unit_id"))
+        made = dict(self._all(query("stages.places_of_read_values")))
         for group in groups:
             if not any(made.get(value.value_id) for value in group):
                 raise OpgraphError(
@@ -142,15 +142,15 @@ class Division:
                 f"{self._program.name} has {counted(len(self._cuts), 'cut')}, and cannot be split into {count}. "
                 f"The nearest is --parts {min(max(count, 1), most)}."
             )
-        costs = "SELECT place, place, macs FROM _place_costs('_nodes', '_all_units')"
-        pieces = self._pieces(costs if balance == "macs" else "SELECT place, value_id, bytes FROM _weights")
+        costs = query("stages.macs_by_place")
+        pieces = self._pieces(costs if balance == "macs" else query("stages.weights_by_place"))
         if not any(cost for piece in pieces for cost in piece.values()):
-            pieces = self._pieces("SELECT place, place, 1 FROM _all_units WHERE sort = 'work'")
+            pieces = self._pieces(query("stages.work_by_place"))
         return self._choose(pieces, count, balanced_stages.lowest_limit(pieces, count))
 
     def within(self, max_bytes: int) -> list[Stage]:
         """Divide into the fewest stages that each have at most `max_bytes` of weights."""
-        pieces = self._pieces("SELECT place, value_id, bytes FROM _weights")
+        pieces = self._pieces(query("stages.weights_by_place"))
         count = balanced_stages.fewest_stages(pieces, max_bytes)
         if count is None or count > MOST_STAGES:
             raise OpgraphError(
@@ -179,7 +179,7 @@ class Division:
         counts = {}
         for opening in (False, True):
             self._keep("_assigned", query("stages.by_support"), opening=opening, most=MOST_STAGES)
-            ((counts[opening],),) = self._all("SELECT count(DISTINCT stage) FROM _assigned")
+            ((counts[opening],),) = self._all(query("stages.stage_count"))
         if counts[False] <= counts[True]:
             self._keep("_assigned", query("stages.by_support"), opening=False, most=MOST_STAGES)
         if min(counts.values()) >= MOST_STAGES:
@@ -189,7 +189,7 @@ class Division:
     def _stages(self) -> list[Stage]:
         """Build the stages from the temporary table `_assigned`, which has the stage of each unit."""
         program = self._program.program_id
-        self._keep("_assigned", "SELECT unit_id, dense_rank() OVER (ORDER BY stage) - 1 AS stage FROM _assigned")
+        self._keep("_assigned", query("stages.stage_of_units"))
         self._keep("_held", query("stages.contents"), program=program)
         totals = self._all(query("stages.totals"), program=program)
         stages = [Stage(set(nodes), [], macs, size) for _, nodes, macs, size in totals]

@@ -16,6 +16,7 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import ROW_TYPES, Graph, Use, Value
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
+from analyzer._store.library import query
 from analyzer._store.programs import ID_COLUMNS, add_program, stored_graph
 
 
@@ -83,19 +84,15 @@ class _Editor:
         self.graph = graph
         self.edits = edits
         self.values = {value.value_id: value for value in graph.ssa_values}
-        self.variables: dict[int, str] = dict(
-            database.all("SELECT value_id, variable FROM _variables([$program])", **chosen)
-        )
-        self.targets: dict[int, int] = dict(
-            database.all("SELECT value_id, target_id FROM in_place_writes_of([$program])", **chosen)
-        )
+        self.variables: dict[int, str] = dict(database.all(query("sharding.variables_of_values"), **chosen))
+        self.targets: dict[int, int] = dict(database.all(query("sharding.in_place_targets"), **chosen))
         self.sources: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
         for flow in graph.flows:
             self.sources[flow.value_id, flow.kind].append(flow.source_id)
         self.removed_ops = set(edits.removed)
         self.removed_blocks = {
             block_id
-            for block_id, op_id in database.all("SELECT block_id, op_id FROM _enclosing([$program])", **chosen)
+            for block_id, op_id in database.all(query("sharding.enclosing_ops"), **chosen)
             if op_id in edits.removed
         }
         self.removed_ops.update(op.op_id for op in graph.ops if op.block_id in self.removed_blocks)

@@ -12,11 +12,6 @@ from analyzer._store.library import query
 
 Variable = str | Value
 
-WITH_NAMES = """
-    WITH _named AS MATERIALIZED (FROM _variables([$program])),
-    _names AS MATERIALIZED (FROM _variable_names([$program], '_named'))
-"""
-
 
 class Names:
     """Resolves a user's names and globs to a program's variables. A variable is the tensor that writes go to."""
@@ -24,7 +19,7 @@ class Names:
     def __init__(self, database: Database, program: StoredProgram) -> None:
         self._database = database
         self._program = program
-        sql = f"{WITH_NAMES} SELECT name, variable FROM _names"
+        sql = query("sharding.variables_by_name")
         self._meanings: dict[str, str] = dict(self._database.all(sql, program=program.program_id))
 
     def find(self, name: Variable) -> str | None:
@@ -73,5 +68,5 @@ class Names:
             query("pruning.updated_variables"),
             program=program,
         )
-        weights = set(database.column("SELECT name FROM main.parameters WHERE program_id = $program", program=program))
+        weights = set(database.column(query("sharding.parameter_names"), program=program))
         return weights.intersection(updated) or weights

@@ -76,7 +76,7 @@ def forget_changed(database: Database, paths: Sequence[str]) -> None:
 
 
 def _scanned(database: Database, paths: Sequence[str]) -> list[str]:
-    return sorted(set(paths).intersection(database.column("SELECT path FROM main.weight_scans")))
+    return sorted(set(paths).intersection(database.column(query("weights.scanned_paths"))))
 
 
 def _new_stamps(database: Database, paths: Sequence[str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Property
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class Tracing:
 
     def _failures(self) -> list[str]:
         """The explanation of the trace's last backward pass that raised, as a list of at most one."""
-        sql = "SELECT explanation FROM backward_failures_of([$id]) WHERE is_observed ORDER BY event_id DESC LIMIT 1"
+        sql = query("gradients.last_observed_failure")
         return self._database.column(sql, id=self.program.program_id)
 
     def _store_and_explain(self, error: Exception) -> None:

@@ -16,6 +16,7 @@ from analyzer._capture.statements.runtime_cache import RuntimeCache
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import MissingKey, NotFound, OpgraphError, close_matches
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 _GENERATED = "SIR_"
 
@@ -112,7 +113,7 @@ class NamedPrograms(Mapping[str, StatementIR]):
         with self._database.held():
             with self._database.transaction():
                 storage.remove(self._database, removed)
-                callers = self._database.column("FROM _statement_callers($names)", names=[*given, *removed])
+                callers = self._database.column(query("statements.callers"), names=[*given, *removed])
                 written = [ir for ir in map(find, dict.fromkeys([*given, *callers])) if ir is not None]
                 ids = storage.write(self._database, written, Linker(find)) if written else {}
             for name in removed:
@@ -123,7 +124,7 @@ class NamedPrograms(Mapping[str, StatementIR]):
 
     def _replace_capture(self, name: str, programs: Sequence[StatementIR]) -> None:
         """Store a capture's programs, and remove the subgraphs that only an earlier capture of that name had."""
-        earlier = self._database.column("SELECT name FROM main.subgraphs WHERE capture = $name", name=name)
+        earlier = self._database.column(query("statements.subgraphs_of_capture"), name=name)
         self._replace(programs, sorted(set(earlier) - {ir.name for ir in programs}))
 
     @contextmanager

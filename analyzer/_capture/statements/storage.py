@@ -26,7 +26,7 @@ def stored_ids(database: Database, names: Sequence[str] | None = None) -> dict[s
 
     A merge can bring a second program of one name, and the newer then has it.
     """
-    sql = "FROM _internal._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id"
+    sql = query("statements.names")
     return dict(database.all(sql, names=names))
 
 

@@ -1,0 +1,28 @@
+-- Statements behind the commands that list things. Python runs them by name, with `library.query`.
+
+-- name: unreadable_files
+SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path;
+
+-- name: ops
+FROM listing(?);
+
+-- name: summary
+FROM program_summary WHERE program_id = ?;
+
+-- name: block_positions
+SELECT position FROM blocks WHERE program_id = ? ORDER BY position;
+
+-- name: documentation_by_name
+FROM _documentation() ORDER BY name;
+
+-- name: documentation
+FROM _documentation();
+
+-- name: operands_of_op
+SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = ? AND op_id = ? ORDER BY ALL;
+
+-- name: arguments_of_op
+SELECT 'argument', name, value FROM constant_arguments WHERE program_id = ? AND op_id = ? ORDER BY name;
+
+-- name: summaries
+FROM main.program_summary ORDER BY program_id;
