@@ -6,11 +6,11 @@ Usage: python -m scripts.reference
 import textwrap
 from pathlib import Path
 
-import typer
+import click
 
 from analyzer import Repository
 from analyzer._api import listings
-from analyzer._cli.app import app
+from analyzer._cli.app import COMMANDS, app, command_named
 from analyzer._store import library
 
 DOCS = Path(__file__).resolve().parents[1] / "docs/reference"
@@ -72,11 +72,11 @@ def _entry(definition: library.Definition) -> str:
 
 
 def commands_page() -> str:
-    group = typer.main.get_group(app)
-    root = group.context_class(group, info_name="opgraph", terminal_width=110, max_content_width=110)
+    root = click.Context(app, info_name="opgraph", terminal_width=110, max_content_width=110, show_default=True)
+    commands = {name: command_named(name) for name in COMMANDS}
     sections = [
-        f"## {name}\n\n```text\n{command.get_help(command.context_class(command, root, name))}\n```\n"
-        for name, command in group.commands.items()
+        f"## {name}\n\n```text\n{command.get_help(click.Context(command, root, name))}\n```\n"
+        for name, command in commands.items()
     ]
     return "\n".join([_COMMANDS_INTRODUCTION, *sections])
 

@@ -1,14 +1,10 @@
 """Lists every public name, one a line. `python -m tests.public_surface` adds the new ones to the pinned list."""
 
-import enum
 import inspect
-import typing
 from pathlib import Path
 
-import typer
-
 import analyzer
-from analyzer._cli.app import app
+from analyzer._cli.app import COMMANDS, app, command_named
 
 PINNED = Path(__file__).parent / "releases" / "public.txt"
 
@@ -43,15 +39,12 @@ def _python():
 
 
 def _commands():
-    group = typer.main.get_group(app)
-    yield from (flag for option in group.params for flag in option.opts)
-    for name, command in group.commands.items():
-        for option in command.params:
+    yield from (flag for option in app.params for flag in option.opts)
+    for name in COMMANDS:
+        for option in command_named(name).params:
             flags = [flag for flag in option.opts if flag.startswith("-")]
             yield from (f"{name} {flag}" for flag in flags)
-            hint = typing.get_type_hints(inspect.unwrap(command.callback))[option.name]
-            for choices in (type_ for type_ in (hint, *typing.get_args(hint)) if isinstance(type_, enum.EnumType)):
-                yield from (f"{name} {flag} {choice}" for flag in flags for choice in choices)
+            yield from (f"{name} {flag} {choice}" for flag in flags for choice in getattr(option.type, "choices", ()))
 
 
 def _sql(repo):

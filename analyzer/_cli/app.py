@@ -2,63 +2,57 @@
 
 import warnings
 from functools import cache
-from typing import Annotated, Any
+from importlib import import_module
 
-import typer
-from typer.core import TyperGroup
+import click
 
-from analyzer._cli import audit, diff, draw, edit, grad, prune, scale, shapes, shard, split, store
 from analyzer._cli.pipes import spooled_output
 from analyzer._model.errors import ErrorStays, OpgraphError, QueryError, UnreadableWarning
 from analyzer._present.tables import say
 
+# The commands under the tasks that they serve, each with the module of this folder that has it.
 _TASKS = {
-    "Find and fix faults": ("audit", "rules", "edit", "grad"),
-    "Look at a model": ("show", "shapes", "cost", "draw", "order"),
-    "Cut a model": ("cuts", "split", "prune", "shard"),
-    "Compare models": ("diff", "similar"),
-    "Query": ("sql", "schema", "ls"),
-    "Keep the database": ("ingest", "rm", "check", "merge", "export"),
+    "Find and fix faults": {"audit": "audit", "rules": "audit", "edit": "edit", "grad": "grad"},
+    "Look at a model": {"show": "store", "shapes": "shapes", "cost": "shapes", "draw": "draw", "order": "shard"},
+    "Cut a model": {"cuts": "split", "split": "split", "prune": "prune", "shard": "shard"},
+    "Compare models": {"diff": "diff", "similar": "diff"},
+    "Query": {"sql": "store", "schema": "store", "ls": "store"},
+    "Keep the database": {"ingest": "store", "rm": "store", "check": "store", "merge": "scale", "export": "scale"},
 }
+COMMANDS = {name: module for modules in _TASKS.values() for name, module in modules.items()}
 
 
-class _ByTask(TyperGroup):
-    """Lists the commands in `--help` under the tasks that they serve."""
+def command_named(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"{__package__}.{COMMANDS[name]}"), name)
+    return command
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+
+class _ByTask(click.Group):
+    """Imports only the command that is asked for, and lists the commands in `--help` by task."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            self.commands = {name: command_named(name) for name in COMMANDS}  # for click to suggest one
+            return None
+        return command_named(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for task, names in _TASKS.items():
             with formatter.section(task):
-                formatter.write_dl([(name.ljust(7), self.commands[name].get_short_help_str(200)) for name in names])
+                formatter.write_dl([(name.ljust(7), command_named(name).get_short_help_str(200)) for name in names])
 
 
-app = typer.Typer(
-    cls=_ByTask,
-    help="Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.\n\n"
-    "Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error or "
-    "--verify found a difference; 2 could not run.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _module in (store, audit, shapes, edit, prune, split, shard, grad, diff, draw, scale):
-    app.add_typer(_module.commands)
+@click.group(cls=_ByTask, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="opgraph-analyzer", message="opgraph %(version)s", help="Print the version.")
+def app() -> None:
+    """Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.
 
-
-def _print_version(is_wanted: bool) -> None:
-    if is_wanted:
-        from importlib.metadata import version
-
-        print(f"opgraph {version('opgraph-analyzer')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    pass
+    Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error or --verify found
+    a difference; 2 could not run.
+    """
 
 
 def run() -> int | str | None:

@@ -2,31 +2,30 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import typer
+import click
 
 import analyzer
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Dims,
-    FormatOption,
-    Inputs,
-    Wait,
+    db_option,
+    dims_option,
+    format_option,
+    inputs_option,
     open_for_reading,
     open_for_storing,
     open_for_writing,
     progress_bar,
     reading_if_possible,
+    wait_option,
 )
 from analyzer._cli.pipes import ReaderGone
-from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._cli.scale import open_shards, scheduler_option
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import SEVERITIES, Finding, seen_from, unaccepted, with_unreadable
 from analyzer._model.table import Table, as_table
@@ -37,7 +36,6 @@ from analyzer._present.tables import Format, print_table, say
 if TYPE_CHECKING:
     from analyzer import Repository, ShardedRepository
 
-commands = typer.Typer()
 
 _UNREADABLE_SHOWN = 10
 _FILES_TRIED = 10
@@ -60,84 +58,88 @@ class FindingsFormat(StrEnum):
     markdown = "markdown"
 
 
-class Severity(StrEnum):
-    """The choices of `--fail-on`, worst first."""
-
-    error = "error"
-    warning = "warning"
-    note = "note"
-    not_checked = "not-checked"
-
-
-OwnRules = Annotated[
-    list[Path] | None, typer.Option("--rules", metavar="DIR", help="Add your own rules: a folder or one SQL file.")
-]
+own_rules_option = click.option(
+    "--rules",
+    "own_rules",
+    type=Path,
+    multiple=True,
+    metavar="DIR",
+    help="Add your own rules: a folder or one SQL file.",
+)
 
 
-@commands.command()
+@click.command
+@click.argument(
+    "paths", type=Path, nargs=-1, metavar="[PATH]...", help="Program files, folders to search, or stored names."
+)
+@click.option(
+    "--target",
+    multiple=True,
+    metavar="NAME",
+    help="Check deployment to onnxruntime[-VERSION], paddle2onnx[:OPSET], paddle-lite[:BACKEND], "
+    "paddle-inference[-VERSION] or openvino. Repeatable. A file of op names is a target alone, and beside "
+    "these it lists plugins.",
+)
+@click.option(
+    "--against", metavar="PROGRAM", help="Report what changed since this earlier export, or this folder of them."
+)
+@click.option(
+    "--ranks", is_flag=True, help="The paths are the ranks of one job, in order. Check them against each other."
+)
+@click.option(
+    "--loss", multiple=True, metavar="VALUE", help="Judge gradients from this value. [default: each program's own loss]"
+)
+@click.option("--select", multiple=True, metavar="RULE", help="Run only these rules: ids or globs, with commas.")
+@click.option("--ignore", multiple=True, metavar="RULE", help="Leave these rules out.")
+@own_rules_option
+@inputs_option
+@dims_option
+@click.option(
+    "--baseline", metavar="NAME|FILE", help="Report only what this saved audit, or this earlier output, lacks."
+)
+@click.option("--save", metavar="NAME", help="Save the findings under this name. [default: last, if there is a PATH]")
+@click.option(
+    "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), help="Exit with 1 on a finding this bad or worse."
+)
+@click.option("--all", "show_all", is_flag=True, help="List every finding in the table, notes too.")
+@click.option("--html", type=Path, metavar="FILE", help="Also write a report: one page that works offline.")
+@click.option(
+    "--config", type=Path, metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"
+)
+@click.option(
+    "--changed", is_flag=True, help="The paths are changed files of any kind. Audit the models that they belong to."
+)
+@scheduler_option
+@db_option
+@wait_option
+@click.option(
+    "--format",
+    type=click.Choice(FindingsFormat, case_sensitive=False),
+    default=FindingsFormat.table,
+    help="How to print the findings.",
+)
 def audit(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH", help="Program files, folders to search, or stored names.")
-    ] = None,
-    target: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Check deployment to onnxruntime[-VERSION], paddle2onnx[:OPSET], paddle-lite[:BACKEND], "
-            "paddle-inference[-VERSION] or openvino. Repeatable. A file of op names is a target alone, and beside "
-            "these it lists plugins.",
-        ),
-    ] = None,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="PROGRAM", help="Report what changed since this earlier export, or this folder of them."),
-    ] = None,
-    ranks: Annotated[
-        bool,
-        typer.Option("--ranks", help="The paths are the ranks of one job, in order. Check them against each other."),
-    ] = False,
-    loss: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="Judge gradients from this value. [default: each program's own loss]"),
-    ] = None,
-    select: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Run only these rules: ids or globs, with commas.")
-    ] = None,
-    ignore: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Leave these rules out.")] = None,
-    own_rules: OwnRules = None,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    baseline: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE", help="Report only what this saved audit, or this earlier output, lacks."),
-    ] = None,
-    save: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Save the findings under this name. [default: last, if there is a PATH]"),
-    ] = None,
-    fail_on: Annotated[
-        Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 on a finding this bad or worse.")
-    ] = None,
-    show_all: Annotated[bool, typer.Option("--all", help="List every finding in the table, notes too.")] = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a report: one page that works offline.")
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"),
-    ] = None,
-    changed: Annotated[
-        bool,
-        typer.Option(
-            "--changed", help="The paths are changed files of any kind. Audit the models that they belong to."
-        ),
-    ] = False,
-    scheduler: Scheduler = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: Annotated[
-        FindingsFormat, typer.Option("--format", case_sensitive=False, help="How to print the findings.")
-    ] = FindingsFormat.table,
+    paths: tuple[Path, ...],
+    target: tuple[str, ...],
+    against: str | None,
+    ranks: bool,
+    loss: tuple[str, ...],
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    own_rules: tuple[Path, ...],
+    inputs: tuple[str, ...],
+    dims: tuple[str, ...],
+    baseline: str | None,
+    save: str | None,
+    fail_on: str | None,
+    show_all: bool,
+    html: Path | None,
+    config: Path | None,
+    changed: bool,
+    scheduler: str | None,
+    db: Path,
+    wait: float,
+    format: FindingsFormat,
 ) -> None:
     """Store the paths and audit them. With no path, audit all stored files as they are now.
 
@@ -145,11 +147,11 @@ def audit(
     """
     if html and scheduler is not None:
         raise OpgraphError("--html draws from one database. Join the shards with `opgraph merge`, and audit that.")
-    names = list(map(str, paths or ()))
+    names = list(map(str, paths))
     if changed:
         from analyzer._api.changed_files import to_audit
 
-        if not (names := to_audit(paths or ())):
+        if not (names := to_audit(paths)):
             say("No model has changed.")
             return
     settings = config or next(
@@ -167,13 +169,13 @@ def audit(
         with progress_bar("Auditing") as progress:
             everything = as_table(repository.audit)(
                 *names,
-                select=select or (),
-                ignore=ignore or (),
-                rules=own_rules or (),
+                select=select,
+                ignore=ignore,
+                rules=own_rules,
                 target=target,
                 against=against,
                 ranks=ranks,
-                loss=loss or (),
+                loss=loss,
                 inputs=inputs,
                 dims=dims,
                 baseline=baseline,
@@ -222,7 +224,7 @@ def audit(
         else:
             rows = with_unreadable(findings, covered["unreadable"], covered["other_formats"])
             print_table(seen_from(Path.cwd(), rows), Format(format))
-    raise typer.Exit(int(bool(covered["unreadable"] or set(findings.column("severity")) & set(failing(findings)))))
+    sys.exit(int(bool(covered["unreadable"] or set(findings.column("severity")) & set(failing(findings)))))
 
 
 def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) -> None:
@@ -260,20 +262,19 @@ def _report_unreadable(errors: list[str]) -> None:
         say(f"error: {counted(len(rest), 'more unreadable file')}. `opgraph ls --unreadable` lists them.")
 
 
-@commands.command()
-def rules(
-    rule: Annotated[str | None, typer.Argument(help="A rule to explain.")] = None,
-    own_rules: OwnRules = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.argument("rule", required=False, help="A rule to explain.")
+@own_rules_option
+@db_option
+@wait_option
+@format_option
+def rules(rule: str | None, own_rules: tuple[Path, ...], db: Path, wait: float, format: Format) -> None:
     """List the audit rules, or explain one.
 
     Example: opgraph rules dead-code
     """
     with open_for_reading(db, wait) if db.exists() else analyzer.Repository(":memory:") as repository:
-        listed = as_table(repository.rules)(*own_rules or ())
+        listed = as_table(repository.rules)(*own_rules)
     if rule is not None:
         ids, listed = listed.column("rule"), listed.where(lambda row: row["rule"] == rule.lower())
         if not listed.rows:

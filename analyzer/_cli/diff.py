@@ -1,12 +1,17 @@
 """The commands that compare programs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, Wait, progress_bar, reading_if_possible
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._cli.options import (
+    db_option,
+    format_option,
+    progress_bar,
+    reading_if_possible,
+    wait_option,
+)
 from analyzer._model.paths import relative
 from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few, printable
@@ -16,18 +21,15 @@ from analyzer._present.text import byte_size
 if TYPE_CHECKING:
     from analyzer import Repository
 
-commands = typer.Typer()
 
-
-@commands.command()
-def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A file, a stored name or a hash prefix.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Another.")],
-    weights: Annotated[bool, typer.Option("--weights", help="Compare the numbers of the weights too.")] = False,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.argument("old", help="A file, a stored name or a hash prefix.")
+@click.argument("new", help="Another.")
+@click.option("--weights", is_flag=True, help="Compare the numbers of the weights too.")
+@db_option
+@wait_option
+@format_option
+def diff(old: str, new: str, weights: bool, db: Path, wait: float, format: Format) -> None:
     """Compare two programs by structure.
 
     Renumbered names, the order of ops and call stacks make no difference.
@@ -48,16 +50,13 @@ def diff(
     say(f"{verdict} in what was compared. Not compared: {left_out}." if left_out else f"{verdict}.")
 
 
-@commands.command()
-def similar(
-    program: Annotated[
-        str | None, typer.Argument(metavar="[PROGRAM]", help="Only those that are like this one.")
-    ] = None,
-    weights: Annotated[bool, typer.Option("--weights", help="List the files that share weights instead.")] = False,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.argument("program", required=False, help="Only those that are like this one.")
+@click.option("--weights", is_flag=True, help="List the files that share weights instead.")
+@db_option
+@wait_option
+@format_option
+def similar(program: str | None, weights: bool, db: Path, wait: float, format: Format) -> None:
     """Find the families among the stored programs, and which contain another as a backbone.
 
     JSON and CSV have a row for each ordered pair.

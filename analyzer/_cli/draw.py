@@ -1,54 +1,59 @@
 """The command that draws a program."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 import analyzer
-from analyzer._cli.options import DEFAULT_DB, Db, ProgramArgument, Wait, open_program
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._cli.options import (
+    db_option,
+    open_program,
+    program_argument,
+    wait_option,
+)
 from analyzer._model.errors import OpgraphError
 from analyzer._present.tables import say
 
 if TYPE_CHECKING:
     from analyzer import Gradients, Slice
 
-commands = typer.Typer()
 
-
-class Picture(StrEnum):
-    svg = "svg"
-    dot = "dot"
-    model_explorer = "model-explorer"
-
-
-@commands.command()
+@click.command
+@program_argument
+@click.option(
+    "-o", "--output", type=Path, metavar="FILE", help="A .svg, .dot or .json file. [default: standard output]"
+)
+@click.option("--to", multiple=True, metavar="VALUE", help="Colour the slice up to this.")
+@click.option("--from", "from_", multiple=True, metavar="VALUE", help="Colour the slice from this.")
+@click.option("--grad", is_flag=True, help="Colour the gradient path.")
+@click.option("--loss", multiple=True, metavar="VALUE", help="Colour the gradient path of this.")
+@click.option("--stages", type=Path, metavar="FOLDER", help="Colour the stages that `split` wrote.")
+@click.option("--against", metavar="PROGRAM", help="For Model Explorer: mark what changed since this.")
+@click.option(
+    "--max-boxes", type=click.IntRange(min=1), default=200, metavar="N", help="Fold down to about so many boxes."
+)
+@db_option
+@wait_option
+@click.option(
+    "--format",
+    type=click.Choice(["svg", "dot", "model-explorer"], case_sensitive=False),
+    help="What to print without -o. [default: svg]",
+)
 def draw(
-    program: ProgramArgument,
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="A .svg, .dot or .json file. [default: standard output]"),
-    ] = None,
-    to: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the slice up to this.")] = None,
-    from_: Annotated[
-        list[str] | None, typer.Option("--from", metavar="VALUE", help="Colour the slice from this.")
-    ] = None,
-    grad: Annotated[bool, typer.Option("--grad", help="Colour the gradient path.")] = False,
-    loss: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="Colour the gradient path of this.")] = None,
-    stages: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Colour the stages that `split` wrote.")] = None,
-    against: Annotated[
-        str | None, typer.Option(metavar="PROGRAM", help="For Model Explorer: mark what changed since this.")
-    ] = None,
-    max_boxes: Annotated[int, typer.Option(min=1, metavar="N", help="Fold down to about so many boxes.")] = 200,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: Annotated[
-        Picture | None,
-        typer.Option("--format", case_sensitive=False, help="What to print without -o. [default: svg]"),
-    ] = None,
+    program: str,
+    output: Path | None,
+    to: tuple[str, ...],
+    from_: tuple[str, ...],
+    grad: bool,
+    loss: tuple[str, ...],
+    stages: Path | None,
+    against: str | None,
+    max_boxes: int,
+    db: Path,
+    wait: float,
+    format: str | None,
 ) -> None:
     """Draw a program, a slice of it or its gradient path, as SVG or DOT, or for Model Explorer.
 
@@ -58,7 +63,7 @@ def draw(
         raise OpgraphError(
             "a picture shows only one of a slice (--to, --from), a gradient path (--grad, --loss) and --stages."
         )
-    is_for_explorer = format == Picture.model_explorer or (not format and output and output.suffix.lower() == ".json")
+    is_for_explorer = format == "model-explorer" or (not format and output and output.suffix.lower() == ".json")
     if against and not is_for_explorer:
         raise OpgraphError("--against needs --format model-explorer.")
     if output and format and not is_for_explorer and output.suffix.lower().replace(".gv", ".dot") != f".{format}":
@@ -70,7 +75,7 @@ def draw(
     with open_program(db, wait, program) as (_, found):
         highlight: Slice | Gradients | Path | None = stages
         if to or from_:
-            highlight = found.prune(to or [], from_ or [])
+            highlight = found.prune(to, from_)
         elif grad or loss:
             highlight = found.gradients(loss or None)
         drawn = (
@@ -83,4 +88,4 @@ def draw(
     elif isinstance(drawn, analyzer.ExplorerGraph):
         print(drawn.json)
     else:
-        sys.stdout.buffer.write((drawn.dot if format == Picture.dot else drawn.svg).encode())
+        sys.stdout.buffer.write((drawn.dot if format == "dot" else drawn.svg).encode())

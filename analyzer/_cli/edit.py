@@ -1,28 +1,28 @@
 """`opgraph edit`."""
 
-from typing import TYPE_CHECKING, Annotated
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Atol,
-    Db,
-    Dims,
-    Feed,
-    FormatOption,
-    Inputs,
-    Output,
-    ProgramArgument,
-    Renames,
-    Rtol,
-    Verify,
-    Wait,
-    Weights,
+    atol_option,
+    db_option,
+    dims_option,
+    feed_option,
+    format_option,
+    inputs_option,
     open_program,
+    output_option,
+    program_argument,
+    rename_option,
+    rtol_option,
+    verify_option,
+    wait_option,
+    weights_option,
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same, say_saved
-from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.findings import Finding
 from analyzer._model.table import as_table
 from analyzer._model.text import counted
@@ -32,35 +32,48 @@ from analyzer._present.tables import Format, print_table, say
 if TYPE_CHECKING:
     from analyzer import Edited
 
-commands = typer.Typer()
 _LEFT_SHOWN = 20
 
 
-@commands.command()
+@click.command
+@program_argument
+@inputs_option
+@dims_option
+@rename_option
+@click.option("--fix", multiple=True, metavar="RULE", help="Repair a rule's findings, or `all`. Repeatable.")
+@click.option("--target", multiple=True, metavar="NAME", help="The target that a fix is for.")
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="OP",
+    help="Leave this op's literals as they are: its number, type or result. Repeatable.",
+)
+@output_option
+@weights_option
+@verify_option
+@feed_option
+@rtol_option
+@atol_option
+@db_option
+@wait_option
+@format_option
 def edit(
-    program: ProgramArgument,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    rename: Renames = None,
-    fix: Annotated[
-        list[str] | None, typer.Option(metavar="RULE", help="Repair a rule's findings, or `all`. Repeatable.")
-    ] = None,
-    target: Annotated[list[str] | None, typer.Option(metavar="NAME", help="The target that a fix is for.")] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="OP", help="Leave this op's literals as they are: its number, type or result. Repeatable."
-        ),
-    ] = None,
-    output: Output = None,
-    weights: Weights = None,
-    verify: Verify = False,
-    feed: Feed = None,
-    rtol: Rtol = None,
-    atol: Atol = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str,
+    inputs: tuple[str, ...],
+    dims: tuple[str, ...],
+    rename: tuple[str, ...],
+    fix: tuple[str, ...],
+    target: tuple[str, ...],
+    keep: tuple[str, ...],
+    output: str | None,
+    weights: Path | None,
+    verify: bool,
+    feed: Path | None,
+    rtol: float | None,
+    atol: float | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Change a model's sizes or names, or repair what the audit found.
 
@@ -74,10 +87,10 @@ def edit(
             inputs=inputs,
             dims=dims,
             rename=rename,
-            fix=fix or (),
-            target=target or (),
+            fix=fix,
+            target=target,
             weights=weights,
-            keep=keep or (),
+            keep=keep,
         )
         changes = listings.changes(edited)
         print_table(changes, format)
@@ -94,10 +107,10 @@ def edit(
         if fix:
             left = _left_to_fix(edited, fix) if left is None else left
             _say_left(left)
-            raise typer.Exit(int(_has_error(left)))
+            sys.exit(int(_has_error(left)))
 
 
-def _left_to_fix(edited: "Edited", fixes: list[str]) -> list[Finding]:
+def _left_to_fix(edited: "Edited", fixes: tuple[str, ...]) -> list[Finding]:
     """The result's errors and warnings, and the notes of the rules that were to be fixed."""
     named = ",".join(fixes).lower().replace(",", " ").split()
     findings = (finding for finding in as_table(edited.audit)().rows if finding["severity"] != "not-checked")

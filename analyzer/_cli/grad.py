@@ -1,52 +1,50 @@
 """The `grad` command."""
 
 from collections import Counter
-from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from analyzer._cli.options import DEFAULT_DB, Db, FormatOption, ProgramArgument, Wait, open_program
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._cli.options import (
+    db_option,
+    format_option,
+    open_program,
+    program_argument,
+    wait_option,
+)
 from analyzer._model.errors import OpgraphError
 from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few
 from analyzer._present.tables import Format, print_table, say
 
-commands = typer.Typer()
 
-
-class Show(StrEnum):
-    """The choices of `--show`, each named after a frame of `Gradients`."""
-
-    parameters = "parameters"
-    values = "values"
-    ops = "ops"
-    sums = "sums"
-    saved = "saved"
-    dynamic_shapes = "dynamic-shapes"
-
-
-@commands.command()
+@click.command
+@program_argument
+@click.option(
+    "--loss", multiple=True, metavar="VALUE", help="Differentiate this. [default: the program's loss, or its outputs]"
+)
+@click.option("--source", multiple=True, metavar="VALUE", help="Want only this gradient, of any value. [default: all]")
+@click.option("--no-gradient", multiple=True, metavar="VALUE", help="Treat this value as if it had stop_gradient.")
+@click.option(
+    "--show",
+    type=click.Choice(["parameters", "values", "ops", "sums", "saved", "dynamic-shapes"], case_sensitive=False),
+    default="parameters",
+    help="What to list.",
+)
+@click.option("--why", metavar="VALUE", help="List the ops from it to where its gradient is lost.")
+@db_option
+@wait_option
+@format_option
 def grad(
-    program: ProgramArgument,
-    loss: Annotated[
-        list[str] | None,
-        typer.Option(metavar="VALUE", help="Differentiate this. [default: the program's loss, or its outputs]"),
-    ] = None,
-    source: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="Want only this gradient, of any value. [default: all]")
-    ] = None,
-    no_gradient: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="Treat this value as if it had stop_gradient.")
-    ] = None,
-    show: Annotated[Show, typer.Option(case_sensitive=False, help="What to list.")] = Show.parameters,
-    why: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="List the ops from it to where its gradient is lost.")
-    ] = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str,
+    loss: tuple[str, ...],
+    source: tuple[str, ...],
+    no_gradient: tuple[str, ...],
+    show: str,
+    why: str | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Say which parameters get a gradient, and why the others do not.
 
@@ -56,28 +54,28 @@ def grad(
     """
     from analyzer._api import listings
 
-    if why is not None and show != Show.parameters:
+    if why is not None and show != "parameters":
         raise OpgraphError("--why and --show each choose what to list. Give one of them.")
     with open_program(db, wait, program) as (_, found):
-        gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient or ())
+        gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient)
         if why is not None:
             print_table(as_table(gradients.path_to_cut)(why), format)
             say(f"{why}: {gradients.why(why)}")
         else:
-            _print(listings.gradient_table(gradients, show.name), show, format)
+            _print(listings.gradient_table(gradients, show.replace("-", "_")), show, format)
         for note in gradients.notes:
             say(f"note: {note}")
 
 
-def _print(table: Table, show: Show, format: Format) -> None:
+def _print(table: Table, show: str, format: Format) -> None:
     """Prints one table of a prediction, and a sentence that sums it up if there is one."""
-    if show == Show.parameters and format == Format.table:
+    if show == "parameters" and format == Format.table:
         _print_briefly(table)
     else:
         print_table(table, format)
-    if show == Show.parameters:
+    if show == "parameters":
         say(_summary(table))
-    elif show == Show.saved:
+    elif show == "saved":
         say(_memory(table))
 
 

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import typer
+import click
 
 import analyzer
 from analyzer._model import archives
+from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._present.tables import Format
 
 if TYPE_CHECKING:
@@ -20,35 +21,49 @@ DEFAULT_DB = Path("opgraph.duckdb")
 
 Result = TypeVar("Result")
 
-Db = Annotated[Path, typer.Option("--db", envvar="OPGRAPH_DB", metavar="FILE", help="The database.")]
-Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long to wait for a database that is in use.")]
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")]
-Inputs = Annotated[
-    list[str] | None,
-    typer.Option("--input", metavar="NAME=DIMS", help="An input's sizes, such as x=batch,3,224,224. Repeatable."),
-]
-Dims = Annotated[
-    list[str] | None, typer.Option("--dim", metavar="NAME=N", help="The size of an open dimension. Repeatable.")
-]
-Output = Annotated[str | None, typer.Option("-o", "--output", metavar="PREFIX", help="Write the model.")]
-Weights = Annotated[
-    Path | None, typer.Option(metavar="PATH", help="The source's weight file or folder, if it is not found.")
-]
-Renames = Annotated[
-    list[str] | None, typer.Option(metavar="OLD=NEW", help="Another name for an input or an output. Repeatable.")
-]
-Verify = Annotated[
-    bool, typer.Option("--verify", help="Run the original and the result, and write that only if they agree.")
-]
-Feed = Annotated[
-    Path | None, typer.Option(metavar="FILE.npz", help="An array for each input, by name. [default: seeded inputs]")
-]
-Rtol = Annotated[float | None, typer.Option(metavar="X", help="The relative tolerance. [default: by type]")]
-Atol = Annotated[float | None, typer.Option(metavar="X", help="The absolute tolerance. [default: by type and output]")]
-ProgramArgument = Annotated[
-    str,
-    typer.Argument(metavar="PROGRAM", help="A file, a folder or archive of one model, a stored name or a hash prefix."),
-]
+program_argument = click.argument(
+    "program", help="A file, a folder or archive of one model, a stored name or a hash prefix."
+)
+db_option = click.option(
+    "--db", type=Path, default=DEFAULT_DB, envvar="OPGRAPH_DB", show_envvar=True, metavar="FILE", help="The database."
+)
+wait_option = click.option(
+    "--wait",
+    type=click.FloatRange(min=0),
+    default=DEFAULT_WAIT,
+    metavar="SECONDS",
+    help="How long to wait for a database that is in use.",
+)
+format_option = click.option(
+    "--format", type=click.Choice(Format, case_sensitive=False), default=Format.table, help="How to print the rows."
+)
+inputs_option = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=DIMS",
+    help="An input's sizes, such as x=batch,3,224,224. Repeatable.",
+)
+dims_option = click.option(
+    "--dim", "dims", multiple=True, metavar="NAME=N", help="The size of an open dimension. Repeatable."
+)
+output_option = click.option("-o", "--output", metavar="PREFIX", help="Write the model.")
+weights_option = click.option(
+    "--weights", type=Path, metavar="PATH", help="The source's weight file or folder, if it is not found."
+)
+rename_option = click.option(
+    "--rename", multiple=True, metavar="OLD=NEW", help="Another name for an input or an output. Repeatable."
+)
+verify_option = click.option(
+    "--verify", is_flag=True, help="Run the original and the result, and write that only if they agree."
+)
+feed_option = click.option(
+    "--feed", type=Path, metavar="FILE.npz", help="An array for each input, by name. [default: seeded inputs]"
+)
+rtol_option = click.option("--rtol", type=float, metavar="X", help="The relative tolerance. [default: by type]")
+atol_option = click.option(
+    "--atol", type=float, metavar="X", help="The absolute tolerance. [default: by type and output]"
+)
 
 
 def open_for_writing(db: Path, wait: float) -> "Repository":

@@ -1,34 +1,31 @@
 """`opgraph prune`."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Atol,
-    Db,
-    Dims,
-    Feed,
-    FormatOption,
-    Inputs,
-    Output,
-    ProgramArgument,
-    Renames,
-    Rtol,
-    Verify,
-    Wait,
-    Weights,
+    atol_option,
+    db_option,
+    dims_option,
+    feed_option,
+    format_option,
+    inputs_option,
     open_program,
+    output_option,
+    program_argument,
+    rename_option,
+    rtol_option,
+    verify_option,
+    wait_option,
+    weights_option,
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same, say_saved
-from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.table import as_table
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_rows, print_table, say
-
-commands = typer.Typer()
 
 
 class Effects(StrEnum):
@@ -37,35 +34,51 @@ class Effects(StrEnum):
     none = "none"
 
 
-@commands.command()
+@click.command
+@program_argument
+@click.option("--to", multiple=True, metavar="VALUE", help="A target, a glob, or layer:PATH. [default: the outputs]")
+@click.option("--from", "from_", multiple=True, metavar="VALUE", help="A new input, likewise.")
+@click.option("--complete", is_flag=True, help="Add the new inputs that the cut still lacks.")
+@output_option
+@click.option("--type", "types", multiple=True, metavar="NAME=TYPE", help="An end's type, such as h=float32[1,?,8].")
+@rename_option
+@weights_option
+@verify_option
+@feed_option
+@rtol_option
+@atol_option
+@inputs_option
+@dims_option
+@click.option(
+    "--effects",
+    type=click.Choice(Effects, case_sensitive=False),
+    default=Effects.state,
+    help="Side effects to keep; `state` is updates of the weights that the slice reads.",
+)
+@click.option("--why", metavar="VALUE", help="Show why the op that writes this value is kept.")
+@db_option
+@wait_option
+@format_option
 def prune(
-    program: ProgramArgument,
-    to: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="A target, a glob, or layer:PATH. [default: the outputs]")
-    ] = None,
-    from_: Annotated[list[str] | None, typer.Option("--from", metavar="VALUE", help="A new input, likewise.")] = None,
-    complete: Annotated[bool, typer.Option("--complete", help="Add the new inputs that the cut still lacks.")] = False,
-    output: Output = None,
-    types: Annotated[
-        list[str] | None, typer.Option("--type", metavar="NAME=TYPE", help="An end's type, such as h=float32[1,?,8].")
-    ] = None,
-    rename: Renames = None,
-    weights: Weights = None,
-    verify: Verify = False,
-    feed: Feed = None,
-    rtol: Rtol = None,
-    atol: Atol = None,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    effects: Annotated[
-        Effects, typer.Option(help="Side effects to keep; `state` is updates of the weights that the slice reads.")
-    ] = Effects.state,
-    why: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="Show why the op that writes this value is kept.")
-    ] = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str,
+    to: tuple[str, ...],
+    from_: tuple[str, ...],
+    complete: bool,
+    output: str | None,
+    types: tuple[str, ...],
+    rename: tuple[str, ...],
+    weights: Path | None,
+    verify: bool,
+    feed: Path | None,
+    rtol: float | None,
+    atol: float | None,
+    inputs: tuple[str, ...],
+    dims: tuple[str, ...],
+    effects: Effects,
+    why: str | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """List the ops that some values need, and write them as a model that runs.
 
@@ -75,7 +88,7 @@ def prune(
 
     check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
-        part = found.prune(to or [], from_ or [], effects=effects.value, complete=complete)
+        part = found.prune(to, from_, effects=effects.value, complete=complete)
         kept = listings.kept_ops(part)
         rows = kept if why is None else as_table(part.why)(why)
         if verify:

@@ -1,9 +1,8 @@
 """What the commands that write models say about them."""
 
 import math
+import sys
 from typing import TYPE_CHECKING
-
-import typer
 
 from analyzer._model.errors import OpgraphError
 from analyzer._model.table import Table
@@ -46,7 +45,7 @@ def require_the_same(verdicts: Table) -> None:
         is_gradual = all(math.isfinite(row["largest_difference"] or 0) for row in rows)
         advice = " If the answers are meant to change, leave out --verify, or widen --rtol and --atol."
         say("Nothing was written." + advice * is_gradual)
-        raise typer.Exit(1)
+        sys.exit(1)
     if unverified := [row["output"] for row in rows if not row["is_same"]]:
         raise OpgraphError(
             f"nothing was written, as {first_few(unverified)} could not be verified. "

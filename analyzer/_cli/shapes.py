@@ -1,24 +1,23 @@
 """`opgraph shapes` and `opgraph cost`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Db,
-    Dims,
-    FormatOption,
-    Inputs,
-    ProgramArgument,
-    Wait,
+    db_option,
+    dims_option,
+    format_option,
+    inputs_option,
     open_program,
+    program_argument,
     progress_bar,
     reading_if_possible,
+    wait_option,
 )
-from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import NotFound
 from analyzer._model.paths import relative
 from analyzer._model.table import Table, as_table
@@ -27,8 +26,6 @@ from analyzer._present.tables import Format, print_table, say
 if TYPE_CHECKING:
     from analyzer import Repository
 
-commands = typer.Typer()
-
 
 class By(StrEnum):
     program = "program"
@@ -36,15 +33,14 @@ class By(StrEnum):
     op = "op"
 
 
-@commands.command()
-def shapes(
-    program: ProgramArgument,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@program_argument
+@inputs_option
+@dims_option
+@db_option
+@wait_option
+@format_option
+def shapes(program: str, inputs: tuple[str, ...], dims: tuple[str, ...], db: Path, wait: float, format: Format) -> None:
     """List the shape of every tensor, in terms of the inputs' open dimensions.
 
     Example: opgraph shapes det/inference.json --input x=batch,3,640,640
@@ -61,36 +57,40 @@ def _shape_text(dims: list[str | None] | None) -> str:
     return "?" if dims is None else f"[{', '.join(dim or '?' for dim in dims)}]"
 
 
-@commands.command()
+@click.command
+@click.argument("programs", nargs=-1, metavar="[PROGRAM]...", help="Files, folders or stored programs. [default: all]")
+@inputs_option
+@dims_option
+@click.option("--by", type=click.Choice(By, case_sensitive=False), default=By.program, help="What a row is.")
+@db_option
+@wait_option
+@format_option
 def cost(
-    programs: Annotated[
-        list[str] | None, typer.Argument(metavar="[PROGRAM]...", help="Files, folders or stored names. [default: all]")
-    ] = None,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    by: Annotated[By, typer.Option(case_sensitive=False, help="What a row is.")] = By.program,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    programs: tuple[str, ...],
+    inputs: tuple[str, ...],
+    dims: tuple[str, ...],
+    by: By,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Count multiply-accumulates, parameters, weight bytes and the peak of live activations.
 
     Example: opgraph cost bert.onnx --dim batch=1 --dim length=128 --by layer
     """
-    names = programs or []
     with progress_bar("Counting") as progress:
 
         def count(repository: "Repository") -> Table:
-            return as_table(repository.cost)(*names, inputs=inputs, dims=dims, by=by.value, progress=progress)
+            return as_table(repository.cost)(*programs, inputs=inputs, dims=dims, by=by.value, progress=progress)
 
-        costs = reading_if_possible(db, wait, names, count)
+        costs = reading_if_possible(db, wait, programs, count)
     notes, unreadable = costs.attrs["notes"], costs.attrs["unreadable"]
-    if names and not costs.rows and not unreadable:
-        raise NotFound(f"there is no program file in {', '.join(names)}.")
+    if programs and not costs.rows and not unreadable:
+        raise NotFound(f"there is no program file in {', '.join(programs)}.")
     costs = costs.with_mapped("path", lambda path: relative(path, Path.cwd()))
     print_table(_for_a_person(costs, by) if format == Format.table else costs, format)
     say(*(f"note: {note}" for note in notes), *(f"error: {error}" for error in unreadable.values()))
-    raise typer.Exit(int(bool(unreadable)))
+    sys.exit(int(bool(unreadable)))
 
 
 def _for_a_person(costs: Table, by: By) -> Table:

@@ -2,33 +2,29 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Atol,
-    Db,
-    Dims,
-    Feed,
-    FormatOption,
-    Inputs,
-    ProgramArgument,
-    Rtol,
-    Verify,
-    Wait,
-    Weights,
+    atol_option,
+    db_option,
+    dims_option,
+    feed_option,
+    format_option,
+    inputs_option,
     open_program,
+    program_argument,
     progress_bar,
+    rtol_option,
+    verify_option,
+    wait_option,
+    weights_option,
 )
 from analyzer._cli.saved_models import check_verify_options, require_the_same
-from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.table import as_table
 from analyzer._model.text import counted
 from analyzer._present.tables import Format, print_table, say
 
-commands = typer.Typer()
 _CUTS_SHOWN = 30
 
 
@@ -37,15 +33,16 @@ class Balance(StrEnum):
     weights = "weights"
 
 
-@commands.command()
+@click.command
+@program_argument
+@inputs_option
+@dims_option
+@click.option("--all", "show_all", is_flag=True, help="Do not shorten the table.")
+@db_option
+@wait_option
+@format_option
 def cuts(
-    program: ProgramArgument,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    show_all: Annotated[bool, typer.Option("--all", help="Do not shorten the table.")] = False,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str, inputs: tuple[str, ...], dims: tuple[str, ...], show_all: bool, db: Path, wait: float, format: Format
 ) -> None:
     """List the places where a program falls into two, narrowest first.
 
@@ -68,31 +65,44 @@ def cuts(
         )
 
 
-@commands.command()
+@click.command
+@program_argument
+@click.option("--at", multiple=True, metavar="NAME[,NAME]", help="The tensors of a cut. Repeatable.")
+@click.option("--parts", type=int, metavar="N", help="So many balanced stages.")
+@click.option(
+    "--balance", type=click.Choice(Balance, case_sensitive=False), default=Balance.macs, help="What --parts balances."
+)
+@click.option("--max-bytes", metavar="SIZE", help="The most weights in a stage, such as 2GB.")
+@click.option("--target", multiple=True, metavar="NAME", help="Keep apart the ops that this target does not take.")
+@inputs_option
+@dims_option
+@click.option("-o", "--output", type=Path, metavar="FOLDER", help="Write the stages.")
+@weights_option
+@verify_option
+@feed_option
+@rtol_option
+@atol_option
+@db_option
+@wait_option
+@format_option
 def split(
-    program: ProgramArgument,
-    at: Annotated[
-        list[str] | None, typer.Option(metavar="NAME[,NAME]", help="The tensors of a cut. Repeatable.")
-    ] = None,
-    parts: Annotated[int | None, typer.Option(metavar="N", help="So many balanced stages.")] = None,
-    balance: Annotated[Balance, typer.Option(case_sensitive=False, help="What --parts balances.")] = Balance.macs,
-    max_bytes: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The most weights in a stage, such as 2GB.")
-    ] = None,
-    target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Keep apart the ops that this target does not take.")
-    ] = None,
-    inputs: Inputs = None,
-    dims: Dims = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FOLDER", help="Write the stages.")] = None,
-    weights: Weights = None,
-    verify: Verify = False,
-    feed: Feed = None,
-    rtol: Rtol = None,
-    atol: Atol = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str,
+    at: tuple[str, ...],
+    parts: int | None,
+    balance: Balance,
+    max_bytes: str | None,
+    target: tuple[str, ...],
+    inputs: tuple[str, ...],
+    dims: tuple[str, ...],
+    output: Path | None,
+    weights: Path | None,
+    verify: bool,
+    feed: Path | None,
+    rtol: float | None,
+    atol: float | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Write a program as stages that run one after another.
 
@@ -103,11 +113,11 @@ def split(
     check_verify_options(verify, output, feed, rtol, atol)
     with open_program(db, wait, program) as (_, found):
         divided = found.split(
-            at=at or (),
+            at=at,
             parts=parts,
             balance=balance.value,
             max_bytes=max_bytes,
-            target=target or (),
+            target=target,
             inputs=inputs,
             dims=dims,
         )

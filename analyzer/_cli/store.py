@@ -5,23 +5,20 @@ import sys
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from analyzer._cli.options import (
-    DEFAULT_DB,
-    Db,
-    FormatOption,
-    ProgramArgument,
-    Wait,
+    db_option,
+    format_option,
     open_for_reading,
     open_for_writing,
     open_program,
+    program_argument,
     progress_bar,
+    wait_option,
 )
-from analyzer._cli.scale import Scheduler, open_shards
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._cli.scale import open_shards, scheduler_option
 from analyzer._model.errors import OpgraphError
 from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted
@@ -29,17 +26,18 @@ from analyzer._model.text_files import decoded, read_text
 from analyzer._present import schema_listing
 from analyzer._present.tables import Format, print_results, print_rows, print_table, say
 
-commands = typer.Typer()
 
-
-@commands.command()
+@click.command
+@click.argument(
+    "paths", type=Path, nargs=-1, required=True, metavar="PATH...", help="Program files, or folders to search."
+)
+@click.option("--workers", type=click.IntRange(min=1), help="Reading processes. [default: all cores]")
+@scheduler_option
+@db_option
+@wait_option
+@format_option
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Program files, or folders to search.")],
-    workers: Annotated[int | None, typer.Option(min=1, help="Reading processes. [default: all cores]")] = None,
-    scheduler: Scheduler = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    paths: tuple[Path, ...], workers: int | None, scheduler: str | None, db: Path, wait: float, format: Format
 ) -> None:
     """Store files and folders.
 
@@ -55,7 +53,7 @@ def ingest(
             files = as_table(repository.ingest)(paths, workers=workers, progress=progress)
     if format != Format.table:
         print_table(files, format)
-    raise typer.Exit(report_ingest(files))
+    sys.exit(report_ingest(files))
 
 
 def report_ingest(files: Table) -> int:
@@ -67,13 +65,12 @@ def report_ingest(files: Table) -> int:
     return int(bool(errors))
 
 
-@commands.command()
-def ls(
-    unreadable: Annotated[bool, typer.Option("--unreadable", help="List unreadable files instead.")] = False,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.option("--unreadable", is_flag=True, help="List unreadable files instead.")
+@db_option
+@wait_option
+@format_option
+def ls(unreadable: bool, db: Path, wait: float, format: Format) -> None:
     """List the stored programs.
 
     Example: opgraph ls --format csv
@@ -89,18 +86,28 @@ def ls(
     print_rows(*rows, format)
 
 
-@commands.command()
+@click.command
+@program_argument
+@click.argument("op", required=False, help="An op, as a finding prints it: 'op 6'.")
+@click.option("--ops", is_flag=True, help="List its ops.")
+@click.option("--values", is_flag=True, help="List its values.")
+@click.option("--name", default="*", metavar="GLOB", help="List the values with such a name.")
+@click.option("--layer", default="*", metavar="GLOB", help="List the values made in such a layer.")
+@click.option("--op-type", default="*", metavar="GLOB", help="List the values made by such ops.")
+@db_option
+@wait_option
+@format_option
 def show(
-    program: ProgramArgument,
-    op: Annotated[str | None, typer.Argument(metavar="[OP]", help="An op, as a finding prints it: 'op 6'.")] = None,
-    ops: Annotated[bool, typer.Option("--ops", help="List its ops.")] = False,
-    values: Annotated[bool, typer.Option("--values", help="List its values.")] = False,
-    name: Annotated[str, typer.Option(metavar="GLOB", help="List the values with such a name.")] = "*",
-    layer: Annotated[str, typer.Option(metavar="GLOB", help="List the values made in such a layer.")] = "*",
-    op_type: Annotated[str, typer.Option(metavar="GLOB", help="List the values made by such ops.")] = "*",
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    program: str,
+    op: str | None,
+    ops: bool,
+    values: bool,
+    name: str,
+    layer: str,
+    op_type: str,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Describe one program or one op, list its ops, or find its values.
 
@@ -131,13 +138,12 @@ def show(
                 print_rows(["sizes that it accepts"], [(limit,) for limit in limits], format)
 
 
-@commands.command()
-def schema(
-    name: Annotated[str | None, typer.Argument(help="A table, view or macro to describe.")] = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.argument("name", required=False, help="A table, view or macro to describe.")
+@db_option
+@wait_option
+@format_option
+def schema(name: str | None, db: Path, wait: float, format: Format) -> None:
     """List the tables, views and macros, or describe one.
 
     Example: opgraph schema ssa_values
@@ -153,28 +159,29 @@ def schema(
         schema_listing.print_entry(about, columns.rows) if format == Format.table else print_rows(*columns, format)
 
 
-@commands.command()
+@click.command
+@click.argument("query", default="-", help="Queries that only read, a file of them, or - for standard input.")
+@click.option("--param", multiple=True, metavar="NAME=TEXT", help="The text for $NAME in the queries. Repeatable.")
+@scheduler_option
+@click.option("--combine", metavar="QUERY", help="With --scheduler: a final query over the table `results`.")
+@db_option
+@wait_option
+@format_option
 def sql(
-    query: Annotated[
-        str, typer.Argument(help="Queries that only read, a file of them, or - for standard input.")
-    ] = "-",
-    param: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=TEXT", help="The text for $NAME in the queries. Repeatable.")
-    ] = None,
-    scheduler: Scheduler = None,
-    combine: Annotated[
-        str | None, typer.Option(metavar="QUERY", help="With --scheduler: a final query over the table `results`.")
-    ] = None,
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
+    query: str,
+    param: tuple[str, ...],
+    scheduler: str | None,
+    combine: str | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Run read-only SQL.
 
     Example: opgraph sql "SELECT kind, count(*) FROM ops GROUP BY ALL"
     """
     query = _text_of(query)
-    if stray := [given for given in param or () if "=" not in given]:
+    if stray := [given for given in param if "=" not in given]:
         raise OpgraphError(f"--param takes NAME=TEXT, not {stray[0]!r}.")
     parameters = dict(given.split("=", 1) for given in param) if param else None
     if scheduler is not None:
@@ -197,13 +204,12 @@ def _text_of(query: str) -> str:
     return read_text(Path(query)) if is_file else query
 
 
-@commands.command()
-def rm(
-    programs: Annotated[list[str], typer.Argument(metavar="PROGRAM", help="Files, names or hash prefixes.")],
-    db: Db = DEFAULT_DB,
-    wait: Wait = DEFAULT_WAIT,
-    format: FormatOption = Format.table,
-) -> None:
+@click.command
+@click.argument("programs", nargs=-1, required=True, metavar="PROGRAM...", help="Files, names or hash prefixes.")
+@db_option
+@wait_option
+@format_option
+def rm(programs: tuple[str, ...], db: Path, wait: float, format: Format) -> None:
     """Remove programs from the database. No file on disk is touched, and saved findings and maps stay.
 
     Example: opgraph rm det
@@ -212,8 +218,11 @@ def rm(
         print_table(as_table(repository.remove)(*programs), format)
 
 
-@commands.command()
-def check(db: Db = DEFAULT_DB, wait: Wait = DEFAULT_WAIT, format: FormatOption = Format.table) -> None:
+@click.command
+@db_option
+@wait_option
+@format_option
+def check(db: Path, wait: float, format: Format) -> None:
     """Verify the database's integrity. Exits with 1 if it finds a problem.
 
     Example: opgraph check --db models.duckdb
@@ -224,5 +233,5 @@ def check(db: Db = DEFAULT_DB, wait: Wait = DEFAULT_WAIT, format: FormatOption =
         print_table(problems, format)
     if problems.rows:
         say(f"{counted(len(problems.rows), 'problem')}. `opgraph rm` a damaged program, and ingest its file again.")
-        raise typer.Exit(1)
+        sys.exit(1)
     say(f"{db} is whole.")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import typer
+import click
 
 from analyzer._model.findings import Finding
 from analyzer._model.paths import relative, without_local_paths
@@ -239,4 +239,4 @@ def _width() -> int:
 
 
 def _styled(text: str, **style: Any) -> str:
-    return typer.style(text, **style) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+    return click.style(text, **style) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text

@@ -3,8 +3,6 @@ import io
 import subprocess
 import sys
 
-import typer
-
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Pir
 
@@ -62,10 +60,10 @@ def test_a_blob_is_printed_in_hex(opgraph):
 
 
 def test_help_lists_every_command_under_a_task():
-    from analyzer._cli.app import app
+    from analyzer._cli.app import COMMANDS
 
     printed = subprocess.check_output([sys.executable, "-m", "analyzer", "--help"], text=True, cwd=ROOT)
-    assert "Cut a model:" in printed and all(f"\n  {name} " in printed for name in typer.main.get_group(app).commands)
+    assert "Cut a model:" in printed and all(f"\n  {name} " in printed for name in COMMANDS)
 
 
 def test_help_and_plain_sql_import_nothing_heavy(db):
@@ -76,5 +74,5 @@ def test_help_and_plain_sql_import_nothing_heavy(db):
     heavy = {"pandas", "pyarrow", "sqlalchemy", "alembic", "numpy", "paddle", "onnx", "dask"}
     for arguments, unwanted in ((["--help"], heavy | {"duckdb"}), (["sql", "FROM programs", "--db", db], heavy)):
         done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=ROOT)
-        assert done.returncode == 0 and "typer" in done.stderr.split()
+        assert done.returncode == 0 and "click" in done.stderr.split()
         assert not unwanted & set(done.stderr.split())

@@ -20,7 +20,7 @@ def test_the_sql_reference_is_current():
 
 
 def test_every_command_and_option_is_in_the_reference():
-    """Not compared as text, since Typer's layout differs between its versions."""
+    """Not compared as text, since click's layout differs between its versions."""
     stored, current = (
         set(re.findall(r"^## \w+|^  (?:-\w, )?--[\w-]+", page, re.MULTILINE))
         for page in ((ROOT / "docs/reference/commands.md").read_text(), reference.commands_page())
