@@ -1,6 +1,6 @@
 """The numbers that say which release made something in a database. A later release has higher ones.
 
-Raise one when the code that it covers starts to give other rows. `tests/project/test_stamps.py` fails until you have
+Raise one when the code that it covers starts to give other rows. tests/project/test_stamps.py fails until you have
 either done so, or stated that the rows are the same.
 """
 
@@ -11,4 +11,4 @@ SHAPES_VERSION = 6
 # The scan of weights. Stored scans with another number are made again.
 WEIGHT_SCAN_VERSION = 2
 # The SQL library, the tables and the op catalog. An opgraph with a lower number does not put its own library back.
-LIBRARY_EDITION = 55
+LIBRARY_EDITION = 56

@@ -73,8 +73,8 @@ def definitions() -> list[Definition]:
                 r"\bsome(\s+(?:saved training |statement )?programs)", r"all\1", macro.comment.split("\n\n")[0]
             )
             by_name[name] = replace(view, comment=purpose + "\n\n" + view.comment.partition("\n\n")[2])
-    mentions = {name: sorted(_mentions(d.sql) & by_name.keys() - {name}) for name, d in by_name.items()}
-    return [by_name[name] for name in graphlib.TopologicalSorter(mentions).static_order()]
+    needs = {name: sorted(mentions(d.sql) & by_name.keys() - {name}) for name, d in by_name.items()}
+    return [by_name[name] for name in graphlib.TopologicalSorter(needs).static_order()]
 
 
 @cache
@@ -100,7 +100,7 @@ def _sql_files() -> list[Path]:
     return sorted(path for path in QUERIES.glob("**/*.sql") if path.parent != _CALLS)
 
 
-def _mentions(sql: str) -> set[str]:
+def mentions(sql: str) -> set[str]:
     """The names in a definition that may refer to other definitions.
 
     Macros are called, and views are written as `main.name` or start with an underscore.

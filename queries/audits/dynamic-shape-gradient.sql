@@ -13,7 +13,7 @@
 -- Silent on static shapes, ops that Paddle 3 exempts, ops off the gradient path, ONNX, and programs without a loss.
 WITH skipped AS (
     -- The ops whose gradients the Paddle of their program would not decompose, without branches and loops.
-    -- This is about ProgramDesc's own convention: its version is that of the Paddle that saved it.
+    -- The version of a ProgramDesc is that of the Paddle that saved it.
     SELECT program_id, op_id, op_type, format = 'program_desc' AND coalesce(version < '3', TRUE) AS is_paddle_2
     FROM dynamic_shape_ops_of(_programs_with_losses(), targets := _loss_ids())
     INNER JOIN main.programs USING (program_id)

@@ -1,4 +1,4 @@
--- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+-- Only for PIR: it goes by the ops that Paddle 3's backward builder emits, and by their order.
 
 -- PIR names nothing, so its backward pass is recovered from the gradient flow. These macros lay a program out as
 -- Paddle's backward builder saw it. They are the first stages of `_recovered_by_flow`.

@@ -1,4 +1,4 @@
--- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+-- Only for PIR: it goes by the ops that Paddle 3's backward builder emits, and by their order.
 
 -- Turns the pairs that the walk found into links between values and between ops, and lists what it left out.
 

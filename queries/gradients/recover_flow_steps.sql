@@ -1,4 +1,4 @@
--- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+-- Only for PIR: it goes by the ops that Paddle 3's backward builder emits, and by their order.
 
 -- The backward pass mirrors the forward pass. Both are cut into steps (side, source, label, target, via), where a
 -- node is a value_id or a negated op_id: from a result to its op, and from the op to an operand. A backward step

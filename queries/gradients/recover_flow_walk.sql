@@ -1,4 +1,4 @@
--- This is about PIR's own convention: the ops that Paddle 3's backward builder emits, and their order.
+-- Only for PIR: it goes by the ops that Paddle 3's backward builder emits, and by their order.
 
 -- Finds where gradients start, and follows the backward and the forward pass side by side from there.
 

@@ -1,4 +1,4 @@
--- This is about ProgramDesc's own convention: a gradient is named after its variable, with `@GRAD`.
+-- Only for ProgramDesc, in which a gradient is named after its variable, with `@GRAD`.
 
 -- ProgramDesc names a gradient after its variable. A name can be written many times, so names pair the ops first,
 -- and the ops then tell which write a gradient belongs to.

@@ -1,4 +1,4 @@
--- This is about ProgramDesc's own convention: a gradient is named after its variable, with `@GRAD`.
+-- Only for ProgramDesc, in which a gradient is named after its variable, with `@GRAD`.
 
 -- Turns the pairs of ops into links between values, and lists the backward ops that have no pair.
 

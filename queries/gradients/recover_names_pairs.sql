@@ -1,4 +1,4 @@
--- This is about ProgramDesc's own convention: a gradient is named after its variable, with `@GRAD`.
+-- Only for ProgramDesc, in which a gradient is named after its variable, with `@GRAD`.
 
 -- Each gradient op with its forward op. Branches and loops share a scope variable; other ops share names.
 CREATE VIEW _internal._named_op_pairs AS

@@ -1,4 +1,4 @@
--- This is about ProgramDesc's own convention. Fleet, recompute and quantization rewrite a program after its backward
+-- Only for ProgramDesc. Fleet, recompute and quantization rewrite a program after its backward
 -- pass is built, and name what they add after what it replaces.
 
 -- The variable that a recomputed value repeats, or that a rank's copy of another rank's weight holds.

@@ -132,9 +132,30 @@ merged AS (
     WHERE _chosen(program_id, program_ids) AND origin = 'merge'
 ),
 
+-- Each listed result, with its sources before and after the rounds. Its position need not be its argument's, so `turn`
+-- tells apart those with the same sources.
+results AS (
+    SELECT
+        value_id,
+        op_id,
+        max(source_id) FILTER (WHERE kind = 'bypass') AS input_id,
+        max(source_id) FILTER (WHERE kind = 'yield') AS next_id,
+        row_number() OVER (PARTITION BY op_id, input_id, next_id ORDER BY position) AS turn
+    FROM merged
+    INNER JOIN main.flows USING (value_id)
+    WHERE _chosen(program_id, program_ids) AND position IS NOT NULL
+    GROUP BY value_id, op_id, position
+),
+
 -- Each carried value, with its loop, its position, and the name that it has at the end of a round.
 heads AS (
-    SELECT head.program_id, blocks.parent_op_id AS op_id, head.position, carried.*, last_write.name AS last_name
+    SELECT
+        head.program_id,
+        blocks.parent_op_id AS op_id,
+        head.position,
+        carried.*,
+        last_write.name AS last_name,
+        row_number() OVER (PARTITION BY blocks.parent_op_id, input_id, next_id ORDER BY head.position) AS turn
     FROM carried
     INNER JOIN main.ssa_values AS head ON carried.argument_id = head.value_id
     INNER JOIN main.ssa_values AS last_write ON carried.next_id = last_write.value_id
@@ -149,9 +170,9 @@ SELECT
     heads.input_id,
     heads.argument_id,
     heads.next_id,
-    coalesce(by_position.value_id, by_name.value_id) AS result_id
+    coalesce(results.value_id, by_name.value_id) AS result_id
 FROM heads
-LEFT JOIN merged AS by_position USING (op_id, position)
+LEFT JOIN results USING (op_id, input_id, next_id, turn)
 LEFT JOIN merged AS by_name ON heads.op_id = by_name.op_id AND heads.last_name = by_name.name;
 
 -- The pushed value behind each value that a backward body pops from a stack, in some programs.

@@ -154,7 +154,7 @@ EXISTS (
     WHERE _value_id = value AND _block_id = block
 );
 
--- The blocks that nothing runs, with the blocks inside them. This is about ProgramDesc's own convention: its rewrites
+-- The blocks that nothing runs, with the blocks inside them. Only a ProgramDesc has any: its rewrites
 -- cannot delete a block, so recompute and gradient merge leave theirs behind. In other formats such a block is a
 -- function.
 CREATE MACRO _abandoned_blocks(program_ids) AS TABLE

@@ -32,7 +32,7 @@ typeof(given) = '"NULL"';
 CREATE MACRO "if"(test, if_true, if_false) AS  -- noqa: RF06
 CASE WHEN test THEN if_true ELSE if_false END;
 
--- The programs that were recorded while they ran. This is about a trace's own convention: it is one run, with events.
+-- The programs that were recorded while they ran. Each is one run, with events.
 CREATE VIEW _internal._traces AS
 SELECT program_id FROM main.programs WHERE format = 'trace';
 

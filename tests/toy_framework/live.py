@@ -62,7 +62,7 @@ class Observer:
         return result
 
     def backward(self, run, loss):
-        return self._events.backward(run, [loss], retain_graph=True)
+        return self._events.backward(run, [loss], retain_graph=False)
 
     def declare_end(self, tensor):
         pass

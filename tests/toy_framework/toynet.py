@@ -39,10 +39,15 @@ observers = []  # each has the methods `op` and `backward`, which wrap what the 
 class Tensor:
     def __init__(self, array, learns=False, made_by=None):
         self.array, self.learns, self.made_by = np.asarray(array, "float32"), learns, made_by
-        self.gradient, self.watchers = None, []
+        self.gradient, self.watchers, self.is_freed = None, [], False
 
     def backward(self):
-        run = lambda: self._receive(np.ones_like(self.array))  # noqa: E731
+        def run():
+            if self.is_freed:
+                raise RuntimeError("the graph was freed")
+            self._receive(np.ones_like(self.array))
+            self.is_freed = True
+
         return observers[0].backward(run, self) if observers else run()
 
     def _receive(self, gradient):

@@ -3,7 +3,7 @@ WITH all_refused AS MATERIALIZED (
     SELECT program_id, op_id, dialect, op_type, form AS name FROM _refused_forms
 ),
 
--- Those in a ProgramDesc, since only that can leave attributes out. This is that format's own convention.
+-- Those in a ProgramDesc, since only that can leave attributes out.
 refused AS (
     SELECT op_id, op_type, name FROM all_refused WHERE dialect = 'program_desc'
 ),
