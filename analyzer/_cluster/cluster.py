@@ -42,7 +42,7 @@ class Cluster:
         self.client.close()
 
     def threads(self) -> int:
-        """How many tasks can run at once."""
+        """How many tasks can run at once. It waits for a first worker, and raises if none comes."""
         try:
             self.client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
             return max(1, int(sum(self.client.nthreads().values())))
@@ -60,7 +60,7 @@ class Cluster:
 
         They are in the order of the arguments. Each is fetched when ready, so it outlives its worker.
         """
-        self.threads()
+        self.threads()  # raises if there is no worker, for which the tasks would wait forever
         calls = [
             tasks.Call(tasks.version(), self.folder, task, task_arguments) for task_arguments in arguments.values()
         ]

@@ -22,6 +22,8 @@ def changes_of(original: Original, edits: Edits) -> Changes:
     named = original.database.all(query("sharding.variables"), program=original.program.program_id)
     variables = {ids.graph_value(value_id): variable for value_id, variable in named}
     removed = {ids.graph_op(op_id) for op_id in edits.removed}
+    # To crop is to take one operand or result off an op that stays. An op may list a variable several times, so the
+    # draft counts its cropped reads, and `left` has those that are still to be taken off.
     left = edits.cropped_inputs.copy()
     for use in reversed(graph.uses):
         key = ids.stored_op(use.op_id), variables[use.value_id]
@@ -57,7 +59,8 @@ def changes_of(original: Original, edits: Edits) -> Changes:
 def _drop(changes: Changes, removed: set[int], is_swept: bool) -> None:
     """Drops the removed ops and all that only they needed. Raises if an op that stays reads what one of them wrote.
 
-    A sweep can remove the first write of a variable that is still read. Such an op stays, if it only computes.
+    `is_swept` says that `Draft.sweep` chose the ops, and not the user by hand. A sweep can remove the first write of a
+    variable that is still read. Such an op stays, if it only computes.
     """
     graph, notes_before = changes.original.graph, len(changes.rows)
     may_stay = {op_id for op_id in removed - changes.dropped if is_swept and graph.ops[op_id].effect is None}

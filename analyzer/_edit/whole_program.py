@@ -34,6 +34,7 @@ def planned(
 ) -> tuple[Changes, Resized | None]:
     """Plans an edit: first the fixes, then the new sizes, then the new names. Nothing is written.
 
+    `fixes` are ids of audit rules, and `keep` names the ops whose literals must stay at the new sizes.
     Returns the changes and, if the program is resized, what verifying it needs to know.
     """
     if not (sizes or renames or fixes):
@@ -41,6 +42,7 @@ def planned(
     changes, resized, kept = Changes(original), None, kept_ops(original, keep)
     if fixes:
         rule_fixes.apply(changes, fixes, target)
+    # A fix that thaws a dimension, which is declared open but fixed by literals, is a resize without new sizes.
     if sizes or changes.thawing_rule:
         try:
             resized = resize(original, changes, sizes, kept, "sizes" if sizes else changes.thawing_rule)
@@ -52,6 +54,7 @@ def planned(
             changes.notes.append(f"{changes.thawing_rule} stays, as {error}")
     _rename(changes, renames)
     causes = list(dict.fromkeys(row[-1] for row in changes.rows))
+    # The ops and weights that are dropped need a cause too. A rule whose fix sweeps away dead code comes first.
     changes.settle(changes.sweeping_rule or (causes[0] if len(causes) == 1 else ", ".join(fixes)))
     if not changes.rows:
         changes.notes.append("Nothing was changed.")

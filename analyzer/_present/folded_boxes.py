@@ -10,12 +10,15 @@ from analyzer._present.sketch import Node
 # No layer that holds more than this share of the program is folded, or the picture would say nothing.
 _LARGEST_SHARE = 0.25
 _DEEPEST_LAYER = 32
-_FEW = 6
+_FEW = 6  # a row of at most this many boxes is short
 
 
 @dataclass(slots=True, eq=False)
 class Box:
-    """Nodes of one state that follow each other in one block. `layer` is the path that they share, if any."""
+    """Nodes that are drawn as one. They follow each other, and have one state, which decides their colour.
+
+    `layer` is the path that they share, if any, and `parts` are the boxes that this layer opens into.
+    """
 
     nodes: list[Node]
     block_id: int | None
@@ -89,6 +92,7 @@ def _opened(boxes: list[Box], size: int) -> Iterator[Box]:
 def _in_stretches(rows: list[list[Box]], limit: int) -> list[Box]:
     """Joins neighbouring boxes until the limit is met, where folding by layer is not enough.
 
+    A row has the boxes of one block, state and role in program order, and only boxes of one row are joined.
     Small neighbours are joined first, so that large layers keep their names. Short rows stay while there is room.
     """
     has_room = sum(len(row) for row in rows if len(row) <= _FEW) <= limit // 2

@@ -26,8 +26,9 @@ from analyzer._store.sql_text import literal
 
 IN_MEMORY = ":memory:"
 SPILL_FACTOR = 8  # a query may put this many times the memory limit on disk
-_HEADER_BYTES = 3 * 4096
+_HEADER_BYTES = 3 * 4096  # the three headers that every DuckDB file starts with
 _BYTES_PER_THREAD = 128_000_000
+# The settings that opgraph must still be able to change once the configuration is locked.
 _UNLOCKED = ["python_enable_replacements", "enable_progress_bar", "arrow_lossless_conversion", "search_path"]
 # What DuckDB says of a file that another process holds: with POSIX locks, and on Windows, where the system's own words
 # are in the user's language.

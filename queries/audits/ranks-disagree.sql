@@ -21,7 +21,8 @@ WITH unmatched AS MATERIALIZED (
     QUALIFY op_id = min(op_id) OVER (PARTITION BY rank)
 ),
 
--- The messages of each rank in each team, numbered.
+-- The messages of each rank in each team, numbered. A team is a set of ranks that must run the same messages in the
+-- same order: a stage, the copies of a shard, a ring across stages, or two ranks that send to each other.
 turns AS MATERIALIZED (
     SELECT team, rank, message, row_number() OVER (PARTITION BY team, rank ORDER BY op_id) AS turn
     FROM _rank_teams
@@ -50,6 +51,7 @@ compared AS (
         CASE
             WHEN own.rank IS NULL OR first.rank IS NULL THEN 'number'
             WHEN own.message.ring <> first.message.ring THEN 'ring'
+            -- One of two partners must receive while the other sends, so here the same role is the fault.
             WHEN own.message.is_between_two AND own.message.training_role = first.message.training_role THEN 'order'
             WHEN NOT own.message.is_between_two AND (
                 own.message.op_type <> first.message.op_type OR own.message.reduce_type <> first.message.reduce_type

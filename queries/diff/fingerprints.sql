@@ -38,6 +38,7 @@ _wires AS MATERIALIZED (
 _addresses (node_id, found) USING KEY (node_id, min(found)) AS (
     SELECT node_id, { 'steps': 0, 'address': md5(kind) }
     FROM _own_nodes
+    -- An 'inside' wire only ties an op in a body to the op that owns the body, so it is no read.
     WHERE node_id NOT IN (SELECT source_id FROM _wires WHERE slot <> 'inside')
     UNION
     SELECT _wires.source_id, { 'steps': found.steps + 1, 'address': md5(found.address || _wires.way) }

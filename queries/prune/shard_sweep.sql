@@ -1,5 +1,10 @@
 -- Sharding's sweep goes through a program backward, and drops each op whose outputs are all marked removable.
 -- Dropping an op can mark its inputs, and can unmark them. So this is no closure: the steps must run in order.
+--
+-- shard_steps.sql lays out the steps. One removes an op, crops an input or an output off a branch, or marks a variable
+-- in a branch's body. Its touches say, for each variable, what must hold for it to be taken and what it then changes.
+-- An op is tracked if it depends on a start variable, such as a gradient. Its tracked reads are uses, and it is a
+-- generator of what it writes. docs/guides/sharding.md has the rules.
 
 -- Runs the steps, those of all programs side by side, and gives the ones that were taken. The keyed rows are the
 -- variables, and below zero the steps, so that a step costs a few lookups however long the program is.
@@ -49,17 +54,20 @@ state (id, is_marked, last_use, last_generator, is_read, is_written, op_id, touc
         CASE
             WHEN NOT is_taken THEN was.is_marked
             WHEN touch.marks THEN TRUE
+            -- A variable that loses a read is removable if no use is left after its last generator.
             WHEN touch.crops THEN NOT touch.is_start AND (
                 coalesce(greatest(was.last_generator, touch.pending_generator), 0)
                 >= coalesce(greatest(was.last_use, touch.pending_use), 0)
             )
             ELSE was.is_marked
         END,
+        -- A step that is not taken leaves its accesses in the program, so they count from now on.
         greatest(was.last_use, if(touch.uses AND NOT is_taken, step_op_id, NULL)),
         greatest(was.last_generator, if(touch.generates AND NOT is_taken, step_op_id, NULL)),
         was.is_read IS TRUE OR (touch.reads AND NOT is_taken) IS TRUE,
         was.is_written IS TRUE OR (touch.writes AND NOT is_taken) IS TRUE,
         was.op_id,
+        -- Ids fall from step to step, so of the touched rows only the next step's has a lower one than this step.
         if(was.id < step_id, was.touches, NULL),
         was.id < step_id
     FROM (

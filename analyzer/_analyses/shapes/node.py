@@ -104,13 +104,13 @@ class Node:
     ) -> None:
         self.op_type, self.kind, self.operands, self.attributes = op_type, kind, operands, attributes
         self.version = version  # of the dialect's set of ops. Only the dialect's own translation reads it
-        self._is_strict = is_strict
+        self._is_strict = is_strict  # whether an operand of the wrong rank surely makes the op fail
         self.result_count = result_count
         self.fresh = fresh  # a name for a size that depends on data
         self.demands: list[Demand] = []
         self.macs: Dim | None = None
         self.target: list[Dim] | None = None  # of a reshape
-        # What an edit of sizes must know:
+        # What an edit of sizes must know. These lists hold the sizes of axes, and not their numbers.
         self.along: list[Dim] = []  # the axes on which an element of the result depends on others, or on its place
         self.indexed: list[Dim] = []  # those in which its index operand names places
         self.paired: list[tuple[Dim, Dim]] = []  # sizes that go together, though no demand is made of them

@@ -6,6 +6,7 @@ from typing import Any
 
 
 def stepping_methods(paddle: Any) -> Iterator[tuple[type, str]]:
+    """Yields the class and the name of each `step` or `minimize` that an optimizer defines, for a trace to hook."""
     for kind in _with_subclasses(paddle.optimizer.Optimizer):
         yield from ((kind, name) for name in ("step", "minimize") if name in vars(kind))
 

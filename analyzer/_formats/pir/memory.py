@@ -5,17 +5,21 @@ from analyzer._model.rows import Op, Value, ValueType
 
 
 class Memory:
-    """Tracks, while a program is read, the current write of each id and which ids share memory."""
+    """Tracks, while a program is read, the current write of each id and which ids share memory.
+
+    An id is the number by which the file names an op's result or a block's argument. A vector is a list of tensors
+    that is packed into one id.
+    """
 
     def __init__(self, builder: GraphBuilder) -> None:
         self.builder = builder
-        self.defined: dict[int, Value] = {}
+        self.defined: dict[int, Value] = {}  # by id, its first write
         # Only ids that are written or shared get a variable. Ids of the very same tensor have the same one.
         self.variables: dict[int, Variable] = {}
         # A vector refers to its elements' memory.
         self.elements: dict[int, list[int]] = {}
         self.keyword_arguments: list[Value] = []
-        self.share_log: list[int] = []
+        self.share_log: list[int] = []  # one id of each pair that `share` has joined, in order
         self._buffers: dict[int, int] = {}  # by vector, the id of the tensor that its elements are parts of
         self._first_ids: dict[Variable, int] = {}
         self._aliases: dict[int, tuple[Value, Value]] = {}

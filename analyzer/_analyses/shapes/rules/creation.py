@@ -9,7 +9,7 @@ from analyzer._analyses.shapes.node import Node, Result, Shape, Tensor, Unknown,
 
 def filled(shape: Shape, element: Any) -> Tensor:
     """A tensor of this shape that holds one element everywhere. `element` is None if it is not known."""
-    room = Tensor(shape).array
+    room = Tensor(shape).array  # None unless the shape is small enough for its elements to be followed
     return Tensor(shape, None if room is None or element is None else (element,) * room.size)
 
 
@@ -99,7 +99,10 @@ def _window(node: Node) -> Shape:
 
 
 def one_hot(node: Node, indices: Shape) -> Shape:
-    """Adds an axis for the classes to the shape of the indices."""
+    """Adds an axis for the classes to the shape of the indices.
+
+    It is no rule itself, since dialects differ in what that shape is. Their rules in `translations` call it.
+    """
     (depth,) = node.sizes("depth", "num_classes") or []
     axis = node.axis(len(indices) + 1, default=-1)
     return *indices[:axis], depth, *indices[axis:]
@@ -144,5 +147,6 @@ def _box_coder(node: Node) -> Shape:
 
 @rule("multiclass_nms3 multiclass_nms matrix_nms")
 def _nms_by_class(node: Node) -> list[Result]:
+    """The shapes of the kept boxes with their labels and scores, of their indices, and of their count per image."""
     count, boxes = node.fresh(), node["bboxes"].dims
     return [(count, boxes[-1] + 2), (count, 1), boxes[:1] if len(node["scores"].dims) == 3 else None]
