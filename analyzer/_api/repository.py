@@ -1,4 +1,7 @@
-"""`Repository`, the library's entry point. A method imports what only it needs, so no command pays for the others."""
+"""`Repository`, the library's entry point. A method imports what only it needs, so no command pays for the others.
+
+A method that is decorated with `as_frame` builds a `Table`, which its caller gets as a DataFrame.
+"""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -56,10 +59,12 @@ def _as_one_step(
 class Repository:
     """One DuckDB file of programs. Opening it creates or upgrades it, unless it is `read_only`.
 
-    Many processes can have a file open read-only, or one for writing. Opening waits up to `wait` seconds for its turn.
-    With `cache`, one that is `read_only` still stores what it has worked out anew, if the file is free then.
-    Unless it is `exclusive`, a writer lets readers in while an audit's rules run. With `on_copy`, all changes go to a
-    temporary copy of the file. Threads may share a Repository, or open one each.
+    Many processes can have a file open read-only, or one for writing. Threads may share a Repository, or open one each.
+
+    - `wait` is how many seconds opening waits for its turn.
+    - `exclusive=False` lets other processes in while the rules of an audit run.
+    - `on_copy` sends all changes to a temporary copy of the file.
+    - `cache` lets one that is `read_only` store the shapes and findings that it works out, if the file is free then.
     """
 
     def __init__(

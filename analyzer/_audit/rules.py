@@ -75,6 +75,10 @@ class Rule:
         return self.needs == "target" or "_target" in re.findall(r"\b_target", self.sql)
 
     @property
+    def can_give_errors(self) -> bool:
+        return self.severity == "error" or "'error'" in self.sql
+
+    @property
     def is_built_in(self) -> bool:
         return self.path.parent == BUILT_IN
 

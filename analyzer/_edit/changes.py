@@ -27,7 +27,7 @@ class Changes:
         self.rows: list[tuple[str, str, str, str]] = []
         self.notes: list[str] = []
         self.dropped: set[int] = set()  # ops that go even if something needs them
-        self.sweeping_rule = ""  # the rule, if any, whose fix has what was dead before go too
+        self.dead_code_rule = ""  # the rule, if any, whose fix has what was dead before go too
         self.thawing_rule = ""  # the rule, if any, whose fix opens the dimensions that are only declared open
         self.intended_errors: list[str] = []  # audit rules that the edit is meant to break
         # Only the top level and the bodies within it can be edited, since writers keep a model's own functions whole.
@@ -62,7 +62,7 @@ class Changes:
         nodes = original.database.column(
             query("pruning.kept_after_edit"),
             program=original.program.program_id,
-            sweeps=bool(self.sweeping_rule and graph.outputs),
+            sweeps=bool(self.dead_code_rule and graph.outputs),
             dropped=[original.ids.stored_op(op_id) for op_id in self.dropped],
             ends=[original.ids.stored_value(value_id) for value_id in ends],
             **self._columns("cut", cut),

@@ -122,7 +122,7 @@ class Fix:
         edit, op_id, value_id = self.edit, row.get("op_id", -1), row.get("value_id", -1)
         match row["action"]:
             case "sweep":
-                self.changes.sweeping_rule = self.rule.id
+                self.changes.dead_code_rule = self.rule.id
             case "thaw":
                 self.changes.thawing_rule = self.rule.id
             case "sort":

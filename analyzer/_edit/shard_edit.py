@@ -62,11 +62,11 @@ def _drop(changes: Changes, removed: set[int], is_swept: bool) -> None:
     `is_swept` says that `Draft.sweep` chose the ops, and not the user by hand. A sweep can remove the first write of a
     variable that is still read. Such an op stays, if it only computes.
     """
-    graph, notes_before = changes.original.graph, len(changes.rows)
+    graph, rows_before = changes.original.graph, len(changes.rows)
     may_stay = {op_id for op_id in removed - changes.dropped if is_swept and graph.ops[op_id].effect is None}
     changes.dropped |= removed
     while True:
-        del changes.rows[notes_before:]
+        del changes.rows[rows_before:]
         changes.settle("shard")
         lost_reads = list(_lost_reads(changes, is_swept))
         if not (needed := may_stay & {value.op_id for _, value in lost_reads}):

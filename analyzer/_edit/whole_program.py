@@ -55,7 +55,7 @@ def planned(
     _rename(changes, renames)
     causes = list(dict.fromkeys(row[-1] for row in changes.rows))
     # The ops and weights that are dropped need a cause too. A rule whose fix sweeps away dead code comes first.
-    changes.settle(changes.sweeping_rule or (causes[0] if len(causes) == 1 else ", ".join(fixes)))
+    changes.settle(changes.dead_code_rule or (causes[0] if len(causes) == 1 else ", ".join(fixes)))
     if not changes.rows:
         changes.notes.append("Nothing was changed.")
     return changes, resized
@@ -88,6 +88,7 @@ def require_no_new_error(
     result has errors.
     """
     ignored = [*rules.tagged("files of weights"), *intended]
+    ignored += [rule.id for rule in rules.load() if not rule.can_give_errors]
     with closing(Database(":memory:")) as scratch:
 
         def errors_of(name: str, graph: Graph) -> list[Finding]:

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from weakref import WeakValueDictionary
 
-from analyzer._model.archive_entries import Entry, as_os_errors, check_zip, tar_entries, zip_entries
+from analyzer._model.archive_reading import Entry, as_os_errors, check_zip, tar_entries, zip_entries
 from analyzer._model.files import File
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")

@@ -135,7 +135,7 @@ SELECT name, variable FROM _names;
 -- name: sweep_steps
 WITH _named AS MATERIALIZED (FROM _variables([$program]))
 
-SELECT op_id, action, subject FROM _shard_steps([$program], $unowned, $start, $reserved, '_named') ORDER BY step;
+SELECT op_id, action, subject FROM _swept_steps([$program], $unowned, $start, $reserved, '_named') ORDER BY step;
 
 -- name: accesses
 WITH _named AS MATERIALIZED (FROM _variables([$program])),

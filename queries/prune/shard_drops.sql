@@ -19,7 +19,7 @@ WITH _named AS MATERIALIZED (
 
 -- The ops that the sweep removes.
 removed AS MATERIALIZED (
-    SELECT op_id FROM _shard_steps(program_ids, unowned, start, reserved, '_named') WHERE action = 'remove'
+    SELECT op_id FROM _swept_steps(program_ids, unowned, start, reserved, '_named') WHERE action = 'remove'
 ),
 
 -- Those ops, and all ops in their bodies.

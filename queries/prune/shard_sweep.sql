@@ -107,7 +107,7 @@ WHERE state.is_marked;
 
 -- The steps that the sweep takes: program_id, step, op_id, action and subject (the variable of a mark or a crop).
 -- The variables that it marks up front come first, as step 0 without an op. The updates that it left come last.
-CREATE MACRO _shard_steps(program_ids, unowned_names, start_names, reserved_names, variables) AS TABLE
+CREATE MACRO _swept_steps(program_ids, unowned_names, start_names, reserved_names, variables) AS TABLE
 -- Each name that a user may give, with its variable.
 WITH _names AS MATERIALIZED (
     FROM _variable_names(program_ids, variables)

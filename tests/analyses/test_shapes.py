@@ -35,6 +35,7 @@ def dims_of(program, **sizes):
     return dict(zip(rows["name"], rows["dims"], strict=True))
 
 
+@pytest.mark.quick
 def test_expressions_compute_what_numbers_do():
     steps = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
     steps += [algebra.minimum, algebra.maximum]
@@ -49,6 +50,7 @@ def test_expressions_compute_what_numbers_do():
                 assert algebra.evaluate(dim, sizes) == eval(str(dim), dict(sizes)) == size >= algebra.lowest(dim)
 
 
+@pytest.mark.quick
 def test_dimensions_are_expressions_of_the_inputs(stored):
     program = stored(POOLED)
     assert dims_of(program)["low"] == ["batch", "1", "h//4", "w//4"]

@@ -16,7 +16,6 @@ from tests.formats.test_onnx_backend_models import feeds_for, node_models
 from tests.oracle import zoo
 from tests.tools import FULL
 
-needs_torch = pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 onnxruntime.set_default_logger_severity(4)
 
 
@@ -78,10 +77,9 @@ def open_dims(repo, program):
     return sorted(name for (name,) in repo.rows(sql, [program.program_id]).rows)
 
 
-@needs_torch
 def test_exports_from_torch(repo):
     rng, counts = random.Random(0), Counter()
-    paths = oracle.torch_exports("*.open.onnx") + oracle.hub_models()
+    paths = oracle.torch_exports("*.open.onnx") + (oracle.hub_models() if FULL else [])
     for path in paths:
         program, before = repo.program(path), counts["open"] + counts["depends on data"]
         symbolic = top_level(repo, program)
@@ -96,13 +94,12 @@ def test_exports_from_torch(repo):
     assert list(repo.audit(paths, select="shape-mismatch,frozen-dynamic-dim,batch-mixed")["message"]) == []
 
 
-@needs_torch
 def test_failures_at_random_sizes(repo):
     rng, counts, paths = random.Random(1), Counter(), oracle.torch_exports("*.open.onnx")
     for path in paths:
         program, session = repo.program(path), onnxruntime.InferenceSession(path)
         names = open_dims(repo, program)
-        for _ in range(1000 // len(paths) + 1):
+        for _ in range((1000 if FULL else 24) // len(paths) + 1):
             sizes = {n: rng.randint(1, 70) if n in "hw" else rng.choice([1, 2, 3, 5, 8]) for n in names}
             sizes |= (
                 {"length": rng.choice([447, 449, 512, 513, 1030])} if "length" in names and rng.random() < 0.3 else {}
@@ -119,7 +116,6 @@ def test_failures_at_random_sizes(repo):
     assert counts[True, False] + counts[False, True] <= 0.01 * counts.total() < counts[True, True]
 
 
-@needs_torch
 def test_macs_are_those_that_torch_counts(repo):
     for path in oracle.torch_exports("*.open.onnx"):
         counted = json.loads(path.with_name(path.name.partition(".")[0] + ".macs.json").read_text())

@@ -57,7 +57,7 @@ def models(tmp_path_factory):
     for name, model, _ in cases + generated:
         onnx.save(model, folder / f"{name}.onnx")
     groups = {"node": sorted(folder.glob("test_*")), "random": sorted(folder.glob("random_*"))}
-    return groups | ({"torch": oracle.torch_exports(), "hub": oracle.hub_models()} if FULL else {})
+    return groups | {"torch": oracle.torch_exports()} | ({"hub": oracle.hub_models()} if FULL else {})
 
 
 def test_no_model_that_loads_gets_an_error(repo, models):

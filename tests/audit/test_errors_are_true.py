@@ -2,17 +2,16 @@
 
 import os
 import pickle
-import re
 
 import numpy as np
 import onnx
 import pytest
 
 from analyzer import Repository
+from analyzer._audit import rules
 from scripts.targets import Tool
 from tests import auditing, onnx_models, oracle
 from tests.auditing import onnx_model
-from tests.conftest import ROOT
 from tests.fabricate import Desc
 from tests.oracle import deployment_models
 from tests.oracle.step_programs import MISTAKES, scene
@@ -23,8 +22,8 @@ PROVEN = set()
 found = auditing.found
 
 
-def proves(*rules):
-    PROVEN.update(rules)
+def proves(*rule_ids):
+    PROVEN.update(rule_ids)
     return lambda test: test
 
 
@@ -191,5 +190,4 @@ def test_float64_in_paddle_lite(found):
 
 
 def test_no_rule_that_can_give_an_error_is_left_out():
-    files = (ROOT / "queries" / "audits").glob("*.sql")
-    assert {file.stem for file in files if re.search("severity: error|'error'", file.read_text())} == PROVEN
+    assert {rule.id for rule in rules.load() if rule.can_give_errors} == PROVEN

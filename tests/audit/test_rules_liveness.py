@@ -8,6 +8,8 @@ from tests import auditing
 from tests.auditing import onnx_model
 from tests.fabricate import Desc, Pir
 
+pytestmark = pytest.mark.quick
+
 found = auditing.found
 
 NO_OUTPUTS = "not-checked: The program declares no outputs, so any value may be wanted."

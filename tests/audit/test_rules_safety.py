@@ -10,6 +10,8 @@ from tests import auditing
 from tests.auditing import onnx_model
 from tests.fabricate import Desc, Pir
 
+pytestmark = pytest.mark.quick
+
 found = auditing.found
 
 

@@ -95,3 +95,12 @@ def test_a_function_gets_its_mode_from_its_caller(found, is_on):
 )
 def test_old_forms_of_training_mode(found, opset, body, count):
     assert len(found("training-mode-op", model_of(body, opset))) == count
+
+
+def test_a_file_is_checked_again_by_another_version_of_onnx(repo, tmp_path):
+    model = onnx_model("g (float[2] x) => (float[2] y) { y = Relu <alpha = 1.0> (x) }")
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    expected = list(repo.audit(path, select="invalid-onnx")["message"])
+    repo._database.execute("DELETE FROM defects; DELETE FROM _internal._rule_results")
+    repo._database.execute("UPDATE _internal._defect_checks SET checker = 'onnx 1.0'")
+    assert expected and list(repo.audit(path, select="invalid-onnx")["message"]) == expected

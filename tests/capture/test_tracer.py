@@ -8,6 +8,8 @@ import pytest
 from analyzer import NotFound, OpgraphError, PaddleExecutor, ReadOnlyError, Repository
 from analyzer._model import catalog
 
+pytestmark = pytest.mark.quick
+
 
 def ops(repo):
     return [op_type for (op_type,) in repo.rows("SELECT op_type FROM ops ORDER BY op_id").rows]

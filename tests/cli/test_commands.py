@@ -3,10 +3,13 @@ import io
 import subprocess
 import sys
 
+import pytest
+
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Pir
 
 
+@pytest.mark.quick
 def test_storing_listing_showing_and_removing(opgraph):
     assert "9 files: 9 stored." in opgraph("ingest", EXAMPLES).stderr
     assert len(opgraph("ls", "--format", "json").rows) == 9
@@ -59,6 +62,7 @@ def test_a_blob_is_printed_in_hex(opgraph):
     assert opgraph("sql", query).stdout.splitlines()[-1].split() == ["0x00ff", '["0x61"]']
 
 
+@pytest.mark.quick
 def test_help_lists_every_command_under_a_task():
     from analyzer._cli.app import COMMANDS
 
@@ -76,3 +80,11 @@ def test_help_and_plain_sql_import_nothing_heavy(db):
         done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, cwd=ROOT)
         assert done.returncode == 0 and "click" in done.stderr.split()
         assert not unwanted & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("command", ["audit", "grad", "prune", "shapes", "cost", "show", "cuts", "order", "ingest"])
+def test_a_command_prints_rows_without_pandas(db, command):
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import analyzer.__main__"
+    arguments = [command, EXAMPLES / "classifier_pir", "--db", db]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and not {"pandas", "pyarrow"} & set(done.stdout.split())

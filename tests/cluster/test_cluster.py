@@ -124,6 +124,7 @@ def test_a_replaced_shard_is_not_read_from_duckdbs_cache(db, tmp_path):
         assert len(tasks.listing(shard)) == 1
 
 
+@pytest.mark.quick
 def test_the_log_of_a_shard_counts_as_part_of_it(shards, repo, tmp_path):
     shards.ingest(small_program(tmp_path / "models" / "first.json", 1))
     (shard,) = shards.folder.glob("*.duckdb")
@@ -290,6 +291,7 @@ def entry(path, content):
     return Entry(path, "stamp", content, content, 1, "name", None)
 
 
+@pytest.mark.quick
 def test_shards_are_even_and_bounded():
     changes = Plan({}).changes([(Candidate(f"/{n}"), str(n)) for n in range(20_001)], threads=2)
     sizes = Counter(len(change.ingest) for change in changes.values())

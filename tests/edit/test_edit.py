@@ -66,6 +66,7 @@ def test_each_sample_keeps_its_numbers_at_another_batch(repo, tmp_path, name, ba
     assert_close(made, [run(path, {"x": np.stack([sample] * batch)})["y"][0] for sample in x])
 
 
+@pytest.mark.quick
 def test_an_open_dimension_is_fixed_and_the_declared_shapes_follow(repo, tmp_path):
     path = save(tmp_path / "m.onnx", "g (float[n, 2] x) => (float[n, 2] y) { y = Relu(x) }")
     (output,) = onnx.load(edited(repo, path, tmp_path / "new", dims={"n": 3})).graph.output
@@ -255,6 +256,7 @@ def test_missing_weights_are_not_taken_from_the_folder_of_the_result(repo, tmp_p
         edited(repo, path, tmp_path / "other" / "new", rename={"x": "z"})
 
 
+@pytest.mark.quick
 def test_a_result_with_a_new_error_is_not_written(repo, tmp_path):
     text = """g (float[2, 1] x) => (float[2, 1] y, float[1] z) <float[1] one = {1}> {
         y, mean, variance = BatchNormalization <training_mode = 1> (x, one, one, one, one)
@@ -305,7 +307,6 @@ def test_fixing_all_leaves_the_corpus_readable_and_no_worse(corpus, repo, tmp_pa
         ] == []
 
 
-@pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_real_exports_are_opened(repo, tmp_path):
     paths, refused = oracle.torch_exports("*.[12].onnx"), []
     for path in paths:

@@ -255,10 +255,9 @@ def test_the_commands_and_verify(opgraph, tmp_path):
     assert "needs paddle, which is not installed" in paddle.stderr
 
 
-@pytest.mark.skipif(not FULL, reason="set OPGRAPH_FULL=1")
 def test_real_exports_in_each_way(repo, tmp_path):
     (tmp_path / "ops.txt").write_text("Conv\nMatMul\nGemm\nAdd\nRelu\nConstant\nTranspose\nReshape\nMul\nGather\n")
-    for path in oracle.torch_exports("*.open.onnx"):
+    for path in oracle.torch_exports("*.open.onnx")[: None if FULL else 1]:
         program = repo.program(path)
         total = int(repo.cost(program)["weight_bytes"][0])
         for how in (

@@ -86,6 +86,7 @@ def test_shapes_types_nans_and_failures_are_differences(repo, tmp_path, result, 
     assert row["is_same"] is False and reason in row["reason"]
 
 
+@pytest.mark.quick
 def test_the_tolerances_can_be_given(repo, tmp_path):
     halved = "y = Identity(x)", "y = Div(x, two)"
     assert spoiled(repo, tmp_path, *halved, rtol=0.6)["is_same"] is True

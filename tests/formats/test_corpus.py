@@ -19,4 +19,4 @@ def test_state_in_a_training_program_without_flags_is_not_taken_for_a_lost_gradi
     rows = corpus_repo.program(next(corpus.rglob("resnet50_trainer1_main_program*"))).gradients().parameters
     lost = rows[rows["reason"].notna() & (rows["reason"] != "frozen")]
     assert rows["gets_gradient"].sum() == 161
-    assert sorted(lost["parameter"]) == ["learning_rate", "learning_rate_warmup"]
+    assert sorted(lost["parameter"]) == ["learning_rate"]  # learning_rate_warmup is known as the optimizer's state

@@ -9,6 +9,8 @@ from analyzer import OpgraphError
 from analyzer._formats.onnx import inference_process
 from tests.onnx_models import all_values, run, save
 
+pytestmark = pytest.mark.quick
+
 LAYERS = """g (float[2] x) => (float[2] y) <float[2] w = {1, 2}, float[2] v = {3, 4}> {
     h = Mul(x, w)  r = Relu(h)  y = Add(r, v) }"""
 FEEDS = {"x": np.float32([0.5, -1])}

@@ -6,6 +6,8 @@ from analyzer import NotFound
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
 
+pytestmark = pytest.mark.quick
+
 
 def sources(repo, value):
     """What flows into a value, as {kind: [name#version]}."""

@@ -14,6 +14,8 @@ from analyzer._model import builder
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir, weight_record
 
+pytestmark = pytest.mark.quick
+
 PIR = EXAMPLES / "refinement_loop" / "model.json"
 DESC = EXAMPLES / "frozen_batch" / "model.pdmodel"
 

@@ -10,6 +10,8 @@ import pytest
 
 from analyzer._model import catalog
 
+pytestmark = pytest.mark.quick
+
 Row = dict[str, Any]
 
 CATALOG = Path(__file__).parents[2] / "analyzer/_model/catalog"

@@ -77,13 +77,13 @@ def python(version):
 
 
 def torch_exports(pattern="*.onnx"):
-    """The files of `torch_exports.py`, exported on first use."""
-    folder = _REPO / ".cache" / "torch"
+    """The files of `torch_exports.py`, exported on first use: all with OPGRAPH_FULL=1, and else those of BERT."""
+    folder = _REPO / ".cache" / ("torch" if tools.FULL else "torch_bert")
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "done").exists():
-            subprocess.run([python("torch"), "-P", _HERE / "torch_exports.py", folder], check=True)
+            call("torch", "torch_exports.export", folder=folder, only=None if tools.FULL else "bert", timeout=3000)
             (folder / "done").touch()
     return sorted(folder.glob(pattern))
 

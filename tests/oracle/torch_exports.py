@@ -1,13 +1,10 @@
 """Small random models of real architectures, exported to ONNX by both of torch's exporters. It runs in torch's venv.
 
-Usage: python -P torch_exports.py FOLDER
-
 FOLDER/NAME.EXPORTER.BATCH.onnx has open dimensions if BATCH is `open`, and else was traced at that batch and fixed.
 FOLDER/NAME.macs.json has torch's own count for the sizes that it names.
 """
 
 import json
-import sys
 from pathlib import Path
 
 import torch
@@ -144,8 +141,11 @@ def _export(model, inputs, exporter, batch, path):
     )  # fmt: skip
 
 
-def main(folder):
+def export(folder, only=None):
+    folder = Path(folder)
     for name, (build, inputs) in models().items():
+        if only not in (None, name):
+            continue
         torch.manual_seed(0)
         model, sample = build().eval(), _sample(inputs, 2)
         # The counter misses the fused kernels of attention and of recurrent cells.
@@ -163,7 +163,3 @@ def main(folder):
                     _export(model, inputs, exporter, batch, path)
                 except Exception as error:
                     print(f"torch cannot export {path.name}: {str(error)[:300]}")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

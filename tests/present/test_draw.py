@@ -54,6 +54,7 @@ def test_weights_and_constants_are_part_of_the_op_that_reads_them(repo, tmp_path
     assert "w  2×3" in drawing.dot and "?×2" in drawing.dot
 
 
+@pytest.mark.quick
 def test_bodies_are_nested_clusters(repo, tmp_path):
     p = Pir()
     x, go = p.data("x"), p.data("go", "bool")
@@ -70,6 +71,7 @@ def test_bodies_are_nested_clusters(repo, tmp_path):
     assert drawing.svg.count('class="cluster"') == 3
 
 
+@pytest.mark.quick
 def test_a_slice_is_coloured_kept_cut_and_dead(repo, tmp_path):
     p = Pir()
     first = p.op("sin", p.data("x"))

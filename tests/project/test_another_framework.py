@@ -16,6 +16,7 @@ from analyzer._formats.registry import FORMATS
 from analyzer._model import catalog, extensions
 from tests.toy_framework import toynet
 
+pytestmark = pytest.mark.quick
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {"w1": RANDOM.normal(size=(6, 5)), "w2": RANDOM.normal(size=(5, 3))}
 FEEDS = {"x": RANDOM.normal(size=(2, 4)).astype("float32")}

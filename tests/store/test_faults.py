@@ -136,7 +136,7 @@ def test_a_full_disk_during_a_save(db, heavy_model, tmp_path):
 
 
 def wait_for_a_worker(process):
-    while not (workers := [child for child in process.children() if "LokyProcess" in " ".join(child.cmdline())]):
+    while not (workers := [child for child in process.children() if "child_process" in " ".join(child.cmdline())]):
         assert process.poll() is None
         time.sleep(0.01)
     return workers[0]

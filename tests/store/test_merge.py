@@ -51,6 +51,7 @@ def content(repository):
     return found | {table: repository.rows(f"FROM {table} ORDER BY ALL").rows for table in FILE_TABLES}
 
 
+@pytest.mark.quick
 def test_merge_knows_every_table_and_every_id():
     """A new table or id column needs a decision in analyzer/_store/database_merge.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
@@ -68,6 +69,7 @@ def test_merge_knows_every_table_and_every_id():
                 ), f"{name}.{column.name}"
 
 
+@pytest.mark.quick
 def test_merging_overlapping_parts_gives_the_whole(new, repo, tmp_path):
     damaged = tmp_path / "damaged.pdmodel"
     damaged.write_bytes(b"")

@@ -161,7 +161,7 @@ class Draft:
         return save(self._shared.database, self._shared.program, self._shared.edits, name)
 
     def _take_step(self, op_id: int, action: str, name: str, reserved: set[str]) -> None:
-        """Apply one row of `_shard_steps`: remove an op, mark a variable in its bodies, or crop an output or input."""
+        """Apply one row of `_swept_steps`: remove an op, mark a variable in its bodies, or crop an output or input."""
         shared = self._shared
         if action == "remove":
             self._remove(op_id, reserved)

@@ -44,7 +44,7 @@ class Tensor(NamedTuple):
         return flat.reshape(sizes)
 
 
-def following(shape: Iterable[Dim], change: Callable[..., Any], *sources: Tensor) -> Tensor:
+def computed_from(shape: Iterable[Dim], change: Callable[..., Any], *sources: Tensor) -> Tensor:
     """Makes a result of `shape`, whose elements are what `change` computes from the sources' arrays.
 
     Elements are followed only if all these tensors are small and a source has data. Otherwise the result has none.
@@ -162,9 +162,9 @@ class Node:
 
     def axis(self, rank: int, *names: str, default: int = 0) -> int:
         """Reads an axis argument, named `axis` unless `names` are given, and counts it from 0."""
-        return self.placed((self.integers(*names or ["axis"]) or [default])[0], rank)
+        return self.normalized_axis((self.integers(*names or ["axis"]) or [default])[0], rank)
 
-    def placed(self, axis: int, rank: int) -> int:
+    def normalized_axis(self, axis: int, rank: int) -> int:
         """Checks an axis against the rank, and counts it from 0. A scalar may have an axis, as in Paddle."""
         if not -max(rank, 1) <= axis < max(rank, 1):
             self.refuse_rank(f"has no axis {axis} among {rank}")

@@ -15,7 +15,7 @@ import numpy as np
 
 from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Dim, Expr, lowest
-from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, following, rule
+from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, computed_from, rule
 
 
 class Ratio(NamedTuple):
@@ -119,7 +119,7 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
 
     if function is None:
         return Tensor(shape)
-    return following(shape, np.frompyfunc(element, len(operands), 1), *operands)._replace(top=None)
+    return computed_from(shape, np.frompyfunc(element, len(operands), 1), *operands)._replace(top=None)
 
 
 @rule(
@@ -261,7 +261,7 @@ def _quantized(node: Node) -> Shape:
 def _where(node: Node) -> Tensor:
     operands = node["condition"], node["x"], node["y"]
     choose = np.frompyfunc(lambda truth, a, b: a if truth or a == b else None if truth is None else b, 3, 1)
-    result = following(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
+    result = computed_from(node.broadcast(*(tensor.dims for tensor in operands)), choose, *operands)
     return result._replace(dtype=node["x"].dtype) if node.kind == "qlinear_where" else result
 
 
@@ -320,7 +320,7 @@ def reduction(node: Node, keeps: bool) -> Tensor:
         axes = axes or [0]
     elif not axes and node.attribute("noop_with_empty_axes"):
         return Tensor(shape)
-    chosen = {node.placed(axis, len(shape)) for axis in axes or range(len(shape))}
+    chosen = {node.normalized_axis(axis, len(shape)) for axis in axes or range(len(shape))}
     result = tuple(1 if axis in chosen else dim for axis, dim in enumerate(shape) if keeps or axis not in chosen)
     node.along += _at(shape, chosen)
     fold = _ARITHMETIC.get({"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}.get(node.kind, ""))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, maximum, minimum, product
-from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, Unknown, following, rule
+from analyzer._analyses.shapes.node import AxisArgument, Node, Result, Shape, Tensor, Unknown, computed_from, rule
 
 _TO_THE_END = 10**9  # exporters write 2**31 - 1, 2**63 - 1 or this
 
@@ -44,7 +44,7 @@ def _note_bounds(node: Node, size: Dim, start: Any, end: Any, step: Any) -> None
 def _slice(node: Node) -> Tensor:
     x = node.get("input", "x", "data") or node.x
     shape, starts, ends = list(x.dims), node.elements("starts") or [], node.elements("ends") or []
-    axes = [node.placed(axis, len(shape)) for axis in node.integers("axes") or range(len(starts))]
+    axes = [node.normalized_axis(axis, len(shape)) for axis in node.integers("axes") or range(len(starts))]
     steps = node.elements("steps", "strides") or [1] * len(axes)
     dropped = node.attribute("decrease_axis", default=[])
     windows = [slice(None)] * len(shape)
@@ -59,7 +59,7 @@ def _slice(node: Node) -> Tensor:
     kept = tuple(dim for axis, dim in enumerate(shape) if axis not in dropped)
     if not all(isinstance(part, int) for part in (*starts, *ends, *steps)):
         return Tensor(kept)
-    return following(kept, lambda array: array[tuple(windows)], x)._replace(top=None)
+    return computed_from(kept, lambda array: array[tuple(windows)], x)._replace(top=None)
 
 
 def _check_positions(node: Node, index: Tensor, size: Dim) -> None:
@@ -80,7 +80,7 @@ def gather(node: Node, picked: Shape) -> Tensor:
     shape = (*x.dims[:axis], *picked, *x.dims[axis + 1 :])
     if not index.data or not all(isinstance(element, int) for element in index.data):
         return Tensor(shape)
-    return following(shape, lambda array: array.take(index.data, axis), x)._replace(top=None)
+    return computed_from(shape, lambda array: array.take(index.data, axis), x)._replace(top=None)
 
 
 def embedding(node: Node, picked: Shape) -> Tensor:
@@ -160,7 +160,7 @@ def _note_places(node: Node, x: Tensor) -> None:
         node.indexed.append(x.dims[axis])
         node.pair_with([*x.dims[:axis], index.dims[0], *x.dims[axis + 1 :]], "updates", "add_value", broadcasts=False)
     else:
-        sliced = [node.placed(axis, len(x.dims)) for axis in node.attribute("axes", default=[])]
+        sliced = [node.normalized_axis(axis, len(x.dims)) for axis in node.attribute("axes", default=[])]
         dropped = node.attribute("decrease_axes", default=[])
         node.along += [x.dims[axis] for axis in sliced]
         starts, ends, steps = (node.elements(name, f"{name}_tensor_list") or [] for name in ("starts", "ends", "steps"))

@@ -5,7 +5,17 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, lowest, product, without_common_factors
-from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, following, rule
+from analyzer._analyses.shapes.node import (
+    AxisArgument,
+    Mismatch,
+    Node,
+    Result,
+    Shape,
+    Tensor,
+    Unknown,
+    computed_from,
+    rule,
+)
 
 
 def relaid(x: Tensor, shape: Shape | list[Dim]) -> Tensor:
@@ -73,7 +83,7 @@ def flatten_range(node: Node, first: int, last: int) -> Tensor:
 def squeeze(node: Node, keeps_longer_axes: bool) -> Tensor:
     """Drops axes of size 1. One that the op names and that is longer either stays, or makes it fail."""
     shape, stated = node.x.dims, node.integers("axis", "axes")
-    axes = {node.placed(axis, len(shape)) for axis in stated or range(len(shape))} if shape else set()
+    axes = {node.normalized_axis(axis, len(shape)) for axis in stated or range(len(shape))} if shape else set()
     if stated and not keeps_longer_axes:
         for axis in axes:
             node.same(shape[axis], 1)
@@ -90,19 +100,19 @@ def unsqueeze(node: Node, counts_in_result: bool) -> Tensor:
         return Tensor(tuple(node.fresh() for _ in range(len(node.x.dims) + count)))
     shape, axes = list(node.x.dims), node.integers("axis", "axes") or []
     if counts_in_result:
-        axes = sorted(node.placed(axis, len(shape) + len(axes)) for axis in axes)
+        axes = sorted(node.normalized_axis(axis, len(shape) + len(axes)) for axis in axes)
     for axis in axes:
-        shape.insert(node.placed(axis, len(shape) + 1), 1)
+        shape.insert(node.normalized_axis(axis, len(shape) + 1), 1)
     return relaid(node.x, shape)
 
 
 @rule("transpose")
 def _transpose(node: Node) -> Tensor:
     shape = node.x.dims
-    order = [node.placed(axis, len(shape)) for axis in node.integers("perm") or range(len(shape))[::-1]]
+    order = [node.normalized_axis(axis, len(shape)) for axis in node.integers("perm") or range(len(shape))[::-1]]
     if len(order) != len(shape):
         raise Mismatch(f"cannot put its axes in the order {order}")
-    return following([shape[axis] for axis in order], lambda array: array.transpose(order), node.x)
+    return computed_from([shape[axis] for axis in order], lambda array: array.transpose(order), node.x)
 
 
 def _common(node: Node, shapes: list[Shape], free: int | None = None) -> list[Dim]:
@@ -121,7 +131,7 @@ def _concat(node: Node) -> Tensor:
     axis = node.axis(len(shapes[0]))
     shape = _common(node, shapes, axis)
     shape[axis] = sum(part.dims[axis] for part in parts if len(part.dims) == len(shape))
-    return following(shape, lambda *arrays: np.concatenate(arrays, axis), *parts)._replace(
+    return computed_from(shape, lambda *arrays: np.concatenate(arrays, axis), *parts)._replace(
         top=None, dtype=parts[0].dtype
     )
 
@@ -131,7 +141,7 @@ def _stack(node: Node) -> Tensor:
     parts = node.operands["x"]
     shape = _common(node, [part.dims for part in parts])
     shape.insert(axis := node.axis(len(shape) + 1), len(parts))
-    return following(shape, lambda *arrays: np.stack(arrays, axis), *parts)
+    return computed_from(shape, lambda *arrays: np.stack(arrays, axis), *parts)
 
 
 def pieces(x: Tensor, axis: int, sizes: list[Dim], keeps_axis: bool = True) -> list[Tensor]:
@@ -142,7 +152,7 @@ def pieces(x: Tensor, axis: int, sizes: list[Dim], keeps_axis: bool = True) -> l
         shape = (*x.dims[:axis], *[size] * keeps_axis, *x.dims[axis + 1 :])
         if isinstance(start, int) and isinstance(size, int):
             places = range(start, start + size)
-            found.append(following(shape, lambda a, taken=places: a.take(taken, axis), x)._replace(top=None))
+            found.append(computed_from(shape, lambda a, taken=places: a.take(taken, axis), x)._replace(top=None))
         else:
             found.append(Tensor(shape))
         start = start + size
@@ -178,7 +188,7 @@ def _unstack(node: Node) -> list[Result]:
 
 def expand(node: Node, shape: Shape) -> Tensor:
     """Broadcasts the operand to a shape that the caller has checked against it."""
-    return following(shape, lambda array: np.broadcast_to(array, np.array(shape)), node.x)
+    return computed_from(shape, lambda array: np.broadcast_to(array, np.array(shape)), node.x)
 
 
 @rule("tile")
@@ -190,7 +200,7 @@ def tiled(node: Node, repeats: list[Dim]) -> Tensor:
     rank = max(len(node.x.dims), len(repeats))
     sizes, counts = ((1,) * (rank - len(listed)) + listed for listed in (node.x.dims, tuple(repeats)))
     shape = [size * count for size, count in zip(sizes, counts, strict=True)]
-    return following(shape, lambda array: np.tile(array, np.array(repeats, int)), node.x)
+    return computed_from(shape, lambda array: np.tile(array, np.array(repeats, int)), node.x)
 
 
 def pad(node: Node, axes: Iterable[int], sides: Sides) -> Shape:
