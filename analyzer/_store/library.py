@@ -45,7 +45,7 @@ def query(name: str) -> str:
 @cache
 def _sections(file: str) -> dict[str, str]:
     _, *parts = re.split(r"(?m)^-- name: (\w+)\n", (_CALLS / f"{file}.sql").read_text(encoding="utf-8"))
-    return {name: sql.strip() for name, sql in zip(parts[::2], parts[1::2], strict=True)}
+    return {name: sql.strip().removesuffix(";") for name, sql in zip(parts[::2], parts[1::2], strict=True)}
 
 
 @cache

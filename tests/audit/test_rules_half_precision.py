@@ -9,8 +9,6 @@ from analyzer._analyses.weights.summary import numbers
 from tests import auditing
 from tests.auditing import onnx_model
 
-pytestmark = pytest.mark.quick
-
 found = auditing.found
 
 NARROWED = "low = Cast<to=10>(c)  floor = Cast<to=1>(low)  n = ReduceL2(x)"

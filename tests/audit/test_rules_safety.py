@@ -10,8 +10,6 @@ from tests import auditing
 from tests.auditing import onnx_model
 from tests.fabricate import Desc, Pir
 
-pytestmark = pytest.mark.quick
-
 found = auditing.found
 
 

@@ -12,8 +12,6 @@ import pytest
 
 from tests.conftest import EXAMPLES, ROOT
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.fixture(scope="module")
 def schema():

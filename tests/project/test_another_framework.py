@@ -16,7 +16,6 @@ from analyzer._formats.registry import FORMATS
 from analyzer._model import catalog, extensions
 from tests.toy_framework import toynet
 
-pytestmark = pytest.mark.quick
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {"w1": RANDOM.normal(size=(6, 5)), "w2": RANDOM.normal(size=(5, 3))}
 FEEDS = {"x": RANDOM.normal(size=(2, 4)).astype("float32")}
@@ -123,6 +122,7 @@ def training_step(model):
     toynet.apply("total", toynet.apply("dense", hidden, model.weights["w2"])).backward()
 
 
+@pytest.mark.quick
 def test_it_is_traced(repo):
     model = toynet.Model(**WEIGHTS)
     with repo.trace("step", model) as trace:
