@@ -123,7 +123,8 @@ WHERE
 -- name: add_rule_rows
 -- Adds what one rule gave, which is in `_incoming`, to the rows of the audit.
 INSERT INTO _rule_rows BY NAME
-SELECT *, $rule AS rule, $severity AS default_severity, $target AS target, $needs AS needs, $yields_to AS yields_to
+SELECT  -- noqa: disable=AL09
+    *, $rule AS rule, $severity AS default_severity, $target AS target, $needs AS needs, $yields_to AS yields_to
 FROM _incoming;
 
 -- name: saved_paths

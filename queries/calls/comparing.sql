@@ -10,7 +10,7 @@ WITH _pair AS (
 FROM _sides('_pair');
 
 -- name: not_compared
-FROM _not_compared($old, $new, $reader) ORDER BY position;
+SELECT * FROM _not_compared($old, $new, $reader) ORDER BY position;
 
 -- name: summary
 -- Like changes in one line each, the most frequent first. _incoming has the rows of `differences`.
@@ -131,7 +131,7 @@ SELECT coalesce(sum(repeated), 0)::BIGINT
 FROM (SELECT sum(bytes) - max(bytes) AS repeated FROM weights GROUP BY digest);
 
 -- name: shared_weights
-FROM shared_weights ORDER BY bytes DESC, path, other_path;
+SELECT * FROM shared_weights ORDER BY bytes DESC, path, other_path;
 
 -- name: unread_weights
 SELECT path FROM weight_scans WHERE fault IS NOT NULL ORDER BY path;

@@ -96,7 +96,7 @@ ORDER BY value_id;
 FROM _going_with($program, [$op]);
 
 -- name: unused_fills
-FROM _unused_fills($program, $block, $removed) ORDER BY op_id;
+SELECT * FROM _unused_fills($program, $block, $removed) ORDER BY op_id;
 
 -- name: loop_op
 SELECT op_id FROM main.ops WHERE program_id = $program AND op_id = $op AND category = 'loop';

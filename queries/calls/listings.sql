@@ -4,25 +4,25 @@
 SELECT path, error FROM files WHERE error IS NOT NULL ORDER BY path;
 
 -- name: ops
-FROM listing(?);
+FROM listing($1);
 
 -- name: summary
-FROM program_summary WHERE program_id = ?;
+FROM program_summary WHERE program_id = $1;
 
 -- name: block_positions
-SELECT position FROM blocks WHERE program_id = ? ORDER BY position;
+SELECT position FROM blocks WHERE program_id = $1 ORDER BY position;
 
 -- name: documentation_by_name
-FROM _documentation() ORDER BY name;
+SELECT * FROM _documentation() ORDER BY name;
 
 -- name: documentation
 FROM _documentation();
 
 -- name: operands_of_op
-SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = ? AND op_id = ? ORDER BY ALL;
+SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = $1 AND op_id = $2 ORDER BY ALL;
 
 -- name: arguments_of_op
-SELECT 'argument', name, value FROM constant_arguments WHERE program_id = ? AND op_id = ? ORDER BY name;
+SELECT 'argument', name, value FROM constant_arguments WHERE program_id = $1 AND op_id = $2 ORDER BY name;
 
 -- name: summaries
-FROM main.program_summary ORDER BY program_id;
+SELECT * FROM main.program_summary ORDER BY program_id;

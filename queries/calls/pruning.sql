@@ -307,7 +307,7 @@ SELECT op_id, outer_block_id FROM main._enclosing([$program]) WHERE block_id = $
 SELECT op_id FROM topological_order_of([$program], $ops) ORDER BY if($reverse, reverse_rank, rank);
 
 -- name: kept_ops_listing
-FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id;
+SELECT * FROM listing($program) WHERE op_id IN (SELECT unnest($kept::BIGINT[])) ORDER BY op_id;
 
 -- name: slice_remarks
 FROM _slice_remarks($program, $kept);

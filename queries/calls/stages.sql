@@ -181,7 +181,7 @@ FROM _units($ids, '_nodes', '_reads', '_refused');
 FROM _weight_reads($ids, '_reads', '_all_units');
 
 -- name: any_work
-FROM _all_units WHERE sort = 'work' LIMIT 1;
+SELECT * FROM _all_units WHERE sort = 'work' LIMIT 1;
 
 -- name: cuts
 SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_all_units', '_weights');

@@ -7,4 +7,4 @@ FROM _statement_callers($names);
 SELECT name FROM main.subgraphs WHERE capture = $name;
 
 -- name: names
-FROM _internal._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id;
+SELECT * FROM _internal._statement_names WHERE $names IS NULL OR list_contains($names, name) ORDER BY program_id;

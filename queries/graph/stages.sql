@@ -9,4 +9,4 @@
 
 -- No rows, with the fields of a struct as columns.
 CREATE MACRO _declared_columns(fields) AS TABLE
-SELECT unnest(fields) LIMIT 0;
+SELECT unnest(fields) WHERE FALSE;
