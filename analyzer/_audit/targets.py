@@ -31,12 +31,14 @@ class Runtime(msgspec.Struct, frozen=True):
 
     name: str
     version: str
-    origin: str
+    origin: str  # how these facts were found out, in words
     formats: dict[str, list[tuple[int, int]]]  # those that it reads, each with the ranges of versions that it refuses
     has_float64: bool = True
+    # Pairs of a form and the kind of op that is refused in that form, such as `channels-last` and `conv2d`.
     refused_forms: list[tuple[str, str]] = []
-    min_opsets: dict[str, int] = {}
-    newest_opsets: dict[str, int] = {}
+    min_opsets: dict[str, int] = {}  # by kind of op, the first ONNX opset to which a converter can convert it
+    newest_opsets: dict[str, int] = {}  # by ONNX domain, the newest opset that it takes
+    # By op type, the attributes that it reads with one stored type only, each with that type.
     attribute_types: dict[str, dict[str, str]] = {}
     # By op type, the attributes that must be `stated`, and the lists and flags that must be `empty` or false.
     attribute_needs: dict[str, dict[str, Literal["stated", "empty"]]] = {}

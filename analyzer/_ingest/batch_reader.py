@@ -23,7 +23,11 @@ _LARGE_BYTES = 1 << 22
 
 
 class Reading(NamedTuple):
-    """The outcome of reading one file: a row of `files`, with the program's hash in place of its id."""
+    """The outcome of reading one file: a row of `files`, with the program's hash in place of its id.
+
+    `content_sha256` is the hash of the file's bytes alone. `sha256` identifies the program, so it also covers what
+    sidecars and external data add. `other_format` names the format of a model that opgraph does not read.
+    """
 
     path: str
     stamp: str | None = None
@@ -69,6 +73,7 @@ def _read_file(candidate: Candidate, programs: dict[str, tuple[Header, Graph]]) 
         cause = f"cannot be read: {error.strerror or error}."
     except MemoryError:
         return unreadable(candidate.path, "is too large to read in the memory that is left.")
+    # A file that holds no program is an error only if the user named it, or if its name promises a program.
     is_expected = candidate.is_named or is_claimed(path)
     return unreadable(candidate.path, cause) if is_expected else None
 

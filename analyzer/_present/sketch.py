@@ -43,12 +43,13 @@ class Node:
 
 
 def node_of(row: Sequence[Any]) -> Node:
+    """Makes a node of a row of `_sketch`. Each read there starts with its position, which only serves to sort them."""
     *facts, is_dead, reads = row
     return Node(*facts, "dead" if is_dead else "plain", [Read(*read[1:]) for read in reads])  # type: ignore[call-arg]
 
 
 def shareable_facts(facts: Iterable[Sequence[str]], here: Path) -> list[list[str]]:
-    """An op's pairs of a name and a text, without this machine's paths. A layer's path is none of those."""
+    """An op's pairs of a name and a text, without this machine's paths. `Layer` only looks like one, so it stays."""
     return [[name, text if name == "Layer" else text and without_local_paths(text, here)] for name, text in facts]
 
 
@@ -66,7 +67,10 @@ def colour_slice(nodes: list[Node], kept: set[int], outputs: set[int]) -> dict[S
 
 
 def colour_stages(nodes: list[Node], stages: dict[int, int]) -> dict[State, str]:
-    """Marks the nodes with their stages, and returns what each state means. `stages` is by node id."""
+    """Marks the nodes with their stages, and returns what each state means, for a legend of at most 12 stages.
+
+    `stages` is by node id.
+    """
     for node in nodes:
         node.state = stages.get(node.node_id, node.state)
     return {stage: f"stage {stage}" for stage in sorted(set(stages.values()))[:12]} | {"dead": "dead"}

@@ -1,4 +1,5 @@
--- Statements that keep the store. Python runs them by name, with `library.query`.
+-- Statements that list the database's own objects, and bring it up to date with a new SQL library or op catalog.
+-- Python runs them by name, with `library.query`.
 
 -- name: named_objects
 -- Every table, view and macro of the database, ours and the user's, with the SQL that reads others.
@@ -106,7 +107,8 @@ ORDER BY column_index;
 CREATE OR REPLACE TEMP TABLE _former_catalog AS FROM main.op_catalog;
 
 -- name: unlist_library
--- Forgets which objects opgraph installed, before it installs them anew.
+-- Forgets which objects opgraph installed, before it installs them anew. The rows that record the database's folder
+-- and the dialects from outside the package are no such objects, so they stay.
 DELETE FROM _internal._library WHERE type <> 'FOLDER' AND NOT starts_with(type, 'DIALECT ');
 
 -- name: unlist

@@ -1,13 +1,18 @@
--- What is amiss with a gradient after one more edge. Its caveats are bits:
+-- Predicts how far a gradient gets, by walking backward from the roots (such as a loss) along the edges of
+-- predict_edges.sql. A caveat is a reason why a gradient that arrives may be of no use.
+
+-- The caveats of a gradient after it crosses `edge`, given those that it had `before`. They are bits:
 --    1 it passed an op that the catalog does not know
 --    2 it passed a step function or an integer
 --    4 it belongs to a later write of the same variable
 --    8 it is zeros that stand in for a gradient
 --   16 nothing arrives, but the node is still one that Paddle would differentiate
+-- Zeros take the place of whatever came before, so an edge with bit 8 clears all earlier bits except 1.
 CREATE MACRO _with_caveat(before, edge) AS
 (if(edge.caveat_bit = 8, before & 1, before) | edge.caveat_bit)::TINYINT;
 
 -- The nodes other than parameters that the gradient reaches, once for each set of caveats that it arrives with.
+-- edges names a relation like _gradient_edges.
 CREATE MACRO _gradient_reach(program_ids, edges) AS TABLE
 -- The values of the parameters.
 WITH RECURSIVE _loaded AS (
@@ -23,7 +28,7 @@ _onward AS MATERIALIZED (
     WHERE caveat_bit IS NOT NULL
 ),
 
--- From the caller, node 0, along every edge that passes something.
+-- The nodes reached so far. The walk starts at node 0, which stands for the caller who hands a gradient to the roots.
 _reached (node_id, caveats) AS (
     SELECT 0::BIGINT, 0::TINYINT
     UNION

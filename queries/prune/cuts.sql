@@ -1,3 +1,10 @@
+-- Finds the cuts at which a program can be split in two, with the tensors that cross each and the cost of each half.
+--
+-- The terms are those of units.sql, which also makes the relations that the arguments nodes, reads, units and weights
+-- name. A unit is a top-level op with all that is in its bodies, or a value that is there before the run. It is work
+-- unless it is an input, or so cheap that each half can repeat it. A place numbers the units of work in the order of
+-- the run. Units that are tied must stay in one half.
+
 -- The multiply-accumulates of the ops that have any, NULL where they are unknown. nodes names a relation like
 -- _unit_nodes.
 CREATE MACRO _node_costs(nodes) AS TABLE
@@ -96,6 +103,7 @@ giving AS (
 ),
 
 -- Each place, with the costs on both sides of a cut after it. listed is 1 if that cut is offered.
+-- is_open marks a place whose cost is unknown, which makes the sum for its side unknown too.
 swept AS MATERIALIZED (
     SELECT
         program_id,

@@ -42,7 +42,8 @@ class LayerFacts(NamedTuple):
 class Statement:
     """One call, `outputs = name(*args, **kwargs)`. The `call_` methods of `StatementIR` make one.
 
-    `type` is `api`, `method`, `layer` or `call`, or `ast` for a function that Paddle 3 converted whole.
+    `type` says what is called: an `api` function, a `method` of the first argument, a `layer`, another statement
+    program (`call`), or a function that Paddle 3 converted whole (`ast`).
     """
 
     type: str

@@ -37,15 +37,22 @@ class Resized(NamedTuple):
 
 
 def resize(original: Original, changes: Changes, sizes: Sizes, kept: Collection[int], cause: str) -> Resized:
-    """Adds the new sizes and their repairs to `changes`. The literals of the `kept` ops stay as they are."""
+    """Adds the new sizes and their repairs to `changes`. The literals of the `kept` ops stay as they are.
+
+    If `changes` has a `thawing_rule`, it also thaws the dimensions that an input declares open but that literals pin
+    to one size: it rewrites those literals to follow the input. `cause` labels the rows that tell the user of each
+    change.
+    """
     graph, thaws = original.graph, bool(changes.thawing_rule)
     stated, wanted = bind(Sizes(), graph).shapes, bind(sizes, graph)
     require_used(sizes, wanted.used, [graph])
+    # Each round finds only the first dimensions that are pinned, so inference runs again with their sizes put in.
     pinned: dict[str, int] = {}
     while more := limits.only_sizes(inferred(graph, bind(Sizes({}, pinned), graph))):
         pinned |= more
     if thaws and not pinned:
         raise OpgraphError("the size at which the model runs cannot be told from its literals, so it cannot be opened.")
+    # `probe` has a name in place of each changed size, so that inference shows where a literal holds the old number.
     old, probe, found, renamed = _compared(stated, wanted.shapes, pinned, thaws)
     before = Engine(graph, old)
     before.run()
@@ -137,6 +144,7 @@ def _rewrite(original: Original, changes: Changes, before: Engine, after: Repair
     graph, tensors, dtype = original.graph, after.found.tensors, original.writer.size_dtype
 
     def vector(op: Op, dims: list[Dim]) -> Inserted:
+        """Makes an operand for `op` that holds `dims`. Open ones are read from an input or an earlier result."""
         is_fixed = not any(map(algebra.names_in, dims))
         earlier = (
             ()
@@ -165,6 +173,8 @@ def _rewrite(original: Original, changes: Changes, before: Engine, after: Repair
         changes.note(
             "rewrite", original.place(op), f"{list(before.found.tensors[result_id].dims)} becomes {list(shape)}", cause
         )
+    # These operands are the same all along the axes that change, so their first slice can be expanded to the new shape.
+    # One with a step holds indices of samples, and each further sample adds that step to the first one's.
     for (op_id, position), shape in after.repairs.repeats.items():
         op, value_id = graph.ops[op_id], next(use.value_id for use in after.uses[op_id] if use.position == position)
         old, own_dtype, made = tensors[value_id].dims, tensors[value_id].dtype, list[int | Inserted]([value_id])

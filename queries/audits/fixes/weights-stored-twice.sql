@@ -1,3 +1,5 @@
+-- The fix for weights-stored-twice: the readers of each later copy of a weight read the first copy instead.
+
 -- The large weights whose readers can be given another, each with the first that has its numbers.
 WITH shareable AS (
     SELECT
@@ -30,6 +32,7 @@ actions AS MATERIALIZED (
 
 FROM actions
 UNION ALL
+-- `leave` tells the user that findings stay, where a file has copies that got no edit, such as transposed ones.
 SELECT program_id, path, 'leave', NULL, NULL
 FROM _weight_copies AS copies
 GROUP BY program_id, path
