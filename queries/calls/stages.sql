@@ -181,13 +181,13 @@ FROM _units($ids, '_nodes', '_reads', '_refused');
 FROM _weight_reads($ids, '_reads', '_all_units');
 
 -- name: any_work
-SELECT * FROM _all_units WHERE sort = 'work' LIMIT 1;
+SELECT DISTINCT sort FROM _all_units WHERE sort = 'work';
 
 -- name: cuts
 SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_all_units', '_weights');
 
 -- name: places_of_read_values
-SELECT value_id, place FROM _reads JOIN _all_units ON source_id = _all_units.unit_id;
+SELECT value_id, place FROM _reads INNER JOIN _all_units ON source_id = _all_units.unit_id;
 
 -- name: macs_by_place
 SELECT place, place, macs FROM _place_costs('_nodes', '_all_units');
