@@ -4,6 +4,7 @@ Keys are declared here, but only small tables have them in the database: an inde
 times slower and the file several times larger. `opgraph check` verifies their integrity with a query instead.
 """
 
+from . import history
 from ._columns import metadata
 from .auditing import audit_coverage, audits, findings
 from .catalog import dialects, op_catalog, op_slots
@@ -45,6 +46,7 @@ __all__ = [
     "gradient_map_ops",
     "gradient_map_values",
     "gradient_maps",
+    "history",
     "implicit_uses",
     "inferences",
     "inputs",

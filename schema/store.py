@@ -26,7 +26,7 @@ program_properties = Table(
     "program_properties",
     metadata,
     program_id(),
-    text("name", "Such as `local_path_bytes`, or `op_version:` and an op type."),
+    text("name", "Such as `model_version`, `metadata:` and a key of ONNX's, or `op_version:` and an op type."),
     text("value", "The fact, as text."),
     comment="Facts about a whole program that only some formats have.",
 )
@@ -78,8 +78,8 @@ library = Table(
     metadata,
     text(
         "type",
-        "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, the last `FOLDER`, or `DIALECT` "
-        "and the name of one from outside the package.",
+        "`TABLE`, `VIEW`, `MACRO`, `MACRO TABLE`, their `FINGERPRINT` and `EDITION`, the last `FOLDER`, how many "
+        "graphs are `KEPT`, or `DIALECT` and the name of one from outside the package.",
     ),
     text("name", "The object's name."),
     schema="_internal",

@@ -14,6 +14,7 @@ from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import Table
 from analyzer._model.text import storable
+from analyzer._store import kept_graphs
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -37,6 +38,11 @@ class Scope(NamedTuple):
         errors = ({path: error for path, error in by_path.items() if not is_excluded(path)} for by_path in self[1:])
         return Scope(audited, *errors)
 
+    def only(self, is_wanted: Callable[[str | None], bool]) -> "Scope":
+        """Like `without`, but it also asks about the programs that have no file."""
+        audited = [item for item in self.audited if is_wanted(item.path)]
+        return self._replace(audited=audited).without(lambda path: not is_wanted(path))
+
     def naming(self, paths: Iterable[PathLike]) -> "Scope":
         """Count the models in other formats that are among `paths` as unreadable, since the user named them."""
         named = {storable(absolute(path)) for path in paths}
@@ -50,10 +56,13 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
     if isinstance(program, str | os.PathLike):
         return find_program(database, os.fspath(program), keep, as_stored)
     if not isinstance(program, StoredProgram):
-        return Found(load_program(StoredProgram, database, operator.index(program)).program_id)
+        program_id = operator.index(program)
+        return Found(load_program(StoredProgram, kept_graphs.including(database, [program_id]), program_id).program_id)
     held = database.column(query("programs.id_by_hash"), hash=program.sha256)
     if not held:
         raise NotFound(f"{program.name} is not in {database.path}: it was removed, replaced or never stored.")
+    if program.path and not os.path.isabs(program.path):  # noqa: PTH117
+        return Found(held[0], program.path, is_earlier=True)
     return Found(held[0], path_in(database, program))
 
 
@@ -85,7 +94,7 @@ def named(
 
     Files and folders are stored first. A program stands for all its files, unless it was got by one.
     """
-    paths, others = [], []
+    paths, others, earlier = [], [], []
     wanted_paths: set[str] = set()
     wanted_ids: set[int] = set()
     for thing in listed(things):
@@ -104,13 +113,19 @@ def named(
             _refuse_if_deleted(database, thing)
             others.append(thing)
     for found in (find(database, thing, keep) for thing in others):
-        wanted_paths.add(found.path) if found.path else wanted_ids.add(found.program_id)
+        if found.is_earlier or kept_graphs.including(database, [found.program_id]) is not database:
+            earlier.append(Audited(found.program_id, None))
+        elif found.path:
+            wanted_paths.add(found.path)
+        else:
+            wanted_ids.add(found.program_id)
         keep = [*keep, found.program_id] if not (found.path or found.is_by_name) else keep
     if paths:
         wanted_paths.update(run.ingest(database, paths, progress=progress, keep=keep, is_excluded=is_excluded))
     wanted_paths = {storable(absolute(path)) for path in wanted_paths}
+    current = [item for item in stored(database) if item.path in wanted_paths or item.program_id in wanted_ids]
     return Scope(
-        [item for item in stored(database) if item.path in wanted_paths or item.program_id in wanted_ids],
+        list(dict.fromkeys([*current, *earlier])),
         *_errors(database, wanted_paths.__contains__),
     ).naming(paths)
 

@@ -1,5 +1,6 @@
 """The rows that commands print, where no method of the library gives them as a `Table`."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 from analyzer._api.edited import Edited
@@ -37,9 +38,10 @@ def fixable(repository: Repository, findings: list[Finding]) -> list[Finding]:
     return list(compress(findings, repository._are_fixable(findings)))
 
 
-def programs(repository: Repository, is_brief: bool) -> Rows:
+def programs(repository: Repository, is_brief: bool, where: Sequence[str]) -> Rows:
     brief = "program_id, name, sha256[:12] AS sha256, format, version, ops, parameters, parameter_bytes"
-    return repository.rows(f"SELECT {brief if is_brief else '*'} FROM program_summary ORDER BY program_id")
+    sql = f"SELECT {brief if is_brief else '*'} FROM ({query('listings.summaries')})"
+    return repository.rows(sql, [repository._labelled_programs(where)])
 
 
 def unreadable_files(repository: Repository) -> Rows:
@@ -47,22 +49,22 @@ def unreadable_files(repository: Repository) -> Rows:
 
 
 def ops(repository: Repository, program: Program) -> Rows:
-    return repository.rows(query("listings.ops"), [program.program_id])
+    return repository._rows_about(program.program_id, query("listings.ops"))
 
 
 def summary(repository: Repository, program: Program) -> Rows:
-    return repository.rows(query("listings.summary"), [program.program_id])
+    return repository._rows_about(program.program_id, query("listings.summary"))
 
 
 def interface(repository: Repository, program: Program) -> Rows:
     shape = "coalesce('[' || array_to_string(dims, ', ') || ']', shape::VARCHAR) AS shape"
     sql = f"SELECT side, name, value, dtype, {shape} FROM interfaces WHERE program_id = ? ORDER BY side, position"
-    return repository.rows(sql, [program.program_id])
+    return repository._rows_about(program.program_id, sql)
 
 
 def block(repository: Repository, program: Program, index: int) -> Block:
     """The program's block that has this index in the file."""
-    rows = repository.rows(query("listings.block_positions"), [program.program_id])
+    rows = repository._rows_about(program.program_id, query("listings.block_positions"))
     indexes = [position for (position,) in rows.rows]
     if index not in indexes:
         raise NotFound(f"{program.name} has no block {index}. Its last is {indexes[-1]}.")
@@ -93,8 +95,8 @@ def op_facts(repository: Repository, op: Op) -> Rows:
     """The rows that describe one op: what it is, reads and writes, and every argument."""
     rows: list[tuple[object, ...]] = [("op", key, getattr(op, key)) for key in ("op_type", "kind", "layer", "source")]
     operands = query("listings.operands_of_op")
-    for role, *facts in repository.rows(operands, [op.program_id, op.op_id]).rows:
+    for role, *facts in repository._rows_about(op.program_id, operands, op.op_id).rows:
         rows.append(("operand", role, " ".join(str(fact) for fact in facts if fact is not None)))
     rows += [("result", value.name, f"{value.dtype} {value.shape and list(value.shape)}") for value in op.results]
     arguments = query("listings.arguments_of_op")
-    return Rows(["part", "name", "value"], rows + repository.rows(arguments, [op.program_id, op.op_id]).rows)
+    return Rows(["part", "name", "value"], rows + repository._rows_about(op.program_id, arguments, op.op_id).rows)

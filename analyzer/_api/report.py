@@ -79,6 +79,8 @@ def build(database: Database, findings: Table, programs: object, rules: Table, t
         title, [*lost, *rows], known, files, _graphs(database, rows, here), findings.attrs.get("targets", ()), accepted,
         findings.attrs.get("in_baseline", 0), notes,
         {relative(path, here): names for path, names in findings.attrs.get("own_targets", {}).items()},
+        findings.attrs.get("group_by", ""),
+        {relative(path, here): value for path, value in findings.attrs.get("groups", {}).items()},
     )  # fmt: skip
     return Report(render(content), [*inputs(database), *map(Path, findings.attrs.get("inputs", ()))])
 

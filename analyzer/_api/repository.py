@@ -10,13 +10,14 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from analyzer._ingest import moves
+from analyzer._ingest.history import versions
 from analyzer._model import archives
 from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
 from analyzer._model.errors import OpgraphError
-from analyzer._model.paths import PathLike
+from analyzer._model.paths import PathLike, absolute
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._model.table import Row, Table, as_frame, as_table
-from analyzer._store import library
+from analyzer._store import kept_graphs, library
 from analyzer._store.database import Database, Parameters, Rows, translated_errors
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
     from analyzer._analyses.gradients.saved_maps import GradientMaps
+    from analyzer._analyses.history.labels import LabelPairs
     from analyzer._api.learning_check import Trace
     from analyzer._api.program import Program
     from analyzer._api.report import Report
@@ -80,6 +82,8 @@ class Repository:
         self._database = Database(path, read_only, wait, exclusive, on_copy, cache)
         if not read_only:
             moves.follow(self._database)
+        if not (read_only and self._database.is_current):
+            versions.record_missing(self._database)
 
     def __enter__(self) -> Self:
         return self
@@ -106,6 +110,8 @@ class Repository:
     def ingest(
         self,
         *paths: PathLike | Iterable[PathLike],
+        sync: bool = False,
+        settings: PathLike | None = None,
         workers: int | None = None,
         progress: Progress | None = None,
     ) -> Table:
@@ -113,28 +119,53 @@ class Repository:
 
         `status` is `stored`, `duplicate`, `unchanged`, `unreadable` or `other format`. `workers` defaults to all
         cores, and `progress` is called with the files done and the files to read.
+
+        `attrs["gone"]` lists the files that were stored from these paths and are gone. With `sync` they are retired:
+        only their history stays. `settings` is an `opgraph.toml`, which may say how many earlier graphs to keep.
         """
         from analyzer._analyses.defects import check_outdated
         from analyzer._analyses.weights.weight_scan import rescan_changed
-        from analyzer._ingest.files import forget_replaced
+        from analyzer._audit.settings import load_settings
+        from analyzer._ingest.files import forget, forget_replaced, gone_from
         from analyzer._ingest.run import ingest, with_other_formats
         from analyzer._store import derived
 
-        statuses = ingest(self._database, given := listed(paths), workers, progress)
+        given = list(map(absolute, listed(paths)))
+        kept_graphs.set_count(self._database, load_settings(settings).kept_graphs)
+        present = [path for path in given if not sync or archives.exists(path) or not gone_from(self._database, [path])]
+        statuses = ingest(self._database, present, workers, progress, hashes_weights=True)
+        if (gone := gone_from(self._database, given)) and sync:
+            forget(self._database, gone)
+            versions.tidy(self._database)
         forget_replaced(self._database)
         rescan_changed(self._database, list(statuses))
         derived.keep(self._database, check_outdated(self._database, list(statuses)))
         files = self._database.table(library.query("files.with_programs")).where(lambda file: file["path"] in statuses)
         files = files.with_column("status", map(statuses.get, files.column("path")))
-        return with_other_formats(files.select("path", "status", *files.columns[1:]), given)
+        return with_other_formats(files.select("path", "status", *files.columns[1:]), given).with_attrs(gone=gone)
 
-    def programs(self) -> "pd.DataFrame":
-        """The rows of `program_summary`."""
-        return self.sql(library.query("listings.summaries"))
+    @_as_one_step
+    def programs(self, where: "LabelPairs" = None) -> "pd.DataFrame":
+        """The rows of `program_summary`. `where` chooses by labels, as for `audit`."""
+        return self.sql(library.query("listings.summaries"), [self._labelled_programs(where)])
+
+    def _labelled_programs(self, where: "LabelPairs") -> list[int] | None:
+        from analyzer._analyses.history.labels import FileLabels
+
+        if not where:
+            return None
+        matches = FileLabels(self._database).matcher(where)
+        return [id_ for id_, path in self._database.all(library.query("listings.program_paths")) if matches(path)]
+
+    @_as_one_step
+    def _rows_about(self, program_id: int, sql: str, *more: object) -> Rows:
+        """Runs one of our queries, whose first parameter is a program that may be an earlier version."""
+        with kept_graphs.including(self._database, [program_id]).untrusted(sql, [program_id, *more]) as results:
+            return next(Rows([column[0] for column in result.description], result.fetchall()) for result in results)
 
     @_as_one_step
     def program(self, program: "ProgramLike") -> "Program":
-        """Get a program by file, stored name, hash prefix or id.
+        """Get a program by file, stored name, model, `MODEL@VERSION`, hash prefix or id.
 
         A file or a name means what the file holds now, which is stored first if it has changed. If the file is gone,
         the stored program answers, with a `StaleWarning`.
@@ -147,21 +178,56 @@ class Repository:
         found = find(self._database, program)
         if isinstance(program, str | os.PathLike):
             warn_if_stale(self._database, found.program_id, found.path, is_refreshed=found.is_by_name)
-        return load_program(Program, self._database, found.program_id, found.path)
+        database = kept_graphs.including(self._database, [found.program_id])
+        return load_program(Program, database, found.program_id, found.path)
 
     @as_frame
     @_as_one_step
     def remove(self, *programs: "ProgramLike") -> Table:
-        """Forget programs or files; nothing on disk is touched. Gives what was removed.
+        """Forget models, versions, files, folders or programs; nothing on disk is touched. Gives what was removed.
 
-        A name, hash or id forgets the program with all its files. A path forgets that file, and its program unless
-        another file holds it.
+        A path or a model's name forgets all its versions, with their graphs, labels and saved findings. A hash or an id
+        forgets that program with all its files.
         """
         from analyzer._analyses.program_selection import find
-        from analyzer._ingest.lookup import remove
+        from analyzer._ingest.removal import remove
 
         given = [p if isinstance(p, str | os.PathLike) else find(self._database, p).program_id for p in programs]
         return remove(self._database, given)
+
+    # Models over time
+
+    @as_frame
+    @_as_one_step
+    def history(self, model: PathLike | None = None) -> Table:
+        """A row for each version that was stored of a model, of those in a folder, or of all: the view `history`.
+
+        It also counts the MACs that no audit has counted yet.
+        """
+        from analyzer._analyses.history.version_list import history
+
+        return history(self._database, None if model is None else os.fspath(model))
+
+    @as_frame
+    @_as_one_step
+    def label(self, model: "PathLike | pd.DataFrame", labels: "LabelPairs" = None, /, **more: object) -> Table:
+        """Label `MODEL` or `MODEL@VERSION`, as in `label("ranker", team="search")`. Gives its rows of `labels`.
+
+        An empty value or None removes a label. In place of a model, give a DataFrame or a CSV file with a column
+        `model`, optionally `version`, and either `key` and `value` or a column for each key.
+        """
+        from analyzer._analyses.history import labels as labelling
+
+        stated = [*labelling.pairs(labels), *labelling.pairs(more)]
+        if isinstance(model, str | os.PathLike) and not os.fspath(model).lower().endswith((".csv", ".tsv")):
+            name = os.fspath(model)
+            return labelling.give(self._database, [labelling.Label(name, *pair) for pair in stated], [name])
+        if stated:
+            raise OpgraphError("give either a model and its labels, or a table of labels.")
+        if isinstance(model, str | os.PathLike):
+            return labelling.give(self._database, labelling.of_csv(model))
+        rows = model.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
+        return labelling.give(self._database, labelling.of_table(model.columns, rows, "the DataFrame"))
 
     # Questions
 
@@ -278,6 +344,7 @@ class Repository:
             if programs
             else program_selection.everything(database)
         )
+        database = kept_graphs.including(database, [item.program_id for item in scope.audited])
         return costs(database, scope.audited, sizes, by, progress).with_attrs(unreadable=scope.unreadable)
 
     @property
@@ -307,6 +374,8 @@ class Repository:
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
         accepted: bool = False,
+        where: "LabelPairs" = None,
+        group_by: str | None = None,
         progress: Progress | None = None,
     ) -> Table:
         """Run the rules. Gives a row for each finding in each file, worst first.
@@ -317,7 +386,8 @@ class Repository:
 
         `select` and `ignore` take rule ids or glob patterns, and `rules` folders or files with more rules. `target` is
         a built-in name, the path of an op list, or several of them. `against` is the earlier program for
-        `export-drift`, or a folder of them. With `ranks`, the programs are also checked against each other, as the
+        `export-drift`, a folder of them, or `"previous"` for the version before of each model.
+        With `ranks`, the programs are also checked against each other, as the
         ranks of one job in that order.
 
         `loss` names the values that the rules on gradients start from, in place of a program's own.
@@ -331,6 +401,9 @@ class Repository:
 
         `settings` is an `opgraph.toml`, over which the other arguments win. With `accepted`, the findings that the
         baseline or a waiver accepts are given too, and the column `accepted_by` says which.
+
+        `where` chooses files by their labels, as in `{"team": "search"}`; several values of one key are alternatives.
+        With the key of a label as `group_by`, `attrs["groups"]` has each file's value, and the report groups by it.
         """
         from analyzer._audit.options import Options
         from analyzer._audit.outcome import Review
@@ -344,7 +417,7 @@ class Repository:
         )._replace(ranks=ranks)
         if save is None and self._database.read_only:
             save = False
-        review = Review(load_settings(settings), baseline, save, accepted)
+        review = Review(load_settings(settings), baseline, save, accepted, where, group_by, is_recorded=True)
         return audit(self._database, listed(programs) if programs else None, options, review, progress)
 
     def fixable(self, findings: "pd.DataFrame") -> "pd.DataFrame":
@@ -389,7 +462,8 @@ class Repository:
         if findings is None:
             findings = as_table(self.audit)() if programs is None else as_table(self.audit)(programs)
         rules = as_table(self.rules)() if rules is None else rules
-        return build(self._database, Table.of_frame(findings), programs, Table.of_frame(rules), title)
+        database = kept_graphs.including(self._database, findings.attrs.get("program_ids", ()))
+        return build(database, Table.of_frame(findings), programs, Table.of_frame(rules), title)
 
     # Live models
 
@@ -461,6 +535,13 @@ class Repository:
 
         return problems(self._database)
 
+    def compact(self) -> int:
+        """Rewrite the file without the space that removed rows have left, and give the bytes that this saved.
+
+        Other processes wait meanwhile. No `stream()` or `engine()` may be in use.
+        """
+        return self._database.compact()
+
     @as_frame
     def merge(
         self, *databases: "PathLike | Repository | Iterable[PathLike | Repository]", progress: Progress | None = None
@@ -470,10 +551,11 @@ class Repository:
         Each is added whole or not at all, and is never changed. Gives a row for each: `database`, `added` and
         `duplicate` (counts of programs), and `notes` on what could not be carried over.
         """
+        from analyzer._ingest.history.merged_history import add_history
         from analyzer._store.database_merge import merge
 
         sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
-        return merge(self._database, sources, progress)
+        return merge(self._database, sources, add_history, progress)
 
     @as_frame
     @_as_one_step

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baseline_files
 from analyzer._audit.rules import Rule
+from analyzer._ingest.places import home_of
 from analyzer._model import archives
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import UNREADABLE, Finding, unreadable_findings
@@ -93,27 +94,52 @@ def load(database: Database, baseline: "str | os.PathLike[str] | pd.DataFrame | 
 def excused(found: list[Finding], baseline: Baseline) -> list[bool]:
     """For each finding, whether the baseline has it.
 
-    Each known finding excuses one at the same place in the same file.
+    Each known finding excuses one at the same place in the same file. A version in a folder of its own, which the
+    baseline does not know, is held to the last version of its model that it does know.
     """
     is_known = [False] * len(found)
     if not baseline.findings:
         return is_known
     paths = _paths_now(baseline, found)
-    unused = dict(enumerate(baseline.findings))
+    known_in, rows_in = defaultdict(list), defaultdict(list)
+    for known in baseline.findings:
+        known_in[paths.get(known["path"])].append(known)
+    for row, finding in enumerate(found):
+        rows_in[finding["path"]].append(row)
+    last_known = {home_of(path)[0]: path for path in sorted(filter(None, known_in), key=_numbers_in)}
+    for path, rows in rows_in.items():
+        stand_in = path if path in known_in or not path else last_known.get(home_of(path)[0], "")
+        for place in _matched([found[row] for row in rows], known_in.get(stand_in, []), stand_in != path):
+            is_known[rows[place]] = True
+    return is_known
+
+
+def _matched(found: list[Finding], known: list[Finding], is_other_version: bool) -> set[int]:
+    """The places in `found` of those findings of one file that are `known`."""
+    matched: set[int] = set()
+    unused = {n: each for n, each in enumerate(known) if not (is_other_version and each.get("rule") == UNREADABLE)}
     # Equal findings are numbered in their fingerprints, so a new one ahead of an old one changes the old one's.
     # What the fingerprints leave unmatched is therefore matched by its wording.
-    for identify in (_fingerprint, _wording):
+    for of_known, of_found in ((_fingerprint, _fingerprint), (_fingerprint, _former_fingerprint), (_wording, _wording)):
         candidates = defaultdict(list)
-        for number, known in unused.items():
-            candidates[paths.get(known["path"]), identify(known)].append(number)
-        for row, finding in enumerate(found):
-            numbers = [] if is_known[row] else candidates[finding["path"], identify(finding)]
+        for number, each in unused.items():
+            candidates[of_known(each)].append(number)
+        for place, finding in enumerate(found):
+            numbers = [] if place in matched else candidates[of_found(finding)]
             fitting = (n for n in numbers if _is_same_place(unused[n], finding) and not _is_worse(finding, unused[n]))
             if (match := next(fitting, None)) is not None:
                 numbers.remove(match)
                 del unused[match]
-                is_known[row] = True
-    return is_known
+                matched.add(place)
+    return matched
+
+
+def _numbers_in(path: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", home_of(path)[1] or "")))
+
+
+def _former_fingerprint(finding: Finding) -> object:
+    return finding.get("former_fingerprint", "")
 
 
 def _fingerprint(finding: Finding) -> object:

@@ -13,6 +13,9 @@ from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import absolute
 from analyzer._store.database import Database
+from analyzer._store.library import query
+
+PREVIOUS = "previous"  # as `against`, it stands for the version before of each model
 
 
 class Pair(NamedTuple):
@@ -26,6 +29,18 @@ class Pair(NamedTuple):
     old_program_id: int | None
     old_path: str | None
     is_removed: bool = False
+
+
+def with_versions_before(database: Database, audited: Sequence[Audited]) -> list[Pair]:
+    """Pairs the latest audited version of each model with the version before it. A first version has none."""
+    paths, pairs = [item.path for item in audited if item.path], []
+    for program_id, path, old_program_id, old_path, old_name in database.all(
+        query("history.versions_before"), paths=paths
+    ):
+        if old_name and not old_program_id:
+            raise OpgraphError(f"the graph of {old_name} is no longer kept, so {path} cannot be compared with it.")
+        pairs.append(Pair(program_id, path, old_program_id, old_path))
+    return pairs
 
 
 class Earlier:
@@ -49,7 +64,8 @@ class Earlier:
             self._found, self._olds = Found(given.program_id), [given]
         elif not self._folder or len(self._olds) < 2:
             self._found = program_selection.find(database, given, as_stored=True)
-            self._olds = self._olds if self._folder else [Audited(self._found.program_id, self._found.path)]
+            path = None if self._found.is_earlier else self._found.path
+            self._olds = self._olds if self._folder else [Audited(self._found.program_id, path)]
         self.program_ids = [old.program_id for old in self._olds]
 
     def pairs(

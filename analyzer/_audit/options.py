@@ -85,6 +85,11 @@ class Plan:
         for override in options.overrides:
             self._part(options.overridden([override]))
 
+    @property
+    def usual_rules(self) -> list[Rule]:
+        """The rules for the files that no override matches."""
+        return self._usual.rules
+
     def _part(self, options: Options) -> Part:
         """The rules and targets that some options choose, as a part without files."""
         given = {"against"} if options.against is not None else set()

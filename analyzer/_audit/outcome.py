@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from analyzer._analyses.history.labels import FileLabels, LabelPairs
 from analyzer._analyses.program_selection import Scope
-from analyzer._audit import baselines
+from analyzer._audit import baselines, fingerprints
 from analyzer._audit.rules import Rule
 from analyzer._audit.settings import Settings, Waiver
 from analyzer._ingest.files import warn_if_gone
@@ -26,6 +27,7 @@ from analyzer._model.findings import (
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import Table
 from analyzer._store.database import Database
+from analyzer._store.library import query
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +40,10 @@ class Review(NamedTuple):
     baseline: "PathLike | pd.DataFrame | None" = None
     save: str | Literal[False] | None = False
     keeps_accepted: bool = False
+    where: LabelPairs = None  # the labels of the files to audit
+    group_by: str | None = None  # the label by which the summary and the page group the files
+    is_recorded: bool = False  # whether the history of the audited versions gets the findings
+    is_part: bool = False  # whether it is a shard's share of an audit, whose fingerprints are made when all are in
 
 
 class Run(NamedTuple):
@@ -57,9 +63,18 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
 
     Its `attrs` say what the audit covered and what it left out.
     """
-    findings = _with_own_severities(findings, run.rules, review.settings)
+    if not review.is_part:
+        paths = [
+            *database.column(query("files.readable_paths")),
+            *(item.path for item in run.scope.audited if item.path),
+        ]
+        former = list(map(fingerprints.by_file_name, findings.rows))
+        findings = findings.with_column("fingerprint", fingerprints.by_model(findings, paths))
+        findings = findings.with_column("former_fingerprint", former)
+    findings = with_own_severities(findings, run.rules, review.settings)
     errors = run.scope.unreadable
     verdicts = _accepted_by(unreadable_findings(errors) + findings.rows, run, review.settings, baseline)
+    findings = findings.without("former_fingerprint")
     unreadable = {path: error for (path, error), by in zip(errors.items(), verdicts, strict=False) if not by}
     judged = findings.with_column("accepted_by", verdicts[len(errors) :], "object")
     accepted = judged.where(lambda finding: finding["accepted_by"]).without("accepted_by")
@@ -75,11 +90,22 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
         warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=6)
     return (judged if review.keeps_accepted else unaccepted(judged)).with_attrs(
         **_coverage(run, review, findings),
+        **_groups(database, run, review.group_by),
         unreadable=unreadable,
         in_baseline=verdicts.count("baseline"),
         waived=sum(by not in (None, "baseline") for by in verdicts),
         accepted_errors=[(row["path"], row["target"]) for row in accepted.rows if row["severity"] == "error"],
     )
+
+
+def _groups(database: Database, run: Run, key: str | None) -> dict[str, object]:
+    """The `attrs` of an audit that say by which label it is grouped, and which value each file has."""
+    if key is None:
+        return {}
+    labels = FileLabels(database)
+    labels.require_key(key)
+    paths = [*(item.path for item in run.scope.audited if item.path), *run.scope.unreadable]
+    return {"group_by": key, "groups": {path: labels.of(path).get(key) for path in paths}}
 
 
 def _coverage(run: Run, review: Review, findings: Table) -> dict[str, object]:
@@ -105,7 +131,7 @@ def _coverage(run: Run, review: Review, findings: Table) -> dict[str, object]:
     }
 
 
-def _with_own_severities(findings: Table, rules: Sequence[Rule], settings: Settings) -> Table:
+def with_own_severities(findings: Table, rules: Sequence[Rule], settings: Settings) -> Table:
     """Applies the severities in the settings to the findings, and sorts them worst first again.
 
     A setting replaces a rule's usual severity, and no finding of that rule is worse than it.

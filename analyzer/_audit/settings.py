@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -64,7 +64,7 @@ class Override:
 
 @dataclass(frozen=True)
 class Settings:
-    """The `[audit]` table of an `opgraph.toml`. The defaults stand for having no such file."""
+    """What an `opgraph.toml` says. The defaults stand for having no such file."""
 
     path: Path | None = None
     exclude: Globs = field(default_factory=lambda: Globs(Path(), ()))
@@ -76,6 +76,7 @@ class Settings:
     severities: dict[str, str] = field(default_factory=dict)
     waivers: list[Waiver] = field(default_factory=list)
     overrides: list[Override] = field(default_factory=list)
+    kept_graphs: int | None = None  # `keep` under [history]
 
     def check_rules(self, ids: Collection[str]) -> None:
         """Raises if a severity or a waiver names a rule that does not exist."""
@@ -91,12 +92,20 @@ def load_settings(given: PathLike | None) -> Settings:
     path = absolute(given)
     text = read_text(path)
     try:
-        return _settings(path, _table(tomllib.loads(text), ["audit"], "at the top").get("audit", {}))
+        tables = _table(tomllib.loads(text), ["audit", "history"], "at the top")
+        return replace(_settings(path, tables.get("audit", {})), kept_graphs=_kept_graphs(tables.get("history", {})))
     except tomllib.TOMLDecodeError as error:
         hint = " Write paths with / or in single quotes." if re.search(r'"[^"\n]*\\', text) else ""
         raise OpgraphError(f"{path} is not valid TOML: {error}.{hint}") from None
     except ValueError as error:
         raise OpgraphError(f"{path}: {error}") from None
+
+
+def _kept_graphs(stated: Any) -> int | None:
+    count: int | None = _table(stated, ["keep"], "under [history]").get("keep")
+    if count is not None and (type(count) is not int or not 0 <= count < 10**9):
+        raise ValueError(f"`keep` is the number of versions whose graphs are kept, and got {count!r}.")
+    return count
 
 
 def _settings(path: Path, stated: Any) -> Settings:

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from analyzer._analyses import defects, program_selection
+from analyzer._analyses.history.labels import FileLabels
 from analyzer._analyses.shapes import stored as shapes
 from analyzer._analyses.weights import weight_scan
-from analyzer._audit import baselines, engine, outcome
-from analyzer._audit.earlier_exports import Earlier, Pair
+from analyzer._audit import audit_record, baselines, engine, outcome
+from analyzer._audit.earlier_exports import PREVIOUS, Earlier, Pair, with_versions_before
 from analyzer._audit.options import Options, Part, Plan
 from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._ingest.files import forget_replaced
+from analyzer._ingest.history import versions
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import NotFound, OpgraphError
 from analyzer._model.findings import worst_first
 from analyzer._model.paths import absolute
 from analyzer._model.sizes import Sizes
 from analyzer._model.table import Row, Table
-from analyzer._store import derived
+from analyzer._store import derived, kept_graphs
 from analyzer._store.database import Database
 
 
@@ -34,35 +36,51 @@ def audit(
     options, is_excluded = given.over(review.settings), review.settings.exclude.cover
     plan = Plan(options, review.settings)
     known = baselines.load(database, review.baseline)
-    earlier = None if options.against is None else Earlier(database, options.against)
+    kept_graphs.set_count(database, review.settings.kept_graphs)
+    is_against_previous = options.against == PREVIOUS and not os.path.lexists(PREVIOUS)
+    earlier = None if options.against is None or is_against_previous else Earlier(database, options.against)
     keep = earlier.program_ids if earlier else []
     if programs is None:
         scope = program_selection.everything(database, keep).without(is_excluded)
     else:
         scope = program_selection.named(database, programs, keep, progress, is_excluded)
+    if review.where:
+        scope = scope.only(FileLabels(database).matcher(review.where))
+        if not (scope.audited or scope.unreadable):
+            raise NotFound("none of the files has the labels that --where asks for. The view `labels` lists them.")
+    if review.is_recorded:
+        reads_weights = any("reads weights" in rule.tags for rule in plan.usual_rules)
+        versions.record(database, [item.path for item in scope.audited if item.path], reads_weights)
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
-    facts = {"_named_losses": _named_losses(database, scope.audited, options.losses)}
+    if is_against_previous:
+        pairs = with_versions_before(database, scope.audited)
+    olds = [program_selection.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
+    graphs = kept_graphs.including(database, [item.program_id for item in (*scope.audited, *olds)])
+    facts = {"_named_losses": _named_losses(graphs, scope.audited, options.losses)}
     facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else []
-    parts = plan.parts(database, scope.audited)
+    parts = plan.parts(graphs, scope.audited)
     chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
     with database.only_reading():
-        facts["_sized_failures"] = _sized_failures(database, scope.audited, options.sizes)
-        olds = [program_selection.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
+        facts["_sized_failures"] = _sized_failures(graphs, scope.audited, options.sizes)
         fresh = work_out(
-            database, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
+            graphs, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
         )
         answers = [
-            engine.run(database, part.audited, part.rules, part.targets, own_pairs, progress, facts, fresh)
+            engine.run(graphs, part.audited, part.rules, part.targets, own_pairs, progress, facts, fresh)
             for part, own_pairs in zip(parts, _pairs_by_part(parts, pairs), strict=True)
         ]
     derived.keep(database, *fresh, *(results for _, results in answers))
     if not any("weight_scans" in facts.rows for facts in fresh):
         weight_scan.forget_changed(database, [item.path for item in scope.audited if item.path])
-    forget_replaced(database, [*keep, *(item.program_id for item in scope.audited)])
+    forget_replaced(database, [item.program_id for item in scope.audited])
     applied = {item.path: [t.name for t in part.targets] for part in parts for item in part.audited if item.path}
     run = outcome.Run(scope, chosen, plan.targets_of(parts), applied, bool(given.select), [*options.all_targets], named)
-    return outcome.conclude(database, _joined([findings for findings, _ in answers]), run, review, known)
+    findings = _joined([findings for findings, _ in answers])
+    if review.is_recorded:
+        rules = {item.path: part.rules for part in parts for item in part.audited if item.path}
+        audit_record.record(database, outcome.with_own_severities(findings, chosen, review.settings), rules, applied)
+    return outcome.conclude(database, findings, run, review, known)
 
 
 def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pair]]:

@@ -31,7 +31,7 @@ class Workspace:
         self.connection = database.cursor()
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
         self._stored = identifier(database.column(query("audits.database_name"))[0])
-        self._sources = {table: f"{self._stored}.{qualified(table)}" for table in program_tables(database)}
+        self._sources = {table: database.rows_of(table) for table in program_tables(database)}
         self._is_overlaid = False
         self.program_ids = set(database.column(query("audits.all_programs")))
 
@@ -68,8 +68,8 @@ class Workspace:
     def narrowed(self, program_ids: Sequence[int], rules: Sequence[Rule]) -> Iterator[Sequence[Rule]]:
         """Show only these programs, and keep the facts that the rules share. Gives the rules that can apply."""
         made: dict[str, list[str]] = {}
-        if self._is_overlaid or len(program_ids) < len(self.program_ids):
-            made[""] = self._narrow(program_ids)
+        if is_narrowed := self._is_overlaid or len(program_ids) < len(self.program_ids):
+            self._narrow(program_ids)
         if any(rule.only_for for rule in rules):
             self._share(_shared_facts([_HAS_TRAINING]), made)
             if not self.connection.execute(_HAS_TRAINING).fetchall():
@@ -78,6 +78,8 @@ class Workspace:
         yield rules
         for thing in reversed([thing for things in made.values() for thing in things]):
             self.connection.execute(f"DROP {thing}")
+        if is_narrowed:
+            self._narrow(())
 
     def _share(self, names: Iterable[str], made: dict[str, list[str]]) -> None:
         """Computes each named view or macro once, into a TEMP table, and notes in `made` what to drop later."""
@@ -99,15 +101,16 @@ class Workspace:
         ids = [id_ for (id_,) in self.connection.execute(query("audits.programs_with_losses")).fetchall()]
         self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
-    def _narrow(self, program_ids: Sequence[int]) -> list[str]:
-        """Hides each table of programs behind a TEMP view of only these, and returns what to drop later."""
-        first, last = min(program_ids), max(program_ids)
-        condition = f"program_id BETWEEN {first} AND {last}"
-        if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
-            condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
+    def _narrow(self, program_ids: Sequence[int]) -> None:
+        """Hides each table of programs behind a TEMP view of only these programs, or of all if there are none."""
+        condition = ""
+        if program_ids:
+            first, last = min(program_ids), max(program_ids)
+            condition = f" WHERE program_id BETWEEN {first} AND {last}"
+            if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
+                condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
         for table, source in self._sources.items():
-            self.connection.execute(f"CREATE TEMP VIEW {table} AS FROM {source} WHERE {condition}")
-        return [f"VIEW temp.{table}" for table in self._sources]
+            self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM {source}{condition}")
 
 
 def names_reached(queries: Iterable[str]) -> set[str]:

@@ -15,9 +15,17 @@ _TASKS = {
     "Find and fix faults": {"audit": "audit", "rules": "audit", "edit": "edit", "grad": "grad"},
     "Look at a model": {"show": "store", "shapes": "shapes", "cost": "shapes", "draw": "draw", "order": "shard"},
     "Cut a model": {"cuts": "split", "split": "split", "prune": "prune", "shard": "shard"},
-    "Compare models": {"diff": "diff", "similar": "diff"},
+    "Compare models": {"diff": "diff", "similar": "diff", "history": "history"},
     "Query": {"sql": "store", "schema": "store", "ls": "store"},
-    "Keep the database": {"ingest": "store", "rm": "store", "check": "store", "merge": "scale", "export": "scale"},
+    "Keep the database": {
+        "ingest": "store",
+        "label": "history",
+        "rm": "store",
+        "compact": "store",
+        "check": "store",
+        "merge": "scale",
+        "export": "scale",
+    },
 }
 COMMANDS = {name: module for modules in _TASKS.values() for name, module in modules.items()}
 

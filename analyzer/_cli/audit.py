@@ -13,6 +13,7 @@ import click
 
 import analyzer
 from analyzer._cli.options import (
+    config_option,
     db_option,
     dims_option,
     format_option,
@@ -22,7 +23,9 @@ from analyzer._cli.options import (
     open_for_writing,
     progress_bar,
     reading_if_possible,
+    settings_file,
     wait_option,
+    where_option,
 )
 from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import open_shards, scheduler_option
@@ -81,7 +84,9 @@ own_rules_option = click.option(
     "these it lists plugins.",
 )
 @click.option(
-    "--against", metavar="PROGRAM", help="Report what changed since this earlier export, or this folder of them."
+    "--against",
+    metavar="PROGRAM",
+    help="Report what changed since this earlier export, this folder of them, or each model's `previous` version.",
 )
 @click.option(
     "--ranks", is_flag=True, help="The paths are the ranks of one job, in order. Check them against each other."
@@ -103,9 +108,9 @@ own_rules_option = click.option(
 )
 @click.option("--all", "show_all", is_flag=True, help="List every finding in the table, notes too.")
 @click.option("--html", type=Path, metavar="FILE", help="Also write a report: one page that works offline.")
-@click.option(
-    "--config", type=Path, metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"
-)
+@where_option
+@click.option("--group-by", metavar="KEY", help="Group the summary and the report by this label.")
+@config_option
 @click.option(
     "--changed", is_flag=True, help="The paths are changed files of any kind. Audit the models that they belong to."
 )
@@ -134,6 +139,8 @@ def audit(
     fail_on: str | None,
     show_all: bool,
     html: Path | None,
+    where: tuple[str, ...],
+    group_by: str | None,
     config: Path | None,
     changed: bool,
     scheduler: str | None,
@@ -154,9 +161,7 @@ def audit(
         if not (names := to_audit(paths)):
             say("No model has changed.")
             return
-    settings = config or next(
-        filter(Path.is_file, (f / "opgraph.toml" for f in (Path.cwd(), *Path.cwd().parents))), None
-    )
+    settings = settings_file(config)
 
     def failing(findings: Table) -> tuple[str, ...]:
         gate = fail_on or findings.attrs["fail_on"]
@@ -182,6 +187,8 @@ def audit(
                 save=save if writes else False,
                 settings=settings,
                 accepted=True,
+                where=where,
+                group_by=group_by,
                 progress=progress,
             )
         findings = unaccepted(everything)

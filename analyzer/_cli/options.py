@@ -22,7 +22,7 @@ DEFAULT_DB = Path("opgraph.duckdb")
 Result = TypeVar("Result")
 
 program_argument = click.argument(
-    "program", help="A file, a folder or archive of one model, a stored name or a hash prefix."
+    "program", help="A file, a folder or archive of one model, a name, MODEL@VERSION or a hash prefix."
 )
 db_option = click.option(
     "--db", type=Path, default=DEFAULT_DB, envvar="OPGRAPH_DB", show_envvar=True, metavar="FILE", help="The database."
@@ -64,6 +64,18 @@ rtol_option = click.option("--rtol", type=float, metavar="X", help="The relative
 atol_option = click.option(
     "--atol", type=float, metavar="X", help="The absolute tolerance. [default: by type and output]"
 )
+where_option = click.option(
+    "--where", multiple=True, metavar="KEY=VALUE", help="Only the files that have this label. Repeatable."
+)
+config_option = click.option(
+    "--config", type=Path, metavar="FILE", help="The settings. [default: the nearest opgraph.toml, here or above]"
+)
+
+
+def settings_file(config: Path | None) -> Path | None:
+    """The file that `--config` names, or else the nearest `opgraph.toml` in the working folder or above it."""
+    candidates = (folder / "opgraph.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    return config or next(filter(Path.is_file, candidates), None)
 
 
 def open_for_writing(db: Path, wait: float) -> "Repository":

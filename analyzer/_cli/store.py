@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from analyzer._cli.options import (
+    config_option,
     db_option,
     format_option,
     open_for_reading,
@@ -16,7 +17,9 @@ from analyzer._cli.options import (
     open_program,
     program_argument,
     progress_bar,
+    settings_file,
     wait_option,
+    where_option,
 )
 from analyzer._cli.scale import open_shards, scheduler_option
 from analyzer._model.errors import OpgraphError
@@ -25,19 +28,29 @@ from analyzer._model.text import counted
 from analyzer._model.text_files import decoded, read_text
 from analyzer._present import schema_listing
 from analyzer._present.tables import Format, print_results, print_rows, print_table, say
+from analyzer._present.text import byte_size
 
 
 @click.command
 @click.argument(
     "paths", type=Path, nargs=-1, required=True, metavar="PATH...", help="Program files, or folders to search."
 )
+@click.option("--sync", is_flag=True, help="Retire the files that were stored from these paths and are gone.")
+@config_option
 @click.option("--workers", type=click.IntRange(min=1), help="Reading processes. [default: all cores]")
 @scheduler_option
 @db_option
 @wait_option
 @format_option
 def ingest(
-    paths: tuple[Path, ...], workers: int | None, scheduler: str | None, db: Path, wait: float, format: Format
+    paths: tuple[Path, ...],
+    sync: bool,
+    config: Path | None,
+    workers: int | None,
+    scheduler: str | None,
+    db: Path,
+    wait: float,
+    format: Format,
 ) -> None:
     """Store files and folders.
 
@@ -46,14 +59,25 @@ def ingest(
     if scheduler is not None:
         if workers:
             raise OpgraphError("--workers counts this machine's processes, so it does not go with --scheduler.")
+        if sync:
+            raise OpgraphError("shards keep no history, so --sync does not go with --scheduler.")
         with open_shards(db, scheduler) as shards, progress_bar("Reading") as progress:
             files = as_table(shards.ingest)(paths, progress=progress)
     else:
         with open_for_writing(db, wait) as repository, progress_bar("Reading") as progress:
-            files = as_table(repository.ingest)(paths, workers=workers, progress=progress)
+            files = as_table(repository.ingest)(
+                paths, sync=sync, settings=settings_file(config), workers=workers, progress=progress
+            )
     if format != Format.table:
         print_table(files, format)
-    sys.exit(report_ingest(files))
+    status = report_ingest(files)
+    if gone := counted(len(files.attrs["gone"]), "stored file") if files.attrs.get("gone") else "":
+        say(
+            f"Gone, and retired: {gone}."
+            if sync
+            else f"Gone: {gone}. --sync retires what is gone, and keeps its history."
+        )
+    sys.exit(status)
 
 
 def report_ingest(files: Table) -> int:
@@ -67,21 +91,24 @@ def report_ingest(files: Table) -> int:
 
 @click.command
 @click.option("--unreadable", is_flag=True, help="List unreadable files instead.")
+@where_option
 @db_option
 @wait_option
 @format_option
-def ls(unreadable: bool, db: Path, wait: float, format: Format) -> None:
+def ls(unreadable: bool, where: tuple[str, ...], db: Path, wait: float, format: Format) -> None:
     """List the stored programs.
 
     Example: opgraph ls --format csv
     """
     from analyzer._api import listings
 
+    if unreadable and where:
+        raise OpgraphError("--unreadable lists files that hold no model, so it does not go with --where.")
     with open_for_reading(db, wait) as repository:
         rows = (
             listings.unreadable_files(repository)
             if unreadable
-            else listings.programs(repository, format == Format.table)
+            else listings.programs(repository, format == Format.table, where)
         )
     print_rows(*rows, format)
 
@@ -205,17 +232,33 @@ def _text_of(query: str) -> str:
 
 
 @click.command
-@click.argument("programs", nargs=-1, required=True, metavar="PROGRAM...", help="Files, names or hash prefixes.")
+@click.argument(
+    "programs", nargs=-1, required=True, metavar="PROGRAM...", help="Files, folders, models, versions or hash prefixes."
+)
 @db_option
 @wait_option
 @format_option
 def rm(programs: tuple[str, ...], db: Path, wait: float, format: Format) -> None:
-    """Remove programs from the database. No file on disk is touched, and saved findings and maps stay.
+    """Remove models from the database, with their history, labels and findings. No file on disk is touched.
 
     Example: opgraph rm det
     """
     with open_for_writing(db, wait) as repository:
         print_table(as_table(repository.remove)(*programs), format)
+
+
+@click.command
+@db_option
+@wait_option
+def compact(db: Path, wait: float) -> None:
+    """Give back the space that removed models have left in the database's file.
+
+    Example: opgraph compact --db models.duckdb
+    """
+    open_for_reading(db, wait).close()  # which refuses a database that is not there
+    with open_for_writing(db, wait) as repository:
+        saved = repository.compact()
+    say(f"{db} has {byte_size(db.stat().st_size)}, which is {byte_size(max(saved, 0))} less.")
 
 
 @click.command

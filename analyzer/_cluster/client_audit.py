@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from analyzer._analyses.history.labels import LabelPairs
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baselines, outcome, whole_audit
 from analyzer._audit.options import Options, Plan
@@ -46,7 +47,11 @@ class Audit:
         save: str | Literal[False] | None = None,
         settings: PathLike | None = None,
         accepted: bool = False,
+        where: LabelPairs = None,
+        group_by: str | None = None,
     ) -> None:
+        if where or group_by:
+            raise OpgraphError("shards have no labels. Join them with `opgraph merge`, and label and audit that.")
         if against is not None and not absolute(against).is_file():
             raise NotFound(f"on a cluster, the program to compare against must be a file, and {against} is none.")
         if ranks:

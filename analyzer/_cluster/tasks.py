@@ -30,7 +30,7 @@ from analyzer._model.files import sha256_of
 from analyzer._model.stamps import READER_VERSION
 from analyzer._model.table import TEXT, Table
 from analyzer._model.text import storable
-from analyzer._store import library
+from analyzer._store import kept_graphs, library
 from analyzer._store.database import Database, Parameters
 from analyzer._store.database_file import log_of
 from analyzer._store.programs import read_next_ids, write_next_ids
@@ -112,6 +112,7 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
             store(database, read_files(group))
         forget(database, change.forget)
         forget_departed(database, [], [storable(candidate.path) for candidate in change.ingest])
+        kept_graphs.prune(database)  # a shard has no history
         return _entries(database)
 
 
@@ -128,7 +129,7 @@ def audit(shard: Path, paths: list[str] | None, options: Options) -> tuple[Table
             options = options._replace(against=Audited(earlier.program_id, earlier.path))
         # Named one by one, so that the earlier program is not among them.
         audited = Table.of_tuples({"program_id": "int32", "path": TEXT}, scope.audited)
-        return whole_audit.audit(database, [audited], options, Review(Settings())), scope
+        return whole_audit.audit(database, [audited], options, Review(Settings(), is_part=True)), scope
 
 
 def query(shard: Path, sql: str, parameters: Parameters) -> pa.Table:

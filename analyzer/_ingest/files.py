@@ -12,9 +12,9 @@ from analyzer._ingest.freshness import still_hold
 from analyzer._ingest.places import program_name
 from analyzer._model import archives
 from analyzer._model.errors import StaleWarning
+from analyzer._store import kept_graphs
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.library import query
-from analyzer._store.programs import remove_programs
 
 
 def forget(database: Database, paths: list[str], keep: Collection[int] = ()) -> None:
@@ -33,9 +33,9 @@ def delete_rows(database: Database, paths: list[str]) -> dict[str, int | None]:
 
 
 def settle(database: Database, program_ids: Iterable[int | None], keep: Collection[int]) -> None:
-    """Removes or renames programs that have lost files.
+    """Retires or renames programs that have lost files.
 
-    One with no file left is removed, unless it is in `keep`. Any other is named after a file that it still has.
+    One with no file left is retired, unless it is in `keep`. Any other is named after a file that it still has.
     """
     if not (ids := list(filter(None, program_ids))):
         return
@@ -43,16 +43,16 @@ def settle(database: Database, program_ids: Iterable[int | None], keep: Collecti
         query("files.of_programs"),
         ids=ids,
     )
-    remove_programs(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
+    kept_graphs.retire(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
     for program_id, name, paths in programs:
         if paths and name not in (names := [program_name(Path(path)) for path in paths]):
             database.execute(query("files.rename_program"), name=names[0], id=program_id)
 
 
 def forget_replaced(database: Database, keep: Collection[int] = ()) -> None:
-    """Removes the programs that a comparison or a merge kept after their files had got other content."""
+    """Retires the programs that a comparison or a merge kept after their files had got other content."""
     if not database.read_only:
-        remove_programs(database, sorted(set(database.column(query("programs.replaced"))) - set(keep)))
+        kept_graphs.retire(database, sorted(set(database.column(query("programs.replaced"))) - set(keep)))
 
 
 def forget_departed(database: Database, folders: list[Path], new_paths: list[str]) -> None:
@@ -70,6 +70,21 @@ def forget_departed(database: Database, folders: list[Path], new_paths: list[str
         twins = database.all(query("files.paths_of_programs"), ids=list(gone.values()))
         held = {program_id for program_id, path in twins if archives.exists(path)}
         forget(database, [path for path, program_id in gone.items() if program_id is None or program_id in held])
+
+
+def gone_from(database: Database, places: Collection[Path]) -> list[str]:
+    """The stored paths in these places whose files are gone. One that only cannot be reached is not among them."""
+    starts = tuple(os.path.join(place, "") for place in places)  # noqa: PTH118 (with a final separator)
+    gone = []
+    for path in database.column(query("files.all_paths")):
+        if (path + os.sep).startswith(starts):
+            try:
+                os.lstat(archives.archive_of(path) or path)
+            except (FileNotFoundError, NotADirectoryError):
+                gone.append(path)
+            except OSError:
+                continue
+    return sorted(gone)
 
 
 def former_members(

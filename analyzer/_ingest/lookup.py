@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from analyzer._formats.format import head_of
 from analyzer._formats.registry import format_of, is_claimed
-from analyzer._ingest import files, moves, run
+from analyzer._ingest import moves, run
 from analyzer._ingest.file_search import find
+from analyzer._ingest.history import versions
+from analyzer._ingest.history.model_lookup import Models, SeveralModels, Version
+from analyzer._ingest.places import home_of
 from analyzer._model import archives
 from analyzer._model.errors import NotFound, UnreadableFile, close_matches
-from analyzer._model.paths import PathLike, absolute, relative
-from analyzer._model.table import Table
+from analyzer._model.paths import absolute, relative
 from analyzer._model.text import first_few, storable
 from analyzer._store import open_files
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import remove_programs
 
 _SHORTEST_HASH_PREFIX = 4
 
@@ -28,10 +29,11 @@ class Found(NamedTuple):
     program_id: int
     path: str | None = None  # the file that it was asked for by
     is_by_name: bool = False
+    is_earlier: bool = False  # whether it is a version that no file holds. Its `path` is then `MODEL@VERSION`
 
 
 def find_program(database: Database, text: str, keep: Collection[int] = (), as_stored: bool = False) -> Found:
-    """Finds a program by path, stored name or hash prefix.
+    """Finds a program by path, stored name, `MODEL@VERSION` or hash prefix. A model stands for its latest version.
 
     A path or a name means what the file holds now, so that is stored first. A hash means what was stored, and with
     `as_stored` a name does too. `keep` has programs that must outlast their file's new content.
@@ -40,6 +42,10 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
     holds_files = os.path.isdir(absolute(text)) or archives.is_archive(path) or archives.archive_of(path)  # noqa: PTH112
     if holds_files or os.path.isfile(absolute(text)):  # noqa: PTH113
         inside = _model_files(absolute(text)) if holds_files else [text]
+        if len(inside) > 1 and len({home_of(file)[0] for file in inside}) == 1:  # the versions of one model
+            run.ingest(database, inside, keep=keep)
+            _programs_in(database, inside)
+            return _of_version([version for version in Models(database).under(path) if version.path in inside][-1])
         if len(inside) > 1:
             names = first_few([relative(file, absolute(text)) for file in inside])
             raise NotFound(f"{text} holds {len(inside):,} programs. Name one, as a path inside it: {names}.")
@@ -48,6 +54,8 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
     if program_ids := _programs_in(database, [path]):
         return Found(program_ids[0], path)
     moves.follow(database)
+    if found := _as_model(database, text, keep):
+        return found
     paths = database.column(query("files.of_name"), name=storable(text))
     if present := list(filter(archives.exists, paths)):
         if not as_stored:
@@ -56,6 +64,33 @@ def find_program(database: Database, text: str, keep: Collection[int] = (), as_s
         held = _programs_in(database, present)
         return Found(_only(database, text, held + _named(database, text, made_here=True)), is_by_name=True)
     return Found(program_id_named(database, text), is_by_name=bool(paths))
+
+
+def _as_model(database: Database, text: str, keep: Collection[int]) -> Found | None:
+    """Finds `MODEL@VERSION`, or a model whose name no program has. None for any other text."""
+    if "@" not in text and _named(database, text):
+        return None
+    try:
+        named = Models(database).find(text)
+    except SeveralModels:
+        if "@" in text:
+            raise
+        return None
+    if not named:
+        return None
+    present = [version.path for version in named.versions if version.is_current and archives.exists(version.path)]
+    run.refresh(database, present, keep)
+    versions.record(database, present)
+    named = Models(database).require(text)
+    latest = next((version for version in named.versions if version.is_latest), named.versions[-1])
+    return _of_version(named.chosen or latest)
+
+
+def _of_version(version: Version) -> Found:
+    label = f"{version.model}@{version.version}"
+    if version.program_id is None:
+        raise NotFound(f"the graph of {label} is no longer kept. `keep` under [history] in opgraph.toml keeps more.")
+    return Found(version.program_id, version.path if version.is_current else label, is_earlier=not version.is_current)
 
 
 def _model_files(place: Path) -> list[str]:
@@ -110,28 +145,3 @@ def program_id_named(database: Database, text: str) -> int:
         raise NotFound(f"{text} is not stored.")
     names = database.column(query("files.program_names"))
     raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
-
-
-def remove(database: Database, given: list[PathLike | int]) -> Table:
-    """Removes files and programs from the database, and returns what was removed.
-
-    A stored path stands for that file, and any other text or an id for a whole program.
-    """
-    stored = set(database.column(query("files.all_paths")))
-    program_ids, paths = [], []
-    for thing in given:
-        if isinstance(thing, int):
-            program_ids.append(thing)
-        elif (path := storable(absolute(thing))) in stored:
-            paths.append(path)
-        else:
-            program_ids.append(program_id_named(database, os.fspath(thing)))
-    with database.transaction():
-        removed = database.table(
-            query("programs.to_remove"),
-            ids=program_ids,
-            paths=paths,
-        )
-        files.forget(database, paths)
-        remove_programs(database, program_ids)
-    return removed

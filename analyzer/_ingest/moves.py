@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from analyzer._ingest.history import versions
 from analyzer._model import archives
 from analyzer._model.errors import ReadOnlyError
 from analyzer._store.database import FILE_TABLES, Database
@@ -37,6 +38,8 @@ def follow(database: Database) -> None:
                 old=list(moves),
                 new=list(moves.values()),
             )
+        if moves:
+            versions.follow_paths(database, moves)
 
 
 def _stored_paths(database: Database) -> set[str]:

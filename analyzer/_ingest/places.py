@@ -1,11 +1,13 @@
 """Knows the folders that models lie in: which entries a search skips, and what to call a program.
 
-It covers the Hugging Face hub's cache, Python environments, and what macOS leaves behind.
+It covers folders of versions, the Hugging Face hub's cache, Python environments, and what macOS leaves behind.
 """
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from analyzer._model import archives
 from analyzer._model.output import STAGING_SUFFIX
@@ -13,7 +15,11 @@ from analyzer._model.output import STAGING_SUFFIX
 _NEVER_MODELS = {".git", "__MACOSX", "__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _SAYS_LITTLE = {"model", "__model__", "inference"}
-_IN_HUB_CACHE = re.compile(r"/models--(?P<repository>[^/]+)/snapshots/[^/]+/(?P<folder>.*/)?[^/]+$")
+_IN_HUB_CACHE = re.compile(r"/models--(?P<repository>[^/]+)/snapshots/(?P<revision>[^/]+)/(?P<folder>.*/)?[^/]+$")
+# As in `3`, `v2`, `1.4.0`, `version_7` and `2027-01-08`.
+_VERSION_FOLDER = re.compile(
+    r"(v|version[-_]?)?\d{1,18}(\.\d{1,9})*|\d{4}(-\d\d){2}([T_ -][\d:_-]{4,8}Z?)?", re.IGNORECASE
+)
 _HUB_BLOB = re.compile(r"(^|/)(models--[^/]+/blobs/[^/]+|blobs/[0-9a-f]{2}/[0-9a-f]{64})$")
 
 
@@ -53,8 +59,44 @@ def without_repeated_revisions(paths: list[str]) -> list[str]:
     return list(chosen.values())
 
 
+class Home(NamedTuple):
+    """Where a model's versions lie: at one path, or at paths that differ only in the folder of the version."""
+
+    before: str
+    after: str | None = None  # None if it has no such folders
+
+    def path_of(self, folder: str | None) -> str:
+        return self.before if self.after is None else f"{self.before}{folder}{self.after}"
+
+
+def home_of(path: str) -> tuple[Home, str | None]:
+    """The home of the model in a file, and the name of its version's folder if it lies in one."""
+    if "snapshots" in path and (found := _IN_HUB_CACHE.search(path.replace(os.sep, "/"))):
+        return Home(path[: found.start("revision")], path[found.end("revision") :]), found["revision"]
+    folder, _, name = path.rpartition(os.sep)
+    folder = folder.removesuffix(os.sep + name)  # Triton also takes `1/model.onnx/model.onnx`
+    before, _, version = folder.rpartition(os.sep)
+    if before.strip(os.sep) and _VERSION_FOLDER.fullmatch(version):
+        return Home(before + os.sep, path[len(folder) :]), version
+    return Home(path), None
+
+
+def model_name(home: Home) -> str:
+    """What a model is called, unless another has that name too: `ranker` for `ranker/3/model.onnx`."""
+    if home.after is None or _IN_HUB_CACHE.search(Path(home.path_of("0")).as_posix()):
+        return name_from_path(Path(home.path_of("0")))
+    folder, name = Path(home.before).name, name_from_path(Path(home.before, Path(home.after).name))
+    return name if name == folder or folder.startswith(f"{name}.") else f"{folder}/{name}"
+
+
 def program_name(path: Path) -> str:
-    """The name of the program in a file: the file's stem, or its folder's name if the stem is generic.
+    """The name of the program in a file. It is `MODEL@VERSION` where the path would only give the version."""
+    name, (home, folder) = name_from_path(path), home_of(str(path))
+    return f"{model_name(home)}@{folder}" if name == folder else name
+
+
+def name_from_path(path: Path) -> str:
+    """A file's stem, or its folder's name if the stem is generic.
 
     In a hub's cache it starts with the repository. A suffix is dropped only if it is a word: `yolo_v1.5` has none.
     """

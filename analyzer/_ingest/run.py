@@ -9,6 +9,7 @@ from analyzer._formats.registry import FORMATS
 from analyzer._ingest import files, freshness
 from analyzer._ingest.batch_reader import Reading, read_files
 from analyzer._ingest.file_search import Candidate, files_on_disk, find
+from analyzer._ingest.history import versions
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
@@ -37,12 +38,14 @@ def ingest(
     keep: Collection[int] = (),
     is_excluded: Callable[[str], bool] = lambda _: False,
     is_refresh: bool = False,
+    hashes_weights: bool = False,
 ) -> dict[str, str]:
     """Stores the programs in the new and changed files under the paths, and returns the status of each file.
 
-    A status is `stored`, `duplicate`, `unchanged` or `unreadable`. A program that no file holds any more is removed,
+    A status is `stored`, `duplicate`, `unchanged` or `unreadable`. A program that no file holds any more is retired,
     unless it is in `keep`. A refresh does not look for more programs in an archive that has not changed. A read-only
-    database is fine if the files hold what it has.
+    database is fine if the files hold what it has. With `hashes_weights`, new weights under an unchanged program are
+    noticed too.
     """
     given = list(map(absolute, paths))
     oldest_reader = 0 if database.read_only else READER_VERSION
@@ -63,6 +66,8 @@ def ingest(
             freshness.warn_if_read_by_older(database, statuses)
         return statuses
     groups, done = grouped(changed), 0
+    if changed:  # what an ingest that was cut short left unrecorded is about to be replaced
+        versions.record_missing(database)
     with closing(_read(groups, workers)) as results:
         for group, parts in zip(groups, results, strict=True):
             for readings, batch in parts:
@@ -71,11 +76,15 @@ def ingest(
             if progress:
                 progress(done, len(changed))
     copies = [path for path, status in statuses.items() if status == "duplicate"]
+    read = {candidate.path for candidate in changed}
+    versions.record(database, statuses.keys() if hashes_weights else statuses.keys() & read, hashes_weights)
     files.forget(database, former, keep)
     if "stored" in statuses.values():
         files.forget_replaced(database, keep)
     if folders or copies:
         files.forget_departed(database, folders, copies)
+    if changed or former:
+        versions.tidy(database)
     return statuses
 
 

@@ -56,6 +56,9 @@ def print_summary(audit: Table, rules: Table, fixable: list[Finding], show_all: 
     if listed:
         print()
         _print_by_rule(listed)
+    if "groups" in audit.attrs:
+        print()
+        print_rows(*by_group(findings, audit.attrs), Format.table)
     if len(audit.attrs["targets"]) > 1:
         print()
         columns, rows = by_target(findings, audit.attrs)
@@ -104,6 +107,20 @@ def _fix_command(findings: list[Finding], rules: Table) -> str:
 
 def serious(findings: list[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding["severity"] in ("error", "warning")]
+
+
+def by_group(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The columns and rows of a table that counts files, errors and warnings for each value of a label, worst first."""
+    groups = covered["groups"]
+    counts = Counter((groups.get(finding["path"]), finding["severity"]) for finding in findings)
+    counts.update((groups.get(path), "error") for path in covered["unreadable"])
+    rows = [
+        ("(none)" if value is None else value, files, counts[value, "error"], counts[value, "warning"])
+        for value, files in Counter(groups.values()).items()
+    ]
+    return [covered["group_by"], "files", "errors", "warnings"], sorted(
+        rows, key=lambda row: (-row[2], -row[3], row[0])
+    )
 
 
 def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list[str], list[list[str]]]:

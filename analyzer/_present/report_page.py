@@ -48,6 +48,8 @@ class Content(NamedTuple):
     in_baseline: int = 0
     unlisted_notes: int = 0
     own_targets: Mapping[str | None, Sequence[str]] = {}  # by path, for a file to which only some apply
+    group_by: str = ""  # the key of a label
+    groups: Mapping[str | None, str | None] = {}  # its value, by path
 
 
 def render(content: Content) -> str:
@@ -67,6 +69,7 @@ def render(content: Content) -> str:
         for row in content.findings
     ]
     data = {
+        "groupBy": _text(content.group_by),
         "inBaseline": content.in_baseline,
         "unlistedNotes": content.unlisted_notes,
         "targets": list(map(_text, content.targets)),
@@ -102,6 +105,7 @@ def _programs(content: Content, graph_numbers: Mapping[File, int]) -> list[dict[
         {"label": _text(path if path and namesakes[program.name] > 1 else program.name), "path": _text(path)}
         | {key: _text(getattr(program, key)) for key in ("format", "macs", "family")}
         | {"ops": program.ops, "parameters": program.parameters, "graph": graph_numbers.get((program_id, path))}
+        | {"group": _text(content.groups.get(path) or "(none)") if content.group_by else ""}
         | {"isUnreadable": program_id is None, "accepted": accepted.get(path, [])}
         | ({"targets": list(map(_text, content.own_targets[path]))} if path in content.own_targets else {})
         for (program_id, path), program in content.files.items()

@@ -138,6 +138,8 @@ def _source(database: Database, program: StoredProgram, weights: Path | None) ->
         program=program.program_id,
         path=program.path,
     )
+    if not rows and program.path and not Path(program.path).is_absolute():
+        raise OpgraphError(f"{program.path} is an earlier version, of which only the graph is kept and no file.")
     if not rows and program.path:
         raise OpgraphError(f"{program.path} has changed since it was stored as this program. Name the file again.")
     if not rows:

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,9 +13,10 @@ import duckdb
 
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import DatabaseError, OutOfMemory, QueryError, ReadOnlyError
-from analyzer._model.table import Table
+from analyzer._model.table import Row, Table
 from analyzer._store import database_file, open_files, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
+from analyzer._store.sql_text import identifier, qualified
 
 if TYPE_CHECKING:
     from sqlalchemy import ClauseElement
@@ -143,7 +145,7 @@ class Database:
         with self.held():
             if not self.read_only:
                 write()
-            elif self._caches and self.is_current:
+            elif self._scratch or (self._caches and self.is_current):
                 self.read_only = False
                 try:
                     with suppress(DatabaseError), translated_errors():
@@ -152,6 +154,14 @@ class Database:
                 finally:
                     self.read_only = True
                     self._set_writing(False, self.wait)
+
+    def rows_of(self, table: str, columns: str = "*") -> str:
+        """SQL for the rows of one of our tables, which no TEMP object of that name hides."""
+        return f"(SELECT {columns} FROM {self._catalog}.{qualified(table)})"
+
+    @cached_property
+    def _catalog(self) -> str:
+        return identifier(self.column("SELECT current_database()")[0])
 
     @property
     def own_files(self) -> list[Path]:
@@ -171,6 +181,18 @@ class Database:
                 self._file.release(self)
                 if self._scratch and not self._file.is_inherited:
                     self._scratch.cleanup()
+
+    def compact(self) -> int:
+        """Rewrites the file without its free space, and returns how many bytes smaller it is."""
+        from analyzer._store import compaction
+
+        self.require_writable()
+        with self.held():
+            path = Path(self._file.path)
+            before, memory = path.stat().st_size, self.column("SELECT current_setting('memory_limit')")[0]
+            with self._file.closed(self.wait):
+                compaction.rewrite(str(path), memory)
+            return before - path.stat().st_size
 
     def checkpoint(self) -> None:
         """Moves what a cursor has committed from the log into the file, unless a transaction is in the way."""
@@ -200,6 +222,14 @@ class Database:
     def execute(self, statement: "Statement", /, **parameters: Any) -> None:
         with self.held():
             self._run(statement, parameters)
+
+    def execute_on(self, rows: Sequence[Row], statement: str, /, **parameters: Any) -> None:
+        """Runs a statement that reads these rows as `_incoming`. If there are none, it is not run."""
+        from analyzer._store.arrow_rows import ArrowRows
+
+        if rows:
+            with self.incoming(ArrowRows.of_dicts(rows)):
+                self.execute(statement, **parameters)
 
     def all(self, statement: "Statement", /, **parameters: Any) -> list[tuple[Any, ...]]:
         with self.held():

@@ -1,5 +1,6 @@
 """Adds the content of other databases to one. Rows stream across as Arrow batches, in their stored order."""
 
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,24 @@ from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.table import TEXT, Table
-from analyzer._store import saved_merge
+from analyzer._store import kept_graphs, saved_merge
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.database_file import IN_MEMORY
 from analyzer._store.library import query
-from analyzer._store.programs import read_next_ids, supersede, write_next_ids
+from analyzer._store.programs import program_tables, read_next_ids, supersede, write_next_ids
 from analyzer._store.streams import incoming
 
 
-def merge(database: Database, given: list[PathLike | Database], progress: Progress | None) -> Table:
-    """Adds each source in a transaction of its own, and returns the rows of `Repository.merge`."""
+def merge(
+    database: Database,
+    given: list[PathLike | Database],
+    add_history: Callable[[Database, Database], None],
+    progress: Progress | None,
+) -> Table:
+    """Adds each source in a transaction of its own, and returns the rows of `Repository.merge`.
+
+    A source's earlier graphs come in as programs without a file, and `add_history` then puts them away.
+    """
     sources = _databases(given)
     if sources in ([database], [Path(database.path)]):
         raise OpgraphError(f"{database.path} is the database that is merged into. Name another, or set --db.")
@@ -31,7 +40,9 @@ def merge(database: Database, given: list[PathLike | Database], progress: Progre
             continue  # so that a folder can be merged into one of its own files
         opening = nullcontext(source) if isinstance(source, Database) else closing(Database(source, read_only=True))
         with opening as opened, database.held_with(opened), database.transaction():
-            rows.append((name, *_add(database, opened)))
+            whole = kept_graphs.including(opened, None)
+            rows.append((name, *_add(database, whole)))
+            add_history(database, whole)
         if progress:
             progress(len(rows), len(sources))
     return Table.of_tuples({"database": TEXT, "added": "int64", "duplicate": "int64", "notes": "object"}, rows)
@@ -62,6 +73,9 @@ def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
     readings = select(*schema.programs.c["sha256", "program_id", "reader_version"])
     ours = {sha256: (program_id, version) for sha256, program_id, version in database.all(readings)}
     theirs = source.all(readings)
+    retired = set(source.column(query("programs.replaced")))
+    kept_here = set(database.column(query("history.kept_hashes")))
+    theirs = [row for row in theirs if not (row[1] in retired and row[0] in kept_here)]
     wanted = {id_: sha256 for sha256, id_, version in theirs if sha256 not in ours or version > ours[sha256][1]}
     if wanted:
         shift = _add_programs(database, source, set(wanted))
@@ -84,9 +98,8 @@ def _add_programs(database: Database, source: Database, program_ids: set[int]) -
     """
     span = range(min(program_ids), max(program_ids) + 1)
     is_new = [program_id in program_ids for program_id in span]  # a join would not keep the rows in program order
-    tables = [
-        table for table in schema.metadata.tables.values() if "program_id" in table.c and table is not schema.files
-    ]
+    copied = set(program_tables(database)) - {"files"}
+    tables = [table for table in schema.metadata.tables.values() if table.name in copied]
     next_ids, shifts = read_next_ids(database), {}
     for home in {home for table in tables for home in map(home_of, table.c) if home is not None}:
         within = home.table.c.program_id.between(span[0], span[-1])
@@ -129,5 +142,7 @@ def _add_files(database: Database, source: Database) -> list[str]:
     ((count, first),) = database.all("SELECT count(*), min(path) FROM _merged_files WHERE differs")
     database.execute("DROP TABLE _merged_files")
     more = f" and {count - 1:,} more" * (count > 1)
-    note = f"The databases differ on what is in {first}{more}. Both programs are kept, and the path means the newer."
+    note = (
+        f"The databases differ on what is in {first}{more}. The path means the newer, and `opgraph history` has both."
+    )
     return [note] * bool(count)

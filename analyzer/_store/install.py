@@ -9,6 +9,7 @@ from analyzer import schema
 from analyzer._model import catalog
 from analyzer._model.catalog import families
 from analyzer._model.catalog.training import training_role
+from analyzer._model.kept_tables import KEPT_PREFIX
 from analyzer._model.stamps import LIBRARY_EDITION
 from analyzer._store import library
 from analyzer._store.arrow_rows import ArrowRows, incoming
@@ -58,7 +59,9 @@ def _install_catalog(connection: duckdb.DuckDBPyConnection) -> None:
     for dialect, digest in catalog.outside_dialects().items():
         connection.execute(library.query("store.unlist"), {"type": library.dialect_entry(dialect)})
         _insert(connection, "_library", ["type", "name"], [(library.dialect_entry(dialect), digest)])
-    connection.execute(library.query("store.follow_catalog"))
+    for ops in ("main.ops", f"_internal.{KEPT_PREFIX}ops AS ops"):
+        connection.execute(library.query("store.follow_catalog").replace("UPDATE main.ops", f"UPDATE {ops}"))
+    connection.execute("DROP TABLE _former_catalog")
 
 
 def _comments(connection: duckdb.DuckDBPyConnection) -> Iterator[tuple[str, str]]:

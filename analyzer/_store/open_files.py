@@ -155,6 +155,17 @@ class OpenFile:
                 self._stamp = self._read_stamp()
                 self._cleanup = cleanup.pop_all()
 
+    @contextmanager
+    def closed(self, wait: float) -> Iterator[None]:
+        """Disconnects for the block, in which another file may take this one's place."""
+        if self._other_connections():
+            raise DatabaseError(f"a `stream()` or `engine()` of this process is open on {self.path}. End that first.")
+        self._disconnect()
+        try:
+            yield
+        finally:
+            self.connect(wait)
+
     def release(self, holder: Holder) -> None:
         """Removes a holder, and disconnects if it was the last."""
         with self.lock:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.kept_tables import KEPT_PREFIX
 from analyzer._model.output import Destination, staged
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import TEXT, Table
@@ -16,6 +17,7 @@ from analyzer._store.sql_text import identifier
 
 # Bookkeeping that means nothing outside this database.
 _LEFT_OUT = {"_library", "_next_ids"}
+_BEHIND_VIEWS = {"_attribute_sets", "_models", "_versions", "_version_findings", "_labels"}
 # In each file's metadata, so that a later export can tell which files are its to replace.
 _MARK = b"opgraph.table"
 _ROW_GROUP = 122_880
@@ -54,10 +56,11 @@ def _unless_exported(path: Path) -> str | None:
 def _default_names(database: Database) -> list[str]:
     """The tables to export if the user names none.
 
-    Other engines lack our views, so they also get the one that makes attributes readable.
+    Other engines lack our views, so they also get those that make attributes and the history of models readable.
     """
     tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
-    return sorted({*tables, "attributes"} - _LEFT_OUT - {"_attribute_sets"})
+    views = {"attributes", "history", "finding_history", "labels"}
+    return sorted({name for name in tables if not name.startswith(KEPT_PREFIX)} - _LEFT_OUT - _BEHIND_VIEWS | views)
 
 
 def _schemas(database: Database, names: list[str]) -> dict[str, str]:

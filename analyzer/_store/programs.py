@@ -121,10 +121,11 @@ def delete_rows(database: Database, table: str, program_ids: Sequence[int]) -> N
     database.execute(f"DELETE FROM {qualified(table)} WHERE _chosen(program_id, $ids)", ids=list(program_ids))
 
 
-def remove_programs(database: Database, program_ids: Sequence[int]) -> None:
+def remove_programs(database: Database, program_ids: Sequence[int], sparing: str = "") -> None:
+    """Deletes all rows of some programs, apart from those in the table that it is `sparing`."""
     if program_ids:
         with database.transaction():
-            for table in program_tables(database):
+            for table in sorted(set(program_tables(database)) - {sparing}):
                 delete_rows(database, table, program_ids)
             for table in (*FILE_TABLES, "_rule_results"):
                 database.execute(f"DELETE FROM {qualified(table)} WHERE path NOT IN (SELECT path FROM main.files)")
@@ -145,7 +146,7 @@ class GraphRows(NamedTuple):
 def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
     chosen, ids, tables = "WHERE _chosen(program_id, $ids)", list(program_ids), {}
     for name, row_type in ROW_TYPES.items():
-        table = qualified(table_of(name))
+        table = database.rows_of(table_of(name), "rowid AS place, *")
         # As text, equal types are cheap to fetch and to tell apart.
         fields = [
             "to_json([kind, dtype, shape::VARCHAR])::VARCHAR"
@@ -153,7 +154,7 @@ def graph_rows(database: Database, program_ids: Sequence[int]) -> GraphRows:
             else f'"{field_name}"'
             for field_name in row_type.__struct_fields__
         ]
-        sql = f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY rowid"
+        sql = f"SELECT program_id, {', '.join(fields)} FROM {table} {chosen} ORDER BY place"
         with database.held():
             tables[name] = ArrowRows(database.connection.sql(sql, params={"ids": ids}))
     sql = f"SELECT program_id, format, version FROM main.programs {chosen} ORDER BY program_id"

@@ -14,7 +14,7 @@ def incoming(database: Database, source: Database, sql: str) -> Iterator[None]:
     """
     with (
         source.held(),
-        source.connection.cursor() as cursor,
+        source.cursor() as cursor,
         database.incoming(cursor.sql(sql).to_arrow_reader(1 << 17)),
     ):
         yield

@@ -15,7 +15,7 @@ from analyzer._model.output import Destination, staged
 from analyzer._store import library
 
 # The oldest storage format that holds the SQL library, so that older clients can open the file.
-_STORAGE_VERSION = "v1.4.0"
+STORAGE_VERSION = "v1.4.0"
 
 
 def packed_path() -> Path:
@@ -27,7 +27,7 @@ def blank_database() -> bytes:
     """The bytes of a DuckDB file without any table."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "blank.duckdb")
-        duckdb.connect(path, config={"storage_compatibility_version": _STORAGE_VERSION}).close()
+        duckdb.connect(path, config={"storage_compatibility_version": STORAGE_VERSION}).close()
         return path.read_bytes()
 
 

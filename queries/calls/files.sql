@@ -130,7 +130,7 @@ SELECT program_id, error FROM main.files WHERE list_contains($paths, path);
 SELECT program_id FROM main.programs WHERE name = $name AND (size_bytes IS NULL OR NOT $made_here);
 
 -- name: programs_with_hash_prefix
-SELECT program_id FROM main.programs WHERE starts_with(sha256, $prefix);
+SELECT program_id FROM _internal._all_programs WHERE starts_with(sha256, $prefix);
 
 -- name: program_names
 SELECT DISTINCT name FROM main.programs;

@@ -25,4 +25,7 @@ SELECT role, value_name, value_dtype, shape FROM operands WHERE program_id = $1 
 SELECT 'argument', name, value FROM constant_arguments WHERE program_id = $1 AND op_id = $2 ORDER BY name;
 
 -- name: summaries
-SELECT * FROM main.program_summary ORDER BY program_id;
+SELECT * FROM main.program_summary WHERE coalesce(list_contains($1::INTEGER[], program_id), TRUE) ORDER BY program_id;
+
+-- name: program_paths
+SELECT program_id, path FROM main.files WHERE program_id IS NOT NULL;

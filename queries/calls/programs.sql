@@ -10,7 +10,7 @@ ORDER BY ALL;
 -- name: replaced_namesakes
 -- The earlier exports under the name of a program that no file holds any more, newest first.
 SELECT sha256[:12]
-FROM main.programs
+FROM _internal._all_programs
 ANTI JOIN main.files USING (program_id)
 WHERE size_bytes IS NOT NULL AND name = (SELECT name FROM main.programs WHERE program_id = $id)
 ORDER BY program_id DESC;
@@ -63,7 +63,7 @@ ORDER BY v.value_id;
 -- name: candidates
 -- Some programs, each with a file to tell it by.
 SELECT sha256, min(path)
-FROM main.programs
+FROM _internal._all_programs
 LEFT JOIN main.files USING (program_id)
 WHERE list_contains($ids, program_id)
 GROUP BY program_id, sha256
@@ -90,7 +90,7 @@ WHERE
 SELECT program_id FROM main.programs ANTI JOIN main.files USING (program_id) WHERE size_bytes IS NOT NULL;
 
 -- name: id_by_hash
-SELECT program_id FROM main.programs WHERE sha256 = $hash;
+SELECT program_id FROM _internal._all_programs WHERE sha256 = $hash;
 
 -- name: all_paths
 SELECT path FROM main.files;

@@ -86,13 +86,12 @@ FROM (
 ) AS strongest
 WHERE ops.op_id = strongest.call_id AND ops.effect IS DISTINCT FROM strongest.effect;
 
-DROP TABLE _former_catalog;
-
 -- name: program_tables
 -- Our tables whose rows belong to a program.
 SELECT table_name FROM duckdb_columns()
 WHERE database_name = current_database() AND schema_name IN ('main', '_internal') AND column_name = 'program_id'
     AND table_name IN (SELECT name FROM _internal._library WHERE type = 'TABLE')
+    AND NOT starts_with(table_name, '_kept_')
 ORDER BY table_name;
 
 -- name: columns_of
@@ -109,7 +108,7 @@ CREATE OR REPLACE TEMP TABLE _former_catalog AS FROM main.op_catalog;
 -- name: unlist_library
 -- Forgets which objects opgraph installed, before it installs them anew. The rows that record the database's folder
 -- and the dialects from outside the package are no such objects, so they stay.
-DELETE FROM _internal._library WHERE type <> 'FOLDER' AND NOT starts_with(type, 'DIALECT ');
+DELETE FROM _internal._library WHERE type NOT IN ('FOLDER', 'KEPT') AND NOT starts_with(type, 'DIALECT ');
 
 -- name: unlist
 -- Forgets the entries of one type in the list of what opgraph installed.

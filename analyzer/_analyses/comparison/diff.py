@@ -4,10 +4,10 @@ import os
 from contextlib import closing
 
 from analyzer._analyses import program_selection
-from analyzer._ingest.files import warn_if_stale
+from analyzer._ingest.files import forget_replaced, warn_if_stale
 from analyzer._model.stamps import READER_VERSION
 from analyzer._model.table import Table
-from analyzer._store import pipelines
+from analyzer._store import kept_graphs, pipelines
 from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -27,6 +27,9 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
     for given, found in ((old, earlier), (new, later)):
         if isinstance(given, str | os.PathLike):
             warn_if_stale(database, found.program_id, found.path, is_refreshed=found is later and found.is_by_name)
+    if isinstance(old, str | os.PathLike):
+        forget_replaced(database)
+    database = kept_graphs.including(database, [earlier.program_id, later.program_id])
     ids = {"old": earlier.program_id, "new": later.program_id}
     with database.held(), closing(database.cursor()) as cursor:
         cursor.execute(query("comparing.sides"), ids)

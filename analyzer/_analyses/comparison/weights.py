@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyzer._analyses.weights.summary import numbers, summarize
-from analyzer._analyses.weights.weight_scan import needs_of
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest.lookup import Found
+from analyzer._ingest.weight_files import needs_of
 from analyzer._model import archives
 from analyzer._model.errors import OpgraphError
 from analyzer._model.table import Table

@@ -7,7 +7,7 @@ from analyzer._analyses.weights import weight_scan
 from analyzer._ingest.files import warn_if_gone
 from analyzer._model.arguments import Progress
 from analyzer._model.table import Table
-from analyzer._store import derived
+from analyzer._store import derived, kept_graphs
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -17,6 +17,7 @@ def similar(database: Database, program: object | None) -> Table:
     if program is None:
         return database.table(query("comparing.pairs"), ids="all", program=None)
     program_id = program_selection.find(database, program).program_id
+    database = kept_graphs.including(database, [program_id])
     ids = database.column(query("comparing.neighbours"), program=program_id)
     return database.table(query("comparing.pairs"), ids=[program_id, *ids], program=program_id)
 

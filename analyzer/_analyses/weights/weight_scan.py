@@ -2,20 +2,18 @@
 
 import hashlib
 import math
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from analyzer._formats.registry import FORMATS
 from analyzer._ingest.file_search import stamp_of
+from analyzer._ingest.weight_files import names_beside, needs_of, present
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.processes import cores
-from analyzer._model.rows import ValueType
 from analyzer._model.stamps import WEIGHT_SCAN_VERSION
 from analyzer._model.table import Row
 from analyzer._model.text import storable
@@ -84,37 +82,15 @@ def _new_stamps(database: Database, paths: Sequence[str]) -> dict[str, str]:
     # Fetching the types of all weights takes longer than all else, so that waits until a file is known to have changed.
     return {
         path: stamp
-        for path, format, sha256, stored, needs in needs_of(database, paths, _names_beside(paths))
+        for path, format, sha256, stored, needs in needs_of(database, paths, names_beside(paths))
         if not (stored and not archives.exists(path)) and (stamp := _stamp(format, sha256, needs)) != stored
     }
-
-
-def _names_beside(paths: Sequence[str]) -> list[str]:
-    """The names of all entries in the folders that hold these files."""
-    names = set()
-    for path in {os.path.dirname(path): path for path in paths}.values():  # noqa: PTH120 (Path is ten times slower)
-        with suppress(OSError, OpgraphError):
-            names |= {storable(other.name) for other in archives.located(path).parent.iterdir()}
-    return list(names)
-
-
-def needs_of(
-    database: Database, paths: Sequence[str], file_names: Sequence[str] | None = None
-) -> Iterable[tuple[str, str, str, str | None, Needs]]:
-    """Yield each file's path, format, program hash and stored scan stamp, and what its program asks of its weights.
-
-    With `file_names`, only a program that has a weight of such a name gets its `types`.
-    """
-    rows = database.all(query("weights.needs"), paths=list(paths), file_names=file_names)
-    for path, format, sha256, stamp, loaded, locations, optional in rows:
-        types = {name: ValueType(kind, dtype, shape and tuple(shape)) for name, kind, dtype, shape in loaded or ()}
-        yield path, format, sha256, stamp, Needs(archives.located(path), types, locations or (), set(optional or ()))
 
 
 def _stamp(format: str, sha256: str, needs: Needs) -> str:
     """A hash of all that a scan depends on: its version, the program, and the state on disk of the model's files."""
     try:
-        files = [needs.path, *FORMATS[format].weights.files(needs)]
+        files = [needs.path, *present(format, needs)]
         folder = str(needs.path.parent)  # which may move
         state = [(str(path).removeprefix(folder), stamp_of([path.stat()])) for path in files if path.is_file()]
     except (OSError, OpgraphError, KeyError):

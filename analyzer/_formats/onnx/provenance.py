@@ -78,11 +78,13 @@ def location(tensor: TensorProto) -> str | None:
 
 
 def properties(model: ModelProto) -> list[Property]:
-    """The model's opsets, producer and files of external data, and the size of the notes that show local paths."""
+    """The model's opsets, producer, version, metadata and external files, and the size of notes with local paths."""
     blocks = syntax.blocks(model)
     found = [Property(f"opset:{text(o.domain) or 'ai.onnx'}", str(o.version)) for o in model.opset_import]
     if model.producer_name:
         found.append(Property("producer", f"{text(model.producer_name)} {text(model.producer_version)}".strip()))
+    found += [Property("model_version", str(model.model_version))] * model.HasField("model_version")
+    found += [Property(f"metadata:{text(entry.key)}", text(entry.value)) for entry in model.metadata_props]
     locations = {location(tensor) for block in blocks for tensor in syntax.tensors(block)}
     found += [Property("external_data", path) for path in sorted(path for path in locations if path is not None)]
     leaked = sum(len(note.encode()) for part in _parts(model) for note in _notes(part) if _has_local_path(note))

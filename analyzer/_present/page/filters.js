@@ -1,10 +1,10 @@
-// The filters by severity, rule, program and words, with the counts beside each.
+// The filters by severity, rule, label, program and words, with the counts beside each.
 
-import { findings, programs, rules, SEVERITIES, TONES, toneOf } from "./data.js";
-import { counted, html, number, show } from "./dom.js";
+import { audit, findings, programs, rules, SEVERITIES, TONES, toneOf } from "./data.js";
+import { byId, counted, html, number, show } from "./dom.js";
 import { filterBy, NO_VIEW, view } from "./view.js";
 
-/** @typedef {"severity" | "rule" | "program"} Facet */
+/** @typedef {"severity" | "rule" | "group" | "program"} Facet */
 
 export const PAGE = 100;
 let programsListed = PAGE;
@@ -13,6 +13,7 @@ let programsListed = PAGE;
 const KEYS = {
   severity: toneOf,
   rule: (finding) => finding.rule.id,
+  group: (finding) => finding.program.group,
   program: (finding) => String(finding.program.index),
 };
 const FACETS = /** @type {Facet[]} */ (Object.keys(KEYS));
@@ -96,7 +97,7 @@ function showPrograms() {
     programs.map((program) => String(program.index)),
   ).filter(
     ([key, counts]) =>
-      total(counts) || key === view.program || (!view.severity && !view.rule && isNamed(programs[+key])),
+      total(counts) || key === view.program || (!view.severity && !view.rule && !view.group && isNamed(programs[+key])),
   );
   const click = () => {
     programsListed += 10 * PAGE;
@@ -121,10 +122,20 @@ export function showFilters(matches) {
     "rules",
     bars("rule", fired, (id) => [id, rules.find((rule) => rule.id === id)?.title ?? ""]),
   );
+  if (audit.groupBy) {
+    const groups = tally("group", [...new Set(programs.map((program) => program.group))]);
+    byId("by-group").hidden = false;
+    show("group-title", `By ${audit.groupBy}`);
+    show(
+      "groups",
+      bars("group", groups, (value) => [value, value]),
+    );
+  }
   showPrograms();
   const names = {
     severity: SEVERITIES[view.severity]?.many ?? "Known",
     rule: view.rule,
+    group: view.group,
     program: programs[+view.program]?.label,
   };
   const chips = FACETS.filter((facet) => view[facet]).map((facet) =>

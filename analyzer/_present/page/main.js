@@ -58,7 +58,7 @@ function showTab() {
 
 /** @param {Set<string>} changed */
 function draw(changed) {
-  const isFiltered = ["severity", "rule", "program", "q"].some((key) => changed.has(key));
+  const isFiltered = ["severity", "rule", "group", "program", "q"].some((key) => changed.has(key));
   if (changed.has("tab")) showTab();
   if (isFiltered) {
     [matches, rows, search.value] = [matching(), [], view.q];

@@ -11,7 +11,12 @@ const unaccepted = (program, severity) =>
 
 const ranked = programs
   .map((program) => ({ program, tone: verdictOf(program), errors: unaccepted(program, "error").length }))
-  .sort((a, b) => TONES.indexOf(a.tone) - TONES.indexOf(b.tone) || b.errors - a.errors);
+  .sort(
+    (a, b) =>
+      a.program.group.localeCompare(b.program.group) ||
+      TONES.indexOf(a.tone) - TONES.indexOf(b.tone) ||
+      b.errors - a.errors,
+  );
 
 /** @param {Program} program */
 const openProgram = (program) => filterBy({ ...NO_VIEW, program: String(program.index) });
@@ -87,6 +92,7 @@ function programRow({ program, tone }) {
       html("i", { class: "mark", role: "img", "aria-label": tone }),
       html("button", { click: () => openProgram(program) }, program.label),
     ),
+    Boolean(audit.groupBy) && html("td", {}, program.group),
     html("td", { class: "reason" }, reason),
     audit.inBaseline > 0 && html("td", { class: "number" }, number(fresh.length)),
     audit.targets.map((/** @type {string} */ target) => targetCell(program, target)),
@@ -100,6 +106,7 @@ function programRow({ program, tone }) {
 export function showZoo(listed = PAGE) {
   const titles = [
     "Program",
+    audit.groupBy,
     "Worst finding",
     audit.inBaseline && "New",
     ...audit.targets,

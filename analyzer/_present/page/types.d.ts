@@ -21,6 +21,8 @@ interface Program {
   macs: string;
   parameters: number | null;
   family: string;
+  /** Its value of the label that the audit is grouped by. */
+  group: string;
   graph: number | null;
   isUnreadable: boolean;
   /** Those that apply to it, unless all do. */
@@ -70,6 +72,7 @@ interface View {
   tab: string;
   severity: string;
   rule: string;
+  group: string;
   program: string;
   q: string;
   finding: string;

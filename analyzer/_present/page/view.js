@@ -1,7 +1,7 @@
 // What is shown is kept in the address, so that a view can be linked to, reloaded and gone back to.
 
 /** @type {View} */
-export const NO_VIEW = { tab: "", severity: "", rule: "", program: "", q: "", finding: "", node: "" };
+export const NO_VIEW = { tab: "", severity: "", rule: "", group: "", program: "", q: "", finding: "", node: "" };
 export const view = { ...NO_VIEW };
 
 // A frame in a notebook has no address of its own.

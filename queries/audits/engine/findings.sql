@@ -136,14 +136,13 @@ SELECT
     value_id,
     value,
     sha256,
-    sha256(
-        concat_ws(
-            chr(31), rule, severity, program, subject,
-            row_number() OVER (
-                PARTITION BY program_id, path, rule, severity, subject, target ORDER BY op_id, value_id, message
-            )
+    -- What the fingerprint is made of, besides the rule, the severity and the model's name.
+    concat_ws(
+        chr(31), subject,
+        row_number() OVER (
+            PARTITION BY program_id, path, rule, severity, subject, target ORDER BY op_id, value_id, message
         )
-    )[:32] AS fingerprint,
+    ) AS fingerprint,
     format,
     target,
     framework

@@ -1,0 +1,1 @@
+"""Keeps the record of which versions each model has had, as files are stored, moved and merged."""
