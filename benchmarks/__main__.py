@@ -14,6 +14,7 @@ from typing import get_args
 
 from benchmarks import awkward, programs
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
+from benchmarks.patterns import compare as compare_patterns
 from benchmarks.views import QUESTIONS
 
 INPUTS = ROOT / ".cache" / "bench"
@@ -209,6 +210,11 @@ def views(scratch: Path) -> None:
         slower(f"A question on {name}, against the raw tables", neutral, raw, 3)
 
 
+def patterns(scratch: Path) -> None:
+    for work, ours, loading in compare_patterns(scratch):
+        faster(work, ours, loading, 1)
+
+
 def scaling(scratch: Path) -> None:
     few, some, many = ((scratch / f"{count}.duckdb", folder_of("pir", count)) for count in (10, 1000, 10_000))
     _, first, first_of_many = (after_start_up(*OURS, "ingest", *store) for store in (few, some, many))
@@ -328,6 +334,7 @@ def main(names: list[str]) -> None:
             releases,
             report,
             views,
+            patterns,
             scaling,
             archives,
             large_programs,

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from tests.conftest import EXAMPLES
-from tests.docs import run_examples
+from tests.docs import code_blocks, run_examples
 from tests.fabricate import Desc, Pir
 
 
@@ -106,3 +106,11 @@ def test_the_manual(tmp_path):
     names = run_examples("docs/guides/patterns.md", tmp_path)
     assert {"classifier_pir", "classifier_program_desc"} <= set(names["counts"]["name"])
     assert len(names["heaviest"]) == 5 and len(names["places"]) and len(names["rare"])
+    assert len(names["blocks"]) >= 4
+
+
+def test_the_manuals_rule(repo, tmp_path):
+    (rule := tmp_path / "foldable-norm.sql").write_text(code_blocks("docs/guides/patterns.md", "sql")[0])
+    repo.ingest(EXAMPLES)
+    for name, count in (("classifier_pir", 2), ("classifier_program_desc", 2), ("unused_input", 0)):
+        assert len(repo.audit(EXAMPLES / name, rules=rule, select="foldable-norm")) == count

@@ -69,13 +69,13 @@ def training_programs(folder, names):
     return paths
 
 
-def to_onnx(paths, folder):
+def to_onnx(paths, folder, opset=17):
     import paddle2onnx
 
     written = [f"{folder}/{number}.onnx" for number in range(len(paths))]
     for path, target in zip(paths, written, strict=True):
         weights = str(Path(path).with_suffix(".pdiparams"))
-        Path(target).write_bytes(paddle2onnx.export(path, weights, opset_version=17))
+        Path(target).write_bytes(paddle2onnx.export(path, weights, opset_version=opset))
     return written
 
 
