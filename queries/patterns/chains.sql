@@ -1,9 +1,10 @@
 -- The pattern in which each of these kinds reads the one before. An empty list gives one that matches nothing.
 CREATE MACRO _chain_pattern(kinds) AS
 coalesce(
-    nullif(array_to_string(list_transform(
-        kinds, lambda kind, step: concat('op', step, ' = ', kind, if(step = 1, '()', concat('(op', step - 1, ')')))
-    ), '; '), ''),
+    array_to_string(nullif([
+        concat('op', entry[2], ' = ', entry[1], if(entry[2] = 1, '()', concat('(op', entry[2] - 1, ')')))
+        FOR entry IN list_zip(kinds, range(1, len(kinds) + 1))
+    ], []), '; '),
     '""()'
 );
 

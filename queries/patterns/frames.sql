@@ -62,7 +62,9 @@ _ways (program_id, call_ids, function_ids, op_type, total) AS (
 
 -- Those ways, numbered.
 _numbered AS MATERIALIZED (
-    SELECT program_id, row_number() OVER (ORDER BY call_ids) AS frame, call_ids, op_type, function_ids[-1] AS function_id
+    SELECT
+        row_number() OVER (ORDER BY call_ids) AS frame,
+        program_id, call_ids, op_type, function_ids[-1] AS function_id
     FROM _ways
 )
 

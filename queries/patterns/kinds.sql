@@ -21,7 +21,7 @@ WITH known AS MATERIALIZED (
     UNION
     SELECT replace(kind, '2d', unnest(['1d', '3d'])), family FROM main.op_catalog WHERE contains(kind, '2d')
     UNION
-    SELECT DISTINCT kind, family FROM main.ops WHERE category IN ('unknown', 'call')
+    SELECT DISTINCT kind, family FROM main.ops
 )
 
 SELECT kind AS name, kind FROM known
@@ -104,7 +104,8 @@ WITH _asked AS MATERIALIZED (
     SELECT named.item, coalesce(named.role, named.argument) AS word, named.role IS NOT NULL AS is_role, dialect, op_type
     FROM query_table(items) AS named
     INNER JOIN query_table(kinds) AS fitting ON named.step = fitting.step AND fitting.item IS NULL
-    LEFT JOIN main.op_catalog ON regexp_replace(fitting.kind, '[13]d', '2d') = regexp_replace(op_catalog.kind, '[13]d', '2d')
+    LEFT JOIN main.op_catalog
+        ON regexp_replace(fitting.kind, '[13]d', '2d') = regexp_replace(op_catalog.kind, '[13]d', '2d')
     WHERE coalesce(named.role, named.argument) IS NOT NULL
 ),
 

@@ -9,10 +9,14 @@ kind IN ('assign', 'share_data');
 CREATE MACRO _value_readers(program_ids) AS TABLE
 -- The ops that pack, unpack or call.
 WITH _handing AS MATERIALIZED (
-    SELECT op_id, category FROM main.ops WHERE _chosen(program_id, program_ids) AND category IN ('pack', 'unpack', 'call')
+    SELECT op_id, category
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND category IN ('pack', 'unpack', 'call')
 )
 
-SELECT op_id, value_id FROM _uses_in(program_ids) WHERE op_id NOT IN (SELECT op_id FROM _handing WHERE category <> 'call')
+SELECT op_id, value_id
+FROM _uses_in(program_ids)
+WHERE op_id NOT IN (SELECT op_id FROM _handing WHERE category <> 'call')
 UNION ALL
 SELECT op_id, packed.value_id
 FROM _uses_in(program_ids) AS list_uses

@@ -6,7 +6,7 @@
 -- The lines of a pattern, without comments. A semicolon ends a line too, unless it is in quotes.
 CREATE MACRO _pattern_lines(pattern) AS
 [
-    regexp_replace(line, '^\s+|\s+$', '', 'g')
+    trim(regexp_replace(line, '[\t\r]', ' ', 'g'))
     FOR line IN regexp_extract_all(pattern::VARCHAR, '#[^\n]*|(?:"[^"\n]*"|[^\n;#])+')
     IF NOT regexp_full_match(line, '#.*|\s*')
 ];

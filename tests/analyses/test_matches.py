@@ -258,7 +258,9 @@ def test_conditions(repo, tmp_path):
         a = Conv<strides = [2, 2], auto_pad = "SAME_UPPER">(x, w)  y = LayerNormalization<epsilon = 1e-6>(a, s) }"""
     store(repo, tmp_path / "a.onnx", text)
     held = 'strides = [2, 2], strides > 1, groups <= 1, kernel_size = [3,3], auto_pad != "a;b#,)"'
-    assert len(found(repo, f'c = @convolution({held}, auto_pad = "SAME_UPPER")  # why\n layer_norm(c, epsilon=1e-6)')) == 1
+    assert (
+        len(found(repo, f'c = @convolution({held}, auto_pad = "SAME_UPPER")  # why\n layer_norm(c, epsilon=1e-6)')) == 1
+    )
     for pattern in ("conv2d(strides = [2, 1])", "conv2d(groups = 1, strides < 2)", "layer_norm(epsilon > 1e-6)"):
         assert found(repo, pattern) == []
 
