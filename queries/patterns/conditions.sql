@@ -11,9 +11,11 @@ WITH RECURSIVE _asked AS MATERIALIZED (
     WHERE argument IS NOT NULL
 ),
 
--- The arguments that the text of the pattern mentions. DuckDB applies that filter early, where a join comes late.
+-- The arguments that the conditions name.
 _stated AS (
-    SELECT op_id, name, value FROM main.constant_arguments WHERE _chosen(program_id, program_ids) AND name IN pattern
+    SELECT op_id, name, value
+    FROM main.constant_arguments
+    WHERE _chosen(program_id, program_ids) AND list_contains(_pattern_arguments(pattern), name)
 ),
 
 -- The constants, and those of functions that refer to an attribute of the call.

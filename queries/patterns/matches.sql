@@ -177,7 +177,7 @@ _candidates AS MATERIALIZED (
     UNION ALL
     SELECT step, op_node
     FROM _meeting_conditions(pattern, program_ids, '_items', '_fitting', '_sources', '_called')
-    WHERE regexp_matches(pattern, '[(,]\s*\w+\s*[=<>!]')
+    WHERE len(_pattern_arguments(pattern)) > 0
 ),
 
 -- The moves of the plan, from 1.

@@ -25,6 +25,10 @@ regexp_extract(item, '^(?:(\w+)\s*:\s*)?([A-Za-z_]\w*)(?:\s+through\s+(\S.*))?$'
 CREATE MACRO _condition_parts(item) AS
 regexp_extract(item, '^(\w+)\s*(<=|>=|!=|=|<|>)\s*(\S.*)$', ['argument', 'comparison', 'wanted']);
 
+-- The arguments that a pattern may have conditions on. DuckDB works this out while it plans, and so skips all others.
+CREATE MACRO _pattern_arguments(pattern) AS
+regexp_extract_all(pattern::VARCHAR, '[(,]\s*(\w+)\s*[=<>!]', 1);
+
 -- JSON text as a list of numbers, or NULL if it is something else. A number alone is a list of one, and a flag is 0
 -- or 1. Fractions are rounded to float32, in which most files keep them.
 CREATE MACRO _as_numbers(json_text) AS

@@ -32,7 +32,10 @@ def test_torchs_exports(repo):
     attentions = {"bert": 2, "gpt2": 1, "llama": 2, "t5": 3, "vit": 2, "whisper": 3, "detr": 3}
     repo.ingest(paths := oracle.torch_exports())
     models = {str(path): path.name.partition(".")[0] for path in paths}
-    assert unfused(repo) == {path: {"attention": attentions[m]} for path, m in models.items() if m in attentions}
+    expected = {path: {"attention": attentions[m]} for path, m in models.items() if m in attentions}
+    # At a fixed batch the decoder's first attention reads only constants, and this exporter folds it away.
+    expected |= {path: {"attention": 2} for path in expected if path.endswith("detr.dynamo.2.onnx")}
+    assert unfused(repo) == expected
 
 
 def test_the_corpus(corpus_repo):
