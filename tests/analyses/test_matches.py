@@ -164,7 +164,7 @@ def brute_force(nodes, outputs, steps):
 
 
 def test_matches_equal_those_of_a_brute_force_search(repo, tmp_path):
-    """Each graph is stored in all three formats. It has a pattern of its own at full size, and else ten share one."""
+    """Each graph is stored in all three formats. It has a pattern of its own at full size, and else eight share one."""
     chance = random.Random(30)
     graphs = [random_graph(chance) for _ in range(200)]
     writers = (as_onnx, as_pir, as_program_desc)
@@ -173,7 +173,7 @@ def test_matches_equal_those_of_a_brute_force_search(repo, tmp_path):
     ids = dict(repo.rows("SELECT path, program_id FROM files").rows)
     computing = "SELECT program_id, list(op_id ORDER BY op_id) FROM ops WHERE kind IN ? GROUP BY ALL"
     op_ids = dict(repo.rows(computing, [[*KINDS, "gemm"]]).rows)
-    cases_with_matches, together = 0, 1 if FULL else 10
+    cases_with_matches, together = 0, 1 if FULL else 8
     for start in range(0, len(graphs), together):
         pattern = "\n".join(map(str, steps := random_pattern(chance)))
         expected = []
