@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from tests.conftest import EXAMPLES
-from tests.docs import run_examples
+from tests.docs import code_blocks, run_examples
 from tests.fabricate import Desc, Pir
 
 
@@ -34,7 +34,7 @@ def test_forks_repeats_and_fetches(repo, tmp_path):
     repo.ingest(p.save(tmp_path / "p.json"))
     assert chains(repo, "sin", "add") == [([2, 3], False), ([2, 4], False)]
     assert chains(repo, "add", "relu") == [([3, 5], True), ([4, 7], False)]
-    assert chains(repo, "si", "add") == chains(repo, "sin", "relu") == []
+    assert chains(repo, "sinh", "add") == chains(repo, "sin", "relu") == []
 
 
 def test_lists_are_looked_through(repo, tmp_path):
@@ -63,7 +63,7 @@ def test_real_programs_agree_with_plain_joins(corpus_repo):
         JOIN ops AS a ON a.op_id = first.producer_id
         JOIN ops AS b ON b.op_id = first.user_id
         JOIN ops AS c ON c.op_id = second.user_id
-        WHERE (a.kind, b.kind, c.kind) = ('conv2d', 'batch_norm', 'relu') ORDER BY 1
+        WHERE a.kind IN ('conv2d', 'depthwise_conv2d') AND (b.kind, c.kind) = ('batch_norm', 'relu') ORDER BY 1
     """).rows
     assert len(expected) > 100
     assert [row[:1] for row in chains(corpus_repo, "conv2d", "batch_norm", "relu")] == expected
@@ -106,3 +106,11 @@ def test_the_manual(tmp_path):
     names = run_examples("docs/guides/patterns.md", tmp_path)
     assert {"classifier_pir", "classifier_program_desc"} <= set(names["counts"]["name"])
     assert len(names["heaviest"]) == 5 and len(names["places"]) and len(names["rare"])
+    assert len(names["blocks"]) >= 4
+
+
+def test_the_manuals_rule(repo, tmp_path):
+    (rule := tmp_path / "foldable-norm.sql").write_text(code_blocks("docs/guides/patterns.md", "sql")[0])
+    repo.ingest(EXAMPLES)
+    for name, count in (("classifier_pir", 2), ("classifier_program_desc", 2), ("unused_input", 0)):
+        assert len(repo.audit(EXAMPLES / name, rules=rule, select="foldable-norm")) == count
