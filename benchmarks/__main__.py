@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import get_args
 
 from benchmarks import awkward, programs
+from benchmarks.history import compare as compare_history
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
 from benchmarks.patterns import compare as compare_patterns
 from benchmarks.views import QUESTIONS
@@ -82,6 +83,11 @@ def audits(scratch: Path) -> None:
         faster(f"{name}: shapes and costs, against only loading", inferring, loading, 1)
         for work, rules in (("audit", "the default rules"), ("audit-for-target", "those and a target's")):
             faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 10)
+
+
+def history(scratch: Path) -> None:
+    keeping, forgetting = compare_history(scratch, folder_of("pir", 1000))
+    slower("Ingesting 1,000 changed files, against doing so without history", keeping, forgetting, 1.1)
 
 
 def weights(scratch: Path) -> None:
@@ -335,6 +341,7 @@ def main(names: list[str]) -> None:
             report,
             views,
             patterns,
+            history,
             scaling,
             archives,
             large_programs,

@@ -29,6 +29,7 @@ versions = Table(
     text("weights_sha256", "Hash of its files of weights; empty if it has none, NULL if not hashed yet.", null=True),
     text("weights_stamp", "Their sizes and times when they were last seen.", null=True),
     column("first_seen", DateTime(), "When it was first stored, in UTC."),
+    big("removed_before", "How many versions right before it were removed, whose numbers stay unused.", null=True),
     text("format", "As in `history`."),
     *(big(name, "As in `history`.", null=True) for name in ("ops", "parameters", "parameter_bytes", "macs")),
     text("macs_formula", "As in `history`; NULL until the cost is counted.", null=True),

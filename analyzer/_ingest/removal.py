@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 
 from analyzer._ingest import files
 from analyzer._ingest.history import versions
@@ -44,16 +45,16 @@ def remove(database: Database, given: Sequence[PathLike | int]) -> Table:
     with database.transaction():
         removed = database.table(query("programs.to_remove"), ids=program_ids, paths=paths)
         paths += [row["path"] for row in removed.rows if row["path"]]
-        doomed += [version for path in set(paths) for version in models.under(path) if version.is_current]
-        doomed += [
-            version for model in models.versions.values() for version in model if version.program_id in program_ids
-        ]
+        emptied = set(paths)
+        for version in chain.from_iterable(models.versions.values()):
+            if version.program_id in program_ids or (version.is_current and version.path in emptied):
+                doomed.append(version)
         files.forget(database, paths)
         remove_programs(database, program_ids)
-        database.execute_on([{"key": version.version_key} for version in doomed], query("history.note_removed"))
+        database.execute_on([{"version_key": version.version_key} for version in doomed], query("history.note_removed"))
         if doomed:
             database.execute(query("history.remove_versions"))
-        left = {version.path for model in models.versions.values() for version in set(model) - set(doomed)}
+        left = {version.path for version in set(chain.from_iterable(models.versions.values())) - set(doomed)}
         gone = sorted({*paths, *(version.path for version in doomed if version.path not in left)})
         for table in ("main.findings", "_internal._audit_coverage", "_internal._written_files"):
             database.execute(f"DELETE FROM {table} WHERE path IN (SELECT unnest($paths::VARCHAR[]))", paths=gone)
@@ -63,7 +64,7 @@ def remove(database: Database, given: Sequence[PathLike | int]) -> Table:
 
 
 def _versions_named(database: Database, models: Models, text: str) -> list[Version]:
-    """The versions that a model's name, or `MODEL@VERSION`, stands for. For a program's name, those of its files too."""
+    """The versions that a model's name or `MODEL@VERSION` stands for, with those of all copies of that name."""
     with suppress(SeveralModels):
         if named := models.find(text):
             if named.chosen:

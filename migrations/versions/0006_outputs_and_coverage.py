@@ -59,6 +59,7 @@ def _add_history() -> None:
         sa.Column("weights_sha256", text),
         sa.Column("weights_stamp", text),
         sa.Column("first_seen", sa.DateTime, nullable=False),
+        sa.Column("removed_before", big),
         sa.Column("format", text, nullable=False),
         *(sa.Column(name, big) for name in ("ops", "parameters", "parameter_bytes", "macs")),
         sa.Column("macs_formula", text),

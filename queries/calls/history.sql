@@ -15,7 +15,9 @@ SELECT program_id FROM _internal._kept_programs SEMI JOIN main.programs USING (s
 -- Those, and the kept graphs that are none of the last `count` versions of any model.
 -- The programs of those last versions.
 WITH recent AS (
-    SELECT sha256 FROM _internal._placed_versions QUALIFY position > max(position) OVER (PARTITION BY model_key) - $count
+    SELECT sha256
+    FROM _internal._placed_versions
+    QUALIFY position > max(position) OVER (PARTITION BY model_key) - $count
 )
 
 SELECT program_id
@@ -77,7 +79,9 @@ ends AS (
         list(described ORDER BY position) FILTER (side = 'input') AS inputs,
         list(described ORDER BY position) FILTER (side = 'output') AS outputs
     FROM (
-        SELECT *, concat(name, ' ', dtype, coalesce('[' || array_to_string(dims, ', ') || ']', shape::VARCHAR)) AS described
+        SELECT
+            *,
+            concat(name, ' ', dtype, coalesce('[' || array_to_string(dims, ', ') || ']', shape::VARCHAR)) AS described
         FROM main.interfaces
         WHERE _chosen(program_id, $ids)
     ) AS listed
@@ -143,7 +147,16 @@ ORDER BY model, position;
 CREATE TEMP TABLE _removed AS FROM _incoming;
 
 -- name: remove_versions
--- Deletes the versions in `_removed`, and each model that then has none.
+-- Deletes the versions in `_removed`, and each model that then has none. The others keep their numbers.
+UPDATE _internal._versions AS known
+SET removed_before = staying.gap
+FROM (
+    SELECT version_key, turn - 1 - lag(turn, 1, 0) OVER (PARTITION BY model_key, folder ORDER BY turn) AS gap
+    FROM _internal._placed_versions
+    ANTI JOIN _removed USING (version_key)
+) AS staying
+WHERE known.version_key = staying.version_key AND staying.gap > 0;
+
 DELETE FROM _internal._versions WHERE version_key IN (FROM _removed);
 DELETE FROM _internal._version_findings WHERE version_key IN (FROM _removed);
 DELETE FROM _internal._models WHERE model_key NOT IN (SELECT model_key FROM _internal._versions);

@@ -15,10 +15,11 @@ WITH numbered AS (
         models.path_before || coalesce(folder || models.path_after, '') AS path,
         if(length(folder) < 40, try_cast(regexp_extract_all(folder, '\d+') AS HUGEINT[]), []) AS folder_numbers,
         row_number() OVER (PARTITION BY model_key ORDER BY folder_numbers, first_seen, version_key) AS position,
-        row_number() OVER (PARTITION BY model_key, folder ORDER BY first_seen, version_key) AS turn,
-        turn = count(*) OVER (PARTITION BY model_key, folder) AS is_last_in_folder
+        sum(1 + coalesce(removed_before, 0)) OVER in_folder AS turn,
+        lead(version_key) OVER in_folder IS NULL AS is_last_in_folder
     FROM _internal._versions AS versions
     INNER JOIN _internal._models AS models USING (model_key)
+    WINDOW in_folder AS (PARTITION BY model_key, folder ORDER BY first_seen, version_key)
 ),
 
 -- The program that each stored file holds.
@@ -27,7 +28,7 @@ held AS (
 )
 
 SELECT
-    numbered.* EXCLUDE (folder_numbers, turn),
+    numbered.* EXCLUDE (folder_numbers),
     CASE WHEN folder IS NULL THEN turn::VARCHAR WHEN is_last_in_folder THEN folder ELSE folder || '~' || turn END
         AS version,
     if(is_last_in_folder, held.program_id, NULL) AS program_id,
@@ -97,7 +98,7 @@ checked AS (
         placed.*,
         checks.rule,
         checks.target,
-        row_number() OVER (PARTITION BY model_key, checks.rule, checks.target ORDER BY position) AS turn
+        row_number() OVER (PARTITION BY model_key, checks.rule, checks.target ORDER BY position) AS check_number
     FROM _internal._placed_versions AS placed
     INNER JOIN checks USING (model_key)
     WHERE list_contains(rules, checks.rule) AND (checks.target IS NULL OR list_contains(targets, checks.target))
@@ -110,7 +111,7 @@ found AS (
         identity,
         severity,
         message,
-        turn - row_number() OVER (PARTITION BY model_key, identity, checked.target ORDER BY turn) AS streak
+        check_number - row_number() OVER (PARTITION BY model_key, identity, checked.target ORDER BY position) AS streak
     FROM checked
     INNER JOIN _internal._version_findings AS findings USING (version_key, rule)
     WHERE findings.target IS NOT DISTINCT FROM checked.target

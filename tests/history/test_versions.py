@@ -70,7 +70,10 @@ def test_folders_are_versions(repo, folders):
         export(at(f"zoo/ranker/{folder}"), width, dead=True)
     export(at(f"zoo/ctr/{folders[0]}"), 9, dead=True)
     findings = repo.audit("zoo")
-    assert list(findings["program"]) == [f"ctr@{folders[0]}", *(f"ranker@{folder}" for folder in sorted(folders))]
+    assert list(findings["program"]) == [
+        f"ctr@{folders[0]}",
+        *(f"ranker@{folder}" for folder in sorted(folders, key="{}/".format)),
+    ]
     assert findings["fingerprint"].nunique() == 2 and findings["fingerprint"][1:].nunique() == 1
     assert listed(repo.history("ranker"), "version", "is_latest") == [(f, f == folders[-1]) for f in folders]
     assert repo.program("ranker") == repo.program("zoo/ranker") == repo.program(f"ranker@{folders[-1]}")
@@ -238,6 +241,13 @@ def test_rm_leaves_nothing_of_a_model(repo, name):
     ours = {"audits", "dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     tables = [table.fullname for table in metadata.tables.values() if table.name not in ours]
     assert [table for table in tables if repo.rows(f"FROM {table}").rows] == []
+
+
+def test_removing_a_version_leaves_the_others_their_numbers(repo):
+    overwritten(repo, 2, 3, 4)
+    repo.remove("ranker@2")
+    overwritten(repo, 5)
+    assert listed(repo.history(), "version", "parameters") == [("1", 4), ("3", 8), ("4", 10)]
 
 
 def test_compact_gives_the_space_back_and_loses_nothing(db, opgraph):

@@ -19,7 +19,6 @@ from analyzer import UnreadableWarning
 from analyzer._model import archives
 from tests import onnx_models
 from tests.conftest import EXAMPLES
-from tests.model import test_outputs
 
 CHECKERS = {"tar": [["tar", "tf"]], "tar.gz": [["gzip", "-t"], ["tar", "tf"]], "zip": [["unzip", "-P", "", "-tq"]]}
 
@@ -178,11 +177,8 @@ def test_threads_read_one_archive_at_once(tmp_path, kind):
 
 
 def test_a_member_of_an_archive_is_the_same_program_as_the_file(repo, tmp_path):
-    (tmp_path / "onnx").mkdir()
-    models = (
-        test_outputs.with_external_data(tmp_path / "onnx/model.onnx", "data"),
-        EXAMPLES / "classifier_program_desc/model.pdmodel",
-    )
+    with_external_data(tmp_path / "onnx")
+    models = tmp_path / "onnx/m.onnx", EXAMPLES / "classifier_program_desc/model.pdmodel"
     for path in models:
         with zipfile.ZipFile(packed := tmp_path / f"{path.suffix[1:]}.zip", "w") as archive:
             for neighbour in path.parent.iterdir():

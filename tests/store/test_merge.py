@@ -15,7 +15,7 @@ from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 
 FOLDERS = sorted(path for path in EXAMPLES.iterdir() if path.is_dir())
-PROGRAM_TABLES = [name for name, table in metadata.tables.items() if "program_id" in table.c]
+PROGRAM_TABLES = [name for name, table in metadata.tables.items() if "program_id" in table.c and "_kept_" not in name]
 
 
 @pytest.fixture
@@ -56,9 +56,10 @@ def test_merge_knows_every_table_and_every_id():
     """A new table or id column needs a decision in analyzer/_store/database_merge.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
     of_this_file = {"_rule_results", "_written_files"}
-    tables = {table.name: table for table in metadata.tables.values()}
+    history = {"_models", "_versions", "_version_findings", "_labels"}
+    tables = {table.name: table for table in metadata.tables.values() if not table.name.startswith("_kept_")}
     of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
-    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | saved_merge.TABLES | of_this_file
+    assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | saved_merge.TABLES | of_this_file | history
     for name, table in tables.items():
         for column in table.c:
             if column.name.endswith(("_id", "_ids")) and name not in same_everywhere | {"_rule_results"}:

@@ -44,9 +44,9 @@ class Models:
     def find(self, text: str) -> Named | None:
         """Finds `MODEL` or `MODEL@VERSION`. A model goes by its name, or by the path of its file or folder."""
         text = storable(text)
-        if found := self._without_version(text):
-            return found
         name, _, wanted = text.rpartition("@")
+        if (text in self.versions or name not in self.versions) and (found := self._without_version(text)):
+            return found
         if not (name and (found := self._without_version(name))):
             return None
         versions = found.versions
