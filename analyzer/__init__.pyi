@@ -35,6 +35,7 @@ from ._model.errors import NotFound as NotFound
 from ._model.errors import OpgraphError as OpgraphError
 from ._model.errors import ReadOnlyError as ReadOnlyError
 from ._model.errors import RenamedWarning as RenamedWarning
+from ._model.errors import RuleWarning as RuleWarning
 from ._model.errors import StaleWarning as StaleWarning
 from ._model.errors import UnreadableFile as UnreadableFile
 from ._model.errors import UnreadableWarning as UnreadableWarning

@@ -47,7 +47,11 @@ op_slots = Table(
     integer("writes", "The input that this output overwrites in place.", null=True),
     text("default_value", "An attribute's default, as JSON text.", null=True),
     text("role", "An input's name in `operands`, and an attribute's in `constant_arguments`.", null=True),
-    text("form", "What `constant_arguments` makes of it: `flag`, `single`, `paddings` or `ones by axis`.", null=True),
+    text(
+        "form",
+        "What `constant_arguments` makes of it: `flag`, `single`, `paddings`, `ones by axis` or `axes in turn`.",
+        null=True,
+    ),
     flag("is_variadic", "It stands for all operands or results from its place on.", null=True),
     comment="The inputs, outputs and attributes of each known op type.",
 )

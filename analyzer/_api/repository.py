@@ -17,7 +17,7 @@ from analyzer._model.paths import PathLike
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes
 from analyzer._model.table import Row, Table, as_frame, as_table
 from analyzer._store import library
-from analyzer._store.database import Database, Parameters, Rows, translated_errors
+from analyzer._store.database import Database, Frames, Parameters, Rows, translated_errors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -166,22 +166,23 @@ class Repository:
     # Questions
 
     @_as_one_step
-    def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
+    def sql(self, query: str, parameters: Parameters = None, *, tables: Frames = None) -> "pd.DataFrame":
         """Run a query that only reads. `parameters` fill its `?` or `$name` placeholders.
 
         Of several statements the last query answers. Earlier ones may make TEMP objects and set variables for it.
+        `tables` has DataFrames or Arrow tables by name, which this query alone can read as tables.
         """
-        with self._database.untrusted(query, parameters) as results:
+        with self._database.untrusted(query, parameters, tables) as results:
             return [result.df() for result in results][-1]
 
     @_as_one_step
-    def rows(self, query: str, parameters: Parameters = None) -> Rows:
+    def rows(self, query: str, parameters: Parameters = None, *, tables: Frames = None) -> Rows:
         """Like `sql`, but as plain tuples, and without importing pandas."""
-        with self._database.untrusted(query, parameters) as results:
+        with self._database.untrusted(query, parameters, tables) as results:
             return [Rows([column[0] for column in result.description], result.fetchall()) for result in results][-1]
 
     def stream(
-        self, query: str, parameters: Parameters = None
+        self, query: str, parameters: Parameters = None, *, tables: Frames = None
     ) -> Generator[tuple[list[str], Iterator[tuple[Any, ...]]], None, None]:
         """The columns and the rows of each query in turn. Rows are fetched as they are read, so any number will do."""
 
@@ -190,7 +191,7 @@ class Repository:
                 while rows := result.fetchmany(10_000):
                     yield from rows
 
-        with self._database.untrusted(query, parameters) as results:
+        with self._database.untrusted(query, parameters, tables) as results:
             for result in results:
                 yield [column[0] for column in result.description], fetched(result)
 

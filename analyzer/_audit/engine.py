@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from analyzer._analyses.program_selection import Audited
-from analyzer._audit import results, targets
+from analyzer._audit import results, rule_failures, targets
 from analyzer._audit.earlier_exports import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.twins import twins_of
@@ -14,12 +14,12 @@ from analyzer._audit.workspace import Workspace
 from analyzer._ingest.places import program_name
 from analyzer._model import work_batches
 from analyzer._model.errors import DatabaseError, OpgraphError
-from analyzer._model.findings import SEVERITIES
+from analyzer._model.findings import RULE_FAILED, SEVERITIES
 from analyzer._model.table import Row, Table
 from analyzer._model.text import counted
 from analyzer._store import users_sql
 from analyzer._store.arrow_rows import ArrowRows, incoming
-from analyzer._store.database import Database, translated_errors
+from analyzer._store.database import Database, Rows, translated_errors
 from analyzer._store.derived import Derived
 from analyzer._store.library import query
 
@@ -72,17 +72,21 @@ def run(
             workspace.put("_against", _rows(own_pairs))
             earlier_id = next((pair.old_program_id for pair in own_pairs), None)
             workspace.connection.execute("SET VARIABLE against = $1::INTEGER", [earlier_id])  # for users' rules
+            failed = []
             with workspace.narrowed(program_ids, chosen) as applying:
                 current = None
                 for target, rule in pass_runs:
                     if target is not None and target is not current:
                         workspace.put_all(settings[target.name])
                         current = target
-                    if rule in applying:
-                        _run_rule(workspace, rule, None if target is None else target.name)
+                    if rule in applying and (error := _run_rule(workspace, rule, target)):
+                        failed.append((target, rule, error))
                     done += 1
                     if progress:
                         progress(done, total)
+            for target, rule, error in failed:
+                workspace.put_all({} if target is None else settings[target.name])
+                _run_around_failures(workspace, rule, target, program_ids, own_pairs, error)
         if removed := [Audited(pair.program_id, pair.path) for pair in pairs if pair.is_removed]:
             workspace.put("_audited", _files([*audited, *removed]))
             workspace.put("_against", _rows(pairs))
@@ -148,23 +152,74 @@ def _members(pairs: Sequence[Pair]) -> list[int]:
     return sorted({id_ for pair in pairs for id_ in (pair.program_id, pair.old_program_id) if id_})
 
 
-def _run_rule(workspace: Workspace, rule: Rule, target: str | None) -> None:
-    """Runs one rule, checks the rows that it gives, and adds them to `_rule_rows`."""
-    connection = workspace.connection
+def _run_rule(workspace: Workspace, rule: Rule, target: targets.Target | None) -> DatabaseError | None:
+    """Runs one rule, and adds its rows to `_rule_rows`. If a user's rule fails, that error is returned instead."""
     with _blaming(rule):
+        try:
+            answer = _answer(workspace, rule)
+        except DatabaseError as error:
+            if rule.is_built_in:
+                raise
+            return error
+        _add_rows(workspace, rule, target, answer)
+    return None
+
+
+def _run_around_failures(
+    workspace: Workspace,
+    rule: Rule,
+    target: targets.Target | None,
+    program_ids: list[int],
+    pairs: Sequence[Pair],
+    error: DatabaseError,
+) -> None:
+    """Runs a rule that has failed on a pass's programs again, without those that make it fail.
+
+    Each of those gets a `not-checked` row with the cause.
+    """
+    # A comparison judges the later programs, and needs the earlier one in each run.
+    judged = sorted({pair.program_id for pair in pairs}) or program_ids
+    earlier = {pair.old_program_id for pair in pairs if pair.old_program_id}
+
+    def run_on(some_ids: list[int]) -> Rows:
+        workspace.put("_against", _rows([pair for pair in pairs if pair.program_id in some_ids]))
+        with workspace.narrowed(sorted({*some_ids, *earlier}), [rule]):
+            return _answer(workspace, rule)
+
+    with _blaming(rule):
+        causes, answer = rule_failures.isolate(run_on, judged, error)
+        failures = [(id_, RULE_FAILED + cause, "not-checked", RULE_FAILED) for id_, cause in causes.items()]
+        _add_rows(workspace, rule, target, answer)
+        _add_rows(workspace, rule, target, Rows(["program_id", "message", "severity", "subject"], failures))
+
+
+def _answer(workspace: Workspace, rule: Rule) -> Rows:
+    """The rows that a rule gives for the programs that the workspace shows."""
+    connection = workspace.connection
+    with translated_errors():
         statements = connection.extract_statements(rule.sql)
         if [statement.type.name for statement in statements] != ["SELECT"]:
             raise DatabaseError("it must be one SELECT statement and nothing else.")
         with users_sql.results(connection, rule.sql, None) as results:
             names, rows = [name.lower() for name, *_ in next(results).description], connection.fetchall()
-        _check_columns(names)
-        if not rows:
-            return
-        header = {"rule": rule.id, "severity": rule.severity, "needs": rule.needs, "yields_to": rule.yields_to}
-        with incoming(connection, ArrowRows.of_columns(dict(zip(names, zip(*rows, strict=True), strict=True)))):
-            connection.execute(query("audits.add_rule_rows"), header | {"target": target})
-        for (problem,) in connection.execute(query("audits.bad_rule_rows"), [rule.id, SEVERITIES]).fetchall():
-            raise DatabaseError(problem)
+    _check_columns(names)
+    message = names.index("message")
+    if any(row[message] is None for row in rows):
+        raise DatabaseError("it gave a row whose message is NULL. `||` and format() give NULL if any part is.")
+    return Rows(names, rows)
+
+
+def _add_rows(workspace: Workspace, rule: Rule, target: targets.Target | None, answer: Rows) -> None:
+    """Adds a rule's rows to `_rule_rows`, and checks their cells."""
+    if not answer.rows:
+        return
+    connection = workspace.connection
+    header = {"rule": rule.id, "severity": rule.severity, "needs": rule.needs, "yields_to": rule.yields_to}
+    columns = dict(zip(answer.columns, zip(*answer.rows, strict=True), strict=True))
+    with incoming(connection, ArrowRows.of_columns(columns)):
+        connection.execute(query("audits.add_rule_rows"), header | {"target": target and target.name})
+    for (problem,) in connection.execute(query("audits.bad_rule_rows"), [rule.id, SEVERITIES]).fetchall():
+        raise DatabaseError(problem)
 
 
 def _check_columns(names: list[str]) -> None:

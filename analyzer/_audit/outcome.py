@@ -13,11 +13,13 @@ from analyzer._audit import baselines
 from analyzer._audit.rules import Rule
 from analyzer._audit.settings import Settings, Waiver
 from analyzer._ingest.files import warn_if_gone
-from analyzer._model.errors import UnreadableWarning, WaiverWarning
+from analyzer._model.errors import RuleWarning, UnreadableWarning, WaiverWarning
 from analyzer._model.findings import (
     SEVERITIES,
     UNREADABLE,
     Finding,
+    is_rule_failure,
+    rule_failure_text,
     unaccepted,
     unreadable_findings,
     with_unreadable,
@@ -73,6 +75,8 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
     warn_if_gone(item.path for item in run.scope.audited)
     for error in unreadable.values():
         warnings.warn(UnreadableWarning(f"not audited: {error}"), stacklevel=6)
+    for failure in filter(is_rule_failure, unaccepted(judged).rows):
+        warnings.warn(RuleWarning(rule_failure_text(failure)), stacklevel=6)
     return (judged if review.keeps_accepted else unaccepted(judged)).with_attrs(
         **_coverage(run, review, findings),
         unreadable=unreadable,

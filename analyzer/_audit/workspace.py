@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from analyzer._audit.rules import BUILT_IN, Rule
+from analyzer._model.errors import DatabaseError
 from analyzer._model.table import Row
 from analyzer._store import derived, library
 from analyzer._store.arrow_rows import ArrowRows, incoming
@@ -75,7 +76,14 @@ class Workspace:
             if not self.connection.execute(_HAS_TRAINING).fetchall():
                 rules = [rule for rule in rules if not rule.only_for]
         self._share(_shared_facts(rule.sql for rule in rules), made)
-        yield rules
+        try:
+            yield rules
+        except DatabaseError:  # a rule that has failed may be run again on other programs
+            self._drop(made)
+            raise
+        self._drop(made)
+
+    def _drop(self, made: dict[str, list[str]]) -> None:
         for thing in reversed([thing for things in made.values() for thing in things]):
             self.connection.execute(f"DROP {thing}")
 
@@ -101,7 +109,7 @@ class Workspace:
 
     def _narrow(self, program_ids: Sequence[int]) -> list[str]:
         """Hides each table of programs behind a TEMP view of only these, and returns what to drop later."""
-        first, last = min(program_ids), max(program_ids)
+        first, last = min(program_ids, default=0), max(program_ids, default=0)
         condition = f"program_id BETWEEN {first} AND {last}"
         if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
             condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"

@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from analyzer._cli.pipes import spooled_output
-from analyzer._model.errors import ErrorStays, OpgraphError, QueryError, UnreadableWarning
+from analyzer._model.errors import ErrorStays, OpgraphError, QueryError, RuleWarning, UnreadableWarning
 from analyzer._present.tables import say
 
 # The commands under the tasks that they serve, each with the module of this folder that has it.
@@ -58,6 +58,7 @@ def app() -> None:
 def run() -> int | str | None:
     """Runs the command that the arguments name, prints its warnings and errors, and returns the exit status."""
     warnings.simplefilter("ignore", UnreadableWarning)  # the commands report these files as errors
+    warnings.simplefilter("ignore", RuleWarning)  # and these failures too
     warnings.showwarning = lambda message, *_: _warn(str(message))
     try:
         with spooled_output():

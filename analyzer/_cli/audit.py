@@ -27,7 +27,15 @@ from analyzer._cli.options import (
 from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import open_shards, scheduler_option
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import SEVERITIES, Finding, seen_from, unaccepted, with_unreadable
+from analyzer._model.findings import (
+    SEVERITIES,
+    Finding,
+    is_rule_failure,
+    rule_failure_text,
+    seen_from,
+    unaccepted,
+    with_unreadable,
+)
 from analyzer._model.table import Table, as_table
 from analyzer._model.text import counted, first_few
 from analyzer._present import audit_summary, markdown
@@ -37,7 +45,7 @@ if TYPE_CHECKING:
     from analyzer import Repository, ShardedRepository
 
 
-_UNREADABLE_SHOWN = 10
+_ERRORS_SHOWN = 10
 _FILES_TRIED = 10
 
 
@@ -212,6 +220,8 @@ def audit(
         if failing(findings):
             raise NotFound(f"{db} holds no program, so there is nothing for --fail-on to judge.")
     _say_what_was_left_out(covered, settings)
+    failures = seen_from(Path.cwd(), findings.where(is_rule_failure)).rows
+    _report_rule_failures(failures)
     with suppress(ReaderGone):  # the exit status must tell the verdict even if the pipe is closed
         if format == FindingsFormat.table:
             audit_summary.print_summary(findings, rules, fixable, show_all, shows_notes(findings))
@@ -224,7 +234,7 @@ def audit(
         else:
             rows = with_unreadable(findings, covered["unreadable"], covered["other_formats"])
             print_table(seen_from(Path.cwd(), rows), Format(format))
-    sys.exit(int(bool(covered["unreadable"] or set(findings.column("severity")) & set(failing(findings)))))
+    sys.exit(int(bool(covered["unreadable"] or failures or set(findings.column("severity")) & set(failing(findings)))))
 
 
 def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) -> None:
@@ -256,10 +266,17 @@ def _first_fixable(repository: "Repository", findings: Table, rules: Table, with
 
 
 def _report_unreadable(errors: list[str]) -> None:
-    for error in errors[:_UNREADABLE_SHOWN]:
+    for error in errors[:_ERRORS_SHOWN]:
         say(f"error: {error}")
-    if rest := errors[_UNREADABLE_SHOWN:]:
+    if rest := errors[_ERRORS_SHOWN:]:
         say(f"error: {counted(len(rest), 'more unreadable file')}. `opgraph ls --unreadable` lists them.")
+
+
+def _report_rule_failures(failures: list[Finding]) -> None:
+    for failure in failures[:_ERRORS_SHOWN]:
+        say(f"error: {rule_failure_text(failure)}")
+    if rest := failures[_ERRORS_SHOWN:]:
+        say(f"error: {counted(len(rest), 'more failure')} of rules. --all lists them.")
 
 
 @click.command

@@ -49,6 +49,10 @@ class UnreadableWarning(UserWarning):
     """A file was left out because it holds no program that opgraph can read."""
 
 
+class RuleWarning(UserWarning):
+    """A user's rule failed on a program, which it therefore did not check."""
+
+
 class WaiverWarning(UserWarning):
     """A waiver in `opgraph.toml` matches nothing."""
 

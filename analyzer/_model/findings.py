@@ -10,6 +10,7 @@ from analyzer._model.table import Row, Table
 SEVERITIES = ("error", "warning", "note", "not-checked")  # worst first
 UNREADABLE = "unreadable-file"  # stands for a rule in baselines and waivers
 OTHER_FORMAT = "other-format"  # stands for a rule in the output, for a model that opgraph does not read
+RULE_FAILED = "The rule failed on this program: "  # starts the message of such a finding, in every output and baseline
 
 Finding = Row
 
@@ -17,6 +18,17 @@ Finding = Row
 def worst_first(finding: Mapping[str, Any]) -> int:
     """A key that sorts findings by severity."""
     return SEVERITIES.index(finding["severity"])
+
+
+def is_rule_failure(finding: Finding) -> bool:
+    """Whether a finding says that a user's rule failed on its program."""
+    return bool(finding["severity"] == "not-checked" and finding["message"].startswith(RULE_FAILED))
+
+
+def rule_failure_text(finding: Finding) -> str:
+    """Such a finding as one sentence, which names the rule and the file."""
+    cause = finding["message"].removeprefix(RULE_FAILED)
+    return f"the rule {finding['rule']} failed on {finding['path'] or finding['program']}: {cause}"
 
 
 def unaccepted(findings: Table) -> Table:

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from analyzer._model.findings import Finding
+from analyzer._model.findings import Finding, is_rule_failure
 from analyzer._model.paths import relative, without_local_paths
 from analyzer._model.table import Row, Table
 from analyzer._model.text import counted, printable
@@ -103,7 +103,8 @@ def _fix_command(findings: list[Finding], rules: Table) -> str:
 
 
 def serious(findings: list[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding["severity"] in ("error", "warning")]
+    """The findings that are listed without being asked for: errors, warnings and the failures of rules."""
+    return [finding for finding in findings if finding["severity"] in ("error", "warning") or is_rule_failure(finding)]
 
 
 def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list[str], list[list[str]]]:

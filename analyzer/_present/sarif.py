@@ -7,7 +7,15 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from analyzer._model.findings import SEVERITIES, UNREADABLE, Finding, seen_from, with_unreadable
+from analyzer._model.findings import (
+    SEVERITIES,
+    UNREADABLE,
+    Finding,
+    is_rule_failure,
+    rule_failure_text,
+    seen_from,
+    with_unreadable,
+)
 from analyzer._model.paths import repository_root
 from analyzer._model.table import Table
 from analyzer._model.text import counted, printable
@@ -64,6 +72,8 @@ def log(findings: Table, rules: Table, shows_notes: bool) -> dict[str, Any]:
         {"level": "error", "message": _message(row["message"]), "locations": [{"physicalLocation": _file(row["path"])}]}
         for row in rows[: min(len(covered["unreadable"]), 100)]
     ]
+    failures = [row for row in rows if is_rule_failure(row) and not row["accepted_by"]]
+    remarks += [("error", rule_failure_text(row)) for row in failures[:100]]
     notifications += [{"level": level, "message": _message(text)} for level, text in remarks]
     driver = {"name": "opgraph", "version": version("opgraph-analyzer"), "rules": [_rule(rule) for rule in ran]}
     run = {

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     Statement = str | ClauseElement
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+Frames = Mapping[str, Any] | None  # DataFrames or Arrow tables, by the names that a query reads them under
 
 # Tables whose rows belong to a path, and are moved or deleted with its row of `files`.
 FILE_TABLES = ("sidecar_globals", "weight_scans", "weights")
@@ -259,10 +260,15 @@ class Database:
         return cursor.execute("SET python_enable_replacements = false; SET enable_progress_bar = false")
 
     @contextmanager
-    def untrusted(self, sql: str, parameters: Parameters = None) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
+    def untrusted(
+        self, sql: str, parameters: Parameters = None, tables: Frames = None
+    ) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
         """Runs a user's statements on a cursor, and gives the result of each query among them."""
-        with translated_errors(), closing(self.cursor()) as cursor, users_sql.results(cursor, sql, parameters) as found:
-            yield found
+        with translated_errors(), closing(self.cursor()) as cursor:
+            if tables is not None:
+                users_sql.add_tables(cursor, tables)
+            with users_sql.results(cursor, sql, parameters) as found:
+                yield found
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def _slot_rows() -> list[tuple[object, ...]]:
             dialect, info.op_type, direction, position, slot.name, slot.canonical, slot.takes_gradient,
             slot.is_list, slot.optional, slot.auxiliary, slot.saved, slot.writes,
             None if slot.default is None else json.dumps(slot.default, separators=(",", ":")),
-            role, families.form(families.family_of(info.kind, info.category), role, role in flags), slot.variadic,
+            role, families.form(info, catalog.traits(dialect), role, role in flags), slot.variadic,
         )
         for dialect, info, direction, position, slot, role in slots
     ]  # fmt: skip

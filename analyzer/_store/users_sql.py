@@ -8,6 +8,8 @@ from typing import Any
 import duckdb
 
 from analyzer._model.errors import DatabaseError, QueryError, close_matches
+from analyzer._store import library
+from analyzer._store.sql_text import identifier
 
 _READING = {"SELECT", "EXPLAIN", "MULTI"}  # PIVOT parses as MULTI
 # Statements that are allowed because they only prepare for a later query, and what they make ends with the cursor.
@@ -57,6 +59,36 @@ def results(
             cursor.rollback()
 
 
+def add_tables(cursor: duckdb.DuckDBPyConnection, tables: Mapping[str, Any]) -> None:
+    """Copies a user's DataFrames or Arrow tables into TEMP tables, which end with the cursor.
+
+    A TEMP table would hide a stored one even inside our views, so a name that is in use is refused.
+    """
+    from analyzer._store.arrow_rows import incoming
+
+    if not isinstance(tables, Mapping):
+        raise DatabaseError('`tables` takes frames by name, as in tables={"teams": frame}.')
+    taken = {name.lower() for (name,) in cursor.execute("SELECT table_name FROM information_schema.tables").fetchall()}
+    for name, frame in tables.items():
+        if not isinstance(name, str) or not name or name.startswith("_") or not name.isprintable():
+            raise DatabaseError(f"{name!r} cannot name a table. Give a text that does not start with an underscore.")
+        if name.lower() in taken:
+            raise DatabaseError(f"there is a table or a view named {name!r} already. Give your frame another name.")
+        taken.add(name.lower())
+        with incoming(cursor, _as_table(name, frame)):
+            cursor.execute(f"CREATE TEMP TABLE {identifier(name)} AS FROM _incoming")
+
+
+def _as_table(name: str, frame: Any) -> Any:
+    """A user's frame as DuckDB should read it. DuckDB ignores a DataFrame's index, so a named one becomes columns."""
+    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):
+        levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        return frame.reset_index(levels) if levels else frame
+    if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "to_frame"):  # a Series has that, and no columns
+        return frame
+    raise DatabaseError(f"the table {name!r} must be a DataFrame or an Arrow table, and is a {type(frame).__name__}.")
+
+
 def _first_words(statement: str) -> str:
     """A statement's first few words, in capitals and without comments, each followed by a space."""
     text = statement.encode()  # DuckDB counts in bytes
@@ -96,8 +128,22 @@ def _with_close_matches(cursor: duckdb.DuckDBPyConnection, message: str) -> str:
     """
     if not (unknown := _UNKNOWN.search(message)):
         return message
-    names = [name for (name,) in cursor.execute("SELECT name FROM _documentation()").fetchall()]
-    hint = close_matches(unknown[1].lower(), names)
+    types = dict(cursor.execute("SELECT lower(name), type FROM _documentation()").fetchall())
+    if (name := unknown[1].lower()) in types:
+        return message.replace(unknown[0], _how_to_use(name, types[name]))
+    hint = close_matches(name, types)
     if not hint and "Function" in unknown[0]:  # probably one of DuckDB's own
         return message
     return message.replace(unknown[0], f"there is no {unknown[1]!r}.{hint or ' `opgraph schema` lists the names.'}")
+
+
+def _how_to_use(name: str, type_: str) -> str:
+    """Says what a name is that a query has used as something else, such as a macro as a table."""
+    more = f"`opgraph schema {name}` describes it."
+    if type_ != "macro":
+        return f"{name!r} is a {type_}, and takes no parentheses: FROM {name}. {more}"
+    for ours in library.definitions():
+        if ours.name == name:
+            clause = "FROM" if ours.type == "MACRO TABLE" else "SELECT"
+            return f"{name!r} is a macro. Call it with its arguments: {clause} {ours.signature}. {more}"
+    return f"{name!r} is a macro. Call it with its arguments: {name}(...). {more}"

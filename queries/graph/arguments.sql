@@ -146,7 +146,10 @@ FROM (SELECT *, _in_form(text, form, slot, axes) AS formed FROM (SELECT *, _spat
 -- Example:
 --   SELECT op_id, value FROM constant_arguments JOIN ops USING (op_id) WHERE kind = 'reshape' AND name = 'shape';
 CREATE VIEW constant_arguments AS
-SELECT program_id, op_id, name, value, is_operand, is_default FROM _arguments_of('main.ops') WHERE is_known
+SELECT program_id, op_id, name, value, is_operand, is_default FROM _arguments_of('main.ops')
+WHERE is_known AND name <> 'axis'
+UNION ALL
+SELECT program_id, op_id, 'axis', value, is_operand, is_default FROM _internal._axes
 UNION ALL
 -- Only ONNX states a convolution's window, and need not. Every format's filter has it after the two axes of channels.
 SELECT program_id, op_id, 'kernel_size', replace(shape[3:]::VARCHAR, ' ', ''), TRUE, FALSE

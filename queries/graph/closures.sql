@@ -69,3 +69,54 @@ WHERE
         value_id IN (SELECT value_id FROM _roots)
         OR _node(origin, op_id, value_id) IN (SELECT node_id FROM _needed_nodes('_readers', '_reversed'))
     );
+
+-- What each value of some programs is directly computed from, across branches, loops, functions and in-place writes. A
+-- recursion from value_id to source_id reaches exactly what `upstream` does, and the other way what `downstream` does.
+-- A loop makes a cycle, so recurse with UNION and not UNION ALL.
+--
+-- program_ids: a list of ids, or 'all'.
+-- Returns program_id, value_id, op_id, source_id, source_op_id and reason.
+--
+-- Example:
+--   SELECT reason, count(*) FROM dependencies_of([1]) GROUP BY reason;
+CREATE MACRO dependencies_of(program_ids) AS TABLE
+-- The edges between nodes. One without a value is a need of structure, as that of an op for the branch around it.
+WITH RECURSIVE _node_edges AS MATERIALIZED (
+    FROM _dependencies(program_ids)
+),
+
+-- The needs of structure.
+_structure AS MATERIALIZED (
+    SELECT node_id, source_node_id FROM _node_edges WHERE value_id IS NULL
+),
+
+-- Each node, with the ops that decide whether and how often it is made: those around it, and the ends of their bodies.
+_deciders (node_id, decider_id) AS (
+    SELECT node_id, source_node_id FROM _structure
+    UNION
+    SELECT _deciders.node_id, _structure.source_node_id
+    FROM _deciders
+    INNER JOIN _structure ON _deciders.decider_id = _structure.node_id
+),
+
+-- The values that each node reads, and those that its deciders read.
+_sources AS (
+    SELECT node_id, value_id AS source_id, reason FROM _node_edges WHERE value_id IS NOT NULL
+    UNION
+    SELECT _deciders.node_id, decider.value_id, 'control'
+    FROM _deciders
+    INNER JOIN _node_edges AS decider ON _deciders.decider_id = decider.node_id
+    WHERE decider.value_id IS NOT NULL AND _deciders.decider_id <> _deciders.node_id
+)
+
+SELECT made.program_id, made.value_id, made.op_id, source_id, source.op_id AS source_op_id, reason
+FROM _values_in(program_ids) AS made
+INNER JOIN _sources ON _node(made.origin, made.op_id, made.value_id) = _sources.node_id
+INNER JOIN _values_in(program_ids) AS source ON _sources.source_id = source.value_id;
+
+-- dependencies_of for all programs.
+--
+-- Example:
+--   SELECT source_id, reason FROM dependencies JOIN outputs USING (program_id, value_id);
+CREATE VIEW dependencies AS
+SELECT program_id, value_id, op_id, source_id, source_op_id, reason FROM dependencies_of('all');

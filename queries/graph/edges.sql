@@ -46,7 +46,8 @@ LEFT JOIN main.ops AS producer ON coalesce(unpacked.op_id, used.op_id) = produce
 WHERE reader.category NOT IN ('pack', 'unpack');
 
 -- Which op feeds which, alike in every format: a row for each operand that one op computes for another. Ops that only
--- feed, fetch, load weights or make constants are left out, and those that only copy or pack are seen through.
+-- feed, fetch, load weights or make constants are left out, and those that only copy or pack are seen through. A walk
+-- over it stops at a branch or a loop, where one over `dependencies` goes on.
 --
 -- Example:
 --   SELECT producer_kind, count(*) FROM op_edges WHERE user_kind = 'relu' GROUP BY ALL;

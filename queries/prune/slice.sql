@@ -122,47 +122,72 @@ WHERE
         WHERE _chosen(program_id, program_ids) AND value_id IN (SELECT unnest(sources::BIGINT[]))
     );
 
--- The values among these that cannot bound a slice: those in a body, and ids that no value has.
-CREATE MACRO _unfit_ends(value_ids, program_ids) AS TABLE
-SELECT value_id
-FROM unnest(value_ids::BIGINT[]) AS given (value_id)
-WHERE value_id NOT IN (
-    SELECT value_id
-    FROM main.ssa_values
-    INNER JOIN main.blocks USING (program_id, block_id)
-    WHERE _chosen(program_id, program_ids) AND blocks.position = 0 AND value_id IN (SELECT unnest(value_ids::BIGINT[]))
-);
-
--- The ops that compute some values, without the ops that only fetch them. Like `opgraph prune`, it fails for a value
--- inside a body, and for sources that do not suffice.
+-- The ops that compute some values, without the ops that only fetch them. Like `opgraph prune`, it refuses a value
+-- inside a body, and sources that do not suffice. Among several programs, one that is refused has a single row, with
+-- the cause in `error` and no op_id. If the values are all of one program, the query fails with that message.
 --
 -- targets: a list of value ids, from one program or from many.
 -- sources: value ids that are fed instead of computed.
 -- effects: 'state' keeps updates of the weights that the slice reads, except in a training program; 'all' keeps
 --   every side effect; 'none' keeps only what the targets need in one run.
 -- program_ids: the programs that the values are in. Optional; it only makes the walk faster.
--- Returns program_id, op_id.
+-- strict: true fails the query at any refusal, and false never does, however many programs there are.
+-- Returns program_id, op_id, error.
 --
 -- Example:
 --   FROM sliced_ops((SELECT list(value_id) FROM outputs WHERE position = 0));
-CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := 'all') AS TABLE
+CREATE MACRO sliced_ops(targets, sources := [], effects := 'state', program_ids := 'all', strict := NULL) AS TABLE
 -- The nodes that the slice keeps, the sources that it reads, and the inputs that it lacks.
 WITH _found AS MATERIALIZED (
     FROM _slice(targets, sources, effects, program_ids)
 ),
 
--- A message for each reason to refuse the request.
-_refusals AS (
-    SELECT 'effects must be state, all or none' AS message WHERE effects NOT IN ('state', 'all', 'none')
+-- The targets and the sources. An id that no value has is without a program.
+_ends AS MATERIALIZED (
+    SELECT program_id, value_id, name || if(version > 0, '#' || version, '') AS name, blocks.position > 0 AS is_in_body
+    FROM unnest(targets::BIGINT[] || sources::BIGINT[]) AS given (value_id)
+    LEFT JOIN _values_in(program_ids) USING (value_id)
+    LEFT JOIN main.blocks USING (program_id, block_id)
+    WHERE value_id IS NOT NULL
+),
+
+-- Each reason to refuse a program. A value in a body comes first, since it may be why the sources do not suffice.
+_causes AS (
+    SELECT program_id, 1 AS priority, value_id, format('no value of the programs has the id {}', value_id) AS cause
+    FROM _ends
+    WHERE program_id IS NULL
     UNION ALL
-    SELECT format('the value {} is inside the body of a branch or a loop, or is not stored', value_id)
-    FROM _unfit_ends(targets::BIGINT[] || sources::BIGINT[], program_ids)
+    SELECT program_id, 1, value_id, concat('the value ', name, ' is inside the body of a branch, a loop or a function')
+    FROM _ends
+    WHERE is_in_body
     UNION ALL
-    SELECT format('the sources do not suffice: the slice also reads the input {} (value {})', name, value_id)
+    SELECT program_id, 2, value_id, concat('the sources do not suffice: the slice also reads the input ', name)
     FROM main.inputs
     WHERE value_id IN (SELECT missing_id FROM _found)
+),
+
+-- A message for each program that is refused.
+_refusals AS MATERIALIZED (
+    SELECT
+        program_id,
+        concat(format('in {} (program {}), ', programs.name, program_id), first(cause ORDER BY priority, value_id)) AS error
+    FROM _causes
+    LEFT JOIN main.programs USING (program_id)
+    GROUP BY program_id, programs.name
+),
+
+-- The messages that fail the query.
+_fatal AS (
+    SELECT 'effects must be state, all or none' AS message WHERE effects NOT IN ('state', 'all', 'none')
+    UNION ALL
+    SELECT error FROM _refusals WHERE coalesce(strict, (SELECT count(DISTINCT program_id) < 2 FROM _ends))
 )
 
-SELECT program_id, op_id FROM main.ops WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT node_id FROM _found)
+SELECT program_id, op_id, NULL::VARCHAR AS error
+FROM main.ops
+ANTI JOIN _refusals USING (program_id)
+WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT node_id FROM _found)
 UNION ALL
-SELECT NULL, NULL FROM _refusals WHERE CASE WHEN message IS NOT NULL THEN error(message) ELSE FALSE END;
+SELECT program_id, NULL, error FROM _refusals
+UNION ALL
+SELECT NULL, NULL, NULL FROM _fatal WHERE CASE WHEN message IS NOT NULL THEN error(message) ELSE FALSE END;

@@ -1,6 +1,7 @@
 -- The bytes of the activations that are alive while each live op runs, if ops run in program order and each value is
 -- freed after its last read. Inputs count; weights and constants do not. NULL in a program with a value of open size.
-CREATE MACRO _live_bytes(program_ids) AS TABLE
+-- tensors names a relation like `shapes`.
+CREATE MACRO _live_bytes(program_ids, tensors := 'main.shapes') AS TABLE
 -- The live ops.
 WITH running AS MATERIALIZED (
     SELECT program_id, op_id, category
@@ -33,7 +34,7 @@ lives AS MATERIALIZED (
         last_reads.op_id AS freed_id,
         tensor_bytes(inferred_dtype, [elements]) AS bytes
     FROM main.ssa_values AS made
-    INNER JOIN main.shapes USING (program_id, value_id)
+    INNER JOIN query_table(tensors) USING (program_id, value_id)
     INNER JOIN spans USING (program_id)
     INNER JOIN last_reads USING (value_id)
     LEFT JOIN running AS maker ON made.op_id = maker.op_id
@@ -116,7 +117,7 @@ LEFT JOIN owned USING (op_id);
 CREATE VIEW _internal._summed_costs AS
 FROM main.op_costs WHERE formula IS NOT NULL OR op_id NOT IN (SELECT op_id FROM main.ops WHERE category = 'unknown');
 
--- The cost of each of some programs whose shapes are inferred.
+-- The cost of each of some programs whose shapes are inferred, at the sizes that they declare. costs_at takes others.
 --
 -- program_ids: a list of ids, or 'all'.
 -- Returns program_id, macs (NULL while it depends on an open dimension, or lacks a layer), formula, parameters,

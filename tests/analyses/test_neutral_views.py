@@ -76,12 +76,49 @@ def test_arguments_have_one_form_and_their_own_opsets_defaults(repo, tmp_path):
     assert repo.rows("SELECT kind, family FROM ops").rows == [("conv1d", "convolution")]
     found = arguments(repo, save(tmp_path / "b.onnx", graph.format("Gemm<transB = 1>(m, m)")))
     assert (found["transpose_x"], found["transpose_y"]) == (["false", True], ["true", False])
-    for opset, axis in ((11, "1"), (13, "-1")):
+    for opset, axis in ((11, "[1,2]"), (13, "[2]")):
         path = save(tmp_path / f"{opset}.onnx", graph.format("Softmax(x)"), opsets=f'"": {opset}')
         assert arguments(repo, path) == {"axis": [axis, True]}
     p = Pir()
     p.op("concat", p.op("0.combine", p.data("x")), p.full(1, "int32"))
-    assert arguments(repo, p.save(tmp_path / "c.json"))["axis"] == ["1", False]
+    assert arguments(repo, p.save(tmp_path / "c.json"))["axis"] == ["[1]", False]
+
+
+@pytest.mark.parametrize(
+    ("opset", "node", "axes"),
+    [
+        (11, "ReduceMean<axes = [-1, 0]>(x)", "[0,2]"),
+        (18, "ReduceMean(x, last_first)", "[0,2]"),
+        (18, "ReduceL2(x, last_first)", "[0,2]"),
+        (11, "ReduceMean(x)", "[0,1,2]"),
+        (18, "ReduceSum(x, none)", "[0,1,2]"),
+        (18, "ReduceSum<noop_with_empty_axes = 1>(x)", "[]"),
+        (18, "ReduceSum(x, fed)", None),
+        (18, "ArgMax<axis = -2>(x)", "[1]"),
+        (18, "Concat<axis = -1>(x, x)", "[2]"),
+        (18, "Squeeze(x)", "[1]"),
+        (18, "Unsqueeze(x, last_first)", "[0,4]"),
+        (11, "Unsqueeze<axes = [-2, -1]>(x)", "[3,4]"),
+        (18, "Softmax(unranked)", "[-1]"),
+    ],
+)
+def test_an_axis_is_a_list_that_counts_from_zero(repo, tmp_path, opset, node, axes):
+    text = f"""g (float[2,1,4] x, int64[1] fed, float[] unranked) => (float[] y)
+        <int64[2] last_first = {{-1, 0}}, int64[0] none = {{}}> {{ y = {node} }}"""
+    assert arguments(repo, save(tmp_path / "a.onnx", text, opsets=f'"": {opset}')).get("axis", [None])[0] == axes
+
+
+def test_paddles_axes_have_that_form_too(repo, tmp_path):
+    p = Pir()
+    x = p.data("x", shape=[2, 3])
+    p.op("sum", x, p.int_array([]))
+    p.op("sum", x, p.int_array([-1]))
+    p.op("unsqueeze", x, p.int_array([-2, -1]), shape=[2, 1, 3, 1])
+    p.op("unsqueeze", x, p.int_array([0, 0]), shape=[1, 1, 2, 3])
+    p.op("stack", p.op("0.combine", x, x), axis=-1, shape=[2, 3, 2])
+    repo.ingest(p.save(tmp_path / "a.json"))
+    found = repo.rows("SELECT value::INTEGER[] FROM constant_arguments WHERE name = 'axis' ORDER BY op_id").rows
+    assert [axes for (axes,) in found] == [[0, 1], [1], [1, 3], [0, 1], [2]]
 
 
 def test_every_sort_of_matrix_product_has_x_and_y(repo, tmp_path):
@@ -111,8 +148,15 @@ def test_macros_refuse_what_their_commands_do(repo, tmp_path):
         with pytest.raises(OpgraphError, match=cause):
             program.prune(to, from_)
         ids = [[program.value(to).value_id], [program.value(name).value_id for name in from_]]
-        with pytest.raises(DatabaseError, match=cause):
+        with pytest.raises(DatabaseError, match=f"in {program.name} .*{cause}"):
             repo.rows("SELECT count(*) FROM sliced_ops(?, ?)", ids)
+    targets = [skip.value("%3").value_id, loop.value("%21").value_id]
+    ((program_id, error),) = repo.rows(
+        "SELECT program_id, error FROM sliced_ops(?) WHERE op_id IS NULL", [targets]
+    ).rows
+    assert program_id == loop.program_id and "the value %21 is inside" in error
+    with pytest.raises(DatabaseError, match="%21"):
+        repo.rows("FROM sliced_ops(?, strict := true)", [targets])
     for call, cause in (("differences(1, [9])", "no program 9"), ("shard_drops_of([1], ['w'])", "no variable")):
         with pytest.raises(DatabaseError, match=cause):
             repo.rows(f"FROM {call}")

@@ -149,7 +149,7 @@ def test_a_rule_of_ones_own_sees_all_audited_programs_and_no_others(repo, tmp_pa
         (HEADER + "FROM nowhere", "there is no 'nowhere'"),
         (HEADER + "SELECT program_id FROM ops", "gives no column message"),
         (HEADER + "SELECT program_id, '' AS message, 1 AS opid FROM ops", "unknown column 'opid'"),
-        (HEADER + "SELECT program_id, layer AS message FROM ops", "message is NULL"),
+        (HEADER + "SELECT NULL AS program_id, '' AS message FROM ops", "program_id is NULL"),
         (HEADER + "SELECT kind AS program_id, '' AS message FROM ops", "Could not convert"),
         (HEADER + "SELECT program_id, '' AS message, 'bad' AS severity FROM ops", "the severity 'bad'"),
     ],

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
@@ -39,6 +40,42 @@ def test_what_a_query_prepares_is_gone_after_it(repo):
 def test_an_unknown_name_gets_close_matches(repo):
     with pytest.raises(DatabaseError, match=r"no 'operand'\. Close matches: .*operands"):
         repo.rows("FROM operand")
+
+
+def test_a_name_that_is_used_as_something_else_gets_its_use(repo):
+    with pytest.raises(DatabaseError, match=r"'listing' is a macro\. Call it .*: FROM listing\(program\)"):
+        repo.rows("FROM Listing")
+    with pytest.raises(DatabaseError, match="'dead_ops' is a view, and takes no parentheses"):
+        repo.rows("FROM dead_ops([1])")
+
+
+def test_a_frame_is_a_table_for_one_query(db):
+    odd = 'my "teams"; --'
+    teams = pd.DataFrame({"team": ["vision", "it's"]}, index=pd.Index([1, 2], name="id"))
+    tables = {odd: teams, "once": pa.table({"id": [2]}).to_reader()}
+    query = """SELECT team FROM "my ""teams""; --" JOIN once USING (id) JOIN once AS again USING (id) WHERE id = ?"""
+    with Repository(db, read_only=True) as repo:
+        assert repo.rows(query, [2], tables=tables).rows == [("it's",)]
+        assert repo.sql("FROM teams", tables={"teams": teams[:0]}).columns.tolist() == ["id", "team"]
+        assert [len(list(rows)) for _, rows in repo.stream("FROM teams", tables={"teams": teams})] == [2]
+        with pytest.raises(DatabaseError, match="no 'teams'"):
+            repo.rows("FROM teams")
+
+
+@pytest.mark.parametrize(
+    ("tables", "complaint"),
+    [
+        ({"OPS": pd.DataFrame({"a": [1]})}, "named 'OPS' already"),
+        ({"_roles": pd.DataFrame({"a": [1]})}, "cannot name a table"),
+        ({"teams": "teams.csv"}, "must be a DataFrame or an Arrow table, and is a str"),
+        ({"teams": pd.Series([1])}, "is a Series"),
+        ({"teams": pd.DataFrame()}, "at least one column"),
+        (pd.DataFrame({"a": [1]}), "takes frames by name"),
+    ],
+)
+def test_bad_tables_are_refused(repo, tables, complaint):
+    with pytest.raises(DatabaseError, match=complaint):
+        repo.rows("FROM dead_ops", tables=tables)
 
 
 def test_reading_spills_outside_a_folder_that_cannot_be_written(db, monkeypatch):
@@ -79,7 +116,11 @@ def test_sqlalchemy_reflects_selects_and_writes(repo):
 
 
 def test_the_manual(tmp_path):
-    assert len(run_examples("docs/guides/sql.md", tmp_path)["sizes"]) == 9
+    names = run_examples("docs/guides/sql.md", tmp_path)
+    assert len(names["sizes"]) == 9
+    assert (
+        names["by_team"].to_numpy().tolist() == names["kept"].to_numpy().tolist() == [["speech", 171], ["vision", 1392]]
+    )
 
 
 def test_sqlalchemy_gives_the_definition_of_a_view(repo):

@@ -74,6 +74,7 @@ class Traits(Struct, frozen=True):
     argument_makers: tuple[str, ...] = ()  # op types that make operands where other dialects have attributes
     exporter_version: str | None = None  # the framework version that new exports come from, if not the newest
     has_typed_defaults: bool = False  # whether the type of a default tells a flag from a number
+    inserts_axes_in_turn: bool = False  # whether each axis of an unsqueeze counts in the tensor as it is by then
     is_live: bool = False  # whether it is recorded from a running model, and so has the recorder's own ops
     derived_from: str | None = None  # the dialect whose ops with `dropped_prefix` it has too, without that prefix
     dropped_prefix: str = ""

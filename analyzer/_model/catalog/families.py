@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from analyzer._model.catalog import OpInfo, Traits
+
 # The forms that `constant_arguments` brings a value into, by the argument's name.
 _PER_AXIS = {"strides": "ones by axis", "dilations": "ones by axis", "paddings": "paddings"}
 _SINGLE = {"k", "depth", "p", "min", "max"}
@@ -60,9 +62,11 @@ def argument(family: str | None, slot: str) -> str:
     return described(family).arguments.get(snake_case(slot), slot)
 
 
-def form(family: str | None, name: str, is_flag: bool) -> str | None:
+def form(info: OpInfo, dialect: Traits, name: str, is_flag: bool) -> str | None:
     """The form that `constant_arguments` brings an argument's value into, if any."""
-    if family in ("convolution", "pooling") and name in _PER_AXIS:
+    if (info.kind, name) == ("unsqueeze", "axis") and dialect.inserts_axes_in_turn:
+        return "axes in turn"
+    if family_of(info.kind, info.category) in ("convolution", "pooling") and name in _PER_AXIS:
         return _PER_AXIS[name]
     return "flag" if is_flag else "single" if name in _SINGLE else None
 

@@ -35,7 +35,6 @@ CREATE MACRO _bad_rule_rows(rule_id, severities) AS TABLE
 SELECT
     CASE
         WHEN program_id IS NULL THEN 'it gave a row whose program_id is NULL.'
-        WHEN message IS NULL THEN 'it gave a row whose message is NULL. `||` and format() give NULL if any part is.'
         WHEN NOT list_contains(severities, severity)
             THEN format('it gave the severity ''{}''. Use one of: {}.', severity, array_to_string(severities, ', '))
     END AS problem
