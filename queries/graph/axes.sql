@@ -3,14 +3,15 @@
 -- Whether the axes of a kind of op are those of its result, which may have more than its operand.
 CREATE MACRO _counts_axes_in_result(kind) AS
 kind IN (
-    'unsqueeze', 'expand_dims', 'stack', 'concat', 'qlinear_concat', 'concat_from_sequence', 'array_to_tensor', 'one_hot'
+    'unsqueeze', 'expand_dims', 'stack', 'concat', 'qlinear_concat', 'concat_from_sequence', 'array_to_tensor',
+    'one_hot'
 );
 
 -- Where new axes end up if they are inserted one after another, each counted in the tensor as it is by then.
 CREATE MACRO _inserted_in_turn(axes, result_rank) AS
-list_reduce(
+list_reduce(  -- noqa: PRS
     [[if(axis < 0, axis + result_rank - len(axes) + turn, axis)] FOR axis, turn IN axes],
-    lambda placed, new: [if(old >= new[1], old + 1, old) FOR old IN placed] || new  -- noqa: PRS
+    lambda placed, new: [if(old >= new[1], old + 1, old) FOR old IN placed] || new
 );
 
 -- The axes of each op that has the argument, as JSON text.
@@ -93,7 +94,8 @@ counted AS (
                 THEN [axis FOR axis IN range(len(shape)) IF shape[axis + 1] = 1]
             WHEN given = [] THEN given
             WHEN inserts_in_turn THEN _inserted_in_turn(given, len(shape))
-            ELSE [if(axis BETWEEN -greatest(len(shape), 1) AND -1, axis + greatest(len(shape), 1), axis) FOR axis IN given]
+            WHEN shape = [] AND given IN ([-1], [0]) THEN [0]
+            ELSE [if(axis BETWEEN -len(shape) AND -1, axis + len(shape), axis) FOR axis IN given]
         END AS axes,
         -- Before opset 13, a softmax has the default axis 1, and works on its axis and all later ones as one.
         kind IN ('softmax', 'log_softmax', 'hardmax') AND (program_id, 'implied:' || op_type) IN (

@@ -72,7 +72,8 @@ WHERE
 
 -- What each value of some programs is directly computed from, across branches, loops, functions and in-place writes. A
 -- recursion from value_id to source_id reaches exactly what `upstream` does, and the other way what `downstream` does.
--- A loop makes a cycle, so recurse with UNION and not UNION ALL.
+-- A loop makes a cycle, so recurse with UNION and not UNION ALL. Read it into a MATERIALIZED step first, or DuckDB
+-- computes it again at each level.
 --
 -- program_ids: a list of ids, or 'all'.
 -- Returns program_id, value_id, op_id, source_id, source_op_id and reason.

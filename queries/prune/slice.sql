@@ -170,7 +170,9 @@ _causes AS (
 _refusals AS MATERIALIZED (
     SELECT
         program_id,
-        concat(format('in {} (program {}), ', programs.name, program_id), first(cause ORDER BY priority, value_id)) AS error
+        concat(
+            format('in {} (program {}), ', programs.name, program_id), first(cause ORDER BY priority, value_id)
+        ) AS error
     FROM _causes
     LEFT JOIN main.programs USING (program_id)
     GROUP BY program_id, programs.name

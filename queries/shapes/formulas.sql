@@ -26,7 +26,7 @@ WITH open_dims AS (
 SELECT
     program_id,
     name,
-    coalesce(_checked_size(name, (dims::MAP(VARCHAR, VARCHAR))[name]), _checked_size('others', others)) AS size  -- noqa: PRS
+    coalesce(_checked_size(name, (dims::MAP (VARCHAR, VARCHAR))[name]), _checked_size('others', others)) AS size
 FROM open_dims;
 
 -- A number as text, and back.
@@ -42,16 +42,16 @@ divide(dividend - (dividend % divisor + divisor) % divisor, divisor);
 
 -- The value of `2*3*4` or `7//2`. A formula never mixes the two without brackets.
 CREATE MACRO _term_value(term) AS
-list_reduce(
+list_reduce(  -- noqa: PRS
     [_read_number(factor) FOR factor IN regexp_split_to_array(term, '\*|//')],
-    lambda a, b: if(contains(term, '//'), _floor_quotient(a, nullif(b, 0)), a * b)  -- noqa: PRS
+    lambda a, b: if(contains(term, '//'), _floor_quotient(a, nullif(b, 0)), a * b)
 );
 
 -- The value of a sum of such terms.
 CREATE MACRO _sum_value(terms) AS
 list_reduce(
-    [if(signed[1] = '-', -1, 1) * _term_value(ltrim(signed, '+-')) FOR signed IN regexp_extract_all(terms, '[+-]?[^+-]+')],
-    lambda a, b: a + b  -- noqa: PRS
+    [if(term[1] = '-', -1, 1) * _term_value(ltrim(term, '+-')) FOR term IN regexp_extract_all(terms, '[+-]?[^+-]+')],
+    lambda a, b: a + b
 );
 
 -- The value of `(SUM)`, `min(SUM,SUM)` or `max(SUM,SUM)`. NULL if a part is unknown, or too large.
@@ -59,7 +59,7 @@ CREATE MACRO _bracket_value(bracket) AS
 try(
     list_reduce(
         [_sum_value(part) FOR part IN string_split(trim(bracket, 'minax()'), ',')],
-        lambda a, b: CASE WHEN (a < b) = starts_with(bracket, 'min') THEN a WHEN a + b IS NOT NULL THEN b END  -- noqa: PRS
+        lambda a, b: CASE WHEN (a < b) = starts_with(bracket, 'min') THEN a WHEN a + b IS NOT NULL THEN b END
     )
 );
 
@@ -97,7 +97,7 @@ _plain AS (
         size_of,
         list_reduce(
             ['(' || formula || ')'] || coalesce(odd_names, []),
-            lambda so_far, odd: _with_odd_name_replaced(so_far, odd, size_of[odd])  -- noqa: PRS
+            lambda so_far, odd: _with_odd_name_replaced(so_far, odd, size_of[odd])
         ) AS text
     FROM (SELECT DISTINCT program_id, formula FROM query_table(formulas))
     LEFT JOIN _names USING (program_id)

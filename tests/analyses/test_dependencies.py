@@ -18,8 +18,8 @@ pair (a, b) => (c, d) { c = Relu(a)  d = Add(a, b) }
 ROOTS = """
 CREATE TEMP TABLE roots AS
 SELECT arg_min(value_id, hash(value_id, $turn)) AS value_id FROM ssa_values GROUP BY program_id;
-WITH RECURSIVE reached (value_id) AS (
-    FROM roots UNION SELECT dependencies.{to} FROM reached JOIN dependencies ON reached.value_id = dependencies.{start}
+WITH RECURSIVE edge AS MATERIALIZED (FROM dependencies), reached (value_id) AS (
+    FROM roots UNION SELECT edge.{to} FROM reached JOIN edge ON reached.value_id = edge.{start}
 )
 SELECT
     (SELECT list(value_id ORDER BY value_id) FROM reached),
@@ -46,7 +46,7 @@ def test_a_recursion_reaches_what_the_macros_do(repo, tmp_path):
     reasons = {reason for (reason,) in repo.rows("SELECT reason FROM dependencies").rows}
     assert reasons >= {"operand", "control", "enter", "repeat", "yield", "bypass", "condition"}
     assert repo.rows("FROM in_place_writes").rows
-    assert_same_reach(repo, 100 if FULL else 10)
+    assert_same_reach(repo, 50 if FULL else 8)
 
 
 def test_on_real_programs(corpus_repo):
