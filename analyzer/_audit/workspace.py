@@ -5,11 +5,12 @@ over all programs, and still pays only for those that are audited.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 
 from analyzer._audit.rules import BUILT_IN, Rule
+from analyzer._model.errors import DatabaseError
 from analyzer._model.table import Row
 from analyzer._store import derived, library
 from analyzer._store.arrow_rows import ArrowRows, incoming
@@ -32,7 +33,7 @@ class Workspace:
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
         self._stored = identifier(database.column(query("audits.database_name"))[0])
         self._sources = {table: database.rows_of(table) for table in program_tables(database)}
-        self._is_overlaid = False
+        self._is_overlaid = self._is_narrowed = False
         self.program_ids = set(database.column(query("audits.all_programs")))
 
     def close(self) -> None:
@@ -68,18 +69,26 @@ class Workspace:
     def narrowed(self, program_ids: Sequence[int], rules: Sequence[Rule]) -> Iterator[Sequence[Rule]]:
         """Show only these programs, and keep the facts that the rules share. Gives the rules that can apply."""
         made: dict[str, list[str]] = {}
-        if is_narrowed := self._is_overlaid or len(program_ids) < len(self.program_ids):
+        self._is_narrowed = self._is_overlaid or len(program_ids) < len(self.program_ids)
+        if self._is_narrowed:
             self._narrow(program_ids)
         if any(rule.only_for for rule in rules):
             self._share(_shared_facts([_HAS_TRAINING]), made)
             if not self.connection.execute(_HAS_TRAINING).fetchall():
                 rules = [rule for rule in rules if not rule.only_for]
         self._share(_shared_facts(rule.sql for rule in rules), made)
-        yield rules
+        try:
+            yield rules
+        except DatabaseError:  # a rule that has failed may be run again on other programs
+            self._drop(made)
+            raise
+        self._drop(made)
+
+    def _drop(self, made: dict[str, list[str]]) -> None:
         for thing in reversed([thing for things in made.values() for thing in things]):
             self.connection.execute(f"DROP {thing}")
-        if is_narrowed:
-            self._narrow(())
+        if self._is_narrowed:
+            self._narrow(self.program_ids)
 
     def _share(self, names: Iterable[str], made: dict[str, list[str]]) -> None:
         """Computes each named view or macro once, into a TEMP table, and notes in `made` what to drop later."""
@@ -101,16 +110,14 @@ class Workspace:
         ids = [id_ for (id_,) in self.connection.execute(query("audits.programs_with_losses")).fetchall()]
         self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
-    def _narrow(self, program_ids: Sequence[int]) -> None:
-        """Hides each table of programs behind a TEMP view of only these programs, or of all if there are none."""
-        condition = ""
-        if program_ids:
-            first, last = min(program_ids), max(program_ids)
-            condition = f" WHERE program_id BETWEEN {first} AND {last}"
-            if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
-                condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
+    def _narrow(self, program_ids: Collection[int]) -> None:
+        """Hides each table of programs behind a TEMP view of only these programs."""
+        first, last = min(program_ids, default=0), max(program_ids, default=0)
+        condition = f"program_id BETWEEN {first} AND {last}"
+        if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
+            condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
         for table, source in self._sources.items():
-            self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM {source}{condition}")
+            self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM {source} WHERE {condition}")
 
 
 def names_reached(queries: Iterable[str]) -> set[str]:
