@@ -55,7 +55,7 @@ INNER JOIN main.programs USING (program_id)
 ANTI JOIN _internal._placed_versions USING (path, program_id);
 
 -- name: ids_by_hash
-SELECT program_id FROM main.programs WHERE sha256 IN (SELECT unnest($hashes));
+SELECT program_id FROM main.programs WHERE sha256 IN (SELECT unnest($digests));
 
 -- name: add_versions
 -- Inserts the versions in `_incoming`, with the size and the interface of each. `ids` are their programs.
@@ -249,7 +249,7 @@ LEFT JOIN _internal._placed_versions USING (model_key, version_key)
 WHERE value IS NOT NULL AND (version_key IS NULL OR is_last_in_folder);
 
 -- name: stored_or_kept
-SELECT program_id FROM _internal._all_programs WHERE sha256 IN (SELECT unnest($hashes::VARCHAR[]));
+SELECT program_id FROM _internal._all_programs WHERE sha256 IN (SELECT unnest($digests::VARCHAR[]));
 
 -- name: costs
 SELECT sha256, macs, formula AS macs_formula FROM costs_of($ids) INNER JOIN main.programs USING (program_id);

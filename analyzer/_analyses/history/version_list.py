@@ -41,7 +41,7 @@ def _chosen(named: Named) -> set[tuple[str, str]]:
 
 def _count_costs(database: Database, hashes: list[str]) -> dict[str, Row]:
     """Counts the MACs of those programs whose graphs are still there, and records them with their versions."""
-    if not (program_ids := database.column(query("history.stored_or_kept"), hashes=hashes)):
+    if not (program_ids := database.column(query("history.stored_or_kept"), digests=hashes)):
         return {}
     with cursor_with_shapes(kept_graphs.including(database, program_ids), program_ids) as cursor:
         costs = Table.of_result(cursor.execute(query("history.costs"), {"ids": program_ids})).rows

@@ -100,7 +100,7 @@ def model_row(model_key: str, home: Home) -> dict[str, str | None]:
 def add_versions(database: Database, rows: Sequence[Row]) -> None:
     """Inserts versions, each with the size and the interface of its program."""
     if rows:
-        ids = database.column(query("history.ids_by_hash"), hashes=[row["sha256"] for row in rows])
+        ids = database.column(query("history.ids_by_hash"), digests=[row["sha256"] for row in rows])
         database.execute_on(rows, query("history.add_versions"), ids=ids)
 
 
