@@ -6,6 +6,7 @@ from functools import partial
 
 from analyzer._audit.fingerprints import fingerprint
 from analyzer._audit.rules import Rule
+from analyzer._model.findings import is_rule_failure
 from analyzer._model.table import Row, Table
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -21,13 +22,14 @@ def record(
     A rule that compares a program with others says nothing of a version alone, and is left out.
     """
     found = defaultdict(list)
+    failed = {(finding["path"], finding["rule"]) for finding in findings.rows if is_rule_failure(finding)}
     for finding in findings.rows:
         found[finding["path"]].append((fingerprint(finding, ""), *(finding[column] for column in _COLUMNS[1:])))
     coverage, rows = [], []
     for path, key, old_rules, old_targets, old_rows in database.all(
         query("history.audits_of_files"), paths=list(rules)
     ):
-        ran = {rule.id for rule in rules[path] if rule.needs in (None, "target")}
+        ran = {rule.id for rule in rules[path] if rule.needs in (None, "target") and (path, rule.id) not in failed}
         kept = [row for row in old_rows if row[1] not in ran or row[-1] not in (None, *targets[path])]
         new_rows = {*kept, *(row for row in found[path] if row[1] in ran)}
         covered = {"rules": sorted({*old_rules, *ran}), "targets": sorted({*old_targets, *targets[path]})}

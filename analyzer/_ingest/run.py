@@ -10,6 +10,7 @@ from analyzer._ingest import files, freshness
 from analyzer._ingest.batch_reader import Reading, read_files
 from analyzer._ingest.file_search import Candidate, files_on_disk, find
 from analyzer._ingest.history import versions
+from analyzer._ingest.places import home_of
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
@@ -164,7 +165,8 @@ def _replace_files(
         for reading in readings
     ]
     insert_rows(database, "files", rows)
-    files.settle(database, before.values(), keep)
+    in_version_folders = [ids.get(reading.sha256 or "") for reading in readings if home_of(reading.path)[1]]
+    files.settle(database, [*before.values(), *in_version_folders], keep)
     scanned = [
         {"path": reading.path, "sidecar": sidecar, "name": name, "error": error}
         for reading in readings

@@ -79,6 +79,12 @@ def test_folders_are_versions(repo, folders):
     assert repo.program("ranker") == repo.program("zoo/ranker") == repo.program(f"ranker@{folders[-1]}")
 
 
+def test_a_program_that_versions_share_has_one_name_whichever_came_first(repo):
+    for folder in ("9", "10"):
+        repo.ingest(export(at(f"zoo/ranker/{folder}"), number=int(folder)))
+    assert list(repo.programs()["name"]) == ["ranker@10"] and repo.program("ranker@9").path == str(at("zoo/ranker/9"))
+
+
 def test_a_version_that_is_overwritten_in_its_folder_stays(repo):
     for width in (2, 3):
         repo.ingest(export(at("zoo/ranker/7"), width))
