@@ -50,7 +50,10 @@ def test_only_a_formats_own_code_names_it():
 
 
 # A folder of queries/ uses only itself and those before it.
-SQL_FOLDERS = "graph store scale history statements patterns shapes gradients prune diff drawing audits/engine audits/facts audits/causes"
+SQL_FOLDERS = (
+    "graph store scale history statements patterns shapes gradients prune diff drawing "
+    "audits/engine audits/facts audits/causes"
+)
 
 
 def test_the_folders_of_sql_use_each_other_in_order():
