@@ -14,7 +14,7 @@ list_reduce(  -- noqa: PRS
     lambda placed, new: [if(old >= new[1], old + 1, old) FOR old IN placed] || new
 );
 
--- The axes of each op that has the argument, as JSON text.
+-- The axes of each op that has the argument, as JSON text, and the rank that they count in if it is known.
 CREATE VIEW _internal._axes AS
 -- The arguments that tell an op's axes, in a row for each op. An op may ignore its axis and take the whole tensor.
 WITH stated AS (
@@ -75,9 +75,14 @@ with_shapes AS (
     GROUP BY ALL
 ),
 
--- The axes as a list, in the file's own numbers. An axis that only a run can tell is left out.
+-- The axes as a list, in the file's own numbers. An axis that only a run can tell is left out. A reference to an
+-- attribute of a function's call has no numbers, and stays as it is.
 listed AS (
-    SELECT *, try_cast(if(starts_with(text, '['), text, '[' || coalesce(text, '') || ']') AS BIGINT[]) AS given
+    SELECT
+        *,
+        CASE WHEN text IS NULL OR NOT starts_with(text, '{')
+            THEN try_cast(if(starts_with(text, '['), text, '[' || coalesce(text, '') || ']') AS BIGINT[])
+        END AS given
     FROM with_shapes
     WHERE text IS NOT NULL OR is_operand IS NULL OR is_empty
 ),
@@ -129,6 +134,7 @@ SELECT
         ),
         text
     ) AS value,
+    len(shape) AS rank,
     coalesce(is_operand, FALSE) AS is_operand,
     coalesce(is_default, TRUE) AS is_default
 FROM counted;

@@ -215,6 +215,14 @@ def test_each_call_of_a_function_is_matched_apart(repo, tmp_path):
     assert found(repo, "softmax(axis = 1)", "call_ids") == [([[5, 7]],)]
 
 
+def test_an_axis_is_found_however_the_file_and_the_pattern_count_it(repo, tmp_path):
+    text = """g (float[2, 3, 4] x) => (float[2, 3, 4] c) {
+        a = Softmax<axis = -1>(x)  b = Softmax<axis = 2>(a)  c = Softmax<axis = -2>(b) }"""
+    store(repo, tmp_path / "a.onnx", text)
+    assert found(repo, "softmax(axis = -1)") == found(repo, "softmax(axis = 2)") == [([1],), ([2],)]
+    assert found(repo, "softmax(axis != -1)") == found(repo, "softmax(axis = 1)") == [([3],)]
+
+
 def test_a_constant_is_known_through_a_copy_and_a_call(repo, tmp_path):
     text = """g (float[2] x) => (float[2] y) {
         two = Constant<value = float {2}>()  same = Identity(two)  a = Pow(x, same)
