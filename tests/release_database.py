@@ -30,6 +30,10 @@ def fill(repo):
         "open.onnx", "main (float[N, 2] x) => (float[N, 3] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> { y = MatMul(x, w) }"
     )
     onnx_models.save("frozen.onnx", "main (float[N] x) => (float[2] y) <int64[1] s = {2}> { y = Reshape(x, s) }")
+    onnx_models.save("again.onnx", "main (float[2] x) => (float[2] y) { y = Sin(x) }")
+    repo.ingest("again.onnx")
+    onnx_models.save("again.onnx", "main (float[2] x) => (float[2] y) { y = Tanh(x) }")
+    repo.label("again", team="search")
     repo.audit(".", save="release")
 
     repo.program("relu.onnx").prune().save("slice")

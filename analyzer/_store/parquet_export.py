@@ -17,6 +17,7 @@ from analyzer._store.sql_text import identifier
 
 # Bookkeeping that means nothing outside this database.
 _LEFT_OUT = {"_library", "_next_ids"}
+_HISTORY_VIEWS = ("history", "finding_history", "labels")
 _BEHIND_VIEWS = {"_attribute_sets", "_models", "_versions", "_version_findings", "_labels"}
 # In each file's metadata, so that a later export can tell which files are its to replace.
 _MARK = b"opgraph.table"
@@ -36,7 +37,10 @@ def export(database: Database, folder: PathLike, names: list[str]) -> Table:
 def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
     count = 0
     with database.held():
-        batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)}").to_arrow_reader(_ROW_GROUP)
+        order = "ORDER BY ALL" if name in _HISTORY_VIEWS else ""  # so that two exports are equal
+        batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)} {order}").to_arrow_reader(
+            _ROW_GROUP
+        )
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})
             for batch in batches:
@@ -59,7 +63,7 @@ def _default_names(database: Database) -> list[str]:
     Other engines lack our views, so they also get those that make attributes and the history of models readable.
     """
     tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
-    views = {"attributes", "history", "finding_history", "labels"}
+    views = {"attributes", *_HISTORY_VIEWS}
     return sorted({name for name in tables if not name.startswith(KEPT_PREFIX)} - _LEFT_OUT - _BEHIND_VIEWS | views)
 
 

@@ -12,14 +12,14 @@ from analyzer._analyses.shapes import algebra, limits
 from tests.conftest import EXAMPLES
 from tests.onnx_models import save
 
-SIZES = {"h": 37, "w": 5, "batch size": 3, "n+1": 12, "min": 7, "höhe": 2, "x.0": 9}
+SIZES = {"h": 37, "w": 5, "batch size": 3, "rows+1": 12, "min": 7, "höhe": 2, "x.0": 9}
 
 
 def random_dim(chance, depth):
     if not depth:
         return algebra.name(chance.choice(list(SIZES))) if chance.random() < 0.7 else chance.randint(-9, 9)
     a, b = random_dim(chance, depth - 1), random_dim(chance, chance.randrange(depth))
-    divisor = chance.choice([2, 3, 32, algebra.name("w"), algebra.name("n+1")])
+    divisor = chance.choice([2, 3, 32, algebra.name("w"), algebra.name("rows+1")])
     return chance.choice([a + b, a - b, a * b, a // divisor, algebra.minimum(a, b), algebra.maximum(a, b)])
 
 

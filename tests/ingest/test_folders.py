@@ -27,6 +27,7 @@ def summary(findings):
 def test_an_archive_gives_the_findings_of_its_folder_and_stays_packed(repo, tmp_path, kind):
     archive = packed(tmp_path / "zoo", kind)
     findings = repo.audit(tmp_path / "zoo")
+    repo.remove(tmp_path / "zoo")  # or they would be two models of one name, which share no fingerprint
     assert summary(findings) == summary(repo.audit(EXAMPLES / "frozen_batch")) != []
     assert set(findings["path"]) == {f"{archive}/frozen_batch/model.pdmodel"}
     assert len(list((tmp_path / "zoo").iterdir())) == 1

@@ -35,7 +35,9 @@ def test_unchanged_files_are_skipped_changed_ones_replaced_and_twins_stored_once
     assert list(repo.programs()["ops"]) == [28, 0]
     (folder / "c").write_text("no program any more")
     assert statuses(repo.ingest(folder))["c"] == "unreadable"
-    assert list(repo.remove("a", folder / "c")["path"]) == [str(folder / name) for name in "abc"]
+    assert list(repo.remove("a", folder / "c")["path"]) == [
+        str(folder / name) for name in "abccc"
+    ]  # with the two earlier versions of c
     assert repo.rows("SELECT count(*) FROM ops").rows == [(0,)] and repo.check().empty
 
 

@@ -102,8 +102,8 @@ def test_one_path_with_two_programs_keeps_both_in_either_order(new, tmp_path):
         databases.append(new(op_type, path))
     for order in (databases, databases[::-1]):
         with Repository(new("joined")) as repository:
-            assert "Both programs are kept" in repository.merge(order)["notes"][1][0]
-            assert len(repository.programs()) == 2
+            assert "`opgraph history` has both" in repository.merge(order)["notes"][1][0]
+            assert [repository.program(f"{tmp_path.name}@{n}").ops[1].kind for n in (1, 2)] == ["sin", "cos"]
             sql = "SELECT kind FROM files JOIN ops USING (program_id) WHERE category = 'compute'"
             assert repository.rows(sql).rows == [("cos",)]
 

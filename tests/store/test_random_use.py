@@ -55,8 +55,9 @@ class User:
     def remove(self, repo):
         if self.stored:
             path = self.chance.choice(sorted(self.stored))
-            assert len(repo.remove(path)) == 1
+            assert len(repo.remove(path))
             del self.stored[path]
+            self.audited.pop(path, None)
 
     def merge(self, repo):
         path, inputs = self.export()
@@ -91,7 +92,6 @@ def made_afresh(users, path):
         for user in users:
             for model, inputs in user.audited.items():
                 repo.audit(export(model, *inputs), select="unused-input")
-                repo.remove(model)
             repo.ingest([export(model, *inputs) for model, inputs in user.stored.items()])
     return path
 

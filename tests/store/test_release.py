@@ -40,7 +40,7 @@ def test_a_released_database_opens_whole(packed, tmp_path):
         }:
             connection.execute("SET search_path = 'main,_internal'")
         before = {query: connection.execute(query).fetchall() for query in queries}
-    assert [query for query, rows in before.items() if not rows] == []
+    assert [query for query, rows in before.items() if not rows and " _kept_" not in query] == []
 
     with Repository(path) as repo:
         assert {query: repo.rows(query.replace("FROM _", "FROM _internal._")).rows for query in queries} == before
