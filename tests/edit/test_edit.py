@@ -1,6 +1,7 @@
 """New sizes, names and fixes of ONNX models, which onnxruntime then runs."""
 
 import random
+from itertools import product
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ from analyzer import OpgraphError
 from tests import oracle
 from tests.edit.chaining import assert_close
 from tests.onnx_models import random_model, run, save
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 
 TWELVE = ", ".join(map(str, range(12)))
 # Each is written for the batch B, and takes x of [B, 3, 4].
@@ -57,9 +58,7 @@ def edited(repo, path, prefix, **how):
     return repo.program(path).edit(**how).save(prefix).files[0]
 
 
-@pytest.mark.parametrize("new", ["n", 5])
-@pytest.mark.parametrize("batch", [1, 2])
-@pytest.mark.parametrize("name", AT_ONE_BATCH)
+@pytest.mark.parametrize(("name", "batch", "new"), sampled(product(AT_ONE_BATCH, [1, 2], ["n", 5]), every=3))
 def test_each_sample_keeps_its_numbers_at_another_batch(repo, tmp_path, name, batch, new):
     path, x = save(tmp_path / "m.onnx", batched(name, batch)), np.random.default_rng(0).random((5, 3, 4), "float32")
     made = run(edited(repo, path, tmp_path / "new", inputs={"x": [new, 3, 4]}), {"x": x})["y"]

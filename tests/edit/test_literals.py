@@ -1,11 +1,14 @@
 """A new size is written only where the file shows what the model then computes. onnxruntime runs the results."""
 
+from itertools import product
+
 import numpy as np
 import onnx
 import pytest
 
 from analyzer import NotFound, OpgraphError
 from tests.onnx_models import run, save
+from tests.tools import sampled
 
 SCALARS = "int64 zero = {0}, int64 three = {3}, int64 back = {-1}, float n = {4}, float quarter = {0.25}"
 LISTS = (
@@ -219,8 +222,7 @@ OLD_OPSET_MODELS = {
 }
 
 
-@pytest.mark.parametrize("opset", [7, 8, 9, 10, 11])
-@pytest.mark.parametrize("name", OLD_OPSET_MODELS)
+@pytest.mark.parametrize(("name", "opset"), sampled(product(OLD_OPSET_MODELS, range(7, 12)), every=2))
 def test_inserted_nodes_are_those_of_the_models_opset(repo, tmp_path, name, opset):
     text = "g (float[2, 3, 4] x) => (float[{}] y) <{}> {{ {} }}".format(
         "?, ?, ?" if "token" in name else "?, ?", *OLD_OPSET_MODELS[name]

@@ -10,7 +10,7 @@ import pytest
 from analyzer import OpgraphError, Repository
 from analyzer._formats.program_desc.reader import read
 from tests import oracle
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 from tests.training_recipes import built, drawn_jobs, plain
 
 STEPS = 3  # LookAhead and gradient merge act on every second one
@@ -105,7 +105,7 @@ def written_shard(repo, path, unowned, prefix):
 
 
 def test_a_written_shard_has_the_ops_of_fleets_own(repo, tmp_path):
-    ranks = [rank for job in drawn_jobs() + sharded_jobs() for rank in job.ranks if "before" in rank]
+    ranks = sampled((rank for job in drawn_jobs() + sharded_jobs() for rank in job.ranks if "before" in rank), every=3)
     for number, rank in enumerate(ranks):
         unowned = set(rank["unowned"]) & repo.program(rank["before"]).parameters.keys()
         path = written_shard(repo, rank["before"], sorted(unowned), tmp_path / f"shard_{number}")

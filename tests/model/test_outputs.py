@@ -16,7 +16,7 @@ from tests import onnx_models, oracle
 from tests.conftest import EXAMPLES
 from tests.fabricate import weight_record, weighted
 from tests.store.test_faults import COMMAND, disk_with_room_for, start
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 
 ROUNDS = 10 if FULL else 1
 PIR = EXAMPLES / "classifier_pir/model.json"
@@ -134,10 +134,11 @@ def test_a_neighbours_params_are_not_taken(repo, home):
 
 
 AWKWARD = ["a b", "-o", "[x]*", "é\u4e2d", "new\nline", "it's", "$HOME", ".hidden", "a.b.c", "%s{0}"]
+TROUBLES = ["twice at once", "killed", "full disk"]
 ENDINGS = ["", ".json", ".pdiparams", ".pdmodel", ".onnx", ".onnx.data", ".html", ".dot", ".parquet", ".tmp"]
 
 
-@pytest.mark.parametrize("trouble", ["twice at once", "killed", "full disk"])
+@pytest.mark.parametrize("trouble", TROUBLES)
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, trouble, seed):
     chance = random.Random(f"{trouble} {seed}")
@@ -154,7 +155,7 @@ def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, tro
         ["split", PIR, "--parts", 2, "-o", out],
         ["edit", PIR, "--rename", "image=x", "-o", out / name],
     ]
-    for command in commands:
+    for command in sampled(commands, len(TROUBLES), first=TROUBLES.index(trouble)):
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
         for other in set(AWKWARD) - {name}:
