@@ -30,6 +30,9 @@ LEFT JOIN main.files USING (program_id)
 WHERE list_contains($ids, program_id)
 GROUP BY ALL;
 
+-- name: programs_in_version_folders
+SELECT program_id FROM main.programs SEMI JOIN main.files USING (program_id) WHERE contains(name, '@');
+
 -- name: dispensable
 -- The unreadable files, and those whose program another has too, in some folders or equal to a new file.
 SELECT path, program_id

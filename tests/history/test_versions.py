@@ -85,6 +85,14 @@ def test_a_program_that_versions_share_has_one_name_whichever_came_first(repo):
     assert list(repo.programs()["name"]) == ["ranker@10"] and repo.program("ranker@9").path == str(at("zoo/ranker/9"))
 
 
+def test_a_merge_names_a_program_that_versions_share_as_an_ingest_does(repo, db):
+    repo.ingest(export(at("zoo/ranker/9"), number=9))
+    with Repository(db) as other:
+        other.ingest(export(at("zoo/ranker/10"), number=10))
+        repo.merge(other)
+    assert list(repo.programs()["name"]) == ["ranker@10"]
+
+
 def test_a_version_that_is_overwritten_in_its_folder_stays(repo):
     for width in (2, 3):
         repo.ingest(export(at("zoo/ranker/7"), width))
