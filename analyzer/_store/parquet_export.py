@@ -36,11 +36,10 @@ def export(database: Database, folder: PathLike, names: list[str]) -> Table:
 
 def _write(database: Database, place: str, name: str, file: BinaryIO) -> int:
     count = 0
+    order = "ORDER BY ALL" if name in _HISTORY_VIEWS else ""  # so that two exports are equal
+    select = f"FROM {identifier(place)}.{identifier(name)} {order}"
     with database.held():
-        order = "ORDER BY ALL" if name in _HISTORY_VIEWS else ""  # so that two exports are equal
-        batches = database.connection.sql(f"FROM {identifier(place)}.{identifier(name)} {order}").to_arrow_reader(
-            _ROW_GROUP
-        )
+        batches = database.connection.sql(select).to_arrow_reader(_ROW_GROUP)
         with parquet.ParquetWriter(file, batches.schema, compression="zstd", store_schema=False) as writer:
             writer.add_key_value_metadata({_MARK: name})
             for batch in batches:

@@ -31,6 +31,7 @@ WHERE list_contains($ids, program_id)
 GROUP BY ALL;
 
 -- name: programs_in_version_folders
+-- The programs that are named after such a folder, as `ranker@9` is after `ranker/9`.
 SELECT program_id FROM main.programs SEMI JOIN main.files USING (program_id) WHERE contains(name, '@');
 
 -- name: dispensable
