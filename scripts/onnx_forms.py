@@ -1,9 +1,9 @@
 """Gives onnxruntime the forms of each op, at each opset, that onnx refuses, and notes which of them it runs.
 
-Usage: python -m scripts.onnx_forms [FOLDER]
+Usage: python -m scripts.onnx_forms [FOLDER [EVERY]]
 
 Without a FOLDER it writes analyzer/_formats/onnx/refusals.json. With one, it writes the forms that run into it, for a
-test to audit. The forms are onnx's own examples, each changed in one way.
+test to audit. The forms are onnx's own examples, or one in EVERY of them, each changed in one way.
 """
 
 import json
@@ -212,11 +212,11 @@ def _try_each(forms: list[Form], pipe: int) -> None:
         os._exit(0)
 
 
-def main(folder: str = "") -> None:
+def main(folder: str = "", every: str = "1") -> None:
     onnxruntime.set_default_logger_severity(4)
     seeds = list(examples())
     with warnings.catch_warnings(action="ignore"):
-        forms = [form for seed in seeds for form in changed(seed)]
+        forms = [form for seed in seeds[:: int(every)] for form in changed(seed)]
     # Only a definition that onnxruntime has can tell what it thinks of a complaint.
     newest = {
         domain: max(n for n in range(1, 60) if runs(*replace(seed, opset=n).model()))

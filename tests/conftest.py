@@ -1,13 +1,12 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from analyzer import Repository
 from scripts import empty_database as template
+from tests import commands
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -61,8 +60,7 @@ def opgraph(db):
     """Runs the real command on `db`, checks its exit status, and parses `--format json`."""
 
     def run(*arguments, status=0, cwd=ROOT):
-        command = [sys.executable, "-m", "analyzer", *map(str, arguments), "--db", str(db)]
-        result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=300)
+        result = commands.run([*map(str, arguments), "--db", str(db)], cwd)
         assert result.returncode == status, result.stderr
         assert "Traceback" not in result.stderr
         result.rows = json.loads(result.stdout) if "json" in arguments and result.stdout else None

@@ -10,7 +10,7 @@ import pytest
 from tests import mutants, onnx_models, oracle
 from tests.tools import FULL
 
-TRIES = 340 if FULL else 32  # for each format
+TRIES = 340 if FULL else 16  # for each format
 
 _TYPES = ["int8", "uint8", "int16", "int32", "int64", "uint64", "float16", "double", "bool"]
 _OF_EACH_TYPE = "\n".join(

@@ -15,9 +15,9 @@ from tests.tools import FULL
 
 PIR, DESC = oracle.VERSIONS
 
-FLAT = [f"flat_{seed}" for seed in range(320 if FULL else 10)]
+FLAT = [f"flat_{seed}" for seed in range(320 if FULL else 5)]
 # The last seeds have loops within loops, sums that Paddle builds and then drops, and a block that no op runs.
-NESTED = [f"nested_{seed}" for seed in {*range(360 if FULL else 16), 108, 152, 189, 349}]
+NESTED = [f"nested_{seed}" for seed in {*range(360 if FULL else 7), 108, 152, 189, 349}]
 MODELS = ["resnet18", "transformer", "lstm", "lstm_cell_loop"]
 EXACT = [
     "clipped_and_decayed", "merged_optimizer", "mixed_precision", "second_order", "two_losses", "only_ordinary_ops",

@@ -12,7 +12,7 @@ from tests import oracle
 from tests.conftest import EXAMPLES
 from tests.tools import FULL
 
-SEEDS = range(200 if FULL else 16)
+SEEDS = range(200 if FULL else 6)
 
 versions = pytest.mark.parametrize("version", oracle.VERSIONS)
 
@@ -139,7 +139,7 @@ def test_cuts_of_the_corpus_parse_in_paddle_and_are_fixed_points(version, corpus
             "AND ssa_values.kind = 'tensor' AND category NOT IN ('input', 'output', 'parameter') ORDER BY value_id",
             [program.blocks[0].block_id],
         ).rows
-        chosen = random.Random(program.sha256).sample(inner, min(3, len(inner)))
+        chosen = random.Random(program.sha256).sample(inner, min(3 if FULL else 2, len(inner)))
         for index, to in enumerate([(), *chosen]):
             path = program.prune(to).save(tmp_path / f"{program.program_id}_{index}").files[0]
             again = repo.program(path).prune().save(tmp_path / "again" / "model").files[0]

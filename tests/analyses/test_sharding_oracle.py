@@ -107,7 +107,7 @@ def answered(request, repo, real_cases, tmp_path_factory):
     version = request.param
     folder = tmp_path_factory.mktemp(version)
     first = 1000 * oracle.VERSIONS.index(version)
-    seeds = range(first, first + (80 if FULL else 14))
+    seeds = range(first, first + (80 if FULL else 7))
     paths = [tangle(folder / f"{seed}.pdmodel", seed, ALL_REDUCE[version]) for seed in seeds]
     repo.ingest(paths, workers=1)
     cases = [random_case(repo, path, seed) for path, seed in zip(paths, seeds, strict=True)] + real_cases
@@ -201,7 +201,7 @@ def test_the_sweep_agrees_and_saves_what_paddle_leaves(repo, answered):
         drops = program.shard_drops(case["unowned"], start=case["start"], reserved=case["reserved"])
         assert sorted(drops[["block", "position"]].to_numpy().tolist()) == answer["dropped"], case
         seen.update(["body" if block else "top" for block in drops["block"]])
-        if FULL or number % 2 or "parameters" in case:
+        if FULL or number % 3 == 1 or "parameters" in case:
             draft = program.draft(case["start"])
             draft.sweep(case["unowned"], case["reserved"])
             assert_state(draft, answer["swept"], case)

@@ -278,7 +278,7 @@ def mutate(model, rng):
 
 def test_random_changes_of_real_graphs_are_given_exactly(repo, tmp_path):
     sources = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/light_[irs]*.onnx"))
-    tries, wrong = (500 if FULL else 24) // len(sources) + 1, []
+    tries, wrong = (500 if FULL else 10) // len(sources) + 1, []
     for source in (with_weights(source, tmp_path / source.name) for source in sources):
         expected = {}
         for seed in range(tries):

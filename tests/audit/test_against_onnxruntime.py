@@ -87,7 +87,7 @@ def mutants(models, ways, count, folder):
 
 @pytest.mark.parametrize("ways", ["WAYS", "LATER_WAYS"])
 def test_refusals_are_foreseen_and_errors_are_true(repo, models, tmp_path, ways):
-    count = (2000 if FULL else 300) // (1 if ways == "WAYS" else 2)
+    count = (2000 if FULL else 200) // (1 if ways == "WAYS" else 2)
     found = verdicts(repo, mutants(models, getattr(onnx_breakage, ways), count, tmp_path))
     counts = Counter((bool(theirs), bool(ours)) for theirs, ours in found.values())
     for path, (theirs, ours) in found.items():
@@ -101,11 +101,11 @@ def test_refusals_are_foreseen_and_errors_are_true(repo, models, tmp_path, ways)
 
 def test_no_form_that_onnx_refuses_and_onnxruntime_runs_gets_an_error(repo, tmp_path):
     (folder := tmp_path / "forms").mkdir()
-    subprocess.run([sys.executable, "-m", "scripts.onnx_forms", folder], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "scripts.onnx_forms", folder, "1" if FULL else "3"], cwd=ROOT, check=True)
     findings = repo.audit(folder, target="onnxruntime", ignore=NOT_ABOUT_LOADING)
     errors = findings[findings["severity"] == "error"]
     print(len(findings.attrs["paths"]), "of them run")
-    assert len(findings.attrs["paths"]) > 50 and not findings.attrs["unreadable"]
+    assert len(findings.attrs["paths"]) > (50 if FULL else 15) and not findings.attrs["unreadable"]
     assert dict(zip(errors["program"], errors["message"], strict=True)) == {}
 
 

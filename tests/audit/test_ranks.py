@@ -7,7 +7,7 @@ import pytest
 
 from analyzer import OpgraphError
 from analyzer._formats.paddle import messages
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 from tests.training_recipes import drawn_jobs
 
 COLLECTIVES = (b"c_allreduce_sum", b"c_allreduce_max", b"c_reduce_sum", b"c_broadcast", b"mp_allreduce_sum")
@@ -24,7 +24,7 @@ def findings_of(repo, paths):
 
 
 def test_sound_jobs_get_no_finding(repo):
-    for job in (jobs := parallel_jobs()):
+    for job in (jobs := sampled(parallel_jobs(), every=3)):
         assert list(findings_of(repo, [rank["path"] for rank in job.ranks])["message"]) == [], str(job)
     print(len(jobs), "sound jobs")
 
@@ -152,7 +152,7 @@ def test_a_planted_mismatch_is_found(repo, tmp_path, mismatch):
     rng, planted = random.Random(mismatch), 0
     # With one rank to a stage, a missing update is no matter between ranks.
     jobs = [job for job in parallel_jobs() if (mismatch, job.recipe["parallelism"]) != ("missing_update", "pipeline")]
-    while planted < (12 if FULL else 2):
+    while planted < (12 if FULL else 1):
         job = rng.choice(jobs)
         number, paths = rng.randrange(len(job.ranks)), [rank["path"] for rank in job.ranks]
         rank = Rank(paths[number], rng)

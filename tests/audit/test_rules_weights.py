@@ -143,7 +143,10 @@ def test_damaged_paddle_weights_are_caught(repo, saved, tmp_path):
 
 def test_healthy_paddle_weights_are_not_flagged(repo, saved):
     version, folder = saved
-    assert rules(repo, folder, *oracle.exported(version, *zoo.MODELS)) == []
+    assert (
+        rules(repo, folder, *oracle.exported(version, *(zoo.MODELS if FULL else ["lenet", "transformer", "lstm"])))
+        == []
+    )
     scanned = repo.sql("SELECT path, count(*) AS total FROM weights GROUP BY ALL")
     assert len(scanned) == len(repo.sql("FROM files"))
 

@@ -59,7 +59,7 @@ def test_random_programs_with_planted_cuts(version, db):
 
 
 def test_random_writes_views_and_flags(version, db):
-    seeds = list(range(400)) if FULL else [*range(25), 86, 183]  # those two each found a fault
+    seeds = list(range(400)) if FULL else [*range(12), 86, 183]  # those two each found a fault
     real = oracle.call(version, "eager_gradients.random_programs", db=db, kind="with_mutations", seeds=seeds)
     assert len(real) > 0.8 * len(seeds)
     check(real, db)

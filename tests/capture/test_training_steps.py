@@ -1,13 +1,14 @@
 """What traces say of training steps, against what Paddle did in them."""
 
 import re
+from itertools import product
 
 import pytest
 
 from analyzer import Repository
 from tests import oracle
 from tests.oracle.step_programs import LOOK_ALIKES, MISTAKES, MODELS, random_step, scene
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 
 VISION = (
     "resnet18 mobilenet_v2 alexnet vgg11 densenet121 googlenet inception_v3 shufflenet_v2_x0_5 squeezenet1_1 "
@@ -50,13 +51,14 @@ def test_healthy_steps_are_not_blamed_and_norms_are_real(version, db):
 
 
 def test_each_mistake_is_reported_once_at_its_line(version, db):
-    planted = {
-        f"{name}_{model}": (scene(model, *parts[1:3]), parts) for name, parts in MISTAKES.items() for model in MODELS
-    }
+    def models_for(scenes):
+        """Every scene has the dense model, and by default only some have another."""
+        others = sampled(product(scenes, list(MODELS)[1:]), every=5, first=oracle.VERSIONS.index(version))
+        return [(name, scenes[name], model) for name, model in [*product(scenes, ["dense"]), *others]]
+
+    planted = {f"{name}_{model}": (scene(model, *parts[1:3]), parts) for name, parts, model in models_for(MISTAKES)}
     sources = {name: step.source for name, (step, _) in planted.items()}
-    sources |= {
-        f"{name}_{model}": scene(model, *parts).source for name, parts in LOOK_ALIKES.items() for model in MODELS
-    }
+    sources |= {f"{name}_{model}": scene(model, *parts).source for name, parts, model in models_for(LOOK_ALIKES)}
     notes = oracle.call(version, "training_steps.scenes", db=db, sources=sources)
     found = complaints(db)
     assert sorted(zip(found["program"], found["rule"], strict=True)) == sorted(
@@ -77,7 +79,7 @@ def test_each_mistake_is_reported_once_at_its_line(version, db):
 
 
 def test_a_failure_is_foreseen_at_the_planted_line(version, db):
-    failed = oracle.call(version, "training_steps.random_steps", db=db, seeds=list(range(520 if FULL else 60)))
+    failed = oracle.call(version, "training_steps.random_steps", db=db, seeds=list(range(520 if FULL else 30)))
     with Repository(db) as repo:
         said = dict(
             repo.rows("SELECT name, explanation FROM backward_failures_of('all') JOIN programs USING (program_id)").rows

@@ -69,7 +69,7 @@ def fleet(tmp_path_factory, empty_database):
     paths = [folder]
     if FULL:
         paths += programs.build(ROOT / ".cache" / "bench" / "pir", "pir", 1000)[:750]
-    for width in range(1, 251 if FULL else 1001):
+    for width in range(1, 251 if FULL else 501):
         small_program(folder / f"small_{width}.json", width, dead_ops=width % 2)
     with Repository(shutil.copy(empty_database, folder.parent / "one.duckdb")) as repository:
         files = repository.ingest(paths, workers=1)

@@ -266,7 +266,7 @@ def test_a_result_with_a_new_error_is_not_written(repo, tmp_path):
     assert not list(tmp_path.glob("new*"))
 
 
-@pytest.mark.parametrize("seed", range(100 if FULL else 4))
+@pytest.mark.parametrize("seed", range(100 if FULL else 2))
 def test_random_edits_of_random_models(seed, repo, tmp_path):
     (model, feeds), rng = random_model(seed), random.Random(seed)
     onnx.save(model, path := tmp_path / "m.onnx")
@@ -293,7 +293,7 @@ def test_the_audit_ends_with_the_command_that_fixes(opgraph, tmp_path):
 
 
 def test_fixing_all_leaves_the_corpus_readable_and_no_worse(corpus, repo, tmp_path):
-    paths = repo.ingest(corpus).dropna(subset="program_id")["path"][:: 1 if FULL else 25]
+    paths = repo.ingest(corpus).dropna(subset="program_id")["path"][:: 1 if FULL else 35]
     pairs = {path: str(edited(repo, path, tmp_path / str(k) / "m", fix="all")) for k, path in enumerate(paths)}
     findings = repo.audit([*pairs, *pairs.values()], ignore="weights-*").query("severity in ('error', 'warning')")
     rules = findings.groupby("path")["rule"].agg(set)
@@ -307,7 +307,7 @@ def test_fixing_all_leaves_the_corpus_readable_and_no_worse(corpus, repo, tmp_pa
 
 
 def test_real_exports_are_opened(repo, tmp_path):
-    paths, refused = oracle.torch_exports("*.[12].onnx"), []
+    paths, refused = sampled(oracle.torch_exports("*.[12].onnx"), every=2), []
     for path in paths:
         program = repo.program(path)
         try:

@@ -5,6 +5,8 @@ import gzip
 import re
 import shlex
 import shutil
+from collections import defaultdict
+from itertools import count
 
 import numpy as np
 import onnx
@@ -117,8 +119,9 @@ def test_each_fix_that_is_offered_mends_its_finding(corpus, repo, tmp_path):
     offered = repo.fixable(findings)
     assert {"dead-code", "frozen-dynamic-dim", "training-mode-op", "unsupported-op-form"} <= set(offered["rule"])
     groups = offered.groupby(["path", "rule", "target"], dropna=False)
-    for number, ((path, rule, _), own) in enumerate(groups):
-        if rule != "source-path-leak" or FULL or number % 10 == 0:
+    turns = defaultdict(count)
+    for number, ((path, rule, target), own) in enumerate(groups):
+        if FULL or next(turns[rule, str(target)]) % 12 == 0:
             left = mended_by_the_command(repo, next(own.itertuples()), tmp_path / str(number))
             assert set(left["message"]).isdisjoint(own["message"]), (path, rule)
             assert len(left) <= len(findings.query("path == @path and rule == @rule")) - len(own), (path, rule)

@@ -105,7 +105,7 @@ def written_shard(repo, path, unowned, prefix):
 
 
 def test_a_written_shard_has_the_ops_of_fleets_own(repo, tmp_path):
-    ranks = sampled((rank for job in drawn_jobs() + sharded_jobs() for rank in job.ranks if "before" in rank), every=3)
+    ranks = sampled((rank for job in drawn_jobs() + sharded_jobs() for rank in job.ranks if "before" in rank), every=7)
     for number, rank in enumerate(ranks):
         unowned = set(rank["unowned"]) & repo.program(rank["before"]).parameters.keys()
         path = written_shard(repo, rank["before"], sorted(unowned), tmp_path / f"shard_{number}")

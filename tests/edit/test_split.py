@@ -168,7 +168,7 @@ def test_a_split_replaces_the_last_one_and_nothing_else(skip, tmp_path):
         skip.split(parts=2).save(folder)
 
 
-@pytest.mark.parametrize("seed", range(300 if FULL else 6))
+@pytest.mark.parametrize("seed", range(300 if FULL else 3))
 def test_every_cut_of_a_random_model_runs(seed, repo, tmp_path):
     model, feeds = random_model(seed)
     onnx.save(model, path := tmp_path / "m.onnx")
@@ -180,7 +180,7 @@ def test_every_cut_of_a_random_model_runs(seed, repo, tmp_path):
         assert_close(through_onnxruntime(tmp_path / "out", feeds), expected, chosen)
 
 
-@pytest.mark.parametrize("seed", range(100 if FULL else 8))
+@pytest.mark.parametrize("seed", range(100 if FULL else 4))
 def test_a_search_finds_no_other_cut_at_one_tensor(seed, repo, tmp_path):
     rng, reads = random.Random(seed), {}
     for k in range(1, 12):

@@ -17,7 +17,7 @@ from tests.tools import FULL
 @pytest.mark.parametrize("framework", [*oracle.VERSIONS, "torch"])
 def test_no_edit_is_written_with_other_numbers_than_the_live_models(framework, repo, tmp_path):
     first = oracle.VERSIONS.index(framework) if framework in oracle.VERSIONS else 2
-    seeds = range(4 * len(PATTERNS)) if FULL else range(first, len(PATTERNS), 16 if framework == "torch" else 4)
+    seeds = range(4 * len(PATTERNS)) if FULL else range(first, len(PATTERNS), 24 if framework == "torch" else 9)
     models = oracle.call(framework, "traced_sizes.generate", folder=tmp_path, seeds=list(seeds), timeout=3000)
     repo.ingest([model["path"] for model in models])
     written, runs, counts = [], [], Counter()

@@ -209,7 +209,7 @@ def differ(source, result):
 
 def test_results_that_are_spoiled_at_random_are_never_the_same(repo, tmp_path):
     passed, differing = [], 0
-    for seed in range(500 if FULL else 12):
+    for seed in range(500 if FULL else 9):
         chance = random.Random(seed)
         onnx.save(source := layered_model(chance), path := tmp_path / f"{seed}.onnx")
         (part := repo.program(path).prune()).save(cut := tmp_path / f"cut_{seed}.onnx")

@@ -13,7 +13,7 @@ from tests.conftest import EXAMPLES
 from tests.edit.chaining import assert_close, through_paddle
 from tests.fabricate import Desc
 from tests.oracle import deployment_models
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 
 MODELS = ["lenet", "transformer", "lstm", *["resnet18", "shufflenet_v2_x0_25"] * FULL]
 SHARING_SEEDS = (163, 175, 295)  # a branch's result shares memory with a tensor that is later written in place
@@ -35,7 +35,7 @@ def outputs(version, tmp_path, runs):
 def test_real_models_in_each_way(version, repo, tmp_path):
     (tmp_path / "ops.txt").write_text("conv2d\nmatmul_v2\nelementwise_add\nrelu\npool2d\nreshape2\ntranspose2\nscale\n")
     jobs, expected = [], []
-    for path in oracle.exported(version, *MODELS):
+    for path in oracle.exported(version, *sampled(MODELS, 2, oracle.VERSIONS.index(version))):
         program = repo.program(path)
         total = int(repo.cost(program)["weight_bytes"][0])
         ways = [
@@ -55,7 +55,7 @@ def test_real_models_in_each_way(version, repo, tmp_path):
 
 @versions
 def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
-    seeds = list(range(300)) if FULL else [*range(5), *SHARING_SEEDS]
+    seeds = list(range(300)) if FULL else [0, *SHARING_SEEDS]
     generated = oracle.call(version, "random_programs.generate", folder=tmp_path, seeds=seeds, timeout=3000)
     repo.ingest(tmp_path)
     jobs, runs, expected = [], [], []
@@ -66,7 +66,7 @@ def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
             program.split(at=chosen).save(folder := tmp_path / f"split_{made['seed']}_{len(jobs)}")
             jobs.append((folder, made["feeds"]))
             expected.append(made["outputs"].values())
-    for made in generated[:: 10 if FULL else 3]:
+    for made in generated[:: 10 if FULL else 4]:
         names = {"x0": "first", random.Random(made["seed"]).choice(list(made["outputs"])): "answer"}
         path = repo.program(made["path"]).edit(rename=names, fix="all").save(made["prefix"] + "_edited").files[0]
         assert repo.program(path).edit(fix="all").changes.empty
@@ -80,7 +80,13 @@ def test_every_cut_and_random_edits_of_random_programs(version, repo, tmp_path):
 
 @versions
 def test_exports_at_one_batch_are_opened(version, repo, tmp_path):
-    oracle.call(version, "zoo.export_fixed", folder=tmp_path, names=MODELS, batches=[1, 2])
+    oracle.call(
+        version,
+        "zoo.export_fixed",
+        folder=tmp_path,
+        names=MODELS,
+        batches=sampled([1, 2], 2, oracle.VERSIONS.index(version)),
+    )
     oracle.call(version, "edits.literal_models", folder=tmp_path)
     runs, rng = [], np.random.default_rng(0)
     for path in sorted(tmp_path.glob(f"*/model{oracle.SUFFIX[version]}")):

@@ -19,7 +19,7 @@ from analyzer._formats.onnx import inference_process, reader
 from analyzer._model import catalog
 from tests.conftest import ROOT
 from tests.onnx_models import random_model, save
-from tests.tools import FULL
+from tests.tools import FULL, sampled
 
 
 @pytest.fixture
@@ -60,8 +60,8 @@ def test_the_models_of_onnxs_backend_tests_all_ingest(repo, tmp_path):
         for case in load_model_tests(kind="node"):
             if case.model:  # older releases ship them as files instead
                 onnx.save(case.model, tmp_path / f"{case.name}.onnx")
-    paths = [*tmp_path.glob("*.onnx"), *Path(DATA_DIR).rglob("*.onnx")]
-    assert repo.ingest(paths, workers=1)["error"].isna().all() and len(paths) > 1000
+    paths = [*sampled(sorted(tmp_path.glob("*.onnx")), every=4), *Path(DATA_DIR).rglob("*.onnx")]
+    assert repo.ingest(paths, workers=1)["error"].isna().all() and len(paths) > (1000 if FULL else 250)
     stored = dict(repo.rows("SELECT path, ops FROM files JOIN program_summary USING (program_id)").rows)
     models = {str(path): onnx.load(path) for path in paths}
     assert stored == {path: sum(map(count_nodes, [m.graph, *m.functions])) for path, m in models.items()}

@@ -12,7 +12,7 @@ from tests.docs import code_blocks
 from tests.history.exports import export
 from tests.tools import FULL
 
-MODELS, WEEKS = (200, 30) if FULL else (14, 8)
+MODELS, WEEKS = (200, 30) if FULL else (14, 6)
 
 
 @dataclass

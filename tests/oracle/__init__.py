@@ -2,15 +2,9 @@
 
 import fcntl
 import hashlib
-import json
-import os
-import subprocess
-import tempfile
-import threading
-from functools import cache
 from pathlib import Path
 
-from tests import tools
+from tests import fork_server, tools
 
 VERSIONS = ("3.3.1", "2.6.2")
 SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
@@ -18,8 +12,6 @@ SUFFIX = {"3.3.1": ".json", "2.6.2": ".pdmodel"}
 _HERE = Path(__file__).resolve().parent
 _REPO = _HERE.parents[1]
 _ENVIRONMENTS = {"3.3.1": "paddle3", "2.6.2": "paddle2", "torch": "torch"}
-_LOCKS = {version: threading.Lock() for version in _ENVIRONMENTS}
-_NOISE_SHOWN = 6000
 
 
 def call(version, function, /, *, timeout=900, **arguments):
@@ -27,30 +19,8 @@ def call(version, function, /, *, timeout=900, **arguments):
 
     Arguments and result travel as JSON, paths as strings. Each call starts from a freshly imported framework.
     """
-    request = {"function": function, "arguments": arguments, "timeout": timeout, "cwd": Path.cwd()}
-    with tempfile.TemporaryDirectory(prefix="oracle-") as folder, _LOCKS[version]:
-        Path(folder, "request.json").write_text(json.dumps(request, default=os.fspath))
-        server = _server(version)
-        print(folder, file=server.stdin, flush=True)
-        if not (status := server.stdout.readline().strip()):
-            raise RuntimeError(f"the framework of {python(version)} cannot be imported")
-        if not Path(folder, "reply.json").exists():
-            output = Path(folder, "noise.txt").read_text(errors="replace")[-_NOISE_SHOWN:]
-            raise RuntimeError(f"{function} in {version} gave no result, and ended with status {status}:\n{output}")
-        return json.loads(Path(folder, "reply.json").read_text())
-
-
-@cache
-def _server(version):
-    """The one process of that framework. It ends with this one, when its standard input closes."""
-    return subprocess.Popen(
-        [python(version), "-m", "tests.oracle._serve", "torch" if version == "torch" else "paddle"],
-        env={**os.environ, "PYTHONPATH": str(_REPO), "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    )
+    framework = "torch" if version == "torch" else "paddle"
+    return fork_server.call(python(version), [framework], f"{__name__}.{function}", arguments, timeout)
 
 
 def exported(version, *names):

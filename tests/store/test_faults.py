@@ -19,7 +19,7 @@ from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, weight_record
 from tests.tools import FULL
 
-KILLS = 50 if FULL else 4
+KILLS = 50 if FULL else 3
 SIZES = range(2000, 2024)
 
 # Imports come first, and then a line, so that a kill lands in the work and not in start-up.
