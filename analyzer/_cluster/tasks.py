@@ -109,7 +109,7 @@ def fill(shard: Path, change: Change, empty: Path) -> list[Entry]:
             next_ids["program_id"] = max(next_ids["program_id"], int(shard.stem) * _PROGRAM_IDS_PER_SHARD)
             write_next_ids(database, next_ids)
         for group in grouped(change.ingest):
-            store(database, read_files(group))
+            store(database, [read_files(group)])
         forget(database, change.forget)
         forget_departed(database, [], [storable(candidate.path) for candidate in change.ingest])
         kept_graphs.prune(database)  # a shard has no history

@@ -46,10 +46,19 @@ def settle(database: Database, program_ids: Iterable[int | None], keep: Collecti
     kept_graphs.retire(database, [id_ for id_, _, paths in programs if not paths and id_ not in keep])
     for program_id, name, paths in programs:
         names = [program_name(Path(path)) for path in paths or ()]
-        # Versions that differ only in their weights share a program, whose name must not depend on which came first.
-        is_later_version = name in names[1:] and "@" in name and names[0].startswith(name.rpartition("@")[0] + "@")
-        if names and (name not in names or (is_later_version and name != names[0])):
+        if names and name not in names:
             database.execute(query("files.rename_program"), name=names[0], id=program_id)
+
+
+def name_after_first_version(database: Database) -> None:
+    """Names each program that several versions of a model share after the first of their paths.
+
+    Versions that differ only in their weights share a program, whose name must not depend on which was stored first.
+    """
+    for program_id, name, paths in database.all(query("files.shared_by_versions")):
+        first = program_name(Path(paths[0]))
+        if first != name and first.startswith(name.rpartition("@")[0] + "@"):
+            database.execute(query("files.rename_program"), name=first, id=program_id)
 
 
 def forget_replaced(database: Database, keep: Collection[int] = ()) -> None:

@@ -1,8 +1,9 @@
-"""One ingest: decides what to read, and stores each group of files in a transaction of its own."""
+"""One ingest: decides what to read, and stores the files a few groups to a transaction."""
 
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from analyzer._formats.registry import FORMATS
@@ -10,7 +11,6 @@ from analyzer._ingest import files, freshness
 from analyzer._ingest.batch_reader import Reading, read_files
 from analyzer._ingest.file_search import Candidate, files_on_disk, find
 from analyzer._ingest.history import versions
-from analyzer._ingest.places import home_of
 from analyzer._ingest.workers import Result, read_in_parallel
 from analyzer._model import archives
 from analyzer._model.arguments import Progress
@@ -25,8 +25,10 @@ from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import add_batch, insert_rows
 
-# Large enough that a transaction's fixed cost is small, and small enough to keep all workers busy.
+# Large enough that a group's fixed cost is small, and small enough to keep all workers busy.
 _GROUP_BYTES = 12 << 20
+# Each transaction retires programs from every table once. DuckDB writes a large one straight into the file.
+_GROUPS_PER_TRANSACTION = 16
 # Below this, starting workers takes longer than reading.
 _PARALLEL_BYTES = 32 << 20
 
@@ -66,16 +68,13 @@ def ingest(
             database.write_if_free(partial(ingest, database, given, workers, progress, keep, is_excluded, is_refresh))
             freshness.warn_if_read_by_older(database, statuses)
         return statuses
-    groups, done = grouped(changed), 0
     if changed:  # what an ingest that was cut short left unrecorded is about to be replaced
         versions.record_missing(database)
+    groups = grouped(changed)
     with closing(_read(groups, workers)) as results:
-        for group, parts in zip(groups, results, strict=True):
-            for readings, batch in parts:
-                statuses |= store(database, (readings, batch), keep)
-            done += len(group)
-            if progress:
-                progress(done, len(changed))
+        reported = _with_progress(results, groups, progress)
+        for _ in groups[::_GROUPS_PER_TRANSACTION]:
+            statuses |= store(database, chain.from_iterable(islice(reported, _GROUPS_PER_TRANSACTION)), keep)
     copies = [path for path, status in statuses.items() if status == "duplicate"]
     read = {candidate.path for candidate in changed}
     versions.record(database, statuses.keys() if hashes_weights else statuses.keys() & read, hashes_weights)
@@ -115,7 +114,7 @@ def _reading_cost(candidate: Candidate) -> int:
 
 
 def grouped(candidates: list[Candidate]) -> list[list[Candidate]]:
-    """Divides the files into groups that are each read as one batch and stored in one transaction."""
+    """Divides the files into groups that are each read as one batch."""
     return batches(candidates, _reading_cost, _GROUP_BYTES)
 
 
@@ -127,15 +126,28 @@ def _read(groups: list[list[Candidate]], workers: int | None) -> Generator[list[
     return ([read_files(group)] for group in groups)
 
 
-def store(database: Database, result: Result, keep: Collection[int] = ()) -> dict[str, str]:
-    """Stores a batch and the rows of its files in one transaction, and returns the status of each file."""
-    readings, batch = result
-    if not readings:
-        return {}
+def _with_progress(
+    results: Iterable[list[Result]], groups: list[list[Candidate]], progress: Progress | None
+) -> Iterator[list[Result]]:
+    """Passes on the results of each group, and reports how many files have been read."""
+    done, total = 0, sum(map(len, groups))
+    for group, parts in zip(groups, results, strict=True):
+        done += len(group)
+        if progress:
+            progress(done, total)
+        yield parts
+
+
+def store(database: Database, results: Iterable[Result], keep: Collection[int] = ()) -> dict[str, str]:
+    """Stores some batches and the rows of their files in one transaction, and returns the status of each file."""
+    readings: list[Reading] = []
+    ids: dict[str, int] = {}
     with database.transaction():
         (newest,) = database.column(query("files.last_program_id"))
-        ids = add_batch(database, batch)
-        before = _replace_files(database, readings, ids, keep)
+        for batch_readings, batch in results:
+            readings += batch_readings
+            ids |= add_batch(database, batch) if batch_readings else {}
+        before = _replace_files(database, readings, ids, keep) if readings else {}
     statuses = {}
     for reading in readings:
         program_id = ids.get(reading.sha256 or "")
@@ -165,8 +177,7 @@ def _replace_files(
         for reading in readings
     ]
     insert_rows(database, "files", rows)
-    in_version_folders = [ids.get(reading.sha256 or "") for reading in readings if home_of(reading.path)[1]]
-    files.settle(database, [*before.values(), *in_version_folders], keep)
+    files.settle(database, before.values(), keep)
     scanned = [
         {"path": reading.path, "sidecar": sidecar, "name": name, "error": error}
         for reading in readings

@@ -30,9 +30,14 @@ LEFT JOIN main.files USING (program_id)
 WHERE list_contains($ids, program_id)
 GROUP BY ALL;
 
--- name: programs_in_version_folders
--- The programs that are named after such a folder, as `ranker@9` is after `ranker/9`.
-SELECT program_id FROM main.programs SEMI JOIN main.files USING (program_id) WHERE contains(name, '@');
+-- name: shared_by_versions
+-- The programs with several files that are named after a version's folder, as `ranker@9` is after `ranker/9`.
+SELECT program_id, name, list(path ORDER BY path)
+FROM main.programs
+INNER JOIN main.files USING (program_id)
+WHERE contains(name, '@')
+GROUP BY program_id, name
+HAVING count(*) > 1;
 
 -- name: dispensable
 -- The unreadable files, and those whose program another has too, in some folders or equal to a new file.

@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,6 +28,11 @@ class User:
         self.name, self.folder, self.chance = name, folder, chance
         self.db, self.exports = folder / "shared.duckdb", 0
         self.stored, self.audited = {}, {}  # by path, the inputs that its program had
+        self.versions = Counter()  # by path
+
+    def note_stored(self, path, inputs):
+        self.stored[path] = inputs
+        self.versions[path] += 1
 
     def export(self):
         self.exports += 1
@@ -36,12 +42,13 @@ class User:
     def ingest(self, repo):
         path, inputs = self.export()
         assert list(repo.ingest(path)["status"]) == ["stored"]
-        self.stored[path] = inputs
+        self.note_stored(path, inputs)
 
     def audit(self, repo):
         path, inputs = self.export()
         assert len(repo.audit(path, select="unused-input")) == len(inputs) - 1
-        self.stored[path] = self.audited[path] = inputs
+        self.note_stored(path, inputs)
+        self.audited[path] = inputs
 
     def compare(self, repo):
         path, inputs = self.export()
@@ -50,12 +57,12 @@ class User:
         except NotFound:
             assert path not in self.stored
         else:
-            self.stored[path] = inputs
+            self.note_stored(path, inputs)
 
     def remove(self, repo):
         if self.stored:
             path = self.chance.choice(sorted(self.stored))
-            assert len(repo.remove(path))
+            assert list(repo.remove(path)["path"]) == [str(path)] * self.versions.pop(path)
             del self.stored[path]
             self.audited.pop(path, None)
 
@@ -65,7 +72,8 @@ class User:
             own.audit(path, select="unused-input")
             repo.merge(own)
             own.remove(path)
-        self.stored[path] = self.audited[path] = inputs
+        self.note_stored(path, inputs)
+        self.audited[path] = inputs
 
     def read(self, _):
         with Repository(self.db, read_only=True) as reader:
@@ -96,7 +104,7 @@ def made_afresh(users, path):
     return path
 
 
-@pytest.mark.parametrize("seed", range(200 if FULL else 3))
+@pytest.mark.parametrize("seed", range(200 if FULL else 2))
 def test_a_random_sequence_of_calls(seed, tmp_path):
     chance = random.Random(seed)
     users = [User(name, tmp_path, random.Random(f"{seed}{name}")) for name in "abc"]

@@ -39,8 +39,6 @@ def add_history(database: Database, source: Database) -> None:
     if (count := kept_graphs.count(source)) > kept_graphs.count(database):
         kept_graphs.set_count(database, count)
     files.forget(database, _former_paths(database))
-    # A program may have gained a file of another version, and then be named after that one.
-    files.settle(database, database.column(query("files.programs_in_version_folders")), keep=())
     versions.record_missing(database)
     files.forget_replaced(database)
     versions.tidy(database)

@@ -71,8 +71,9 @@ def record_missing(database: Database) -> None:
 def _store(database: Database, sightings: list[Sighting]) -> None:
     """Adds the sightings that are new versions, and notes of the others how their weights look now."""
     with database.transaction():
-        _place_newcomers(database, sightings)
         registry, time, added, confirmed = Registry(database), now(), [], []
+        if _place_newcomers(database, registry, sightings):
+            registry = Registry(database)
         new_models = {}
         for seen in sightings:
             weights = {"weights_sha256": seen.weights_sha256, "weights_stamp": seen.weights_stamp}
@@ -104,19 +105,20 @@ def add_versions(database: Database, rows: Sequence[Row]) -> None:
         database.execute_on(rows, query("history.add_versions"), ids=ids)
 
 
-def _place_newcomers(database: Database, sightings: Iterable[Sighting]) -> None:
-    """Hands the history of each model that was moved on to its new home."""
-    registry, newcomers = Registry(database), defaultdict(list)
+def _place_newcomers(database: Database, registry: Registry, sightings: Iterable[Sighting]) -> bool:
+    """Hands the history of each model that was moved on to its new home. Returns whether any was moved."""
+    newcomers = defaultdict(list)
     for seen in sightings:
         if seen.home not in registry.keys:
             newcomers[seen.home].append(seen)
     if not (newcomers and registry.keys):
-        return
+        return False
     known = {home: list(versions.values()) for home, versions in registry.last.items()}
     stored = set(database.column(query("files.all_paths")))
     moves = moved_models.former_homes(newcomers, known, registry.inodes, stored)
     relocate(database, {registry.keys[old]: (new, newcomers[new][0].folder) for new, old in moves.items()})
     files.forget(database, [version.path for old in moves.values() for version in known[old]])
+    return bool(moves)
 
 
 def relocate(database: Database, places: Mapping[str, tuple[Home, str | None]]) -> None:
@@ -135,7 +137,7 @@ def follow_paths(database: Database, moves: Mapping[str, str]) -> None:
 
 
 def tidy(database: Database) -> None:
-    """Makes the names of the models unique, and drops the graphs that are no longer to be kept.
+    """Settles the names of the models and of their programs, and drops the graphs that are no longer to be kept.
 
     Models that have a file are named among themselves, so that a retired one changes no name that is in use.
     """
@@ -148,4 +150,5 @@ def tidy(database: Database) -> None:
         {"model_key": key, "name": names[Home(*home)]} for key, name, *home, _ in rows if name != names[Home(*home)]
     ]
     database.execute_on(renamed, query("history.rename_models"))
+    files.name_after_first_version(database)
     kept_graphs.prune(database)
