@@ -258,7 +258,7 @@ SELECT sha256, macs, formula AS macs_formula FROM costs_of($ids) INNER JOIN main
 -- Records the MACs of the versions that lack them, where the shapes of their programs are stored.
 UPDATE _internal._versions AS known
 SET macs = counted.macs, macs_formula = counted.formula
-FROM (FROM costs_of($ids) INNER JOIN main.programs USING (program_id)) AS counted
+FROM (FROM _total_macs($ids) INNER JOIN main.programs USING (program_id)) AS counted
 WHERE known.sha256 = counted.sha256;
 
 -- name: inferred_but_uncosted

@@ -149,7 +149,7 @@ CREATE VIEW constant_arguments AS
 SELECT program_id, op_id, name, value, is_operand, is_default FROM _arguments_of('main.ops')
 WHERE is_known AND name <> 'axis'
 UNION ALL
-SELECT program_id, op_id, 'axis', value, is_operand, is_default FROM _internal._axes
+SELECT program_id, op_id, 'axis', value, is_operand, is_default FROM _axes_of('main.ops')
 UNION ALL
 -- Only ONNX states a convolution's window, and need not. Every format's filter has it after the two axes of channels.
 SELECT program_id, op_id, 'kernel_size', replace(shape[3:]::VARCHAR, ' ', ''), TRUE, FALSE

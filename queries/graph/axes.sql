@@ -14,8 +14,9 @@ list_reduce(  -- noqa: PRS
     lambda placed, new: [if(old >= new[1], old + 1, old) FOR old IN placed] || new
 );
 
--- The axes of each op that has the argument, as JSON text, and the rank that they count in if it is known.
-CREATE VIEW _internal._axes AS
+-- The axes of each op that has the argument, as JSON text, and the rank that they count in if it is known. chosen_ops
+-- names a relation like `ops`.
+CREATE MACRO _axes_of(chosen_ops) AS TABLE
 -- The arguments that tell an op's axes, in a row for each op. An op may ignore its axis and take the whole tensor.
 WITH stated AS (
     SELECT
@@ -26,7 +27,7 @@ WITH stated AS (
         bool_and(is_default) FILTER (name = 'axis') AS is_default,
         bool_or(name IN ('reduce_all', 'flatten') AND value = 'true') AS takes_all,
         bool_or(name = 'noop_with_empty_axes' AND value IN ('1', 'true')) AS empty_means_none
-    FROM _arguments_of('main.ops')
+    FROM _arguments_of(chosen_ops)
     WHERE name IN ('axis', 'reduce_all', 'flatten', 'noop_with_empty_axes')
     GROUP BY program_id, op_id
 ),
@@ -50,7 +51,7 @@ with_axes AS (
         ops.program_id, ops.op_id, ops.op_type, ops.kind, ops.family, ops.category,
         stated.* EXCLUDE (program_id, op_id),
         op_types.* EXCLUDE (dialect, op_type)
-    FROM main.ops
+    FROM query_table(chosen_ops) AS ops
     LEFT JOIN stated USING (program_id, op_id)
     LEFT JOIN op_types USING (dialect, op_type)
     WHERE is_operand IS NOT NULL OR (op_types.op_type IS NOT NULL AND (family = 'reduction' OR kind = 'squeeze'))

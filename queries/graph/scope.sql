@@ -1,25 +1,17 @@
--- Whether a program is among program_ids, which is a list or 'all'. With a constant list this folds into a range,
--- which skips the rest of a table, so every walk narrows its edges with it before recursing.
+-- Whether a program is among program_ids, which is a list or 'all'. With a constant list DuckDB skips the rest of a
+-- table, so every walk narrows its edges with it before recursing. Keep it short: it is planned for each table read.
 --
 -- `list()` over no rows is a NULL of a list's type, and chooses nothing. A bare NULL has no type, and is refused.
 CREATE MACRO _chosen(program_id, program_ids) AS
 CASE
     WHEN _is_omitted(program_ids) THEN error('NULL chooses no programs. Give a list of ids, or ''all''.')
     WHEN _means_all(program_ids) THEN TRUE
-    ELSE _is_listed(program_id, program_ids)
+    ELSE list_contains(program_ids::INTEGER[], program_id)
 END;
 
 -- Whether program_ids is the text `all`, and not a list.
 CREATE MACRO _means_all(program_ids) AS
 if(typeof(program_ids) = 'VARCHAR', program_ids::VARCHAR = 'all', FALSE);
-
--- Whether a program is in a list of ids. A list without gaps needs only the test of its range.
-CREATE MACRO _is_listed(program_id, program_ids) AS
-program_id BETWEEN list_min(program_ids::INTEGER[]) AND list_max(program_ids::INTEGER[])
-AND (
-    list_max(program_ids::INTEGER[]) - list_min(program_ids::INTEGER[]) + 1 = list_unique(program_ids::INTEGER[])
-    OR list_contains(program_ids::INTEGER[], program_id)
-);
 
 -- Whether an optional list was left out. The NULL that `list()` gives over no rows has a type, and is an empty list.
 CREATE MACRO _is_omitted(given) AS

@@ -17,6 +17,12 @@ WITH RECURSIVE _asked AS MATERIALIZED (
     WHERE argument IS NOT NULL
 ),
 
+-- The ops that are asked for their axis.
+_asked_ops AS MATERIALIZED (
+    FROM main.ops
+    WHERE _chosen(program_id, program_ids) AND op_id IN (SELECT _id_of(op_node) FROM _asked WHERE argument = 'axis')
+),
+
 -- The arguments that the conditions name. An axis comes with its rank, as a condition may count from the end.
 _stated AS (
     SELECT op_id, name, value, NULL::BIGINT AS rank
@@ -24,8 +30,8 @@ _stated AS (
     WHERE _chosen(program_id, program_ids) AND list_contains(_pattern_arguments(pattern), name) AND name <> 'axis'
     UNION ALL
     SELECT op_id, 'axis', value, rank
-    FROM _internal._axes
-    WHERE _chosen(program_id, program_ids) AND list_contains(_pattern_arguments(pattern), 'axis')
+    FROM _axes_of('_asked_ops')
+    WHERE list_contains(_pattern_arguments(pattern), 'axis')
 ),
 
 -- The constants, and those of functions that refer to an attribute of the call.
@@ -62,6 +68,7 @@ _actual (item, op_node, frame, value, rank) AS (
         FROM _asked
         INNER JOIN query_table(sources) USING (item, op_node)
         INNER JOIN _literal_values ON _id_of(value_node) = value_id
+        -- Where an axis is stated, it is already counted from 0. Its literal is not, and would be a second answer.
         ANTI JOIN _stated ON _id_of(op_node) = op_id AND argument = name AND name = 'axis'
     )
     UNION ALL

@@ -187,6 +187,19 @@ _moves AS MATERIALIZED (
     INNER JOIN _items USING (item)
 ),
 
+-- The results of the candidates for each step.
+_offered AS MATERIALIZED (
+    SELECT step AS source_step, op_node AS source_node, value_node FROM _candidates INNER JOIN _results USING (op_node)
+),
+
+-- For each move, the values that a candidate may read by its item.
+_taken AS MATERIALIZED (
+    SELECT move, is_backward, source_step, op_node AS reader_node, operand, value_node
+    FROM _sources
+    INNER JOIN _moves USING (item)
+    SEMI JOIN _candidates USING (step, op_node)
+),
+
 -- Each way to make each move. An end is an op, or for an input of the pattern a value.
 _links AS MATERIALIZED (
     SELECT
@@ -195,18 +208,12 @@ _links AS MATERIALIZED (
         if(is_backward, source_node, reader_node) AS to_node,
         reader_node::HUGEINT * 18446744073709551616 + operand AS read
     FROM (
-        SELECT move, is_backward, _moves.step, _sources.op_node AS reader_node, operand, _results.op_node AS source_node
-        FROM _sources
-        INNER JOIN _moves USING (item)
-        INNER JOIN _results USING (value_node)
-        SEMI JOIN _candidates ON source_step = _candidates.step AND _results.op_node = _candidates.op_node
+        SELECT move, is_backward, reader_node, operand, source_node
+        FROM _taken
+        INNER JOIN _offered USING (source_step, value_node)
         UNION ALL
-        SELECT move, is_backward, step, op_node, operand, value_node
-        FROM _sources
-        INNER JOIN _moves USING (item)
-        WHERE source_step IS NULL
+        SELECT move, is_backward, reader_node, operand, value_node FROM _taken WHERE source_step IS NULL
     ) AS ends
-    SEMI JOIN _candidates ON ends.step = _candidates.step AND reader_node = _candidates.op_node
 ),
 
 -- Each partial match, before each move: what it has found, and the reads that it has used up.

@@ -117,15 +117,8 @@ LEFT JOIN owned USING (op_id);
 CREATE VIEW _internal._summed_costs AS
 FROM main.op_costs WHERE formula IS NOT NULL OR op_id NOT IN (SELECT op_id FROM main.ops WHERE category = 'unknown');
 
--- The cost of each of some programs whose shapes are inferred, at the sizes that they declare. costs_at takes others.
---
--- program_ids: a list of ids, or 'all'.
--- Returns program_id, macs (NULL while it depends on an open dimension, or lacks a layer), formula, parameters,
--- weight_bytes, peak_bytes, uncounted_ops, uncounted_types and unsure_bodies.
---
--- Example:
---   SELECT program_id, macs / parameters FROM costs_of('all');
-CREATE MACRO costs_of(program_ids) AS TABLE
+-- The columns of costs_of that are about multiply-accumulates, and unsure_bodies.
+CREATE MACRO _total_macs(program_ids) AS TABLE
 -- For each program, the ops whose cost has no formula. lacks_a_part: the sum is unknown without one of them.
 WITH counted AS (
     SELECT
@@ -137,10 +130,34 @@ WITH counted AS (
     INNER JOIN main.ops USING (program_id, op_id)
     WHERE _chosen(program_id, program_ids)
     GROUP BY program_id
-),
+)
 
+SELECT
+    program_id,
+    CASE
+        WHEN lacks_a_part THEN NULL
+        WHEN program_id NOT IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails')
+            THEN try_cast(macs_formula AS BIGINT)
+    END AS macs,
+    macs_formula AS formula,
+    coalesce(uncounted_ops, 0) AS uncounted_ops,
+    coalesce(uncounted_types, []) AS uncounted_types,
+    unsure_bodies
+FROM main.inferences
+LEFT JOIN counted USING (program_id)
+WHERE _chosen(program_id, program_ids);
+
+-- The cost of each of some programs whose shapes are inferred, at the sizes that they declare. costs_at takes others.
+--
+-- program_ids: a list of ids, or 'all'.
+-- Returns program_id, macs (NULL while it depends on an open dimension, or lacks a layer), formula, parameters,
+-- weight_bytes, peak_bytes, uncounted_ops, uncounted_types and unsure_bodies.
+--
+-- Example:
+--   SELECT program_id, macs / parameters FROM costs_of('all');
+CREATE MACRO costs_of(program_ids) AS TABLE
 -- The size of the parameters of each program.
-sizes AS (
+WITH sizes AS (
     SELECT program_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
     FROM loaded_tensors_of(program_ids)
     WHERE is_parameter
@@ -154,20 +171,14 @@ peaks AS (
 
 SELECT
     program_id,
-    CASE
-        WHEN lacks_a_part THEN NULL
-        WHEN program_id NOT IN (SELECT program_id FROM main.size_limits WHERE verdict = 'fails')
-            THEN try_cast(macs_formula AS BIGINT)
-    END AS macs,
-    macs_formula AS formula,
+    macs,
+    formula,
     if(sizes.program_id IS NULL, 0, elements) AS parameters,
     if(sizes.program_id IS NULL, 0, bytes) AS weight_bytes,
     peak_bytes,
-    coalesce(uncounted_ops, 0) AS uncounted_ops,
-    coalesce(uncounted_types, []) AS uncounted_types,
+    uncounted_ops,
+    uncounted_types,
     unsure_bodies
-FROM main.inferences
-LEFT JOIN counted USING (program_id)
+FROM _total_macs(program_ids)
 LEFT JOIN sizes USING (program_id)
-LEFT JOIN peaks USING (program_id)
-WHERE _chosen(program_id, program_ids);
+LEFT JOIN peaks USING (program_id);
