@@ -15,7 +15,7 @@ WITH skipped AS (
     -- The ops whose gradients the Paddle of their program would not decompose, without branches and loops.
     -- The version of a ProgramDesc is that of the Paddle that saved it.
     SELECT program_id, op_id, op_type, format = 'program_desc' AND coalesce(version < '3', TRUE) AS is_paddle_2
-    FROM dynamic_shape_ops_of(_programs_with_losses(), targets := _loss_ids())
+    FROM _dynamic_shape_ops(_programs_with_losses(), '_path_to_losses')
     INNER JOIN main.programs USING (program_id)
     WHERE
         op_id IN (

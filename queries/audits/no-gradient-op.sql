@@ -24,7 +24,7 @@ SELECT
         _counted(count(*), 'op')
     ) AS message,
     op_type AS subject
-FROM gradient_path_of(_programs_with_losses(), targets := _loss_ids()) AS path
+FROM _path_to_losses AS path
 INNER JOIN main.ops USING (program_id, op_id, op_type)
 LEFT JOIN main.op_catalog AS known USING (dialect, op_type)
 WHERE path.caveat = 'unknown op' OR (path.caveat = 'no gradient rule' AND NOT known.decomposes)

@@ -71,16 +71,8 @@ FROM main.ssa_values
 INNER JOIN saved USING (value_id)
 WHERE _chosen(program_id, program_ids) AND coalesce(kind, '') NOT IN ('none', 'scope');
 
--- The ops on the gradient path whose gradient Paddle would not decompose into primitive ops, because an operand has
--- a dynamic dimension. Paddle 2.6 skips them all. Paddle 3 looks only at dense tensors, and exempts some ops.
---
--- program_ids, targets, sources, no_gradient: as in parameter_gradients_of.
--- Returns program_id, op_id, op_type, skipped_in_3, the value_id and shape of its first dynamic operand, layer and
--- source.
---
--- Example:
---   SELECT op_type, count(*) FROM dynamic_shape_ops_of([1]) WHERE skipped_in_3 GROUP BY ALL;
-CREATE MACRO dynamic_shape_ops_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- The rows of dynamic_shape_ops_of. gradient_path names a relation like gradient_path_of.
+CREATE MACRO _dynamic_shape_ops(program_ids, gradient_path) AS TABLE
 -- Each op that reads or captures a value with a dynamic dimension, with the first such value.
 WITH dynamic AS (
     SELECT
@@ -121,7 +113,7 @@ SELECT
     dynamic.shape,
     ops.layer,
     ops.source
-FROM gradient_path_of(program_ids, targets := targets, sources := sources, no_gradient := no_gradient) AS path
+FROM query_table(gradient_path) AS path
 INNER JOIN main.ops USING (program_id, op_id, op_type)
 INNER JOIN dynamic USING (op_id)
 LEFT JOIN main.op_catalog AS known USING (dialect, op_type)
@@ -129,3 +121,20 @@ WHERE
     _chosen(program_id, program_ids)
     AND ops.category NOT IN ('pack', 'unpack')
     AND path.caveat IS DISTINCT FROM 'no gradient rule';
+
+-- The ops on the gradient path whose gradient Paddle would not decompose into primitive ops, because an operand has
+-- a dynamic dimension. Paddle 2.6 skips them all. Paddle 3 looks only at dense tensors, and exempts some ops.
+--
+-- program_ids, targets, sources, no_gradient: as in parameter_gradients_of.
+-- Returns program_id, op_id, op_type, skipped_in_3, the value_id and shape of its first dynamic operand, layer and
+-- source.
+--
+-- Example:
+--   SELECT op_type, count(*) FROM dynamic_shape_ops_of([1]) WHERE skipped_in_3 GROUP BY ALL;
+CREATE MACRO dynamic_shape_ops_of(program_ids, targets := NULL, sources := NULL, no_gradient := NULL) AS TABLE
+-- The ops that a gradient goes through.
+WITH _path AS (
+    FROM gradient_path_of(program_ids, targets := targets, sources := sources, no_gradient := no_gradient)
+)
+
+FROM _dynamic_shape_ops(program_ids, '_path');

@@ -20,6 +20,10 @@ CREATE MACRO _programs_with_losses() AS
 CREATE MACRO _loss_ids() AS
 (SELECT coalesce(list(value_id), []) FROM _losses);
 
+-- The ops on the way from the parameters to those losses.
+CREATE VIEW _internal._path_to_losses AS
+FROM gradient_path_of(_programs_with_losses(), targets := _loss_ids());
+
 -- The parameters that are not frozen. is_copy: it is meant to follow another one, by its name or because something
 -- other than a gradient updates it; or it is the spare that Paddle's recurrent layers keep to pack their weights in.
 -- is_bystander: a traced step is not meant to train it, as with a teacher, or a generator in the discriminator's turn.
