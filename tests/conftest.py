@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 from pathlib import Path
@@ -16,6 +17,7 @@ CORPUS = ROOT.parent / "shared" / "corpus"
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # once, and not in each of xdist's workers
         template.build()
+    gc.set_threshold(50_000)  # as in the command, looking for cycles would take a good part of the time
 
 
 @pytest.fixture(scope="session")
@@ -33,8 +35,10 @@ def db(tmp_path, empty_database):
 
 
 @pytest.fixture
-def repo(tmp_path, empty_database):
+def repo(request, tmp_path, empty_database):
     with Repository(shutil.copy(empty_database, tmp_path / "repo.duckdb")) as repository:
+        # A checkpoint after each call is most of a small write, and only the tests of storing are about those.
+        repository._database._file.is_temporary = request.path.parent.name not in ("store", "history", "cli", "cluster")
         yield repository
 
 

@@ -3,6 +3,7 @@
 `call` is the near end. The far end is `python -m tests.fork_server MODULE...`, in any environment.
 """
 
+import atexit
 import importlib
 import json
 import os
@@ -43,7 +44,7 @@ def call(python, modules, function, arguments, timeout):
 def _server(python, *modules):
     """The one process for these modules. It ends with this one, when its standard input closes."""
     single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    return subprocess.Popen(
+    server = subprocess.Popen(
         [python, "-m", __name__, *modules],
         env={**os.environ, "PYTHONPATH": str(_REPO), **single_threaded},
         stdin=subprocess.PIPE,
@@ -51,6 +52,8 @@ def _server(python, *modules):
         stderr=subprocess.DEVNULL,
         text=True,
     )
+    atexit.register(server.communicate)
+    return server
 
 
 def _answer(folder):

@@ -77,13 +77,13 @@ def ingest(
             statuses |= store(database, chain.from_iterable(islice(reported, _GROUPS_PER_TRANSACTION)), keep)
     copies = [path for path, status in statuses.items() if status == "duplicate"]
     read = {candidate.path for candidate in changed}
-    versions.record(database, statuses.keys() if hashes_weights else statuses.keys() & read, hashes_weights)
-    files.forget(database, former, keep)
     if "stored" in statuses.values():
         files.forget_replaced(database, keep)
+    is_tidy = versions.record(database, statuses.keys() if hashes_weights else statuses.keys() & read, hashes_weights)
+    files.forget(database, former, keep)
     if folders or copies:
         files.forget_departed(database, folders, copies)
-    if changed or former:
+    if former or (changed and (folders or copies or not is_tidy)):
         versions.tidy(database)
     return statuses
 

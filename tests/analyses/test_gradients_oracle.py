@@ -30,7 +30,7 @@ def predict(repo, answers, query):
 
 @pytest.mark.parametrize("version", oracle.VERSIONS)
 def test_parameters_and_path_agree_with_append_backward(repo, tmp_path, version):
-    answers = ask(repo, version, "random_programs", tmp_path, range(400 if FULL else 15))
+    answers = ask(repo, version, "random_programs", tmp_path, range(400 if FULL else 30))
     assert not FULL or len(answers) >= 300
     parameters = predict(
         repo,

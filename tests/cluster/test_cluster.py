@@ -75,7 +75,7 @@ def fleet(tmp_path_factory, empty_database):
         files = repository.ingest(paths, workers=1)
         findings = repository.audit()
         kinds = repository.rows("SELECT kind, count(*) FROM ops GROUP BY ALL ORDER BY ALL")
-    assert files["program_id"].nunique() > 1000 and findings["rule"].nunique() > 1
+    assert files["program_id"].nunique() > (1000 if FULL else 500) and findings["rule"].nunique() > 1
     return paths, files, findings, kinds
 
 

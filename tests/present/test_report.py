@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import zlib
 
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from analyzer import OpgraphError, Repository
 from tests import onnx_models
 from tests.conftest import EXAMPLES, ROOT
 from tests.fabricate import Desc, Pir
-from tests.tools import missing
+from tests.tools import FULL, missing
 
 NAMES = [
     "</script><script>window.ran=1</script>",
@@ -21,7 +22,14 @@ NAMES = [
 ]
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def pytest_generate_tests(metafunc):
+    """Every test runs in Chromium, and by default one in three in Firefox too."""
+    if "browser" in metafunc.fixturenames:
+        in_firefox = FULL or zlib.crc32(metafunc.function.__name__.encode()) % 3 == 0
+        metafunc.parametrize("browser", ["chromium", "firefox"][: 1 + in_firefox], indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
 def browser(request):
     chromium, firefox = shutil.which("chromium"), ROOT / ".venvs/firefox/bin/firefox"
     if chromium is None:

@@ -42,13 +42,14 @@ class Registry:
         return self.last.get(sighting.home, {}).get(sighting.folder)
 
 
-def record(database: Database, paths: Collection[str], hashes_weights: bool = False) -> None:
+def record(database: Database, paths: Collection[str], hashes_weights: bool = False) -> bool:
     """Brings the history of these stored files up to date, if the database can be written.
 
     Weights are hashed where that decides something, and with `hashes_weights` wherever they have changed or are new.
+    Returns whether it saw anything new, in which case it has also called `tidy`.
     """
     if not paths:
-        return
+        return False
     registry, news = Registry(database), []
     known_programs = {version.sha256 for versions in registry.last.values() for version in versions.values()}
     for seen in look_at(database, paths):
@@ -61,6 +62,7 @@ def record(database: Database, paths: Collection[str], hashes_weights: bool = Fa
         news.append(seen)
     if news:
         database.write_if_free(partial(_store, database, news))
+    return bool(news)
 
 
 def record_missing(database: Database) -> None:
@@ -88,8 +90,7 @@ def _store(database: Database, sightings: list[Sighting]) -> None:
         insert_rows(database, "_models", [model_row(key, home) for home, key in new_models.items()])
         add_versions(database, added)
         database.execute_on(confirmed, query("history.confirm_versions"))
-        if added:
-            tidy(database)
+        tidy(database)
 
 
 def model_row(model_key: str, home: Home) -> dict[str, str | None]:
