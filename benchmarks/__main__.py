@@ -165,16 +165,21 @@ def report(scratch: Path) -> None:
 
 
 def stages(scratch: Path) -> None:
-    from benchmarks.weights import build
-
-    costs = []
+    costs, splits = [], []
     for ops in (100_000, 10_000):
         program, db = scratch / f"diamonds{ops}.json", scratch / f"{ops}.duckdb"
         with ProcessPoolExecutor(1) as apart:
             apart.submit(programs.diamonds, program, ops).result()
         whole_process("-m", "analyzer", "ingest", program, "--db", db)
         costs.append(whole_process("-m", "analyzer", "cuts", program, "--db", db))
+        splits.append(whole_process("-m", "analyzer", "split", program, "--parts", 4, "--db", db))
     slower("`cuts`: 100,000 ops against 10,000", costs[0], costs[1], 15)
+    slower("`split --parts 4`: 100,000 ops against 10,000", splits[0], splits[1], 15)
+
+
+def large_files(scratch: Path) -> None:
+    from benchmarks.weights import build
+
     with ProcessPoolExecutor(1) as apart:
         large, small = (apart.submit(build, scratch / str(layers), layers).result() for layers in (64, 16))
     ours = ("-m", "analyzer")
@@ -337,6 +342,7 @@ def main(names: list[str]) -> None:
             weights,
             shapes,
             stages,
+            large_files,
             releases,
             report,
             views,

@@ -44,7 +44,7 @@ class Split:
         max_bytes: int | str | None,
         target: list[PathLike],
     ) -> None:
-        from analyzer._analyses.shapes.engine_runs import sample_sizes
+        from analyzer._analyses.shapes.engine_runs import sample_data_sizes, sample_sizes
         from analyzer._audit.single_program import rows_of
         from analyzer._store.programs import stored_graph
 
@@ -55,7 +55,10 @@ class Split:
             raise OpgraphError("say how to split, with one of --at, --parts, --max-bytes and --target.")
         limit = None if max_bytes is None else byte_count(max_bytes)
         is_weighed = parts is not None or limit is not None
-        assumed = sample_sizes(stored_graph(database, program.program_id), sizes) if is_weighed else {}
+        assumed: dict[str, int] = {}
+        if is_weighed:
+            assumed = sample_sizes(graph := stored_graph(database, program.program_id), sizes)
+            assumed |= sample_data_sizes(graph, sizes.with_dims(assumed))
         audited = [Audited(program.program_id, program.path)]
         refusals = rows_of(database, audited, query("audits.refused_ops"), target) if target else []
         refused = {row["op_id"] for row in refusals}

@@ -30,10 +30,11 @@ class Attribute(NamedTuple):
 
     @classmethod
     def of(cls, name: str, type_: str, value: object) -> "Attribute":
-        """Encodes a Python value as JSON, or as the hash of that if it is too long."""
+        """Encodes a Python value as JSON, or if that is too long as its hash, with the length of a list."""
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         if len(text) > MAX_ATTRIBUTE_CHARS:
-            text = json.dumps({"sha256": hashlib.sha256(text.encode()).hexdigest()})
+            length = {"shape": [len(value)]} if isinstance(value, list) else {}
+            text = json.dumps({"sha256": hashlib.sha256(text.encode()).hexdigest()} | length)
         return cls(name, type_, text)
 
 

@@ -46,6 +46,8 @@ class Sampler:
     def __init__(self, original: Original, feed: Arrays | None = None) -> None:
         self._original, self._feed, self._random = original, feed, np.random.default_rng(0)
         self._table_rows: dict[int, int] = {}
+        # Such an attention takes the sum of the mask for the length of the cache, so the mask must have no gaps.
+        self._counts_tokens = any(op.kind == "group_query_attention" for op in original.graph.ops)
 
     def draw(self, style: Style, shapes: Mapping[int, Sequence[int]]) -> Arrays:
         if self._feed is not None and style in FED_STYLES:
@@ -77,6 +79,8 @@ class Sampler:
         if (rows := self._rows_of_table(value_id)) > 2:
             count = min(rows if style == Style.WIDE else min(rows, _FIRST_IDS), np.iinfo(dtype).max)
             return np.asarray(random.integers(0, count, shape), dtype)
+        if self._counts_tokens:
+            return np.ones(shape, dtype)
         if dtype in ("uint8", "int8") or (style == Style.PIXELS and dtype != "bool"):
             return np.asarray(random.integers(0, 128, shape), dtype)
         numbers = np.asarray(random.integers(0, 2, shape), dtype)

@@ -64,14 +64,6 @@ WITH op_counts AS (
     SELECT program_id, count(*) AS ops FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY program_id
 ),
 
--- The numbers and the bytes of each program's parameters.
-sizes AS (
-    SELECT program_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
-    FROM loaded_tensors_of($ids)
-    WHERE is_parameter
-    GROUP BY program_id
-),
-
 -- The inputs and outputs of each program, as in `x float32[batch, 3]`.
 ends AS (
     SELECT
@@ -99,7 +91,7 @@ SELECT
 FROM _incoming
 INNER JOIN main.programs USING (sha256)
 LEFT JOIN op_counts USING (program_id)
-LEFT JOIN sizes USING (program_id)
+LEFT JOIN _parameter_totals($ids) AS sizes USING (program_id)
 LEFT JOIN ends USING (program_id);
 
 -- name: confirm_versions

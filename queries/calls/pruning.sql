@@ -38,8 +38,9 @@ SELECT
 FROM _slice($targets, $sources, $effects, $programs);
 
 -- name: completion
--- The fewest values that, with the sources, cut the targets off from the inputs; of equally few, the latest. It sweeps
--- the ops that the targets need and the sources do not reach, in program order.
+-- The values on the ways from the lacking inputs to the targets that go round the sources. Each has its name, the node
+-- that makes it (NULL for a lacking input), those that read it (NULL for one that a source reaches), and whether it can
+-- be fed.
 -- The dependencies that a slice with these targets and sources walks.
 WITH RECURSIVE _edges AS MATERIALIZED (
     FROM _slice_dependencies($targets, $sources, $effects, $programs)
@@ -87,42 +88,18 @@ before AS MATERIALIZED (
 -- The values of the program.
 own AS MATERIALIZED (
     FROM main.ssa_values WHERE program_id = $programs[1]
-),
-
--- Each value of those nodes, with the ops from its maker to its last reader. It never ends if a node of `after` reads
--- it.
-spans AS MATERIALIZED (
-    SELECT
-        made.value_id,
-        if(made.value_id IN (SELECT unnest($missing::BIGINT[])), 0, made.op_id) AS first_id,
-        max(if(node_id IN (FROM after), 1e18::BIGINT, coalesce(merged.op_id, node_id))) AS last_id,
-        made.kind = 'tensor' AND made.block_id = (SELECT min(block_id) FROM own) AS can_be_fed
-    FROM _kept
-    INNER JOIN own AS made USING (value_id)
-    LEFT JOIN own AS merged ON merged.value_id = -node_id
-    WHERE source_node_id IN (FROM before)
-    GROUP BY made.value_id, made.op_id, made.kind, made.block_id
-),
-
--- The op after which the fewest spans are open, and of those the latest. A value that cannot be fed counts as 1000.
-narrowest AS (
-    SELECT op_id
-    FROM (
-        SELECT first_id AS op_id, if(can_be_fed, 1, 1000) AS change FROM spans WHERE first_id < last_id
-        UNION ALL
-        SELECT last_id, if(can_be_fed, -1, -1000) FROM spans WHERE first_id < last_id AND last_id < 1e18
-    )
-    GROUP BY op_id
-    ORDER BY sum(sum(change)) OVER (ORDER BY op_id), op_id DESC
-    LIMIT 1
 )
 
 SELECT
-    value_id, if(value_id IN (FROM _rewritten($programs)), own.name || '#' || version, coalesce(inputs.name, own.name))
-FROM spans
-INNER JOIN narrowest ON narrowest.op_id >= first_id AND narrowest.op_id < last_id
-INNER JOIN own USING (value_id)
+    if(value_id IN (FROM _rewritten($programs)), own.name || '#' || version, coalesce(inputs.name, own.name)) AS label,
+    if(source_node_id IN (FROM _lacking), NULL, source_node_id) AS maker_id,
+    list(if(node_id IN (FROM after), NULL, node_id) ORDER BY node_id),
+    own.kind = 'tensor' AND own.block_id = (SELECT min(block_id) FROM own) AS can_be_fed
+FROM _kept
+LEFT JOIN own USING (value_id)
 LEFT JOIN main.inputs USING (value_id)
+WHERE source_node_id IN (FROM before)
+GROUP BY value_id, label, maker_id, can_be_fed
 ORDER BY value_id;
 
 -- name: matching

@@ -62,6 +62,36 @@ INNER JOIN main.ops USING (program_id, op_id)
 WHERE _chosen(program_id, $ids::INTEGER[]) AND formula IS NULL
 ORDER BY op_type;
 
+-- name: first_lost
+-- The first tensor in use in some programs whose type is unknown although those of its op's operands are known, with
+-- that op and whether it lacks its shape. It is the cause of the unknown types that follow.
+-- The tensors of which the dtype, the rank or a size is unknown.
+WITH lost AS MATERIALIZED (
+    SELECT value_id, dims IS NULL OR list_count(dims) < len(dims) AS lacks_shape
+    FROM shapes
+    WHERE _chosen(program_id, $ids) AND (lacks_shape OR inferred_dtype IS NULL)
+)
+
+SELECT op_type, made.name, lacks_shape
+FROM lost
+INNER JOIN main.ssa_values AS made USING (value_id)
+LEFT JOIN main.ops USING (program_id, op_id)
+WHERE
+    value_id IN (
+        SELECT value_id FROM main.operands SEMI JOIN live_ops_of($ids) USING (op_id) WHERE _chosen(program_id, $ids)
+        UNION ALL
+        SELECT value_id FROM main.outputs
+    )
+ORDER BY
+    NOT lacks_shape, (op_id IN (SELECT op_id FROM main.uses SEMI JOIN lost USING (value_id))) IS TRUE, op_id NULLS FIRST
+LIMIT 1;
+
+-- name: open_sizes
+-- The dimensions of the tensors of some programs that are no numbers.
+SELECT DISTINCT dim
+FROM (SELECT unnest(dims) AS dim FROM shapes WHERE _chosen(program_id, $ids) AND elements IS NULL)
+WHERE dim IS NOT NULL;
+
 -- name: op_counts
 -- How many ops each of some programs has.
 SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL;

@@ -189,14 +189,81 @@ SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_a
 -- name: places_of_read_values
 SELECT value_id, place FROM _reads INNER JOIN _all_units ON source_id = _all_units.unit_id;
 
--- name: macs_by_place
-SELECT place, place, macs FROM _place_costs('_nodes', '_all_units');
+-- name: work_by_name
+-- The units of work, in an order that stays if the file lists its ops in another.
+SELECT unit_id
+FROM _all_units
+LEFT JOIN (FROM main.ssa_values WHERE _chosen(program_id, $ids)) AS made ON unit_id = made.op_id
+WHERE sort = 'work'
+GROUP BY unit_id
+ORDER BY min(made.name), unit_id;
 
--- name: weights_by_place
-SELECT place, value_id, bytes FROM _weights;
+-- name: passages
+-- Each tensor that work reads from other work or from an input: the units of work that make or read it, those of them
+-- that must be in one stage, and its bytes. One of unknown type cannot cross. A row without a value is only a tie.
+-- Each such read, and each making of what is read.
+WITH touches AS (
+    SELECT
+        value_id,
+        source_id,
+        unnest([edge.unit_id, if(maker.sort = 'work', source_id, edge.unit_id)]) AS user_id,
+        is_tied OR inferred_dtype IS NULL AS cannot_cross,
+        if(value_id IS NULL, 0, tensor_bytes(inferred_dtype, [elements])) AS bytes
+    FROM _reads AS edge
+    INNER JOIN _all_units AS reader ON edge.unit_id = reader.unit_id
+    INNER JOIN _all_units AS maker ON edge.source_id = maker.unit_id
+    LEFT JOIN (FROM shapes WHERE _chosen(program_id, $ids)) USING (value_id)
+    WHERE reader.sort = 'work' AND maker.sort IN ('work', 'input')
+)
 
--- name: work_by_place
-SELECT place, place, 1 FROM _all_units WHERE sort = 'work';
+SELECT list(user_id), list(user_id) FILTER (cannot_cross), any_value(bytes)
+FROM touches
+GROUP BY value_id, source_id;
+
+-- name: precedences
+-- Each unit of work, with each that cannot be in an earlier stage than it: one that reads its result or only that
+-- result's shape, one that overwrites what it reads, and the next with a side effect.
+-- The units of work, as the members of one list.
+WITH RECURSIVE _members AS MATERIALIZED (
+    SELECT op_id, block_id, effect, 0 AS list_id
+    FROM main.ops
+    SEMI JOIN (FROM _all_units WHERE sort = 'work') ON op_id = unit_id
+    WHERE _chosen(program_id, $ids)
+),
+
+-- Each read between units, with whether its reader and its maker are work.
+edges AS MATERIALIZED (
+    SELECT source_id, edge.unit_id, reader.sort = 'work' AS is_to_work, maker.sort = 'work' AS is_from_work
+    FROM _reads AS edge
+    INNER JOIN _all_units AS reader ON edge.unit_id = reader.unit_id
+    INNER JOIN _all_units AS maker ON edge.source_id = maker.unit_id
+),
+
+-- Each unit of work, with the units that read from it. The walk goes on through the cheap ones.
+reached (source_id, unit_id, is_to_work) AS (
+    SELECT source_id, unit_id, is_to_work FROM edges WHERE is_from_work
+    UNION
+    SELECT reached.source_id, edges.unit_id, edges.is_to_work
+    FROM reached
+    INNER JOIN edges ON reached.unit_id = edges.source_id
+    WHERE NOT reached.is_to_work
+)
+
+SELECT source_id, unit_id FROM reached WHERE is_to_work
+UNION
+SELECT earlier_id, op_id FROM _precedences($ids, '_members')
+UNION
+SELECT lag(op_id, 1, op_id) OVER (ORDER BY op_id), op_id FROM _members WHERE effect IN ('io', 'state');
+
+-- name: macs_by_unit
+-- Rows of a unit of work, a thing that costs something, and its cost. So are those of the next two statements.
+SELECT unit_id, unit_id, macs FROM _place_costs('_nodes', '_all_units') INNER JOIN _all_units USING (place);
+
+-- name: weights_by_unit
+SELECT unit_id, value_id, bytes FROM _weights INNER JOIN _all_units USING (place);
+
+-- name: work_by_unit
+SELECT unit_id, unit_id, 1 FROM _all_units WHERE sort = 'work';
 
 -- name: stage_count
 SELECT count(DISTINCT stage) FROM _assigned;

@@ -28,11 +28,62 @@ INNER JOIN main.ssa_values AS loaded USING (program_id, value_id)
 SEMI JOIN read_late ON loaded.program_id = read_late.program_id AND loaded.name = read_late.name
 WHERE _chosen(program_id, program_ids) AND (parameters.is_parameter AND contains(loaded.dtype, 'float')) IS NOT TRUE;
 
+-- The weights that hold several numbers in each byte, with how many they hold in all if the op states that.
+CREATE MACRO _packed_weights(program_ids) AS TABLE
+SELECT
+    value_id,
+    max(try_cast(value AS BIGINT)) FILTER (name = 'K') * max(try_cast(value AS INTEGER)) FILTER (name = 'N') AS numbers,
+    coalesce(
+        arg_max(try_cast(value AS INTEGER), len(name))
+        FILTER (name IN ('bits', 'expert_weight_bits', slot[:4] || 'expert_weight_bits')),
+        4
+    ) AS bits
+FROM main.ops
+INNER JOIN main.uses USING (program_id, op_id)
+LEFT JOIN _internal._attribute_sets USING (program_id, attribute_set_id)
+WHERE
+    _chosen(program_id, program_ids)
+    AND kind IN ('mat_mul_nbits', 'mat_mul_bnb4', 'mat_mul_packed', 'gather_block_quantized', 'qmo_e')
+    AND (slot IN ('B', 'data') OR ends_with(slot, '_experts_weights'))
+GROUP BY value_id;
+
+-- The parameters that the ops of a classical model keep in their attributes: coefficients, thresholds and leaves.
+CREATE MACRO _attribute_parameters(program_ids) AS TABLE
+-- Each such attribute, with its length. It is a list, or describes a long one or a tensor by its shape.
+WITH lists AS (
+    SELECT
+        program_id,
+        op_id,
+        CASE
+            WHEN starts_with(value, '{') THEN try_cast(regexp_extract(value, '"shape": ?\[(\d+)\]', 1) AS BIGINT)
+            ELSE len(value) - len(replace(value, ',', '')) + (value <> '[]')::INTEGER
+        END AS elements,
+        if(contains(value, 'float64'), 8, 4) AS element_bytes
+    FROM main.ops
+    INNER JOIN _internal._attribute_sets USING (program_id, attribute_set_id)
+    WHERE
+        _chosen(program_id, program_ids) AND family = 'model'
+        AND regexp_matches(name, '^(coefficients|intercepts|rho|support_vectors|nodes_(values|splits)|\w+_weights)')
+)
+
+SELECT program_id, op_id, elements, elements * element_bytes AS bytes FROM lists;
+
+-- The numbers and the bytes of the parameters of each program that has any. NULL if a tensor's size is unknown.
+CREATE MACRO _parameter_totals(program_ids) AS TABLE
+SELECT program_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
+FROM (
+    SELECT program_id, elements, bytes FROM loaded_tensors_of(program_ids) WHERE is_parameter
+    UNION ALL
+    SELECT program_id, elements, bytes FROM _attribute_parameters(program_ids)
+) AS parts
+GROUP BY program_id;
+
 -- What each tensor that some programs load is for. `is_parameter` is true of what the live model lists as its
 -- parameters, which in Paddle includes the running statistics of its norms.
 --
 -- program_ids: a list of ids, or 'all'.
--- Returns program_id, name, value_id, role, is_parameter, dtype, shape, elements and bytes.
+-- Returns program_id, name, value_id, role, is_parameter, dtype, shape, elements (the numbers that it holds, also
+-- where several share a byte) and bytes.
 --
 -- Example:
 --   SELECT role, sum(elements) FROM loaded_tensors_of([1]) GROUP BY role;
@@ -47,10 +98,14 @@ WITH telling_slots AS (
             WHEN category = 'optimizer' AND role = 'param' THEN 'weight'
             WHEN category = 'optimizer' AND role <> 'grad' THEN 'optimizer state'
             WHEN family = 'normalization' AND role IN ('mean', 'variance') THEN 'statistic'
-            WHEN role LIKE '%zero\_point' ESCAPE '\' THEN 'quantization'
+            WHEN role IN ('cos_cache', 'sin_cache') THEN 'buffer'
+            WHEN regexp_matches(role, 'zero_points?$|^(scales|absmax|g_idx)$') THEN 'quantization'
             WHEN
-                (category IN ('quantize', 'fake_quantize', 'observer') OR family IN ('convolution', 'matmul'))
-                AND regexp_matches(role, 'scales?$|^in_(accum|state)$')
+                (
+                    category IN ('quantize', 'fake_quantize', 'observer')
+                    OR family IN ('convolution', 'matmul', 'recurrent', 'attention')
+                )
+                AND regexp_matches(role, 'scales?$|^in_(accum|state)$') AND role <> 'norm_scale'
                 THEN 'quantization'
         END AS sign
     FROM main.op_slots
@@ -85,6 +140,12 @@ SELECT
         WHEN sign IS NOT NULL THEN sign
         WHEN state.value_id IS NOT NULL THEN 'optimizer state'
         WHEN parameters.value IS NOT NULL THEN 'constant'
+        -- onnxruntime's quantizer applies a scale with a plain Mul, and only its name tells.
+        WHEN
+            ends_with(parameters.name, '_scale') AND count(*) OVER (
+                PARTITION BY parameters.program_id, regexp_replace(parameters.name, '_(scale|quantized)$', '_')
+            ) > 1
+            THEN 'quantization'
         -- Nothing learns an index, a counter or a mask. Narrower integers can be quantized weights.
         WHEN NOT parameters.is_parameter OR typed.dtype IN ('int64', 'bool') THEN 'buffer'
         -- A training program marks its parameters, and says nothing of its other tensors.
@@ -95,11 +156,13 @@ SELECT
     role IN ('weight', 'statistic') AS is_parameter,
     typed.dtype,
     typed.shape,
-    element_count(typed.shape) AS elements,
+    coalesce(packed.numbers, element_count(typed.shape) * if(typed.dtype = 'uint8', 8 // coalesce(bits, 8), 1))
+        AS elements,
     tensor_bytes(typed.dtype, typed.shape) AS bytes
 FROM main.parameters
 INNER JOIN main.ssa_values AS typed USING (program_id, value_id)
 LEFT JOIN _update_state(program_ids) AS state USING (value_id)
+LEFT JOIN _packed_weights(program_ids) AS packed USING (value_id)
 LEFT JOIN signs ON parameters.program_id = signs.program_id AND typed.name = signs.name
 WHERE _chosen(parameters.program_id, program_ids)
 WINDOW in_program AS (PARTITION BY parameters.program_id);

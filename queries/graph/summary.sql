@@ -30,7 +30,11 @@ sizes AS (
         _whole_sum(elements) AS elements,
         _whole_sum(bytes) AS bytes,
         count(*) - count(bytes) AS unsized
-    FROM main.loaded_tensors
+    FROM (
+        SELECT program_id, is_parameter, elements, bytes FROM main.loaded_tensors
+        UNION ALL
+        SELECT program_id, TRUE, elements, bytes FROM _attribute_parameters('all')
+    ) AS parts
     GROUP BY program_id, is_parameter
 ),
 

@@ -103,14 +103,14 @@ giving AS (
 ),
 
 -- Each place, with the costs on both sides of a cut after it. listed is 1 if that cut is offered.
--- is_open marks a place whose cost is unknown, which makes the sum for its side unknown too.
+-- A place whose cost is unknown makes the sum for its side unknown too.
 swept AS MATERIALIZED (
     SELECT
         program_id,
         place,
         unit_id,
-        if(bool_or(is_open) OVER before, NULL, coalesce(sum(macs) OVER before, 0)) AS macs_before,
-        if(bool_or(is_open) OVER after, NULL, coalesce(sum(macs) OVER after, 0)) AS macs_after,
+        if(bool_or(is_uncounted) OVER before, NULL, coalesce(sum(macs) OVER before, 0)) AS macs_before,
+        if(bool_or(is_uncounted) OVER after, NULL, coalesce(sum(macs) OVER after, 0)) AS macs_after,
         coalesce(sum(first_read.bytes) OVER before, 0) AS weight_bytes_before,
         coalesce(sum(last_read.bytes) OVER after, 0) AS weight_bytes_after,
         -- Wider cuts are of no use, and listing them would take time in the square of the program's size.
@@ -122,7 +122,7 @@ swept AS MATERIALIZED (
         )::INTEGER AS listed
     FROM query_table(units)
     LEFT JOIN changes USING (place)
-    LEFT JOIN (SELECT *, macs IS NULL AS is_open FROM _place_costs(nodes, units)) USING (place)
+    LEFT JOIN (SELECT *, macs IS NULL AS is_uncounted FROM _place_costs(nodes, units)) USING (place)
     LEFT JOIN (SELECT first_place AS place, sum(bytes) AS bytes FROM loads GROUP BY ALL) AS first_read USING (place)
     LEFT JOIN (SELECT last_place AS place, sum(bytes) AS bytes FROM loads GROUP BY ALL) AS last_read USING (place)
     WHERE sort = 'work'

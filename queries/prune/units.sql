@@ -157,7 +157,7 @@ varying (unit_id) AS (
         WHERE
             effect IS NOT NULL
             OR category IN ('branch', 'loop', 'call', 'unknown')
-            OR family IN ('convolution', 'matmul', 'attention', 'recurrent', 'einsum')
+            OR family IN ('convolution', 'matmul', 'attention', 'recurrent', 'einsum', 'model')
             OR op_id IN (SELECT op_id FROM query_table(apart))
     )
     UNION

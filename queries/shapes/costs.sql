@@ -87,12 +87,17 @@ first_reads AS (
     GROUP BY value_id
 ),
 
--- Each op, with the size of the parameters that it is the first to read.
+-- Each op, with the size of the parameters that it holds or is the first to read.
 owned AS (
     SELECT op_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
-    FROM loaded_tensors_of(program_ids)
-    INNER JOIN first_reads USING (value_id)
-    WHERE is_parameter
+    FROM (
+        SELECT op_id, elements, bytes
+        FROM loaded_tensors_of(program_ids)
+        INNER JOIN first_reads USING (value_id)
+        WHERE is_parameter
+        UNION ALL
+        SELECT op_id, elements, bytes FROM _attribute_parameters(program_ids)
+    ) AS parts
     GROUP BY op_id
 )
 
@@ -156,16 +161,8 @@ WHERE _chosen(program_id, program_ids);
 -- Example:
 --   SELECT program_id, macs / parameters FROM costs_of('all');
 CREATE MACRO costs_of(program_ids) AS TABLE
--- The size of the parameters of each program.
-WITH sizes AS (
-    SELECT program_id, _whole_sum(elements) AS elements, _whole_sum(bytes) AS bytes
-    FROM loaded_tensors_of(program_ids)
-    WHERE is_parameter
-    GROUP BY program_id
-),
-
 -- The most bytes of activations that each program has alive at once.
-peaks AS (
+WITH peaks AS (
     SELECT program_id, max(bytes) AS peak_bytes FROM _live_bytes(program_ids) GROUP BY program_id
 )
 
@@ -180,5 +177,5 @@ SELECT
     uncounted_types,
     unsure_bodies
 FROM _total_macs(program_ids)
-LEFT JOIN sizes USING (program_id)
+LEFT JOIN _parameter_totals(program_ids) AS sizes USING (program_id)
 LEFT JOIN peaks USING (program_id);

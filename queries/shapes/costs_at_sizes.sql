@@ -37,6 +37,7 @@ CASE
     WHEN demand IN ('equals', 'can only be') THEN size = other
     WHEN demand = 'broadcasts with' THEN size = other OR size = 1 OR other = 1
     WHEN demand = 'is at most' THEN size <= other
+    WHEN regexp_full_match(demand, '\d+') THEN size::VARCHAR = demand
     WHEN starts_with(demand, 'one of') THEN list_contains(regexp_extract_all(demand, '\d+'), size::VARCHAR)
     WHEN size < _number_after(demand, 'at least') OR size > _number_after(demand, 'at most') THEN FALSE
     WHEN contains(demand, 'more than')

@@ -21,6 +21,12 @@ WITH open_dims AS (
         WHERE _chosen(program_id, program_ids)
     )
     WHERE NOT regexp_full_match(name, '\d+')
+    UNION
+    -- Those of the sizes that only a run can tell count if they are given.
+    SELECT program_id, given.name
+    FROM main.programs
+    CROSS JOIN unnest(map_keys(dims::MAP (VARCHAR, VARCHAR))) AS given (name)
+    WHERE _chosen(program_id, program_ids) AND contains(given.name, '__')
 )
 
 SELECT

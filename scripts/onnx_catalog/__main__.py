@@ -3,12 +3,15 @@
 Usage: python -m scripts.onnx_catalog
 """
 
+import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
-from onnx import AttributeProto, defs, helper
+from onnx import AttributeProto, TensorProto, defs, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+from analyzer._formats.onnx import syntax
 from analyzer._model import catalog
 from analyzer._model.catalog.families import snake_case
 from scripts.catalog.__main__ import write_rows
@@ -42,9 +45,12 @@ def _runtime_rows(standard: set[str]) -> list[Row]:
             "category": "quantize" if schema.name.endswith("uantizeLinear") else None,
             "effect": "unknown" if schema.name in labels.OPAQUE else "random" if "Dropout" in schema.name else None,
             "versions": ["onnxruntime"],
-            "inputs": [_slot(parameter, {}) for parameter in schema.inputs],
-            "outputs": [_slot(parameter, {}) for parameter in schema.outputs],
-            "attributes": [{"name": name, "canonical": name} for name in sorted(schema.attributes)],
+            "inputs": [_slot(p, {}) | {"required": p.option.name == "Single"} for p in schema.inputs],
+            "outputs": [_slot(p, {}) | _typing(p.typeStr, p.types, _typed_inputs(schema)) for p in schema.outputs],
+            "attributes": [
+                {"name": name, "canonical": name, "required": attribute.required}
+                for name, attribute in sorted(schema.attributes.items())
+            ],
         }
         for op_type, schema in schemas.items()
         if op_type not in standard
@@ -73,7 +79,10 @@ def _row(op_type: str, history: list[defs.OpSchema]) -> Row:
         "versions": [str(schema.since_version) for schema in history],
         "inputs": inputs,
         "outputs": [
-            _slot(p, names) | {"auxiliary": p.name in labels.AUXILIARY.get(op_type, ())} for p in newest.outputs
+            _slot(p, names)
+            | {"auxiliary": p.name in labels.AUXILIARY.get(op_type, ())}
+            | _typing(p.type_str, p.types, {each.name: each.type_str for each in newest.inputs if each.is_homogeneous})
+            for p in newest.outputs
         ],
         "attributes": [
             {"name": name, "canonical": names.get(name, name), "default": defaults.get(name)}
@@ -99,6 +108,17 @@ def _slot(parameter: Parameter, names: dict[str, str]) -> Row:
         "optional": parameter.option.name == "Optional",
         "is_list": parameter.option.name == "Variadic",
     }
+
+
+def _typed_inputs(schema: Any) -> dict[str, str]:
+    return {parameter.name: parameter.typeStr for parameter in schema.inputs if parameter.isHomogeneous}
+
+
+def _typing(variable: str, allowed: Collection[str], variables_of_inputs: dict[str, str]) -> Row:
+    """What a schema says of a result's element type: that there is only one, or which inputs share it."""
+    if len(allowed) == 1 and (tensor := re.fullmatch(r"tensor\((\w+)\)", min(allowed))):
+        return {"dtype": syntax.DTYPES[TensorProto.DataType.Value(tensor[1].upper())]}
+    return {"typed_as": [name for name, other in variables_of_inputs.items() if other == variable]}
 
 
 def _takes_gradient(op_type: str, parameter: Parameter) -> bool | None:

@@ -197,7 +197,7 @@ def test_two_views_of_a_batch_keep_their_samples_apart(repo, tmp_path, batch, co
 )
 def test_an_operand_of_the_old_size_is_refused(repo, tmp_path, nodes, constants, old, new):
     path = model(tmp_path, nodes, constants, old, ir_version=10, opsets='"": 23')
-    with pytest.raises(OpgraphError, match=r"needs a size of 2|has an operand of \[9\]"):
+    with pytest.raises(OpgraphError, match=r"needs a size of 2|needs its x_scale to be \[3\]"):
         repo.program(path).edit(inputs=f"x={new}")
 
 

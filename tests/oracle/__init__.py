@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import json
 from pathlib import Path
 
 from tests import fork_server, tools
@@ -46,16 +47,29 @@ def python(version):
     return executable
 
 
-def torch_exports(pattern="*.onnx"):
-    """The files of `torch_exports.py`, exported on first use: all with OPGRAPH_FULL=1, and else those of BERT."""
-    folder = _REPO / ".cache" / ("torch" if tools.FULL else "torch_bert")
+def _made_in_torch(name, function, **arguments):
+    """A folder of the cache, which that function fills on first use. `result.json` has what it returned."""
+    folder = _REPO / ".cache" / name
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "done").exists():
-            call("torch", "torch_exports.export", folder=folder, only=None if tools.FULL else "bert", timeout=3000)
-            (folder / "done").touch()
-    return sorted(folder.glob(pattern))
+        if not (folder / "result.json").exists():
+            result = call("torch", function, folder=folder, timeout=3000, **arguments)
+            (folder / "result.json").write_text(json.dumps(result))
+    return folder
+
+
+def torch_exports(pattern="*.onnx"):
+    """The files of `torch_exports.py`, exported on first use: all with OPGRAPH_FULL=1, and else those of BERT."""
+    name, only = ("torch", None) if tools.FULL else ("torch_bert", "bert")
+    return sorted(_made_in_torch(name, "torch_exports.export", only=only).glob(pattern))
+
+
+def llama_forms():
+    """The forms of `language_models.py` by name, made on first use, and the model's number of parameters."""
+    folder = _made_in_torch("language", "language_models.export")
+    paths = {path.parent.name: path for path in sorted(folder.glob("*/model.onnx"))}
+    return paths, json.loads((folder / "result.json").read_text())
 
 
 def hub_models():

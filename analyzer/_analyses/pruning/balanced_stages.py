@@ -1,30 +1,48 @@
-"""Chooses the cuts that give a program balanced stages. A piece is what lies between two neighbouring cuts."""
+"""Cuts a row of pieces into stages at the best places. A piece has the costs of one group of ops."""
 
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-# What each piece costs, by the thing that costs it. A thing that several pieces of a stage share counts once.
-Pieces = Sequence[Mapping[int, int]]
+from analyzer._analyses.pruning.work_graph import Costs
 
 
-def fewest_stages(pieces: Pieces, limit: int) -> int | None:
+def _stage_ends(pieces: Costs, limit: int) -> Iterator[int]:
+    """Fills stage after stage as far as the limit allows, and yields where each ends. A piece over it gets its own."""
+    held: set[int] = set()
+    total = 0
+    for place, piece in enumerate(pieces):
+        for thing, cost in piece.items():
+            total += 0 if thing in held else cost
+        if total > limit and held:
+            yield place
+            held, total = set(), sum(piece.values())
+        held.update(piece)
+    yield len(pieces)
+
+
+def longest_stage(pieces: Costs, limit: int) -> int:
+    """How many of the first pieces cost at most `limit` together."""
+    return next(_stage_ends(pieces, limit))
+
+
+def heaviest_piece(pieces: Costs) -> int:
+    return max((sum(piece.values()) for piece in pieces), default=0)
+
+
+def fewest_stages(pieces: Costs, limit: int) -> int | None:
     """The least number of stages that each cost at most `limit`; None if a piece alone is over it."""
-    starts, end, count = _earliest_starts(pieces, limit), len(pieces), 0
-    while end:
-        if starts[end] == end:
-            return None
-        end, count = starts[end], count + 1
-    return count
+    return None if heaviest_piece(pieces) > limit else len(list(_stage_ends(pieces, limit)))
 
 
-def lowest_limit(pieces: Pieces, stages: int) -> int:
+def lowest_limit(pieces: Costs, stages: int) -> int:
     """The lowest limit on a stage's cost at which the pieces fit into that many stages."""
-    total = sum({thing: cost for piece in pieces for thing, cost in piece.items()}.values())
-    return bisect_left(range(total + 1), True, key=lambda limit: (fewest_stages(pieces, limit) or stages + 1) <= stages)
+    costly, heaviest = list(filter(None, pieces)), heaviest_piece(pieces)
+    limits = range(heaviest, sum(sum(piece.values()) for piece in costly) // stages + heaviest + 1)
+    return limits[bisect_left(limits, True, key=lambda limit: len(list(_stage_ends(costly, limit))) <= stages)]
 
 
-def narrowest(pieces: Pieces, widths: Sequence[int], stages: int, limit: int) -> list[int]:
+def narrowest(pieces: Costs, widths: Sequence[int], stages: int, limit: int) -> list[int]:
     """Choose the cuts of least total width that give `stages` stages within the limit. Cut k follows piece k."""
     starts = _earliest_starts(pieces, limit)
     passed: dict[int, int] = {0: 0}  # the least total width so far, by the piece at which the next stage starts
@@ -50,17 +68,19 @@ def narrowest(pieces: Pieces, widths: Sequence[int], stages: int, limit: int) ->
     return [end - 1 for end in ends[:-1]]
 
 
-def _earliest_starts(pieces: Pieces, limit: int) -> list[int]:
+def _earliest_starts(pieces: Costs, limit: int) -> list[int]:
     """For each end, where the longest stage within the limit starts."""
     held: Counter[int] = Counter()
     starts, total = [0], 0
     for piece in pieces:
-        total += sum(cost for thing, cost in piece.items() if not held[thing])
-        held.update(piece.keys())
+        for thing, cost in piece.items():
+            total += 0 if held[thing] else cost
+            held[thing] += 1
         start = starts[-1]
         while total > limit:
-            held.subtract(pieces[start].keys())
-            total -= sum(cost for thing, cost in pieces[start].items() if not held[thing])
+            for thing, cost in pieces[start].items():
+                held[thing] -= 1
+                total -= 0 if held[thing] else cost
             start += 1
         starts.append(start)
     return starts

@@ -138,8 +138,18 @@ class Slicing:
 
         Unless `is_wanted`, it raises an error that lists them.
         """
+        from analyzer._analyses.pruning.minimum_cut import AFTER, BEFORE, Link, nodes_after_cut
+
+        rows = self._database.all(query("pruning.completion"), missing=missing_ids, **self._question)
+        links = [
+            Link([maker or BEFORE], [reader or AFTER for reader in readers], 1 if can_be_fed else len(rows) + 1)
+            for _, maker, readers, can_be_fed in rows
+        ]
+        after = nodes_after_cut(links)
         names = [
-            name for _, name in self._database.all(query("pruning.completion"), missing=missing_ids, **self._question)
+            name
+            for (name, *_), link in zip(rows, links, strict=True)
+            if name and after.isdisjoint(link.sources) and not after.isdisjoint(link.targets)
         ]
         if not is_wanted:
             raise OpgraphError(

@@ -1,14 +1,12 @@
 """Where a program can be cut, and which of its ops go into which stage."""
 
-from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import duckdb
 
-from analyzer._analyses.pruning import balanced_stages
 from analyzer._analyses.shapes.questions import doubts
 from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._handles.graph import Value
@@ -17,12 +15,17 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
 from analyzer._model.table import Table
 from analyzer._model.text import counted, first_few
+from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
+if TYPE_CHECKING:
+    from analyzer._analyses.pruning.work_graph import Costs, Planner, WorkGraph
+
 Balance = Literal["macs", "weights"]
 MOST_STAGES = 256
-_UNKNOWN_WIDTH = 1 << 60
+# What can be balanced, each with its words. Where one is not known, the next takes its place.
+_MEASURES = {"macs": "MACs", "weights": "bytes of weights", "work": "numbers of ops"}
 
 
 class Cut(NamedTuple):
@@ -133,45 +136,74 @@ class Division:
         return f" The nearest cut is --at {','.join(cut.tensors)}." if cut else " The program has no cut."
 
     def into_parts(self, count: int, balance: Balance) -> list[Stage]:
-        """Divide into `count` stages so that the largest, in MACs or in weights, is as small as it can be."""
+        """Divides into `count` stages, balanced in MACs or in weights.
+
+        Of the splits whose heaviest stage is within a tenth of the lightest possible, it takes the narrowest.
+        """
         if balance not in get_args(Balance):
             raise OpgraphError(f"balance must be macs or weights, not {balance!r}.")
-        most = min(len(self._cuts) + 1, MOST_STAGES)
+        most = min(self._graph.size, MOST_STAGES)
         if not 1 <= count <= most:
             raise OpgraphError(
-                f"{self._program.name} has {counted(len(self._cuts), 'cut')}, and cannot be split into {count}. "
+                f"{self._program.name} can be split into at most {counted(most, 'stage')}, and not into {count}. "
                 f"The nearest is --parts {min(max(count, 1), most)}."
             )
-        costs = query("stages.macs_by_place")
-        pieces = self._pieces(costs if balance == "macs" else query("stages.weights_by_place"))
-        if not any(cost for piece in pieces for cost in piece.values()):
-            pieces = self._pieces(query("stages.work_by_place"))
-        return self._choose(pieces, count, balanced_stages.lowest_limit(pieces, count))
+        planner = self._planner(self._balanced_costs(balance))
+        return self._planned(planner.narrowest(count, planner.lowest_limit(count) * 11 // 10))
+
+    def _balanced_costs(self, balance: Balance) -> "Costs":
+        """The costs to balance: those that are asked for, or else with a note the next best that are known."""
+        lacking = []
+        for measure in list(_MEASURES)[list(_MEASURES).index(balance) :]:
+            rows = self._all(query(f"stages.{measure}_by_unit"))
+            costs = [cost for _, _, cost in rows]
+            if None not in costs and any(costs):
+                break
+            lacking.append(f"{_MEASURES[measure]} are {'not all known' if None in costs else 'all 0'}")
+        if lacking:
+            self.notes.append(f"The {' and the '.join(lacking)}, so the stages are balanced by {_MEASURES[measure]}.")
+        return self._graph.costs(rows)
 
     def within(self, max_bytes: int) -> list[Stage]:
-        """Divide into the fewest stages that each have at most `max_bytes` of weights."""
-        pieces = self._pieces(query("stages.weights_by_place"))
-        count = balanced_stages.fewest_stages(pieces, max_bytes)
+        """Divides into the fewest stages that each have at most `max_bytes` of weights, at the narrowest cuts."""
+        rows = self._all(query("stages.weights_by_unit"))
+        if any(size is None for _, _, size in rows):
+            raise OpgraphError(f"{self._program.name} has a weight of unknown size, so no limit on bytes can be kept.")
+        planner = self._planner(self._graph.costs(rows))
+        count = planner.fewest_stages(max_bytes)
         if count is None or count > MOST_STAGES:
-            raise OpgraphError(
-                f"no split of {self._program.name} has at most {max_bytes:,} bytes of weights in each stage. "
-                f"The nearest is --max-bytes {balanced_stages.lowest_limit(pieces, MOST_STAGES)}."
+            name, wish = self._program.name, f"at most {max_bytes:,} bytes of weights in each stage"
+            verdict = (
+                f"no split of {name} has {wish}, as an op, or ops that must stay together, have more."
+                if count is None
+                else f"no split of {name} into up to {MOST_STAGES} stages was found that has {wish}."
             )
-        return self._choose(pieces, count, max_bytes)
+            raise OpgraphError(f"{verdict} The nearest is --max-bytes {planner.lowest_limit(MOST_STAGES)}.")
+        return self._planned(planner.narrowest(count, max_bytes))
 
-    def _pieces(self, sql: str) -> balanced_stages.Pieces:
-        """Group a query's rows of (place, thing, cost) by the piece between two cuts that each falls in."""
-        places = [cut.place for cut in self._cuts]
-        pieces: list[dict[int, int]] = [{} for _ in range(len(places) + 1)]
-        for place, thing, cost in self._all(sql):
-            pieces[bisect_left(places, place)][thing] = cost or 0
-        return pieces
+    @cached_property
+    def _graph(self) -> "WorkGraph":
+        from analyzer._analyses.pruning.work_graph import UNKNOWN_BYTES, Passage, WorkGraph
 
-    def _choose(self, pieces: balanced_stages.Pieces, count: int, limit: int) -> list[Stage]:
-        """Divide into `count` stages that cost at most `limit` each, at the cuts that pass the fewest bytes."""
-        widths = [_UNKNOWN_WIDTH if cut.bytes is None else cut.bytes for cut in self._cuts]
-        chosen = balanced_stages.narrowest(pieces, widths, count, limit)
-        self._keep("_assigned", query("stages.at_places"), places=[self._cuts[k].place for k in chosen])
+        units = [unit for (unit,) in self._all(query("stages.work_by_name"), ids=self._ids)]
+        tensors = self._all(query("stages.passages"), ids=self._ids)
+        passages = (
+            Passage(users, min(UNKNOWN_BYTES if size is None else size, UNKNOWN_BYTES)) for users, _, size in tensors
+        )
+        ties = (tied for _, tied, _ in tensors if tied)
+        return WorkGraph(units, self._all(query("stages.precedences"), ids=self._ids), ties, passages)
+
+    def _planner(self, costs: "Costs") -> "Planner":
+        from analyzer._analyses.pruning.exact_stages import MOST_GROUPS, ExactPlanner
+        from analyzer._analyses.pruning.stage_search import SearchPlanner
+
+        return (ExactPlanner if self._graph.size <= MOST_GROUPS else SearchPlanner)(self._graph, costs)
+
+    def _planned(self, stage_of_groups: list[int]) -> list[Stage]:
+        units, groups = zip(*self._graph.group_of.items(), strict=True)
+        assigned = {"unit_id": units, "stage": [stage_of_groups[group] for group in groups]}
+        with incoming(self._cursor, ArrowRows.of_columns(assigned)):
+            self._keep("_assigned", "FROM _incoming")
         return self._stages()
 
     def by_support(self) -> list[Stage]:

@@ -100,6 +100,16 @@ def names_in(dim: Dim) -> frozenset[Atom]:
     return frozenset() if isinstance(dim, int) else dim.names
 
 
+def is_name(dim: Dim) -> bool:
+    """Whether the dimension is one name and nothing else."""
+    return [str(dim)] == [atom.text for atom in names_in(dim)]
+
+
+def is_sum(dim: Dim) -> bool:
+    """Whether the dimension adds up several terms with names in them, as `past+length` does."""
+    return sum(map(bool, _terms(dim))) > 1
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     total: Dim = 1
     for dim in dims:
@@ -154,6 +164,13 @@ def without_common_factors(a: Dim, b: Dim) -> tuple[Dim, Dim]:
     shared = reduce(Counter.__and__, (Counter(atoms) for atoms, _ in terms))
     factor = _of({tuple(sorted(shared.elements(), key=_text)): math.gcd(*(k for _, k in terms))})
     return a // factor, b // factor
+
+
+def without_common_terms(a: Dim, b: Dim) -> tuple[Dim, Dim]:
+    """Takes from both dimensions the terms that they share, and moves those that the first subtracts to the second."""
+    shared = _of({atoms: factor for atoms, factor in _terms(a).items() if _terms(b).get(atoms) == factor})
+    subtracted = _of({atoms: factor for atoms, factor in _terms(a - shared).items() if atoms and factor < 0})
+    return a - shared - subtracted, b - shared - subtracted
 
 
 def _evaluate(atom: Atom, sizes: Mapping[str, Any]) -> Any:

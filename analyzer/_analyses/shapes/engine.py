@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from analyzer._model import catalog
 from analyzer._model.catalog.families import family_of
 from analyzer._model.rows import Block, Flow, Graph, Op, Use, Value
 
-COSTLY_FAMILIES = {"convolution", "matmul", "attention", "recurrent", "einsum"}
+COSTLY_FAMILIES = {"convolution", "matmul", "attention", "recurrent", "einsum", "model"}
 _LONGEST_EXPRESSION = 500
 _MAX_DEPTH = 100  # of bodies, calls and reads of values that come later
 # Nested loops and calls multiply the work. Past this many runs of ops, what is inside bodies is unknown.
@@ -48,11 +49,13 @@ class Inferred:
     macs: dict[int, Dim | None] = field(default_factory=dict)  # by op; None for one that could not be counted
     # Only of the ops that surely run, each with what it read.
     demands: list[tuple[Op, list[Tensor], Demand]] = field(default_factory=list)
+    requirements: list[tuple[Op, list[Tensor], Demand]] = field(default_factory=list)  # see `Outcome`
     failures: list[tuple[Op, list[Tensor], str]] = field(default_factory=list)
     # The results whose shapes the file states otherwise, each with its op and what the rule gave.
     contradictions: list[tuple[Op, Value, Tensor]] = field(default_factory=list)
     reshapes: list[Reshape] = field(default_factory=list)
     guessed_bodies: list[Op] = field(default_factory=list)  # branches and loops whose runs could not be counted
+    data_names: list[str] = field(default_factory=list)  # of the sizes that only a run can tell, given or not
 
 
 class _Call(NamedTuple):
@@ -82,10 +85,18 @@ def _contradicts(inferred: Shape | None, value: Value, has_scalars: bool) -> boo
 class Engine:
     """Infers the shapes and costs of one program from the shapes of its inputs. `run` fills `found`."""
 
-    def __init__(self, graph: Graph, inputs: Mapping[int, Shape], dead: Collection[int] = (), trusts_file: bool = True):
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[int, Shape],
+        dead: Collection[int] = (),
+        trusts_file: bool = True,
+        data_sizes: Mapping[str, Dim] | None = None,
+    ) -> None:
         """Indexes the program's rows. The ops in `dead` get shapes, but add no cost, demand or failure.
 
         `trusts_file` is false if the inputs have other sizes than those for which the file states its shapes.
+        `data_sizes` has the caller's word for sizes that only a run can tell, by their names.
         """
         self.graph, self.dead, self.trusts_file = graph, dead, trusts_file
         self.found = Inferred()
@@ -104,7 +115,9 @@ class Engine:
         for fact in graph.program_properties:
             self._properties[fact.name].append(fact.value)
         self._versions = {dialect: self._stated_version(dialect) for dialect in {op.dialect for op in graph.ops}}
+        self._data_sizes = data_sizes or {}
         self._numbers = count(1)
+        self._names_by_op: Counter[int] = Counter()
         self._names_given = self._depth = self._steps = 0
         self._stated = {
             value_id: Tensor(shape, dtype=self.values[value_id].type.dtype) for value_id, shape in inputs.items()
@@ -174,6 +187,24 @@ class Engine:
     def _fresh(self, stem: str, source: Source) -> Expr:
         self._names_given += 1
         return algebra.name(f"{stem}__{next(self._numbers)}", source)
+
+    def _data_size(self, op: Op) -> Dim:
+        """A size that only a run of this op can tell: its name, or what the caller gives for that.
+
+        The name is the same at any sizes. `nonzero__3` is from the third op of that kind, and its next is
+        `nonzero__3_2`.
+        """
+        self._names_given += 1
+        self._names_by_op[op.op_id] += 1
+        turn = self._names_by_op[op.op_id]
+        name = f"{op.kind}__{self._numbers_in_kind[op.op_id]}" + f"_{turn}" * (turn > 1)
+        self.found.data_names.append(name)
+        return self._data_sizes[name] if name in self._data_sizes else algebra.name(name, "data")
+
+    @cached_property
+    def _numbers_in_kind(self) -> dict[int, int]:
+        counters: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        return {op.op_id: next(counters[op.kind]) for op in self.graph.ops}
 
     def _loaded(self, value: Value, text: str | None) -> Tensor:
         """The tensor of a parameter, with its elements if they are stored as the JSON `text`."""
@@ -301,8 +332,9 @@ class Engine:
         for value in results:
             key = value.slot, value.slot_index, value.type
             if (tensor := made.get(key)) is None:
-                if (tensor := self._result(op, signature, outcome, value)) is None:
-                    tensor = Tensor(dtype=value.type.dtype) if outcome.failure else self._declared(value)
+                dtype = value.type.dtype or signatures.catalog_dtype(signature, operands, value.slot)
+                if (tensor := self._result(op, signature, outcome, value, dtype)) is None:
+                    tensor = (Tensor() if outcome.failure else self._declared(value))._replace(dtype=dtype)
                 else:
                     made[key] = tensor
             if self.trusts_file and _contradicts(tensor.shape, value, signature.translation.has_scalars):
@@ -340,14 +372,14 @@ class Engine:
 
         Also returns a cache for the result tensors that the caller makes of that outcome.
         """
-        if op.kind not in signature.translation.rules or op.category == "gradient":
+        if not signature.is_judged or op.category == "gradient":
             return Outcome([], []), {}
         attributes, version = self._attributes_of(op), self._versions[op.dialect]
         key = op.dialect, op.op_type, version, attributes, operands, result_count
         if (remembered := _outcomes.get(key)) is None:
             before = self._names_given
             outcome = signatures.apply(
-                signature, version, attributes, operands, result_count, lambda: self._fresh(op.kind, "data")
+                signature, version, attributes, operands, result_count, lambda: self._data_size(op)
             )
             remembered = outcome, {}
             if len(_outcomes) > _REMEMBERED:
@@ -367,7 +399,9 @@ class Engine:
         }
         return tuple((name, text) for name, text in resolved.items() if text is not None)
 
-    def _result(self, op: Op, signature: signatures.Signature, outcome: Outcome, value: Value) -> Tensor | None:
+    def _result(
+        self, op: Op, signature: signatures.Signature, outcome: Outcome, value: Value, dtype: str | None
+    ) -> Tensor | None:
         """Picks one result's tensor out of a rule's outcome. None if the rule gave nothing usable for it."""
         place = signature.result_slots.get(value.slot, 0 if op.category == "unpack" else value.position)
         result = outcome.results[place] if place is not None and place < len(outcome.results) else None
@@ -385,16 +419,17 @@ class Engine:
             return None
         if result.shape == () and value.type.shape == (1,) and not signature.translation.has_scalars:
             result = result._replace(shape=(1,))
-        return typed(result, value.type.dtype)
+        return typed(result, dtype)
 
     def _note(self, op: Op, operands: signatures.Operands, outcome: Outcome) -> None:
         """Records an op's cost and, if the op surely runs, its demands, its failure and its reshape."""
         found = self.found
         if op.family in COSTLY_FAMILIES or op.category == "unknown":
             self._count(op.op_id, outcome.macs)
-        if self._is_certain and (outcome.demands or outcome.failure or outcome.reshaped):
+        if self._is_certain and (outcome.demands or outcome.requirements or outcome.failure or outcome.reshaped):
             read = [item for _, tensor in operands for item in tensor.items or [tensor]]
             found.demands += [(op, read, demand) for demand in outcome.demands]
+            found.requirements += [(op, read, demand) for demand in outcome.requirements]
             if outcome.failure:
                 found.failures.append((op, read, outcome.failure))
             elif outcome.reshaped and isinstance(made := outcome.results[0], Tensor):
@@ -414,6 +449,7 @@ class Engine:
         elif op.category == "loop":
             self._loop(op, bodies[0].block_id)
         else:
+            self.found.guessed_bodies += [op] * (op.kind in translation_of(op.dialect).repeating_kinds)
             for body in bodies:
                 with self._within(is_certain=False):
                     self._run_block(body.block_id)

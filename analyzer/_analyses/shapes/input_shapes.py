@@ -18,12 +18,13 @@ class Bound(NamedTuple):
     shapes: dict[int, Shape]  # by the value of each input whose rank is known
     used: set[str]  # the names in the sizes that mean something to it
     conflicts: list[tuple[int, str]]  # inputs that the file declares otherwise, each with a sentence
+    data_sizes: dict[str, Dim]  # the given ones among the sizes that only a run can tell
 
 
 def bind(sizes: Sizes, graph: Graph) -> Bound:
     """Applies the caller's sizes to the shapes that a program declares for its inputs. What stays open is a name."""
     declared = [(end, declared_dims(graph, end.value_id, end.name)) for end in graph.inputs]
-    bound = Bound({}, set(), [])
+    bound = Bound({}, set(), [], {name: _resolved(sizes, name) for name in sizes.dims if "__" in name})
     dims: dict[str, int | str] = {}
     for end, stated in declared:
         if (given := sizes.inputs.get(end.name)) is not None and stated is not None:

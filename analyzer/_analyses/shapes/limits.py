@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analyzer._analyses.shapes import algebra
-from analyzer._analyses.shapes.algebra import Expr, names_in
+from analyzer._analyses.shapes.algebra import Expr, is_name, is_sum, names_in
 from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.node import Demand, Tensor
 from analyzer._model.rows import Op
@@ -69,12 +69,15 @@ def fixed_values(engine: Engine) -> list[int]:
 
 
 def _demanded(engine: Engine) -> Iterator[Limit]:
-    """Turns the ops' demands into limits on the open dimensions. One that is left a single size is `frozen`."""
+    """Turns the ops' demands into limits on the open dimensions. One that is left a single size is `frozen`.
+
+    Not so if only a requirement leaves it that size, as with a cache whose head size is open: no literal is to blame.
+    """
     accepted: dict[str, tuple[Op, NDArray[np.bool_]]] = {}
     joint: dict[str, Op] = {}
     frozen: set[str] = set()
     seen: set[Demand] = set()
-    for op, read, demand in engine.found.demands:
+    for number, (op, read, demand) in enumerate(engine.found.demands + engine.found.requirements):
         if demand in seen:
             continue
         seen.add(demand)
@@ -93,7 +96,7 @@ def _demanded(engine: Engine) -> Iterator[Limit]:
                 only = f"{name} can only be {size[1]}" if now[1:].sum() <= 1 else None
             elif now.any():
                 continue
-        if only:
+        if only and number < len(engine.found.demands):
             frozen |= names
             yield _frozen(engine, op, read, demand, only)._replace(size=size)
         elif len(names) > 1:
@@ -117,7 +120,7 @@ def only_sizes(engine: Engine) -> dict[str, int]:
         return dict([frozen.size])
     # Only their product is fixed. The target of the reshape may show each.
     reshapes = (zip(r.x.dims, r.target, strict=False) for r in engine.found.reshapes if r.op.op_id == frozen.op_id)
-    pairs = ((str(dim), size) for dim, size in next(reshapes, ()) if [str(dim)] == [n.text for n in names_in(dim)])
+    pairs = ((str(dim), size) for dim, size in next(reshapes, ()) if is_name(dim))
     return {name: size for name, size in pairs if isinstance(size, int) and size > 0}
 
 
@@ -129,7 +132,7 @@ def _simplified(demand: Demand) -> tuple[Demand, frozenset[str]]:
     """
     if demand.relation != "broadcasts with":
         demand = Demand(demand.relation, *algebra.without_common_factors(demand.a, demand.b))
-    if isinstance(demand.a, int) and demand.relation != "is at most":
+    if demand.relation != "is at most" and (isinstance(demand.a, int) or (is_sum(demand.a) and is_name(demand.b))):
         demand = Demand(demand.relation, demand.b, demand.a)
     names = names_in(demand.a) | names_in(demand.b)
     return demand, frozenset(name.text for name in names if all(name.operator == "input" for name in names))
@@ -161,7 +164,8 @@ def _in_words(accepted: NDArray[np.bool_]) -> str:
 
     It starts from the size at which the pattern sets in, since smaller ones may pass by broadcasting.
     """
-    sizes = _SIZES[accepted]
+    if len(sizes := _SIZES[accepted]) == 1:
+        return str(sizes[0])
     is_bounded = sizes[-1] < LARGEST - _LONGEST_PERIOD
     span = accepted[: sizes[-1]] if is_bounded else accepted
     tail = span[len(span) // 2 :]

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analyzer._analyses.shapes.algebra import Dim, Expr, lowest, maximum
+from analyzer._analyses.shapes.algebra import Dim, Expr, lowest, maximum, product, without_common_terms
 
 MAX_FOLLOWED_ELEMENTS = 64
 Shape = tuple[Dim, ...]
@@ -102,7 +102,8 @@ class Node:
         result_count: int,
         fresh: Callable[[], Dim],
     ) -> None:
-        self.op_type, self.kind, self.operands, self.attributes = op_type, kind, operands, attributes
+        self.domain, _, self.op_type = op_type.rpartition(".")
+        self.kind, self.operands, self.attributes = kind, operands, attributes
         self.version = version  # of the dialect's set of ops. Only the dialect's own translation reads it
         self._is_strict = is_strict  # whether an operand of the wrong rank surely makes the op fail
         self.result_count = result_count
@@ -177,7 +178,7 @@ class Node:
     def same(self, a: Dim, b: Dim) -> Dim:
         """Demands that two dimensions be equal, and returns the simpler. Raises Mismatch if they never can be."""
         if a != b:
-            if lowest(a - b) > 0 or lowest(b - a) > 0:
+            if never_equal(a, b):
                 raise Mismatch(f"needs {a} to equal {b}")
             self.demands.append(Demand("equals", a, b))
         return min(a, b, key=_complexity)
@@ -197,7 +198,37 @@ class Node:
         if lowest(b - a) < 0:
             if lowest(a - b) > 0:
                 raise Mismatch(f"needs {a} to be at most {b}")
-            self.demands.append(Demand("is at most", a, b))
+            self.demands.append(Demand("is at most", *(without_common_terms(a, b) if isinstance(b, Expr) else (a, b))))
+
+    def expect(self, role: str, *layouts: Sequence[Dim | None]) -> None:
+        """Demands that an operand have one of these shapes, if it is given and its own is known. None is any size."""
+        if (tensor := self.get(role)) is None or (shape := tensor.shape) is None:
+            return
+        pairings = [list(zip(shape, layout, strict=True)) for layout in layouts if len(layout) == len(shape)]
+        possible = [pairs for pairs in pairings if not any(b is not None and never_equal(a, b) for a, b in pairs)]
+        if not possible:
+            texts = (f"[{', '.join('?' if dim is None else str(dim) for dim in layout)}]" for layout in layouts)
+            raise Mismatch(f"needs its {role} to be {' or '.join(dict.fromkeys(texts))}")
+        for a, b in possible[0] if len(possible) == 1 else ():
+            self.same(a, a if b is None else b)
+
+    def expect_elements(self, role: str, *counts: Dim) -> None:
+        """Demands that an operand have one of these numbers of elements, in any shape."""
+        if (tensor := self.get(role)) and tensor.shape is not None:
+            count = product(tensor.shape)
+            if not (possible := {wanted for wanted in counts if not never_equal(count, wanted)}):
+                raise Mismatch(f"needs its {role} to have {' or '.join(dict.fromkeys(map(str, counts)))} elements")
+            if len(possible) == 1:
+                self.same(count, *possible)
+
+    def expect_broadcast(self, role: str, shape: Sequence[Dim]) -> None:
+        """Demands that an operand can be broadcast to this shape, without making it larger."""
+        given = (self.get(role) or Tensor()).shape or ()
+        pairs = [(a, b) for a, b in zip(given[::-1], shape[::-1], strict=False) if a != 1]
+        if len(given) > len(shape) or any(never_equal(a, b) and never_equal(a, 1) for a, b in pairs):
+            raise Mismatch(f"cannot broadcast its {role} to {list(shape)}")
+        for a, b in pairs:
+            (self.same if never_equal(a, 1) else self._broadcast)(a, b)
 
     def pair_with(self, shape: Sequence[Dim | None], *roles: str, broadcasts: bool = True) -> None:
         """Notes that the last axes of these operands go with those of `shape`, except where that has None."""
@@ -226,6 +257,11 @@ class Node:
         return a if a_stays else b if b_stays else maximum(a, b)
 
 
+def never_equal(a: Dim, b: Dim) -> bool:
+    """Whether two dimensions differ at all sizes of their names."""
+    return lowest(a - b) > 0 or lowest(b - a) > 0
+
+
 def _complexity(dim: Dim) -> tuple[int, int]:
     """A sort key that puts numbers first, and expressions over the inputs' dimensions before other ones."""
     return (0, 0) if isinstance(dim, int) else (1 + sum(name.operator != "input" for name in dim.names), len(dim.text))
@@ -234,15 +270,17 @@ def _complexity(dim: Dim) -> tuple[int, int]:
 # What each result slot holds, in the catalog's order: a shape, a tensor, a list of tensors, or None if not known.
 Result = Shape | Tensor | list[Tensor] | None
 Rule = Callable[[Node], Shape | Tensor | list[Result]]
+Check = Callable[[Node], None]
+_Function = TypeVar("_Function", Rule, Check)
 
 
-class Rules(dict[str, Rule]):
-    """Shape rules by the kind of op."""
+class Rules(dict[str, _Function]):
+    """Shape rules, or checks, by the kind of op."""
 
-    def of(self, kinds: str) -> Callable[[Rule], Rule]:
+    def of(self, kinds: str) -> Callable[[_Function], _Function]:
         """A decorator that adds a function as the rule of these op kinds, which are separated by spaces."""
 
-        def add(function: Rule) -> Rule:
+        def add(function: _Function) -> _Function:
             self.update(dict.fromkeys(kinds.split(), function))
             return function
 
@@ -250,5 +288,5 @@ class Rules(dict[str, Rule]):
 
 
 # The rules that read their arguments straight from the node, since the dialects that use them agree on those.
-COMMON_RULES = Rules()
+COMMON_RULES = Rules[Rule]()
 rule = COMMON_RULES.of

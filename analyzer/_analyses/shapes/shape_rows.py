@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from analyzer._analyses.shapes import limits
 from analyzer._analyses.shapes.algebra import names_in, product
 from analyzer._analyses.shapes.engine import Engine
-from analyzer._analyses.shapes.engine_runs import inferred
+from analyzer._analyses.shapes.engine_runs import inferred, with_implied_sizes
 from analyzer._analyses.shapes.input_shapes import bind, require_used
 from analyzer._analyses.shapes.node import Shape, Tensor
 from analyzer._model import processes, work_batches
@@ -113,10 +113,10 @@ def _infer_batch(stamp: str, sizes: Sizes, job: tuple[GraphRows, set[int]]) -> _
     used_names: set[str] = set()
     with processes.garbage_collection_paused():
         for program_id, graph in graphs_of(stored).items():
-            bound = bind(sizes, graph)
-            used_names |= bound.used
+            bound = bind(with_implied_sizes(graph, sizes, dead), graph)
             conflicts += [_failure(program_id, text, value_id=value_id) for value_id, text in bound.conflicts]
             engine = inferred(graph, bound, dead)
+            used_names |= {*bound.used, *engine.found.data_names}
             shapes += _shape_rows(program_id, engine)
             _add_rows(rows, program_id, stamp, engine)
             found = limits.limits(engine)

@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from analyzer._analyses.shapes.algebra import Dim, Expr
 from analyzer._analyses.shapes.node import AxisArgument, Demand, Mismatch, Node, Result, Tensor, Unknown
-from analyzer._analyses.shapes.rules.elementwise import Ratio, whole
+from analyzer._analyses.shapes.rules.elementwise import Ratio, rounded, whole
 from analyzer._analyses.shapes.translations import translation_of
 from analyzer._analyses.shapes.translations.translation import Translation
 from analyzer._model import catalog
@@ -36,6 +37,13 @@ class Signature(NamedTuple):
     arguments: Mapping[str, str]  # by attribute
     defaults: Mapping[str, Any]
     result_slots: Mapping[str | None, int]
+    outputs: Sequence[catalog.Slot]
+    required: frozenset[str]  # the operand slots and attributes that the op cannot do without
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether there is a rule for the op, or anything to check of it."""
+        return self.kind in self.translation.rules or self.kind in self.translation.checks or bool(self.required)
 
 
 class Outcome(NamedTuple):
@@ -50,6 +58,7 @@ class Outcome(NamedTuple):
     indexed: Sequence[Dim] = ()
     paired: Sequence[tuple[Dim, Dim]] = ()
     axis_arguments: Sequence[AxisArgument] = ()
+    requirements: Sequence[Demand] = ()  # the demands of the dialect's check, which no literal is to blame for
 
 
 @cache
@@ -59,13 +68,15 @@ def signature(dialect: str, op_type: str, kind: str, family: str | None) -> Sign
     arguments = {slot.name: families.argument(family, slot.canonical or slot.name) for slot in info.attributes}
     return Signature(
         translation,
-        op_type.rpartition(".")[2],
+        op_type,
         kind,
         family,
         {slot.name: families.role(family, info.kind, slot.canonical or slot.name) for slot in info.inputs},
         arguments,
         {arguments[slot.name]: slot.default for slot in info.attributes if translation.uses_catalog_defaults},
         {slot.name: place for place, slot in enumerate(info.outputs)},
+        info.outputs,
+        frozenset(slot.name for slot in (*info.inputs, *info.attributes) if slot.required),
     )
 
 
@@ -83,12 +94,19 @@ def apply(
         stated[name] = stated[op.arguments.get(name) or families.argument(op.family, name)] = _decoded(text)
     is_strict = op.translation.is_strict_about_ranks
     node = Node(op.op_type, op.kind, version, is_strict, by_role, {**op.defaults, **stated}, count, fresh)
+    if lacking := op.required and op.required - {name for name, _ in (*operands, *attributes)}:
+        return Outcome([], [], failure=f"lacks its {min(lacking)}")
+    requirements: list[Demand] = []
     try:
+        if check := op.translation.checks.get(op.kind):
+            with suppress(*_MALFORMED):
+                check(node)
+            requirements, node.demands = node.demands, []
         given = op.translation.rules[op.kind](node)
     except Mismatch as error:
         return Outcome([], [], failure=str(error))
     except _MALFORMED:
-        return Outcome([], [])
+        return Outcome([], [], requirements=requirements)
     results: list[Result] = given if isinstance(given, list) else [given]
     dtype = _dtype(op, node)
     for place, result in enumerate(results):
@@ -98,9 +116,16 @@ def apply(
         elif isinstance(tensor_or_list, Tensor):
             results[place] = tensor_or_list._replace(dtype=tensor_or_list.dtype or (None if place else dtype))
     reshaped = None if node.target is None else (node.x, node.target)
-    return Outcome(
-        results, node.demands, node.macs, None, reshaped, node.along, node.indexed, node.paired, node.axis_arguments
-    )
+    notes = node.along, node.indexed, node.paired, node.axis_arguments
+    return Outcome(results, node.demands, node.macs, None, reshaped, *notes, requirements)
+
+
+def catalog_dtype(op: Signature, operands: Operands, result_slot: str | None) -> str | None:
+    """The dtype that the catalog gives a result: a fixed one, or that of an operand."""
+    if (place := op.result_slots.get(result_slot)) is None:
+        return None
+    output = op.outputs[place]
+    return output.dtype or next((t.dtype for slot, t in operands if slot in output.typed_as and t.dtype), None)
 
 
 def typed(tensor: Tensor, dtype: str | None) -> Tensor:
@@ -118,6 +143,8 @@ def _converted(elements: Iterable[Any], dtype: str) -> Iterable[Any]:
             yield bool(element) if isinstance(element, int | float) else None
         elif "int" in dtype:
             yield whole(element) if dtype in ("int32", "int64") or element in range(128) else None
+        elif dtype in ("float32", "float16") and isinstance(element, int | float):
+            yield rounded(element, dtype)
         else:
             yield float(element) if "float" in dtype and isinstance(element, int) else element
 

@@ -36,10 +36,13 @@ def add_parameters(graph: Graph, constants: list[Constant]) -> None:
     ops, writers = list(graph.ops), graph.ssa_values.column("op_id")
     readers: dict[int, list[tuple[Op, int]]] = defaultdict(list)
     biased = set()  # the ops that take a matrix product
+    dequantized = set()  # the ops whose results are codes, such as the rows of a quantized table
     for use in graph.uses:
         readers[use.value_id].append((ops[use.op_id], use.position))
         if (writer := writers[use.value_id]) is not None and ops[writer].op_type == "MatMul":
             biased.add(use.op_id)
+        if ops[use.op_id].kind == "dequantize_linear":
+            dequantized.add(writer)
     for value_id, tensor, is_overridable in constants:
         value = graph.ssa_values[value_id]
         dense = tensor if isinstance(tensor, TensorProto) else tensor.values
@@ -50,7 +53,9 @@ def add_parameters(graph: Graph, constants: list[Constant]) -> None:
             is_argument = any(position and op.op_type in _TAKES_FLOAT_SETTINGS for op, position in uses)
             is_setting = is_argument or (size == 1 and not is_weight and not _is_quantized(uses))
         else:
-            is_setting = not _is_quantized(uses) and (is_small or not _NARROW.fullmatch(value.type.dtype or ""))
+            is_narrow = _NARROW.fullmatch(value.type.dtype or "")
+            is_table = is_narrow and any(op.op_id in dequantized for op, _ in uses)
+            is_setting = not (is_table or _is_quantized(uses)) and (is_small or not is_narrow)
         is_setting |= not tensor.dims
         is_fixed = is_setting and (tensor.dims or not is_float(dense))  # a float scalar may be learnt too
         numbers = attributes.numbers(dense) if is_setting and dense is tensor and not is_overridable else None

@@ -32,6 +32,10 @@ class Slot(Struct, frozen=True):
     shares: int | None = None
     views: int | None = None
     default: Any = None
+    required: bool = False  # whether the runtime refuses the op without it, where the format's own checks cannot tell
+    # For an output, its one possible element type, or the inputs that have the same type.
+    dtype: str | None = None
+    typed_as: tuple[str, ...] = ()
 
     @property
     def canonical(self) -> str | None:

@@ -58,6 +58,7 @@ WITH distinct_rows AS (
 ),
 
 -- Those rows, without the ones whose rule yields to another that reports the same op. So a cause is reported once.
+-- An error yields only to an error.
 causes AS (
     SELECT found.*
     FROM distinct_rows AS found
@@ -66,6 +67,10 @@ causes AS (
             found.yields_to = other.rule
             AND found.program_id = other.program_id
             AND found.op_id IS NOT DISTINCT FROM other.op_id
+            AND (
+                coalesce(other.severity, other.default_severity) = 'error'
+                OR coalesce(found.severity, found.default_severity) <> 'error'
+            )
 ),
 
 -- Each finding, with the name of its value and with defaults for its op, severity and subject.

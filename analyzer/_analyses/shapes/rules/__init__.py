@@ -4,6 +4,15 @@ A function marked with `@rule` reads its arguments from the node. Where dialects
 the function takes it as a parameter instead, and each dialect's module in `translations/` works it out.
 """
 
-from analyzer._analyses.shapes.rules import creation, elementwise, indexing, layout, products, sequences, windows
+from analyzer._analyses.shapes.rules import (
+    attention,
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    products,
+    sequences,
+    windows,
+)
 
-__all__ = ["creation", "elementwise", "indexing", "layout", "products", "sequences", "windows"]
+__all__ = ["attention", "creation", "elementwise", "indexing", "layout", "products", "sequences", "windows"]

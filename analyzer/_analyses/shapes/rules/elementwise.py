@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +25,31 @@ class Ratio(NamedTuple):
     denominator: Dim
 
 
-def scaled(size: Dim, scale: float) -> Ratio:
+_SIZES_TRIED = np.arange(1, 1 << 14)
+
+
+def rounded(number: float, dtype: str = "float32") -> float | None:
+    """The nearest number that a float type can hold. None if it overflows."""
+    with np.errstate(over="ignore"):
+        nearest = float(np.dtype(dtype).type(number))
+    return nearest if math.isfinite(nearest) else None
+
+
+@lru_cache(1 << 10)
+def scaled(size: Dim, scale: float) -> Ratio | float | None:
+    """A size times a float, as runtimes work it out: in the precision of the scale, which mostly is float32.
+
+    For an open size it is a Ratio, or None if rounding that would give another size than the floats do somewhere.
+    """
+    precision = np.float32 if rounded(scale) == scale else np.float64
+    if isinstance(size, int):
+        return float(precision(size) * precision(scale))
     fraction = Fraction(scale).limit_denominator(1000)
-    return Ratio(size * fraction.numerator, fraction.denominator)
+    sizes = algebra.evaluate(size, {name.text: _SIZES_TRIED for name in size.names})
+    sizes = sizes[(sizes >= 0) & (sizes * max(abs(scale), 1) < 1 << 20)]
+    computed, exact = sizes.astype(precision) * precision(scale), sizes * fraction.numerator / fraction.denominator
+    agrees = all(np.array_equal(rounding(computed), rounding(exact)) for rounding in (np.floor, np.ceil))
+    return Ratio(size * fraction.numerator, fraction.denominator) if agrees else None
 
 
 def whole(number: Any) -> Any:
@@ -96,7 +118,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 
 _BROADCAST_ONTO_THE_DATA = {
-    "prelu", "pow", "bias_gelu", "fast_gelu", "bias_add", "bias_dropout", "masked_fill", "label_smooth", "log_loss",
+    "prelu", "pow", "bias_gelu", "fast_gelu", "bias_add", "bias_dropout", "label_smooth", "log_loss",
     "bce_loss", "sigmoid_cross_entropy_with_logits",
 }  # fmt: skip
 
@@ -134,7 +156,7 @@ def _computed(shape: Shape, function: Callable[..., Any] | None, *operands: Tens
     "fake_quantize_moving_average_abs_max fake_quantize_dequantize_abs_max moving_average_abs_max_scale "
     "fake_quantize_dequantize_moving_average_abs_max fake_channel_wise_quantize_abs_max "
     "fake_channel_wise_quantize_dequantize_abs_max data_norm log_loss sigmoid_cross_entropy_with_logits bce_loss "
-    "label_smooth tensor_scatter masked_fill hardtanh fill lgamma io_copy layout bias_add bias_dropout "
+    "label_smooth tensor_scatter hardtanh fill lgamma io_copy layout bias_add bias_dropout "
     "scaled_tanh parametric_softplus affine image_scaler"
 )
 def _same_shape(node: Node) -> Tensor:
@@ -233,7 +255,7 @@ def _clip(node: Node) -> Tensor:
 @rule(
     "add subtract multiply divide floor_divide remainder minimum maximum fmin fmax elementwise_pow atan2 equal "
     "less_than less_equal greater_than greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or "
-    "bitwise_xor bit_shift bitwise_left_shift bitwise_right_shift add_n mean_n string_concat not_equal"
+    "bitwise_xor bit_shift bitwise_left_shift bitwise_right_shift add_n mean_n string_concat not_equal lerp"
 )
 def _broadcasting(node: Node) -> Tensor:
     operands = [tensor for role in sorted(node.operands) for tensor in node.operands[role]]
@@ -245,14 +267,29 @@ def _broadcasting(node: Node) -> Tensor:
     result = _computed(
         node.broadcast(*shapes), _truncating_divide if is_whole else _ARITHMETIC.get(node.kind), *operands
     )
-    if node.kind == "add":
-        for ramp, shift in (operands, operands[::-1]):
-            if ramp.top is not None and shift.data and len(shift.data) == 1 and isinstance(shift.data[0], int | Expr):
-                return result._replace(top=ramp.top + shift.data[0])
-    return result
+    return result._replace(top=_greatest_position(node.kind, operands))
 
 
-@rule("qlinear_add qlinear_mul")
+def _greatest_position(kind: str, operands: list[Tensor]) -> Dim | None:
+    """The greatest element of a sum or a product of ranges of positions and single numbers, as `row*width + column`.
+
+    A range has its greatest element in its last place, so those of the operands meet.
+    """
+    if kind not in ("add", "multiply") or all(tensor.top is None for tensor in operands):
+        return None
+    a, b = (each.data[0] if each.data and len(each.data) == 1 else each.top for each in operands)
+    if not (isinstance(a, int | Expr) and isinstance(b, int | Expr)):
+        return None
+    return a + b if kind == "add" else a * b if min(lowest(a), lowest(b)) >= 0 else None
+
+
+@rule("masked_fill")
+def _masked_fill(node: Node) -> Shape:
+    node.pair_with(shape := node.broadcast(node.x.dims, node["mask"].dims), "value")
+    return shape
+
+
+@rule("qlinear_add qlinear_mul mul_integer complex_mul complex_mul_conj")
 def _quantized(node: Node) -> Shape:
     return node.broadcast(node["a"].dims, node["b"].dims)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, product
+from analyzer._analyses.shapes.algebra import Dim, Expr, ceiling, minimum, product
 from analyzer._analyses.shapes.node import AxisArgument, Mismatch, Node, Result, Shape, Tensor, Unknown, rule
 from analyzer._analyses.shapes.rules.elementwise import scaled, whole
 from analyzer._analyses.shapes.rules.layout import Sides
@@ -62,7 +62,7 @@ def stated_sides(node: Node, read: Callable[[Sequence[Dim]], Sides]) -> Sides | 
     return [(pad, pad) for pad in pads] if len(pads) == count else read(pads)
 
 
-def _slid(node: Node, extent: Shape, window: Shape | list[Dim], sliding: Sliding) -> list[Dim]:
+def slid(node: Node, extent: Shape, window: Shape | list[Dim], sliding: Sliding) -> list[Dim]:
     """The spatial sizes that a window gives as it slides over `extent` with the op's strides, dilations and padding."""
     count = len(extent)
     if len(window) != count:
@@ -95,7 +95,7 @@ def _slid(node: Node, extent: Shape, window: Shape | list[Dim], sliding: Sliding
 def convolution(node: Node, sliding: Sliding) -> Shape:
     (batch, channels, extent), (filters, depth, *window) = _apart(node), node["filter"].dims
     node.same(channels, depth * max(node.attribute("groups", default=1), 1))
-    sizes = _slid(node, extent, window, sliding)
+    sizes = slid(node, extent, window, sliding)
     node.macs = product([batch, filters, depth, *window, *sizes])
     node.pair_with(_together(node, batch, filters, sizes), "z", "residual_data", broadcasts=False)
     node.pair_with([batch, None, *sizes], "offset", "mask", broadcasts=False)
@@ -111,11 +111,13 @@ def transposed_convolution(node: Node, sliding: Sliding) -> Shape:
     if not (sizes := (node.sizes("output_size", "output_shape") or [])[-count:]):
         if sides is None and not sliding.is_size_agreed:
             raise Unknown
+        spans = [
+            (size - 1) * strides[k] + (window[k] - 1) * dilations[k] + 1 + extra[k] for k, size in enumerate(extent)
+        ]
+        # To keep the size, it cuts its result down to a multiple of the stride, but never adds to it.
         sizes = [
-            size * strides[k]
-            if sides is None
-            else (size - 1) * strides[k] - sum(sides[k]) + (window[k] - 1) * dilations[k] + 1 + extra[k]
-            for k, size in enumerate(extent)
+            minimum(span, extent[k] * strides[k]) if sides is None else span - sum(sides[k])
+            for k, span in enumerate(spans)
         ]
     node.macs = product([batch, depth, filters, *window, *extent])
     return _together(node, batch, filters * node.attribute("groups", default=1), sizes)
@@ -128,20 +130,20 @@ def pooling(node: Node, sliding: Sliding, is_global: bool) -> list[Result]:
     if is_global or not window:
         sizes: list[Dim] = [1] * len(extent)
     else:
-        sizes = window if node.attribute("adaptive") else _slid(node, extent, window, sliding)
+        sizes = window if node.attribute("adaptive") else slid(node, extent, window, sliding)
     return [_together(node, batch, channels, sizes)] * 2
 
 
 def unfold(node: Node, sliding: Sliding) -> Shape:
     """Lays each window out as a column."""
     (batch, channels, extent), window = _apart(node), node.sizes("kernel_sizes") or []
-    return batch, product([channels, *window]), product(_slid(node, extent, window, sliding))
+    return batch, product([channels, *window]), product(slid(node, extent, window, sliding))
 
 
 def _resized(node: Node, size: Dim, scale: Any) -> Dim:
     if isinstance(scale, int | float):
-        found: Dim = whole(scaled(size, scale))
-        return found
+        found: Dim | None = whole(scaled(size, scale))
+        return node.fresh() if found is None else found
     return size * scale if isinstance(scale, Expr) else node.fresh()
 
 

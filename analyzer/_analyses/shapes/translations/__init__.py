@@ -1,7 +1,11 @@
-"""Each dialect's translation of its ops' arguments into the one form that the shape rules take."""
+"""Each dialect's translation of its ops' arguments into the one form that the shape rules take.
+
+The modules that are only imported here add rules and checks to ONNX or PADDLE.
+"""
 
 from dataclasses import replace
 
+from analyzer._analyses.shapes.translations import onnx_ml, onnx_operands, onnxruntime, paddle_operands  # noqa: F401
 from analyzer._analyses.shapes.translations.onnx import ONNX
 from analyzer._analyses.shapes.translations.paddle import PADDLE
 from analyzer._analyses.shapes.translations.translation import Translation
