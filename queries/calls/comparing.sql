@@ -135,3 +135,88 @@ SELECT * FROM shared_weights ORDER BY bytes DESC, path, other_path;
 
 -- name: unread_weights
 SELECT path FROM weight_scans WHERE fault IS NOT NULL ORDER BY path;
+
+-- name: quantized_weights
+-- Each weight of a program that holds codes for numbers: its name, those of its scale and its zero point, and the kind
+-- of op that says how to apply them, with the role of the weight in it and its attributes.
+-- What each op reads, by role.
+WITH RECURSIVE reads AS MATERIALIZED (
+    SELECT op_id, ops.kind, operands.role, value_id, value_name AS name
+    FROM main.operands
+    INNER JOIN main.ops USING (program_id, op_id)
+    WHERE program_id = $program
+),
+
+-- Each value, with the op that makes it. Those of the file have none, or one that only loads them.
+made AS MATERIALIZED (
+    SELECT value_id, op_id, ops.kind, coalesce(category IN ('parameter', 'constant'), origin <> 'input') AS is_loaded
+    FROM main.ssa_values
+    LEFT JOIN main.ops USING (program_id, op_id)
+    WHERE program_id = $program
+),
+
+-- Each read of a loaded tensor. The rows that are looked up in a table count as the table.
+codes AS (
+    SELECT op_id, reads.kind, role, name FROM reads SEMI JOIN (FROM made WHERE is_loaded) USING (value_id)
+    UNION ALL
+    SELECT reader.op_id, reader.kind, reader.role, lookup.name
+    FROM reads AS lookup
+    SEMI JOIN (FROM made WHERE is_loaded) USING (value_id)
+    INNER JOIN made USING (op_id)
+    INNER JOIN reads AS reader ON made.value_id = reader.value_id
+    WHERE lookup.kind = 'gather' AND lookup.role = 'x'
+),
+
+-- Each product of integers, with the values that carry its sums on to where they are scaled.
+sums (op_id, value_id) AS (
+    SELECT op_id, value_id FROM made WHERE kind IN ('mat_mul_integer', 'conv_integer')
+    UNION
+    SELECT sums.op_id, made.value_id
+    FROM sums
+    INNER JOIN reads USING (value_id)
+    INNER JOIN made ON reads.op_id = made.op_id
+    WHERE reads.kind IN ('cast', 'add')
+),
+
+-- The scale of the weight of each such product. The sums are multiplied by it times the scale of the other factor.
+later_scales AS (
+    SELECT sums.op_id, any_value(factor.name) AS name
+    FROM sums
+    INNER JOIN reads AS scaling USING (value_id)
+    INNER JOIN reads AS both_scales ON scaling.op_id = both_scales.op_id
+    INNER JOIN made ON both_scales.value_id = made.value_id
+    INNER JOIN reads AS factor ON made.op_id = factor.op_id
+    SEMI JOIN (FROM made WHERE is_loaded) AS loaded ON factor.value_id = loaded.value_id
+    WHERE scaling.kind = 'multiply' AND made.kind = 'multiply'
+    GROUP BY sums.op_id
+    HAVING count(DISTINCT factor.name) = 1
+),
+
+-- The attributes of each op, as JSON texts by name.
+settings AS (
+    SELECT op_id, map(list(name), list(value)) AS attributes
+    FROM main.ops
+    INNER JOIN _internal._attribute_sets USING (program_id, attribute_set_id)
+    WHERE program_id = $program AND op_id IN (SELECT op_id FROM codes)
+    GROUP BY op_id
+)
+
+SELECT DISTINCT ON (codes.name)
+    codes.name, coalesce(scale.name, later_scales.name) AS scale_name, zero.name, codes.kind, codes.role, attributes
+FROM codes
+LEFT JOIN reads AS scale
+    ON
+        codes.op_id = scale.op_id AND (
+            scale.role = replace(codes.role, '_quant', '') || '_scale'
+            OR (codes.kind, codes.role, scale.role) IN (
+                ('dequantize_linear', 'x', 'scale'),
+                ('mat_mul_nbits', 'y', 'scales'),
+                ('gather_block_quantized', 'data', 'scales')
+            )
+        )
+LEFT JOIN reads AS zero
+    ON codes.op_id = zero.op_id AND zero.role IN (replace(codes.role, '_quant', '') || '_zero_point', 'zero_points')
+LEFT JOIN later_scales ON codes.op_id = later_scales.op_id AND codes.role IN ('y', 'filter')
+LEFT JOIN settings ON codes.op_id = settings.op_id
+WHERE scale_name IS NOT NULL AND codes.kind <> 'quantize_linear'
+ORDER BY codes.name, codes.op_id;

@@ -7,6 +7,7 @@ from analyzer._analyses import program_selection
 from analyzer._ingest.files import forget_replaced, warn_if_stale
 from analyzer._model.stamps import READER_VERSION
 from analyzer._model.table import Table
+from analyzer._model.text import counted, first_few
 from analyzer._store import kept_graphs, pipelines
 from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
@@ -36,13 +37,16 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
         arguments = {"compared": "_compared", "program_ids": list(ids.values()), "pairs_parameters": weights}
         changes = Table.of_result(pipelines.run(cursor, "diff/differences", arguments)).without("program_id")
     left_out = database.all(query("comparing.not_compared"), **ids, reader=READER_VERSION)
+    not_compared = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
     if weights:
         from analyzer._analyses.comparison.weights import with_weight_rows
 
-        changes = with_weight_rows(database, changes, earlier, later)
+        changes, names = with_weight_rows(database, changes, earlier, later)
+        if names:
+            reason = "for want of a counterpart or of a known way to decode it"
+            not_compared.append(f"{counted(len(names), 'quantized weight')}, each {reason}: {first_few(names)}")
     summary = []
     if changes.rows:
         with database.incoming(ArrowRows.of_dicts(changes.rows)):
             summary = database.column(query("comparing.summary"), **ids)
-    not_compared = [what for _, what, is_about_weights in left_out if not (weights and is_about_weights)]
     return changes.with_attrs(summary=summary, not_compared=not_compared)
