@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from pathlib import Path
 
 # Each call, with the sizes of a, b, c and so on. Those with `i` are int64 zeros, and those with `t` are bools.
@@ -56,18 +57,20 @@ def _wrong_forms(shapes):
                 yield shapes | {name: [*shape[:axis], other, *shape[axis + 1 :]]}
 
 
-def _in_a_fork(work):
-    """What `work` returns, or None if it fails or crashes."""
+def _in_a_fork(work, tries=3):
+    """What `work` returns, or None if it fails or crashes. Paddle's threads can stall, and then it is tried again."""
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:
+            signal.alarm(10)
             os.write(writing, json.dumps(work()).encode())
         finally:
             os._exit(0)
     os.close(writing)
     with os.fdopen(reading) as pipe:
         answer = pipe.read()
-    os.waitpid(pid, 0)
+    if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGALRM and tries > 1:
+        return _in_a_fork(work, tries - 1)
     return json.loads(answer or "null")
 
 
