@@ -16,6 +16,7 @@ from benchmarks import awkward, programs
 from benchmarks.history import compare as compare_history
 from benchmarks.measuring import ROOT, Cost, after_start_up, whole_process
 from benchmarks.patterns import compare as compare_patterns
+from benchmarks.running import compare as compare_running
 from benchmarks.views import QUESTIONS
 
 INPUTS = ROOT / ".cache" / "bench"
@@ -88,6 +89,16 @@ def audits(scratch: Path) -> None:
 def history(scratch: Path) -> None:
     keeping, forgetting = compare_history(scratch, folder_of("pir", 1000))
     slower("Ingesting 1,000 changed files, against doing so without history", keeping, forgetting, 1.1)
+
+
+def running(scratch: Path) -> None:
+    observing, command, plain = compare_running(scratch)
+    for work, ours, target in (
+        ("Timing and observing", observing, "at most 1.5"),
+        ("The whole of `run` on", command, ""),
+    ):
+        ratio = f"{ours.peak_mb / plain.peak_mb:.2g} times the memory"
+        row(f"{work} MiniLM at 4 by 256 tokens, against a plain run", ours, plain, ratio, target)
 
 
 def weights(scratch: Path) -> None:
@@ -348,6 +359,7 @@ def main(names: list[str]) -> None:
             views,
             patterns,
             history,
+            running,
             scaling,
             archives,
             large_programs,

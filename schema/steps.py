@@ -1,4 +1,4 @@
-"""What was seen while a trace ran. It belongs to the latest run of a program, and is no part of its hash."""
+"""What was seen while a trace ran. It is of the latest run, and no part of the hash. `_runs` has every run."""
 
 from sqlalchemy import Double, Table
 

@@ -19,10 +19,11 @@ class Trace(Tracing):
         """After the block: raise AssertionError, with reasons and source lines, unless each trainable parameter learns.
 
         It learns if it gets a gradient that is finite and not all zero, and is changed if any optimizer stepped.
-        `ignore` takes glob patterns of parameters' names.
+        The loss must be finite too. `ignore` takes glob patterns of parameters' names.
         """
         __tracebackhide__ = True
-        rows = self._database.all(query("gradients.not_learning"), program=self.program.program_id)
+        origins, program_id = self._origins(), self.program.program_id
+        rows = self._database.all(query("gradients.not_learning"), program=program_id, is_spoiled=bool(origins))
         names: dict[str, list[str]] = {}
         for name, reason in rows:
             if not any(fnmatchcase(name, pattern) for pattern in listed(ignore)):
@@ -30,7 +31,17 @@ class Trace(Tracing):
         if names:
             total = counted(sum(map(len, names.values())), "trainable parameter")
             lines = [f"  {first_few(parameters, 4)}: {reason}" for reason, parameters in names.items()]
-            raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines]))
+            raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines, *origins]))
+        if of_loss := [message for message, harms in origins.items() if harms == "output"]:
+            raise AssertionError("\n".join(["The step's result is not finite.", *of_loss]))
         trainable = query("gradients.trainable_parameters")
-        if not self._database.all(trainable, program=self.program.program_id):
+        if not self._database.all(trainable, program=program_id):
             raise AssertionError("The step read no parameter that can learn.")
+
+    def _origins(self) -> dict[str, str]:
+        """A message on each place where the step's numbers stop being finite, with what that harms."""
+        program_id = self.program.program_id
+        for run in self._database.column(query("runs.latest_if_non_finite"), program=program_id):
+            origins = self._database.table(query("runs.origins"), program=program_id, run=run).rows
+            return {origin["message"]: origin["harms"] for origin in origins}
+        return {}

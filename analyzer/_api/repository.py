@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, Ty
 from analyzer._ingest import moves
 from analyzer._ingest.history import versions
 from analyzer._model import archives
-from analyzer._model.arguments import DEFAULT_WAIT, Progress, listed
+from analyzer._model.arguments import DEFAULT_RUN_SECONDS, DEFAULT_WAIT, Progress, listed
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike, absolute
-from analyzer._model.sizes import DimSizes, InputSizes, Sizes
+from analyzer._model.sizes import DimSizes, InputSizes, Sizes, byte_count
 from analyzer._model.table import Row, Table, as_frame, as_table
 from analyzer._store import kept_graphs, library
 from analyzer._store.database import Database, Frames, Parameters, Rows, translated_errors
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from analyzer._capture.statements.ir import StatementIR
     from analyzer._capture.statements.named_programs import NamedPrograms
     from analyzer._model.rows import Graph
+    from analyzer._running.sample_inputs import Feed
 
     ProgramLike = Program | PathLike | int
 
@@ -186,8 +187,8 @@ class Repository:
     def remove(self, *programs: "ProgramLike") -> Table:
         """Forget models, versions, files, folders or programs; nothing on disk is touched. Gives what was removed.
 
-        A path or a model's name forgets all its versions, with their graphs, labels and saved findings. A hash or an id
-        forgets that program with all its files.
+        A path or a model's name forgets all its versions, with their graphs, labels, runs and saved findings. A hash or
+        an id forgets that program with all its files.
         """
         from analyzer._analyses.program_selection import find
         from analyzer._ingest.removal import remove
@@ -355,6 +356,54 @@ class Repository:
 
         return GradientMaps(self._database, self.program)
 
+    # Runs
+
+    @as_frame
+    @_as_one_step
+    def run(
+        self,
+        program: "ProgramLike",
+        feed: "Feed" = None,
+        *,
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        by: Literal["tensor", "op", "layer"] = "tensor",
+        provider: str | None = None,
+        max_seconds: float = DEFAULT_RUN_SECONDS,
+        max_memory: int | str | None = None,
+    ) -> Table:
+        """Run a saved model with its real runtime, in a child process, and store what happened.
+
+        Gives a row for each tensor: `name`, `op_type`, `layer`, `dtype`, `shape`, `minimum`, `maximum`, `nan_count`,
+        `inf_count` and more, and `is_origin` where a NaN or an infinity that harms an output is born. By `op` or
+        `layer`, a row has `seconds` and `macs`. `attrs` has the id of the `run`, its `runtime`, `sizes` and `seconds`,
+        the rows of its `outputs`, `origins` and `layers`, and `notes`.
+
+        `feed` is a dict or an `.npz` file with an array for each input. Without one, the inputs are seeded, at sizes as
+        for `Program.shapes`. `provider` is one of onnxruntime's. `max_memory` is in bytes, or a size such as `4GB`.
+        """
+        from analyzer._running import observed_run, run_answers
+        from analyzer._running.runtime_process import Limits
+        from analyzer._saving.original import Original
+
+        run_answers.check_by(by)
+        limits = Limits(max_seconds, None if max_memory is None else byte_count(max_memory)).checked()
+        self._database.require_writable()
+        original = Original(self._database, self.program(program))
+        run = observed_run.run_and_store(original, observed_run.Request(Sizes.of(inputs, dims), feed, provider, limits))
+        return run_answers.answer(self._database, original.program.program_id, run, by)
+
+    @as_frame
+    @_as_one_step
+    def remove_runs(self, *runs: PathLike) -> Table:
+        """Forget runs by their ids, or all those of a model, `MODEL@VERSION`, a trace, a file or a folder.
+
+        Gives a row for each: `run`, `model`, `version`, `ran_at`.
+        """
+        from analyzer._store.runs import remove_named
+
+        return remove_named(self._database, runs)
+
     # Audits
 
     @as_frame
@@ -479,7 +528,7 @@ class Repository:
         from analyzer._capture.recording.tracer import Tracer, check_name
 
         def store(graph: "Graph", observations: "Observations") -> "Program":
-            return self.program(store_trace(self._database, name, graph, observations))
+            return self.program(store_trace(self._database, name, graph, observations, framework))
 
         check_name(name, "a trace")
         self._database.require_writable()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from analyzer._analyses.program_selection import Audited
 from analyzer._audit import results, rule_failures, targets
+from analyzer._audit.audited_runs import runs_that_count
 from analyzer._audit.earlier_exports import Pair
 from analyzer._audit.rules import Rule
 from analyzer._audit.twins import twins_of
@@ -59,6 +60,7 @@ def run(
         for derived in fresh:
             workspace.overlay(derived)
         workspace.put("_twin_files", twins)
+        workspace.put("_audited_runs", runs_that_count(database, audited))
         is_usual = not any((given or {}).values())
         recalled = results.recall(workspace, rules, wanted) if is_usual else set()
         passes = _passes(database, sorted({item.program_id for item in audited}), recalled, rules, pairs)

@@ -22,7 +22,7 @@ _CHOICES = {
     "severity": SEVERITIES[:3],
     "precision": ("very-high", "high", "medium", "low"),
     "needs": ("target", "against", "ranks"),
-    "only for": ("training",),
+    "only for": ("training", "runs", "non-finite runs"),
     "fix changes": ("interface", "answers"),
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
@@ -45,7 +45,7 @@ class Rule:
     sql: str
     path: Path
     needs: str | None = None
-    only_for: str | None = None  # it need not run if all programs are inference exports
+    only_for: str | None = None  # it need not run unless some audited program is, or has, one of these
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
     remedies: Mapping[str, str] = field(default_factory=dict)  # in one framework's or format's own words
     tags: tuple[str, ...] = ()  # by which other code finds rules, so that it need not know their ids

@@ -21,7 +21,6 @@ from analyzer._store.sql_text import identifier, qualified
 
 # Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
 _SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
-_HAS_TRAINING = query("audits.any_training")
 _COMMENT = re.compile(r"--.*")
 
 
@@ -72,10 +71,11 @@ class Workspace:
         self._is_narrowed = self._is_overlaid or len(program_ids) < len(self.program_ids)
         if self._is_narrowed:
             self._narrow(program_ids)
-        if any(rule.only_for for rule in rules):
-            self._share(_shared_facts([_HAS_TRAINING]), made)
-            if not self.connection.execute(_HAS_TRAINING).fetchall():
-                rules = [rule for rule in rules if not rule.only_for]
+        for subject in sorted({rule.only_for for rule in rules if rule.only_for}):
+            has_any = query("audits.any_" + re.sub(r"\W", "_", subject))
+            self._share(_shared_facts([has_any]), made)
+            if not self.connection.execute(has_any).fetchall():
+                rules = [rule for rule in rules if rule.only_for != subject]
         self._share(_shared_facts(rule.sql for rule in rules), made)
         try:
             yield rules

@@ -12,7 +12,7 @@ from analyzer._present.tables import say
 
 # The commands under the tasks that they serve, each with the module of this folder that has it.
 _TASKS = {
-    "Find and fix faults": {"audit": "audit", "rules": "audit", "edit": "edit", "grad": "grad"},
+    "Find and fix faults": {"audit": "audit", "rules": "audit", "edit": "edit", "grad": "grad", "run": "run"},
     "Look at a model": {"show": "store", "shapes": "shapes", "cost": "shapes", "draw": "draw", "order": "shard"},
     "Cut a model": {"cuts": "split", "split": "split", "prune": "prune", "shard": "shard"},
     "Compare models": {"diff": "diff", "similar": "diff", "history": "history"},
@@ -58,8 +58,8 @@ class _ByTask(click.Group):
 def app() -> None:
     """Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.
 
-    Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error or --verify found
-    a difference; 2 could not run.
+    Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error, --verify found
+    a difference or `run` a NaN; 2 could not run.
     """
 
 

@@ -235,16 +235,17 @@ def _text_of(query: str) -> str:
 @click.argument(
     "programs", nargs=-1, required=True, metavar="PROGRAM...", help="Files, folders, models, versions or hash prefixes."
 )
+@click.option("--runs", is_flag=True, help="Remove only their runs. A run may also be named by its id.")
 @db_option
 @wait_option
 @format_option
-def rm(programs: tuple[str, ...], db: Path, wait: float, format: Format) -> None:
-    """Remove models from the database, with their history, labels and findings. No file on disk is touched.
+def rm(programs: tuple[str, ...], runs: bool, db: Path, wait: float, format: Format) -> None:
+    """Remove models from the database, with their history, labels, runs and findings. No file on disk is touched.
 
     Example: opgraph rm det
     """
     with open_for_writing(db, wait) as repository:
-        print_table(as_table(repository.remove)(*programs), format)
+        print_table((as_table(repository.remove_runs) if runs else as_table(repository.remove))(*programs), format)
 
 
 @click.command

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from analyzer._analyses.shapes import algebra
 from analyzer._analyses.shapes.algebra import Expr, names_in, substituted
-from analyzer._analyses.shapes.engine_runs import sample_sizes
 from analyzer._analyses.shapes.input_shapes import bind
-from analyzer._analyses.shapes.node import Demand, Shape
+from analyzer._analyses.shapes.node import Demand
 from analyzer._edit.new_sizes.batch_independence import is_lost
 from analyzer._edit.new_sizes.resized_program import Resized
 from analyzer._model.edit import Edit
@@ -17,25 +16,32 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
 from analyzer._model.table import Table
 from analyzer._running.agreement import Tolerance
-from analyzer._running.runtime_process import copy_of, require_runnable, runs_as_it_is
-from analyzer._running.sample_inputs import Arrays, Feed, Sampler, read_feed, sizes_in
+from analyzer._running.input_sizes import evaluated_shapes, shapes_of, shapes_to_run, sizes_in, small_sizes
+from analyzer._running.runtime_process import CannotRun, copy_of, require_runnable, runs_as_it_is
+from analyzer._running.sample_inputs import Feed, Sampler, read_feed
 from analyzer._running.trials import BatchAxis, Model, SampleTrial, Trial, WholeTrial
-from analyzer._running.verdicts import ADVICE, verdicts
+from analyzer._running.verdicts import verdicts
 from analyzer._saving.model_files import SavedModel
 from analyzer._saving.original import Original
 
 Part = tuple[Edit, SavedModel]
 
 
+@contextmanager
+def _verifying() -> Iterator[None]:
+    """Says of a model that cannot be run what that means for the user."""
+    try:
+        yield
+    except CannotRun as error:
+        raise OpgraphError(f"nothing was verified: {error}") from None
+
+
+@_verifying()
 def of_parts(original: Original, parts: Sequence[Part], sizes: Sizes, feed: Feed, tolerance: Tolerance) -> Table:
     """Verifies a slice, or stages in their order. Of stages, only the model's own outputs are compared."""
     graph, fed = original.graph, read_feed(original, feed, {})
     require_runnable(original)
-    if fed is None:
-        shapes = _input_shapes(original, bind(sizes.with_dims(_small_sizes(original, sizes)), graph).shapes, {})
-    else:
-        sizes_in(original, fed, bind(Sizes(), graph).shapes)
-        shapes = _fed_shapes(fed)
+    shapes = shapes_to_run(original, sizes if fed is None else Sizes(), fed)
     models = [_model(*part) for part in parts]
     made, borrowed, outputs = {end.value_id for end in graph.inputs}, [], dict[str, int]()
     for (edit, saved), model in zip(parts, models, strict=True):
@@ -48,6 +54,7 @@ def of_parts(original: Original, parts: Sequence[Part], sizes: Sizes, feed: Feed
         return verdicts(original, [trial], outputs, Sampler(original, fed), tolerance)
 
 
+@_verifying()
 def of_edit(original: Original, part: Part, resized: Resized | None, feed: Feed, tolerance: Tolerance) -> Table:
     """Verifies an edit at the sizes that both take, sample by sample at a new batch, and runs it at a new length."""
     model, stated = _model(*part), bind(Sizes(), original.graph).shapes
@@ -56,12 +63,12 @@ def of_edit(original: Original, part: Part, resized: Resized | None, feed: Feed,
     with _runnable(original, model.outputs) as whole:
         if fed is None:
             trials = [
-                _trial(whole, model, resized, sizes, _input_shapes(original, resized.followed, sizes))
+                _trial(whole, model, resized, sizes, evaluated_shapes(original, resized.followed, sizes))
                 for sizes in _seeded_sizes(original, resized)
             ]
         else:
             sizes_in(original, fed, resized.new)
-            trials = [_trial(whole, model, resized, sizes_in(original, fed, resized.followed), _fed_shapes(fed))]
+            trials = [_trial(whole, model, resized, sizes_in(original, fed, resized.followed), shapes_of(fed))]
             trials[0].is_fed = True
         outputs = dict(zip(part[1].outputs, model.outputs, strict=True))
         return verdicts(original, trials, outputs, Sampler(original, fed), tolerance)
@@ -90,31 +97,6 @@ def _runnable(original: Original, wanted: Sequence[int]) -> Iterator[Model]:
         yield Model(copy_of(original, Path(folder), outputs), inputs, outputs)
 
 
-def _small_sizes(original: Original, sizes: Sizes) -> dict[str, int]:
-    try:
-        return sample_sizes(original.graph, sizes)
-    except OpgraphError:
-        raise OpgraphError(
-            f"nothing was verified: the original refuses all sizes that were tried for its open dimensions. {ADVICE}"
-        ) from None
-
-
-def _fed_shapes(feed: Arrays) -> dict[int, Sequence[int]]:
-    return {value_id: array.shape for value_id, array in feed.items()}
-
-
-def _input_shapes(
-    original: Original, shapes: Mapping[int, Shape | None], sizes: Mapping[str, int]
-) -> dict[int, Sequence[int]]:
-    """Evaluates each input's shape at these sizes. Raises for an input whose shape is unknown."""
-    found: dict[int, Sequence[int]] = {}
-    for end in original.graph.inputs:
-        if (shape := shapes.get(end.value_id)) is None:
-            raise OpgraphError(f"nothing was verified: the input {end.name} needs sizes, from --input or --feed.")
-        found[end.value_id] = [int(algebra.evaluate(dim, sizes)) for dim in shape]
-    return found
-
-
 def _batch_of(resized: Resized) -> str | None:
     """The name of the changed dimension that is the batch, if any. One that comes first in an input is preferred."""
     batches = [name for name, change in resized.changes.items() if change.is_batch]
@@ -131,7 +113,7 @@ def _seeded_sizes(original: Original, resized: Resized) -> list[dict[str, int]]:
     sizes = {str(before): now for before, now in pairs if isinstance(before, Expr) and isinstance(now, int)}
     ends = (end for end in original.graph.inputs if end.value_id in old)
     inputs = {end.name: tuple(dim if isinstance(dim, int) else str(dim) for dim in old[end.value_id]) for end in ends}
-    sizes |= _small_sizes(original, Sizes(inputs, sizes))
+    sizes |= small_sizes(original, Sizes(inputs, sizes))
     sizes |= {name: change.new if isinstance(change.new, int) else change.old for name, change in changes.items()}
     opened, batch = [name for name, change in changes.items() if isinstance(change.new, Expr)], _batch_of(resized)
     found = [sizes]

@@ -4,10 +4,11 @@ Every file is shown to every format, so all these classes must be cheap to impor
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from analyzer._formats.runtime import Runtime
 from analyzer._formats.sniff import HEAD_BYTES
 from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.files import File
@@ -15,7 +16,6 @@ from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
 
 SidecarGlobal = tuple[str, str | None, str | None]  # a row of `sidecar_globals`: sidecar, name, error
-Runner = Callable[[Mapping[str, Any], int], list[Any]]  # from the inputs by name and a seed to the outputs
 
 
 class Surroundings(NamedTuple):
@@ -93,23 +93,6 @@ class Writer(ABC):
     @abstractmethod
     def write(self, source: Source, edit: Edit, create: Create) -> list[str]:
         """Writes the edited model into files opened with `create`, and returns notes for the user."""
-
-
-class Runtime(ABC):
-    """Runs a saved model with the framework's real runtime. Only a child process may call `load` and `seed`."""
-
-    module: str  # that must be installed
-
-    @abstractmethod
-    def load(self, path: Path) -> Runner:
-        """Loads a model, and returns a function that runs it."""
-
-    def seed(self, seed: int) -> None:  # noqa: B027 (optional)
-        """Restarts the runtime's own generator of random numbers, if its ops share one."""
-
-    def runs_in_place(self, source: Source) -> bool:
-        """Whether the runtime can load the source as it lies, and finds its weights where they are."""
-        return True
 
 
 class Format(ABC):

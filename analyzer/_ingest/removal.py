@@ -13,6 +13,7 @@ from analyzer._model.errors import NotFound
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import Table
 from analyzer._model.text import storable
+from analyzer._store import runs
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import remove_programs
@@ -59,6 +60,7 @@ def remove(database: Database, given: Sequence[PathLike | int]) -> Table:
         for table in ("main.findings", "_internal._audit_coverage", "_internal._written_files"):
             database.execute(f"DELETE FROM {table} WHERE path IN (SELECT unnest($paths::VARCHAR[]))", paths=gone)
         versions.tidy(database)
+        runs.remove_orphans(database)
     earlier = [{"name": f"{v.model}@{v.version}", "path": v.path} for v in dict.fromkeys(doomed) if not v.is_current]
     return removed.with_rows(removed.rows + earlier)
 

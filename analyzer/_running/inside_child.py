@@ -1,13 +1,16 @@
 """What happens in the child process that runs a model: its real runtime loads it, and is fed."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analyzer._formats.format import Runner, Runtime
+from analyzer._formats.runtime import Job, Runner, Runtime, Timing
+from analyzer._model.observations import Observer
+from analyzer._model.table import Row
 
 
 class Failure(NamedTuple):
@@ -35,6 +38,39 @@ def run_model(
         return list(map(_as_array, _loaded[path](feeds, seed)))
     except Exception as error:  # a runtime raises what it likes
         return Failure(path, is_loaded, telling_line(str(error)))
+
+
+def time_model(runtime: Runtime, job: Job) -> Timing | Failure:
+    """Times a model and its kernels, or says why it failed."""
+    try:
+        return runtime.time(job)
+    except Exception as error:
+        return Failure(job.path, True, telling_line(str(error) or type(error).__name__))
+
+
+def observe_model(runtime: Runtime, job: Job) -> list[Row] | Failure:
+    """Runs a model, and returns the facts on each of its tensors or why it failed."""
+    graph = job.graph
+    quantizers = {op.op_id for op in graph.ops if op.kind in ("quantize_linear", "dynamic_quantize_linear")}
+    observer = Observer({value.value_id for value in graph.ssa_values if value.op_id in quantizers})
+    for end in graph.inputs:
+        observer.see(end.value_id, job.feeds[end.name])
+    try:
+        outputs = runtime.observe(job, observer)
+    except Exception as error:
+        return Failure(job.path, True, telling_line(str(error) or type(error).__name__))
+    # A format may give a value that is fetched twice only once.
+    value_ids = [end.value_id for end in graph.outputs]
+    for value_id, output in zip(
+        value_ids if len(outputs) == len(value_ids) else dict.fromkeys(value_ids), outputs, strict=False
+    ):
+        if (value_id, None) not in observer.facts and isinstance(output, np.ndarray):
+            observer.see(value_id, output)
+    return observer.rows(graph)
+
+
+def runtime_version(runtime: Runtime) -> str:
+    return f"{runtime.module} {import_module(runtime.module).__version__}"
 
 
 def telling_line(text: str) -> str:

@@ -1,19 +1,24 @@
 """Has the real runtime run some models, in a child process and under a time limit."""
 
+import math
+import os
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
 from analyzer._audit import rules
 from analyzer._audit.single_program import findings_of
-from analyzer._formats.format import Runtime
+from analyzer._formats.runtime import Runtime
 from analyzer._model import archives
+from analyzer._model.arguments import DEFAULT_RUN_SECONDS
 from analyzer._model.child_process import Child, ChildEnded
 from analyzer._model.edit import Edit
 from analyzer._model.errors import OpgraphError
@@ -22,8 +27,57 @@ from analyzer._running.inside_child import Failure, run_model, telling_line
 from analyzer._saving import model_files
 from analyzer._saving.original import Original
 
-MAX_SECONDS = 600
 Array = NDArray[Any]
+Result = TypeVar("Result")
+
+
+class CannotRun(OpgraphError):
+    """A model cannot be run, or its run did not come to an end."""
+
+
+class Limits(NamedTuple):
+    """What the child process may take, for all its runs together. The limit of memory holds only on Linux."""
+
+    seconds: float = DEFAULT_RUN_SECONDS
+    memory_bytes: int | None = None  # by default, most of the machine's
+
+    def checked(self) -> "Limits":
+        if not 0 < self.seconds <= threading.TIMEOUT_MAX:
+            raise OpgraphError(f"--max-seconds takes a finite number above 0, and got {self.seconds}.")
+        if self.memory_bytes == 0:
+            raise OpgraphError("--max-memory takes a size above 0, such as 4GB.")
+        if self.memory_bytes is None and sys.platform == "linux":
+            return self._replace(memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 9 // 10)
+        return self
+
+
+class RuntimeProcess:
+    """The child process in which a runtime works, under its limits. Close it after use."""
+
+    def __init__(self, runtime: Runtime, limits: Limits) -> None:
+        self.runtime, self._limits = runtime, limits.checked()
+        self._deadline = time.monotonic() + limits.seconds
+        self._scratch = tempfile.TemporaryDirectory(prefix="opgraph-")  # a runtime may leave files where it works
+        self._child = Child(Path(self._scratch.name), self._limits.memory_bytes)
+
+    def call(
+        self, what: str, function: Callable[..., Result], *arguments: Any, max_seconds: float = math.inf
+    ) -> Result:
+        """Calls a function of `inside_child` with the runtime. `what` names the model, in case the process ends."""
+        seconds_left = min(max(self._deadline - time.monotonic(), 0.1), max_seconds)
+        try:
+            return self._child.call(function, self.runtime, *arguments, max_seconds=seconds_left)
+        except ChildEnded as ending:
+            if ending.is_timeout:
+                raise CannotRun(f"the runs took over {self._limits.seconds:g} seconds.") from None
+            if ending.was_killed:
+                raise CannotRun(f"{self.runtime.module} was killed on {what}, maybe for want of memory.") from None
+            cause = telling_line(ending.output or str(ending))
+            raise CannotRun(f"{self.runtime.module} crashes on {what}: {cause}") from None
+
+    def close(self) -> None:
+        with self._scratch:
+            self._child.close()
 
 
 class Run(NamedTuple):
@@ -50,7 +104,7 @@ def runtime_of(original: Original) -> Runtime:
     runtime = original.format.runtime
     if not runtime or not find_spec(runtime.module):
         needed = runtime.module if runtime else "a runtime"
-        raise OpgraphError(f"nothing was verified: that needs {needed}, which is not installed.")
+        raise CannotRun(f"running {original.format.title} models needs {needed}, which is not installed.")
     return runtime
 
 
@@ -59,7 +113,7 @@ def require_runnable(original: Original) -> None:
     runtime_of(original)
     findings = findings_of(original.database, original.program, rules.tagged("unsafe to run")).rows
     if error := next((finding for finding in findings if finding["severity"] == "error"), None):
-        raise OpgraphError(f"nothing was verified: the model is not safe to run. {error['rule']}: {error['message']}")
+        raise CannotRun(f"the model is not safe to run. {error['rule']}: {error['message']}")
 
 
 def runs_as_it_is(original: Original) -> bool:
@@ -107,30 +161,22 @@ def execute(
 
     Returns the results by key, and the failures by the index of their chain.
     """
-    runtime, deadline = runtime_of(original), time.monotonic() + MAX_SECONDS
     reloads = trains(original.graph)  # a run of a training program moves its weights
     made, failures = dict[str, Array](), dict[int, Failure]()
 
-    def run(child: Child, model: Run, seed: int, is_first: bool) -> list[Array] | Failure:
+    def run(process: RuntimeProcess, model: Run, seed: int, is_first: bool) -> list[Array] | Failure:
         feeds = {name: made[key] if key in made else given[key] for name, key in model.feeds.items()}
-        path, seconds_left = model.path.absolute(), max(deadline - time.monotonic(), 0.1)
-        try:
-            outputs = child.call(run_model, runtime, path, feeds, seed, is_first, reloads, max_seconds=seconds_left)
-        except ChildEnded as ending:
-            if ending.is_timeout:
-                raise OpgraphError(f"nothing was verified: the runs took over {MAX_SECONDS} seconds.") from None
-            what = "the original" if path == original.source.path or path.stem == "whole" else path.name
-            cause = telling_line(ending.output or str(ending))
-            raise OpgraphError(f"nothing was verified: {runtime.module} crashes on {what}: {cause}") from None
+        path = model.path.absolute()
+        what = "the original" if path == original.source.path or path.stem == "whole" else path.name
+        outputs = process.call(what, run_model, path, feeds, seed, is_first, reloads)
         if isinstance(outputs, list) and len(outputs) != len(model.results):
             return Failure(path, True, f"it gives {len(outputs)} outputs, not {len(model.results)}")
         return outputs
 
-    # A runtime may leave files in its working folder.
-    with tempfile.TemporaryDirectory() as scratch, closing(Child(Path(scratch))) as child:
+    with closing(RuntimeProcess(runtime_of(original), Limits())) as process:
         for number, chain in enumerate(chains):
             for place, model in enumerate(chain.runs):
-                if isinstance(outputs := run(child, model, chain.seed, place == 0), Failure):
+                if isinstance(outputs := run(process, model, chain.seed, place == 0), Failure):
                     failures[number] = outputs
                     break
                 made |= zip(model.results, outputs, strict=True)

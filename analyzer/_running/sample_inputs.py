@@ -1,6 +1,7 @@
-"""The inputs on which a model is verified: seeded ones, or the user's feed and variations of it."""
+"""The inputs on which a model is run: seeded ones, or the user's feed and variations of it."""
 
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -8,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from analyzer._analyses.shapes.node import Shape
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.paths import PathLike
 from analyzer._model.text import first_few
-from analyzer._running.runtime_process import Array
+from analyzer._running.runtime_process import Array, CannotRun
 from analyzer._saving.original import Original
 from analyzer._store.library import query
 
 Feed = Mapping[str, Any] | PathLike | None
 Arrays = dict[int, Array]  # by the value of an input
 
+ADVICE = "Give inputs that it takes with --feed or, except to `edit`, sizes with --dim or --input."
 _FIRST_IDS = 100  # a model may add an offset to an id, so the last rows of a table are not always valid
 
 
@@ -70,7 +71,7 @@ class Sampler:
         if dtype not in np.sctypeDict:
             if self._feed is not None:
                 return self._feed[value_id]
-            raise OpgraphError(f"nothing was verified: the input {value.name} is no tensor of numbers. Give --feed.")
+            raise CannotRun(f"the input {value.name} is no tensor of numbers. Give --feed.")
         if "float" in dtype:
             ranges = {Style.POSITIVE: (0.05, 1), Style.SMALL: (-0.05, 0.05), Style.PIXELS: (1, 255)}
             if style in ranges:
@@ -120,14 +121,19 @@ def read_feed(original: Original, feed: Feed, other_names: Mapping[str, int]) ->
 
 
 def _load(path: Path) -> dict[str, Array]:
+    arrays, culprit = {}, ""
     try:
         with path.open("rb") as file:
-            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            saved = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            for name in saved:
+                culprit = f"{name}: "
+                arrays[name] = saved[name]
+        return arrays
     except OSError as error:
         raise OpgraphError(f"cannot read the feed {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise OpgraphError(
-            f"{path} is no .npz file of plain arrays ({error}). Write it with numpy.savez(FILE, NAME=array)."
+            f"{path} is no .npz file of plain arrays ({culprit}{error}). Write it with numpy.savez(FILE, NAME=array)."
         ) from None
 
 
@@ -144,16 +150,3 @@ def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
         if "float" in dtype or np.array_equal(converted, array):
             return converted
     raise OpgraphError(f"the input {name} is {dtype}, and the feed's {array.dtype} numbers do not fit that.")
-
-
-def sizes_in(original: Original, feed: Arrays, shapes: Mapping[int, Shape | None]) -> dict[str, int]:
-    """The size that the feed gives each named dimension in the inputs' `shapes`. Raises if it does not fit them."""
-    sizes: dict[str, int] = {}
-    for end in original.graph.inputs:
-        fed, shape = feed[end.value_id].shape, shapes.get(end.value_id)
-        if shape is None:
-            continue
-        if len(fed) != len(shape) or any(isinstance(a, int) and a != b for a, b in zip(shape, fed, strict=True)):
-            raise OpgraphError(f"the input {end.name} is {list(shape)}, and the feed has {list(fed)} for it.")
-        sizes |= {str(dim): size for dim, size in zip(shape, fed, strict=True) if not isinstance(dim, int)}
-    return sizes

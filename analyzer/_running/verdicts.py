@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from analyzer._model.errors import OpgraphError
 from analyzer._model.table import TEXT, Table
 from analyzer._running import sample_inputs
 from analyzer._running.agreement import RELATIVE_TOLERANCES, Agreement, Answers, Tolerance, agreement
 from analyzer._running.inside_child import Failure
-from analyzer._running.runtime_process import Array, Chain, execute, runtime_of
-from analyzer._running.sample_inputs import Sampler, Style
+from analyzer._running.runtime_process import Array, CannotRun, Chain, execute, runtime_of
+from analyzer._running.sample_inputs import ADVICE, Sampler, Style
 from analyzer._running.trials import Trial, WholeTrial
 from analyzer._saving.original import Original
 from analyzer._store.library import query
@@ -25,7 +24,6 @@ COLUMNS = {
     "only_run_at": "object",
     "reason": TEXT,
 }
-ADVICE = "Give inputs that it takes with --feed or, to `prune` and `split`, sizes with --dim or --input."
 _SEED, _OTHER_SEED = 1, 2
 
 
@@ -58,6 +56,19 @@ def verdicts(
     return Table.of_tuples(COLUMNS, map(judge.row, outputs))
 
 
+def outputs_that_must_vary(original: Original, outputs: Sequence[int]) -> set[int]:
+    """Those of some values that should change with the inputs' numbers.
+
+    One that no input's elements reach, such as a shape, need not. But a model that has only such has lost its inputs.
+    """
+    fed = original.database.column(
+        query("pruning.fed_values"),
+        program=original.program.program_id,
+        values=list(map(original.ids.stored_value, outputs)),
+    )
+    return set(map(original.ids.graph_value, fed)) or set(outputs)
+
+
 class _Judge:
     """Runs trials, collects what they show, and makes a verdict on each output from it."""
 
@@ -77,14 +88,7 @@ class _Judge:
             model_rtol=max((RELATIVE_TOLERANCES.get(dtype, 0) for dtype in dtypes - {"float32"}), default=0)
         )
         self._may_be_random = any(op.effect == "random" for op in graph.ops)
-        fed = original.database.column(
-            query("pruning.fed_values"),
-            program=original.program.program_id,
-            values=[original.ids.stored_value(value_id) for value_id in outputs.values()],
-        )
-        # An output that no input's elements reach, such as a shape, is compared in full by any one run. But a
-        # model that has only such outputs has lost its inputs.
-        self._must_vary = {original.ids.graph_value(value_id) for value_id in fed} or set(outputs.values())
+        self._must_vary = outputs_that_must_vary(original, list(outputs.values()))
 
     def run(self, styles: Sequence[Sequence[Style]]) -> None:
         """Run each trial on one draw for each of its styles, all in one process, and add to the evidence."""
@@ -123,12 +127,12 @@ class _Judge:
             failure, runtime = evidence.original_failure, runtime_of(self._original).module
             assert failure
             if not failure.is_loaded:
-                raise OpgraphError(f"nothing was verified: {runtime} cannot load the original: {failure.cause}")
+                raise CannotRun(f"{runtime} cannot load the original: {failure.cause}")
             inputs, advice = "seeded inputs", ADVICE
             if evidence.trial.is_fed:
                 inputs, advice = "the feed", "Give a feed that it takes."
-            raise OpgraphError(
-                f"nothing was verified: the original refuses {inputs} of {evidence.trial.describe()}. {advice} "
+            raise CannotRun(
+                f"the original refuses {inputs} of {evidence.trial.describe()}. {advice} "
                 f"{runtime} says: {failure.cause}"
             )
 

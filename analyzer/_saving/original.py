@@ -143,7 +143,7 @@ def _source(database: Database, program: StoredProgram, weights: Path | None) ->
     if not rows and program.path:
         raise OpgraphError(f"{program.path} has changed since it was stored as this program. Name the file again.")
     if not rows:
-        raise OpgraphError(f"{program.name} was not read from a file, so there is no model to write.")
+        raise OpgraphError(f"{program.name} was not read from a file, so there is no model to write or to run.")
     if len(rows) > 1:
         raise OpgraphError(
             f"{len(rows)} files hold the program {program.name}, and their weights may differ. "

@@ -12,13 +12,14 @@ from analyzer._model.kept_tables import KEPT_PREFIX
 from analyzer._model.output import Destination, staged
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import TEXT, Table
+from analyzer._store import runs
 from analyzer._store.database import Database
 from analyzer._store.sql_text import identifier
 
 # Bookkeeping that means nothing outside this database.
 _LEFT_OUT = {"_library", "_next_ids"}
-_HISTORY_VIEWS = ("history", "finding_history", "labels")
-_BEHIND_VIEWS = {"_attribute_sets", "_models", "_versions", "_version_findings", "_labels"}
+_HISTORY_VIEWS = ("history", "finding_history", "labels", "runs", "run_tensors", "run_gradients", "run_ops")
+_BEHIND_VIEWS = {"_attribute_sets", "_models", "_versions", "_version_findings", "_labels", *runs.TABLES}
 # In each file's metadata, so that a later export can tell which files are its to replace.
 _MARK = b"opgraph.table"
 _ROW_GROUP = 122_880
@@ -59,7 +60,7 @@ def _unless_exported(path: Path) -> str | None:
 def _default_names(database: Database) -> list[str]:
     """The tables to export if the user names none.
 
-    Other engines lack our views, so they also get those that make attributes and the history of models readable.
+    Other engines lack our views, so they also get those that make attributes, history and runs readable.
     """
     tables = database.column("SELECT name FROM _internal._library WHERE type = 'TABLE'")
     views = {"attributes", *_HISTORY_VIEWS}

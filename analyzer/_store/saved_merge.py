@@ -1,24 +1,30 @@
-"""Merges what users saved by name: audits, gradient maps and the runtime cache. None of it holds an id."""
+"""Merges what users saved by name: audits, runs, gradient maps and the runtime cache. None holds an id."""
 
 from sqlalchemy import select
 
 from analyzer import schema
+from analyzer._store import runs
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.streams import incoming
 
 TABLES = {
     "audits", "_audit_coverage", "findings", "statement_runtime_cache", "_statement_counter",
-    "gradient_maps", "gradient_map_ops", "gradient_map_values",
+    "gradient_maps", "gradient_map_ops", "gradient_map_values", *runs.TABLES,
 }  # fmt: skip
 
 
 def add(database: Database, source: Database, added_names: list[str]) -> list[str]:
-    """Merges the source's saved audits, runtime cache and gradient maps, and returns notes for the user.
+    """Merges the source's saved audits, runs, runtime cache and gradient maps, and returns notes for the user.
 
     `added_names` are those of the statement programs that this merge has copied.
     """
     _add_findings(database, source)
+    for table in runs.TABLES:  # `_runs` is the last
+        with incoming(database, source, f"FROM _internal.{table}"):
+            database.execute(
+                f"INSERT INTO _internal.{table} BY NAME FROM _incoming ANTI JOIN _internal._runs USING (run)"
+            )
     # A statement program that was added takes over its name, so the entry of that name goes with it.
     entries = schema.statement_runtime_cache
     names = set(source.column(select(entries.c.name))).intersection(added_names)

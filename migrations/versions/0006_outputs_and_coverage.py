@@ -1,4 +1,6 @@
-"""Adds the history of models, the files that opgraph wrote, what audits covered, and more catalog columns."""
+"""Adds the history of models, runs, the files that opgraph wrote, what audits covered, and more catalog columns."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +11,7 @@ down_revision = "0005"
 
 def upgrade() -> None:
     _add_history()
+    _add_runs()
     op.add_column("files", sa.Column("other_format", sa.Text))
     op.add_column("op_catalog", sa.Column("training_role", sa.Text))
     op.add_column("dialects", sa.Column("framework", sa.Text))
@@ -79,6 +82,56 @@ def _add_history() -> None:
     kept = "programs program_properties blocks ops ssa_values uses implicit_uses flows inputs outputs parameters"
     for table in (*kept.split(), "dimension_names", "defects"):
         op.execute(f"CREATE TABLE _internal._kept_{table} AS FROM main.{table} LIMIT 0")
+
+
+def _add_runs() -> None:
+    def required(**types: Any) -> list[sa.Column[Any]]:
+        return [sa.Column(name, type_, nullable=False) for name, type_ in types.items()]
+
+    def optional(names: str, type_: Any) -> list[sa.Column[Any]]:
+        return [sa.Column(name, type_) for name in names.split()]
+
+    tables = {
+        "_runs": [
+            *required(run=sa.Text, sha256=sa.Text),
+            *optional("weights_sha256", sa.Text),
+            *optional("ran_at", sa.DateTime),
+            *optional("runtime provider", sa.Text),
+            *required(is_fed=sa.Boolean),
+            *optional("sizes", sa.ARRAY(sa.Text)),
+            *optional("inputs_sha256", sa.Text),
+            *optional("seconds", sa.Double),
+        ],
+        "_run_tensors": [
+            *required(run=sa.Text, name=sa.Text, version=sa.Integer),
+            *optional("event", sa.Integer),
+            *optional("dtype", sa.Text),
+            *optional("shape inferred_shape", sa.ARRAY(sa.BigInteger)),
+            *optional("minimum maximum mean norm", sa.Double),
+            *optional("times elements nan_count inf_count negative_inf_count zero_count", sa.BigInteger),
+            *optional("minimum_count maximum_count level_count first_nan_step first_inf_step", sa.BigInteger),
+            *optional("depends_on_inputs", sa.Boolean),
+        ],
+        "_run_ops": [
+            *required(run=sa.Text, block=sa.Integer, position=sa.Integer, seconds=sa.Double),
+            *optional("macs", sa.BigInteger),
+            *optional("kernel", sa.Text),
+        ],
+    }
+    for name, columns in tables.items():
+        op.create_table(name, *columns, schema="_internal")
+    # The gradients that each trace has observed become its first run.
+    op.execute(
+        "INSERT INTO _internal._runs (run, sha256, is_fed) SELECT left(sha256, 12), sha256, TRUE FROM main.programs "
+        "WHERE program_id IN (SELECT program_id FROM main.observed_gradients)"
+    )
+    op.execute(
+        "INSERT INTO _internal._run_tensors (run, name, version, event, dtype, shape, norm) "
+        "SELECT left(sha256, 12), made.name, made.version, ops.position, dtype, shape, gradient_norm "
+        "FROM main.observed_gradients AS seen JOIN main.programs USING (program_id) "
+        "JOIN main.ops ON seen.op_id = ops.op_id JOIN main.ssa_values AS made ON seen.value_id = made.value_id "
+        "WHERE gradient_norm IS NOT NULL"
+    )
 
 
 def _internal_table(name: str, required_texts: str, **optional: type[sa.Text]) -> None:

@@ -65,19 +65,25 @@ WITH twins AS (
     SELECT path, list(twin_format ORDER BY twin_format) AS formats FROM _twin_files GROUP BY path
 ),
 
--- Each audited file, with a hash of the settings and of its path, program, stamp, scan, twins and checker.
+-- Each file that has runs, with their ids.
+ran AS (
+    SELECT path, list(run ORDER BY run) AS runs FROM _audited_runs GROUP BY path
+),
+
+-- Each audited file, with a hash of the settings and of its path, program, stamp, scan, twins, checker and runs.
 stamped AS (
     SELECT
         _audited.program_id,
         path,
         md5(
             $settings || path || files.stamp
-            || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR, checks.checker]::VARCHAR
+            || [_audited.program_id::VARCHAR, scan.stamp, formats::VARCHAR, checks.checker, runs::VARCHAR]::VARCHAR
         ) AS stamp
     FROM _audited
     LEFT JOIN main.files USING (path)
     LEFT JOIN weight_scans AS scan USING (path)
     LEFT JOIN twins USING (path)
+    LEFT JOIN ran USING (path)
     LEFT JOIN _defect_checks AS checks ON _audited.program_id = checks.program_id
 )
 
@@ -162,6 +168,13 @@ SELECT DISTINCT dialect, op_type, kind, category FROM main.ops;
 
 -- name: any_training
 SELECT 1 FROM _losses UNION SELECT 1 FROM _purposes WHERE is_trace OR NOT is_inference;
+
+-- name: any_runs
+SELECT DISTINCT 1 FROM _audited_runs;
+
+-- name: any_non_finite_runs
+SELECT DISTINCT 1 FROM _internal._run_tensors
+WHERE (nan_count > 0 OR inf_count > 0 OR NOT isfinite(norm)) AND run IN (SELECT run FROM _audited_runs);
 
 -- name: database_name
 SELECT current_database();

@@ -28,7 +28,8 @@ FROM _gradient_ingredients([$program])
 WHERE event_id = $op;
 
 -- name: not_learning
--- The trainable parameters of a trace that its step does not teach, each with a sentence.
+-- The trainable parameters of a trace that its step does not teach, each with a sentence. A gradient that is not
+-- finite counts if the step `is_spoiled`, and not if a loss scaler has handled it.
 -- Each event, with the kinds of those before and after it, and the number of optimizer steps in the trace.
 WITH events AS (
     SELECT
@@ -54,7 +55,7 @@ judged AS (
         value_id,
         CASE
             WHEN reason = 'backward fails' THEN (SELECT min(explanation) FROM backward_failures_of([$program]))
-            WHEN observed = 'not finite' THEN 'Its gradient is not finite.'
+            WHEN observed = 'not finite' THEN if($is_spoiled, 'Its gradient is not finite.', NULL)
             WHEN observed = 'zero' OR (observed IS NULL AND caveat = 'flat') THEN 'Its gradient is all zero.'
             WHEN observed = 'nonzero' AND is_held IS FALSE
                 THEN 'No optimizer holds it.' || if(is_owned IS FALSE, ' The model does not own it.', '')

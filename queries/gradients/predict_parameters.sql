@@ -309,6 +309,7 @@ located AS (
             WHEN cut.cause = 'off path' AND ops.kind IN ('numpy', 'item') THEN 'python'
             WHEN cut.cause <> 'flag' THEN cut.cause
             WHEN ops.category IN ('loop', 'branch') THEN ops.category
+            WHEN ops.category = 'event' THEN 'no graph'
             WHEN unrecorded.attribute_set_id IS NOT NULL THEN 'no_grad'
             ELSE 'flag'
         END AS cause

@@ -11,6 +11,10 @@ FROM (
     ('python', 'off the loss path', 'What is computed from it leaves the graph through {0}().'),
     ('flag', 'cut by stop_gradient', 'The result {1} of {0} has stop_gradient set.'),
     ('no_grad', 'cut by stop_gradient', '{0} ran under no_grad.'),
+    (
+        'no graph', 'cut by stop_gradient',
+        '{0}() ran without create_graph=True, so its result {1} does not depend on the parameters. Pass that.'
+    ),
     ('detach', 'cut by stop_gradient', '{0} detaches {1}.'),
     (
         'branch', 'cut by stop_gradient',

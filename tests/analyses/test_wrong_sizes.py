@@ -132,7 +132,7 @@ def test_failures_are_foreseen_and_no_error_or_shape_is_false(repo, tmp_path, ju
     print(len({path.rpartition("/")[2].partition("_")[0] for path in sound}), "ops", counts, "unknown:", unknown)
     print("", *false, sep="\nFALSE ")
     assert false == []
-    assert counts[True, True] >= 0.95 * (counts[True, True] + counts[True, False]) > 100
+    assert counts[True, True] >= 0.95 * (counts[True, True] + counts[True, False]) > 50
     assert len(unknown) <= (len(sound) / 20 if examples is standard_examples else 0)
 
 

@@ -91,7 +91,7 @@ def test_the_commands(opgraph, tmp_path):
     old, new = stack(tmp_path / "old.onnx", range(4, 15)), stack(tmp_path / "new.onnx", range(4, 15), 1, last="Tanh")
     rows = opgraph("diff", old, new, "--weights", "--format", "json").rows
     assert [(row["subject"], row["name"]) for row in rows] == [
-        ("op", "Relu"), ("op", "Tanh"), ("weight", "w8"), ("weight", "w9"),
+        ("weight", "w9"), ("weight", "w8"), ("op", "Relu"), ("op", "Tanh"),
     ]  # fmt: skip
     assert opgraph("diff", old, new).stdout.startswith("1 Relu became Tanh\n")
     assert [row["similarity"] for row in opgraph("similar", "--format", "json").rows] == [1, 1]

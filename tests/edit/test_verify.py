@@ -110,7 +110,8 @@ def test_samples_are_found_in_an_axis_that_has_the_batch_twice(repo, tmp_path):
 
 def test_sizes_that_the_original_refuses_are_named_and_a_feed_serves(opgraph, tmp_path):
     text = """g (float[1, past] p, float[1, length] x, float[1, total] mask) => (y) {
-        joined = Concat <axis = 1> (p, x)  same = Concat <axis = 0> (joined, mask)  y = Relu(same) }"""
+        both = Concat <axis = 1> (p, x)  keep = Squeeze(both)  all = Equal(keep, keep)
+        joined = Compress <axis = 1> (both, all)  same = Concat <axis = 0> (joined, mask)  y = Relu(same) }"""
     command = "edit", save(tmp_path / "m.onnx", text), "--rename", "x=ids", "--verify", "-o", tmp_path / "new"
     assert "--feed" in opgraph(*command, status=2).stderr
     np.savez(feed := tmp_path / "feed.npz", p=np.ones((1, 2)), ids=[[1.0, 2, 3]], mask=np.ones((1, 5)))

@@ -117,10 +117,11 @@ def test_initializers_that_ir_3_lists_as_inputs(repo, tmp_path):
 
 
 def test_an_end_of_unknown_type(repo, tmp_path):
-    text = "g (float[2] x) => (float[2] z) { y = com.microsoft.ComplexMul(x, x) z = Sin(y) }"
+    text = "g (float[2] x) => (float[2] z) { y = com.microsoft.QOrderedGelu(x, x, x) z = Sin(y) }"
     path = save(tmp_path / "m.onnx", text, opsets='"": 18, "com.microsoft": 1')
     saved = repo.program(path).prune(to="y").save(tmp_path / "cut")
     assert "rank of y" in saved.notes[-1]
+    path = save(path, text.replace("com.microsoft.QOrderedGelu", "own.Op"), opsets='"": 18, "own": 1')
     with pytest.raises(OpgraphError, match="known type"):
         repo.program(path).prune(from_="y").save(tmp_path / "cut")
 

@@ -51,7 +51,7 @@ def test_only_a_formats_own_code_names_it():
 
 # A folder of queries/ uses only itself and those before it.
 SQL_FOLDERS = (
-    "graph store scale history statements patterns shapes gradients prune diff drawing "
+    "graph store scale history statements patterns shapes gradients runs prune diff drawing "
     "audits/engine audits/facts audits/causes"
 )
 

@@ -1,6 +1,7 @@
 """toynet's files as a `Format`."""
 
-from analyzer._formats.format import Format, Reader, Runtime, Weights, Writer
+from analyzer._formats.format import Format, Reader, Weights, Writer
+from analyzer._formats.runtime import Runtime
 from analyzer._model import catalog
 from analyzer._model.builder import GraphBuilder
 from analyzer._model.rows import Attribute, Input, Output, Parameter, ValueType

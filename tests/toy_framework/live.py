@@ -30,6 +30,12 @@ class ToyTensors:
     def skips_writes(self, call):
         return False
 
+    def norm(self, tensor):
+        return float(np.linalg.norm(tensor.array))
+
+    def to_array(self, tensor):
+        return tensor.array
+
     def gradient_norm(self, tensor):
         return None if tensor.gradient is None else float(np.linalg.norm(tensor.gradient))
 
@@ -66,6 +72,9 @@ class Observer:
 
     def declare_end(self, tensor):
         pass
+
+    def unrecorded(self, action):
+        return action()
 
 
 class LiveToy(LiveFramework):

@@ -51,14 +51,14 @@ class Tensor:
         return observers[0].backward(run, self) if observers else run()
 
     def _receive(self, gradient):
+        for watcher in self.watchers:
+            watcher(Tensor(gradient))
         if self.made_by:
             op_type, operands = self.made_by
             for operand, share in zip(operands, BACKWARD[op_type](gradient, *(o.array for o in operands)), strict=True):
                 operand._receive(share)
         elif self.learns:
             self.gradient = gradient + (0 if self.gradient is None else self.gradient)
-            for watcher in self.watchers:
-                watcher()
 
 
 class Model:

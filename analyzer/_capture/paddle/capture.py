@@ -79,7 +79,7 @@ class Capture:
                 describe(self, result, arguments, keywords)
             return result
 
-        return self._paused(call)
+        return self.unrecorded(call)
 
     def record(self, op_type: str, arguments: Keywords, result: Any) -> None:
         """Record an op that has one output slot."""
@@ -158,7 +158,7 @@ class Capture:
         Its forward ops run without gradients and are recorded so. One more op stands for its own backward. That
         backward may also reach what the forward ops read without being given it, as `recompute` does.
         """
-        self._paused(lambda: self._notice((arguments, keywords)))
+        self.unrecorded(lambda: self._notice((arguments, keywords)))
         self._readers.append({})
         try:
             result = invoke(function, arguments, keywords)
@@ -174,7 +174,7 @@ class Capture:
             }
             self.record_call(Call(catalog.lookup("eager", "pylayer"), operands, {"name": name}), {"out": results})
 
-        self._paused(record)
+        self.unrecorded(record)
         return result
 
     def call_backward(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
@@ -185,7 +185,7 @@ class Capture:
             self._notice(losses)
             return self.events.backward(partial(invoke, function, arguments, keywords), [*losses], bool(retain_graph))
 
-        return self._paused(call)
+        return self.unrecorded(call)
 
     def call_grad(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
         """Run the backward pass of `paddle.grad`, and record it as one op whose results are the gradients."""
@@ -199,7 +199,7 @@ class Capture:
             run = partial(invoke, function, arguments, keywords)
             return self.events.grad(run, operands, bool(retain_graph), bool(create_graph))
 
-        return self._paused(call)
+        return self.unrecorded(call)
 
     def call_optimizer(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
         """Run an optimizer's step, and record its update ops and then the event.
@@ -208,16 +208,16 @@ class Capture:
         """
         if self._is_stepping:
             return invoke(function, arguments, keywords)
-        before = self._paused(lambda: self.events.before_optimizer_step(optimizers.held_by(arguments[0])))
+        before = self.unrecorded(lambda: self.events.before_optimizer_step(optimizers.held_by(arguments[0])))
         self._is_stepping = True
         try:
             result = invoke(function, arguments, keywords)
         finally:
             self._is_stepping = False
-        self._paused(lambda: self.events.after_optimizer_step(type(arguments[0]).__name__, before))
+        self.unrecorded(lambda: self.events.after_optimizer_step(type(arguments[0]).__name__, before))
         return result
 
-    def _paused(self, action: Callable[[], Any]) -> Any:
+    def unrecorded(self, action: Callable[[], Any]) -> Any:
         """Run `action` at the user's current line, unseen by the wrappers and by a `to_static` that compiles frames.
 
         This cannot be a context manager: Paddle puts its frame hook back whenever a generator yields.

@@ -60,6 +60,7 @@ def _linear(capture: Capture, result: Any, arguments: Arguments, keywords: Keywo
         capture.record("matmul", {"x": x, "y": weight}, result)
         return
     product = Symbol(result.stop_gradient or (x.stop_gradient and weight.stop_gradient), result.dtype, result.shape)
+    product.successor, product.has_numbers_of_successor = result, capture.recorder.is_finite(bias)
     capture.record("matmul", {"x": x, "y": weight}, product)
     capture.record("add", {"x": product, "y": bias}, result)
 

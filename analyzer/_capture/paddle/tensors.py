@@ -12,6 +12,8 @@ from analyzer._capture.recording.calls import Call, attribute_rows, dtype_name
 from analyzer._formats.paddle.conventions import leaves_statistics_alone
 from analyzer._model.rows import ValueType
 
+_LEAST_EXACT_NORM = 1e-12  # in float32, the square of a tiny number looks zero, and that of a large one infinite
+
 
 class PaddleTensors:
     """The `TensorFacts` for Paddle's eager mode: answers the recorder's questions about tensors."""
@@ -38,21 +40,23 @@ class PaddleTensors:
     def has_gradient(self, tensor: Any) -> bool:
         return _gradient(tensor) is not None
 
-    def gradient_norm(self, tensor: Any) -> float | None:
-        paddle = sys.modules["paddle"]
-        if (gradient := _gradient(tensor)) is None:
+    def norm(self, tensor: Any) -> float | None:
+        if (dense := _dense(tensor)) is None or "float" not in (dtype := dtype_name(dense.dtype) or ""):
             return None
-        with paddle.no_grad():
-            if gradient.is_selected_rows():
-                gradient = paddle._C_ops.merge_selected_rows(gradient)._get_tensor_from_selected_rows()
-            elif not gradient.is_dense():
-                gradient = gradient.values()
-            # In float32, the square of a large or a tiny gradient would look infinite or zero.
-            flat = (gradient.abs() if gradient.is_complex() else gradient).astype("float64").flatten()
-            return math.sqrt(float(paddle.dot(flat, flat))) if flat.size else 0.0
+        if dtype != "float64" and _LEAST_EXACT_NORM < (quick := _norm(dense, "float32")) < math.inf:
+            return quick
+        return _norm(dense, "float64")
 
-    def watch_gradient(self, tensor: Any, on_arrival: Callable[[], None]) -> Callable[[], object]:
-        return partial(tensor._remove_grad_hook, tensor._register_grad_hook(lambda _: on_arrival()))
+    def to_array(self, tensor: Any) -> Any:
+        return None if (dense := _dense(tensor)) is None else dense.numpy()
+
+    def gradient_norm(self, tensor: Any) -> float | None:
+        if (dense := _dense(_gradient(tensor))) is None:
+            return None
+        return _norm(dense.abs() if dense.is_complex() else dense, "float64")
+
+    def watch_gradient(self, tensor: Any, on_arrival: Callable[[Any], None]) -> Callable[[], object]:
+        return partial(tensor._remove_grad_hook, tensor._register_grad_hook(on_arrival))
 
     def checksum(self, tensor: Any) -> int:
         return zlib.crc32(tensor.numpy().tobytes())
@@ -60,6 +64,28 @@ class PaddleTensors:
     def error_line(self, error: Exception) -> str:
         stated = re.search(r"(?m)^(?:\(\w+\)|\w+Error:) .*", str(error))
         return (stated[0] if stated else str(error).strip().partition("\n")[0]).strip() or type(error).__name__
+
+
+def _dense(tensor: Any) -> Any:
+    """The numbers that one of Paddle's tensors stores, as a dense tensor without a history. None if it has none."""
+    paddle = sys.modules.get("paddle")
+    if paddle is None or not isinstance(tensor, paddle.Tensor) or not tensor._is_initialized():
+        return None
+    if tensor.is_dense():
+        return tensor.detach()
+    with paddle.no_grad():
+        if tensor.is_selected_rows():
+            return paddle._C_ops.merge_selected_rows(tensor)._get_tensor_from_selected_rows()
+        return tensor.values() if tensor.is_sparse() else None
+
+
+def _norm(dense: Any, dtype: str) -> float:
+    """A tensor's L2 norm, computed in `dtype`. A product of matrices is Paddle's quickest way to a sum of squares."""
+    if 0 in dense.shape:
+        return 0.0
+    ops = sys.modules["paddle"]._C_ops
+    flat = ops.reshape(dense if dtype_name(dense.dtype) == dtype else dense.astype(dtype), [-1])
+    return math.sqrt(ops.matmul(flat, flat, False, False).item())
 
 
 def _gradient(tensor: Any) -> Any:

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from analyzer._capture.recording.calls import Slots
+from analyzer._capture.recording.number_watch import NumberWatch
 from analyzer._capture.recording.recorder import Recorder
 from analyzer._capture.recording.tensors import Tracked
 from analyzer._model.rows import Op, Output, Value
 
-# Rows of the tables in schema/steps.py, with the ids of the recorder's graph.
+# Rows of the tables in schema/steps.py and of `_run_tensors`, with the ids of the recorder's graph.
 Observations = dict[str, list[dict[str, Any]]]
 
 
@@ -43,6 +44,7 @@ class Events:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._facts = recorder, recorder.facts
+        self._watch = recorder.watch = NumberWatch(recorder.facts)
         self._gradients: list[_Gradient] = []
         self._standings: dict[Tracked, Standing] = {}
         self._errors: dict[int, str] = {}
@@ -65,18 +67,31 @@ class Events:
         # A `.grad` may be left from an earlier pass, so only a hook can tell what this one gives.
         reached: set[Tracked] = set()
         was_clear = {t: not self._facts.gradient_norm(leaves[t]) for t in leaves if self._has_stepped}
+
+        def receive(tracked: Tracked, gradient: Any) -> None:
+            reached.add(tracked)
+            self._watch.see_gradient(self._collecting_value(tracked), gradient)
+
         with ExitStack() as watches:
             for tracked, tensor in leaves.items():
-                watches.callback(self._facts.watch_gradient(tensor, partial(reached.add, tracked)))
+                watches.callback(self._facts.watch_gradient(tensor, partial(receive, tracked)))
+            self._watch.event_id = op.op_id
             try:
-                result = run()
+                return run()
             except Exception as error:
                 self._errors[op.op_id] = self._facts.error_line(error)
+                leaves = {tracked: leaves[tracked] for tracked in leaves if tracked in reached}  # it got so far
                 raise
-        for tracked, tensor in leaves.items():
-            norm = self._facts.gradient_norm(tensor) if tracked in reached else None
-            self._gradients.append(_Gradient(op, tracked, norm is not None, norm, was_clear.get(tracked)))
-        return result
+            finally:
+                self._watch.event_id = None
+                for tracked, tensor in leaves.items():
+                    norm = self._facts.gradient_norm(tensor) if tracked in reached else None
+                    self._gradients.append(_Gradient(op, tracked, norm is not None, norm, was_clear.get(tracked)))
+                    if norm is not None:
+                        self._watch.set_gradient_norm(self._collecting_value(tracked), op.op_id, norm)
+
+    def _collecting_value(self, leaf: Tracked) -> Value:
+        return self._recorder.graph.ssa_values[_collector(leaf) or 0]
 
     def grad(self, run: Callable[[], list[Any]], operands: Slots, retain_graph: bool, create_graph: bool) -> list[Any]:
         """Run and record a backward pass that returns its gradients. `operands` has `losses`, `sources` and `seeds`."""
@@ -127,6 +142,7 @@ class Events:
             outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
         counted = [memory.write_counts for memory in self._recorder.written if len({*memory.write_counts.values()}) > 1]
         return {
+            "_run_tensors": self._watch.observer.rows(self._recorder.graph),
             "event_errors": [{"op_id": op_id, "error": error} for op_id, error in self._errors.items()],
             "observed_gradients": [
                 {"op_id": op.op_id, "value_id": value_id, **dict(zip(_Gradient._fields[2:], facts, strict=True))}

@@ -1,7 +1,7 @@
 """What opgraph asks of a framework whose models it records while they run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -18,6 +18,9 @@ class Hooks(Protocol):
 
     def declare_end(self, tensor: Any) -> None:
         """Is told of a tensor that the user names as an input or an output. Raises if it is none."""
+
+    def unrecorded(self, action: Callable[[], Any]) -> Any:
+        """Calls `action`, and does not record the ops that it runs."""
 
 
 class LiveFramework(ABC):

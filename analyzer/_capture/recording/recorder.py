@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from analyzer._capture.recording.calls import Call, Slots, attribute_rows
+from analyzer._capture.recording.number_watch import NumberWatch
 from analyzer._capture.recording.sites import CallSites
 from analyzer._capture.recording.tensors import Memory, TensorFacts, Tracked, TrackedTensors
 from analyzer._model import catalog
@@ -35,6 +36,7 @@ class Recorder:
         self.source: str | None = None
         self.parameters: list[Tracked] = []
         self.written: dict[Memory, None] = {}
+        self.watch: NumberWatch | None = None  # only where the ops really run
         self._unnamed_inputs: dict[Tracked, int] = {}  # each with its position
         self._parameter_places: dict[Tracked, int] = {}
 
@@ -111,7 +113,7 @@ class Recorder:
             for target in targets.values():
                 if not self.facts.is_stopped(target):
                     self._resume_history(self.tensors[target])
-        op = self._op(call)
+        op, operands = self._op(call), self._with_values(call.inputs)
         position = 0
         for name, tensors in results.items():
             slot = slots.get(name)
@@ -130,7 +132,18 @@ class Recorder:
                 position += 1
         for (name, index), target in targets.items():
             self._write(op, target, keeps_history, name, index)
+        if self.watch:
+            self.watch.see_op(op, operands, self._with_values(results))
         return op
+
+    def _with_values(self, slots: Slots) -> list[tuple[Value, Any]]:
+        """Each tensor in the slots, after its current value."""
+        tensors = (tensor for tensors in slots.values() for tensor in tensors if tensor is not None)
+        return [(self.tensors[tensor].value, tensor) for tensor in tensors]
+
+    def is_finite(self, tensor: Any) -> bool:
+        """Whether no NaN or infinity was seen in the tensor."""
+        return not self.watch or self.watch.is_finite(self.tensors[tensor].value)
 
     def record_detach_in_place(self, tensor: Any) -> None:
         """Record `detach_()`, which cuts a tensor off from its autograd history."""
@@ -210,9 +223,12 @@ class Recorder:
         position: int | None = None,
     ) -> Value:
         name = name or f"%{len(self.graph.ssa_values)}"
-        return self._builder.value(
+        value = self._builder.value(
             name, "result", op.op_id, self.facts.value_type(tensor), stopped, False, slot, index, position
         )
+        if self.watch:
+            self.watch.see_tensor(value, tensor, op)
+        return value
 
     def _write(
         self,
@@ -295,6 +311,8 @@ class Recorder:
         value = self._builder.value(
             name, "initial", None, self.facts.value_type(tensor), self.facts.is_stopped(tensor), persistable
         )
+        if self.watch:
+            self.watch.see_tensor(value, tensor)
         return self._bind(tensor, value, Memory())
 
     def _unnamed_input(self, tensor: Any) -> Tracked:

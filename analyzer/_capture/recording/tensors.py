@@ -70,13 +70,19 @@ class TensorFacts(Protocol):
     def skips_writes(self, call: Call) -> bool:
         """Whether this call leaves alone the operands that its op can overwrite."""
 
+    def norm(self, tensor: Any) -> float | None:
+        """The L2 norm of a tensor of floats, taken quickly and right to a few digits. None for any other."""
+
+    def to_array(self, tensor: Any) -> Any:
+        """A tensor's numbers as a NumPy array, or None if it has none."""
+
     def gradient_norm(self, tensor: Any) -> float | None:
         """The L2 norm of the gradient that the tensor has collected; None if it has none."""
 
     def has_gradient(self, tensor: Any) -> bool: ...
 
-    def watch_gradient(self, tensor: Any, on_arrival: Callable[[], None]) -> Callable[[], object]:
-        """Call `on_arrival` when a gradient reaches the tensor. Returns a function that ends the watch."""
+    def watch_gradient(self, tensor: Any, on_arrival: Callable[[Any], None]) -> Callable[[], object]:
+        """Call `on_arrival` with each gradient that reaches the tensor. Returns a function that ends the watch."""
 
     def checksum(self, tensor: Any) -> int: ...
 

@@ -10,11 +10,12 @@ from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import add_program, delete_rows, insert_rows
+from analyzer._store.runs import add_run
 from analyzer._store.stored_ids import StoredIds
 
 
-def store_trace(database: Database, name: str, graph: Graph, observations: Observations) -> int:
-    """Store a trace with its observations, and return its program id.
+def store_trace(database: Database, name: str, graph: Graph, observations: Observations, runtime: str) -> int:
+    """Store a trace with its observations, and return its program id. If its ops really ran, that is stored as a run.
 
     The name goes to the newest trace. One that had it before stays, as `name@` and the start of its hash.
     """
@@ -26,7 +27,13 @@ def store_trace(database: Database, name: str, graph: Graph, observations: Obser
         database.execute(query("programs.name_newest_trace"), name=name, newest=program_id)
         if any(op.kind == "grad" for op in graph.ops):
             _link_gradients_of_gradients(database, program_id)
-        _replace_observations(database, program_id, observations)
+        of_step = dict(observations)
+        if (tensors := of_step.pop("_run_tensors", None)) is not None:
+            shapes = ((end.name, graph.ssa_values[end.value_id].type.shape or ()) for end in graph.inputs)
+            sizes = [f"{input_name}={list(shape)}" for input_name, shape in shapes]
+            header = {"sha256": sha256, "runtime": f"{runtime} {graph.version or ''}".strip(), "is_fed": True}
+            add_run(database, header | {"sizes": sizes}, tensors)
+        _replace_observations(database, program_id, of_step)
     return program_id
 
 
@@ -40,7 +47,7 @@ def _link_gradients_of_gradients(database: Database, program_id: int) -> None:
 
 
 def _replace_observations(database: Database, program_id: int, observations: Observations) -> None:
-    """Store this run's observations in place of earlier ones, turning the graph's ids into the database's."""
+    """Store what this run's events did in place of the last run's, turning the graph's ids into the database's."""
     ids = StoredIds.of(database, program_id)
     for table, rows in observations.items():
         delete_rows(database, table, [program_id])

@@ -1,6 +1,8 @@
 """The context manager behind `Repository.trace`, which records the ops that a framework runs in its block."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from analyzer._capture.recording.events import Events
@@ -77,13 +79,17 @@ class Tracing:
 
     def input(self, tensor: T, name: str) -> T:
         """Name a tensor that the model is fed. One that is left unnamed becomes `input_0` and so on."""
-        self._running().declare_end(tensor)
-        return self._tracer.input(tensor, name)
+        return self._declare(self._tracer.input, tensor, name)
 
     def output(self, tensor: T, name: str | None = None) -> T:
         """Declare a result, such as the loss. Without any, those that `backward` was called on are taken."""
-        self._running().declare_end(tensor)
-        return self._tracer.output(tensor, name)
+        return self._declare(self._tracer.output, tensor, name)
+
+    def _declare(self, declare: Callable[[T, Any], T], tensor: T, name: str | None) -> T:
+        hooks = self._running()
+        hooks.unrecorded(partial(hooks.declare_end, tensor))
+        hooks.unrecorded(partial(declare, tensor, name))
+        return tensor
 
     def _running(self) -> Hooks:
         if self._hooks is None:

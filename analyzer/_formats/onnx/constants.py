@@ -41,7 +41,7 @@ def add_parameters(graph: Graph, constants: list[Constant]) -> None:
         readers[use.value_id].append((ops[use.op_id], use.position))
         if (writer := writers[use.value_id]) is not None and ops[writer].op_type == "MatMul":
             biased.add(use.op_id)
-        if ops[use.op_id].kind == "dequantize_linear":
+        if ops[use.op_id].kind.startswith(("dequantize_linear", "qlinear_")):
             dequantized.add(writer)
     for value_id, tensor, is_overridable in constants:
         value = graph.ssa_values[value_id]

@@ -2,18 +2,23 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from analyzer._formats.format import Format, Reader, Runner, Runtime, Surroundings, Weights, Writer
+from analyzer._formats.format import Format, Reader, Surroundings, Weights, Writer
+from analyzer._formats.runtime import Job, Runner, Runtime, Timing
 from analyzer._model.edit import Create, Edit, Source
-from analyzer._model.errors import UnreadableFile
+from analyzer._model.errors import OpgraphError, UnreadableFile
 from analyzer._model.files import File
 from analyzer._model.rows import DefectCheck, Graph
 from analyzer._model.weights import Needs, Tensor
+
+if TYPE_CHECKING:
+    from analyzer._model.observations import Observer
 
 _LARGE_BYTES = 1 << 22  # from which it pays to read a model without its weights
 
@@ -87,12 +92,22 @@ class _Writer(Writer):
 
 
 class _Runtime(Runtime):
-    module = "onnxruntime"
+    module, takes_provider = "onnxruntime", True
 
     def load(self, path: Path) -> Runner:
         from analyzer._formats.onnx.runtime import load
 
         return load(path)
+
+    def observe(self, job: Job, observer: "Observer") -> list[Any]:
+        from analyzer._formats.onnx.op_by_op import observe
+
+        return observe(job, observer)
+
+    def time(self, job: Job) -> Timing:
+        from analyzer._formats.onnx.profile import time
+
+        return time(job)
 
     def runs_in_place(self, source: Source) -> bool:
         """Whether all external data lies under the folder of the model or, if that is a link, of its target.
@@ -102,6 +117,18 @@ class _Runtime(Runtime):
         homes = [Path(str(folder)) for folder in (source.path.parent.resolve(), source.path.resolve().parent)]
         files = (Path(str(file.resolve())) for file in _Weights().files(source.needs))
         return all(any(map(file.is_relative_to, homes)) for file in files)
+
+    def copy(self, source: Source, folder: Path) -> Path:
+        from analyzer._formats.onnx.external_data import inside_folder
+
+        for location in source.needs.locations:
+            held = inside_folder(source.path, source.needs.folder, location)
+            if not (copied := (folder / location).resolve()).is_relative_to(folder.resolve()):
+                raise OpgraphError(f"{source.path} names its weights as {location!r}, by a way that leaves its folder.")
+            copied.parent.mkdir(parents=True, exist_ok=True)
+            with held.open("rb") as weights, copied.open("wb") as target:
+                shutil.copyfileobj(weights, target)
+        return super().copy(source, folder)
 
 
 class Onnx(Format):

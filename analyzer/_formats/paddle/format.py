@@ -2,15 +2,14 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from types import MappingProxyType
 from typing import IO, Any
 
-from analyzer._formats.format import Format, Reader, Runner, Runtime, Surroundings, Weights
+from analyzer._formats.format import Format, Reader, Surroundings, Weights
 from analyzer._formats.paddle import neighbours
 from analyzer._formats.paddle import sidecars as pickled
-from analyzer._model.edit import Source
 from analyzer._model.files import File
 from analyzer._model.rows import Graph
 from analyzer._model.weights import Needs, Tensor
@@ -72,38 +71,6 @@ class _Weights(Weights):
         from analyzer._formats.paddle.weights import users_of
 
         return users_of(path)
-
-
-class PaddleRuntime(Runtime):
-    """Runs a model with Paddle's inference predictor, which reads both formats, and no pickle."""
-
-    module = "paddle"
-
-    def load(self, path: Path) -> Runner:
-        from paddle import inference
-
-        weights = path.with_suffix(WEIGHT_SUFFIXES[0])
-        config = inference.Config(str(path), str(weights) if weights.exists() else "")
-        config.disable_gpu()
-        config.disable_mkldnn()
-        config.switch_ir_optim(False)
-        predictor = inference.create_predictor(config)
-
-        def run(feeds: Mapping[str, Any], _seed: int) -> list[Any]:
-            for name, array in feeds.items():
-                predictor.get_input_handle(name).copy_from_cpu(array)
-            predictor.run()
-            return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
-
-        return run
-
-    def seed(self, seed: int) -> None:
-        import paddle
-
-        paddle.seed(seed)
-
-    def runs_in_place(self, source: Source) -> bool:
-        return not source.graph.parameters or source.path.with_suffix(WEIGHT_SUFFIXES[0]).is_file()
 
 
 class PaddleFormat(Format):

@@ -1,12 +1,14 @@
 """PIR as a `Format`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from analyzer._formats.format import Runner, Writer
-from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat, PaddleReader, PaddleRuntime
+from analyzer._formats.format import Writer
+from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat, PaddleReader
+from analyzer._formats.paddle.runtime import PaddleRuntime, Probe, keep_program_order
+from analyzer._formats.runtime import Job, Runner
 from analyzer._model.edit import Create, Edit, Source
-from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Graph
 
 
@@ -32,19 +34,20 @@ class _Runtime(PaddleRuntime):
 
         The predictor loads only parameters. A training program keeps its other state in `data` ops.
         """
-        import paddle
+        from analyzer._formats.pir import executor
 
-        if paddle.__version__.startswith("2."):
-            raise OpgraphError(f"a PIR program needs Paddle 3, and this is {paddle.__version__}.")
+        executor.require_paddle_3()
         graph = _Reader().read_program(path.read_bytes())
         loaders = (graph.ops[graph.ssa_values[weight.value_id].op_id or 0] for weight in graph.parameters)
-        if all(op.category == "parameter" for op in loaders):
-            return super().load(path)
-        paddle.enable_static()
-        executor, scope = paddle.static.Executor(paddle.CPUPlace()), paddle.static.Scope()
-        with paddle.static.scope_guard(scope):
-            program, _, outputs = paddle.static.load_inference_model(str(path.with_suffix("")), executor)
-        return lambda feeds, _seed: list(executor.run(program, dict(feeds), outputs, scope=scope))
+        suits_predictor = all(op.category == "parameter" for op in loaders) and not executor.probe_ops
+        return super().load(path) if suits_predictor else executor.load(path)
+
+    def load_with_probes(self, job: Job, probes: Sequence[Probe]) -> Runner:
+        from analyzer._formats.pir import executor
+
+        executor.require_paddle_3()
+        keep_program_order()
+        return executor.load(job.path, probes)
 
 
 class Pir(PaddleFormat):

@@ -1,9 +1,12 @@
 """ProgramDesc as a `Format`."""
 
 import re
+from collections.abc import Sequence
 
 from analyzer._formats.format import Writer
-from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat, PaddleReader, PaddleRuntime
+from analyzer._formats.paddle.format import WEIGHT_SUFFIXES, PaddleFormat, PaddleReader
+from analyzer._formats.paddle.runtime import PaddleRuntime, Probe
+from analyzer._formats.runtime import Job, Runner
 from analyzer._model.edit import Create, Edit, Source
 from analyzer._model.rows import Graph
 
@@ -26,9 +29,16 @@ class _Writer(Writer):
         return write(source, edit, create)
 
 
+class _Runtime(PaddleRuntime):
+    def load_with_probes(self, job: Job, probes: Sequence[Probe]) -> Runner:
+        from analyzer._formats.program_desc.probes import load
+
+        return load(job, probes)
+
+
 class ProgramDesc(PaddleFormat):
     name, title, suffixes = "program_desc", "ProgramDesc", (".pdmodel", *WEIGHT_SUFFIXES)
-    reader, writer, runtime = _Reader(), _Writer(), PaddleRuntime()
+    reader, writer, runtime = _Reader(), _Writer(), _Runtime()
 
     def recognises(self, head: bytes) -> bool:
         # Field 1 (a block), whose fields 1 and 2 are its index, 0, and its parent. U+FFFD there means a mangled file.

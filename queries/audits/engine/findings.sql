@@ -13,6 +13,10 @@ SELECT
     NULL::BOOLEAN AS is_removed
 WHERE FALSE;
 
+-- The runs that count for each of them: those on the user's own inputs, and the latest of a trace. Empty here too.
+CREATE VIEW _internal._audited_runs AS
+SELECT NULL::VARCHAR AS run, NULL::INTEGER AS program_id, NULL::VARCHAR AS path, NULL::TIMESTAMP AS ran_at WHERE FALSE;
+
 -- The rows that the rules gave. Empty here: an audit puts its own rows in its place.
 CREATE VIEW _internal._rule_rows AS
 SELECT

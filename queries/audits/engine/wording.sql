@@ -1,7 +1,3 @@
--- A count with its noun: `1 op`, `1,200 ops`.
-CREATE MACRO _counted(total, noun) AS
-format('{:,} {}{}', total::BIGINT, noun, if(total = 1, '', 's'));
-
 -- A size for a message: `812 B`, `3.4 MB`.
 CREATE MACRO _bytes_text(bytes) AS
 CASE

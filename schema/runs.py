@@ -1,0 +1,59 @@
+"""What was observed when models ran. Read it through the views `runs`, `run_tensors`, `run_gradients` and `run_ops`.
+
+These rows name a program by its hash, and a tensor or an op as the file does. So a merge or a new reading, which
+change ids, leave them as they are.
+"""
+
+from sqlalchemy import ARRAY, BigInteger, DateTime, Double, Table, Text
+
+from ._columns import big, column, flag, integer, metadata, text
+
+runs = Table(
+    "_runs",
+    metadata,
+    text("run", "Its id, which is the same in every database."),
+    text("sha256", "Its program, as in `programs`."),
+    text("weights_sha256", "Its weights, as in `_versions`; NULL for a trace.", null=True),
+    column("ran_at", DateTime(), "As in `runs`.", null=True),
+    *(text(name, "As in `runs`.", null=True) for name in ("runtime", "provider")),
+    flag("is_fed", "As in `runs`."),
+    column("sizes", ARRAY(Text), "As in `runs`.", null=True),
+    text("inputs_sha256", "As in `runs`.", null=True),
+    column("seconds", Double(), "As in `runs`.", null=True),
+    schema="_internal",
+    comment="One row for each time that a saved model was run, or a step was traced.",
+)
+
+_COUNTS = "times elements nan_count inf_count negative_inf_count zero_count minimum_count maximum_count level_count"
+
+run_tensors = Table(
+    "_run_tensors",
+    metadata,
+    text("run", "As in `_runs`."),
+    text("name", "As in `ssa_values`."),
+    integer("version", "As in `ssa_values`."),
+    integer("event", "For a gradient, the position of its backward pass among the ops; else NULL.", null=True),
+    text("dtype", "As in `run_tensors`.", null=True),
+    *(column(name, ARRAY(BigInteger), "As in `run_tensors`.", null=True) for name in ("shape", "inferred_shape")),
+    *(column(name, Double(), "As in `run_tensors`.", null=True) for name in ("minimum", "maximum", "mean")),
+    column("norm", Double(), "As in `run_gradients`.", null=True),
+    *(big(name, "As in `run_tensors`.", null=True) for name in _COUNTS.split()),
+    big("first_nan_step", "When it first held NaN, on a clock that counts the tensors of its run.", null=True),
+    big("first_inf_step", "When it first held an infinity, on that clock.", null=True),
+    flag("depends_on_inputs", "As in `run_tensors`.", null=True),
+    schema="_internal",
+    comment="The facts on each tensor and gradient of a run.",
+)
+
+run_ops = Table(
+    "_run_ops",
+    metadata,
+    text("run", "As in `_runs`."),
+    integer("block", "The position of the op's block."),
+    integer("position", "The op's position in that block."),
+    column("seconds", Double(), "As in `run_ops`."),
+    big("macs", "As in `run_ops`.", null=True),
+    text("kernel", "As in `run_ops`.", null=True),
+    schema="_internal",
+    comment="The time of each op of a run.",
+)
