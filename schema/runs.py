@@ -40,6 +40,7 @@ run_tensors = Table(
     *(big(name, "As in `run_tensors`.", null=True) for name in _COUNTS.split()),
     big("first_nan_step", "When it first held NaN, on a clock that counts the tensors of its run.", null=True),
     big("first_inf_step", "When it first held an infinity, on that clock.", null=True),
+    big("first_positive_inf_step", "When it first held a positive one.", null=True),
     flag("depends_on_inputs", "As in `run_tensors`.", null=True),
     schema="_internal",
     comment="The facts on each tensor and gradient of a run.",

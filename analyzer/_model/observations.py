@@ -12,6 +12,10 @@ from analyzer._model.rows import Graph
 from analyzer._model.table import Row
 
 _CHUNK_ELEMENTS = 1 << 17  # few enough to stay in the processor's cache between the passes
+_PLAIN_FACTS = (
+    "dtype", "shape", "times", "elements", "minimum", "maximum", "norm",
+    "first_nan_step", "first_inf_step", "first_positive_inf_step",
+)  # fmt: skip
 _COUNTS = ("nan_count", "inf_count", "negative_inf_count", "zero_count", "minimum_count", "maximum_count")
 
 
@@ -40,6 +44,7 @@ class Observed:
     levels: set[float] = field(default_factory=set)  # the distinct numbers, of a quantizer's result only
     first_nan_step: int | None = None
     first_inf_step: int | None = None
+    first_positive_inf_step: int | None = None
 
     @property
     def is_finite(self) -> bool:
@@ -70,22 +75,13 @@ class Observed:
             self.first_nan_step = step
         if self.inf_count and self.first_inf_step is None:
             self.first_inf_step = step
+        if self.inf_count > self.negative_inf_count and self.first_positive_inf_step is None:
+            self.first_positive_inf_step = step
 
     def row(self) -> Row:
-        plain = (
-            "dtype",
-            "shape",
-            "times",
-            "elements",
-            "minimum",
-            "maximum",
-            "norm",
-            "first_nan_step",
-            "first_inf_step",
-        )
         finite_count = self.elements - self.nan_count - self.inf_count
         return {
-            **{name: getattr(self, name) for name in plain},
+            **{name: getattr(self, name) for name in _PLAIN_FACTS},
             **{name: getattr(self, name) if self.has_counts else None for name in _COUNTS},
             "mean": None if self.minimum is None else self.total / finite_count,
             "level_count": len(self.levels) or None,

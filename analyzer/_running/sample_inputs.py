@@ -77,7 +77,7 @@ class Sampler:
             if style in ranges:
                 return np.asarray(random.uniform(*ranges[style], shape), dtype)
             return np.asarray(random.standard_normal(shape) * (4 if style == Style.WIDE else 1), dtype)
-        if (rows := self._rows_of_table(value_id)) > 2:
+        if dtype != "bool" and (rows := self._rows_of_table(value_id)) > 2:
             count = min(rows if style == Style.WIDE else min(rows, _FIRST_IDS), np.iinfo(dtype).max)
             return np.asarray(random.integers(0, count, shape), dtype)
         if self._counts_tokens:
@@ -139,7 +139,11 @@ def _load(path: Path) -> dict[str, Array]:
 
 def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
     """Convert a fed array to its input's dtype. Raises if its numbers do not fit that."""
-    array, dtype = np.asarray(given), original.graph.ssa_values[value_id].type.dtype
+    dtype = original.graph.ssa_values[value_id].type.dtype
+    try:
+        array = np.asarray(given)
+    except ValueError:  # its rows differ in length
+        array = np.array(None)
     if array.dtype == object:
         raise OpgraphError(f"the feed's {name} is no array of numbers or of texts.")
     if dtype not in np.sctypeDict:
@@ -147,6 +151,7 @@ def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
     if array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
             converted = np.asarray(array, dtype, order="C")
-        if "float" in dtype or np.array_equal(converted, array):
+        kept = (np.isinf(converted), np.isinf(array)) if "float" in dtype else (converted, array)
+        if np.array_equal(*kept):
             return converted
     raise OpgraphError(f"the input {name} is {dtype}, and the feed's {array.dtype} numbers do not fit that.")

@@ -109,7 +109,8 @@ def _add_runs() -> None:
             *optional("shape inferred_shape", sa.ARRAY(sa.BigInteger)),
             *optional("minimum maximum mean norm", sa.Double),
             *optional("times elements nan_count inf_count negative_inf_count zero_count", sa.BigInteger),
-            *optional("minimum_count maximum_count level_count first_nan_step first_inf_step", sa.BigInteger),
+            *optional("minimum_count maximum_count level_count", sa.BigInteger),
+            *optional("first_nan_step first_inf_step first_positive_inf_step", sa.BigInteger),
             *optional("depends_on_inputs", sa.Boolean),
         ],
         "_run_ops": [

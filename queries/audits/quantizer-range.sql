@@ -5,8 +5,8 @@
 -- title: A quantizer's range does not fit its tensor
 -- remedy: Calibrate again, on inputs like these. If a few outliers set the range, keep that tensor in floats.
 --
--- Reports an 8-bit quantizer that, in a run on your own inputs, puts over 5% of the numbers on the ends of its range,
--- or uses at most 8 of its levels.
+-- Reports an 8-bit quantizer that, in a run on your own inputs, clips over 5% of the numbers to the ends of its
+-- range, or uses at most 8 of its levels.
 --
 -- Silent on weights, on tensors of under 64 numbers or of only a few different ones, such as masks, and on a ReLU or a
 -- ReLU6 that was folded into the range.

@@ -37,12 +37,30 @@ working AS MATERIALIZED (
         )
 ),
 
--- Each op, with those before it that have no kernel of their own.
-absorbed AS MATERIALIZED (
-    SELECT uses.op_id, made.op_id AS earlier_id
+-- Each op, with each that reads one of its results.
+followers AS MATERIALIZED (
+    SELECT made.op_id, uses.op_id AS follower_id
     FROM _uses_in([$program]) AS uses
     INNER JOIN _values_in([$program]) AS made USING (value_id)
-    WHERE made.op_id IN (SELECT op_id FROM working) AND made.op_id NOT IN (SELECT op_id FROM kernels)
+),
+
+-- The ops that follow from an input, or from what a body or a branch gives. The others are folded into constants.
+unfolded (op_id) AS (
+    SELECT uses.op_id
+    FROM _uses_in([$program]) AS uses
+    INNER JOIN _values_in([$program]) AS operand USING (value_id)
+    WHERE origin IN ('argument', 'merge') OR value_id IN (SELECT value_id FROM main.inputs WHERE program_id = $program)
+    UNION
+    SELECT follower_id FROM unfolded INNER JOIN followers USING (op_id)
+),
+
+-- Each op, with those before it that are not folded and have no kernel of their own.
+absorbed AS MATERIALIZED (
+    SELECT follower_id AS op_id, followers.op_id AS earlier_id
+    FROM followers
+    SEMI JOIN unfolded USING (op_id)
+    SEMI JOIN working USING (op_id)
+    ANTI JOIN kernels USING (op_id)
 ),
 
 -- The ops of each kernel.

@@ -77,6 +77,7 @@ evidence AS (
     SELECT
         run,
         touching.op_id,
+        bool_or(nan_count > 0) AS touches_nan,
         bool_or(nan_count + inf_count > 0) AS touches_non_finite,
         bool_or(zero_count > 0 OR 1 IN (-minimum, maximum)) AS touches_edge
     FROM (
@@ -89,20 +90,29 @@ evidence AS (
     GROUP BY ALL
 ),
 
+-- The attributes of the powers of 1 or more, which are not steep.
+smooth_powers AS (
+    SELECT attribute_set_id FROM _internal._attribute_sets
+    WHERE _chosen(program_id, program_ids) AND name = 'y' AND try_cast(value AS DOUBLE) >= 1
+),
+
 -- The likeliest reader of each such tensor. A gradient is seen only as the sum over all readers.
 likeliest AS (
     SELECT
         suspects.*,
-        (cure IS NOT NULL AND touches_edge OR touches_non_finite) IS TRUE AS is_singular
+        cure IS NOT NULL AND smooth_powers.attribute_set_id IS NULL AS is_steep,
+        (is_steep AND touches_edge OR touches_non_finite) IS TRUE AS is_singular,
+        (is_steep AND is_singular OR touches_nan) IS TRUE AS is_no_overflow
     FROM suspects
     INNER JOIN main.ops USING (op_id)
     LEFT JOIN _internal._steep_kinds USING (kind)
+    LEFT JOIN smooth_powers USING (attribute_set_id)
     LEFT JOIN evidence USING (run, op_id)
     WHERE _chosen(ops.program_id, program_ids)
     QUALIFY row_number() OVER (
         PARTITION BY suspects.run, holder_id
         ORDER BY
-            is_singular DESC, cure IS NULL, ops.family IN ('layout', 'indexing') OR ops.kind IN ('add', 'subtract'),
+            is_singular DESC, is_steep DESC, ops.family IN ('layout', 'indexing') OR ops.kind IN ('add', 'subtract'),
             op_id DESC
     ) = 1
 ),
@@ -121,23 +131,36 @@ SELECT DISTINCT run, program_id, coalesce(op_id, event_id) AS op_id, value_id, f
 FROM passes
 LEFT JOIN likeliest USING (run)
 WHERE
-    is_singular OR NOT EXISTS (
+    is_no_overflow OR NOT EXISTS (
         FROM _ops_with_training_roles(program_ids) AS later
         WHERE later.program_id = passes.program_id AND later.op_id > event_id AND training_role = 'loss-scaling'
     );
 
 -- The op of each run of a trace after which gradients vanish or explode, going backward. The gradient at the result of
--- the last op that reads a parameter is the measure. All before the op are over `factor` times smaller, or larger.
+-- the last layer is the measure. All before the op are over `factor` times smaller, or larger.
 CREATE MACRO _gradient_drifts(program_ids, factor) AS TABLE
--- The finite gradients at the results of ops, with whether the op reads a parameter that learns. Zeros tell of a
--- closed gate or an unused tensor, and not of scale.
-WITH gradients AS MATERIALIZED (
-    SELECT
-        run, program_id, event, op_id, norm,
-        op_id IN (
-            SELECT op_id FROM _uses_in(program_ids)
-            WHERE value_id IN (SELECT value_id FROM _values_in(program_ids) WHERE persistable AND NOT stop_gradient)
-        ) AS is_layer
+-- The ops that apply a parameter which learns to an activation. A penalty on the parameters alone is none.
+WITH layers AS (
+    SELECT uses.op_id
+    FROM _uses_in(program_ids) AS uses
+    INNER JOIN _values_in(program_ids) AS operand USING (value_id)
+    INNER JOIN main.ops ON uses.op_id = ops.op_id
+    WHERE
+        _chosen(ops.program_id, program_ids)
+        AND family IN ('matmul', 'convolution', 'normalization', 'embedding', 'recurrent', 'attention', 'einsum')
+    GROUP BY uses.op_id
+    HAVING bool_or(persistable AND NOT stop_gradient) AND bool_or(NOT persistable)
+),
+
+-- The ops that scale a branch before it is added to something.
+gains AS (
+    SELECT producer_id FROM main.edges
+    WHERE _chosen(program_id, program_ids) AND producer_kind IN ('multiply', 'scale') AND user_kind = 'add'
+),
+
+-- The finite gradients at the results of ops. Zeros tell of a closed gate or an unused tensor, and not of scale.
+gradients AS MATERIALIZED (
+    SELECT run, program_id, event, op_id, norm, op_id IN (FROM layers) AS is_layer
     FROM _observed(program_ids)
     WHERE op_id IS NOT NULL AND norm > 0 AND isfinite(norm)
 ),
@@ -163,5 +186,5 @@ SELECT
     run, program_id, boundary_id AS op_id, vanishes, arg_min(ratio, bounded.op_id) AS ratio,
     min(bounded.op_id) AS first_id
 FROM bounded
-WHERE is_layer AND bounded.op_id < boundary_id
+WHERE is_layer AND bounded.op_id < boundary_id AND NOT (vanishes AND boundary_id IN (FROM gains))
 GROUP BY run, program_id, event, boundary_id, vanishes;

@@ -42,9 +42,9 @@ INNER JOIN _values_in(program_ids) USING (value_id);
 
 -- Where a NaN or an infinity that does harm is born, in each run of some programs.
 --
--- A tensor is in one state from when it first holds an infinity, and in another from when it first holds NaN. A state's
--- gravity is 1 if there are only negative infinities, as in a mask, 2 for others, and 3 for NaN. The walk goes back
--- from the harm, always to the gravest states that came earlier. That keeps it off masks, and makes it right in loops.
+-- A tensor enters a state when it first holds a graver sort of number. The gravity is 1 for negative infinities alone,
+-- as in a mask, 2 for positive ones, and 3 for NaN. The walk goes back from the harm, always to the gravest states that
+-- came earlier. That keeps it off masks, and makes it right in loops.
 CREATE MACRO _births(program_ids) AS TABLE
 -- The facts on the tensors.
 WITH RECURSIVE facts AS MATERIALIZED (
@@ -55,7 +55,8 @@ WITH RECURSIVE facts AS MATERIALIZED (
 states AS MATERIALIZED (
     SELECT
         run, facts.program_id, value_id, op_id, dtype, is_trace, elements, gravity, kind, family,
-        if(gravity = 3, first_nan_step, first_inf_step) AS step,
+        [nullif(first_inf_step, first_positive_inf_step), first_positive_inf_step, first_nan_step][gravity] AS step,
+        (gravity = 1 AND family = 'softmax') IS TRUE AS is_masked_logarithm,
         op_id IS NULL OR category IN ('constant', 'input', 'parameter') OR attribute_set_id IN (
             SELECT attribute_set_id FROM _internal._attribute_sets
             WHERE _chosen(program_id, program_ids) AND contains(value, 'Infinity')
@@ -63,7 +64,7 @@ states AS MATERIALIZED (
     FROM facts
     CROSS JOIN (VALUES (1), (2), (3)) AS gravities (gravity)
     LEFT JOIN (FROM main.ops WHERE _chosen(program_id, program_ids)) USING (op_id)
-    WHERE if(gravity = 3, nan_count > 0, inf_count > 0 AND (gravity = 2) = (inf_count > negative_inf_count))
+    WHERE step IS NOT NULL
 ),
 
 -- Where each value's numbers come from.
@@ -91,7 +92,9 @@ visible AS MATERIALIZED (
 
 -- Each state, with the gravest earlier ones that can have caused it.
 causes AS MATERIALIZED (
-    SELECT effect.run, effect.value_id, effect.gravity, cause.value_id AS cause_id, cause.gravity AS cause_gravity
+    SELECT
+        effect.run, effect.value_id, effect.gravity, effect.is_masked_logarithm, cause.value_id AS cause_id,
+        cause.gravity AS cause_gravity
     FROM states AS effect
     INNER JOIN sources USING (value_id)
     INNER JOIN visible AS cause ON effect.run = cause.run AND sources.source_id = cause.visible_id
@@ -108,6 +111,7 @@ causes AS MATERIALIZED (
 ),
 
 -- The states that nobody meant. An infinity that the file or the feed states is meant, until it is computed with.
+-- So is what a log-softmax gives for a masked place.
 accidents (run, value_id, gravity) AS (
     SELECT run, value_id, gravity
     FROM states
@@ -122,6 +126,7 @@ accidents (run, value_id, gravity) AS (
     FROM accidents
     INNER JOIN causes
         ON accidents.run = causes.run AND accidents.value_id = cause_id AND accidents.gravity = cause_gravity
+    WHERE NOT is_masked_logarithm
 ),
 
 -- The causes that are accidents.
@@ -143,6 +148,28 @@ read_states AS MATERIALIZED (
     WHERE _chosen(reader.program_id, program_ids)
 ),
 
+-- The ops whose result is the condition of a `where`, which is how a model discards NaN.
+guards AS (
+    SELECT test.op_id
+    FROM _values_in(program_ids) AS test
+    INNER JOIN _uses_in(program_ids) AS uses USING (value_id)
+    INNER JOIN main.ops ON uses.op_id = ops.op_id
+    WHERE _chosen(ops.program_id, program_ids) AND ops.kind = 'where' AND test.op_id IS NOT NULL
+),
+
+-- The losses that were multiplied by a loss scaler's factor. It handles their overflow.
+scaled_losses AS (
+    SELECT loss.value_id
+    FROM _uses_in(program_ids) AS uses
+    INNER JOIN _values_in(program_ids) AS loss USING (program_id, value_id)
+    INNER JOIN main.ops ON loss.op_id = ops.op_id
+    WHERE
+        _chosen(ops.program_id, program_ids) AND uses.slot = 'losses' AND ops.kind IN ('multiply', 'scale')
+        AND loss.program_id IN (
+            SELECT program_id FROM _ops_with_training_roles(program_ids) WHERE training_role = 'loss-scaling'
+        )
+),
+
 -- The states that do harm, each with what it harms and when that shows. Some ops make a finite but meaningless result.
 harms AS (
     SELECT run, value_id, gravity, 'output' AS harms, step AS failed_at
@@ -153,11 +180,13 @@ harms AS (
     FROM read_states
     WHERE
         op_id IN (SELECT op_id FROM live_ops_of(program_ids))
-        AND (run, op_id) NOT IN (SELECT (run, op_id) FROM states WHERE op_id IS NOT NULL)
         AND CASE
-            WHEN kind = 'backward' THEN TRUE
             WHEN kind IN ('argmax', 'argmin', 'argsort', 'topk') THEN gravity > 1
-            WHEN kind = 'cast' OR category = 'quantize' THEN gravity = 3
+            WHEN (run, op_id) IN (SELECT (run, op_id) FROM states WHERE op_id IS NOT NULL) THEN FALSE
+            WHEN kind = 'backward' THEN TRUE
+            WHEN regexp_matches(kind, '^(less|greater)_') THEN gravity = 3 AND op_id NOT IN (FROM guards)
+            WHEN regexp_matches(kind, '^cast$|nms|^nonzero$') OR category = 'quantize'
+                THEN gravity = 3
             ELSE gravity = 2 AND (kind IN ('reciprocal', 'rsqrt') OR (kind = 'divide' AND position = 1))
         END
     UNION ALL
@@ -187,7 +216,9 @@ forward_births AS MATERIALIZED (
     FROM harming
     ANTI JOIN blamed USING (run, value_id, gravity)
     INNER JOIN states USING (run, value_id, gravity)
-    WHERE harming.harms <> 'quotient' OR (dtype = 'float16' AND kind <> 'exp')
+    WHERE
+        (harming.harms <> 'quotient' OR (dtype = 'float16' AND kind <> 'exp'))
+        AND (gravity = 3 OR value_id NOT IN (FROM scaled_losses))
     GROUP BY run, program_id, op_id, value_id, is_trace
 ),
 

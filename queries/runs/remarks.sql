@@ -15,7 +15,8 @@ quantizers AS (
         given.minimum_count AS given_minimum_count,
         given.maximum_count AS given_maximum_count,
         given.elements - given.minimum_count - given.maximum_count - given.zero_count AS varied_count,
-        scale.maximum AS step_size,
+        -- Paddle keeps the codes in floats, and states the largest number where ONNX states the step.
+        scale.maximum / if(codes.dtype = 'float32', 127, 1) AS step_size,
         coalesce(zero.minimum, 0) AS zero_code,
         if(codes.dtype = 'uint8', 255, 127) AS top_code,
         if(codes.dtype = 'uint8', 0, -127) AS bottom_code
@@ -38,16 +39,16 @@ quantizers AS (
         AND codes.elements = given.elements AND given_id NOT IN (SELECT value_id FROM main.parameters)
 ),
 
--- Each with how many numbers it has piled up at the ends of its range. An end at 0 or at 6 is a ReLU that was folded
--- in.
+-- Each with how many numbers it has piled up at an end of its range that the tensor goes well beyond. An end at 0 or
+-- at 6 is a ReLU that was folded in.
 piled AS (
     SELECT
         *,
-        if(
-            maximum = top_code AND abs(coalesce(step_size, 0) * (top_code - zero_code) - 6) > 0.06,
-            maximum_count - given_maximum_count, 0
-        )
-        + if(minimum <= bottom_code AND minimum < zero_code, minimum_count - given_minimum_count, 0) AS piled_count
+        step_size * (top_code - zero_code) AS upper_end,
+        step_size * (bottom_code - zero_code) AS lower_end,
+        if(given_maximum > 1.1 * upper_end AND abs(upper_end - 6) > 0.06, maximum_count - given_maximum_count, 0)
+        + if(given_minimum < 1.1 * lower_end - step_size AND lower_end < 0, minimum_count - given_minimum_count, 0)
+            AS piled_count
     FROM quantizers
 )
 
@@ -76,7 +77,13 @@ SELECT
     ) AS message
 FROM _observed(program_ids)
 INNER JOIN main.outputs USING (program_id, value_id)
-WHERE NOT depends_on_inputs AND contains(dtype, 'float') AND minimum IS NOT NULL AND nan_count = 0;
+WHERE
+    NOT depends_on_inputs AND contains(dtype, 'float') AND minimum IS NOT NULL AND nan_count = 0
+    -- A detector finds nothing in noise.
+    AND program_id NOT IN (
+        SELECT program_id FROM main.ops
+        WHERE _chosen(program_id, program_ids) AND regexp_matches(kind, 'nms|nonzero')
+    );
 
 -- The first tensor of each run of some programs whose real shape is not the one that was inferred for its sizes.
 CREATE MACRO _misjudged_shapes(program_ids) AS TABLE

@@ -38,7 +38,7 @@ def _export(seed, prefix):
 
 def saved_models(db, folder, seeds):
     paddle.enable_static()
-    with Repository(db) as repo:
+    with Repository(db) as repo, planted.one_child_process():
         return planted.verdicts(repo, {seed: _export(seed, f"{folder}/{seed}") for seed in seeds})
 
 

@@ -4,6 +4,8 @@ A step turns `h`, of 4 by 4 floats, into the next `h`. In ONNX's text, `$` stand
 """
 
 import random
+import time
+from contextlib import contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -145,23 +147,31 @@ def onnx_text(made):
          bool truth = {{1}}, int64 three = {{3}}> {{ {chr(10).join(lines)} }}"""
 
 
-def verdicts(repo, paths):
-    """For each seed and its model: what was expected, and what `run` named. One child process serves all the runs."""
-    processes, found = [], []
+@contextmanager
+def one_child_process():
+    """Has one child serve all the runs in the block, since starting it takes longer than a small model does."""
+    processes = []
 
     def shared(*arguments, start=observed_run.RuntimeProcess):
-        processes.extend([] if processes else [start(*arguments)])
+        if not processes:
+            processes.append(start(*arguments))
+        processes[0]._deadline = time.monotonic() + 600
         return processes[0]
 
     with patch.object(observed_run.RuntimeProcess, "close"), patch.object(observed_run, "RuntimeProcess", shared):
-        for seed, path in paths.items():
-            made, tensors, program = recipe(seed), repo.run(path, FEED), repo.program(path)
-            ops = repo.rows(
-                "SELECT op_id, kind FROM ops WHERE program_id = ? ORDER BY op_id", [program.program_id]
-            ).rows
-            places = {id_: (kind, sum(k == kind and i < id_ for i, k in ops)) for id_, kind in ops}
-            (output,) = tensors.attrs["outputs"]
-            expected = [made.culprit()] if output["nan_count"] or output["inf_count"] else []
-            found.append((seed, expected, [places.get(origin["op_id"]) for origin in tensors.attrs["origins"]]))
-    processes[0].close()
+        yield
+    for process in processes:
+        process.close()
+
+
+def verdicts(repo, paths):
+    """For each seed and its model: what was expected, and what `run` named."""
+    found = []
+    for seed, path in paths.items():
+        made, tensors, program = recipe(seed), repo.run(path, FEED), repo.program(path)
+        ops = repo.rows("SELECT op_id, kind FROM ops WHERE program_id = ?", [program.program_id]).rows
+        places = {id_: (kind, sum(k == kind and i < id_ for i, k in ops)) for id_, kind in ops}
+        (output,) = tensors.attrs["outputs"]
+        expected = [made.culprit()] if output["nan_count"] or output["inf_count"] else []
+        found.append((seed, expected, [places.get(origin["op_id"]) for origin in tensors.attrs["origins"]]))
     return found

@@ -58,6 +58,18 @@ def test_the_planted_line_is_named_in_a_training_step(db, version):
         ("g (float16[2] x) => (y) { e = Exp(x)  y = Reciprocal(e) }", [300, 1], []),
         ("g (float[2] x) => (y) { l = Sqrt(x)  y = ArgMax(l) }", [-1, 1], ["l"]),
         ("g (float[2] x) => (y) { dead = Sqrt(x)  z = ArgMax(dead)  y = Relu(x) }", [-1, 1], []),
+        ("g (float[2] x) => (y) { s = Sqrt(x)  y = Greater(s, x) }", [-1, 1], ["s"]),
+        ("g (float[2] x) => (y) { s = Sqrt(x)  c = Greater(s, x)  y = Where(c, s, x) }", [-1, 1], []),
+        ("g (float[2] x) => (y) <int64[1] k = {2}> { s = Sqrt(x)  v, y = TopK(s, k) }", [-1, 1], ["s"]),
+        ("g (float[2] x) => (y) { l = Log(x)  s = Add(x, l)  y = LogSoftmax(s) }", [1, 0], []),
+        (
+            """g (float16[2] x) => (y) <int64 four = {4}, bool yes = {1}, float[2] wide = {0, -inf}> {
+                mask = Cast <to = 10> (wide)
+                last, y = Loop <body = each (int64 i, bool c, float16[2] v) => (bool d, float16[2] s, float16[2] p) {
+                    d = Identity(c)  s = Mul(v, v)  m = Add(s, mask)  p = Softmax(m) }> (four, yes, x) }""",
+            [10, 1],
+            ["s"],
+        ),
         ("g (float[2] x) => (y) { y = Sin(x) }", [np.nan, 1], ["x"]),
         ("g (float[2] x) => (y) <float[2] w = {nan, 1}> { y = Mul(x, w) }", [1, 1], ["w"]),
         ("g (float[2] x) => (y) <float[2] m = {-inf, 0}> { s = Add(x, m)  y = LogSoftmax(s) }", [1, 1], []),
@@ -107,6 +119,14 @@ SCENES = {
         m, scale = nn.Linear(16, 2), paddle.to_tensor([3e38])
         unscale = lambda: paddle._C_ops.check_finite_and_unscale_([p._grad_ivar() for p in m.parameters()], scale)
         step(m, lambda: (m(x * 100) - m(x * 100).detach()).sum() * scale, unscale)""",
+    "scaled_loss": """
+        m, scale = nn.Linear(16, 2), paddle.to_tensor([3e38])
+        unscale = lambda: paddle._C_ops.check_finite_and_unscale_([p._grad_ivar() for p in m.parameters()], scale)
+        step(m, lambda: (m(x * 100).clip(0) ** 2).sum() * scale, unscale)""",
+    "gain": "m = stack(2, lambda: [nn.Linear(16, 16)])\nstep(m, lambda: m[1](x + 1e-7 * m[0](x)).mean())",
+    "decay": """
+        m = stack(3, lambda: [nn.Linear(16, 16)])
+        step(m, lambda: m(x).mean() + 1e-9 * sum((p * p).sum() for p in m.parameters()))""",
     "vanishing": "m = stack(14, lambda: [nn.Linear(16, 16), nn.Sigmoid()])\nstep(m, lambda: m(x).mean())",
     "exploding": """
         wide = paddle.ParamAttr(initializer=nn.initializer.Normal(std=2))
@@ -168,12 +188,13 @@ def test_a_gradient_is_followed_through_an_op_of_several_results(traced):
 def test_an_overflow_that_a_scaler_handles_is_normal(traced):
     repo, raised, found = traced
     assert set(repo.program("scaled").gradients().parameters["observed"]) >= {"not finite"}
-    assert "scaled" not in found and "scaled" not in raised
+    assert not {"scaled", "scaled_loss"} & {*found.index, *raised}
 
 
 def test_gradients_that_vanish_or_explode(traced):
     found = traced[2]
     assert "gradients vanish after" in found["vanishing"] and "gradients explode after" in found["exploding"]
+    assert "gain" not in found and "decay" not in found
 
 
 def test_a_missing_create_graph_is_the_cure(traced):

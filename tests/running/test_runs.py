@@ -185,6 +185,8 @@ def test_bad_requests_are_named_and_store_nothing(repo, tmp_path):
         ({"feed": X | {"xx": 1}}, "'xx'"),
         ({"feed": {"x": np.ones((2, 4))}}, r"input x .* \[2, 4\]"),
         ({"feed": {"x": X["x"].astype(str)}}, "input x is float32"),
+        ({"feed": {"x": np.full((1, 3), 1e39)}}, "do not fit"),
+        ({"feed": {"x": [[1, 2, 3], [4]]}}, "x is no array"),
         ({"feed": tmp_path / "pickled.npz"}, r"pickled.npz .*\(x: "),
         ({"feed": X, "dims": {"N": 3}}, r"input x is \[3, 3\]"),
         ({"dims": {"M": 3}}, "'M'"),
@@ -264,6 +266,18 @@ def test_a_quantizers_range(repo, tmp_path, scale, zero, said):
     ).attrs["notes"]
     assert [said in note for note in notes] == [True] * bool(said)
     assert rules_found(repo, path) == ["quantizer-range"] * bool(said)
+
+
+def test_numbers_that_crowd_at_an_end_of_the_range_are_not_clipped(repo, tmp_path):
+    text = """g (float[N] x) => (y) <float s = {0.158}, uint8 z = {2}> {
+        gate = Sigmoid(x)  silu = Mul(x, gate)  y = QuantizeLinear(silu, s, z) }"""
+    assert repo.run(save(tmp_path / "m.onnx", text), {"x": np.linspace(-3, 9, 999)}).attrs["notes"] == []
+
+
+def test_a_folded_op_takes_no_time(repo, tmp_path):
+    text = """g (float[1, 2] x) => (y) <float[2, 2] a = {1, 2, 3, 4}, float[2] b = {1, 2}> {
+        w = MatMul(a, a)  p = MatMul(x, w)  y = Add(p, b) }"""
+    assert repo.run(save(tmp_path / "m.onnx", text), by="op").set_index("name").at["w", "seconds"] == 0
 
 
 def test_an_output_that_ignores_the_inputs(repo, tmp_path):

@@ -3,7 +3,6 @@
 import ctypes
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,7 +33,7 @@ class SingleOps:
 
     def __init__(self, model: ModelProto, folder: Path, provider: str | None) -> None:
         self._model, self._folder, self._provider = model, folder, provider
-        self._recent_session = lru_cache(1024)(self._session)
+        self._kept: dict[tuple[str, ...], tuple[bytes, Any]] = {}  # by a node's results, its last model and session
 
     def run(self, node: NodeProto, opsets: Mapping[str, int], operands: Mapping[str, Held], recurs: bool) -> list[Held]:
         """Runs a node on its operands by name, and returns the results that it names.
@@ -42,7 +41,11 @@ class SingleOps:
         The session of a node that `recurs`, as in a loop, is kept for the next time.
         """
         model, feeds = self._model_of(node, opsets, operands)
-        session = (self._recent_session if recurs else self._session)(model.SerializeToString())
+        serialized, key = model.SerializeToString(), tuple(node.output)
+        kept = self._kept.pop(key, None)
+        session = kept[1] if kept and kept[0] == serialized else self._session(serialized)
+        if recurs:
+            self._kept[key] = serialized, session
         types = [result.type for result in session.get_outputs()]
         if any(map(_NOT_IN_NUMPY.match, types)):
             fed = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in feeds.items()}
