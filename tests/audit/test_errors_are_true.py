@@ -155,6 +155,13 @@ def test_a_write_that_spoils_the_backward_pass(db):
         assert list(repo.audit(select="backward-fails")["severity"]) == ["error"]
 
 
+@proves("value-not-finite")
+def test_a_nan_that_reaches_an_output(found, tmp_path):
+    path, feeds = onnx_models.save(tmp_path / "m.onnx", "g (float[2, 4] x) => (y) { y = Sqrt(x) }"), {"x": -X["x"]}
+    found.repository.run(path, feeds)
+    assert is_error(found, "value-not-finite", path) and np.isnan(onnx_models.run(path, feeds)["y"]).all()
+
+
 @proves("unsupported-op", "unsupported-op-form", "training-program-deployed")
 def test_what_the_converter_refuses(found, tmp_path):
     exported = deployment_models.exported("3.3.1")
