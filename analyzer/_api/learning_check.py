@@ -41,7 +41,7 @@ class Trace(Tracing):
     def _origins(self) -> dict[str, str]:
         """A message on each place where the step's numbers stop being finite, with what that harms."""
         program_id = self.program.program_id
-        for run in self._database.column(query("runs.latest_if_non_finite"), program=program_id):
-            origins = self._database.table(query("runs.origins"), program=program_id, run=run).rows
-            return {origin["message"]: origin["harms"] for origin in origins}
-        return {}
+        if not (runs := self._database.column(query("runs.latest_if_non_finite"), program=program_id)):
+            return {}
+        origins = self._database.table(query("runs.origins"), program=program_id, run=runs[0]).rows
+        return {origin["message"]: origin["harms"] for origin in origins}

@@ -66,6 +66,11 @@ def agreement(draws: Sequence[Answers], tolerance: Tolerance, must_vary: bool = 
     return Agreement(True, largest)
 
 
+def are_identical(first: Array, second: Array) -> bool:
+    """Whether two arrays have exactly the same shape and elements. NaN equals NaN here."""
+    return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
+
+
 def _limits(originals: Sequence[Array], tolerance: Tolerance) -> tuple[float, float]:
     """The `rtol` and `atol` for an output: the user's, or else the defaults.
 

@@ -45,7 +45,7 @@ def time_model(runtime: Runtime, job: Job) -> Timing | Failure:
     try:
         return runtime.time(job)
     except Exception as error:
-        return Failure(job.path, True, telling_line(str(error) or type(error).__name__))
+        return _failure(job, error)
 
 
 def observe_model(runtime: Runtime, job: Job) -> list[Row] | Failure:
@@ -58,15 +58,18 @@ def observe_model(runtime: Runtime, job: Job) -> list[Row] | Failure:
     try:
         outputs = runtime.observe(job, observer)
     except Exception as error:
-        return Failure(job.path, True, telling_line(str(error) or type(error).__name__))
-    # A format may give a value that is fetched twice only once.
+        return _failure(job, error)
     value_ids = [end.value_id for end in graph.outputs]
-    for value_id, output in zip(
-        value_ids if len(outputs) == len(value_ids) else dict.fromkeys(value_ids), outputs, strict=False
-    ):
+    if len(outputs) != len(value_ids):  # a format may give a value that is fetched twice only once
+        value_ids = list(dict.fromkeys(value_ids))
+    for value_id, output in zip(value_ids, outputs, strict=False):
         if (value_id, None) not in observer.facts and isinstance(output, np.ndarray):
             observer.see(value_id, output)
     return observer.rows(graph)
+
+
+def _failure(job: Job, error: Exception) -> Failure:
+    return Failure(job.path, True, telling_line(str(error) or type(error).__name__))
 
 
 def runtime_version(runtime: Runtime) -> str:

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from analyzer._analyses.shapes.input_shapes import bind, require_used
 from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._formats.runtime import SEED, Job, Timing
@@ -19,6 +17,7 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.sizes import Sizes
 from analyzer._model.table import Row, Table
 from analyzer._running import inside_child
+from analyzer._running.agreement import are_identical
 from analyzer._running.input_sizes import shapes_to_run
 from analyzer._running.inside_child import Failure
 from analyzer._running.runtime_process import (
@@ -50,7 +49,7 @@ class Request(NamedTuple):
     limits: Limits
 
 
-class _Findings(NamedTuple):
+class _Measurements(NamedTuple):
     """What the child process found out."""
 
     runtime: str
@@ -108,13 +107,15 @@ def _recorded_version(original: Original) -> Sighting:
     database, path = original.database, str(original.source.path)
     (seen,) = look_at(database, [path])
     versions.record(database, [path], hashes_weights=True)
-    for (seen.weights_sha256,) in database.all(query("runs.weights_of_file"), path=path):
-        return seen
-    raise CannotRun(f"the weights of {path} cannot be read.")
+    if not (hashes := database.column(query("runs.weights_of_file"), path=path)):
+        raise CannotRun(f"the weights of {path} cannot be read.")
+    seen.weights_sha256 = hashes[0]
+    return seen
 
 
 def _require_unchanged(original: Original, version: Sighting) -> None:
-    with original.source.open():
+    """Raises if the program or its weights are no longer those of the version, which the run would be stored under."""
+    with original.source.open():  # which checks the program's own file
         now = [seen.weights_stamp for seen in look_at(original.database, [str(original.source.path)])]
     if now != [version.weights_stamp]:
         raise CannotRun(f"the weights of {original.source.path} changed while it ran. Run it again.")
@@ -130,7 +131,7 @@ def _runnable(original: Original) -> Iterator[Path]:
         yield runtime_of(original).copy(original.source, Path(folder))
 
 
-def _in_child(original: Original, job: Job, limits: Limits, variations: Sampler | None) -> _Findings:
+def _in_child(original: Original, job: Job, limits: Limits, variations: Sampler | None) -> _Measurements:
     """Times the model and then observes it. With a sampler of `variations` of the feed, it tries those too."""
     name, runtime = original.source.path.name, runtime_of(original)
 
@@ -146,7 +147,7 @@ def _in_child(original: Original, job: Job, limits: Limits, variations: Sampler 
         tensors = unless_failed(process.call(name, inside_child.observe_model, job))
         version = process.call(name, inside_child.runtime_version)
         varying = _dependence_on_inputs(original, process, job, variations, timing) if variations else {}
-    return _Findings(version, timing, tensors, varying)
+    return _Measurements(version, timing, tensors, varying)
 
 
 def _dependence_on_inputs(
@@ -154,7 +155,8 @@ def _dependence_on_inputs(
 ) -> dict[int, bool]:
     """Whether each output that should vary does, on the feed and on other inputs of its sizes.
 
-    The model may refuse those others, crash or stall on them. An output that has not varied by then is left out.
+    The model may refuse those others, crash or stall on them. An output that has not varied is known to be constant
+    only if three different inputs ran, and is left out otherwise.
     """
     outputs, graph = [end.value_id for end in original.graph.outputs], original.graph
     unchanged, varying = outputs_that_must_vary(original, outputs) if graph.inputs else set(), dict[int, bool]()
@@ -172,14 +174,10 @@ def _dependence_on_inputs(
                 continue
             tried.add(_digest(feeds))
             for value_id, array in zip(outputs, made, strict=True):
-                if value_id in unchanged and not _are_equal(first.setdefault(value_id, array), array):
+                if value_id in unchanged and not are_identical(first.setdefault(value_id, array), array):
                     unchanged.remove(value_id)
                     varying[value_id] = True
     return varying | dict.fromkeys(unchanged if len(tried) > 2 else (), False)
-
-
-def _are_equal(first: Array, second: Array) -> bool:
-    return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
 
 
 def _inferred_and_timed(

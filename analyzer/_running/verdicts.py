@@ -8,7 +8,7 @@ import numpy as np
 
 from analyzer._model.table import TEXT, Table
 from analyzer._running import sample_inputs
-from analyzer._running.agreement import RELATIVE_TOLERANCES, Agreement, Answers, Tolerance, agreement
+from analyzer._running.agreement import RELATIVE_TOLERANCES, Agreement, Answers, Tolerance, agreement, are_identical
 from analyzer._running.inside_child import Failure
 from analyzer._running.runtime_process import Array, CannotRun, Chain, execute, runtime_of
 from analyzer._running.sample_inputs import ADVICE, Sampler, Style
@@ -189,7 +189,7 @@ def _note_chance(evidence: _Evidence, first: Mapping[int, Answers], second: Mapp
     for output in first.keys() & second.keys():
         sides = evidence.random_in_original, evidence.random_in_result
         for random, a, b in zip(sides, first[output], second[output], strict=True):
-            if not np.array_equal(a, b, equal_nan=a.dtype.kind == "f"):
+            if not are_identical(a, b):
                 random.add(output)
 
 

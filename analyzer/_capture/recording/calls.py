@@ -31,7 +31,7 @@ class Symbol:
     shape: Sequence[int] | None = None
     # Where a framework runs two ops as one: the real result of the second, whose gradient is also this one's.
     successor: Any = None
-    has_numbers_of_successor: bool = False  # in that it is finite just if that is
+    has_numbers_of_successor: bool = False  # whether this is finite exactly if the successor is
 
 
 def symbolic_results(call: Call, counts: dict[str, int], no_grad: bool) -> Slots:

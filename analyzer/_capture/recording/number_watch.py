@@ -1,7 +1,6 @@
 """Watches the numbers of a traced step, forward and backward, at the cost of one quick pass over each tensor."""
 
 import math
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -36,14 +35,14 @@ class NumberWatch:
             return
         if is_own and not math.isfinite(self._facts.norm(tensor) or 0):
             self._count(value, tensor)
-        # `paddle.grad` fails on a tensor if any result of its op but the first is watched. Its own may be such results.
+        # Paddle 2.6's `grad` fails on a result of an op if a later result of that op has a hook, so only the first
+        # gets one. The gradients that a `grad` event returns get none, as their places among results are unknown.
         is_first = op is not None and op.category != "event" and value.position == 0
         if is_first and not value.stop_gradient and self._facts.has_history(tensor):
             self._facts.watch_gradient(tensor, partial(self.see_gradient, value))
 
-    def see_op(self, op: Op, operands: Iterable[tuple[Value, Any]], results: list[tuple[Value, Any]]) -> None:
+    def see_op(self, op: Op, operands: list[tuple[Value, Any]], results: list[tuple[Value, Any]]) -> None:
         """Counts the numbers of an op's tensors, if it may be where a result or a gradient stops being finite."""
-        operands = list(operands)
         is_steep = op.kind in STEEP_KINDS and any(not value.stop_gradient for value, _ in results)
         has_no_nan_yet = not any(self._counted(value).nan_count for value, _ in operands)
         if is_steep or (has_no_nan_yet and not all(self.is_finite(value) for value, _ in results)):
