@@ -189,16 +189,15 @@ SELECT place, value_ids, tensors, bytes FROM _cuts($ids, '_nodes', '_reads', '_a
 -- name: places_of_read_values
 SELECT value_id, place FROM _reads INNER JOIN _all_units ON source_id = _all_units.unit_id;
 
--- name: work_by_name
--- The units of work, in an order that stays if the file lists its ops in another.
-SELECT unit_id
+-- name: make_work
+-- The units of work, numbered in an order that stays if the file lists its ops in another.
+SELECT unit_id, row_number() OVER (ORDER BY min(made.name), unit_id) AS number
 FROM _all_units
 LEFT JOIN (FROM main.ssa_values WHERE _chosen(program_id, $ids)) AS made ON unit_id = made.op_id
 WHERE sort = 'work'
-GROUP BY unit_id
-ORDER BY min(made.name), unit_id;
+GROUP BY unit_id;
 
--- name: passages
+-- name: make_passages
 -- Each tensor that work reads from other work or from an input: the units of work that make or read it, those of them
 -- that must be in one stage, and its bytes. One of unknown type cannot cross. A row without a value is only a tie.
 -- Each such read, and each making of what is read.
@@ -216,11 +215,11 @@ WITH touches AS (
     WHERE reader.sort = 'work' AND maker.sort IN ('work', 'input')
 )
 
-SELECT list(user_id), list(user_id) FILTER (cannot_cross), any_value(bytes)
+SELECT list(user_id) AS users, list(user_id) FILTER (cannot_cross) AS tied, any_value(bytes) AS bytes
 FROM touches
 GROUP BY value_id, source_id;
 
--- name: precedences
+-- name: make_needs
 -- Each unit of work, with each that cannot be in an earlier stage than it: one that reads its result or only that
 -- result's shape, one that overwrites what it reads, and the next with a side effect.
 -- The units of work, as the members of one list.
@@ -249,7 +248,7 @@ reached (source_id, unit_id, is_to_work) AS (
     WHERE NOT reached.is_to_work
 )
 
-SELECT source_id, unit_id FROM reached WHERE is_to_work
+SELECT source_id AS earlier, unit_id AS later FROM reached WHERE is_to_work
 UNION
 SELECT earlier_id, op_id FROM _precedences($ids, '_members')
 UNION

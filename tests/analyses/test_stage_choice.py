@@ -3,6 +3,8 @@
 import itertools
 import random
 
+import duckdb
+import networkx as nx
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +13,7 @@ from onnx import helper, numpy_helper
 from analyzer import OpgraphError
 from analyzer._analyses.pruning.exact_stages import ExactPlanner
 from analyzer._analyses.pruning.stage_search import SearchPlanner
-from analyzer._analyses.pruning.work_graph import Passage, WorkGraph, heaviest_stage
+from analyzer._analyses.pruning.work_graph import WorkGraph, heaviest_stage
 from tests.edit.chaining import assert_close, through_onnxruntime
 from tests.onnx_models import run, save
 from tests.tools import FULL
@@ -119,26 +121,60 @@ def test_the_order_of_the_nodes_changes_no_stage(repo, tmp_path, seed):
         assert first.equals(second)
 
 
+def work_graph(size, needs, passages, ties=()):
+    """The graph of units 0 to `size` - 1. `passages` has the users and the bytes of each tensor."""
+    cursor = duckdb.connect()
+    cursor.execute("CREATE TABLE _work AS SELECT range AS unit_id, range AS number FROM range(?)", [size])
+    cursor.execute("CREATE TABLE _needs AS SELECT pair[1] AS earlier, pair[2] AS later FROM unnest(?) t(pair)", [needs])
+    cursor.execute("CREATE TABLE _passages (users BIGINT[], tied BIGINT[], bytes BIGINT)")
+    rows = [(users, [], size) for users, size in passages] + [(tied, tied, 0) for tied in ties]
+    cursor.executemany("INSERT INTO _passages VALUES (?, ?, ?)", rows)
+    return WorkGraph(cursor)
+
+
+@pytest.mark.parametrize("seed", range(200 if FULL else 10))
+def test_groups_are_the_cycles_that_ties_make_and_each_order_keeps_their_needs(seed):
+    chance, units = random.Random(seed), list(range(30))
+    if seed % 2:  # as in a file whose ops are out of order
+        chance.shuffle(units)
+    needs = [(units[chance.randrange(max(0, later - 6), later)], units[later]) for later in range(1, 30)]
+    ties = [chance.sample(units[start : start + 9], chance.choice([2, 3])) for start in chance.sample(range(22), 5)]
+    graph = work_graph(30, needs, [], ties)
+    links = nx.DiGraph(needs + [pair for tied in ties for pair in itertools.permutations(tied, 2)])
+    components = sorted(nx.strongly_connected_components(links), key=min)
+    assert graph.group_of == {unit: group for group, members in enumerate(components) for unit in members}
+    for order in graph.orders:
+        assert sorted(order) == list(range(graph.size))
+        assert all(order.index(earlier) < order.index(later) for earlier, later in graph.needs)
+
+
+def test_one_order_has_branch_after_branch():
+    branches = [list(range(first, 13, 3)) for first in (1, 2, 3)]
+    needs = [pair for branch in branches for pair in itertools.pairwise([0, *branch, 13])]
+    first_order = work_graph(14, needs, [([0, 1], 1)]).orders[0]
+    assert sorted(list(first_order[start : start + 4]) for start in (1, 5, 9)) == branches
+
+
 def random_work(seed, size):
     chance = random.Random(seed)
     needs = [(chance.randrange(max(0, later - 6), later), later) for later in range(1, size) for _ in range(2)]
     passages = [
-        Passage([maker, *(later for earlier, later in needs if earlier == maker)], chance.choice([1, 4, 30]))
+        ([maker, *(later for earlier, later in needs if earlier == maker)], chance.choice([1, 4, 30]))
         for maker in range(size)
     ]
-    graph = WorkGraph(range(size), needs, [], passages)
+    graph = work_graph(size, needs, passages)
     return graph, graph.costs((unit, unit, chance.choice([0, 0, 3, 10, 40])) for unit in range(size))
 
 
 def test_the_search_comes_close_to_the_best():
     exact_balances = exact_widths = 0
-    for seed in range(tries := 200 if FULL else 12):
+    for seed in range(tries := 200 if FULL else 40):
         (graph, costs), count = random_work(seed, 16), 2 + seed % 3
         exact, search = ExactPlanner(graph, costs), SearchPlanner(graph, costs)
         limit = max(exact.lowest_limit(count) * 11 // 10, search.lowest_limit(count))
         stages = search.narrowest(count, limit)
         assert set(stages) == set(range(count)) and heaviest_stage(costs, stages) <= limit
-        assert all(stages[earlier] <= stages[later] for earlier, later in graph.needs.edges)
+        assert all(stages[earlier] <= stages[later] for earlier, later in graph.needs)
         exact_balances += search.lowest_limit(count) == exact.lowest_limit(count)
         exact_widths += graph.crossing_bytes(stages) == graph.crossing_bytes(exact.narrowest(count, limit))
     print(exact_balances, exact_widths, "of", tries)
@@ -152,8 +188,8 @@ def test_a_minimum_cut_finds_what_no_order_has():
     for first in range(1, end, length):
         narrow = first + chance.randrange(length)
         needs += itertools.pairwise([0, *range(first, first + length), end])
-        passages += [Passage(pair, 1 if pair[0] == narrow else 100) for pair in needs[-length - 1 :]]
-    graph = WorkGraph(range(end + 1), needs, [], passages)
+        passages += [(pair, 1 if pair[0] == narrow else 100) for pair in needs[-length - 1 :]]
+    graph = work_graph(end + 1, needs, passages)
     stages = SearchPlanner(graph, graph.costs([(0, 0, 5), (end, end, 5)])).narrowest(2, 5)
     assert graph.crossing_bytes(stages) == branches
 

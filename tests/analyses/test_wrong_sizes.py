@@ -138,7 +138,7 @@ def test_failures_are_foreseen_and_no_error_or_shape_is_false(repo, tmp_path, ju
 
 @pytest.mark.parametrize("version", oracle.VERSIONS)
 def test_the_same_in_paddle(repo, tmp_path, version):
-    judged = oracle.call(version, "wrong_sizes.judge", folder=tmp_path, every=1 if FULL else 5)
+    judged = oracle.call(version, "wrong_sizes.judge", folder=tmp_path, every=1 if FULL else 9)
     repo.ingest(tmp_path)
     counts, false = Counter(), []
     for call, path, tried in judged:

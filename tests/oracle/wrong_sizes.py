@@ -1,9 +1,21 @@
-"""Paddle's verdict on ops whose operands have wrong sizes. Each op is a program in which every dimension is open."""
+"""Paddle's verdict on ops whose operands have wrong sizes. Each op is a program in which every dimension is open.
 
+The calls are those of the examples in Paddle's own docstrings, and CALLS for the forms of ops that those leave out.
+"""
+
+import doctest
+import importlib
+import inspect
 import json
 import os
 import signal
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import paddle
 
 # Each call, with the sizes of a, b, c and so on. Those with `i` are int64 zeros, and those with `t` are bools.
 CALLS = {
@@ -46,23 +58,76 @@ CALLS = {
     "F.log_loss(a, b)": "3,1 3,1",
 }
 _DTYPES = {"i": "int64", "t": "bool"}
+_MODULES = ("paddle", "paddle.nn.functional", "paddle.linalg", "paddle.vision.ops", "paddle.fft", "paddle.signal")
 
 
-def _wrong_forms(shapes):
-    """Yields the sound sizes, and then each with one axis longer or shorter."""
-    yield shapes
-    for name, shape in shapes.items():
-        for axis, size in enumerate(shape):
-            for other in sorted({size + 1, 2 * size, size - 1} - {0}):
-                yield shapes | {name: [*shape[:axis], other, *shape[axis + 1 :]]}
+def _written_call(call):
+    """The function and the operands by name of one of CALLS."""
+    names = {"paddle": paddle, "F": paddle.nn.functional, "weight": lambda *s: paddle.create_parameter(s, "float32")}
+    arrays = {
+        name: np.zeros([int(size) for size in text.lstrip("it").split(",")], _DTYPES.get(text[0], "float32"))
+        for name, text in zip("abcde", CALLS[call].split(), strict=False)
+    }
+    return lambda inputs: eval(call, names | inputs), arrays
 
 
-def _in_a_fork(work, tries=3):
+class _Called(BaseException):
+    """Ends an example at its first call of the function that it shows, and holds the arguments."""
+
+
+def _documented_call(module, name):
+    """The function and the operands by name of the first call in Paddle's own example of a function."""
+    function, arrays = getattr(module, name), {}
+
+    def stop(*arguments, **keywords):
+        raise _Called(arguments, keywords)
+
+    def with_names(argument):
+        if isinstance(argument, paddle.Tensor) and argument.ndim:
+            arrays[key := f"x{len(arrays)}"] = argument.numpy()
+            return key
+        return argument.item() if isinstance(argument, paddle.Tensor) else argument
+
+    try:
+        with patch.object(module, name, stop), redirect_stdout(None):
+            exec("".join(line.source for line in doctest.DocTestParser().get_examples(function.__doc__)), {})
+    except _Called as called:
+        named = paddle.utils.map_structure(with_names, called.args)
+
+    def call(inputs):
+        arguments, keywords = paddle.utils.map_structure(lambda a: inputs.get(a, a) if isinstance(a, str) else a, named)
+        return paddle.utils.flatten(function(*arguments, **keywords))[0]
+
+    return call, arrays
+
+
+def _all_calls():
+    """By its name, what makes the function and the operands of each call."""
+    documented = {}
+    for module in map(importlib.import_module, _MODULES):
+        for name in sorted(set(module.__all__) - {"save", "load", "summary", "flops", "grad"}):
+            function = getattr(module, name, None)
+            if inspect.isroutine(function) and not name.endswith("_") and ">>>" in (function.__doc__ or ""):
+                documented.setdefault(function, (f"{module.__name__}.{name}", partial(_documented_call, module, name)))
+    return {call: partial(_written_call, call) for call in CALLS} | dict(documented.values())
+
+
+def _wrong_forms(arrays):
+    """Yields the sound operands, and then each with one axis longer or shorter. Indices are 0, which always fits."""
+    arrays = {name: array * 0 if array.dtype.kind == "i" else array for name, array in arrays.items()}
+    yield arrays
+    for name, array in arrays.items():
+        for axis, size in enumerate(array.shape):
+            for other in sorted({size + 1, 2 * size, size - 1} - {0}) if size else ():
+                yield arrays | {name: array.take(np.arange(other) % size, axis)}
+
+
+def _in_a_fork(work, seconds=10, tries=3):
     """What `work` returns, or None if it fails or crashes. Paddle's threads can stall, and then it is tried again."""
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:
-            signal.alarm(10)
+            signal.alarm(seconds)
             os.write(writing, json.dumps(work()).encode())
         finally:
             os._exit(0)
@@ -70,42 +135,46 @@ def _in_a_fork(work, tries=3):
     with os.fdopen(reading) as pipe:
         answer = pipe.read()
     if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGALRM and tries > 1:
-        return _in_a_fork(work, tries - 1)
+        return _in_a_fork(work, seconds, tries - 1)
     return json.loads(answer or "null")
 
 
-def judge(folder, every):
-    """For each call that this Paddle can save and run: its file, and the sizes tried with the shape that each gave."""
-    import numpy as np
-    import paddle
+def _saved(prefix, function, arrays):
+    """Saves a call as a program with open dimensions, and returns a function that runs it and gives the shape."""
+    main, start, executor = paddle.static.Program(), paddle.static.Program(), paddle.static.Executor()
+    with paddle.static.program_guard(main, start):
+        inputs = {name: paddle.static.data(name, [-1] * array.ndim, array.dtype.name) for name, array in arrays.items()}
+        result = function(inputs)
+    executor.run(start)
+    paddle.static.save_inference_model(prefix, [*inputs.values()], [result], executor, program=main)
 
+    def run(feed):
+        (made,) = executor.run(main, feed, [result])
+        return made.shape if made.size else None  # Paddle 3 gives an empty result for a window that does not fit
+
+    return run
+
+
+def _tried(prefix, make_call, every):
+    """Saves a call, and gives the sizes that were tried with the shape that each gave."""
+    paddle.seed(0)
+    np.random.seed(0)
+    function, arrays = make_call()
     paddle.enable_static()
-    names = {"paddle": paddle, "F": paddle.nn.functional, "weight": lambda *s: paddle.create_parameter(s, "float32")}
+    run = _saved(prefix, function, arrays)
+    feeds = [*_wrong_forms(arrays)][::every] if arrays else []
+    return [({name: array.shape for name, array in feed.items()}, _in_a_fork(partial(run, feed))) for feed in feeds]
+
+
+def judge(folder, every):
+    """For each call that this Paddle can save and run: its file, and the sizes tried with the shape that each gave.
+
+    A call is left out if its example needs a GPU or a file, or if it needs some sizes before it runs.
+    """
     found = []
-    for number, (call, sizes) in enumerate(CALLS.items()):
-        texts = dict(zip("abcde", sizes.split(), strict=False))
-        shapes = {name: [int(size) for size in text.lstrip("it").split(",")] for name, text in texts.items()}
-        dtypes = {name: _DTYPES.get(text[0], "float32") for name, text in texts.items()}
-        main, start, executor = paddle.static.Program(), paddle.static.Program(), paddle.static.Executor()
-        try:
-            with paddle.static.program_guard(main, start):
-                inputs = {name: paddle.static.data(name, [-1] * len(shapes[name]), dtypes[name]) for name in texts}
-                result = eval(call, names | inputs)
-            executor.run(start)
-            paddle.static.save_inference_model(
-                f"{folder}/{number}", [*inputs.values()], [result], executor, program=main
-            )
-        except (ValueError, AssertionError, RuntimeError):  # it needs some sizes before it runs
-            continue
-
-        def run(given, main=main, result=result, executor=executor, dtypes=dtypes):
-            feed = {name: np.zeros(shape, dtypes[name]) for name, shape in given.items()}
-            (made,) = executor.run(main, feed, [result])
-            return made.shape if made.size else None  # Paddle 3 gives an empty result for a window that does not fit
-
-        (path,) = (path for path in Path(folder).glob(f"{number}.*") if path.suffix in (".json", ".pdmodel"))
-        tried = [
-            (given, _in_a_fork(lambda given=given, run=run: run(given))) for given in [*_wrong_forms(shapes)][::every]
-        ]
-        found += [(call, path, tried)] * (tried[0][1] is not None)
+    for number, (call, make_call) in [*enumerate(_all_calls().items())][::every]:
+        tried = _in_a_fork(partial(_tried, f"{folder}/{number}", make_call, min(every, 2)), seconds=120, tries=1)
+        if tried and tried[0][1] is not None:
+            (path,) = (path for path in Path(folder).glob(f"{number}.*") if path.suffix in (".json", ".pdmodel"))
+            found.append((call, path, tried))
     return found

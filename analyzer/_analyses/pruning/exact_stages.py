@@ -23,7 +23,7 @@ class ExactPlanner:
     def __init__(self, graph: WorkGraph, costs: Costs) -> None:
         self._size, sets = graph.size, np.arange(1 << graph.size)
         is_closed = np.ones(len(sets), bool)
-        for earlier, later in graph.needs.edges:
+        for earlier, later in graph.needs:
             is_closed &= sets >> later & 1 <= sets >> earlier & 1
         self._closed = sets[is_closed]
         holders: dict[tuple[int, int], list[int]] = defaultdict(list)

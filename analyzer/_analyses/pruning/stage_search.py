@@ -4,22 +4,16 @@ It lays the groups out in several orders, and cuts each order at its best places
 cut of the graph nearby, which need not be a place in any of the orders.
 """
 
-import random
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
-from itertools import accumulate, chain
-
-import networkx as nx
+from collections.abc import Hashable
+from itertools import accumulate
 
 from analyzer._analyses.pruning import balanced_stages
 from analyzer._analyses.pruning.minimum_cut import AFTER, BEFORE, Link, nodes_after_cut
 from analyzer._analyses.pruning.work_graph import Costs, WorkGraph, heaviest_stage
 
-# Random orders cost little for a small graph, and matter most there, since one heavy op is a large share of a stage.
-_MOST_RANDOM_ORDERS, _GROUPS_IN_RANDOM_ORDERS = 200, 40_000
 _SPLITS_REFINED = 3
 _REACH = 2000  # how many groups on either side of a cut a minimum cut may move
-_ROOT = -1
 
 
 class SearchPlanner:
@@ -27,7 +21,7 @@ class SearchPlanner:
 
     def __init__(self, graph: WorkGraph, costs: Costs) -> None:
         self._graph, self._costs = graph, costs
-        self._orders = list(dict.fromkeys(map(tuple, _orders(graph.needs))))
+        self._orders = graph.orders
         self._limits: dict[int, list[int]] = {}
 
     def _pieces(self, order: tuple[int, ...]) -> Costs:
@@ -85,10 +79,10 @@ class SearchPlanner:
             def side_of(group: int, stage: int = stage, sides: dict[int, Hashable] = sides) -> Hashable:
                 return sides.get(group, BEFORE if stages[group] <= stage else AFTER)
 
-            free = [group for group in both if sides[group] == group]
+            free = {group for group in both if sides[group] == group}
             near = [self._graph.passages[n] for n in sorted({n for group in free for n in passages_of[group]})]
             links = [Link(ends, ends, size) for users, size in near for ends in [list(map(side_of, users))]]
-            needs = chain(self._graph.needs.in_edges(free), self._graph.needs.out_edges(free))
+            needs = (need for need in self._graph.needs if not free.isdisjoint(need))
             after = nodes_after_cut(links, ((side_of(earlier), side_of(later)) for earlier, later in needs))
             was = sum(size for users, size in near if len({stages[user] > stage for user in users}) > 1)
             if sum(size for ends, _, size in links if len({end in after for end in ends}) > 1) < was:
@@ -110,31 +104,3 @@ class SearchPlanner:
             is_free = is_near and (first <= place < last or not pieces[place])
             sides[group] = group if is_free else BEFORE if place < middle else AFTER
         return sides
-
-
-def _orders(needs: "nx.DiGraph[int]") -> Iterator[list[int]]:
-    """Yields orders in which each group comes after those that it needs."""
-    needed_by = needs.reverse(copy=False)
-    early, late = ([sorted(level) for level in nx.topological_generations(graph)] for graph in (needs, needed_by))
-    depths, heights = ({group: k for k, level in enumerate(levels) for group in level} for levels in (early, late))
-    # Branch after branch, the longest first: each group as late as it can be, or as early.
-    yield _depth_first(needed_by, lambda group: -depths[group])
-    yield _depth_first(needs, lambda group: -heights[group])[::-1]
-    # All branches abreast.
-    yield [group for level in early for group in level]
-    yield [group for level in late[::-1] for group in level]
-    chance = random.Random(0)
-    for turn in range(min(_GROUPS_IN_RANDOM_ORDERS // len(needs), _MOST_RANDOM_ORDERS)):
-        keys = [chance.random() for _ in needs]
-        if turn % 2:
-            yield list(nx.lexicographical_topological_sort(needs, keys.__getitem__))
-        else:
-            yield _depth_first(needed_by, keys.__getitem__)
-
-
-def _depth_first(graph: "nx.DiGraph[int]", key: Callable[[int], float]) -> list[int]:
-    """The nodes, each after all that it leads to. Where there is a choice, the lowest key goes first."""
-    rooted: nx.DiGraph[int] = nx.DiGraph()
-    rooted.add_edges_from((_ROOT, node) for node in sorted(graph, key=key) if not graph.pred[node])
-    rooted.add_edges_from((node, other) for node in graph for other in sorted(graph.succ[node], key=key))
-    return list(nx.dfs_postorder_nodes(rooted, _ROOT))[:-1]

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import duckdb
 
+from analyzer._analyses.pruning.work_graph import Costs, Planner, WorkGraph
 from analyzer._analyses.shapes.questions import doubts
 from analyzer._analyses.shapes.stored import cursor_with_shapes
 from analyzer._handles.graph import Value
@@ -18,9 +19,6 @@ from analyzer._model.text import counted, first_few
 from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.library import query
-
-if TYPE_CHECKING:
-    from analyzer._analyses.pruning.work_graph import Costs, Planner, WorkGraph
 
 Balance = Literal["macs", "weights"]
 MOST_STAGES = 256
@@ -151,7 +149,7 @@ class Division:
         planner = self._planner(self._balanced_costs(balance))
         return self._planned(planner.narrowest(count, planner.lowest_limit(count) * 11 // 10))
 
-    def _balanced_costs(self, balance: Balance) -> "Costs":
+    def _balanced_costs(self, balance: Balance) -> Costs:
         """The costs to balance: those that are asked for, or else with a note the next best that are known."""
         lacking = []
         for measure in list(_MEASURES)[list(_MEASURES).index(balance) :]:
@@ -182,18 +180,12 @@ class Division:
         return self._planned(planner.narrowest(count, max_bytes))
 
     @cached_property
-    def _graph(self) -> "WorkGraph":
-        from analyzer._analyses.pruning.work_graph import UNKNOWN_BYTES, Passage, WorkGraph
+    def _graph(self) -> WorkGraph:
+        for table in ("work", "needs", "passages"):
+            self._keep(f"_{table}", query(f"stages.make_{table}"), ids=self._ids)
+        return WorkGraph(self._cursor)
 
-        units = [unit for (unit,) in self._all(query("stages.work_by_name"), ids=self._ids)]
-        tensors = self._all(query("stages.passages"), ids=self._ids)
-        passages = (
-            Passage(users, min(UNKNOWN_BYTES if size is None else size, UNKNOWN_BYTES)) for users, _, size in tensors
-        )
-        ties = (tied for _, tied, _ in tensors if tied)
-        return WorkGraph(units, self._all(query("stages.precedences"), ids=self._ids), ties, passages)
-
-    def _planner(self, costs: "Costs") -> "Planner":
+    def _planner(self, costs: Costs) -> Planner:
         from analyzer._analyses.pruning.exact_stages import MOST_GROUPS, ExactPlanner
         from analyzer._analyses.pruning.stage_search import SearchPlanner
 

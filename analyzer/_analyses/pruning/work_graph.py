@@ -5,12 +5,16 @@ earlier one than a group that it needs has. The groups up to any stage are then 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
-import networkx as nx
+import duckdb
 
-UNKNOWN_BYTES = 1 << 45  # what a tensor of unknown size counts as, so that it crosses only if it must
+from analyzer._store.library import query
+
+_UNKNOWN_BYTES = 1 << 45  # what a tensor of unknown size counts as, so that it crosses only if it must
+# Random orders cost little for a small graph, and matter most there, since one heavy op is a large share of a stage.
+_MOST_RANDOM_TRIALS, _GROUPS_IN_RANDOM_TRIALS = 100, 20_000
 
 # What each group costs, by the thing that costs it. A thing that several groups of a stage share counts once.
 Costs = Sequence[Mapping[int, int]]
@@ -26,30 +30,35 @@ class Passage(NamedTuple):
 class WorkGraph:
     """The groups of a program, numbered from 0 in a way that does not depend on the order of the ops in its file."""
 
-    def __init__(
-        self,
-        units: Sequence[int],
-        needs: Iterable[tuple[int, int]],
-        ties: Iterable[Sequence[int]],
-        passages: Iterable[Passage],
-    ) -> None:
-        """`units` are sorted by name. `needs` has an earlier and a later unit, and `ties` those that stay together."""
-        links: nx.DiGraph[int] = nx.DiGraph()
-        links.add_nodes_from(units)
-        links.add_edges_from(needs)
-        links.add_edges_from(pair for tied in ties for pair in pairwise([*tied, *tied[:1]]))
-        # Whatever lies between two tied units is on a cycle with them.
-        places = {unit: place for place, unit in enumerate(units)}
-        groups = sorted(nx.strongly_connected_components(links), key=lambda group: min(map(places.__getitem__, group)))
-        self.size = len(groups)
-        self.group_of = group_of = {unit: number for number, group in enumerate(groups) for unit in group}
-        self.needs: nx.DiGraph[int] = nx.DiGraph()
-        self.needs.add_nodes_from(range(self.size))
-        self.needs.add_edges_from(
-            sorted({(group_of[a], group_of[b]) for a, b in links.edges if group_of[a] != group_of[b]})
-        )
-        between = (Passage(sorted({group_of[unit] for unit in users}), size) for users, size in passages)
-        self.passages = sorted(passage for passage in between if len(passage.users) > 1)
+    def __init__(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        """`cursor` has the tables that `queries/calls/work_graph.sql` reads."""
+        self._cursor = cursor
+        self._keep("_groups", "make_groups")
+        self._keep("_group_needs", "make_group_needs")
+        self.group_of: dict[int, int] = dict(cursor.execute("FROM _groups").fetchall())
+        self.size = max(self.group_of.values()) + 1
+        self.needs: list[tuple[int, int]] = cursor.execute("FROM _group_needs").fetchall()  # an earlier and a later one
+        self.passages = [
+            Passage(users, _UNKNOWN_BYTES if size is None else min(size, _UNKNOWN_BYTES))
+            for users, size in cursor.execute(query("work_graph.passages")).fetchall()
+        ]
+
+    def _keep(self, table: str, statement: str, **parameters: Any) -> None:
+        self._cursor.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {query(f'work_graph.{statement}')}", parameters)
+
+    @cached_property
+    def orders(self) -> list[tuple[int, ...]]:
+        """Orders in which each group comes after those that it needs: branch after branch, and all branches abreast."""
+        trials = 2 + min(_GROUPS_IN_RANDOM_TRIALS // self.size, _MOST_RANDOM_TRIALS)
+        self._keep("_steps", "make_steps", trials=trials, size=self.size)
+        abreast = self._by_longest_paths(forward_parity=0)
+        self._keep("_steps", "steps_over_branches")
+        return list(dict.fromkeys(self._by_longest_paths(forward_parity=1) + abreast))
+
+    def _by_longest_paths(self, forward_parity: int) -> list[tuple[int, ...]]:
+        self._keep("_paths", "make_paths")
+        found = self._cursor.execute(query("work_graph.orders"), {"parity": forward_parity, "size": self.size})
+        return [tuple(order) for (order,) in found.fetchall()]
 
     def costs(self, rows: Iterable[tuple[int, int, int]]) -> Costs:
         """The costs of the groups, from rows of a unit, a thing and its cost."""

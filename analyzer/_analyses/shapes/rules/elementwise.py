@@ -253,7 +253,7 @@ def _clip(node: Node) -> Tensor:
 
 
 @rule(
-    "add subtract multiply divide floor_divide remainder minimum maximum fmin fmax elementwise_pow atan2 equal "
+    "add subtract multiply divide floor_divide remainder minimum maximum fmin fmax elementwise_pow equal "
     "less_than less_equal greater_than greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or "
     "bitwise_xor bit_shift bitwise_left_shift bitwise_right_shift add_n mean_n string_concat not_equal lerp"
 )

@@ -22,7 +22,7 @@ def _place(index: Any, size: Dim, first: int, last: Dim) -> Dim | None:
     return minimum(index, last) if lowest(index) >= 0 else maximum(index + size, first)
 
 
-def _length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
+def slice_length(node: Node, size: Dim, start: Any, end: Any, step: Any) -> Dim:
     """The length of a slice along an axis of `size`, or a fresh name if its bounds are not known."""
     if isinstance(step, int) and step:
         low, high = (0, size) if step > 0 else (-1, size - 1)
@@ -53,7 +53,7 @@ def _slice(node: Node) -> Tensor:
             node.at_most(start + 1 if start >= 0 else -start, shape[axis])
             end = start + 1 or _TO_THE_END
         _note_bounds(node, shape[axis], start, None if axis in dropped else end, step)
-        size, shape[axis] = shape[axis], 1 if axis in dropped else _length(node, shape[axis], start, end, step)
+        size, shape[axis] = shape[axis], 1 if axis in dropped else slice_length(node, shape[axis], start, end, step)
         node.along += [size] * (shape[axis] != size or step != 1)
         windows[axis] = slice(start, end, step)
     kept = tuple(dim for axis, dim in enumerate(shape) if axis not in dropped)

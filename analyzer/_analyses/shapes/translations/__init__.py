@@ -5,7 +5,13 @@ The modules that are only imported here add rules and checks to ONNX or PADDLE.
 
 from dataclasses import replace
 
-from analyzer._analyses.shapes.translations import onnx_ml, onnx_operands, onnxruntime, paddle_operands  # noqa: F401
+from analyzer._analyses.shapes.translations import (  # noqa: F401
+    onnx_ml,
+    onnx_operands,
+    onnxruntime,
+    paddle_math,
+    paddle_operands,
+)
 from analyzer._analyses.shapes.translations.onnx import ONNX
 from analyzer._analyses.shapes.translations.paddle import PADDLE
 from analyzer._analyses.shapes.translations.translation import Translation

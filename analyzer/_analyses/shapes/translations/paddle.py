@@ -183,7 +183,7 @@ def _sides(node: Node) -> layout.Sides | None:
 
 
 @translates(windows.CONVOLUTIONS)
-def _convolution(node: Node) -> Shape:
+def convolution(node: Node) -> Shape:
     return windows.convolution(node, Sliding(_sides(node)))
 
 
