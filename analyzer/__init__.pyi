@@ -6,6 +6,7 @@ from ._analyses.gradients.gradient_map import GradientMap as GradientMap
 from ._analyses.gradients.saved_maps import GradientMaps as GradientMaps
 from ._analyses.pruning.draft import Draft as Draft
 from ._api.assertions import assert_learns as assert_learns
+from ._api.assertions import assert_matches as assert_matches
 from ._api.edited import Edited as Edited
 from ._api.learning_check import Trace as Trace
 from ._api.picture import Drawing as Drawing

@@ -2,6 +2,7 @@
 
 import compileall
 import shutil
+import statistics
 import sys
 import tarfile
 import tempfile
@@ -99,6 +100,22 @@ def running(scratch: Path) -> None:
     ):
         ratio = f"{ours.peak_mb / plain.peak_mb:.2g} times the memory"
         row(f"{work} MiniLM at 4 by 256 tokens, against a plain run", ours, plain, ratio, target)
+
+
+def comparing(scratch: Path) -> None:
+    from benchmarks.comparing import trials
+
+    found = list(trials(scratch))
+    for precision in dict.fromkeys(precision for precision, _, _ in found):
+        tools = list(zip(*(pair for own, *pair in found if own == precision), strict=True))
+        ours, theirs = (
+            Cost(*map(statistics.median, zip(*(trial.cost for trial in tool), strict=True))) for tool in tools
+        )
+        hits = " against ".join(str(sum(trial.is_hit for trial in tool)) for tool in tools)
+        time, memory = ours.wall / theirs.wall, ours.peak_mb / theirs.peak_mb
+        ratio = f"{hits} hits, {time:.2g} times as long, {memory:.2g} of the memory"
+        work = f"`compare` of MiniLM with {len(tools[0])} faults in {precision}, against Polygraphy"
+        row(work, ours, theirs, ratio, "as many, 2, 0.5")
 
 
 def weights(scratch: Path) -> None:
@@ -360,6 +377,7 @@ def main(names: list[str]) -> None:
             patterns,
             history,
             running,
+            comparing,
             scaling,
             archives,
             large_programs,

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +30,11 @@ def whole_process(*arguments: object, python: str | Path = sys.executable) -> Co
     return _run(python, arguments)[0]
 
 
+def with_output(*arguments: object, statuses: Collection[int] = (0,)) -> tuple[Cost, str]:
+    """The cost of a command that may end with any of these statuses, and what it printed."""
+    return _run(sys.executable, arguments, statuses)
+
+
 def after_start_up(*arguments: object, python: str | Path = sys.executable) -> Cost:
     """The times that the command reports with `stopwatch`, and its process's memory."""
     cost, output = _run(python, arguments)
@@ -36,7 +42,7 @@ def after_start_up(*arguments: object, python: str | Path = sys.executable) -> C
     return Cost(wall, cpu, cost.peak_mb)
 
 
-def _run(python: str | Path, arguments: tuple[object, ...]) -> tuple[Cost, str]:
+def _run(python: str | Path, arguments: tuple[object, ...], statuses: Collection[int] = (0,)) -> tuple[Cost, str]:
     command = [str(python), *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+", errors="replace") as errors:
         start = time.perf_counter()
@@ -50,7 +56,7 @@ def _run(python: str | Path, arguments: tuple[object, ...]) -> tuple[Cost, str]:
         watcher.join()
         output.seek(0)
         errors.seek(0)
-        if code := os.waitstatus_to_exitcode(status):
+        if (code := os.waitstatus_to_exitcode(status)) not in statuses:
             print(errors.read()[-2000:], file=sys.stderr)
             raise subprocess.CalledProcessError(code, command)
         return Cost(wall, usage.ru_utime + usage.ru_stime, max(*samples, usage.ru_maxrss * 1024) / 1e6), output.read()

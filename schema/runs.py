@@ -1,4 +1,4 @@
-"""What was observed when models ran. Read it through the views `runs`, `run_tensors`, `run_gradients` and `run_ops`.
+"""What was observed when models ran or were compared. Read it through the views of queries/runs/.
 
 These rows name a program by its hash, and a tensor or an op as the file does. So a merge or a new reading, which
 change ids, leave them as they are.
@@ -25,6 +25,7 @@ runs = Table(
 )
 
 _COUNTS = "times elements nan_count inf_count negative_inf_count zero_count minimum_count maximum_count level_count"
+_FIGURES = "error cosine old_paired new_paired"
 
 run_tensors = Table(
     "_run_tensors",
@@ -57,4 +58,34 @@ run_ops = Table(
     text("kernel", "As in `run_ops`.", null=True),
     schema="_internal",
     comment="The time of each op of a run.",
+)
+
+comparisons = Table(
+    "_comparisons",
+    metadata,
+    text("run", "Its id, which is the same in every database."),
+    column("ran_at", DateTime(), "As in `comparisons`."),
+    *(text(name, "As in `comparisons`.") for name in ("old", "new", "old_sha256", "new_sha256")),
+    *(
+        text(f"{side}_weights_sha256", "As in `_versions`; NULL for a live model.", null=True)
+        for side in ("old", "new")
+    ),
+    *(flag(name, "As in `comparisons`.") for name in ("agree", "is_fed")),
+    column("sizes", ARRAY(Text), "As in `comparisons`.", null=True),
+    *(column(name, Double(), "As in `comparisons`.", null=True) for name in _FIGURES.split()),
+    schema="_internal",
+    comment="One row for each time that two models were compared.",
+)
+
+compared_tensors = Table(
+    "_compared_tensors",
+    metadata,
+    text("run", "As in `_comparisons`."),
+    integer("position", "As in `compared_tensors`."),
+    *(text(name, "As in `compared_tensors`.") for name in ("old", "new", "paired_by")),
+    *(text(name, "As in `compared_tensors`.", null=True) for name in ("op_type", "layer", "source", "message")),
+    *(column(name, Double(), "As in `compared_tensors`.", null=True) for name in ("error", "own_error")),
+    flag("is_origin", "As in `compared_tensors`."),
+    schema="_internal",
+    comment="The errors of each pair of tensors in a comparison.",
 )

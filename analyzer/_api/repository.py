@@ -4,9 +4,10 @@ A method that is decorated with `as_frame` builds a `Table`, which its caller ge
 """
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from analyzer._ingest import moves
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from analyzer._capture.statements.ir import StatementIR
     from analyzer._capture.statements.named_programs import NamedPrograms
     from analyzer._model.rows import Graph
+    from analyzer._running.comparison.shared_inputs import Feeds
     from analyzer._running.sample_inputs import Feed
 
     ProgramLike = Program | PathLike | int
@@ -395,8 +397,57 @@ class Repository:
 
     @as_frame
     @_as_one_step
+    def compare(
+        self,
+        old: Any,
+        new: Any,
+        feed: "Feeds" = None,
+        *,
+        inputs: InputSizes = None,
+        dims: DimSizes = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        min_cosine: float | None = None,
+        python: Mapping[str, PathLike] | None = None,
+        output: PathLike | None = None,
+        by: Literal["tensor", "layer"] = "tensor",
+        max_seconds: float = DEFAULT_RUN_SECONDS,
+        max_memory: int | str | None = None,
+    ) -> Table:
+        """Run two programs or live models on the same inputs, find where they part, and store the errors.
+
+        Gives a row for each pair of tensors: their names `old` and `new`, the old one's `op_type` and `layer`, the
+        relative `error` as they ran, the `own_error` of the ops since the pairs before, and `is_origin` where that is
+        more than the precision explains. By `layer`, a row has `own_error`, `old_seconds` and `new_seconds`. `attrs`
+        has whether the models `agree`, the rows of the `outputs`, `origins`, `inputs` and `layers`, the share of each
+        model that was `paired`, and a `summary` in words. It raises if nothing could be compared.
+
+        `feed` and the sizes are as for `run`. A feed may be a list, or have several samples along its first axis. At
+        one precision, outputs must agree within `rtol` and `atol`; across precisions, their cosine must reach
+        `min_cosine`, and there may be no origin. `python` has another interpreter for `"old"` or `"new"`. `output` is
+        a new folder for the smallest reproduction of the first origin.
+        """
+        from analyzer._running.agreement import Tolerance
+        from analyzer._running.comparison.request import Request, interpreters
+        from analyzer._running.comparison.verdict import Criteria
+        from analyzer._running.comparison.whole_comparison import compare
+        from analyzer._running.runtime_process import Limits
+        from analyzer._saving.original import Original
+
+        limits = Limits(max_seconds, None if max_memory is None else byte_count(max_memory))
+        criteria, folder = Criteria(Tolerance(rtol, atol), min_cosine), Path(output).expanduser() if output else None
+        request = Request(Sizes.of(inputs, dims), feed, criteria, interpreters(python), limits, folder, by).checked()
+        self._database.require_writable()
+        models = [
+            each if callable(each) else Original(self._database, self.program(each))  # a live model can be called
+            for each in (old, new)
+        ]
+        return compare(self._database, models, request)
+
+    @as_frame
+    @_as_one_step
     def remove_runs(self, *runs: PathLike) -> Table:
-        """Forget runs by their ids, or all those of a model, `MODEL@VERSION`, a trace, a file or a folder.
+        """Forget runs and comparisons by their ids, or all those of a model, a version, a trace, a file or a folder.
 
         Gives a row for each: `run`, `model`, `version`, `ran_at`.
         """

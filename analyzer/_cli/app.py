@@ -15,7 +15,7 @@ _TASKS = {
     "Find and fix faults": {"audit": "audit", "rules": "audit", "edit": "edit", "grad": "grad", "run": "run"},
     "Look at a model": {"show": "store", "shapes": "shapes", "cost": "shapes", "draw": "draw", "order": "shard"},
     "Cut a model": {"cuts": "split", "split": "split", "prune": "prune", "shard": "shard"},
-    "Compare models": {"diff": "diff", "similar": "diff", "history": "history"},
+    "Compare models": {"compare": "compare", "diff": "diff", "similar": "diff", "history": "history"},
     "Query": {"sql": "store", "schema": "store", "ls": "store"},
     "Keep the database": {
         "ingest": "store",
@@ -58,8 +58,8 @@ class _ByTask(click.Group):
 def app() -> None:
     """Audit, fix, cut and compare saved deep-learning programs, which it keeps in DuckDB.
 
-    Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error, --verify found
-    a difference or `run` a NaN; 2 could not run.
+    Exit status: 0 done; 1 done, but a file was unreadable, --fail-on was reached, --fix left an error, --verify or
+    `compare` found a difference, or `run` a NaN; 2 could not run.
     """
 
 

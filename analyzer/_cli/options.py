@@ -11,7 +11,7 @@ import click
 
 import analyzer
 from analyzer._model import archives
-from analyzer._model.arguments import DEFAULT_WAIT
+from analyzer._model.arguments import DEFAULT_RUN_SECONDS, DEFAULT_WAIT
 from analyzer._present.tables import Format
 
 if TYPE_CHECKING:
@@ -63,6 +63,12 @@ feed_option = click.option(
 rtol_option = click.option("--rtol", type=float, metavar="X", help="The relative tolerance. [default: by type]")
 atol_option = click.option(
     "--atol", type=float, metavar="X", help="The absolute tolerance. [default: by type and output]"
+)
+max_seconds_option = click.option(
+    "--max-seconds", type=float, default=DEFAULT_RUN_SECONDS, metavar="N", help="The runtime's time limit."
+)
+max_memory_option = click.option(
+    "--max-memory", metavar="SIZE", help="Its memory limit on Linux, such as 4GB. [default: 90% of all]"
 )
 where_option = click.option(
     "--where", multiple=True, metavar="KEY=VALUE", help="Only the files that have this label. Repeatable."

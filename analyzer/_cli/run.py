@@ -1,10 +1,8 @@
 """`opgraph run`."""
 
 import sys
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -14,14 +12,14 @@ from analyzer._cli.options import (
     feed_option,
     format_option,
     inputs_option,
+    max_memory_option,
+    max_seconds_option,
     open_for_storing,
     program_argument,
     wait_option,
 )
-from analyzer._model.arguments import DEFAULT_RUN_SECONDS
-from analyzer._model.table import Row, Table, as_table
-from analyzer._model.text import counted
-from analyzer._present.tables import Format, print_results, print_table, say
+from analyzer._model.table import Table, as_table
+from analyzer._present.tables import Format, print_results, print_sections, print_table, rounded, say
 
 _MOST_ROWS = 5  # in each part of the summary
 _TENSOR_COLUMNS = ("dtype", "shape", "minimum", "maximum", "nan_count", "inf_count")
@@ -42,8 +40,8 @@ class By(StrEnum):
     "--by", type=click.Choice(By, case_sensitive=False), help="What a row is. [default: tensor; a table is a summary]"
 )
 @click.option("--provider", metavar="NAME", help="One of onnxruntime's, such as CUDAExecutionProvider.")
-@click.option("--max-seconds", type=float, default=DEFAULT_RUN_SECONDS, metavar="N", help="The runtime's time limit.")
-@click.option("--max-memory", metavar="SIZE", help="Its memory limit on Linux, such as 4GB. [default: 90% of all]")
+@max_seconds_option
+@max_memory_option
 @db_option
 @wait_option
 @format_option
@@ -81,7 +79,7 @@ def run(
     if format != Format.table:
         print_table(rows, format)
     elif by:
-        print_results([_part(rows.rows, [name for name in rows.columns if not name.endswith("_id")])], format)
+        print_results([rounded(rows.rows, [name for name in rows.columns if not name.endswith("_id")])], format)
     else:
         _print_summary(rows)
     inputs_text = f"{'the feed' if about['is_fed'] else 'seeded inputs'} ({', '.join(about['sizes']) or 'none'})"
@@ -102,14 +100,4 @@ def _print_summary(tensors: Table) -> None:
         ),
         "layer": (tensors.attrs["layers"], ("seconds", "share", "macs")),
     }
-    shown = (_part(rows[:_MOST_ROWS], (noun, *columns)) for noun, (rows, columns) in sections.items() if rows)
-    print_results(shown, Format.table)
-    counts = {noun: len(rows) - _MOST_ROWS for noun, (rows, _) in sections.items()}
-    if left_out := [counted(count, noun) for noun, count in counts.items() if count > 0]:
-        say(f"Not shown: {', '.join(left_out)}. --by lists all.")
-
-
-def _part(rows: Sequence[Row], columns: Sequence[str]) -> tuple[Sequence[str], list[list[Any]]]:
-    """Some columns of the rows, with floats at four digits."""
-    cells = ([row[name] for name in columns] for row in rows)
-    return columns, [[float(f"{cell:.4g}") if isinstance(cell, float) else cell for cell in row] for row in cells]
+    print_sections({noun: (rows, (noun, *columns)) for noun, (rows, columns) in sections.items()}, _MOST_ROWS)

@@ -11,7 +11,7 @@ from analyzer._model.edit import Source
 from analyzer._model.rows import Graph
 
 if TYPE_CHECKING:
-    from analyzer._model.observations import Observer
+    from analyzer._model.observations import Watcher
 
 Runner = Callable[[Mapping[str, Any], int], list[Any]]  # from the inputs by name and a seed to the outputs
 
@@ -60,8 +60,8 @@ class Runtime(ABC):
     def seed(self, seed: int) -> None:  # noqa: B027 (optional)
         """Restarts the runtime's own generator of random numbers, if its ops share one."""
 
-    def observe(self, job: Job, observer: "Observer") -> list[Any]:
-        """Runs a model, shows the observer each tensor as it is computed, and returns the outputs.
+    def observe(self, job: Job, watcher: "Watcher") -> list[Any]:
+        """Runs a model, shows the watcher each tensor as it is computed, and returns the outputs.
 
         The caller shows it the inputs, and those of the outputs that this has not.
         """

@@ -23,6 +23,12 @@ from analyzer._model import extensions
 Result = TypeVar("Result")
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+# Another interpreter has packages of its own, and is given only opgraph itself.
+_START_ELSEWHERE = (
+    "import sys, importlib.util as util; del sys.path[0]; spec = util.spec_from_file_location('analyzer', sys.argv[1]);"
+    "sys.modules['analyzer'] = util.module_from_spec(spec); spec.loader.exec_module(sys.modules['analyzer']);"
+    f"from {__name__} import serve; serve()"
+)
 _SET_PARENT_DEATH_SIGNAL = 1  # for prctl. The signal comes when the thread that started the process ends
 _CRASH_SIGNALS = {getattr(signal, name, None) for name in ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS")}
 _OUTPUT_BYTES_KEPT = 1 << 16
@@ -41,15 +47,20 @@ class ChildEnded(Exception):
 class Child:
     """A Python process that runs one function call at a time for its parent. It ends with `close`, or with the parent.
 
-    Ctrl-C does not reach it. On Linux, `max_memory_bytes` limits its memory.
+    Ctrl-C does not reach it. On Linux, `max_memory_bytes` limits its memory. `python` is another interpreter to run it.
     """
 
-    def __init__(self, folder: Path | None = None, max_memory_bytes: int | None = None) -> None:
+    def __init__(
+        self, folder: Path | None = None, max_memory_bytes: int | None = None, python: Path | None = None
+    ) -> None:
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (`close` closes it)
         # Each of OpenBLAS's threads would count against the memory limit.
         environment = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if max_memory_bytes else {})
+        command = [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)]
+        if python:
+            command = [str(python), "-c", _START_ELSEWHERE, str(Path(__file__).parents[1] / "__init__.py")]
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(os.path.abspath, sys.path)],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,8 +88,21 @@ class Observed:
         }
 
 
+class Watcher(Protocol):
+    """Is shown the tensors of one run, in the order in which they are computed."""
+
+    def wants(self, value_id: int) -> bool:
+        """Whether it is worth loading a value's numbers to show them."""
+
+    def see(self, value_id: int, array: NDArray[Any], dtype: str | None = None) -> NDArray[Any] | None:
+        """Takes in one computation of a tensor. `dtype` is for a type that NumPy lacks.
+
+        It may return an array of the same shape and type, with which the run then goes on.
+        """
+
+
 class Observer:
-    """Is shown the tensors of one run in the order in which they are computed, and keeps the facts on each.
+    """A Watcher that keeps the facts on each tensor.
 
     A tensor goes by its value's id. A gradient also has the `event_id` of its backward pass.
     """
@@ -99,8 +112,10 @@ class Observer:
         self._quantized = quantized  # the values whose distinct numbers are counted
         self._step = 0
 
+    def wants(self, value_id: int) -> bool:
+        return True
+
     def see(self, value_id: int, array: NDArray[Any], dtype: str | None = None, event_id: int | None = None) -> None:
-        """Takes in one computation of a tensor. `dtype` is for a type that NumPy lacks."""
         name = dtype or ("string" if array.dtype.kind in "OSU" else array.dtype.name)
         facts = self.facts.setdefault((value_id, event_id), Observed(name, array.shape))
         self._step += 1
@@ -131,10 +146,12 @@ def _in_chunks(array: NDArray[Any], dtype: str) -> Iterator[NDArray[Any]]:
     """Yields the array's numbers a few at a time, in a type that NumPy computes with quickly."""
     flat = array.reshape(-1)
     for start in range(0, flat.size, _CHUNK_ELEMENTS):
-        numbers = flat[start : start + _CHUNK_ELEMENTS]
-        if dtype == "bfloat16" and numbers.dtype == np.uint16:  # its bits are the upper half of a float32's
-            yield (numbers.astype(np.uint32) << 16).view(np.float32)
-        elif numbers.dtype.kind in "biu" or numbers.dtype.itemsize >= 4:
-            yield numbers
-        else:
-            yield numbers.astype(np.float32)
+        numbers = as_numbers(flat[start : start + _CHUNK_ELEMENTS], dtype)
+        yield numbers.astype(np.float32) if numbers.dtype == np.float16 else numbers
+
+
+def as_numbers(array: NDArray[Any], dtype: str | None) -> NDArray[Any]:
+    """The array, or if NumPy lacks its `dtype` a float32 copy."""
+    if dtype == "bfloat16" and array.dtype == np.uint16:  # its bits are the upper half of a float32's
+        return (array.astype(np.uint32) << 16).view(np.float32)
+    return array if array.dtype.isbuiltin != 2 else array.astype(np.float32)  # 2 is a type that a library has added

@@ -8,14 +8,14 @@ import os
 import shutil
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from enum import StrEnum
 from itertools import chain, islice
 from typing import Any
 
-from analyzer._model.table import Table
-from analyzer._model.text import csv_text, printable
+from analyzer._model.table import Row, Table
+from analyzer._model.text import counted, csv_text, printable
 
 _LONGEST_CELL = 200  # JSON and CSV have all of it
 WIDEST_COLUMN = 48  # a longer cell does not widen the others
@@ -40,6 +40,20 @@ def say(*lines: str) -> None:
 
 def print_table(table: Table, format: Format) -> None:
     print_rows(table.columns, ([row[name] for name in table.dtypes] for row in table.rows), format)
+
+
+def rounded(rows: Sequence[Row], columns: Sequence[str]) -> tuple[Sequence[str], list[list[Any]]]:
+    """Some columns of the rows as a result to print, with floats at four digits."""
+    cells = ([row[name] for name in columns] for row in rows)
+    return columns, [[float(f"{cell:.4g}") if isinstance(cell, float) else cell for cell in row] for row in cells]
+
+
+def print_sections(sections: Mapping[str, tuple[Sequence[Row], Sequence[str]]], most_rows: int) -> None:
+    """Prints the first rows of several tables, and counts the others. Each has a noun, rows and columns."""
+    print_results((rounded(rows[:most_rows], columns) for rows, columns in sections.values() if rows), Format.table)
+    counts = {noun: len(rows) - most_rows for noun, (rows, _) in sections.items()}
+    if left_out := [counted(count, noun) for noun, count in counts.items() if count > 0]:
+        say(f"Not shown: {', '.join(left_out)}. --by lists all.")
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:

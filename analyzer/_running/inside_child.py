@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analyzer._formats.runtime import Job, Runner, Runtime, Timing
-from analyzer._model.observations import Observer
+from analyzer._model.observations import Observer, Watcher
+from analyzer._model.rows import Graph
 from analyzer._model.table import Row
+
+Watching = TypeVar("Watching", bound=Watcher)
 
 
 class Failure(NamedTuple):
@@ -53,19 +56,48 @@ def observe_model(runtime: Runtime, job: Job) -> list[Row] | Failure:
     graph = job.graph
     quantizers = {op.op_id for op in graph.ops if op.kind in ("quantize_linear", "dynamic_quantize_linear")}
     observer = Observer({value.value_id for value in graph.ssa_values if value.op_id in quantizers})
-    for end in graph.inputs:
-        observer.see(end.value_id, job.feeds[end.name])
+    watched = watch_model(runtime, job, observer)
+    return watched if isinstance(watched, Failure) else observer.rows(graph)
+
+
+def watch_model(runtime: Runtime, job: Job, watcher: Watching) -> Watching | Failure:
+    """Runs a model and shows a watcher its tensors. Returns the watcher, or why the model failed."""
+    noting = _Noting(watcher)
     try:
-        outputs = runtime.observe(job, observer)
+        for end in job.graph.inputs:
+            noting.see(end.value_id, job.feeds[end.name])
+        outputs = runtime.observe(job, noting)
+        for value_id, output in zip(returned_values(job.graph, len(outputs)), outputs, strict=False):
+            if value_id not in noting.value_ids and isinstance(output, np.ndarray):
+                watcher.see(value_id, output)
     except Exception as error:
         return _failure(job, error)
+    return watcher
+
+
+class _Noting:
+    """A Watcher that notes which values another one is shown."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, self.value_ids = watcher, set[int]()
+
+    def wants(self, value_id: int) -> bool:
+        return self._watcher.wants(value_id)
+
+    def see(self, value_id: int, array: NDArray[Any], dtype: str | None = None) -> NDArray[Any] | None:
+        self.value_ids.add(value_id)
+        return self._watcher.see(value_id, array, dtype)
+
+
+def returned_values(graph: Graph, count: int) -> list[int]:
+    """The values of the `count` outputs that a runtime gave. It may give one that is fetched twice only once."""
     value_ids = [end.value_id for end in graph.outputs]
-    if len(outputs) != len(value_ids):  # a format may give a value that is fetched twice only once
-        value_ids = list(dict.fromkeys(value_ids))
-    for value_id, output in zip(value_ids, outputs, strict=False):
-        if (value_id, None) not in observer.facts and isinstance(output, np.ndarray):
-            observer.see(value_id, output)
-    return observer.rows(graph)
+    return value_ids if count == len(value_ids) else list(dict.fromkeys(value_ids))
+
+
+def unload_models(_runtime: Runtime) -> None:
+    """Frees the memory of the models that `run_model` has loaded."""
+    _loaded.clear()
 
 
 def _failure(job: Job, error: Exception) -> Failure:

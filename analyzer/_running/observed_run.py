@@ -64,22 +64,22 @@ def run_and_store(original: Original, request: Request) -> str:
     _check(original, request)
     sampler, shapes = Sampler(original, fed), shapes_to_run(original, request.sizes, fed)
     arrays = sampler.draw(Style.NORMAL if fed is None else Style.FED, shapes)
-    version = _recorded_version(original)
-    with database.only_reading(), _runnable(original) as path:
+    version = recorded_version(original)
+    with database.only_reading(), runnable(original) as path:
         job = Job(path, graph, _by_name(original, arrays), request.provider)
         found = _in_child(original, job, request.limits, None if fed is None else sampler)
-    _require_unchanged(original, version)
+    require_unchanged(original, version)
     header = {
         "sha256": version.sha256,
         "weights_sha256": version.weights_sha256,
         "runtime": found.runtime,
         "provider": request.provider,
         "is_fed": fed is not None,
-        "sizes": _described(job.feeds),
+        "sizes": described(job.feeds),
         "inputs_sha256": _digest(job.feeds),
         "seconds": found.timing.seconds,
     }
-    inferred, ops = _inferred_and_timed(original, job.feeds, found.timing)
+    inferred, ops = inferred_and_timed(original, job.feeds, found.timing)
     for row in found.tensors:
         row["inferred_shape"] = inferred.get(row["value_id"])
         row["depends_on_inputs"] = found.depends_on_inputs.get(row["value_id"])
@@ -102,7 +102,7 @@ def _check(original: Original, request: Request) -> None:
     original.format.weights.tensors(original.source.needs)  # which says better than a runtime what is wrong with them
 
 
-def _recorded_version(original: Original) -> Sighting:
+def recorded_version(original: Original) -> Sighting:
     """The version that the model's files are now, with its weights hashed. It is recorded if it is new."""
     database, path = original.database, str(original.source.path)
     (seen,) = look_at(database, [path])
@@ -113,7 +113,7 @@ def _recorded_version(original: Original) -> Sighting:
     return seen
 
 
-def _require_unchanged(original: Original, version: Sighting) -> None:
+def require_unchanged(original: Original, version: Sighting) -> None:
     """Raises if the program or its weights are no longer those of the version, which the run would be stored under."""
     with original.source.open():  # which checks the program's own file
         now = [seen.weights_stamp for seen in look_at(original.database, [str(original.source.path)])]
@@ -122,13 +122,13 @@ def _require_unchanged(original: Original, version: Sighting) -> None:
 
 
 @contextmanager
-def _runnable(original: Original) -> Iterator[Path]:
+def runnable(original: Original, python: Path | None = None) -> Iterator[Path]:
     """Yields the model's own file or, if the runtime cannot load it where it lies, a temporary copy."""
-    if runs_as_it_is(original):
+    if runs_as_it_is(original, python):
         yield archives.on_disk(original.source.path)
         return
     with tempfile.TemporaryDirectory(prefix="opgraph-") as folder:
-        yield runtime_of(original).copy(original.source, Path(folder))
+        yield runtime_of(original, python).copy(original.source, Path(folder))
 
 
 def _in_child(original: Original, job: Job, limits: Limits, variations: Sampler | None) -> _Measurements:
@@ -138,7 +138,7 @@ def _in_child(original: Original, job: Job, limits: Limits, variations: Sampler 
     def unless_failed(result: Result | Failure) -> Result:
         if not isinstance(result, Failure):
             return result
-        inputs = f"{'the feed' if variations else 'seeded inputs'} ({', '.join(_described(job.feeds)) or 'none'})"
+        inputs = f"{'the feed' if variations else 'seeded inputs'} ({', '.join(described(job.feeds)) or 'none'})"
         advice = "" if variations else f" {ADVICE}"
         raise CannotRun(f"{runtime.module} cannot run {name} on {inputs}: {result.cause}{advice}")
 
@@ -180,7 +180,7 @@ def _dependence_on_inputs(
     return varying | dict.fromkeys(unchanged if len(tried) > 2 else (), False)
 
 
-def _inferred_and_timed(
+def inferred_and_timed(
     original: Original, feeds: Mapping[str, Array], timing: Timing
 ) -> tuple[dict[int, list[int]], list[Row]]:
     """The shapes that are inferred at the run's sizes by value, and the rows of `_run_ops`."""
@@ -207,7 +207,7 @@ def _by_name(original: Original, arrays: Arrays) -> dict[str, Array]:
     return {end.name: arrays[end.value_id] for end in original.graph.inputs}
 
 
-def _described(feeds: Mapping[str, Array]) -> list[str]:
+def described(feeds: Mapping[str, Array]) -> list[str]:
     return [f"{name}={list(array.shape)}" for name, array in feeds.items()]
 
 

@@ -52,13 +52,13 @@ class Limits(NamedTuple):
 
 
 class RuntimeProcess:
-    """The child process in which a runtime works, under its limits. Close it after use."""
+    """The child process in which a runtime works, under its limits. `python` is its interpreter. Close it after use."""
 
-    def __init__(self, runtime: Runtime, limits: Limits) -> None:
+    def __init__(self, runtime: Runtime, limits: Limits, python: Path | None = None) -> None:
         self.runtime, self._limits = runtime, limits.checked()
         self._deadline = time.monotonic() + limits.seconds
         self._scratch = tempfile.TemporaryDirectory(prefix="opgraph-")  # a runtime may leave files where it works
-        self._child = Child(Path(self._scratch.name), self._limits.memory_bytes)
+        self._child = Child(Path(self._scratch.name), self._limits.memory_bytes, python)
 
     def call(
         self, what: str, function: Callable[..., Result], *arguments: Any, max_seconds: float = math.inf
@@ -99,27 +99,28 @@ class Chain(NamedTuple):
     seed: int
 
 
-def runtime_of(original: Original) -> Runtime:
-    """The runtime of the model's format. Raises unless there is one, and it is installed."""
+def runtime_of(original: Original, python: Path | None = None) -> Runtime:
+    """The runtime of the model's format. Raises unless there is one, here or for another interpreter to look for."""
     runtime = original.format.runtime
-    if not runtime or not find_spec(runtime.module):
+    if not runtime or not (python or find_spec(runtime.module)):
         needed = runtime.module if runtime else "a runtime"
         raise CannotRun(f"running {original.format.title} models needs {needed}, which is not installed.")
     return runtime
 
 
-def require_runnable(original: Original) -> None:
+def require_runnable(original: Original, python: Path | None = None) -> None:
     """Raise unless the format's runtime is installed and the model is safe to run."""
-    runtime_of(original)
+    runtime_of(original, python)
     findings = findings_of(original.database, original.program, rules.tagged("unsafe to run")).rows
     if error := next((finding for finding in findings if finding["severity"] == "error"), None):
         raise CannotRun(f"the model is not safe to run. {error['rule']}: {error['message']}")
 
 
-def runs_as_it_is(original: Original) -> bool:
+def runs_as_it_is(original: Original, python: Path | None = None) -> bool:
     """Whether the original can run without being copied, as its files lie where a runtime looks for them."""
     source = original.source
-    return runtime_of(original).runs_in_place(source) and not source.weights and not archives.archive_of(source.path)
+    is_plain = not source.weights and not archives.archive_of(source.path)
+    return is_plain and runtime_of(original, python).runs_in_place(source)
 
 
 def trains(graph: Graph) -> bool:

@@ -109,18 +109,19 @@ def read_feed(original: Original, feed: Feed, other_names: Mapping[str, int]) ->
     """
     if feed is None:
         return None
-    arrays = feed if isinstance(feed, Mapping) else _load(Path(feed).expanduser())
+    arrays = feed if isinstance(feed, Mapping) else load_feed(Path(feed).expanduser())
     names = {end.name: end.value_id for end in original.graph.inputs} | dict(other_names)
     for name in (name for name in arrays if name not in names):
         hint = close_matches(name, names) or f" The inputs are: {first_few(list(names), 12)}."
         raise NotFound(f"the feed has an array named {name!r}, and the model has no such input.{hint}")
-    found = {names[name]: _in_type(original, name, names[name], array) for name, array in arrays.items()}
+    values = original.graph.ssa_values
+    found = {names[name]: in_type(name, array, values[names[name]].type.dtype) for name, array in arrays.items()}
     if missing := [end.name for end in original.graph.inputs if end.value_id not in found]:
         raise OpgraphError(f"the feed has no array for {first_few(missing)}.")
     return found
 
 
-def _load(path: Path) -> dict[str, Array]:
+def load_feed(path: Path) -> dict[str, Array]:
     arrays, culprit = {}, ""
     try:
         with path.open("rb") as file:
@@ -137,16 +138,15 @@ def _load(path: Path) -> dict[str, Array]:
         ) from None
 
 
-def _in_type(original: Original, name: str, value_id: int, given: Any) -> Array:
+def in_type(name: str, given: Any, dtype: str | None) -> Array:
     """Convert a fed array to its input's dtype. Raises if its numbers do not fit that."""
-    dtype = original.graph.ssa_values[value_id].type.dtype
     try:
-        array = np.asarray(given)
+        array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)  # a live tensor
     except ValueError:  # its rows differ in length
         array = np.array(None)
     if array.dtype == object:
         raise OpgraphError(f"the feed's {name} is no array of numbers or of texts.")
-    if dtype not in np.sctypeDict:
+    if dtype is None or dtype not in np.sctypeDict:
         return array
     if array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):

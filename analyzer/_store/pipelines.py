@@ -30,15 +30,24 @@ def parsed(file: str) -> tuple[list[Stage], str]:
 
 def run(cursor: duckdb.DuckDBPyConnection, file: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
     """Runs a pipeline with these arguments of its macro. Each stage stays as a TEMP table of the cursor."""
+    run_until(cursor, file, arguments, last_stage=None)
+    return _execute(cursor, parsed(file)[1], arguments)
 
-    def execute(sql: str) -> duckdb.DuckDBPyConnection:
-        used = {name: value for name, value in arguments.items() if re.search(rf"\b{name}\b", sql)}
-        return cursor.execute(re.sub(r"\w+", lambda word: "$" * (word[0] in used) + word[0], sql), used)
 
+def run_until(
+    cursor: duckdb.DuckDBPyConnection, file: str, arguments: Mapping[str, Any], last_stage: str | None
+) -> None:
+    """Runs the stages of a pipeline up to one of them, or all."""
     cursor.execute(f"SET search_path = '{SEARCH_PATH}'")  # where a skipped stage has its empty view
-    stages, last_query = parsed(file)
     row_counts: dict[str, int] = {}
-    for stage in stages:
+    for stage in parsed(file)[0]:
         if not stage.only_if or row_counts.get(stage.only_if):
-            ((row_counts[stage.name],),) = execute(f"CREATE TEMP TABLE {stage.name} AS {stage.sql}").fetchall()
-    return execute(last_query)
+            made = _execute(cursor, f"CREATE TEMP TABLE {stage.name} AS {stage.sql}", arguments)
+            ((row_counts[stage.name],),) = made.fetchall()
+        if stage.name == last_stage:
+            break
+
+
+def _execute(cursor: duckdb.DuckDBPyConnection, sql: str, arguments: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
+    used = {name: value for name, value in arguments.items() if re.search(rf"\b{name}\b", sql)}
+    return cursor.execute(re.sub(r"\w+", lambda word: "$" * (word[0] in used) + word[0], sql), used)

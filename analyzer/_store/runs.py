@@ -1,4 +1,4 @@
-"""Adds runs to the tables, and removes them. They name things as the file does, so they outlast a program's ids."""
+"""Adds and removes runs and comparisons. They name things as the file does, so they outlast a program's ids."""
 
 import os
 import secrets
@@ -13,17 +13,34 @@ from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import insert_rows
 
-TABLES = ("_run_tensors", "_run_ops", "_runs")
+# Each table, with the one that lists its runs. Those come last.
+TABLES = {
+    "_run_tensors": "_runs",
+    "_run_ops": "_runs",
+    "_compared_tensors": "_comparisons",
+    "_runs": "_runs",
+    "_comparisons": "_comparisons",
+}
 
 
 def add_run(database: Database, header: Row, tensors: Sequence[Row], ops: Sequence[Row] = ()) -> str:
     """Stores a run, whole or not at all, and returns its new id. `header` is its row of `_runs`."""
+    kept = [{name: fact for name, fact in row.items() if name != "value_id"} for row in tensors]
+    return _add(database, header, "_runs", _run_tensors=kept, _run_ops=ops)
+
+
+def add_comparison(database: Database, header: Row, pairs: Sequence[Row]) -> str:
+    """Stores a comparison, whole or not at all, and returns its new id. `header` is its row of `_comparisons`."""
+    placed = [row | {"position": position} for position, row in enumerate(pairs)]
+    return _add(database, header, "_comparisons", _compared_tensors=placed)
+
+
+def _add(database: Database, header: Row, header_table: str, **rows_by_table: Sequence[Row]) -> str:
     run = secrets.token_hex(6)
     with database.transaction():
-        insert_rows(database, "_runs", [header | {"run": run, "ran_at": datetime.now(UTC).replace(tzinfo=None)}])
-        kept = ({name: fact for name, fact in row.items() if name != "value_id"} for row in tensors)
-        insert_rows(database, "_run_tensors", [row | {"run": run} for row in kept])
-        insert_rows(database, "_run_ops", [row | {"run": run} for row in ops])
+        insert_rows(database, header_table, [header | {"run": run, "ran_at": datetime.now(UTC).replace(tzinfo=None)}])
+        for table, rows in rows_by_table.items():
+            insert_rows(database, table, [row | {"run": run} for row in rows])
     return run
 
 

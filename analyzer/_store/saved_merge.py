@@ -20,10 +20,10 @@ def add(database: Database, source: Database, added_names: list[str]) -> list[st
     `added_names` are those of the statement programs that this merge has copied.
     """
     _add_findings(database, source)
-    for table in runs.TABLES:  # `_runs` is the last
+    for table, headers in runs.TABLES.items():
         with incoming(database, source, f"FROM _internal.{table}"):
             database.execute(
-                f"INSERT INTO _internal.{table} BY NAME FROM _incoming ANTI JOIN _internal._runs USING (run)"
+                f"INSERT INTO _internal.{table} BY NAME FROM _incoming ANTI JOIN _internal.{headers} USING (run)"
             )
     # A statement program that was added takes over its name, so the entry of that name goes with it.
     entries = schema.statement_runtime_cache

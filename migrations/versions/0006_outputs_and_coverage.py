@@ -118,6 +118,21 @@ def _add_runs() -> None:
             *optional("macs", sa.BigInteger),
             *optional("kernel", sa.Text),
         ],
+        "_comparisons": [
+            *required(
+                run=sa.Text, ran_at=sa.DateTime, old=sa.Text, new=sa.Text, old_sha256=sa.Text, new_sha256=sa.Text
+            ),
+            *optional("old_weights_sha256 new_weights_sha256", sa.Text),
+            *required(agree=sa.Boolean, is_fed=sa.Boolean),
+            *optional("sizes", sa.ARRAY(sa.Text)),
+            *optional("error cosine old_paired new_paired", sa.Double),
+        ],
+        "_compared_tensors": [
+            *required(run=sa.Text, position=sa.Integer, old=sa.Text, new=sa.Text, paired_by=sa.Text),
+            *optional("op_type layer source message", sa.Text),
+            *optional("error own_error", sa.Double),
+            *required(is_origin=sa.Boolean),
+        ],
     }
     for name, columns in tables.items():
         op.create_table(name, *columns, schema="_internal")

@@ -176,14 +176,25 @@ LEFT JOIN _internal._placed_versions AS placed ON runs.path = placed.path AND pl
 WHERE runs.is_current AND is_fed;
 
 -- name: named
-SELECT run, model, version, ran_at
-FROM main.runs
+-- The runs and the comparisons that have this id, or are of this model, version, file or folder.
+SELECT DISTINCT ON (run) run, model, version, ran_at
+FROM (
+    SELECT run, model, version, path, ran_at FROM main.runs
+    UNION ALL
+    SELECT run, coalesce(model, name), version, path, ran_at
+    FROM _internal._compared_sides
+    LEFT JOIN _internal._placed_versions USING (sha256, weights_sha256)
+)
 WHERE $text IN (run, model, model || '@' || version) OR starts_with(path || $separator, $below)
 ORDER BY ran_at;
 
 -- name: orphans
--- The runs that are of no version, and of no stored trace.
+-- The runs, and the comparisons with a side, that are of no version and of no stored trace.
 SELECT run
-FROM _internal._runs
+FROM (
+    SELECT run, sha256, weights_sha256 FROM _internal._runs
+    UNION ALL
+    SELECT run, sha256, weights_sha256 FROM _internal._compared_sides
+)
 ANTI JOIN _internal._versions USING (sha256, weights_sha256)
 WHERE sha256 NOT IN (SELECT sha256 FROM main.programs WHERE format = 'trace');

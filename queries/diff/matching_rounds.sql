@@ -198,9 +198,36 @@ _same_weights AS MATERIALIZED (
     SELECT * FROM _pair_neighbours('_same_weights_behind', '_sized_ports')
 ),
 
--- The ports that go by kind alone.
-_loose_ports AS (
-    SELECT * REPLACE (loose_port AS port) FROM _diff_ports
+-- The edges by which a single cast reads its tensor.
+_casting AS MATERIALIZED (
+    FROM _diff_edges
+    ANTI JOIN _paired('_same_weights') AS taken USING (program_id, node_id)
+    WHERE literal IS NULL AND node_id IN (SELECT node_id FROM _diff_nodes WHERE kind = 'cast')
+),
+
+-- Each read of such a cast, as a read of what lies behind it. An op that keeps its type may have two casts before it.
+_past_casts AS MATERIALIZED (
+    SELECT
+        near.program_id, near.node_id, near.slot,
+        coalesce(far.source_id, middle.source_id) AS source_id,
+        coalesce(far.source_slot, middle.source_slot) AS source_slot
+    FROM _diff_edges AS near
+    INNER JOIN _casting AS middle ON near.program_id = middle.program_id AND near.source_id = middle.node_id
+    LEFT JOIN _casting AS far ON middle.program_id = far.program_id AND middle.source_id = far.node_id
+),
+
+-- The ports that go by kind alone, also past casts that were inserted.
+_loose_ports AS MATERIALIZED (
+    SELECT program_id, node_id, loose_port AS port, neighbour_id FROM _diff_ports
+    UNION ALL
+    SELECT link.program_id, link.node_id, hash(hash(direction, slot, source_slot), neighbour.kind), neighbour_id
+    FROM (
+        SELECT
+            program_id, slot, source_slot, unnest(['in', 'out']) AS direction,
+            unnest([node_id, source_id]) AS node_id, unnest([source_id, node_id]) AS neighbour_id
+        FROM _past_casts
+    ) AS link
+    INNER JOIN _diff_labels AS neighbour ON link.program_id = neighbour.program_id AND neighbour_id = neighbour.node_id
 ),
 
 -- Adds the neighbours of the same kind.

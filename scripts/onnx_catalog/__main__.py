@@ -21,6 +21,7 @@ Row = dict[str, Any]
 Parameter = Any  # a FormalParameter, whose stubs lack the names of its enums
 
 _STATED = {"Differentiable": True, "NonDifferentiable": False}
+_BLOCKED = "com.microsoft.nchwc"  # the ops of a fully optimized model, on channels in blocks
 _BINARY_OPERANDS = (["A", "B"], ["X", "Y"])
 
 
@@ -36,12 +37,12 @@ def _runtime_rows(standard: set[str]) -> list[Row]:
     schemas = {
         f"{schema.domain}.{schema.name}".lstrip("."): schema
         for schema in sorted(get_all_operator_schema(), key=lambda schema: schema.since_version)
-        if schema.domain in ("", "com.microsoft") and not schema.name.endswith("_TRT")
+        if schema.domain in ("", "com.microsoft", _BLOCKED) and not schema.name.endswith("_TRT")
     }
     return [
         {
             "op_type": op_type,
-            "kind": snake_case(schema.name),
+            "kind": "nchwc_" * (schema.domain == _BLOCKED) + snake_case(schema.name),
             "category": "quantize" if schema.name.endswith("uantizeLinear") else None,
             "effect": "unknown" if schema.name in labels.OPAQUE else "random" if "Dropout" in schema.name else None,
             "versions": ["onnxruntime"],

@@ -98,3 +98,13 @@ def test_paddles_codes_are_steps_of_their_scale(repo, tmp_path):
     codes = {"w": np.round(numbers / largest * 127), "w@scale": largest, "w@zero_point": np.zeros(2)}
     (error,) = errors(repo.diff(saved("float", {"w": numbers}), saved("codes", codes), weights=True))
     assert 0 < error < 0.005
+
+
+def test_an_op_between_inserted_casts_is_still_that_op(repo, tmp_path):
+    text = "g (float[4] x) => (float[4] y) <float two = {2}> { a = Relu(x)  b = Pow(a, two)  y = Sqrt(b) }"
+    casts = (
+        "h = Cast <to = 10> (a)  f = Cast <to = 1> (h)  e = Cast <to = 1> (two)  p = Pow(f, e)  b = Cast <to = 1> (p)"
+    )
+    old, new = save(tmp_path / "old.onnx", text), save(tmp_path / "new.onnx", text.replace("b = Pow(a, two)", casts))
+    rows = repo.diff(old, new).query("change != 'changed'")
+    assert list(zip(rows["change"], rows["name"], strict=True)) == [("added", "Cast")] * 4

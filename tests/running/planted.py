@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 
 from analyzer._running import observed_run
+from analyzer._running.comparison import whole_comparison
 
 
 class Step(NamedTuple):
@@ -150,17 +151,21 @@ def onnx_text(made):
 @contextmanager
 def one_child_process():
     """Has one child serve all the runs in the block, since starting it takes longer than a small model does."""
-    processes = []
+    processes = {}
 
-    def shared(*arguments, start=observed_run.RuntimeProcess):
-        if not processes:
-            processes.append(start(*arguments))
-        processes[0]._deadline = time.monotonic() + 600
-        return processes[0]
+    def shared(runtime, limits, python=None, start=observed_run.RuntimeProcess):
+        if (runtime, python) not in processes:
+            processes[runtime, python] = start(runtime, limits, python)
+        processes[runtime, python]._deadline = time.monotonic() + 600
+        return processes[runtime, python]
 
-    with patch.object(observed_run.RuntimeProcess, "close"), patch.object(observed_run, "RuntimeProcess", shared):
+    with (
+        patch.object(observed_run.RuntimeProcess, "close"),
+        patch.object(observed_run, "RuntimeProcess", shared),
+        patch.object(whole_comparison, "RuntimeProcess", shared),
+    ):
         yield
-    for process in processes:
+    for process in processes.values():
         process.close()
 
 

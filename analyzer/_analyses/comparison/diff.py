@@ -3,6 +3,8 @@
 import os
 from contextlib import closing
 
+import duckdb
+
 from analyzer._analyses import program_selection
 from analyzer._ingest.files import forget_replaced, warn_if_stale
 from analyzer._model.stamps import READER_VERSION
@@ -50,3 +52,10 @@ def differences(database: Database, old: object, new: object, weights: bool = Fa
         with database.incoming(ArrowRows.of_dicts(changes.rows)):
             summary = database.column(query("comparing.summary"), **ids)
     return changes.with_attrs(summary=summary, not_compared=not_compared)
+
+
+def match_structure(cursor: duckdb.DuckDBPyConnection, old_id: int, new_id: int) -> None:
+    """Leaves the nodes that a diff pairs in the cursor's table `_diff_pairs`. One program has none with itself."""
+    cursor.execute(query("comparing.sides"), {"old": old_id, "new": new_id})
+    arguments = {"compared": "_compared", "program_ids": [old_id, new_id]}
+    pipelines.run_until(cursor, "diff/differences", arguments, "_diff_pairs")

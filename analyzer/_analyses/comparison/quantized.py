@@ -59,8 +59,8 @@ class Dequantized(NamedTuple):
 def dequantized(how: Quantization, tensors: Mapping[str, Tensor]) -> Dequantized | None:
     """Loads a quantized weight. None if a part of it is not stored, or does not fit the others."""
     try:
-        codes, scales = _array(tensors[how.name]), _array(tensors[how.scale]).astype(np.float32)
-        zero_points = None if how.zero_point is None else _array(tensors[how.zero_point])
+        codes, scales = as_array(tensors[how.name]), as_array(tensors[how.scale]).astype(np.float32)
+        zero_points = None if how.zero_point is None else as_array(tensors[how.zero_point])
         if how.kind in ("mat_mul_nbits", "gather_block_quantized") and tensors[how.name].dtype == "uint8":
             return _from_bytes(how, codes, scales, zero_points)
         if bits := how.attribute("bit_length"):  # Paddle's scale is the largest number, and not that of one step
@@ -118,7 +118,8 @@ def _unpacked(packed: NDArray[Any], bits: int) -> NDArray[Any]:
     return codes.reshape(*packed.shape[:-1], -1)
 
 
-def _array(tensor: Tensor) -> NDArray[Any]:
+def as_array(tensor: Tensor) -> NDArray[Any]:
+    """Loads a stored tensor whole. Codes of under 8 bits get a byte each."""
     raw = b"".join(tensor.chunks())
     if not (narrow := _NARROW.fullmatch(tensor.dtype)):
         return numbers(raw, tensor.dtype).reshape(tensor.shape)

@@ -39,6 +39,26 @@ class Paddle(LiveFramework):
             yield capture
         capture.finish()
 
+    def is_tensor(self, thing: object) -> bool:
+        return isinstance(thing, require_paddle().Tensor)
+
+    @contextmanager
+    def evaluating(self, model: Any) -> Iterator[None]:
+        modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
+        try:
+            for layer, _ in modes:
+                layer.training = False  # `eval` would also switch the whole process to evaluation
+            with require_paddle().no_grad():
+                yield
+        finally:
+            for layer, is_training in modes:
+                layer.training = is_training
+
+    def tensor_for(self, model: Any, array: Any) -> Any:
+        tensor = require_paddle().to_tensor(array)
+        floats = (weight.dtype for weight in model.parameters() if weight.is_floating_point())
+        return tensor.astype(next(floats, "float32")) if array.dtype.kind == "f" else tensor
+
     def spelling_of(
         self, op_type: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Iterable[str]
     ) -> Spelling:

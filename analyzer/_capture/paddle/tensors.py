@@ -50,6 +50,10 @@ class PaddleTensors:
     def to_array(self, tensor: Any) -> Any:
         return None if (dense := _dense(tensor)) is None else dense.numpy()
 
+    def overwrite(self, tensor: Any, array: Any) -> None:
+        if tensor.is_dense() and tensor.is_contiguous():
+            tensor.get_tensor().set(array, sys.modules["paddle"].base.framework._current_expected_place())
+
     def gradient_norm(self, tensor: Any) -> float | None:
         if (dense := _dense(_gradient(tensor))) is None:
             return None

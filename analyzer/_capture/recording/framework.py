@@ -1,5 +1,6 @@
 """What opgraph asks of a framework whose models it records while they run."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -11,6 +12,7 @@ from analyzer._capture.recording.recorder import Recorder
 from analyzer._capture.recording.spellings import Spelling, best_fitting, own_spelling
 from analyzer._capture.recording.tensors import TensorFacts
 from analyzer._model import catalog
+from analyzer._model.errors import OpgraphError
 
 
 class Hooks(Protocol):
@@ -45,6 +47,28 @@ class LiveFramework(ABC):
 
     def new_recorder(self) -> Recorder:
         return Recorder(self.dialect, self.tensor_facts, self.packages)
+
+    # A comparison calls a model itself. A framework that can be compared overrides the first three.
+
+    def is_tensor(self, thing: object) -> bool:
+        raise OpgraphError(f"a {self.model_type} cannot be compared.")
+
+    def evaluating(self, model: Any) -> AbstractContextManager[None]:
+        """Has a model in evaluation mode and autograd off during the block, and then restores both."""
+        raise OpgraphError(f"a {self.model_type} cannot be compared.")
+
+    def tensor_for(self, model: Any, array: Any) -> Any:
+        """A copy of a NumPy array that the model can read. Floats get the type of its weights."""
+        raise OpgraphError(f"a {self.model_type} cannot be compared.")
+
+    def call(self, model: Any, tensors: Mapping[str, Any]) -> Any:
+        """Calls a model with tensors by the names of its arguments or, if it has other names, in their order."""
+        parameters = inspect.signature(model.forward).parameters
+        takes_any = all(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values())
+        is_by_name = not tensors.keys().isdisjoint(parameters) or (
+            takes_any and len(tensors) > 1 and "kwargs" in parameters
+        )
+        return model(**tensors) if is_by_name else model(*tensors.values())
 
     # A `Tracer` is told of ops by name. A framework whose ops have older names too overrides these three.
 

@@ -76,6 +76,9 @@ class TensorFacts(Protocol):
     def to_array(self, tensor: Any) -> Any:
         """A tensor's numbers as a NumPy array, or None if it has none."""
 
+    def overwrite(self, tensor: Any, array: Any) -> None:
+        """Puts the numbers of a NumPy array into a tensor of its shape, unseen by autograd and by `write_count`."""
+
     def gradient_norm(self, tensor: Any) -> float | None:
         """The L2 norm of the gradient that the tensor has collected; None if it has none."""
 

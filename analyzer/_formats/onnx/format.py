@@ -18,7 +18,7 @@ from analyzer._model.rows import DefectCheck, Graph
 from analyzer._model.weights import Needs, Tensor
 
 if TYPE_CHECKING:
-    from analyzer._model.observations import Observer
+    from analyzer._model.observations import Watcher
 
 _LARGE_BYTES = 1 << 22  # from which it pays to read a model without its weights
 
@@ -99,10 +99,10 @@ class _Runtime(Runtime):
 
         return load(path)
 
-    def observe(self, job: Job, observer: "Observer") -> list[Any]:
+    def observe(self, job: Job, watcher: "Watcher") -> list[Any]:
         from analyzer._formats.onnx.op_by_op import observe
 
-        return observe(job, observer)
+        return observe(job, watcher)
 
     def time(self, job: Job) -> Timing:
         from analyzer._formats.onnx.profile import time

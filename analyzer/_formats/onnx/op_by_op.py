@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
-from analyzer._formats.onnx import syntax
+from analyzer._formats.onnx import blocked_layout, syntax
 from analyzer._formats.onnx.control_flow import lanes
 from analyzer._formats.onnx.runtime import linked_model, set_seed, unseeded_nodes
 from analyzer._formats.onnx.single_op import Held, SingleOps, type_of
 from analyzer._formats.runtime import SEED, Job
-from analyzer._model.observations import Observer
+from analyzer._model.observations import Watcher
 
 
 class _Scope(NamedTuple):
@@ -30,14 +30,14 @@ class _Scope(NamedTuple):
     is_in_loop: bool = False
 
 
-def observe(job: Job, observer: Observer) -> list[Any]:
-    """Runs the job's model, shows the observer each tensor, and returns the outputs."""
-    return _Interpreter(job, observer).run()
+def observe(job: Job, watcher: Watcher) -> list[Any]:
+    """Runs the job's model, shows the watcher each tensor, and returns the outputs."""
+    return _Interpreter(job, watcher).run()
 
 
 class _Interpreter:
-    def __init__(self, job: Job, observer: Observer) -> None:
-        self._job, self._observer = job, observer
+    def __init__(self, job: Job, watcher: Watcher) -> None:
+        self._job, self._watcher = job, watcher
         self._model, folder = linked_model(job.path)
         for node in unseeded_nodes(self._model):
             set_seed(node, SEED)
@@ -59,15 +59,22 @@ class _Interpreter:
         own, plan = scope.values.maps[0], self._plans[block_id]
         outputs = [end if isinstance(end, str) else end.name for end in block.output]
         reads_left = Counter(itertools.chain(outputs, *(operands for _, operands in plan)))
+        blocked: set[str] = set()
 
         def define(name: str, held: Held) -> None:
-            self._show(self._value_ids[block_id, name], held.content)
+            value_id = self._value_ids[block_id, name]
+            if name in blocked and blocked_layout.is_image(held.content):
+                replacement = self._show(value_id, blocked_layout.plain(held.content))
+                replacement = None if replacement is None else blocked_layout.in_blocks(replacement)
+            else:
+                replacement = self._show(value_id, held.content)
             if reads_left[name]:
-                own[name] = held
+                own[name] = held if replacement is None else Held(replacement)
 
         for name, held in {**_weights(block), **arguments}.items():
             define(name, held)
         for node, operands in plan:
+            blocked_layout.note_results(node, operands, blocked)
             for name, held in zip(filter(None, node.output), self._node(node, operands, scope), strict=True):
                 define(name, held)
             reads_left.subtract(operands)
@@ -76,17 +83,20 @@ class _Interpreter:
                     own.pop(name, None)
         return [scope.values[name] for name in outputs]
 
-    def _show(self, value_id: int, content: Any) -> None:
-        """Shows the observer a tensor, or each one in a sequence or a map."""
+    def _show(self, value_id: int, content: Any) -> Any:
+        """Shows the watcher a tensor, or each one in a sequence or a map. Only a plain array can get a replacement."""
+        if not self._watcher.wants(value_id):
+            return None
         if isinstance(content, list):
             for item in content:
                 self._show(value_id, item)
         elif isinstance(content, dict):
-            self._observer.see(value_id, np.array(list(content.values())))
+            self._watcher.see(value_id, np.array(list(content.values())))
         elif isinstance(content, TensorProto):
-            self._observer.see(value_id, self._ops.array(content), syntax.DTYPES[content.data_type])
+            self._watcher.see(value_id, self._ops.array(content), syntax.DTYPES[content.data_type])
         elif content is not None and not isinstance(content, SparseTensorProto):
-            self._observer.see(value_id, content)
+            return self._watcher.see(value_id, content)
+        return None
 
     def _node(self, stated: NodeProto, operands: Sequence[str], scope: _Scope) -> list[Held]:
         """Runs a node, and returns the results that it names."""

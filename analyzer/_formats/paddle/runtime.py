@@ -17,7 +17,7 @@ from analyzer._model.edit import Source
 from analyzer._model.rows import Graph, Value
 
 if TYPE_CHECKING:
-    from analyzer._model.observations import Observer
+    from analyzer._model.observations import Watcher
 
 WEIGHTS_SUFFIX = ".pdiparams"
 
@@ -27,6 +27,11 @@ class Probe(NamedTuple):
 
     value: Value
     call: Callable[[Any], None]
+
+
+# By its path, each model that was loaded with probes, and the watcher of its latest run.
+_watched: dict[Path, Runner] = {}
+_watchers: "dict[Path, Watcher]" = {}
 
 
 class PaddleRuntime(Runtime):
@@ -46,14 +51,20 @@ class PaddleRuntime(Runtime):
 
         paddle.seed(seed)
 
-    def observe(self, job: Job, observer: "Observer") -> list[Any]:
+    def observe(self, job: Job, watcher: "Watcher") -> list[Any]:
         import numpy as np
+        import paddle
 
         def show(value: Value, tensor: Any) -> None:
-            if tensor._is_initialized():
-                observer.see(value.value_id, np.array(tensor), value.type.dtype)
+            if _watchers[job.path].wants(value.value_id) and tensor._is_initialized():
+                replacement = _watchers[job.path].see(value.value_id, np.array(tensor), value.type.dtype)
+                if replacement is not None:
+                    tensor.set(replacement, paddle.CPUPlace())
 
-        run = self.load_with_probes(job, [Probe(value, partial(show, value)) for value in _tensors(job.graph)])
+        if job.path not in _watched:
+            probes = [Probe(value, partial(show, value)) for value in _tensors(job.graph)]
+            _watched[job.path] = self.load_with_probes(job, probes)
+        _watchers[job.path], run = watcher, _watched[job.path]
         self.seed(SEED)
         return run(job.feeds, SEED)
 

@@ -46,7 +46,7 @@ def _insert(probe: Probe, op: Any) -> None:
         raise OpgraphError(f"looking inside a PIR program needs Paddle 3.3, and this is {paddle.__version__}.")
 
     def call(tensor: Any) -> Any:
-        probe.call(tensor)
+        probe.call(tensor.get_tensor())
         return tensor  # such an op must have a result
 
     paddle.pir.set_insertion_point_after(op)
