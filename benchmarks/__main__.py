@@ -1,8 +1,10 @@
 """`make bench`, or `python -m benchmarks PART...` for some. It prints the rows of docs/reference/performance.md."""
 
 import compileall
+import json
 import shutil
 import statistics
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -116,6 +118,14 @@ def comparing(scratch: Path) -> None:
         ratio = f"{hits} hits, {time:.2g} times as long, {memory:.2g} of the memory"
         work = f"`compare` of MiniLM with {len(tools[0])} faults in {precision}, against Polygraphy"
         row(work, ours, theirs, ratio, "as many, 2, 0.5")
+
+
+def torch_tracing(scratch: Path) -> None:
+    command = [ROOT / ".venvs/torch/bin/python", "-m", "benchmarks.torch_tracing"]
+    plain, traced, detecting = json.loads(subprocess.check_output(command, cwd=ROOT))
+    for against, other, target in (("a plain one", plain, 1.25), ("one under `detect_anomaly`", detecting, 1)):
+        work, ratio = f"A traced step of BERT-base in torch, against {against}", f"{traced / other:.2f} times as long"
+        row(work, f"{traced:.1f} s", f"{other:.1f} s", ratio, f"at most {target}")
 
 
 def weights(scratch: Path) -> None:
@@ -378,6 +388,7 @@ def main(names: list[str]) -> None:
             history,
             running,
             comparing,
+            torch_tracing,
             scaling,
             archives,
             large_programs,

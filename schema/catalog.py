@@ -7,7 +7,7 @@ from ._columns import column, flag, integer, metadata, text
 op_catalog = Table(
     "op_catalog",
     metadata,
-    text("dialect", "`pir`, `program_desc`, `eager` or `onnx`."),
+    text("dialect", "`pir`, `program_desc`, `onnx`, `eager` (Paddle's traces) or `aten` (PyTorch's)."),
     text("op_type", "The framework's own name."),
     text("kind", "One name across formats."),
     text("category", "Its job: `compute`, `constant`, `input`, `loop`, `gradient`, `optimizer` and so on."),

@@ -130,7 +130,8 @@ flows = Table(
     text(
         "kind",
         "`enter` (into a body), `repeat` (into the next round), `yield` (out of a body), `bypass` (the write "
-        "may not happen), `alias` (the same tensor), `view` (maybe the same memory) or `stack` (push to pop).",
+        "may not happen), `alias` (the same tensor), `view` (maybe the same memory), `rebase` (a write through "
+        "another view, whose gradient it shares) or `stack` (push to pop).",
     ),
     comment="Which value becomes which without being computed: control flow and aliasing.",
 )

@@ -13,7 +13,9 @@ def code_blocks(page, language):
 
 def run_examples(page, tmp_path):
     """Run the page's Python blocks in order, beside a copy of examples/, and give the names that they set."""
-    blocks = code_blocks(page, "python")
+    blocks = [
+        block for block in code_blocks(page, "python") if "import torch" not in block
+    ]  # torch's oracle runs those
     assert blocks, f"{page} has no Python examples"
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     names = {}

@@ -1,11 +1,9 @@
 """The public `Trace`, with the assertion that a traced training step reaches every trainable parameter."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
 from analyzer._capture.recording.tracing import Tracing
 from analyzer._model.arguments import listed
-from analyzer._model.text import counted, first_few
 from analyzer._store.library import query
 
 
@@ -23,15 +21,8 @@ class Trace(Tracing):
         """
         __tracebackhide__ = True
         origins, program_id = self._origins(), self.program.program_id
-        rows = self._database.all(query("gradients.not_learning"), program=program_id, is_spoiled=bool(origins))
-        names: dict[str, list[str]] = {}
-        for name, reason in rows:
-            if not any(fnmatchcase(name, pattern) for pattern in listed(ignore)):
-                names.setdefault(reason, []).append(name)
-        if names:
-            total = counted(sum(map(len, names.values())), "trainable parameter")
-            lines = [f"  {first_few(parameters, 4)}: {reason}" for reason, parameters in names.items()]
-            raise AssertionError("\n".join([f"{total} would not learn from this step.", *lines, *origins]))
+        if lines := self._not_learning(bool(origins), listed(ignore)):
+            raise AssertionError("\n".join([*lines, *origins]))
         if of_loss := [message for message, harms in origins.items() if harms == "output"]:
             raise AssertionError("\n".join(["The step's result is not finite.", *of_loss]))
         trainable = query("gradients.trainable_parameters")

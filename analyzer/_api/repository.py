@@ -588,9 +588,9 @@ class Repository:
     def trace(self, name: str, model: Any = None, *, framework: str | None = None) -> "Trace":
         """Record each op that a framework runs in a `with` block, and store them as a program at its end.
 
-        `model` is a `paddle.nn.Layer`, which gives parameters and layers their names. Without one, the `framework` is
-        by default the one that is imported. If the block raises, the trace is stored all the same, and an error of the
-        backward pass gets a note that explains it.
+        `model` is a `torch.nn.Module` or a `paddle.nn.Layer`, which gives parameters and layers their names. Without
+        one, the `framework` is by default the one that is imported. If the block raises, the trace is stored all the
+        same, and an error of the backward pass gets a note that explains it.
         """
         from analyzer._api.learning_check import Trace
         from analyzer._capture import registry

@@ -4,6 +4,7 @@ import sys
 
 from analyzer._capture.paddle.framework import Paddle
 from analyzer._capture.recording.framework import LiveFramework
+from analyzer._capture.torch.framework import Torch
 from analyzer._model.errors import NotFound, OpgraphError
 
 FRAMEWORKS: dict[str, LiveFramework] = {}
@@ -38,4 +39,4 @@ def to_trace(model: object, name: str | None) -> LiveFramework:
     return chosen
 
 
-register(Paddle())
+register(Paddle(), Torch())

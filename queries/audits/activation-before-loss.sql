@@ -3,7 +3,11 @@
 -- precision: very-high
 -- title: A softmax or sigmoid feeds a loss that applies it again
 -- remedy: Give the loss the logits, and apply the activation only for predictions. Or use the form of the loss that
---   takes probabilities: `use_softmax=False`, or `binary_cross_entropy`.
+--   takes probabilities.
+-- remedy for paddle: Give the loss the logits, and apply the activation only for predictions. Or use the form of the
+--   loss that takes probabilities: `use_softmax=False`, or `binary_cross_entropy`.
+-- remedy for pytorch: Give the loss the logits, and apply the activation only for predictions. Or use a loss that goes
+--   with it: `NLLLoss` after `log_softmax`, or `BCELoss` after a sigmoid.
 --
 -- Reports a softmax whose result, reshaped or not, is the logits of a cross entropy or of a `log_softmax`, and a
 -- sigmoid before a binary cross entropy with logits. The model still learns, but slowly, and never grows confident.

@@ -8,6 +8,8 @@
 --   it.
 -- remedy for paddle: Remove the `detach`, `no_grad` or `stop_gradient`, or use a differentiable op. For a loop, start
 --   its variable with `stop_gradient = False`. If the cut is meant, freeze the parameters behind it.
+-- remedy for pytorch: Remove the `detach`, `.data`, `no_grad` or `torch.tensor`, or use a differentiable op. If the cut
+--   is meant, call `requires_grad_(False)` on the parameters behind it.
 -- yields to: parameter-without-gradient
 --
 -- Reports each place that passes no gradient on while a trainable parameter before it gets none by any route: a

@@ -5,6 +5,7 @@
 -- title: An optimizer applies gradients that it has applied before
 -- remedy: Clear the gradients between one optimizer step and the next backward pass.
 -- remedy for paddle: Call `optimizer.clear_grad()` between one `step()` and the next `backward()`.
+-- remedy for pytorch: Call `optimizer.zero_grad()` between one `step()` and the next `backward()`.
 --
 -- Reports an optimizer step whose gradients still hold those of the step before. It takes a trace of two steps.
 --

@@ -32,7 +32,8 @@ FROM _training_reads AS upright
 INNER JOIN _training_reads AS flat USING (op_id)
 SEMI JOIN tail USING (op_id)
 WHERE
-    upright.kind IN ('subtract', 'add', 'multiply', 'divide')
+    (upright.kind IN ('subtract', 'add', 'multiply', 'divide') OR upright.family = 'loss')
+    AND upright.kind NOT IN ('cross_entropy_with_softmax', 'nll_loss')
     AND len(flat.shape) = 1 AND flat.shape[1] <> 1 AND upright.shape = [flat.shape[1], 1]
     AND upright.stop_gradient <> flat.stop_gradient
     AND (

@@ -6,6 +6,8 @@
 -- remedy: Compute the term with tensors that take gradients throughout.
 -- remedy for paddle: Compute the term with tensors throughout, without `detach`, `no_grad`, `item` or `numpy`. For a
 --   gradient penalty, give `paddle.grad` `create_graph=True`.
+-- remedy for pytorch: Compute the term with tensors throughout, without `detach`, `no_grad`, `item` or `torch.tensor`.
+--   For a gradient penalty, give `torch.autograd.grad` `create_graph=True`.
 --
 -- Reports a number that is added to the loss and depends on the model or on the data, but passes no gradient on. The
 -- printed loss includes it, and the parameters never feel it.
@@ -39,14 +41,16 @@ terms AS MATERIALIZED (
     INNER JOIN (SELECT value_id, origin FROM main.ssa_values) AS made USING (value_id)
     WHERE kind IN ('add', 'add_n', 'subtract') AND stop_gradient AND maker_id IS NOT NULL
     UNION ALL
-    -- In `loss + term.item()` the number becomes the bias of a scale.
+    -- In `loss + term.item()` the number becomes an attribute of the sum.
     SELECT shifted.program_id, shifted.op_id, shifted.source, NULL, taken.op_id
     FROM main.ops AS shifted
     SEMI JOIN assembling USING (op_id)
     INNER JOIN main.attributes AS bias USING (program_id, op_id)
     INNER JOIN main.ops AS taken
         ON shifted.program_id = taken.program_id AND shifted.source = taken.source AND shifted.op_id = taken.op_id + 1
-    WHERE shifted.kind = 'scale' AND taken.kind = 'item' AND bias.name = 'bias' AND try_cast(bias.value AS DOUBLE) <> 0
+    WHERE
+        (shifted.kind, bias.name) IN (('scale', 'bias'), ('add', 'other'), ('subtract', 'other'))
+        AND taken.kind = 'item' AND try_cast(bias.value AS DOUBLE) <> 0
 ),
 
 -- The dependencies in the programs with such terms. A number that went through Python comes back as a new tensor in the
@@ -77,7 +81,7 @@ judged AS (
         term_id,
         -- The cut is the first op on the way that is given a gradient's path and passes none on.
         min(node_id) FILTER (
-            made.stop_gradient IS NOT FALSE AND node_id IN (
+            made.stop_gradient IS NOT FALSE AND made.persistable IS NOT TRUE AND node_id IN (
                 SELECT uses.op_id FROM main.uses INNER JOIN main.ssa_values AS given USING (program_id, value_id)
                 WHERE NOT given.stop_gradient AND program_id IN (SELECT program_id FROM terms)
             )

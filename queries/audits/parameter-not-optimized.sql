@@ -8,6 +8,8 @@
 -- remedy for paddle: Build the optimizer after all layers exist, from `model.parameters()`. Keep layers in an
 --   `nn.LayerList`, not in a plain list. If the parameter is not meant to learn, freeze it, which also saves its
 --   gradient's cost.
+-- remedy for pytorch: Build the optimizer after all modules exist, from `model.parameters()`. Keep modules in an
+--   `nn.ModuleList`, not in a plain list. If the parameter is not meant to learn, call `requires_grad_(False)` on it.
 --
 -- Reports trainable parameters with a gradient that no optimizer holds, in a step that runs one. In a trace it also
 -- reports those that the model reads but does not own, since `parameters()` and `state_dict()` leave them out.

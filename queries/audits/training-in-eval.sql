@@ -34,7 +34,7 @@ switched_off AS (
     INNER JOIN main.ops USING (program_id, op_id)
     INNER JOIN _purposes USING (program_id)
     WHERE
-        name = 'is_test' AND value = 'true'
+        (name, value) IN (('is_test', 'true'), ('training_mode', 'false'))
         AND op_id IN (SELECT op_id FROM main.ssa_values WHERE NOT stop_gradient)
         AND op_id NOT IN (SELECT op_id FROM _arguments WHERE name IN ('p', 'dropout_prob') AND _number(value) = 0)
         -- A norm that was given `use_global_stats`, true or false, is the same in either mode.

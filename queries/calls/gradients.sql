@@ -53,6 +53,7 @@ judged AS (
     SELECT
         parameter,
         value_id,
+        coalesce(observed <> 'none', FALSE) AS is_reached,
         CASE
             WHEN reason = 'backward fails' THEN (SELECT min(explanation) FROM backward_failures_of([$program]))
             WHEN observed = 'not finite' THEN if($is_spoiled, 'Its gradient is not finite.', NULL)
@@ -74,7 +75,10 @@ judged AS (
     ))
 )
 
-SELECT parameter, trouble FROM judged WHERE trouble IS NOT NULL ORDER BY value_id;
+SELECT parameter, trouble
+FROM judged
+WHERE trouble IS NOT NULL AND NOT ($only_unreached AND is_reached)
+ORDER BY value_id;
 
 -- name: passes_without
 -- The `backward` calls of a trace that gave a value nothing, though another did.

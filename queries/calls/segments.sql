@@ -58,8 +58,8 @@ WITH gathered AS (
 SELECT
     end_id,
     sources,
-    old_kinds IS NOT DISTINCT FROM new_kinds AND old_sources IS NOT DISTINCT FROM partners_of_sources AS is_alike,
-    coalesce(len(old_kinds), 0) > coalesce(len(new_kinds), 0) AS is_longer_in_old,
+    [old_kinds] = [new_kinds] AND [old_sources] = [partners_of_sources] AS is_alike,
+    coalesce(len(old_kinds), 0) - coalesce(len(new_kinds), 0) AS old_surplus,
     op_id
 FROM gathered;
 
@@ -88,6 +88,7 @@ WITH corroborated AS (
 
 SELECT
     new_id,
+    how = 'structure' AS is_guess,
     how = 'numbers' AND (
         new_id > min(new_id) OVER (PARTITION BY old_id)
         OR (was.kind <> now.kind AND new_id NOT IN (FROM corroborated))
@@ -95,7 +96,7 @@ SELECT
 FROM _pairs
 INNER JOIN _values AS was ON was.is_old AND old_id = was.value_id
 INNER JOIN _values AS now ON NOT now.is_old AND new_id = now.value_id
-QUALIFY is_odd OR how = 'structure' OR new_id NOT IN (FROM corroborated);
+QUALIFY is_odd OR is_guess OR new_id NOT IN (FROM corroborated);
 
 -- name: onward
 -- Each of some pairs (first_id), with itself and those that follow within $most_steps. The walk passes no $barriers.

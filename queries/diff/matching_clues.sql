@@ -24,8 +24,12 @@ FROM _declared_columns(NULL::STRUCT(
 
 CREATE MACRO _make_diff_labels() AS TABLE
 -- Each node that reads parameters, with a hash of their slots and types. A layer is known by its weights too.
+-- In a trace they have the model's own names, which tell the layers of two branches apart.
 WITH _weights AS (
-    SELECT _diff_links.program_id, _diff_links.node_id, sum(hash(_diff_links.way, weight.detail)) AS weights
+    SELECT
+        _diff_links.program_id,
+        _diff_links.node_id,
+        sum(hash(_diff_links.way, weight.detail, if(own_program_id IN (FROM _internal._traces), name, ''))) AS weights
     FROM _diff_links
     INNER JOIN _diff_nodes AS weight
         ON _diff_links.program_id = weight.program_id AND _diff_links.neighbour_id = weight.node_id

@@ -4,7 +4,7 @@ type SIMILAR TO '(block|variable|graph).*'
 OR name SIMILAR TO '@.*|__@.*|op_(role|role_var|device|namescope|callstack|dist_attr)|struct_name|stop_gradient'
 OR name IN (
     'backward_function_id', 'skip_eager_deletion_vars', 'with_quant_attr', 'use_cudnn', 'use_mkldnn', 'use_onednn',
-    'mkldnn_data_type', 'onednn_data_type', 'workspace_size_MB', 'exhaustive_search'
+    'kept', 'mkldnn_data_type', 'onednn_data_type', 'workspace_size_MB', 'exhaustive_search'
 );
 
 -- The attributes that bear on what an op computes, once for each op type and attribute set. is_default says that

@@ -124,15 +124,20 @@ WHERE
     OR (event_id, value_id) IN (SELECT (event_id, value_id) FROM asked)
     OR (event_id, source_node_id) IN (SELECT (event_id, node_id) FROM leading_on);
 
+-- The ops of some traces. `kept` has the slots that an op's backward was seen to keep, as JSON, if the framework shows.
+CREATE MACRO _traced_ops(program_ids) AS TABLE
+SELECT program_id, op_id, dialect, op_type, sets.value AS kept
+FROM main.ops
+LEFT JOIN (
+    FROM _internal._attribute_sets WHERE _chosen(program_id, program_ids) AND name = 'kept'
+) AS sets USING (program_id, attribute_set_id)
+WHERE _chosen(program_id, program_ids) AND program_id IN (FROM _internal._traces);
+
 -- The values whose data the gradient of each op reads. An op that overwrites an operand keeps a copy of it.
 CREATE MACRO _kept_values(program_ids) AS TABLE
 -- The ops of traces.
 WITH traced AS MATERIALIZED (
-    SELECT program_id, op_id, dialect, op_type
-    FROM main.ops
-    WHERE
-        _chosen(program_id, program_ids)
-        AND program_id IN (FROM _internal._traces)
+    FROM _traced_ops(program_ids)
 ),
 
 -- Each op, with its operands and results by slot.
@@ -150,7 +155,7 @@ SELECT
 FROM traced
 INNER JOIN touched USING (op_id)
 INNER JOIN main.op_slots USING (dialect, op_type, direction, name)
-WHERE is_saved;
+WHERE coalesce(contains(kept, '"' || name || '"'), is_saved);
 
 -- The forward values on which the results of each `grad` depend smoothly. A product's gradient for one operand is
 -- made of the others, and that of an op made of straight pieces, such as `relu`, of no value at all.

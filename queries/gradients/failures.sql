@@ -35,15 +35,18 @@ visited AS MATERIALIZED (
     WHERE _chosen(ops.program_id, program_ids) AND ops.kind NOT IN ('set_stop_gradient', 'unseen')
 ),
 
--- Each pass with each op that it visits after an earlier pass freed it, and the first pass that did.
+-- Each pass with each op that it visits after an earlier pass freed it, and the first pass that did. That does no harm
+-- if all those ops are known to keep nothing.
 freed AS MATERIALIZED (
     SELECT again.event_id, op_id, min(earlier.event_id) AS culprit_id
     FROM visited AS again
     INNER JOIN visited AS earlier USING (op_id)
+    INNER JOIN _traced_ops(program_ids) AS traced USING (op_id)
     WHERE
         earlier.event_id IN (SELECT event_id FROM passes WHERE frees_graph)
         AND (earlier.event_id < again.event_id OR again.event_id IS NULL)
-    GROUP BY ALL
+    GROUP BY again.program_id, again.event_id, op_id, kept
+    QUALIFY bool_or(kept IS DISTINCT FROM '[]') OVER (PARTITION BY again.program_id, again.event_id)
 )
 
 SELECT program_id, event_id, 'overwritten' AS cause, op_id, value_id, write_id AS culprit_id, NULL AS gradient_op

@@ -299,6 +299,7 @@ located AS (
     SELECT
         blamed.*,
         ops.op_type,
+        dialects.framework,
         ops.layer,
         ops.source,
         coalesce(replace(layer_name, 'RecomputeFunction', 'recompute'), ops.op_type, 'an op') AS doer,
@@ -315,6 +316,7 @@ located AS (
         END AS cause
     FROM blamed
     LEFT JOIN blamed_ops AS ops USING (op_id)
+    LEFT JOIN main.dialects USING (dialect)
     LEFT JOIN unrecorded USING (attribute_set_id)
     LEFT JOIN layer_names USING (attribute_set_id)
     UNION ALL BY NAME
@@ -341,7 +343,7 @@ SELECT
                 WHEN 'zero' THEN 'A branch or loop gives it a gradient of zeros. '
                 WHEN 'overwritten' THEN 'It gets the gradient of a value that overwrote its own. '
             END,
-            format(words.sentence, doer, coalesce(cut_name, ''))
+            format(coalesce(own_words.sentence, words.sentence), doer, coalesce(cut_name, ''))
         ),
         ''
     ) AS detail,
@@ -357,7 +359,8 @@ SELECT
     seen.is_changed
 FROM located
 LEFT JOIN _observed_in_all(program_ids) AS seen USING (value_id)
-LEFT JOIN _internal._gradient_reasons AS words USING (cause);
+LEFT JOIN _internal._gradient_reasons AS words USING (cause)
+LEFT JOIN _internal._framework_sentences AS own_words USING (framework, cause);
 
 -- parameter_gradients_of for all programs, each from its own loss or outputs.
 --

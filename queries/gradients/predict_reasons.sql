@@ -49,3 +49,15 @@ FROM (
     ('flat', NULL, 'Its gradient passes through {0}, whose derivative is zero.'),
     ('integer', NULL, 'Its gradient passes through {1}, an integer result of {0}.')
 ) AS reasons (cause, reason, sentence);
+
+-- The sentences that a framework has in words of its own.
+CREATE VIEW _internal._framework_sentences AS
+FROM (
+    VALUES
+    ('PyTorch', 'flag', 'The result {1} of {0} does not require a gradient.'),
+    (
+        'PyTorch', 'idle layer',
+        '{0} runs its backward only if an input requires a gradient, and its input {1} does not. '
+        || 'Give a checkpoint use_reentrant=False, or pass the parameters as inputs.'
+    )
+) AS sentences (framework, cause, sentence);

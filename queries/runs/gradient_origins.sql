@@ -93,7 +93,7 @@ evidence AS (
 -- The attributes of the powers of 1 or more, which are not steep.
 smooth_powers AS (
     SELECT attribute_set_id FROM _internal._attribute_sets
-    WHERE _chosen(program_id, program_ids) AND name = 'y' AND try_cast(value AS DOUBLE) >= 1
+    WHERE _chosen(program_id, program_ids) AND name IN ('y', 'exponent') AND try_cast(value AS DOUBLE) >= 1
 ),
 
 -- The likeliest reader of each such tensor. A gradient is seen only as the sum over all readers.

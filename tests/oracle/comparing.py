@@ -52,3 +52,9 @@ def live_against_saved(folder):
         found["reproduced"] = repo.compare(*slices, folder / "out" / "old_inputs.npz").attrs["outputs"][0]["error"]
     are_same = (np.array_equal(before, now.numpy()) for before, now in zip(weights, live.parameters(), strict=True))
     return found | {"is_untouched": live.training and live.last[0].training and all(are_same)}
+
+
+def to_port(folder):
+    """A saved model, and a file with its weights in order."""
+    np.savez(weights := Path(folder, "weights.npz"), *(weight.numpy() for weight in Net(1e-5).parameters()))
+    return _exported(1e-5, Path(folder, "model")), weights

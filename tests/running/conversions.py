@@ -80,18 +80,18 @@ class Fault(NamedTuple):
 
 def faults(path, feed, seed, count):
     """Yields up to `count` faults of each sort that the model has a place for. It still runs with each."""
-    chance, sound = random.Random(seed), onnx.load(path)
+    chance, model = random.Random(seed), onnx.load(path)
     for sort, plant in _PLANTERS.items():
-        places, planted = chance.sample(range(len(sound.graph.node)), len(sound.graph.node)), 0
+        places, planted = chance.sample(range(len(model.graph.node)), len(model.graph.node)), 0
         for place in places[:1] if sort == "inputs" else places:
-            model = onnx.ModelProto.FromString(sound.SerializeToString())
             if planted < count and (results := plant(model.graph, model.graph.node[place], chance)):
+                spoiled, model = model, onnx.load(path)
                 try:
-                    run(model, feed)
+                    run(spoiled, feed)
                 except Exception:  # another stride often does not fit what follows
                     continue
                 planted += 1
-                yield Fault(sort, model, set(results))
+                yield Fault(sort, spoiled, set(results))
 
 
 def _attribute(node, name):

@@ -24,6 +24,9 @@ class ToyTensors:
     def has_history(self, tensor):
         return tensor.made_by is not None
 
+    def history_owner(self, tensor):
+        return None
+
     def write_count(self, tensor):
         return 0
 

@@ -31,6 +31,9 @@ class PaddleTensors:
     def has_history(self, tensor: Any) -> bool:
         return self.is_stopped(tensor) is False and not getattr(tensor, "is_leaf", True)
 
+    def history_owner(self, tensor: Any) -> None:
+        return None
+
     def write_count(self, tensor: Any) -> int:
         return int(tensor._inplace_version()) if hasattr(tensor, "is_dense") and tensor.is_dense() else 0
 

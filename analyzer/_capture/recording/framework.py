@@ -45,6 +45,10 @@ class LiveFramework(ABC):
     def hooks(self, recorder: Recorder, events: Events, model: Any) -> AbstractContextManager[Hooks]:
         """Tells `recorder` of each op, and `events` of each backward pass and optimizer step, during the block."""
 
+    def is_about_unused_parameters(self, error: Exception) -> bool:
+        """Whether the framework raised this because some parameters got no gradient, and did not say why."""
+        return False
+
     def new_recorder(self) -> Recorder:
         return Recorder(self.dialect, self.tensor_facts, self.packages)
 

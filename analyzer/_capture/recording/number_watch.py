@@ -33,7 +33,8 @@ class NumberWatch:
         is_own = not isinstance(tensor, Symbol) or tensor.has_numbers_of_successor
         if (tensor := tensor.successor if isinstance(tensor, Symbol) else tensor) is None:
             return
-        if is_own and not math.isfinite(self._facts.norm(tensor) or 0):
+        is_unset = op is not None and op.kind in ("empty", "empty_like")  # it holds whatever was in its memory
+        if is_own and not is_unset and not math.isfinite(self._facts.norm(tensor) or 0):
             self._count(value, tensor)
         # Paddle 2.6's `grad` fails on a result of an op if a later result of that op has a hook, so only the first
         # gets one. The gradients that a `grad` event returns get none, as their places among results are unknown.

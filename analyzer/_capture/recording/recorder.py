@@ -2,7 +2,8 @@
 
 Those rules: a gradient follows a tensor's own history. A write that autograd does not record (under `no_grad`,
 by an op without a gradient, or through another view) changes the numbers and leaves that history in place. The
-tensor then gets an `alias` version, with a `view` flow for the numbers and a `bypass` flow for the history.
+tensor then gets an `alias` version, with a `view` flow for the numbers and a `bypass` flow for the history. Where a
+framework's views share their history, a recorded write through one also reaches the others by a `rebase` flow.
 """
 
 from collections.abc import Collection, Mapping
@@ -108,7 +109,7 @@ class Recorder:
             call.attributes["no_grad"] = True
         slots = {slot.name: slot for slot in info.outputs}
         targets = self._targets(call, results)
-        keeps_history = bool(targets) and (no_grad or not self._is_differentiated(call))
+        keeps_history = bool(targets) and (no_grad or not self.is_differentiated(call))
         if not keeps_history:
             for target in targets.values():
                 if not self.facts.is_stopped(target):
@@ -162,7 +163,7 @@ class Recorder:
             alias = self._builder.value(name, "alias", value.op_id, value.type, value.stop_gradient)
             self._builder.flow(alias, value, "alias")
 
-    def _is_differentiated(self, call: Call) -> bool:
+    def is_differentiated(self, call: Call) -> bool:
         """Whether autograd records the call: the op may have a gradient, and an operand takes one."""
         blocked = {slot.name for slot in call.info.inputs if slot.takes_gradient is False}
         return call.info.has_gradient is not False and any(
@@ -247,6 +248,8 @@ class Recorder:
         if keeps_history and not stopped:
             self._alias(tracked, written, previous, stopped)
         tracked.memory.last_write = tracked.seen_write = written
+        if not written.stop_gradient and tracked.history_owner is not None:
+            tracked.memory.differentiated_writes[tracked.history_owner] = written
         self.written[tracked.memory] = None
         if tracked.memory.is_persistable:
             self._builder.changes_state(op)
@@ -259,7 +262,12 @@ class Recorder:
         written = tracked.memory.last_write
         if written is None or written is tracked.seen_write:
             return False
-        self._alias(tracked, written, tracked.value, tracked.value.stop_gradient, tracked.value)
+        earlier, shared = tracked.value, tracked.memory.differentiated_writes.get(tracked.history_owner or 0)
+        if shared is not None and shared.value_id > earlier.value_id:
+            self._alias(tracked, written, earlier, False, earlier)
+            self._builder.flow(tracked.value, shared, "rebase")
+        else:
+            self._alias(tracked, written, earlier, earlier.stop_gradient, earlier)
         tracked.seen_write = written
         return True
 
@@ -294,6 +302,7 @@ class Recorder:
     def _bind(self, tensor: Any, value: Value, memory: Memory) -> Tracked:
         """Start tracking a tensor as `value`, stored in `memory`."""
         tracked = self.tensors[tensor] = Tracked(value, memory, memory.last_write, self.facts.write_count(tensor))
+        tracked.history_owner = self.facts.history_owner(tensor)
         self._advance(tracked, value)
         return tracked
 

@@ -14,9 +14,9 @@ class CallSites:
     def __init__(self, packages: Collection[str]) -> None:
         self._not_the_user = tuple(f"{name}." for name in _NEVER_THE_USER.union(packages))
 
-    def user_line(self) -> str | None:
-        """`file:line` of the innermost frame that is the user's."""
-        frame: FrameType | None = sys._getframe(1)
+    def user_line(self, start: FrameType | None = None) -> str | None:
+        """`file:line` of the innermost frame that is the user's, from the caller or from `start` outward."""
+        frame: FrameType | None = start or sys._getframe(1)
         while frame is not None and not self._is_users(frame):
             frame = frame.f_back
         return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -14,6 +14,8 @@ class Memory:
     """The storage that a tensor shares with its views. Each catches up with the last write when it is next read."""
 
     last_write: Value | None = None
+    # By `history_owner`, the last write that autograd recorded, where views share their history.
+    differentiated_writes: dict[int, Value] = field(default_factory=dict)
     is_persistable: bool = False
     write_counts: dict[int, int] = field(default_factory=dict)  # by value id: the framework's count at its creation
 
@@ -30,6 +32,7 @@ class Tracked:
     history: Value | None = None
     parameter: Parameter | None = None
     first_history: Value | None = None  # where a tensor that nothing computed collects its gradient
+    history_owner: int | None = None
 
 
 class TrackedTensors:
@@ -64,6 +67,9 @@ class TensorFacts(Protocol):
     def is_stopped(self, tensor: Any) -> bool | None: ...
 
     def has_history(self, tensor: Any) -> bool: ...
+
+    def history_owner(self, tensor: Any) -> int | None:
+        """What is the same for all views that get the gradient of a write through one. None if only that one does."""
 
     def write_count(self, tensor: Any) -> int: ...
 

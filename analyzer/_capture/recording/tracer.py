@@ -186,7 +186,8 @@ class Tracer:
                     + close_matches(value, self._named)
                 )
             return self._named[value]
-        if not (hasattr(value, "shape") and hasattr(value, "dtype") and hasattr(value, "stop_gradient")):
+        has_flag = hasattr(value, "stop_gradient") or hasattr(value, "requires_grad")
+        if not (has_flag and hasattr(value, "dtype")):
             raise OpgraphError(f"a value must be a name or a tensor, not {value.__class__.__name__}.")
         return value
 

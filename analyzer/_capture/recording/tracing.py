@@ -1,7 +1,8 @@
 """The context manager behind `Repository.trace`, which records the ops that a framework runs in its block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -11,6 +12,7 @@ from analyzer._capture.recording.tracer import Tracer
 from analyzer._handles.program import StoredProgram
 from analyzer._model.errors import OpgraphError
 from analyzer._model.rows import Property
+from analyzer._model.text import counted, first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -59,6 +61,22 @@ class Tracing:
         sql = query("gradients.last_observed_failure")
         return self._database.column(sql, id=self.program.program_id)
 
+    def _not_learning(self, is_spoiled: bool, ignore: Collection[str] = (), only_unreached: bool = False) -> list[str]:
+        """Lines on the trainable parameters that the step does not teach: their number, and then each reason."""
+        rows = self._database.all(
+            query("gradients.not_learning"),
+            program=self.program.program_id,
+            is_spoiled=is_spoiled,
+            only_unreached=only_unreached,
+        )
+        names: dict[str, list[str]] = {}
+        for name, reason in rows:
+            if not any(fnmatchcase(name, pattern) for pattern in ignore):
+                names.setdefault(reason, []).append(name)
+        total = counted(sum(map(len, names.values())), "trainable parameter")
+        lines = [f"  {first_few(parameters, 4)}: {reason}" for reason, parameters in names.items()]
+        return lines and [f"{total} would not learn from this step.", *lines]
+
     def _store_and_explain(self, error: Exception) -> None:
         """Store a trace whose block raised, and add a note to the error if a backward pass failed.
 
@@ -69,6 +87,9 @@ class Tracing:
             self._tracer._end(self._events.finish())
             for explanation in self._failures():
                 error.add_note(f"opgraph: {explanation}")
+            if self._framework.is_about_unused_parameters(error):
+                for line in self._not_learning(is_spoiled=False, only_unreached=True):
+                    error.add_note(f"opgraph: {line}")
         except OpgraphError as failure:
             error.add_note(f"opgraph could not store the trace: {failure}")
 

@@ -29,8 +29,8 @@ class Probe(NamedTuple):
     call: Callable[[Any], None]
 
 
-# By its path, each model that was loaded with probes, and the watcher of its latest run.
-_watched: dict[Path, Runner] = {}
+# Each model that was loaded with probes, by its path and their values; and by its path the watcher of its latest run.
+_watched: dict[tuple[Any, ...], Runner] = {}
 _watchers: "dict[Path, Watcher]" = {}
 
 
@@ -56,15 +56,15 @@ class PaddleRuntime(Runtime):
         import paddle
 
         def show(value: Value, tensor: Any) -> None:
-            if _watchers[job.path].wants(value.value_id) and tensor._is_initialized():
+            if tensor._is_initialized():
                 replacement = _watchers[job.path].see(value.value_id, np.array(tensor), value.type.dtype)
                 if replacement is not None:
                     tensor.set(replacement, paddle.CPUPlace())
 
-        if job.path not in _watched:
-            probes = [Probe(value, partial(show, value)) for value in _tensors(job.graph)]
-            _watched[job.path] = self.load_with_probes(job, probes)
-        _watchers[job.path], run = watcher, _watched[job.path]
+        wanted = [value for value in _tensors(job.graph) if watcher.wants(value.value_id)]
+        if (key := (job.path, *(value.value_id for value in wanted))) not in _watched:
+            _watched[key] = self.load_with_probes(job, [Probe(value, partial(show, value)) for value in wanted])
+        _watchers[job.path], run = watcher, _watched[key]
         self.seed(SEED)
         return run(job.feeds, SEED)
 

@@ -118,7 +118,8 @@ class _Relay(NumberWatch):
 
     def __init__(self, recorder: Recorder, stored: Graph, watcher: Watcher) -> None:
         super().__init__(recorder.facts)
-        self._graph, self._stored, self._watcher = recorder.graph, stored, watcher
+        self._recorder, self._stored, self._watcher = recorder, stored, watcher
+        self._replacements: dict[int, Array] = {}  # by value, for the results of the op that is being recorded
         self._has_left = False
 
     def see_tensor(self, value: Value, tensor: Any, op: Op | None = None) -> None:
@@ -129,8 +130,11 @@ class _Relay(NumberWatch):
             return
         if (array := self._facts.to_array(tensor)) is not None:
             replacement = self._watcher.see(value.value_id, array, value.type.dtype)
-            if replacement is not None and not _is_shared(self._graph, value):
-                self._facts.overwrite(tensor, replacement)
+            if replacement is not None and not _is_shared(self._recorder.graph, value):
+                self._replacements[value.value_id] = replacement
 
     def see_op(self, op: Op, operands: list[tuple[Value, Any]], results: list[tuple[Value, Any]]) -> None:
-        pass
+        for value, tensor in results:
+            replacement = self._replacements.pop(value.value_id, None)
+            if replacement is not None and not self._recorder.tensors[tensor].memory.is_persistable:
+                self._facts.overwrite(tensor, replacement)

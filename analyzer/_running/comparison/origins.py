@@ -7,13 +7,14 @@ it takes away the drift that hides counterparts. A suspect that is left then is 
 from collections.abc import Collection, Mapping, Sequence
 
 from analyzer._running.comparison.explanations import Explanation
-from analyzer._running.comparison.pairing import Pairing
+from analyzer._running.comparison.pairing import Pairing, Segment
 from analyzer._running.comparison.precision import FLOAT32, INT8
 from analyzer._running.comparison.sides import Sample
 from analyzer._running.comparison.watchers import Keeper, Replayer
 
 _MOST_ROUNDS = 6
 _STEPS_TO_CANCEL = 6  # the pairs within which a difference that is no fault must vanish again
+_MOST_FUSED_OPS = 8  # that one op of an optimized model usually stands for
 _MOST_MAGNIFIED = 30  # how many times its tolerance an error can be that is only magnified rounding
 _MOST_COARSENESS = 3  # the same for sound codes
 
@@ -73,9 +74,9 @@ class OriginSearch:
         for round_ in range(_MOST_ROUNDS):
             if not self._suspects and (round_ or not self._is_quantized):  # only codes drift enough to hide pairs
                 return
-            self._pairing.by_numbers(self._most_error, self._replayed.seen)
-            if self._pairing.pairs() == self.pairs:
-                self._pairing.refute(self._misleading_pairs())
+            # After a replay, a sound tensor is close to its counterpart. A faulty one may be close to any.
+            self._pairing.by_numbers(min(self._most_error, max(10 * self._tolerance, 1e-3)), self._replayed.seen)
+            self._pairing.refute(self._misleading_pairs())
             if self._suspects:
                 self._pairing.segments()
                 self._pairing.by_structure(self._suspects)
@@ -109,13 +110,18 @@ class OriginSearch:
         causes = self._causes()
         read_by_causes = {source for cause in causes for source in self._segments[cause].sources}
         misled = [segment for cause in causes - read_by_causes if not (segment := self._segments[cause]).is_alike]
-        doubtful = self._pairing.doubtful() if misled else {}
-        return {
-            source
-            for segment in misled
-            for source in doubtful.keys() & segment.sources
-            if source in causes or (doubtful[source] and segment.is_longer_in_old)
-        }
+        doubtful, pairs = {row["new_id"]: row for row in self._pairing.rows("doubtful")}, self._pairing.pairs()
+
+        def is_misleading(source: int, segment: Segment) -> bool:
+            doubt = doubtful.get(source)
+            # A guess may only be off because of another wrong one, which the numbers have just mended.
+            if pairs != self.pairs if doubt and doubt["is_guess"] else pairs.get(source) != self.pairs[source]:
+                return False
+            if source in causes:
+                return bool(doubt) or segment.old_surplus > _MOST_FUSED_OPS
+            return bool(doubt and doubt["is_odd"] and segment.old_surplus > 0)
+
+        return {source for segment in misled for source in segment.sources if is_misleading(source, segment)}
 
     def _harmless(self, causes: set[int]) -> set[int]:
         """The pairs that only look like faults: if they are left as they are, the difference soon vanishes again.
@@ -135,7 +141,7 @@ class OriginSearch:
 
     def _error_without_fault(self, new_id: int) -> float:
         """The error that a pair can have from the rounding of a few segments. Codes hide too much to allow any."""
-        drift = 0 if self._is_quantized else self._tolerance / (5 if self._tolerance == FLOAT32.own_error else 2)
+        drift = 0 if self._is_quantized else self._tolerance / (10 if self._tolerance == FLOAT32.own_error else 2)
         return max(drift, min(1.2 * self.own_errors.get(new_id, 0), self.tolerance(new_id)))
 
     def _magnified_rounding(self, causes: set[int]) -> set[int]:

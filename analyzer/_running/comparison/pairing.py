@@ -22,7 +22,7 @@ class Segment(NamedTuple):
 
     sources: list[int]  # those pairs
     is_alike: bool  # whether both models have the same kinds of op there
-    is_longer_in_old: bool
+    old_surplus: int  # how many more ops the old model has there
     op_id: int | None  # that makes the new tensor
 
 
@@ -103,10 +103,6 @@ class Pairing:
             match_structure(self._cursor, *self._programs.values())
             self._has_matched_structure = True
         self._keep("_pairs", "pairs_by_structure", ends=list(ends))
-
-    def doubtful(self) -> dict[int, bool]:
-        """The pairs that little speaks for, each with whether something speaks against it."""
-        return {row["new_id"]: row["is_odd"] for row in self.rows("doubtful")}
 
     def refute(self, new_ids: Collection[int]) -> None:
         """Drops pairs for good, apart from those of inputs and outputs."""

@@ -61,7 +61,11 @@ class SegmentWeights:
             if couple.error <= tolerance / 2 or self._is_only_rounded(couple):
                 continue
             factor = measures.norm(new) / (measures.norm(old) or math.inf)
-            if factor and measures.relative_error(old * factor, new) < min(max(tolerance, 1e-3), couple.error / 3):
+            if (
+                factor
+                and not math.isclose(factor, 1, rel_tol=5e-3)
+                and measures.relative_error(old * factor, new) < min(max(tolerance, 1e-3), couple.error / 3)
+            ):
                 what = (
                     f"the scale {self._scales[name]} makes {name}" if name in self._scales else f"the weight {name} is"
                 )

@@ -46,6 +46,27 @@ stepping AS (
 -- The traces of a model that owns parameters.
 modelled AS (
     SELECT program_id FROM main.observed_parameters WHERE is_owned
+),
+
+-- Each op of a trace that ran under `no_grad`, with a number that all ops of one such block share.
+no_grad_blocks AS (
+    SELECT op_id, op_id - row_number() OVER (ORDER BY op_id) AS no_grad_block
+    FROM main.ops
+    SEMI JOIN (FROM _internal._attribute_sets WHERE name = 'no_grad') AS sets USING (program_id, attribute_set_id)
+    WHERE program_id IN (FROM _internal._traces)
+),
+
+-- Each parameter's verdict. A block under `no_grad` is one cause, for which its first op to blame stands.
+verdicts AS (
+    SELECT
+        judged.* REPLACE (
+            min(op_id) OVER one_cause AS op_id,
+            arg_min(op_type, op_id) OVER one_cause AS op_type,
+            if(no_grad_block IS NULL, detail, arg_min(detail, op_id) OVER one_cause) AS detail
+        )
+    FROM parameter_gradients_of(_programs_with_losses(), targets := _loss_ids()) AS judged
+    LEFT JOIN no_grad_blocks USING (op_id)
+    WINDOW one_cause AS (PARTITION BY program_id, reason, no_grad_block, if(no_grad_block IS NULL, op_id, NULL))
 )
 
 SELECT
@@ -62,7 +83,7 @@ SELECT
         verdicts.is_changed IS NULL,
         (program_id IN (FROM modelled) AND is_owned IS NULL) OR (in_eval IS TRUE AND detail LIKE '%under no_grad.')
     ) AS is_bystander
-FROM parameter_gradients_of(_programs_with_losses(), targets := _loss_ids()) AS verdicts
+FROM verdicts
 LEFT JOIN updates USING (value_id)
 LEFT JOIN main.observed_parameters AS standing USING (program_id, value_id)
 WHERE reason IS DISTINCT FROM 'frozen';

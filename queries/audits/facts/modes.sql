@@ -21,7 +21,7 @@ stated AS (
 FROM stated
 WHERE name IN (
     'p', 'dropout_prob', 'is_test', 'training_mode', 'num_layers', 'use_global_stats', 'trainable_statistics',
-    'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold', 'use_softmax', 'momentum'
+    'adaptive', 'global_pooling', 'kernel_size', 'beta', 'threshold', 'use_softmax', 'momentum', 'update_rate'
 );
 
 -- The ops that are set to behave as in training. rate is that of the dropout, NULL if it is computed,

@@ -12,6 +12,7 @@ from analyzer._analyses.shapes.translations import (  # noqa: F401
     paddle_math,
     paddle_operands,
 )
+from analyzer._analyses.shapes.translations.aten import ATEN
 from analyzer._analyses.shapes.translations.onnx import ONNX
 from analyzer._analyses.shapes.translations.paddle import PADDLE
 from analyzer._analyses.shapes.translations.translation import Translation
@@ -29,6 +30,7 @@ def translation_of(dialect: str) -> Translation:
     return _by_dialect.get(dialect, _NONE)
 
 
+register(ATEN, "aten")
 register(ONNX, "onnx")
 register(PADDLE, "pir", "statements")
 register(replace(PADDLE, outranks_file=False), "eager")  # a trace states the shapes that it saw

@@ -1,0 +1,1 @@
+"""Records what PyTorch runs, through its own modes and hooks. Only `framework.py` can be imported without torch."""

@@ -1,0 +1,1 @@
+"""Generates analyzer/_model/catalog/aten.jsonl."""
