@@ -67,7 +67,7 @@ INSTALL_lowest = --editable . $(shell $(PYTHON) -m scripts.lowest_versions) onnx
 # The oracles. They also get opgraph, for the tests of live capture.
 INSTALL_paddle3 = --editable . paddlepaddle==3.3.1 paddle2onnx==2.1.0 packaging setuptools
 INSTALL_paddle2 = --editable . paddlepaddle==2.6.2 'numpy<2' setuptools
-INSTALL_torch = --editable . torch==2.13.0 transformers peft onnx onnxscript onnxruntime onnxruntime-genai onnx-tool sympy
+INSTALL_torch = --editable . torch==2.13.0 transformers peft expecttest onnx onnxscript onnxruntime onnxruntime-genai onnx-tool sympy
 
 .venvs/%/.ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venvs/$*

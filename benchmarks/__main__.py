@@ -121,7 +121,7 @@ def comparing(scratch: Path) -> None:
 
 
 def torch_tracing(scratch: Path) -> None:
-    command = [ROOT / ".venvs/torch/bin/python", "-m", "benchmarks.torch_tracing"]
+    command = [str(ROOT / ".venvs/torch/bin/python"), "-m", "benchmarks.torch_tracing"]
     plain, traced, detecting = json.loads(subprocess.check_output(command, cwd=ROOT))
     for against, other, target in (("a plain one", plain, 1.25), ("one under `detect_anomaly`", detecting, 1)):
         work, ratio = f"A traced step of BERT-base in torch, against {against}", f"{traced / other:.2f} times as long"

@@ -20,6 +20,7 @@ import transformers
 
 from analyzer import Repository
 
+_Context = Callable[[], AbstractContextManager[object]]
 _BATCH, _TOKENS, _REPEATS = 8, 128, 5
 
 
@@ -29,7 +30,7 @@ def main() -> None:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5)
     ids, labels = torch.randint(1000, 9000, (_BATCH, _TOKENS)), torch.arange(_BATCH) % 2
 
-    def seconds(around: Callable[[], AbstractContextManager[object]]) -> float:
+    def seconds(around: _Context) -> float:
         start = time.perf_counter()
         with around():
             model(ids, labels=labels).loss.backward()
@@ -39,7 +40,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder, Repository(Path(folder, "traces.duckdb")) as repo:
         # A new name each time, or the program would be found stored already.
-        ways = [nullcontext, lambda: repo.trace(f"step_{time.time_ns()}", model), torch.autograd.detect_anomaly]
+        ways: list[_Context] = [
+            nullcontext,
+            lambda: repo.trace(f"step_{time.time_ns()}", model),
+            torch.autograd.detect_anomaly,
+        ]
         rounds = [list(map(seconds, ways)) for _ in range(1 + _REPEATS)][1:]
     print(json.dumps([statistics.median(times) for times in zip(*rounds, strict=True)]))
 

@@ -6,7 +6,8 @@ from typing import Any
 LEFT_OUT = r"_.*|.*_backward.*|.*_copy|(cudnn|miopen|mkldnn|fbgemm|thnn|slow|q|quantized|sym|sparse|nested|fake)_.*"
 KEPT_ANYWAY = (
     r"_amp_foreach_non_finite_check_and_unscale_|_amp_update_scale_|_weight_norm|index_copy|_grouped_mm|"
-    r"_pack_padded_sequence|_pad_packed_sequence|_foreach_(add|sub|mul|div|lerp|copy|zero)_|_softmax|_log_softmax"
+    r"_pack_padded_sequence|_pad_packed_sequence|_foreach_(add|sub|mul|div|lerp|copy|zero)_|_softmax|_log_softmax|"
+    r"_upsample_(nearest_exact\dd|\w+_aa)"
 )
 
 # The PIR op that does the same job. Any other op's kind is its own name, without the underscore of an in-place form.
@@ -86,6 +87,7 @@ CANONICAL_BY_KIND = {
 ONLY_LOOKED_AT = {
     **dict.fromkeys(("view_as", "reshape_as", "expand_as", "type_as", "to"), ("other",)),
     **dict.fromkeys(("batch_norm", "instance_norm"), ("running_mean", "running_var")),
+    **dict.fromkeys(("cosine_embedding_loss", "hinge_embedding_loss"), ("target",)),
 }
 COMPOSITES_WITHOUT_GRADIENT = (
     r"arg(sort|where)|is[a-z]+|one_hot|(greater|less|not)(_equal)?|nonzero_numpy|item|allclose"

@@ -27,6 +27,13 @@ def test_predictions_are_those_of_autograd_and_no_number_changes():
     assert counts.get("failures misjudged", 0) <= counts["modules"] / 100
 
 
+def test_predictions_for_torchs_own_sample_calls_of_each_op():
+    count, wrong, unknown = in_torch("torch_ops.judge", samples_per_op=8 if FULL else 2)
+    print(count, wrong, unknown)
+    assert set(wrong) <= {"linalg_householder_product"}  # whose empty operands get no gradient
+    assert count > 1500 and len(unknown) <= 25
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES if FULL else ["llama"])
 def test_a_sound_step_has_no_finding_and_no_unknown_op(name):
     found = in_torch("torch_steps.sound_steps", name=name)

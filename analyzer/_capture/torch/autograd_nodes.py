@@ -42,7 +42,7 @@ def edges_behind(nodes: Iterable[Any], is_passed: Callable[[Any, int], bool]) ->
 
 def saved_tensors(node: Any) -> Iterator[tuple[bool, Any]]:
     """Yields what a node keeps, each with whether that is one of its results. A checkpoint keeps stand-ins."""
-    for name in _saved_names(type(node)):
+    for name in _saved_names(node.__class__):
         held = getattr(node, name)
         for saved in held if isinstance(held, tuple | list) else [held]:
             if saved is not None and (data := saved.data) is not None:

@@ -22,7 +22,8 @@ from analyzer._capture.torch.op_recording import OpRecording
 from analyzer._capture.torch.tensors import TensorSet, TorchTensors
 from analyzer._model.errors import OpgraphError
 
-Arguments, Keywords = Sequence[Any], Mapping[str, Any]
+Arguments = Sequence[Any]
+Keywords = Mapping[str, Any]
 
 # Python functions are entered, to find the ops that they run. These losses are not, as they would hide that their
 # operands differ in shape, and those methods compute nothing for the model.
@@ -131,7 +132,8 @@ class Capture(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             with self._paused():
                 return special(self, function, arguments, keywords)
         # A method such as `Tensor.unflatten` calls the op of its own name, which torch shows as that method again.
-        if isinstance(function, FunctionType) and function not in _WHOLE_LOSSES and function is not self._entered:
+        is_own_op = function is self._entered and function is getattr(torch.Tensor, name, None)
+        if isinstance(function, FunctionType) and function not in _WHOLE_LOSSES and not is_own_op:
             outer, self._entered = self._entered, function
             try:
                 with self:

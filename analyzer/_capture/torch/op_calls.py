@@ -31,6 +31,7 @@ _OP_TYPES = {
     "T": "numpy_T",
     "H": "matrix_H",
 }
+_NORMS = ("norm", "linalg_norm", "linalg_vector_norm")
 _KEYWORDS = {"input": "self", "x": "self", "axis": "dim", "keepdims": "keepdim"}
 
 
@@ -60,7 +61,7 @@ def call_of(info: OpInfo, is_method: bool, arguments: Sequence[Any], keywords: M
         tensors = list(tensors_in((operands, keywords)))
         return Call(info, {"self": tensors} if tensors else {})
     has_tensors = tuple(next(tensors_in([argument]), None) is not None for argument in arguments)
-    names, takes_rest = _positional_names(info.op_type, is_method, has_tensors)
+    names, takes_rest = _positional_names(info.op_type, is_method, has_tensors, frozenset(keywords))
     named = dict(zip(names, arguments, strict=False))
     if takes_rest:
         named[names[-1]] = arguments[len(names) - 1 :]
@@ -72,11 +73,15 @@ def call_of(info: OpInfo, is_method: bool, arguments: Sequence[Any], keywords: M
             call.inputs[name] = tensors
         elif name != "out" and info.op_type != "to":  # whose overloads differ only in what is no tensor
             call.attributes[name] = given
+    if info.op_type in _NORMS and named.get("ord", named.get("p")) == 0:  # it counts, and has no gradient
+        return Call(op_of("count_nonzero"), call.inputs, {"dim": named.get("dim")})
     return call
 
 
 @cache
-def _positional_names(op_type: str, is_method: bool, has_tensors: tuple[bool, ...]) -> tuple[list[str], bool]:
+def _positional_names(
+    op_type: str, is_method: bool, has_tensors: tuple[bool, ...], keywords: frozenset[str]
+) -> tuple[list[str], bool]:
     """The names of a call's positional arguments, by the overload that fits best.
 
     Also whether the last name takes all the rest, as in `x.view(2, 3)`.
@@ -87,8 +92,10 @@ def _positional_names(op_type: str, is_method: bool, has_tensors: tuple[bool, ..
             (is_given, "Tensor" in str(each.type)) for is_given, each in zip(has_tensors, parameters, strict=False)
         ]
         surplus = len(has_tensors) > len(parameters) and not _is_list_of_sizes(parameters[-1:])
-        lacking = sum(not each.has_default_value() for each in parameters[len(has_tensors) :])
-        return pairs.count((True, False)), surplus, lacking, pairs.count((False, True))
+        given, rest = parameters[: len(has_tensors)], parameters[len(has_tensors) :]
+        named_twice = sum(each.name in keywords for each in given)
+        lacking = sum(not each.has_default_value() and each.name not in keywords for each in rest)
+        return named_twice, pairs.count((True, False)), surplus, lacking, pairs.count((False, True))
 
     schemas = torch._C._jit_get_schemas_for_operator(f"aten::{op_type}")
     known = {slot.name for info in [op_of(op_type)] for slot in (*info.inputs, *info.attributes)}
