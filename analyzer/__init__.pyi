@@ -9,10 +9,10 @@ from ._api.assertions import assert_learns as assert_learns
 from ._api.assertions import assert_matches as assert_matches
 from ._api.edited import Edited as Edited
 from ._api.learning_check import Trace as Trace
+from ._api.page import Report as Report
 from ._api.picture import Drawing as Drawing
 from ._api.picture import ExplorerGraph as ExplorerGraph
 from ._api.program import Program as Program
-from ._api.report import Report as Report
 from ._api.repository import Repository as Repository
 from ._api.results import Gradients as Gradients
 from ._api.results import Slice as Slice

@@ -33,9 +33,9 @@ def stages(split: Split) -> Table:
     return split._stage_table()
 
 
-def fixable(repository: Repository, findings: list[Finding]) -> list[Finding]:
+def fixable(repository: Repository, findings: Table) -> list[Finding]:
     """Those of the findings that a fix would mend."""
-    return list(compress(findings, repository._are_fixable(findings)))
+    return list(compress(findings.rows, repository._are_fixable(findings)))
 
 
 def programs(repository: Repository, is_brief: bool, where: Sequence[str]) -> Rows:

@@ -1,102 +1,154 @@
 """Gathers what the page of an audit shows."""
 
-import html
-import json
-from collections.abc import Collection, Iterator, Mapping
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import duckdb
 
 from analyzer._analyses import program_selection
+from analyzer._analyses.shapes.stored import cursor_with_shapes
+from analyzer._api.page import Report, graphs, stored_path
 from analyzer._audit import rules as rule_files
 from analyzer._edit.offers import mendable
 from analyzer._ingest.files import inputs
 from analyzer._ingest.places import program_name
 from analyzer._model.errors import OpgraphError
 from analyzer._model.findings import SEVERITIES, Finding, other_format_findings, seen_from, unreadable_findings
-from analyzer._model.output import write_text
-from analyzer._model.paths import PathLike, absolute, relative, without_local_paths
+from analyzer._model.paths import absolute, relative, without_local_paths
+from analyzer._model.sizes import Sizes
 from analyzer._model.table import Table
-from analyzer._model.text import storable
 from analyzer._present import audit_summary
-from analyzer._present.report_page import Content, File, Program, render
-from analyzer._present.sketch import shareable_facts
+from analyzer._present.page_file import File
+from analyzer._present.report_page import Content, Program, render
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
 _NEEDED = ["rule", "severity", "program_id", "path", "message"]
-_GRAPHS_AT_ONCE = 100
-_FACTS = -2  # the index of the facts in a node of the query `pictures.graphs`
 
 
-class Report:
-    """An audit as a web page. Get one from `Repository.report`. `html` is the whole page, which loads nothing else."""
+class Shown(NamedTuple):
+    """The arguments of `Repository.report` that say how findings are shown."""
 
-    def __init__(self, html: str, inputs: Collection[Path] = ()) -> None:
-        self.html = html
-        self._inputs = inputs
-
-    def save(self, path: PathLike) -> Path:
-        """Write the page to a file.
-
-        It never replaces the database, a stored model, or another file that the audit read.
-        """
-        return write_text(path, self.html, self._inputs)
-
-    def _repr_html_(self) -> str:
-        style = "width:100%;height:760px;border:1px solid #8885;border-radius:8px"
-        page = html.escape(self.html)
-        return f'<iframe title="Audit report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+    rules: Table
+    programs: object
+    title: str
+    with_notes: bool
 
 
-def build(database: Database, findings: Table, programs: object, rules: Table, title: str) -> Report:
+def build(database: Database, findings: Table, shown: Shown) -> Report:
     """Makes the page for an audit's findings, as `Repository.report` describes it."""
-    here = Path.cwd()
-    rows = _checked_rows(database, findings, here)
-    audited, unreadable, other_formats = _scope(database, findings, programs)
-    notes = 0
-    if findings.attrs.get("is_selection") is False:  # a frame of the user's own making is shown whole
-        notes = sum(row["severity"] == "note" for row in rows)
-        rows = [row for row in rows if row["severity"] != "note"]
-    listed = [(program_id, path and relative(path, here)) for program_id, path in audited]
-    files = _programs(database, listed + [(row["program_id"], row["path"]) for row in rows])
-    known = _rules(rules, findings.attrs, rows)
-    built_in = {rule.id: rule for rule in rule_files.load()}
-    stored = [row | {"path": row["path"] and storable(absolute(here / row["path"]))} for row in rows]
-    for row, has_fix in zip(rows, mendable(database, stored), strict=True):
-        row["has_fix"] = has_fix
+    here, covered = Path.cwd(), findings.attrs
+    all_rows, scope = _checked_rows(database, findings, here), _scope(database, findings, shown.programs)
+    # A frame of the user's own making is shown whole. What is accepted is too, so that its count is the command's.
+    has_notes = shown.with_notes or covered.get("is_selection") is not False
+    rows = [row for row in all_rows if has_notes or row["severity"] != "note" or row.get("accepted_by")]
+    rules, unread = _rules(shown.rules, covered, rows), _unread_files(scope, covered, here)
+    rules |= {row["rule"]: {"title": "The file could not be read, and so was not audited"} for row in unread}
+    on_gradients = rule_files.tagged("gradient path")
+    training = sorted({row["program_id"] for row in rows if row["rule"] in on_gradients})
+    _add_fixes(database, rows, shown.rules, covered)
+    _add_remedies(database, rows, rules, covered, training)
+
+    listed: list[File] = [(program_id, path and relative(path, here)) for program_id, path in scope.audited]
+    listed += [(row["program_id"], row["path"]) for row in rows]
+    placed = (row for row in rows if row.get("op_id") is not None or row.get("value_id") is not None)
+    drawn = list(dict.fromkeys((row["program_id"], row["path"]) for row in placed))
+    ids, sizes = sorted({id_ for id_, _ in listed if id_ is not None}), Sizes(**covered.get("sizes", {}))
+    with cursor_with_shapes(database, sorted({*ids, *covered.get("program_ids", ())}), sizes) as cursor:
+        files = _programs(cursor, ids, listed) | {(None, row["path"]): Program(row["path"]) for row in unread}
+        content = Content(
+            shown.title,
+            sorted([*unread, *rows], key=lambda row: bool(row.get("accepted_by"))),
+            rules,
+            _with_coverage(cursor, files, covered),
+            graphs(cursor, drawn, training),
+            covered,
+            len(all_rows) - len(rows),
+        )
+        return Report(render(content), [*inputs(database), *map(Path, covered.get("inputs", ()))])
+
+
+def _unread_files(scope: program_selection.Scope, covered: Mapping[str, Any], here: Path) -> list[Finding]:
+    """The findings that stand for unreadable files, accepted ones too, and for models in other formats."""
+    accepted = covered.get("accepted_unreadable", {})
+    errors = {**scope.unreadable, **{path: error for path, (error, _) in accepted.items()}}
+    return [
+        row
+        | {"program_id": None, "accepted_by": accepted.get(row["path"], [None, None])[1]}
+        | {"path": relative(row["path"], here), "message": without_local_paths(row["message"], here, row["path"])}
+        for row in unreadable_findings(errors) + other_format_findings(scope.other_formats)
+    ]
+
+
+def _add_fixes(database: Database, rows: list[Finding], rules: Table, covered: Mapping[str, Any]) -> None:
+    """Gives each finding its `place` in words, and as its `fix` the command that mends it, if one does."""
+    stored = [row | {"path": stored_path(row["path"])} for row in rows]
+    for row, finding, has_fix in zip(rows, stored, mendable(database, Table({}, stored, {**covered})), strict=True):
+        row["fix"] = audit_summary.fix_command([{"target": ""} | finding], rules, covered) if has_fix else None
         row["place"] = audit_summary.place(
             dict.fromkeys(("op_type", "block", "position")) | row | {"layer": None, "source": None}
         )
-        row["remedy"] = known[row["rule"]].get("remedy")
-        if (rule := built_in.get(row["rule"])) and row["remedy"] == rule.remedy_for(()):
-            row["remedy"] = rule.remedy_for([(row.get("format"), row.get("framework"))])
-    lost = unreadable_findings(_seen_from(here, unreadable)) + other_format_findings(_seen_from(here, other_formats))
-    lost = [row | {"program_id": None} for row in lost]
-    files |= {(None, row["path"]): Program(row["path"]) for row in lost}
-    known |= {row["rule"]: {"title": "The file could not be read, and so was not audited"} for row in lost}
-    accepted = [(path and relative(path, here), target) for path, target in findings.attrs.get("accepted_errors", ())]
-    content = Content(
-        title, [*lost, *rows], known, files, _graphs(database, rows, here), findings.attrs.get("targets", ()), accepted,
-        findings.attrs.get("in_baseline", 0), notes,
-        {relative(path, here): names for path, names in findings.attrs.get("own_targets", {}).items()},
-        findings.attrs.get("group_by", ""),
-        {relative(path, here): value for path, value in findings.attrs.get("groups", {}).items()},
-    )  # fmt: skip
-    return Report(render(content), [*inputs(database), *map(Path, findings.attrs.get("inputs", ()))])
 
 
-def _seen_from(here: Path, errors: Mapping[str, str]) -> dict[str, str]:
-    """The errors by file, with paths made relative to `here` in both the keys and the texts."""
-    return {relative(path, here): without_local_paths(text, here, path) for path, text in errors.items()}
+def _add_remedies(
+    database: Database, rows: list[Finding], listed: Mapping[str, Any], covered: Mapping[str, Any], training: list[int]
+) -> None:
+    """Gives each finding the `remedy` that fits it, with its own file and parameter in the commands."""
+    loaded = {rule.id: rule for rule in rule_files.load(filter(os.path.exists, covered.get("rule_files", ())))}
+    usual = {id_: rule.remedy_for(()) for id_, rule in loaded.items()}
+    lost = database.all(query("page.lost_parameters"), ids=training) if training else []
+    hashes = dict(database.all(query("page.program_hashes")))
+    parameters = {(op_id, value_id): name for op_id, value_id, name in lost}
+    for row in rows:
+        remedy = listed[row["rule"]].get("remedy") or ""
+        if remedy == usual.get(row["rule"]):  # the caller gave no other
+            remedy = loaded[row["rule"]].remedy_of(row)
+        parameter = parameters.get((row.get("op_id"), None)) or parameters.get((None, row.get("value_id")))
+        row["remedy"] = _filled_in(remedy, row["path"] or hashes[row["program_id"]][:12], parameter)
 
 
-def _programs(database: Database, files: list[tuple[int, str | None]]) -> dict[File, Program]:
-    """What the page says of the program in each file."""
-    rows = database.all(query("pictures.programs"), ids=sorted({program_id for program_id, _ in files}))
+def _filled_in(remedy: str, program: str, parameter: str | None) -> str:
+    words = {
+        "PROGRAM": shlex.quote(program),
+        " --why PARAMETER": f" --why={shlex.quote(parameter)}" if parameter else "",
+    }
+    return re.sub("|".join(words), lambda match: words[match[0]], remedy)
+
+
+def _programs(cursor: duckdb.DuckDBPyConnection, ids: list[int], files: list[File]) -> dict[File, Program]:
+    """What the database says of the program in each file."""
+    rows = cursor.execute(query("page.programs"), {"ids": ids}).fetchall()
     stored = {program_id: Program(*facts) for program_id, *facts in rows}
     return {
         (id_, path): stored[id_]._replace(name=program_name(absolute(path))) if path else stored[id_]
-        for id_, path in files
+        for id_, path in dict.fromkeys(files)
+    }
+
+
+def _with_coverage(
+    cursor: duckdb.DuckDBPyConnection, files: dict[File, Program], covered: Mapping[str, Any]
+) -> dict[File, Program]:
+    """Adds what the audit says of each file, and its model's versions."""
+    paths, accepted = [stored_path(path) for _, path in files], defaultdict(list)
+    versions = dict(cursor.execute(query("page.versions"), {"paths": paths}).fetchall())
+    for path, target in covered.get("accepted_errors", ()):
+        accepted[path].append(target)
+    return {
+        file: program._replace(
+            group=(covered["groups"].get(path) or "(none)") if "groups" in covered else "",
+            targets=dict.fromkeys(
+                covered.get("own_targets", {}).get(path, covered.get("targets", ())),
+                covered.get("target_gaps", {}).get(path, "ok"),
+            ),
+            accepted=accepted[path],
+            versions=versions.get(path, ()),
+        )
+        for path, (file, program) in zip(paths, files.items(), strict=True)
     }
 
 
@@ -112,38 +164,6 @@ def _rules(listed: Table, covered: Mapping[Any, Any], rows: list[Finding]) -> di
     return {id_: known.get(id_, {}) for id_ in (*run, *(id_ for id_, rule in known.items() if "skipped" in rule))}
 
 
-def _graphs(database: Database, rows: list[Finding], here: Path) -> Iterator[tuple[File, str]]:
-    """Yields the graph, as JSON, of each file that has a finding at an op or a value."""
-    placed = (row for row in rows if row.get("op_id") is not None or row.get("value_id") is not None)
-    files = list(dict.fromkeys((row["program_id"], row["path"]) for row in placed))
-    on_gradients = rule_files.tagged("gradient path")
-    training = {row["program_id"] for row in rows if row["rule"] in on_gradients}
-    for start in range(0, len(files), _GRAPHS_AT_ONCE):
-        batch = {
-            (id_, path and storable(absolute(here / path))): (id_, path)
-            for id_, path in files[start : start + _GRAPHS_AT_ONCE]
-        }
-        ids, paths = map(list, zip(*batch, strict=True))
-        found = database.all(
-            query("pictures.graphs"), ids=ids, paths=paths, training=sorted(training.intersection(ids))
-        )
-        texts = {(id_, path): text for id_, path, text in found}
-        yield from ((file, _without_local_paths(texts[key], here)) for key, file in batch.items() if key in texts)
-
-
-def _without_local_paths(graph: str, here: Path) -> str:
-    """Takes this machine's paths out of each node's facts in a graph's JSON, such as its source line.
-
-    The node's names stay, as commands must find them.
-    """
-    if not any(json.dumps(str(folder), ensure_ascii=False)[1:-1] in graph for folder in (here, Path.home())):
-        return graph
-    nodes = json.loads(graph)
-    for node in nodes:
-        node[_FACTS] = shareable_facts(node[_FACTS], here)
-    return json.dumps(nodes, ensure_ascii=False, separators=(",", ":"))
-
-
 def _checked_rows(database: Database, findings: Table, base: Path) -> list[Finding]:
     """Checks that the findings are about this database, and returns them worst first, with accepted ones last."""
     if missing := [column for column in _NEEDED if column not in findings.columns]:
@@ -151,7 +171,7 @@ def _checked_rows(database: Database, findings: Table, base: Path) -> list[Findi
     if strange := set(findings.column("severity")) - set(SEVERITIES):
         raise OpgraphError(f"{strange.pop()!r} is no severity. Use one of {', '.join(SEVERITIES)}.")
     rows = seen_from(base, findings).rows
-    hashes = dict(database.all(query("pictures.program_hashes")))
+    hashes = dict(database.all(query("page.program_hashes")))
     for row in rows:
         stored = hashes.get(row["program_id"])
         if stored is None or stored != row.get("sha256", stored):

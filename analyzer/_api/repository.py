@@ -17,7 +17,7 @@ from analyzer._model.arguments import DEFAULT_RUN_SECONDS, DEFAULT_WAIT, Progres
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes, byte_count
-from analyzer._model.table import Row, Table, as_frame, as_table
+from analyzer._model.table import Table, as_frame, as_table
 from analyzer._store import kept_graphs, library
 from analyzer._store.database import Database, Frames, Parameters, Rows, translated_errors
 
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from analyzer._analyses.gradients.saved_maps import GradientMaps
     from analyzer._analyses.history.labels import LabelPairs
     from analyzer._api.learning_check import Trace
+    from analyzer._api.page import Report
     from analyzer._api.program import Program
-    from analyzer._api.report import Report
     from analyzer._capture.recording.events import Observations
     from analyzer._capture.recording.tracer import Executor, Tracer
     from analyzer._capture.statements.ir import StatementIR
@@ -523,10 +523,10 @@ class Repository:
 
     def fixable(self, findings: "pd.DataFrame") -> "pd.DataFrame":
         """Those of an audit's findings that `Program.edit(fix=RULE)` would mend. Nothing is written."""
-        return findings.loc[self._are_fixable(Table.of_frame(findings).rows)]
+        return findings.loc[self._are_fixable(Table.of_frame(findings))]
 
     @_as_one_step
-    def _are_fixable(self, findings: list[Row]) -> list[bool]:
+    def _are_fixable(self, findings: Table) -> list[bool]:
         from analyzer._edit.offers import mendable
 
         return mendable(self._database, findings)
@@ -545,26 +545,36 @@ class Repository:
     @_as_one_step
     def report(
         self,
-        findings: "pd.DataFrame | Table | None" = None,
+        findings: "pd.DataFrame | Table | Program | None" = None,
         *,
         programs: "pd.DataFrame | Iterable[ProgramLike] | None" = None,
         rules: "pd.DataFrame | Table | None" = None,
-        title: str = "Model audit",
+        title: str | None = None,
+        notes: bool = False,
     ) -> "Report":
         """A web page of the `findings` that `audit` gave; by default, those of all stored programs.
 
         `programs` says what was audited, so that the page can count the programs without findings: some programs, or
         the frame that `ingest` gave, whose unreadable files are then listed. By default it is those that
         `findings.attrs` names, or else all. `rules` is the frame that `Repository.rules` gives, if the audit had rules
-        of your own.
-        """
-        from analyzer._api.report import build
+        of your own. With `notes`, an audit of all rules has its notes listed too.
 
+        Given what `run` or `compare` returned, or the program of a trace, it is the page of that.
+        """
+        from analyzer._api import report, run_report
+        from analyzer._api.program import Program
+
+        if isinstance(findings, Program):
+            return run_report.of_trace(self._database, findings, title)
         if findings is None:
             findings = as_table(self.audit)() if programs is None else as_table(self.audit)(programs)
+        if "run" in findings.attrs:
+            build = run_report.of_comparison if "agree" in findings.attrs else run_report.of_run
+            return build(self._database, Table.of_frame(findings).attrs, title)
         rules = as_table(self.rules)() if rules is None else rules
         database = kept_graphs.including(self._database, findings.attrs.get("program_ids", ()))
-        return build(database, Table.of_frame(findings), programs, Table.of_frame(rules), title)
+        shown = report.Shown(Table.of_frame(rules), programs, title or "Model audit", notes)
+        return report.build(database, Table.of_frame(findings), shown)
 
     # Live models
 

@@ -133,5 +133,16 @@ class Plan:
     def rules_named(self, ids: Collection[str]) -> list[Rule]:
         return [rule for rule in self._known if rule.id in ids]
 
-    def targets_of(self, parts: Sequence[Part]) -> list[str]:
-        return list(dict.fromkeys(target.name for part in (self._usual, *parts) for target in part.targets))
+    def targets_of(self, parts: Sequence[Part]) -> dict[str, list[str]]:
+        """The names of the targets, each with its arguments."""
+        return {target.name: target.arguments for part in (self._usual, *parts) for target in part.targets}
+
+    def target_gaps(self, parts: Sequence[Part]) -> dict[str, str]:
+        """Says `not checked` or `partly checked` of each file on which not all built-in rules for targets ran."""
+        needed = {rule.id for rule in self._known if rule.needs == "target" and rule.is_built_in}
+        gaps: dict[str, str] = {}
+        for part in (part for part in parts if part.targets):
+            if not needed <= {rule.id for rule in part.rules}:
+                has_any = any(rule.needs == "target" for rule in part.rules)
+                gaps |= {path: "partly checked" if has_any else "not checked" for _, path in part.audited if path}
+        return gaps

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -27,6 +27,7 @@ from analyzer._model.findings import (
     worst_first,
 )
 from analyzer._model.paths import PathLike, absolute
+from analyzer._model.sizes import Sizes
 from analyzer._model.table import Table
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -53,11 +54,13 @@ class Run(NamedTuple):
 
     scope: Scope
     rules: Sequence[Rule]
-    targets: list[str]
+    targets: dict[str, list[str]]  # each name, with the arguments that give that target
     targets_by_path: dict[str, list[str]]  # those that apply to each file
     is_selection: bool  # the rules were chosen by name
     inputs: list[object]  # the arguments that may name files
     named: Sequence[Path] = ()  # the files and folders that were asked for; none for all that is stored
+    target_gaps: Mapping[str, str] = {}  # as `Plan.target_gaps` gives them
+    sizes: Sizes = Sizes()
 
 
 def conclude(database: Database, findings: Table, run: Run, review: Review, baseline: baselines.Baseline) -> Table:
@@ -96,6 +99,9 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
         **_coverage(run, review, findings),
         **_groups(database, run, review.group_by),
         unreadable=unreadable,
+        accepted_unreadable={
+            path: [error, by] for (path, error), by in zip(errors.items(), verdicts, strict=False) if by
+        },
         in_baseline=verdicts.count("baseline"),
         waived=sum(by not in (None, "baseline") for by in verdicts),
         accepted_errors=[(row["path"], row["target"]) for row in accepted.rows if row["severity"] == "error"],
@@ -127,8 +133,11 @@ def _coverage(run: Run, review: Review, findings: Table) -> dict[str, object]:
         "rule_files": [str(rule.path) for rule in run.rules if not rule.is_built_in],
         "excluded": [str(path) for path in run.named if review.settings.exclude.cover(str(path))],
         "is_selection": run.is_selection,
-        "targets": run.targets,
-        "own_targets": {path: targets for path, targets in run.targets_by_path.items() if targets != run.targets},
+        "targets": list(run.targets),
+        "target_arguments": run.targets,
+        "target_gaps": dict(run.target_gaps),
+        "sizes": {"inputs": dict(run.sizes.inputs), "dims": dict(run.sizes.dims)},
+        "own_targets": {path: targets for path, targets in run.targets_by_path.items() if targets != [*run.targets]},
         "other_formats": dict(run.scope.other_formats),
         "inputs": [str(path) for path in read if path and path.is_file()],
         "fail_on": review.settings.fail_on,

@@ -10,7 +10,7 @@ from pathlib import Path
 from analyzer._formats.registry import FORMATS
 from analyzer._model import catalog
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
-from analyzer._model.findings import SEVERITIES
+from analyzer._model.findings import SEVERITIES, Finding
 from analyzer._model.table import TEXT, Table
 from analyzer._model.text_files import read_text
 from analyzer._store.library import QUERIES
@@ -27,7 +27,8 @@ _CHOICES = {
 }
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
 _FIELD = re.compile(
-    rf"({'|'.join(_REQUIRED)}|needs|tags|only for|yields to|fix|fix changes|remedy for \w+)\s*:(.*)", re.IGNORECASE
+    rf"({'|'.join(_REQUIRED)}|needs|tags|only for|yields to|fix|fix changes|remedy for \w+|remedy if [\w ]*\w)\s*:(.*)",
+    re.IGNORECASE,
 )
 _ID = re.compile(r"[a-z0-9]+([-_./][a-z0-9]+)*")
 
@@ -48,6 +49,7 @@ class Rule:
     only_for: str | None = None  # it need not run unless some audited program is, or has, one of these
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
     remedies: Mapping[str, str] = field(default_factory=dict)  # in one framework's or format's own words
+    case_remedies: Mapping[str, str] = field(default_factory=dict)  # by words of a finding's message
     tags: tuple[str, ...] = ()  # by which other code finds rules, so that it need not know their ids
     fix: str | None = None  # what its repair does. The SQL for that has the rule's file name, in `fixes`
     fix_changes: str | None = None  # what callers would notice, which keeps it out of `--fix all`
@@ -65,6 +67,11 @@ class Rule:
         titles = _remedy_titles()
         special = [f"For {titles[key]}: {text}" for key, text in self.remedies.items() if key in keys]
         return " ".join([self.remedy, *special] if "" in keys else special)
+
+    def remedy_of(self, finding: Finding) -> str:
+        """The one remedy that fits a finding best."""
+        cases = (text for words, text in self.case_remedies.items() if words in finding["message"].lower())
+        return next(cases, None) or self.remedy_for([(finding.get("format"), finding.get("framework"))])
 
     def _remedy_key(self, format: str | None, framework: str | None) -> str:
         """The key of `remedies` that fits best, or an empty one for the general remedy."""
@@ -172,6 +179,7 @@ def _parse(path: Path) -> Rule:
             description.append(text)
     _check(path, fields)
     remedies = {name.split()[-1]: fields.pop(name) for name in list(fields) if name.startswith("remedy for")}
+    cases = {name.removeprefix("remedy if "): fields.pop(name) for name in list(fields) if name.startswith("remedy if")}
     if unknown := sorted(remedies.keys() - _remedy_titles().keys()):
         known = ", ".join(_remedy_titles())
         raise OpgraphError(f"the rule {path} has a remedy for {unknown[0]!r}. The frameworks and formats are: {known}.")
@@ -180,7 +188,13 @@ def _parse(path: Path) -> Rule:
     tags = tuple(filter(None, map(str.strip, fields.pop("tags", "").lower().split(","))))
     named_fields = {name.replace(" ", "_"): text for name, text in fields.items()}
     return Rule(
-        **named_fields, remedies=remedies, tags=tags, description="\n".join(description).strip(), sql=sql, path=path
+        **named_fields,
+        remedies=remedies,
+        case_remedies=cases,
+        tags=tags,
+        description="\n".join(description).strip(),
+        sql=sql,
+        path=path,
     )
 
 

@@ -56,6 +56,12 @@ class Target:
     backend: str | None = None
     opset: int | None = None
     listed: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # that those were read from
+
+    @property
+    def arguments(self) -> list[str]:
+        """What to give `--target` to get it again."""
+        return self.labels[: bool(self.runtime)] + self.files
 
     @property
     def name(self) -> str:
@@ -153,10 +159,13 @@ def load(names: Sequence[str | os.PathLike[str]]) -> list[Target]:
             elif (path := Path(name).expanduser()).exists():
                 lists.listed += op_lists.read(path)
                 lists.labels.append(path.name)
+                lists.files.append(str(path.absolute()))
             else:
                 hint = close_matches(wanted, built_in()) or f" Built in: {', '.join(sorted(built_in()))}."
                 raise NotFound(f"the target {os.fspath(name)!r} is neither built in nor a file of op names.{hint}")
-    distinct = {t.name: replace(t, labels=t.labels + lists.labels, listed=lists.listed) for t in targets}
+    distinct = {
+        t.name: replace(t, labels=t.labels + lists.labels, listed=lists.listed, files=lists.files) for t in targets
+    }
     return list(distinct.values()) or [lists] * bool(lists.labels)
 
 

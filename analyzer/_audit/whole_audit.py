@@ -75,7 +75,17 @@ def audit(
         weight_scan.forget_changed(database, [item.path for item in scope.audited if item.path])
     forget_replaced(database, [item.program_id for item in scope.audited])
     applied = {item.path: [t.name for t in part.targets] for part in parts for item in part.audited if item.path}
-    run = outcome.Run(scope, chosen, plan.targets_of(parts), applied, bool(given.select), [*options.all_targets], named)
+    run = outcome.Run(
+        scope,
+        chosen,
+        plan.targets_of(parts),
+        applied,
+        bool(given.select),
+        [*options.all_targets],
+        named,
+        plan.target_gaps(parts),
+        options.sizes,
+    )
     findings = _joined([findings for findings, _ in answers])
     if review.is_recorded:
         rules = {item.path: part.rules for part in parts for item in part.audited if item.path}

@@ -17,6 +17,7 @@ from analyzer._cli.options import (
     db_option,
     dims_option,
     format_option,
+    html_option,
     inputs_option,
     open_for_reading,
     open_for_storing,
@@ -115,7 +116,7 @@ own_rules_option = click.option(
     "--fail-on", type=click.Choice(SEVERITIES, case_sensitive=False), help="Exit with 1 on a finding this bad or worse."
 )
 @click.option("--all", "show_all", is_flag=True, help="List every finding in the table, notes too.")
-@click.option("--html", type=Path, metavar="FILE", help="Also write a report: one page that works offline.")
+@html_option
 @where_option
 @click.option("--group-by", metavar="KEY", help="Group the summary and the report by this label.")
 @config_option
@@ -203,7 +204,7 @@ def audit(
         rules = as_table(repository.rules)(*findings.attrs["rule_files"])
         _report_unreadable(list(findings.attrs["unreadable"].values()))
         if html and isinstance(repository, analyzer.Repository):
-            say(f"Wrote {repository.report(everything, rules=rules).save(html)}.")
+            say(f"Wrote {repository.report(everything, rules=rules, notes=shows_notes(findings)).save(html)}.")
         fixable = []
         if format == FindingsFormat.table and isinstance(repository, analyzer.Repository):
             fixable = _first_fixable(repository, findings, rules, shows_notes(findings))
@@ -267,7 +268,9 @@ def _first_fixable(repository: "Repository", findings: Table, rules: Table, with
     candidates = [row for row in findings.rows if row["severity"] in severities and row["rule"] in with_fix]
     paths = list(dict.fromkeys(row["path"] for row in candidates if row["path"]))
     for tried in filter(None, (paths[:1], paths[1:_FILES_TRIED])):
-        if fixable := listings.fixable(repository, [row for row in candidates if row["path"] in tried]):
+        if fixable := listings.fixable(
+            repository, findings.with_rows(row for row in candidates if row["path"] in tried)
+        ):
             return [finding for finding in fixable if finding["path"] == fixable[0]["path"]]
     return []
 

@@ -10,6 +10,7 @@ from analyzer._cli.options import (
     db_option,
     dims_option,
     format_option,
+    html_option,
     inputs_option,
     max_memory_option,
     max_seconds_option,
@@ -48,6 +49,7 @@ _LAYER_COLUMNS = ("layer", "own_error", "old_seconds", "new_seconds")
     type=click.Choice(["tensor", "layer"], case_sensitive=False),
     help="What a row is. [default: tensor; a table is a summary]",
 )
+@html_option
 @max_seconds_option
 @max_memory_option
 @db_option
@@ -65,6 +67,7 @@ def compare(
     pythons: tuple[str, ...],
     output: Path | None,
     by: str | None,
+    html: Path | None,
     max_seconds: float,
     max_memory: str | None,
     db: Path,
@@ -93,6 +96,8 @@ def compare(
             max_seconds=max_seconds,
             max_memory=max_memory,
         )
+        if html:
+            say(f"Wrote {repository.report(rows).save(html)}.")
     if format != Format.table:
         print_table(rows, format)
     elif by:

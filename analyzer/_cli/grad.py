@@ -8,6 +8,7 @@ import click
 from analyzer._cli.options import (
     db_option,
     format_option,
+    html_option,
     open_program,
     program_argument,
     wait_option,
@@ -32,6 +33,7 @@ from analyzer._present.tables import Format, print_table, say
     help="What to list.",
 )
 @click.option("--why", metavar="VALUE", help="List the ops from it to where its gradient is lost.")
+@html_option
 @db_option
 @wait_option
 @format_option
@@ -42,13 +44,14 @@ def grad(
     no_gradient: tuple[str, ...],
     show: str,
     why: str | None,
+    html: Path | None,
     db: Path,
     wait: float,
     format: Format,
 ) -> None:
     """Say which parameters get a gradient, and why the others do not.
 
-    --loss, --source and --no-gradient can be repeated.
+    --loss, --source and --no-gradient can be repeated. --html is for a trace, and shows its gradients as they were.
 
     Example: opgraph grad train/model.pdmodel --loss mean_0.tmp_0
     """
@@ -56,7 +59,9 @@ def grad(
 
     if why is not None and show != "parameters":
         raise OpgraphError("--why and --show each choose what to list. Give one of them.")
-    with open_program(db, wait, program) as (_, found):
+    with open_program(db, wait, program) as (repository, found):
+        if html:
+            say(f"Wrote {repository.report(found).save(html)}.")
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient)
         if why is not None:
             print_table(as_table(gradients.path_to_cut)(why), format)

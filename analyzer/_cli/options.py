@@ -34,6 +34,9 @@ wait_option = click.option(
     metavar="SECONDS",
     help="How long to wait for a database that is in use.",
 )
+html_option = click.option(
+    "--html", type=Path, metavar="FILE", help="Also write a report: one page that works offline."
+)
 format_option = click.option(
     "--format", type=click.Choice(Format, case_sensitive=False), default=Format.table, help="How to print the rows."
 )

@@ -11,6 +11,7 @@ from analyzer._cli.options import (
     dims_option,
     feed_option,
     format_option,
+    html_option,
     inputs_option,
     max_memory_option,
     max_seconds_option,
@@ -40,6 +41,7 @@ class By(StrEnum):
     "--by", type=click.Choice(By, case_sensitive=False), help="What a row is. [default: tensor; a table is a summary]"
 )
 @click.option("--provider", metavar="NAME", help="One of onnxruntime's, such as CUDAExecutionProvider.")
+@html_option
 @max_seconds_option
 @max_memory_option
 @db_option
@@ -52,6 +54,7 @@ def run(
     feed: Path | None,
     by: By | None,
     provider: str | None,
+    html: Path | None,
     max_seconds: float,
     max_memory: str | None,
     db: Path,
@@ -75,6 +78,8 @@ def run(
             max_seconds=max_seconds,
             max_memory=max_memory,
         )
+        if html:
+            say(f"Wrote {repository.report(rows).save(html)}.")
     about = rows.attrs
     if format != Format.table:
         print_table(rows, format)

@@ -90,11 +90,22 @@ class Audit:
             findings = joined_answers.findings(by_shard).where(lambda row: not is_excluded(row["path"] or ""))
             covered = [found.attrs for found in by_shard.values()]
             rules = self.plan.rules_named({id_ for coverage in covered for id_ in coverage["rules"]})
-            targets = list(dict.fromkeys(name for coverage in covered for name in coverage["targets"]))
+            targets = {name: words for coverage in covered for name, words in coverage["target_arguments"].items()}
+            gaps = {path: gap for coverage in covered for path, gap in coverage["target_gaps"].items()}
             applied = {
                 path: coverage["own_targets"].get(path, coverage["targets"])
                 for coverage in covered
                 for path in coverage["paths"]
             }
-            run = outcome.Run(scope, rules, targets, applied, self.is_selection, [*self.options.all_targets], named)
+            run = outcome.Run(
+                scope,
+                rules,
+                targets,
+                applied,
+                self.is_selection,
+                [*self.options.all_targets],
+                named,
+                gaps,
+                self.options.sizes,
+            )
             return outcome.conclude(database, findings, run, self.review, self.baseline)

@@ -1,7 +1,6 @@
 """Which findings of an audit `opgraph edit --fix` would mend, so that only those are offered a command."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from analyzer._analyses.program_selection import Audited
 from analyzer._audit import rules, single_program
@@ -14,6 +13,7 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.findings import Finding
 from analyzer._model.paths import PathLike
 from analyzer._model.sizes import Sizes
+from analyzer._model.table import Table
 from analyzer._saving.original import Original
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -21,8 +21,9 @@ from analyzer._store.library import query
 _File = tuple[int, str]  # a program and its path
 
 
-def mendable(database: Database, findings: Sequence[Finding]) -> list[bool]:
+def mendable(database: Database, audit: Table) -> list[bool]:
     """For each finding, whether its rule's fix would write a model without it."""
+    findings, arguments = audit.rows, audit.attrs.get("target_arguments", {})
     fixable = {rule.id: rule for rule in rules.load() if rule.fix}
     groups: dict[tuple[str, str | None], dict[_File, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, finding in enumerate(findings):
@@ -33,7 +34,8 @@ def mendable(database: Database, findings: Sequence[Finding]) -> list[bool]:
     unwritable = _unwritable(database, files) if files else set()
     mended = [False] * len(findings)
     for (rule_id, target), group in groups.items():
-        rule, actions = fixable[rule_id], _actions(database, fixable[rule_id], list(group), target)
+        rule = fixable[rule_id]
+        actions = _actions(database, rule, list(group), arguments.get(target, [target]) if target else [])
         for file in group.keys() - unwritable:
             file_findings = [findings[number] for number in group[file]]
             for number, is_mended in zip(
@@ -51,15 +53,13 @@ def _unwritable(database: Database, files: set[_File]) -> set[_File]:
     return {(row["program_id"], row["path"]) for row in rows}
 
 
-def _actions(database: Database, rule: Rule, files: list[_File], target: PathLike | None) -> dict[_File, list[Action]]:
+def _actions(database: Database, rule: Rule, files: list[_File], targets: list[PathLike]) -> dict[_File, list[Action]]:
     """The actions of a rule's fix for each file. There are none if its query cannot be run."""
     by_program = defaultdict(list)
     try:
-        for row in rule_fixes.actions_of(
-            database, rule, [Audited(*file) for file in files], [target] if target else []
-        ):
+        for row in rule_fixes.actions_of(database, rule, [Audited(*file) for file in files], targets):
             by_program[row["program_id"]].append(row)
-    except OpgraphError:  # the target was put together from several, and its name alone does not give it
+    except OpgraphError:  # the target's list of ops is gone, or a frame of the user's making does not say where it is
         by_program.clear()
     return {(id_, path): [row for row in by_program[id_] if row.get("path", path) == path] for id_, path in files}
 

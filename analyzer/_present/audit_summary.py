@@ -79,7 +79,7 @@ def print_summary(audit: Table, rules: Table, fixable: list[Finding], show_all: 
         )
     if shown:
         hints.append(f"`opgraph rules {shown[0]['rule']}` explains that rule and its remedy.")
-    hints += [_fix_command(fixable, rules)] if fixable else []
+    hints += [f"To fix it: {fix_command(fixable, rules, audit.attrs)}"] if fixable else []
     print(*["", *hints] if hints else [], sep="\n", end="\n" * bool(hints))
 
 
@@ -94,15 +94,16 @@ def _print_by_target(columns: list[str], rows: list[list[str]]) -> None:
     print_rows(columns, rows, Format.table)
 
 
-def _fix_command(findings: list[Finding], rules: Table) -> str:
-    """The hint with the `opgraph edit` command that mends these findings, which are those of one file."""
+def fix_command(findings: list[Finding], rules: Table, covered: Mapping[Any, Any]) -> str:
+    """The `opgraph edit` command that mends these findings, which are those of one file."""
     path, targeted = findings[0]["path"], {rule["rule"] for rule in rules.rows if rule["needs"] == "target"}
     words = ["opgraph", "edit", relative(path, Path.cwd())]
     words += [word for rule in sorted({finding["rule"] for finding in findings}) for word in ("--fix", rule)]
     targets = sorted({finding["target"] for finding in findings if finding["rule"] in targeted})
-    words += [word for target in targets for word in ("--target", target)]
+    arguments = (word for name in targets for word in covered.get("target_arguments", {}).get(name, [name]))
+    words += [word for argument in dict.fromkeys(arguments) for word in ("--target", shown_path(argument))]
     prefix = "fixed_again" if Path(path).stem == "fixed" else "fixed"
-    return f"To fix it: {printable(shlex.join([*words, '-o', prefix]))}"
+    return printable(shlex.join([*words, "-o", prefix]))
 
 
 def serious(findings: list[Finding]) -> list[Finding]:
@@ -141,7 +142,7 @@ def by_target(findings: list[Finding], covered: Mapping[Any, Any]) -> tuple[list
             return counted(count, "error")
         if (path, target) in accepted or (path, None) in accepted:
             return "fails, accepted"
-        return "not checked" if counts[path, target, "not-checked"] else "ok"
+        return "not checked" if counts[path, target, "not-checked"] else covered["target_gaps"].get(path, "ok")
 
     targets, accepted = covered["targets"], set(covered["accepted_errors"])
     paths = sorted(covered["paths"], key=lambda path: -sum(errors(path, target) for target in targets))

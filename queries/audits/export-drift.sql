@@ -3,7 +3,7 @@
 -- precision: very-high
 -- needs: against
 -- title: The program differs from an earlier export
--- remedy: Restore the interface, or change the code that calls the model. `opgraph diff OLD NEW` lists every
+-- remedy: Restore the interface, or change the code that calls the model. A `diff` of the two lists every
 --   difference.
 --
 -- Compares each audited program with the one named by `--against`, or with the one at the same path in that folder. An

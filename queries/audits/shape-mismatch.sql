@@ -3,7 +3,7 @@
 -- precision: very-high
 -- yields to: invalid-onnx
 -- title: An op's operands do not fit together
--- remedy: Give sizes that `opgraph show` says the model accepts. If it fails at the sizes that it declares, export it
+-- remedy: Give sizes that `opgraph show PROGRAM` says it accepts. If it fails at the sizes that it declares, export it
 --   again: a tool may have changed its inputs and nothing else.
 --
 -- Reports the first op whose shapes can never agree, and with `--input` or `--dim` the first that fails at those sizes.

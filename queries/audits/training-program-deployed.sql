@@ -3,10 +3,10 @@
 -- precision: high
 -- needs: target
 -- title: A training program is audited for deployment
--- remedy: Export an inference model, or cut one out with `opgraph prune PROGRAM --to VALUE -o PREFIX`.
+-- remedy: Export an inference model, or cut one out with `prune`. `opgraph show PROGRAM --ops` lists the values.
 -- remedy for paddle: Export an inference model with `paddle.jit.save` or `save_inference_model`, or cut one out with
---   `opgraph prune PROGRAM --to VALUE -o PREFIX`.
--- remedy for onnx: Export the model without its training graph, or cut that off with `opgraph prune`.
+--   `prune`. `opgraph show PROGRAM --ops` lists the values at which it can end.
+-- remedy for onnx: Export the model without its training graph, or cut that off with `prune`.
 --
 -- Reports a program with optimizer ops, reader ops or gradients of its weights, once. `unsupported-op` then leaves
 -- those ops out.

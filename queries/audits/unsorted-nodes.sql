@@ -2,7 +2,7 @@
 -- severity: warning
 -- precision: very-high
 -- title: A node stands before the one that it reads from
--- remedy: Sort the nodes. `opgraph order` lists an order that works.
+-- remedy: Sort the nodes. `opgraph order PROGRAM` lists an order that works.
 -- fix: Sorts the nodes.
 --
 -- Reports ONNX nodes that are not in topological order. onnxruntime sorts the main graph itself, but onnx's checker and

@@ -5,6 +5,14 @@
 -- title: The target has an op, but not in this form
 -- remedy: Export with a fixed height and width, a channels-first layout or the default attributes, or convert with a
 --   higher opset, as the message says.
+-- remedy if adaptively: Export with a fixed height and width.
+-- remedy if in the layout: Build the model with a channels-first layout, and export it again.
+-- remedy if with beta: Use `softplus` with its default `beta`, and scale its input and its result yourself.
+-- remedy if with threshold: Use `softplus` with its default `threshold`.
+-- remedy if below opset: Convert with the opset that the message names, or a higher one.
+-- remedy if with one variable: Use the form of the op that is not in place, and export the model again.
+-- remedy if without the attribute: State the attribute at its default, or export the model with a later Paddle.
+-- remedy if cannot take: Export the model without that setting.
 -- fix: States the attributes that the target insists on, at their defaults, clears `use_mkldnn`, and passes the scale
 --   of an interpolation as a tensor.
 --

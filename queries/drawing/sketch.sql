@@ -3,12 +3,18 @@
 CREATE MACRO _drawn_node(origin, op_id, value_id) AS
 CASE WHEN origin IN ('result', 'alias') AND op_id IS NOT NULL THEN op_id ELSE -value_id END;
 
--- node_id reads source_id. `way` is `operand`, `flow` (into or out of a body) or `back` (to a loop's next round).
-CREATE MACRO _sketch_edges(program_ids) AS TABLE
+-- A value's name as commands take it.
+CREATE MACRO _versioned_name(name, version) AS
+name || if(version > 0, '#' || version, '');
+
+-- Each time that node_id reads a value of source_id. `way` is `operand`, `flow` (into or out of a body) or `back` (to a
+-- loop's next round).
+CREATE MACRO _sketch_reads(program_ids) AS TABLE
 -- Each value, with the node that it is drawn at and the shape to show.
 WITH own_values AS MATERIALIZED (
     SELECT
-        program_id, value_id, op_id, origin, coalesce(dims, shape::VARCHAR[]) AS shape,
+        program_id, value_id, op_id, origin, _versioned_name(name, version) AS value, dtype,
+        coalesce(dims, shape::VARCHAR[]) AS shape,
         _drawn_node(origin, op_id, value_id) AS node_id
     FROM main.ssa_values
     LEFT JOIN _internal._shown_dims USING (program_id, value_id)
@@ -56,19 +62,12 @@ all_reads AS (
     WHERE own_values.origin <> 'alias'
 )
 
-SELECT
-    source.program_id,
-    all_reads.node_id,
-    source.node_id AS source_id,
-    max(all_reads.way) AS way,
-    min(all_reads.position) AS position,
-    arg_min_null(source.shape, value_id) AS shape
+SELECT source.program_id, all_reads.node_id, source.node_id AS source_id, way, position, value_id, value, dtype, shape
 FROM all_reads
 INNER JOIN own_values AS source USING (value_id)
 WHERE all_reads.node_id <> source.node_id
-GROUP BY ALL
-UNION ALL
-SELECT program_id, node_id, op_id, 'flow', NULL, NULL
+UNION ALL BY NAME
+SELECT program_id, node_id, op_id AS source_id, 'flow' AS way
 FROM own_values
 SEMI JOIN read_values USING (value_id)
 ANTI JOIN own_flows USING (value_id)
@@ -76,7 +75,7 @@ WHERE origin = 'merge' AND op_id IS NOT NULL;
 
 -- `role` is `input`, `output`, `parameter`, `constant`, `op`, `join` (where control flow meets), or the origin of
 -- another value that comes from nowhere. value_id, value, dtype and shape are those of an op's main result. `place`
--- orders the nodes of a block. edges names a relation like _sketch_edges.
+-- orders the nodes of a block. edges names a relation like _sketch_reads.
 CREATE MACRO _sketch_nodes(program_ids, edges) AS TABLE
 -- The inputs and parameters, each with the name to show.
 WITH _declared AS MATERIALIZED (
@@ -147,7 +146,7 @@ SELECT
     coalesce(if(_found.role = 'output', NULL, _declared.name), _found.title) AS title,
     _found.op_id,
     _found.value_id,
-    _values.name || if(_values.version > 0, '#' || _values.version, '') AS value,
+    _versioned_name(_values.name, _values.version) AS value,
     _values.dtype,
     coalesce(shown.dims, _values.shape::VARCHAR[]) AS shape,
     _found.block_id,
@@ -166,7 +165,9 @@ QUALIFY row_number() OVER (PARTITION BY _found.node_id ORDER BY _declared.name, 
 CREATE MACRO _sketch(program) AS TABLE
 -- The edges of the sketch.
 WITH _wires AS MATERIALIZED (
-    SELECT * FROM _sketch_edges([program])
+    SELECT node_id, source_id, max(way) AS way, min(position) AS position, arg_min_null(shape, value_id) AS shape
+    FROM _sketch_reads([program])
+    GROUP BY ALL
 ),
 
 -- Each node, with the sorted list of the edges that lead into it.
@@ -206,8 +207,13 @@ END;
 CREATE MACRO _op_facts(program_ids) AS TABLE
 -- Each attribute set as a list of names and shortened values, without bookkeeping.
 WITH stated AS (
-    SELECT attribute_set_id, list([name, left(_narrowed_json(value), 200)] ORDER BY name) AS attributes
-    FROM _internal._attribute_sets
+    SELECT
+        attribute_set_id,
+        list(
+            [name, if(len(text) > 200, format('{}… ({:,} characters in all)', left(text, 200), len(text)), text)]
+            ORDER BY name
+        ) AS attributes
+    FROM (SELECT *, _narrowed_json(value)::VARCHAR AS text FROM _internal._attribute_sets) AS sets
     WHERE _chosen(program_id, program_ids) AND NOT _is_bookkeeping(name, type)
     GROUP BY attribute_set_id
 )
@@ -219,7 +225,7 @@ SELECT
             ['Op', concat(op_type, ', op ', ops.position, ' of block ' || nullif(blocks.position, 0))],
             ['Layer', layer],
             ['Source', source],
-            ['MACs', formula]
+            ['MACs', if(op_costs.op_id IS NULL, NULL, coalesce(formula, 'unknown'))]
         ] IF fact[2] IS NOT NULL
     ] || coalesce(attributes, []) AS facts
 FROM main.ops

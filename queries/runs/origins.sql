@@ -1,23 +1,30 @@
+-- The ops that call a function, each with that function's block.
+CREATE MACRO _function_calls(program_ids) AS TABLE
+SELECT ops.op_id, blocks.block_id
+FROM main.ops
+INNER JOIN main.program_properties AS functions USING (program_id)
+INNER JOIN main.blocks USING (program_id)
+WHERE
+    _chosen(program_id, program_ids) AND ops.category = 'call' AND functions.name = 'function:' || ops.op_type
+    AND blocks.position::VARCHAR = functions.value;
+
+-- Each argument of a function, with the value that each call passes to it.
+CREATE MACRO _call_arguments(program_ids) AS TABLE
+SELECT arguments.value_id AS argument_id, calls.op_id AS call_id, position, uses.value_id
+FROM _function_calls(program_ids) AS calls
+INNER JOIN _uses_in(program_ids) AS uses USING (op_id)
+INNER JOIN _values_in(program_ids) AS arguments USING (block_id, position)
+WHERE origin = 'argument';
+
 -- Where each value's numbers come from: the operands of its op, its flows, or the operands of its function's calls.
 -- is_passing marks a value that only stands for others, and of which a run may have no facts.
 CREATE MACRO _number_sources(program_ids) AS TABLE
--- The ops that call a function, each with that function's block.
-WITH calls AS MATERIALIZED (
-    SELECT ops.op_id, blocks.block_id
-    FROM main.ops
-    INNER JOIN main.program_properties AS functions USING (program_id)
-    INNER JOIN main.blocks USING (program_id)
-    WHERE
-        _chosen(program_id, program_ids) AND ops.category = 'call' AND functions.name = 'function:' || ops.op_type
-        AND blocks.position::VARCHAR = functions.value
-),
-
 -- The values whose numbers each op reads. A call reads what its function gives.
-reads AS (
+WITH reads AS (
     SELECT op_id, value_id AS source_id
     FROM _uses_in(program_ids) AS uses
     INNER JOIN main.ops USING (program_id, op_id)
-    ANTI JOIN calls USING (op_id)
+    ANTI JOIN _function_calls(program_ids) USING (op_id)
     WHERE _chosen(ops.program_id, program_ids) AND NOT is_forwarded AND (kind <> 'full_like' OR uses.position > 0)
     UNION ALL
     SELECT op_id, value_id FROM main.implicit_uses WHERE _chosen(program_id, program_ids)
@@ -29,11 +36,7 @@ sources AS (
     UNION ALL
     SELECT value_id, source_id FROM main.flows WHERE _chosen(program_id, program_ids)
     UNION ALL
-    SELECT arguments.value_id, uses.value_id
-    FROM calls
-    INNER JOIN _uses_in(program_ids) AS uses USING (op_id)
-    INNER JOIN _values_in(program_ids) AS arguments USING (block_id, position)
-    WHERE origin = 'argument'
+    SELECT argument_id, value_id FROM _call_arguments(program_ids)
 )
 
 SELECT value_id, source_id, (origin = 'result' AND kind = 'tensor') IS NOT TRUE AS is_passing

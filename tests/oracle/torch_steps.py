@@ -129,6 +129,14 @@ def sound_steps(name):
     return found
 
 
+def step_with_a_cut(db):
+    """Stores the trace `step`, and returns the norm of each layer's gradients."""
+    layers = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 2))
+    with Repository(db) as repo, repo.trace("step", layers):
+        layers[1:](layers[0](torch.randn(3, 4)).detach()).square().sum().backward()
+    return {str(k): float(nn.utils.get_total_norm([each.grad for each in layers[k].parameters()])) for k in (1, 2)}
+
+
 def unused_pooler():
     model, (_, inputs, _) = hf.BertModel(hf.BertConfig(vocab_size=50, **SMALL)), architecture("bert")
     try:

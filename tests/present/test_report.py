@@ -1,17 +1,15 @@
 import json
 import re
 import shutil
-import zlib
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 from analyzer import OpgraphError, Repository
 from tests import onnx_models
-from tests.conftest import EXAMPLES, ROOT
+from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
-from tests.tools import FULL, missing
+from tests.present.pages import serious_violations, texts
 
 NAMES = [
     "</script><script>window.ran=1</script>",
@@ -22,47 +20,6 @@ NAMES = [
 ]
 
 
-def pytest_generate_tests(metafunc):
-    """Every test runs in Chromium, and by default one in three in Firefox too."""
-    if "browser" in metafunc.fixturenames:
-        in_firefox = FULL or zlib.crc32(metafunc.function.__name__.encode()) % 3 == 0
-        metafunc.parametrize("browser", ["chromium", "firefox"][: 1 + in_firefox], indirect=True, scope="module")
-
-
-@pytest.fixture(scope="module")
-def browser(request):
-    chromium, firefox = shutil.which("chromium"), ROOT / ".venvs/firefox/bin/firefox"
-    if chromium is None:
-        missing("chromium")
-    if request.param == "firefox" and not firefox.exists():
-        pytest.skip("Firefox could not be installed; `make test` needs micromamba for that")
-    with sync_playwright() as playwright:
-        if request.param == "chromium":
-            yield playwright.chromium.launch(executable_path=chromium)
-        else:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a page offline, and fails the test if the page logs an error or asks for anything else."""
-    context = browser.new_context(offline=True, viewport={"width": 1440, "height": 900})
-    context.set_default_timeout(8000)
-    page, problems, path = context.new_page(), [], tmp_path / "page.html"
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-
-    def open_page(html):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    context.close()
-    assert problems == []
-
-
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory, empty_database):
     """The findings on examples/, and their report as a read-only repository writes it."""
@@ -71,12 +28,6 @@ def examples(tmp_path_factory, empty_database):
         findings = repo.audit(EXAMPLES)
     with Repository(path, read_only=True) as repo:
         return findings, repo.report(findings)
-
-
-def texts(page, selector):
-    if ".node" in selector:  # a graph is unpacked after the rest is shown
-        page.wait_for_selector(selector, state="attached")
-    return page.locator(selector).all_text_contents()
 
 
 def overview(page, name):
@@ -291,23 +242,23 @@ def test_a_list_that_ends_in_more_can_be_opened(visit, repo, tmp_path):
     page = visit(repo.report(repo.audit(p.save(tmp_path / "p.json"), select="dead-code")).html)
     page.click("text=All 80 parameters")
     page.click("#named >> text=w79")
-    assert page.text_content("#panel h3") == "w79"
+    assert page.text_content(".panel h3") == "w79"
 
 
 def test_an_op_shows_its_facts_and_a_way_upstream_and_the_address_keeps_the_view(visit, examples):
     page = visit(examples[1].html)
     page.click("#rules >> text=training-mode-op")
     page.click(".node.centre")
-    assert all(words in page.text_content("#panel") for words in ("dropout_prob", "opgraph prune", "float32"))
-    while (title := page.text_content("#panel h3")) != "conv2d":
+    assert all(words in page.text_content(".panel") for words in ("dropout_prob", "opgraph prune", "float32"))
+    while (title := page.text_content(".panel h3")) != "conv2d":
         page.click("[data-key='source 0']")
-        page.wait_for_function("title => document.querySelector('#panel h3').textContent !== title", arg=title)
+        page.wait_for_function("title => document.querySelector('.panel h3').textContent !== title", arg=title)
     page.reload()
-    assert page.text_content("#panel h3") == "conv2d" and "MACs" in page.text_content("#panel")
+    assert page.text_content(".panel h3") == "conv2d" and "MACs" in page.text_content(".panel")
     page.click("[data-key='source 0']")
-    page.wait_for_selector("#panel >> text=Range")
+    page.wait_for_selector(".panel >> text=Range")
     page.go_back()
-    page.wait_for_selector("#panel h3 >> text=conv2d")
+    page.wait_for_selector(".panel h3 >> text=conv2d")
     assert texts(page, ".chip") == ["training-mode-op"]
 
 
@@ -343,16 +294,12 @@ def test_focus_and_the_list_stay_where_they_are(visit, examples, width):
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_axe_finds_nothing_serious(visit, examples, scheme):
-    if not (axe := ROOT / "node_modules/axe-core/axe.min.js").exists():
-        missing("axe-core")
     page = visit(examples[1].html)
     page.emulate_media(color_scheme=scheme)
-    page.evaluate(axe.read_text())
     page.click(".node.centre")
     for tab in ("Findings", "Programs", "What was checked"):
         page.click(f"#tabs >> text={tab}")
-        found = page.evaluate("axe.run({preload: false})")["violations"]
-        assert [(own["id"], own["nodes"][0]["html"]) for own in found if own["impact"] in ("serious", "critical")] == []
+        assert serious_violations(page) == []
 
 
 def test_an_empty_database(visit, repo):

@@ -1,26 +1,42 @@
 // One finding: what it means, what to do, and the graph around it.
 
-import { audit, graphOf, SEVERITIES, toneOf } from "./data.js";
-import { byId, command, counted, factList, html, show, withCode } from "./dom.js";
-import { picture } from "./picture.js";
-import { around } from "./surroundings.js";
+import { byId, counted, factList, html, number, show, withCode } from "./dom.js";
+import { Explorer } from "./explorer.js";
+import { programsByKey, SEVERITIES, toneOf } from "./findings.js";
+import { graphOf, nodeAt } from "./graph.js";
+import { linePlot } from "./plots.js";
 import { go, view } from "./view.js";
 
-/** @type {Finding | undefined} */
-let shownFinding;
-let releasePicture = () => {};
+/** @type {Explorer | undefined} */
+let explorer;
+/** @type {{release: () => void}[]} */
+let versionPlots = [];
 
 /** @param {Finding | undefined} finding */
 export function showDetail(finding) {
-  shownFinding = finding;
+  for (const drawn of [explorer, ...versionPlots]) drawn?.release();
+  [explorer, versionPlots] = [undefined, []];
   byId("detail").className = finding ? toneOf(finding) : "";
-  if (!finding) return show("detail");
+  const program = finding?.program ?? programsByKey.get(view.program);
+  const graph = html("div", { id: "graph" });
+  show("detail", finding ? aboutFinding(finding, graph) : whatIsGone());
+  if (program?.versions.length) showVersions(program);
+  byId("detail").scrollTop = 0;
+  if (finding) explore(finding, graph);
+}
+
+/** Says so if the address is from another report. */
+function whatIsGone() {
+  const what = view.finding ? "finding" : view.program && !programsByKey.has(view.program) && "program";
+  const cause = what === "finding" ? "It was mended, its file has moved, or it was not looked for." : "";
+  return what && [html("h2", {}, `This report does not have the ${what} of that link`), html("p", {}, cause)];
+}
+
+/** @type {(finding: Finding, graph: HTMLElement) => Child} */
+function aboutFinding(finding, graph) {
   const { rule, program, severity } = finding;
   const isActionable = severity !== "not-checked";
-  const targets = (finding.target ? [finding.target] : []).flatMap((target) => ["--target", target]);
-  const prefix = /(^|\/)fixed\.\w+$/.test(program.path) ? "fixed_again" : "fixed";
-  show(
-    "detail",
+  return [
     html(
       "p",
       { class: "kind" },
@@ -34,8 +50,8 @@ export function showDetail(finding) {
     isActionable &&
       finding.remedy &&
       html("p", { class: "remedy" }, html("b", {}, "What to do "), withCode(finding.remedy)),
-    finding.hasFix && command("edit", program.path, "--fix", rule.id, ...targets, "-o", prefix),
-    html("div", { id: "graph" }),
+    finding.fix && html("code", { class: "command" }, finding.fix),
+    graph,
     factList([
       ["File", program.path || program.label],
       ["Program", !program.isUnreadable && `${program.format}, ${counted(program.ops, "op")}`],
@@ -50,58 +66,49 @@ export function showDetail(finding) {
         html("summary", {}, "What this rule means"),
         rule.description.split("\n\n").map((text) => html("p", {}, withCode(text))),
       ),
-  );
-  byId("detail").scrollTop = 0;
+  ];
+}
+
+/** @param {Program} program */
+function showVersions({ versions }) {
+  const holders = [html("div", {}), html("div", {})];
+  const title = html("h3", {}, `This model's last ${counted(versions.length, "version")}`);
+  byId("detail").append(html("section", { id: "versions" }, title, holders));
+  /** @param {number} place */
+  function describe(place) {
+    const [name, parameters, errors, warnings] = versions[place];
+    const found = errors === null ? "not audited" : `${counted(errors, "error")}, ${counted(warnings ?? 0, "warning")}`;
+    return `Version ${name}: ${parameters === null ? "unknown" : number(parameters)} parameters, ${found}`;
+  }
+  const shared = { scale: "linear", labels: versions.map(([name]) => name), describe, height: 120 };
+  const sizes = { title: "Parameters by version", series: ["parameters"], rows: versions.map((own) => [own[1]]) };
+  const found = {
+    title: "Findings by version",
+    series: ["errors", "warnings"],
+    rows: versions.map((own) => [own[2], own[3]]),
+  };
+  const plots = [
+    linePlot(holders[0], { ...shared, ...sizes }),
+    linePlot(holders[1], { ...shared, ...found, colours: ["--error", "--warning"] }),
+  ];
+  plots[1].mark(versions.length - 1);
+  versionPlots = plots;
+}
+
+/** @type {(finding: Finding, holder: HTMLElement) => Promise<void>} */
+async function explore(finding, holder) {
+  if ((finding.opId ?? finding.valueId) === null) return;
+  const leftOut = "This program's graph was left out, to keep the page small. Audit it alone to see it.";
+  if (finding.program.graph === null) return show(holder, html("p", { class: "remedy" }, leftOut));
+  const nodes = await graphOf(finding.program.graph);
+  const centre = nodeAt(nodes, finding);
+  if (!holder.isConnected || !holder.clientWidth || !centre) return;
+  explorer = new Explorer(nodes, [centre], finding.program.path, (address) => go({ finding: finding.key, ...address }));
+  show(holder, explorer.figure, explorer.panel, allNamed(finding, centre, nodes, explorer.choose));
   showGraph();
 }
 
-export async function showGraph() {
-  const finding = shownFinding;
-  if (!finding || (finding.opId ?? finding.valueId) === null) return;
-  if (finding.program.graph === null) return show("graph", html("p", { class: "remedy" }, audit.withoutGraph));
-  const nodes = await graphOf(finding.program.graph);
-  const centre = nodes.find((node) =>
-    finding.opId === null ? node.valueId === finding.valueId : node.opId === finding.opId,
-  );
-  if (finding !== shownFinding || !centre) return;
-  const chosen = view.node ? nodes[+view.node] : undefined;
-  const first = around(centre);
-  /** @param {GraphNode} node */
-  const choose = (node) => go({ finding: String(finding.index), node: String(node.index) });
-  const { figure, fit } = picture(!chosen || first.includes(chosen) ? first : around(chosen), {
-    centre,
-    chosen,
-    choose,
-  });
-  releasePicture();
-  show("graph", figure, chosen && panel(chosen, finding.program, choose), allNamed(finding, centre, nodes, choose));
-  releasePicture = fit();
-}
-
-/** @type {(node: GraphNode, program: Program, choose: (node: GraphNode) => void) => HTMLElement} */
-function panel(node, program, choose) {
-  /** @type {(others: GraphNode[], key: string) => Child} */
-  const steps = (others, key) =>
-    others.length > 0 &&
-    others
-      .slice(0, 50)
-      .map((other, place) =>
-        html("button", { class: "step", "data-key": `${key} ${place}`, click: () => choose(other) }, other.title),
-      );
-  const canEnd = program.path && node.value && node.isTopLevel && node.role === "op";
-  return html(
-    "section",
-    { id: "panel", "aria-label": "The chosen op" },
-    html("h3", {}, node.title),
-    factList([
-      ["Reads", steps(node.sources, "source")],
-      ["Read by", steps(node.readers, "reader")],
-      ["Result", [node.value, node.type].filter(Boolean).join(": ")],
-      ...node.facts,
-    ]),
-    canEnd && command("prune", program.path, `--to=${node.value}`, "-o", "part"),
-  );
-}
+export const showGraph = () => explorer?.showNode(view);
 
 /**
  * The parameters of which a message names only the first few.

@@ -24,18 +24,34 @@ export const svg = (tag, attributes, ...children) =>
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
+/** What Python has packed into the page. */
+export const pageData = JSON.parse(byId("data").textContent ?? "");
+
 /**
- * Replaces an element's content. If that had the focus, what has the same `data-key` gets it.
- * @type {(id: string, ...children: Child[]) => void}
+ * Replaces the content of an element, or of the one with that id. If the focus was in there, what has the same
+ * `data-key` gets it, or else the nearest element around that can.
+ * @type {(where: string | HTMLElement, ...children: Child[]) => void}
  */
-export function show(id, ...children) {
-  const [parent, focused] = [byId(id), document.activeElement];
-  const key = parent.contains(focused) && focused?.getAttribute("data-key");
+export function show(where, ...children) {
+  const [parent, focused] = [typeof where === "string" ? byId(where) : where, document.activeElement];
+  const hadFocus = focused !== parent && parent.contains(focused);
   parent.replaceChildren(...present(children));
-  if (!key) return;
-  const successor = parent.querySelector(`[data-key="${CSS.escape(key)}"]`) ?? byId("list");
-  /** @type {HTMLElement} */ (successor).focus({ preventScroll: true });
+  if (!hadFocus) return;
+  const twin = parent.querySelector(`[data-key="${CSS.escape(focused?.getAttribute("data-key") ?? "")}"]`);
+  /** @type {HTMLElement | null} */ (twin ?? parent.closest("[tabindex]") ?? byId("list"))?.focus({
+    preventScroll: true,
+  });
 }
+
+/** Such as 1.23M. */
+export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+
+/** The first of some items, and a way to open the others. @type {(items: HTMLElement[], count: number) => Child} */
+export const firstFew = (items, count) => [
+  items.slice(0, count),
+  items.length > count &&
+    html("details", {}, html("summary", {}, `${number(items.length - count)} more`), items.slice(count)),
+];
 
 /** @param {number} count */
 export const number = (count) => count.toLocaleString("en");
@@ -45,6 +61,14 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 
 /** Rules mark code with backticks. @param {string} text */
 export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+
+/** Names differ most at their ends, so it is the part before the end that gives way. @param {string} name */
+export const keepingEnd = (name) =>
+  html(
+    "span",
+    { class: "name", title: name },
+    [[...name].slice(0, -14), [...name].slice(-14)].map((part) => html("span", {}, part.join(""))),
+  );
 
 /** @param {[string, Child][]} pairs */
 export const factList = (pairs) =>

@@ -1,31 +1,48 @@
 // The filters by severity, rule, label, program and words, with the counts beside each.
 
-import { audit, findings, programs, rules, SEVERITIES, TONES, toneOf } from "./data.js";
-import { byId, counted, html, number, show } from "./dom.js";
-import { filterBy, NO_VIEW, view } from "./view.js";
+import { byId, counted, html, keepingEnd, number, show } from "./dom.js";
+import { audit, findings, programs, programsByKey, rules, SEVERITIES, TONES, toneOf } from "./findings.js";
+import { go, NO_VIEW, view } from "./view.js";
 
-/** @typedef {"severity" | "rule" | "group" | "program"} Facet */
+/** @typedef {"age" | "severity" | "rule" | "group" | "program"} Facet */
 
 export const PAGE = 100;
 let programsListed = PAGE;
 
 /** @type {Record<Facet, (finding: Finding) => string>} */
 const KEYS = {
+  age: (finding) => (finding.acceptedBy ? "known" : "new"),
   severity: toneOf,
   rule: (finding) => finding.rule.id,
   group: (finding) => finding.program.group,
-  program: (finding) => String(finding.program.index),
+  program: (finding) => finding.program.key,
 };
-const FACETS = /** @type {Facet[]} */ (Object.keys(KEYS));
+export const FACETS = /** @type {Facet[]} */ (Object.keys(KEYS));
+
+/** @type {(changes: Partial<View>, gesture?: string) => void} */
+export const filterBy = (changes, gesture) => go({ ...changes, tab: "", finding: "", node: "", result: "" }, gesture);
+
+/** @param {Program} program */
+export const openProgram = (program) => filterBy({ ...NO_VIEW, program: program.key });
+
+/** What is chosen of a facet. Only severities can be chosen together. @param {Facet} facet */
+const chosenOf = (facet) => (facet === "severity" ? view.severity.split(",") : [view[facet]]).filter(Boolean);
+
+/** @type {(facet: Facet, key: string) => void} */
+function toggle(facet, key) {
+  const others = facet === "severity" ? chosenOf(facet).filter((own) => own !== key) : [];
+  filterBy({ [facet]: (chosenOf(facet).includes(key) ? others : [...others, key]).join(",") });
+}
 
 const words = () => view.q.toLowerCase().split(/\s+/).filter(Boolean);
 
 /** A facet leaves out its own filter, so that it still shows what else there is to choose. @param {Facet} [except] */
 export function matching(except) {
-  const [facets, wanted] = [FACETS.filter((facet) => facet !== except && view[facet]), words()];
+  const facets = FACETS.filter((facet) => facet !== except && view[facet]);
+  const [chosen, wanted] = [facets.map(chosenOf), words()];
   return findings.filter(
     (finding) =>
-      facets.every((facet) => KEYS[facet](finding) === view[facet]) &&
+      facets.every((facet, place) => chosen[place].includes(KEYS[facet](finding))) &&
       wanted.every((word) => finding.words.includes(word)),
   );
 }
@@ -42,17 +59,15 @@ function tally(facet, keys) {
 
 /** @type {(facet: Facet, key: string, attributes: Attributes, ...children: Child[]) => HTMLElement} */
 function filterButton(facet, key, attributes, ...children) {
-  const click = () => filterBy({ [facet]: view[facet] === key ? "" : key });
-  return html("button", { ...attributes, "data-key": key, "aria-pressed": view[facet] === key, click }, children);
+  const behaviour = { "aria-pressed": chosenOf(facet).includes(key), click: () => toggle(facet, key) };
+  return html("button", { ...attributes, "data-key": key, ...behaviour }, children);
 }
-
-/** Names differ most at their ends, so it is the part before the end that gives way. @param {string} name */
-const keepingEnd = (name) =>
-  [[...name].slice(0, -14), [...name].slice(-14)].map((part) => html("span", {}, part.join("")));
 
 /** @type {(facet: Facet, rows: [string, number[]][], describe: (key: string) => string[]) => HTMLElement[]} */
 function bars(facet, rows, describe) {
   const longest = rows.reduce((most, [, counts]) => Math.max(most, total(counts)), 1);
+  // Tab stops at one button of a list, and the arrow keys lead to the others.
+  const stop = rows.find(([key]) => key === view[facet]) ?? rows[0];
   return rows.map(([key, counts]) => {
     const [name, title] = describe(key);
     const parts = counts.map(
@@ -61,8 +76,8 @@ function bars(facet, rows, describe) {
     return filterButton(
       facet,
       key,
-      { title, class: total(counts) ? "" : "none" },
-      html("span", { class: "name" }, keepingEnd(name)),
+      { title, tabindex: key === stop[0] ? 0 : -1, class: total(counts) ? "" : "none" },
+      keepingEnd(name),
       html("span", { class: "bar" }, parts),
       html("span", { class: "count" }, number(total(counts))),
     );
@@ -85,27 +100,29 @@ function showSeverities() {
       label,
     );
   });
-  show("severities", buttons);
+  const fresh = total(new Map(tally("age", ["new"])).get("new") ?? []);
+  const newButton = filterButton("age", "new", { class: "new" }, html("b", {}, number(fresh)), html("span", {}, "New"));
+  show("severities", tones.includes("known") && newButton, buttons);
 }
 
 function showPrograms() {
   const wanted = words();
-  /** @param {Program} program */
-  const isNamed = ({ label, path }) => wanted.every((word) => `${label}\n${path}`.toLowerCase().includes(word));
+  /** @param {string} key */
+  const describe = (key) => [programsByKey.get(key)?.label ?? key, programsByKey.get(key)?.path ?? ""];
+  /** @param {string} key */
+  const isNamed = (key) => wanted.every((word) => describe(key).join("\n").toLowerCase().includes(word));
+  const listsClean = FACETS.every((facet) => facet === "program" || !view[facet]);
   const rows = tally(
     "program",
-    programs.map((program) => String(program.index)),
-  ).filter(
-    ([key, counts]) =>
-      total(counts) || key === view.program || (!view.severity && !view.rule && !view.group && isNamed(programs[+key])),
-  );
+    programs.map((program) => program.key),
+  ).filter(([key, counts]) => total(counts) || key === view.program || (listsClean && isNamed(key)));
   const click = () => {
     programsListed += 10 * PAGE;
     showPrograms();
   };
   show(
     "programs",
-    bars("program", rows.slice(0, programsListed), (key) => [programs[+key].label, programs[+key].path]),
+    bars("program", rows.slice(0, programsListed), describe),
     rows.length > programsListed &&
       html("button", { class: "more", "data-key": "more", click }, `${number(rows.length - programsListed)} more`),
   );
@@ -132,17 +149,22 @@ export function showFilters(matches) {
     );
   }
   showPrograms();
-  const names = {
-    severity: SEVERITIES[view.severity]?.many ?? "Known",
-    rule: view.rule,
-    group: view.group,
-    program: programs[+view.program]?.label,
-  };
-  const chips = FACETS.filter((facet) => view[facet]).map((facet) =>
-    html(
-      "button",
-      { class: "chip", "data-key": facet, title: "Remove this filter", click: () => filterBy({ [facet]: "" }) },
-      names[facet],
+  /** @type {(facet: Facet, key: string) => string} */
+  const nameOf = (facet, key) =>
+    ({
+      age: "New",
+      severity: SEVERITIES[key]?.many ?? "Known",
+      rule: key,
+      group: key,
+      program: programsByKey.get(key)?.label,
+    })[facet] ?? key;
+  const chips = FACETS.flatMap((facet) =>
+    chosenOf(facet).map((key) =>
+      html(
+        "button",
+        { class: "chip", "data-key": `${facet} ${key}`, title: "Remove this filter", click: () => toggle(facet, key) },
+        nameOf(facet, key),
+      ),
     ),
   );
   const clear = html("button", { class: "clear", "data-key": "clear", click: () => filterBy(NO_VIEW) }, "Clear all");

@@ -17,15 +17,20 @@ function lostAt(cut) {
   for (const lost of [...onward.keys()]
     .filter((node) => node.lostAt !== null && node.lostAt === cut.opId)
     .slice(0, MOST_LOST)) {
-    for (let node = /** @type {GraphNode | undefined} */ (lost); node; node = onward.get(node)) shown.push(node);
+    const way = [];
+    for (let node = /** @type {GraphNode | undefined} */ (lost); node; node = onward.get(node)) way.unshift(node);
+    shown.push(...way);
   }
   return shown;
 }
 
-/** Three steps up and two down. Around a lost gradient, only the parameters that lose it. @param {GraphNode} centre */
-export function around(centre) {
+/**
+ * Three steps up and two down, the nearest first. Around a lost gradient, only the parameters that lose it.
+ * @type {(centre: GraphNode, wanted: GraphNode[]) => GraphNode[]}
+ */
+export function around(centre, wanted) {
   const lost = lostAt(centre);
-  const shown = new Set([centre, ...lost]);
+  const shown = new Set([centre, ...wanted.slice(-MOST_NODES).reverse(), ...lost]);
   const room = shown.size + (lost.length ? 4 : MOST_NODES - 1);
   /** @type {(nodes: GraphNode[]) => GraphNode[]} */
   const admitted = (nodes) =>
@@ -39,5 +44,5 @@ export function around(centre) {
     above = above.flatMap((node) => admitted(node.sources));
     below = step < 2 ? below.flatMap((node) => admitted(node.readers)) : [];
   }
-  return [...shown].sort((a, b) => a.index - b.index);
+  return [...shown];
 }
