@@ -183,7 +183,7 @@ SELECT * FROM main.compared_tensors WHERE run = $run ORDER BY position;
 -- name: spread
 -- A shortest way from a tensor to an output through tensors that are not finite, or as far as those go.
 -- Each value with each source, where both may hold a NaN or an infinity.
-WITH RECURSIVE steps AS MATERIALIZED (
+WITH RECURSIVE steps AS MATERIALIZED ( -- noqa: PRS
     SELECT value_id, source_id
     FROM _number_sources([$program])
     LEFT JOIN (FROM _observed([$program]) WHERE run = $run AND event IS NULL) AS seen USING (value_id)
@@ -191,7 +191,7 @@ WITH RECURSIVE steps AS MATERIALIZED (
 ),
 
 -- Each value that it reaches, with the one before it.
-reached (value_id, before_id, distance) USING KEY (value_id) AS ( -- noqa: PRS
+reached (value_id, before_id, distance) USING KEY (value_id) AS (
     SELECT $origin::BIGINT, NULL::BIGINT, 0
     UNION
     SELECT steps.value_id, min(source_id), min(distance) + 1

@@ -147,9 +147,12 @@ def test_every_command_that_is_offered_runs(page_of, opgraph, tmp_path):
         {"Output": "y"},
         use_mkldnn=True,
     )
-    d.op("softplus", {"X": "y"}, {"Out": "z"}, beta=2.0)
-    d.fetch("z")
-    d.save(tmp_path / "my models/forms.pdmodel")
+    d.fetch("y")
+    d.save(tmp_path / "my models/conv.pdmodel")
+    d = Desc()
+    d.op("softplus", {"X": d.feed("x")}, {"Out": "y"}, beta=2.0, threshold=20.0)
+    d.fetch("y")
+    d.save(tmp_path / "my models/softplus.pdmodel")
     page, _ = page_of(
         "my models", "--target", "paddle2onnx", "--target", "paddle-lite", "--target", "lists/plugins.txt"
     )
