@@ -35,6 +35,7 @@ def fill(repo):
     onnx_models.save("again.onnx", "main (float[2] x) => (float[2] y) { y = Tanh(x) }")
     repo.label("again", team="search")
     repo.run("open.onnx", {"x": [[1.0, 2.0]]})
+    repo.compare("open.onnx", "open.onnx", {"x": [[1.0, 2.0]]})
     repo.audit(".", save="release")
 
     repo.program("relu.onnx").prune().save("slice")
