@@ -81,3 +81,14 @@ def test_a_trace_shows_gradient_norms_by_layer(visit, opgraph, db, tmp_path):
     assert_sound_page(page)
     with Repository(db) as repo, pytest.raises(OpgraphError, match="no trace of a backward pass"):
         repo.report(repo.program(EXAMPLES / "frozen_batch"))
+
+
+def test_pages_with_nothing_to_plot_or_no_op_to_blame(visit, repo, tmp_path):
+    whole = onnx_models.save(tmp_path / "whole.onnx", "g (int64[2] x) => (int64[2] y) { y = Neg(x) }")
+    assert visit(repo.report(repo.run(whole)).html).text_content("h1").startswith("No NaN")
+    page = visit(repo.report(repo.run(model(tmp_path, "Relu"), {"x": np.full((2, 4), np.nan)})).html)
+    assert page.text_content("h1").endswith("at x") and texts(page, ".node.centre title") == ["x"]
+    text = "g (float[8] a, float[8] b) => (float[8] y) {{ t = Tanh({})  y = Sub(t, {}) }}"
+    old, new = (onnx_models.save(tmp_path / f"{order}.onnx", text.format(*order)) for order in ("ab", "ba"))
+    page = visit(repo.report(repo.compare(old, new)).html)
+    assert "swapped" in page.text_content("#origins") and texts(page, ".node.centre title") == ["a", "b"]
