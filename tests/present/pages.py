@@ -38,3 +38,8 @@ def is_inside(page, selector, frame=None):
         for box in boxes
         for start, size in (("x", "width"), ("y", "height"))
     )
+
+
+def go_back(page):
+    """Goes back, and waits until the page has heard of it. Playwright's own method does not."""
+    page.evaluate("() => new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")

@@ -9,7 +9,7 @@ from analyzer import OpgraphError, Repository
 from tests import onnx_models
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
-from tests.present.pages import serious_violations, texts
+from tests.present.pages import go_back, serious_violations, texts
 
 NAMES = [
     "</script><script>window.ran=1</script>",
@@ -257,7 +257,7 @@ def test_an_op_shows_its_facts_and_a_way_upstream_and_the_address_keeps_the_view
     assert page.text_content(".panel h3") == "conv2d" and "MACs" in page.text_content(".panel")
     page.click("[data-key='source 0']")
     page.wait_for_selector(".panel >> text=Range")
-    page.go_back()
+    go_back(page)
     page.wait_for_selector(".panel h3 >> text=conv2d")
     assert texts(page, ".chip") == ["training-mode-op"]
 

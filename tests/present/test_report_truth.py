@@ -9,7 +9,7 @@ import pytest
 from tests import onnx_models
 from tests.conftest import EXAMPLES
 from tests.fabricate import Desc, Pir
-from tests.present.pages import is_inside, run_offered, serious_violations, texts
+from tests.present.pages import go_back, is_inside, run_offered, serious_violations, texts
 from tests.tools import FULL
 
 SPLIT = """g (float[2, 8] x) => (float[2, 5] y, float[2, 3] z) <int64[2] sizes = {3, 5}> {
@@ -196,7 +196,7 @@ def test_the_table_is_sorted_searched_and_grouped_and_back_returns_to_its_row(vi
         page.click("thead >> text=Program")
         assert list(table(page)) == sorted(names, reverse=is_reversed)
     page.click("tbody tr:last-child button")
-    page.go_back()
+    go_back(page)
     assert is_inside(page, "tr[aria-current] button") and texts(page, "tr[aria-current] button") == [min(names)]
     page.check("#by-family")
     assert texts(page, ".family")[0].startswith("The family of ")
@@ -297,9 +297,5 @@ def test_a_random_walk_sees_the_database_and_back_undoes_each_step(visit, repo, 
             checked += 1
     assert len(states) > 30 and checked
     for address, expected in reversed(states):
-        page.go_back()
-        for _ in range(50):  # the page hears of it a little later
-            if state() == expected:
-                break
-            page.wait_for_timeout(100)
+        go_back(page)
         assert state() == expected, (address, page.url)

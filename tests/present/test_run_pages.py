@@ -6,7 +6,7 @@ import pytest
 from analyzer import OpgraphError, Repository
 from tests import onnx_models, oracle
 from tests.conftest import EXAMPLES
-from tests.present.pages import is_inside, run_offered, serious_violations, texts
+from tests.present.pages import go_back, is_inside, run_offered, serious_violations, texts
 
 MODEL = """g (float[2, 4] x) => (float[2, 4] y) {{
     a = Abs(x)  b = {middle}(a)  c = Sqrt(b)  clean = Sigmoid(a)  d = Add(c, clean)  y = Exp(d) }}"""
@@ -40,7 +40,7 @@ def test_a_run_shows_its_origin_the_way_to_the_output_and_its_times(visit, opgra
     assert run_offered(page, opgraph, tmp_path, [])
     assert_sound_page(page)
     for _ in range(3):
-        page.go_back()
+        go_back(page)
     page.wait_for_selector(".node.centre:has-text('Sqrt')")
 
 
