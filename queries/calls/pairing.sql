@@ -7,20 +7,6 @@
 
 -- name: make_values
 -- The values of both models, with their ops and the names that users know.
--- The names of the outputs, inputs and weights.
-WITH given_names AS (
-    SELECT value_id, arg_min(name, rank) AS name, bool_or(rank = 1) AS is_output, bool_or(rank = 2) AS is_input
-    FROM (
-        SELECT program_id, value_id, name, 1 AS rank FROM main.outputs
-        UNION ALL
-        SELECT program_id, value_id, name, 2 FROM main.inputs
-        UNION ALL
-        SELECT program_id, value_id, name, 3 FROM main.parameters
-    )
-    WHERE program_id IN ($old, $new)
-    GROUP BY value_id
-)
-
 SELECT
     is_old, value_id, coalesce(given_names.name, made.name) AS name, is_input IS TRUE AS is_input,
     is_output IS TRUE AS is_output, op_id, op_type, ops.kind, family, category, layer, source,
@@ -29,7 +15,7 @@ SELECT
     AND ops.kind <> 'assign' AS is_work
 FROM (VALUES (TRUE, $old), (FALSE, $new)) AS sides (is_old, program_id)
 INNER JOIN (FROM main.ssa_values WHERE program_id IN ($old, $new)) AS made USING (program_id)
-LEFT JOIN given_names USING (value_id)
+LEFT JOIN _given_names([$old, $new]) AS given_names USING (value_id)
 LEFT JOIN (FROM main.ops WHERE program_id IN ($old, $new)) AS ops USING (op_id);
 
 -- name: make_edges

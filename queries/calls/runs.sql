@@ -95,26 +95,12 @@ SELECT run, runtime, provider, is_fed, sizes, inputs_sha256, seconds FROM _inter
 
 -- name: by_tensor
 -- The tensors of a run in program order, under the names that users know.
--- The names of the outputs, inputs and weights.
-WITH given_names AS (
-    SELECT value_id, arg_min(name, rank) AS name, min(rank) = 1 AS is_output
-    FROM (
-        SELECT program_id, value_id, name, 1 AS rank FROM main.outputs
-        UNION ALL
-        SELECT program_id, value_id, name, 2 FROM main.inputs
-        UNION ALL
-        SELECT program_id, value_id, name, 3 FROM main.parameters
-    )
-    WHERE program_id = $program
-    GROUP BY value_id
-)
-
 SELECT
     coalesce(given_names.name, seen.name) AS name, op_type, layer, dtype, shape, minimum, maximum, nan_count, inf_count,
     mean, zero_count, _fits_float16(dtype, minimum, maximum, inf_count) AS fits_float16, times,
     is_output IS TRUE AS is_output, source, version, op_id, value_id
 FROM _observed([$program]) AS seen
-LEFT JOIN given_names USING (value_id)
+LEFT JOIN _given_names([$program]) AS given_names USING (value_id)
 LEFT JOIN (FROM main.ops WHERE program_id = $program) USING (op_id)
 WHERE run = $run
 ORDER BY op_id NULLS FIRST, value_id;

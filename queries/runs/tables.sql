@@ -159,3 +159,16 @@ FROM too_large
 INNER JOIN main.runs USING (run)
 LEFT JOIN main.ops USING (op_id)
 WHERE is_current;
+
+-- The name by which users know each output, input and weight of some programs. An output's name wins.
+CREATE MACRO _given_names(program_ids) AS TABLE
+SELECT value_id, arg_min(name, rank) AS name, bool_or(rank = 1) AS is_output, bool_or(rank = 2) AS is_input
+FROM (
+    SELECT program_id, value_id, name, 1 AS rank FROM main.outputs
+    UNION ALL
+    SELECT program_id, value_id, name, 2 FROM main.inputs
+    UNION ALL
+    SELECT program_id, value_id, name, 3 FROM main.parameters
+)
+WHERE _chosen(program_id, program_ids)
+GROUP BY value_id;
