@@ -20,12 +20,12 @@ def test_the_transcript_is_real(opgraph):
 
 def test_the_examples_of_auditing_run(tmp_path):
     assert len(run_examples("docs/guides/auditing.md", tmp_path)["errors"]) > 0
-    (tmp_path / "ops.txt").write_text(*code_blocks("docs/guides/auditing.md", "text"))
+    (tmp_path / "ops.txt").write_text(*code_blocks("docs/guides/loading.md", "text"))
     assert op_lists.read(tmp_path / "ops.txt") == ["conv2d", "matmul_v2", "com.microsoft.*"]
 
 
 def test_every_built_in_target_is_documented():
-    page = (ROOT / "docs/guides/auditing.md").read_text()
+    page = (ROOT / "docs/guides/loading.md").read_text()
     for path in targets.FOLDER.glob("*.json"):
         name, _, version = path.stem.rpartition("-")
         assert f"`{name}` ({version})" in page or f"`{path.stem}`" in page

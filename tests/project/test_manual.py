@@ -48,7 +48,7 @@ def test_links_lead_somewhere(page):
     assert page.name == "README.md" or f"({page.relative_to(ROOT)})" in PAGES[0].read_text()
 
 
-@pytest.mark.parametrize("page", ["shapes", "splitting", "editing", "zoo", "running", "comparing"])
+@pytest.mark.parametrize("page", ["shapes", "splitting", "editing", "zoo", "running", "comparing", "ci"])
 def test_the_python_examples_of_a_guide(page, tmp_path):
     assert "Repository" in run_examples(f"docs/guides/{page}.md", tmp_path)
 
