@@ -7,8 +7,12 @@ import shutil
 from tests.conftest import EXAMPLES, ROOT
 
 
-def code_blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+def code_blocks(page, language, section=None):
+    """The page's blocks in that language, or only those under the heading `## section`."""
+    text = (ROOT / page).read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def run_examples(page, tmp_path):

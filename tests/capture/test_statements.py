@@ -412,8 +412,7 @@ def test_a_change_that_could_not_be_saved_is_refused(db):
 
 
 def test_the_manual(tmp_path, monkeypatch):
-    """Its first example needs Paddle, and runs with the capture tests."""
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(code_blocks("docs/guides/statements.md", "python")[1:]), names)
-    assert code_blocks("docs/guides/statements.md", "text") == [names["listing"] + "\n"]
+    exec("\n".join(code_blocks("docs/reference/statements.md", "python")), names)
+    assert code_blocks("docs/reference/statements.md", "text") == [names["listing"] + "\n"]

@@ -108,7 +108,9 @@ def test_the_examples_of_the_manual(tmp_path):
         return subprocess.check_output([oracle.python("torch"), script], cwd=tmp_path, text=True)
 
     assert re.search(r"0.bias +detach +\S*example.py:7", printed(code_blocks("README.md", "python")[-1]))
-    assert "agree" in printed(*code_blocks("docs/guides/pytorch.md", "python"))
+    page = "docs/guides/live-models.md"
+    for_paddle = code_blocks(page, "python", "With Paddle")
+    assert "agree" in printed(*(block for block in code_blocks(page, "python") if block not in for_paddle))
 
 
 def test_importing_opgraph_does_not_import_torch():

@@ -150,7 +150,8 @@ def test_the_executor(version, db):
 @pytest.mark.parametrize("version", oracle.VERSIONS)
 def test_the_manual_and_the_example(version, tmp_path):
     script = EXAMPLES / "find_detach.py"
-    blocks = code_blocks("docs/guides/live-models.md", "python")
+    blocks = code_blocks("docs/guides/live-models.md", "python", "With Paddle")
+    blocks += code_blocks("docs/reference/traces.md", "python")
     printed = oracle.call(version, "live_manual.run", blocks=blocks, script=script, folder=tmp_path)
     line = next(number for number, text in enumerate(script.read_text().splitlines(), 1) if "planted bug" in text)
     assert "manual:12" in printed
