@@ -13,8 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,10 +49,15 @@ class Child:
     """A Python process that runs one function call at a time for its parent. It ends with `close`, or with the parent.
 
     Ctrl-C does not reach it. On Linux, `max_memory_bytes` limits its memory. `python` is another interpreter to run it.
+    It begins at once to import the modules in `imports`, while the parent goes on.
     """
 
     def __init__(
-        self, folder: Path | None = None, max_memory_bytes: int | None = None, python: Path | None = None
+        self,
+        folder: Path | None = None,
+        max_memory_bytes: int | None = None,
+        python: Path | None = None,
+        imports: Sequence[str] = (),
     ) -> None:
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (`close` closes it)
         # Each of OpenBLAS's threads would count against the memory limit.
@@ -69,7 +75,7 @@ class Child:
             start_new_session=True,
         )
         with suppress(OSError):  # the first call reports it
-            self._send((extensions.LOADED, max_memory_bytes))
+            self._send((extensions.LOADED, imports, max_memory_bytes))
 
     def call(self, function: Callable[..., Result], *arguments: Any, max_seconds: float | None = None) -> Result:
         """Runs an importable function in the child, and returns its result or raises its error.
@@ -111,10 +117,12 @@ def serve() -> None:
     """The main loop of a child: answers each call from standard input, until that closes."""
     calls, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing that native code prints is taken for an answer
-    extension_names, max_memory_bytes = pickle.load(calls)
+    extension_names, imports, max_memory_bytes = pickle.load(calls)
     if sys.platform == "linux":
         _limit(max_memory_bytes)
     extensions.load(*extension_names)
+    for module in imports:
+        import_module(module)
     while calls.peek(1):
         function, arguments, max_seconds = pickle.load(calls)
         if max_seconds is not None:

@@ -1,7 +1,7 @@
 """A program's weights, as its format lists them. Their numbers stay in the files until someone reads them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 from analyzer._model.errors import OpgraphError
 from analyzer._model.files import File
@@ -64,8 +64,16 @@ class WeightsFault(OpgraphError):
 def read_extent(path: File, offset: int, length: int) -> Iterator[bytes]:
     """Yields a range of a file's bytes in chunks. Raises WeightsFault if the file ends before it."""
     with path.open("rb") as file:
-        file.seek(offset)
-        for done in range(0, length, CHUNK_BYTES):
-            if len(chunk := file.read(size := min(CHUNK_BYTES, length - done))) < size:
-                raise WeightsFault("unknown", path, "was changed while it was read.")
-            yield chunk
+        try:
+            yield from chunks_of(file, offset, length)
+        except EOFError:
+            raise WeightsFault("unknown", path, "was changed while it was read.") from None
+
+
+def chunks_of(file: IO[bytes], offset: int, length: int) -> Iterator[bytes]:
+    """Yields a range of an open file's bytes in chunks. Raises EOFError if the file ends before it."""
+    file.seek(offset)
+    for done in range(0, length, CHUNK_BYTES):
+        if len(chunk := file.read(size := min(CHUNK_BYTES, length - done))) < size:
+            raise EOFError
+        yield chunk

@@ -15,7 +15,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from analyzer import UnreadableFile
-from analyzer._formats.onnx import inference_process, reader
+from analyzer._formats.onnx import examination, inference_process, reader
 from analyzer._model import catalog
 from tests.conftest import ROOT
 from tests.onnx_models import random_model, save
@@ -213,12 +213,19 @@ def test_layers_and_stack_traces(trace):
     assert {row.name: row.value for row in graph.program_properties}["local_path_bytes"] == str(len(trace))
 
 
-def test_a_crash_of_shape_inference_costs_only_the_inferred_types():
+def crash(model):
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+
+def test_a_crash_of_shape_inference_costs_only_the_inferred_types(monkeypatch):
     data = random_model(0)[0].SerializeToString()
     whole = reader.read(data)
-    inference_process._children[os.getpid()].process.send_signal(signal.SIGSEGV)
-    untyped = reader.read(data)
+    with monkeypatch.context() as patch:
+        inference_process.start().process.send_signal(signal.SIGSEGV)  # on its first try, of both at once
+        patch.setattr(examination, "infer", crash)
+        untyped = reader.read(data)
     assert untyped.uses == whole.uses and untyped.program_properties[-1].name == "shape_inference"
+    assert untyped.defects == whole.defects
     assert reader.read(data) == whole
 
 
@@ -282,5 +289,35 @@ def test_a_large_file_gives_the_same_rows_without_its_weights(op_type, tmp_path)
     if op_type == "MatMul":
         assert reader.read(skimmed) == whole
     else:  # an exponent is a setting
-        with pytest.raises(without_weights.NumbersNeeded):
+        with pytest.raises(without_weights.DigestNeeded):
             reader.read(skimmed)
+        with path.open("rb") as stream:
+            assert reader.read(without_weights.skim(stream, path.stat().st_size, with_digests=True)) == whole
+
+
+def test_an_edit_copies_large_tensors_as_they_are_wherever_they_lie(repo, tmp_path):
+    from analyzer._formats.onnx import reader, without_weights
+
+    numbers = np.random.default_rng(0).normal(size=(5, 1 << 19)).astype("float32")
+    raw = [onnx.numpy_helper.from_array(row, f"w{k}") for k, row in enumerate(numbers[:3])]
+    listed = helper.make_tensor("w3", onnx.TensorProto.FLOAT, [1 << 19], numbers[3])
+    doubles = helper.make_tensor("w4", onnx.TensorProto.DOUBLE, [1 << 19], numbers[4])
+    raw[0].doc_string = "stays"
+    x, y, inner = (helper.make_tensor_value_info(name, 1, [1 << 19]) for name in ("x", "y", "inner"))
+    branch = helper.make_graph([helper.make_node("Neg", ["w2"], ["inner"])], "branch", [], [inner], [raw[2]])
+    nodes = [
+        helper.make_node("Constant", [], ["w1"], value=raw[1]),
+        helper.make_node("Cast", ["w4"], ["narrow"], to=1),
+        helper.make_node("If", ["flag"], ["chosen"], then_branch=branch, else_branch=branch),
+        helper.make_node("Sum", ["x", "w0", "w1", "chosen", "w3", "narrow"], ["y"]),
+    ]
+    flag = helper.make_tensor_value_info("flag", onnx.TensorProto.BOOL, [])
+    model = helper.make_model(helper.make_graph(nodes, "g", [x, flag], [y], [raw[0], listed, doubles]))
+    onnx.save(model, path := tmp_path / "m.onnx")
+    with path.open("rb") as stream:
+        skimmed = without_weights.skim(stream, path.stat().st_size, with_digests=True)
+    assert len(skimmed) < 2000 and reader.read(skimmed) == reader.read(path.read_bytes())
+
+    (written,) = repo.program(path).edit(rename={"x": "image"}).save(tmp_path / "out").files
+    model.graph.input[0].name = model.graph.node[-1].input[0] = "image"
+    assert onnx.load(written).SerializeToString() == model.SerializeToString()

@@ -269,9 +269,9 @@ def test_the_helper_for_onnx_ends_with_its_parent():
     import psutil
 
     script = """if True:
-        import onnx, os, signal
+        import os, signal
         from analyzer._formats.onnx import inference_process as helper
-        helper.checked(onnx.ModelProto())
+        helper.call(len, "started")
         os.kill(pid := helper._children[os.getpid()].process.pid, signal.SIGSTOP)  # as if stalled
         print(pid, flush=True)
         os.kill(os.getpid(), signal.SIGKILL)"""

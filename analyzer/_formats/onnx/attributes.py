@@ -98,8 +98,10 @@ def digest(tensor: TensorProto | SparseTensorProto) -> str | None:
         return hashlib.sha256(repr(parts).encode()).hexdigest() if all(parts) else None
     if is_elsewhere(tensor):
         return None
-    if without_weights.extent(tensor):
-        raise without_weights.NumbersNeeded
+    if passed_over := without_weights.extent(tensor):
+        if not passed_over.sha256:
+            raise without_weights.DigestNeeded
+        return passed_over.sha256
     array = None if tensor.HasField("raw_data") or tensor.string_data else _array(tensor)
     fields = TensorProto(**{field: getattr(tensor, field) for field in _DATA_FIELDS[1:]}).SerializeToString()
     return hashlib.sha256(tensor.raw_data or (fields if array is None else array.tobytes())).hexdigest()

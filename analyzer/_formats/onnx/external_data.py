@@ -9,7 +9,7 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto
 
 from analyzer._formats.format import Surroundings
-from analyzer._formats.onnx import provenance, syntax
+from analyzer._formats.onnx import provenance, syntax, without_weights
 from analyzer._formats.onnx.attributes import MAX_SETTING_ELEMENTS
 from analyzer._model.edit import Create, Source
 from analyzer._model.errors import OpgraphError, UnreadableFile
@@ -25,7 +25,8 @@ _PAGE_BYTES = 4096  # a runtime can map a tensor that starts on a page
 def owns(program: Path, path: Path) -> bool:
     """Whether the model keeps external data in the file at `path`."""
     try:
-        locations = _by_location(syntax.parse(program.read_bytes()))
+        with program.open("rb") as file:
+            locations = _by_location(syntax.parse(without_weights.skim(file, program.stat().st_size)))
     except UnreadableFile:
         return False
     return any("\0" not in name and (program.parent / name).resolve() == path.resolve() for name in locations)

@@ -27,7 +27,7 @@ class _Reader(Reader):
     max_bytes = 2**31 - 1  # protobuf's own limit
 
     def surroundings(self, stream: IO[bytes], file: File, sidecars: Iterable[File]) -> Surroundings:
-        _require_onnx()
+        _prepare_to_read()
         from analyzer._formats.onnx.external_data import LOCATION_KEY, with_settings
 
         if LOCATION_KEY not in _without_large_tensors(stream):
@@ -36,14 +36,13 @@ class _Reader(Reader):
         return with_settings(file, stream.read())
 
     def read(self, stream: IO[bytes], facts: dict[str, Any] | None = None) -> Graph:
-        _require_onnx()
+        _prepare_to_read()
         from analyzer._formats.onnx import reader, without_weights
 
         try:
             graph = reader.read(_without_large_tensors(stream))
-        except without_weights.NumbersNeeded:
-            stream.seek(0)
-            graph = reader.read(stream.read())
+        except without_weights.DigestNeeded:
+            graph = reader.read(_without_large_tensors(stream, with_digests=True))
         graph.defect_checks.append(DefectCheck(self.checker() or "onnx"))
         return graph
 
@@ -51,13 +50,13 @@ class _Reader(Reader):
         return _installed_onnx()
 
 
-def _without_large_tensors(stream: IO[bytes]) -> bytes:
+def _without_large_tensors(stream: IO[bytes], with_digests: bool = False) -> bytes:
     """A model's bytes. Those of a large one lack the numbers of its large tensors."""
     from analyzer._formats.onnx.without_weights import skim
 
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
-    return skim(stream, size) if size > _LARGE_BYTES else stream.read()
+    return skim(stream, size, with_digests) if size > _LARGE_BYTES else stream.read()
 
 
 class _Weights(Weights):
@@ -149,6 +148,15 @@ def _installed_onnx() -> str | None:
         return f"onnx {metadata.version('onnx')}"
     except metadata.PackageNotFoundError:
         return None
+
+
+def _prepare_to_read() -> None:
+    """Imports onnx here and, at the same time, in the child that reading needs. That takes each half a second."""
+    from analyzer._formats.onnx import inference_process
+
+    if _installed_onnx():
+        inference_process.start()
+    _require_onnx()
 
 
 def _require_onnx() -> None:

@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorPro
 from analyzer._formats.onnx import attributes, constants, definitions, provenance, syntax, validity
 from analyzer._formats.onnx.constants import Constant
 from analyzer._formats.onnx.control_flow import Lane, lanes
-from analyzer._formats.onnx.inference_process import checked, with_types
+from analyzer._formats.onnx.examination import examine
 from analyzer._formats.onnx.syntax import DTYPES, is_float, text
 from analyzer._model import catalog
 from analyzer._model.builder import GraphBuilder
@@ -36,7 +36,7 @@ def read(data: bytes) -> Graph:
     graph = _Reader(model).read()
     graph.version = str(model.ir_version)
     graph.program_properties += provenance.properties(model) + definitions.properties(model)
-    typed, report = with_types(model), checked(model)
+    typed, report = examine(model)
     if typed is None:
         graph.program_properties.append(Property("shape_inference", "failed"))
     _add_types(graph, typed or model, report.types if report else {})

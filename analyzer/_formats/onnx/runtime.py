@@ -61,7 +61,7 @@ def linked_model(path: Path) -> tuple[ModelProto, Path]:
             holder = Path(str(external_data.inside_folder(path, path.parent, location)))
             places.append((tensor, holder, external_data.extent(tensor, holder, holder.stat().st_size)))
         elif extent := without_weights.extent(tensor):
-            places.append((tensor, path.resolve(), extent))
+            places.append((tensor, path.resolve(), (extent.offset, extent.length)))
     folder = Path(os.path.commonpath({holder.parent for _, holder, _ in places} or [path.parent]))
     for tensor, holder, (offset, length) in places:
         tensor.data_location = TensorProto.EXTERNAL

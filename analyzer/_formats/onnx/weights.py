@@ -75,8 +75,8 @@ def _reader(
         path, size = holder(location)
         return partial(read_extent, path, *external_data.extent(tensor, path, size))
     wanted = syntax.data_bytes(tensor)
-    if (extent := without_weights.extent(tensor)) and extent[1] == wanted:
-        return partial(read_extent, model, *extent)
+    if (extent := without_weights.extent(tensor)) and extent.length == wanted:
+        return partial(read_extent, model, extent.offset, extent.length)
     try:
         is_raw = tensor.HasField("raw_data")
         raw = tensor.raw_data if is_raw else numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data

@@ -1,6 +1,7 @@
 """Writes an edit of an ONNX model.
 
-It changes the parsed model in place, so whatever is not changed stays exactly as its exporter wrote it.
+It changes the parsed model in place, so whatever is not changed stays exactly as its exporter wrote it. The numbers
+of large tensors are never parsed, but copied from file to file.
 """
 
 from collections import Counter
@@ -12,10 +13,10 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from analyzer._formats.onnx import external_data, node_changes, syntax
+from analyzer._formats.onnx import external_data, node_changes, syntax, without_weights
 from analyzer._formats.onnx.control_flow import Lane, lanes
+from analyzer._formats.onnx.examination import with_types
 from analyzer._formats.onnx.inference import types_in
-from analyzer._formats.onnx.inference_process import with_types
 from analyzer._formats.onnx.normal_form import normalize
 from analyzer._model.edit import Create, Edit, End, Names, Source
 from analyzer._model.errors import OpgraphError
@@ -24,8 +25,20 @@ _LOOPS_NEED_NO_VARIABLE = 11  # the first opset in which a Loop may carry no var
 
 
 def write(source: Source, edit: Edit, create: Create) -> list[str]:
-    model = syntax.parse(source.read_bytes())
-    inputs, outputs = _interface(model, source, edit)
+    with source.open() as stream:
+        skimmed = without_weights.skim(stream, source.path.stat().st_size)
+        model = syntax.parse(skimmed)
+        notes = _apply(edit, model, source, skimmed, create)
+        try:
+            without_weights.write_whole(model.SerializeToString(), stream, create(".onnx"))
+        except EOFError:
+            raise OpgraphError(f"{source.path} was changed while it was read. Ingest it again.") from None
+    return notes
+
+
+def _apply(edit: Edit, model: ModelProto, source: Source, skimmed: bytes, create: Create) -> list[str]:
+    """Changes the model, copies its external data, and returns notes for the user. It was parsed from `skimmed`."""
+    inputs, outputs = _interface(model, source, skimmed, edit)
     _Cutter(source, edit, syntax.opsets(model).get("", 1)).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)
     loaded = {parameter.name for parameter in source.graph.parameters if parameter.value_id in edit.values}
@@ -48,11 +61,12 @@ def write(source: Source, edit: Edit, create: Create) -> list[str]:
     if model.training_info:
         del model.training_info[:]
         notes.append("The model's training_info was left out, since it describes the whole graph.")
-    create(".onnx").write(model.SerializeToString())
     return notes
 
 
-def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
+def _interface(
+    model: ModelProto, source: Source, skimmed: bytes, edit: Edit
+) -> tuple[list[ValueInfoProto], list[ValueInfoProto]]:
     """The declarations of the edited model's inputs and outputs."""
     graph = model.graph
     stated = {info.name: info for info in (*graph.output, *graph.input) if _is_complete(info) or not edit.is_slice}
@@ -64,7 +78,7 @@ def _interface(model: ModelProto, source: Source, edit: Edit) -> tuple[list[Valu
 
         It runs on the whole model, since a slice has lost what its types follow from.
         """
-        whole = syntax.parse(source.read_bytes())
+        whole = syntax.parse(skimmed)
         return types_in((with_types(whole) or whole).graph)
 
     def declare(end: End, is_fed: bool = False) -> ValueInfoProto:
