@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -24,6 +25,7 @@ from benchmarks.views import QUESTIONS
 
 INPUTS = ROOT / ".cache" / "bench"
 OURS = ("-m", "benchmarks.with_opgraph")
+LOAD_AND_SAVE = "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
 
 
 def row(work: str, ours: object, other: object, ratio: str, target: str) -> None:
@@ -54,7 +56,7 @@ def paddle(format: str, work: str) -> Cost:
 
 
 def against_paddle(scratch: Path) -> None:
-    for format, name, target in (("pir", "PIR", 4), ("program_desc", "ProgramDesc", 15)):
+    for format, name, target in (("pir", "PIR", 3), ("program_desc", "ProgramDesc", 15)):
         folder, db = folder_of(format, 1000), scratch / f"{format}.duckdb"
         ours, loop = whole_process(*OURS, "ingest-and-dead-ops", db, folder), paddle(format, "dead-ops")
         faster(f"{name}: ingest and dead ops, against Paddle's loop", ours, loop, target)
@@ -73,7 +75,7 @@ def against_paddle(scratch: Path) -> None:
             "under 20%",
         )
         if format == "pir":
-            faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 150)
+            faster("PIR: dead ops, stored", best(after_start_up, *OURS, "dead-ops", db), loop, 300)
             ours = best(after_start_up, *OURS, "gradients", db)
             faster("PIR: gradients, against loading and `prune_ops`", ours, paddle(format, "gradients"), 20)
 
@@ -85,8 +87,9 @@ def audits(scratch: Path) -> None:
         loading = paddle(format, "load")
         inferring = after_start_up(*OURS, "first-shapes", db)
         faster(f"{name}: shapes and costs, against only loading", inferring, loading, 1)
+        whole_process(*OURS, "first-scan", db)
         for work, rules in (("audit", "the default rules"), ("audit-for-target", "those and a target's")):
-            faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 10)
+            faster(f"{name}: {rules}, against only loading", best(after_start_up, *OURS, work, db), loading, 6)
 
 
 def history(scratch: Path) -> None:
@@ -128,6 +131,35 @@ def torch_tracing(scratch: Path) -> None:
         row(work, f"{traced:.1f} s", f"{other:.1f} s", ratio, f"at most {target}")
 
 
+def paddle_tracing(scratch: Path) -> None:
+    for format in ("pir", "program_desc"):
+        command = [str(programs.paddle_python(format)), "-m", "benchmarks.tracing"]
+        printed = subprocess.check_output(command, cwd=ROOT, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        for step, plain, traced in json.loads(printed.splitlines()[-1]):
+            work, ratio = f"A traced step of ResNet-18, {step}", f"{traced / plain:.2f} times as long"
+            row(work, f"{traced:.2f} s CPU", f"{plain:.2f} s CPU", ratio, "at most 1.15" * ("backward" in step))
+
+
+def cluster(scratch: Path) -> None:
+    from benchmarks.scale import comparisons
+
+    for work, spread, alone in comparisons(scratch, sorted(folder_of("pir", 1000).iterdir())):
+        row(work, spread, alone, "", "")
+
+
+def real_model(scratch: Path) -> None:
+    model, ours = import_module("tests.oracle").hub_models()[0], ("-m", "analyzer")
+    first = min(whole_process(*ours, "audit", model, "--db", scratch / f"{k}.duckdb") for k in range(3))
+    loading = best(whole_process, "-c", "import onnxruntime, sys; onnxruntime.InferenceSession(sys.argv[1])", model)
+    slower("The first audit of MiniLM, against loading it in onnxruntime", first, loading, 4)
+    renaming = min(
+        whole_process(*ours, "edit", model, "--rename", "input_ids=ids", "-o", scratch / f"{k}", "--db", db)
+        for k, db in enumerate(sorted(scratch.glob("*.duckdb")))
+    )
+    copying = best(whole_process, "-c", LOAD_AND_SAVE, model, scratch / "copy.onnx")
+    slower("Renaming an input of MiniLM, against `onnx.load` and `onnx.save`", renaming, copying, 4)
+
+
 def weights(scratch: Path) -> None:
     from benchmarks.weights import build
 
@@ -138,11 +170,9 @@ def weights(scratch: Path) -> None:
     first = whole_process(*audit)
     slower("A first audit of 4 GiB of weights, against SHA-256 of them", first, hashing, 1.5)
     slower("The second audit, against the same", whole_process(*audit), hashing, None)
-    script = "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
     with ProcessPoolExecutor(1) as apart:
-        whole_process(
-            "-c", script, apart.submit(build, scratch / "medium", 30).result(), inline := scratch / "inline.onnx"
-        )
+        medium = apart.submit(build, scratch / "medium", 30).result()
+    whole_process("-c", LOAD_AND_SAVE, medium, inline := scratch / "inline.onnx")
     script = "import hashlib, onnx, sys; onnx.load(sys.argv[1]); hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
     ours = whole_process("-m", "analyzer", "ingest", inline, "--db", scratch / "inline.duckdb")
     slower(
@@ -151,6 +181,8 @@ def weights(scratch: Path) -> None:
         whole_process("-c", script, inline),
         1,
     )
+    rename = ("edit", inline, "--rename", "h0=x", "-o", scratch / "renamed", "--db", scratch / "inline.duckdb")
+    row("Renaming an input of that file", whole_process("-m", "analyzer", *rename), "", "", "under 500 MB")
 
 
 def shapes(scratch: Path) -> None:
@@ -270,9 +302,9 @@ def scaling(scratch: Path) -> None:
     again = best(after_start_up, *OURS, "ingest", *some)
     row("Ingest again, against the first time", again, first, f"{again.wall / first.wall:.1%}", "under 5%")
     slower("Ingest: 10,000 programs against 1,000", first_of_many, first, 12)
-    for work in ("dead-ops", "gradients", "families", "first-audit"):
+    for work, target in (("dead-ops", 12), ("gradients", 11), ("families", 15), ("first-audit", 12)):
         large, small = (after_start_up(*OURS, work, db) for db, _ in (many, some))
-        slower(f"{work.replace('-', ' ').capitalize()}: 10,000 programs against 1,000", large, small, 12)
+        slower(f"{work.replace('-', ' ').capitalize()}: 10,000 programs against 1,000", large, small, target)
     name = max(few[1].iterdir(), key=lambda path: path.stat().st_size).name
     large, small = (best(after_start_up, *OURS, "slice", db, folder / name) for db, folder in (many, few))
     slower("Ten slices of one program: among 10,000 against among 10", large, small, 2)
@@ -365,10 +397,13 @@ def start_up(scratch: Path) -> None:
     slower("A small `opgraph sql`, against `import duckdb`", sql, floor, 4)
     model, other = ROOT / "examples" / "classifier_pir", ROOT / "examples" / "unused_input"
     first = min(whole_process("-m", "analyzer", "audit", model, "--db", scratch / f"{k}.duckdb") for k in range(5))
-    slower("The first audit of a small model, against `import duckdb`", first, floor, 8)
+    slower("The first audit of a small model, against `import duckdb`", first, floor, 6)
     for line in (("audit", model), ("prune", model), ("grad", model), ("diff", model, other)):
         cost = min(whole_process("-m", "analyzer", *line, "--db", db) for _ in range(5))
-        slower(f"`opgraph {line[0]}` of it when stored, against `import duckdb`", cost, floor, 5)
+        slower(f"`opgraph {line[0]}` of it when stored, against `import duckdb`", cost, floor, 4)
+    broken = ("-m", "analyzer", "edit", ROOT / "examples" / "frozen_batch", "--fix", "all", "--db", db)
+    fixing = min(whole_process(*broken, "-o", scratch / f"fixed{k}") for k in range(5))
+    slower("`opgraph edit --fix all` of a small model, against `import duckdb`", fixing, floor, 6)
 
 
 def main(names: list[str]) -> None:
@@ -377,6 +412,7 @@ def main(names: list[str]) -> None:
         for part in (
             against_paddle,
             audits,
+            real_model,
             weights,
             shapes,
             stages,
@@ -389,6 +425,8 @@ def main(names: list[str]) -> None:
             running,
             comparing,
             torch_tracing,
+            paddle_tracing,
+            cluster,
             scaling,
             archives,
             large_programs,

@@ -1,71 +1,57 @@
-"""The cost of a program on a Dask cluster, beside its cost on one machine.
-
-Usage: python -m benchmarks.scale [pir|program_desc]
-"""
+"""What programs cost on a Dask cluster of two one-thread workers, beside their cost on one machine."""
 
 import os
-import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
 
 from analyzer import Repository, ShardedRepository
-from benchmarks import cluster, programs
+from benchmarks import cluster
 
-COUNT = 1000
-_CACHE = Path(__file__).parent.parent / ".cache" / "bench"
 _QUERY = "SELECT kind, count(*) AS n FROM dead_ops JOIN ops USING (op_id) GROUP BY ALL"
 
 
-def milliseconds_each(job: Callable[[], object], pids: list[int]) -> float:
-    """CPU time of the processes, for each program."""
+def cpu_seconds(job: Callable[[], object], pids: list[int]) -> list[float]:
+    """The CPU time that each of some processes takes, with the children that it has waited for, while the job runs."""
 
-    def used() -> float:
-        return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+    def used() -> list[float]:
+        return [sum(psutil.Process(pid).cpu_times()[:4]) for pid in pids]
 
     before = used()
     job()
-    return (used() - before) * 1000 / COUNT
+    return [after - start for after, start in zip(used(), before, strict=True)]
 
 
-def main(format: str = "pir") -> None:
-    paths = programs.build(_CACHE / format, format, COUNT)
+def comparisons(folder: Path, paths: list[Path]) -> Iterator[tuple[str, str, str]]:
+    """Yields each piece of work, with its cost on the cluster and its cost on one machine."""
     here = [os.getpid()]
     with (
-        tempfile.TemporaryDirectory() as scratch,
-        cluster.scheduler(folder := Path(scratch)) as dask,
-        dask.workers(2) as workers,
+        cluster.scheduler(folder) as dask,
+        dask.workers(2),
         Repository(folder / "one.duckdb") as one,
         Repository(folder / "merged.duckdb") as merged,
         ShardedRepository(folder / "many.duckdb", scheduler=dask.address) as many,
     ):
         everywhere = [*here, *dask.pids().values(), dask.client.run_on_scheduler(os.getpid)]
         jobs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
-            "ingest": (lambda: one.ingest(paths, workers=1), lambda: many.ingest(paths)),
-            "ingest, unchanged": (lambda: one.ingest(paths, workers=1), lambda: many.ingest(paths)),
-            "audit": (one.audit, many.audit),
-            "dead ops": (lambda: one.rows(_QUERY), lambda: many.rows(_QUERY)),
+            "Ingest": (lambda: one.ingest(paths), lambda: many.ingest(paths)),
+            "Ingest again": (lambda: one.ingest(paths), lambda: many.ingest(paths)),
+            "Audit": (one.audit, many.audit),
+            "Count dead ops by kind": (lambda: one.rows(_QUERY), lambda: many.rows(_QUERY)),
         }
-        print(f"{'CPU ms a program':20}{'one machine':>12}{'cluster':>10}{'ratio':>7}{'client':>8}")
         for name, (local, sharded) in jobs.items():
-            alone = milliseconds_each(local, here)
-            client_before = sum(os.times()[:2])
-            spread = milliseconds_each(sharded, everywhere)
-            client = (sum(os.times()[:2]) - client_before) * 1000 / COUNT
-            print(f"{name:20}{alone:12.2f}{spread:10.2f}{spread / alone:7.1f}{client:8.2f}")
-        print(f"{'merge':20}{milliseconds_each(lambda: merged.merge(many.folder), here):12.2f}")
-        print(f"{'export':20}{milliseconds_each(lambda: merged.export(folder / 'parquet'), here):12.2f}")
-        shards = list(many.folder.glob("*.duckdb"))
-        sizes = {"files": paths, f"{len(shards)} shards": shards, "Parquet": list((folder / "parquet").iterdir())}
-        for name, files in sizes.items():
-            print(f"{name}: {sum(file.stat().st_size for file in files) / COUNT / 1000:.1f} kB a program")
-        print(f"ops: {one.rows('SELECT count(*) FROM ops').rows[0][0] / COUNT:.0f} a program")
-        print(
-            f"a worker's memory at the end: {max(psutil.Process(w.pid).memory_info().rss for w in workers) >> 20} MiB"
-        )
+            (alone,), spread = cpu_seconds(local, here), cpu_seconds(sharded, everywhere)
+            on_cluster = f"{sum(spread):.3g} s CPU, {spread[0]:.2g} in the command"
+            yield f"{name}: on a cluster, against one machine", on_cluster, f"{alone:.3g} s CPU"
+        yield "Merge the shards", f"{cpu_seconds(lambda: merged.merge(many.folder), here)[0]:.3g} s CPU", ""
+        yield "Export", f"{cpu_seconds(lambda: merged.export(folder / 'parquet'), here)[0]:.3g} s CPU", ""
+        for name, files in (
+            ("shards", many.folder.glob("*.duckdb")),
+            ("Parquet files", (folder / "parquet").iterdir()),
+        ):
+            yield f"Size of the {name}, against the programs' files", _megabytes(list(files)), _megabytes(paths)
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def _megabytes(files: list[Path]) -> str:
+    return f"{sum(file.stat().st_size for file in files) / 1e6:.3g} MB"

@@ -1,12 +1,12 @@
 """What tracing costs on ResNet-18. Run it with a Python that has Paddle.
 
-Usage: python -m benchmarks.tracing [--repeats N]
+Usage: python -m benchmarks.tracing
 
 A traced run is timed from before the `with` block to after the program is stored in a database file. Runs with and
 without tracing alternate, and each figure is the median CPU time.
 """
 
-import argparse
+import json
 import statistics
 import tempfile
 import time
@@ -20,6 +20,7 @@ from analyzer import Repository
 
 # Batch size, and whether the backward pass runs too.
 CASES = [(8, True), (8, False), (1, True), (1, False)]
+REPEATS = 5
 
 
 def cpu_seconds(run: Callable[[], object]) -> float:
@@ -28,7 +29,7 @@ def cpu_seconds(run: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def measure(repo: Repository, model: Any, batch: int, backward: bool, repeats: int) -> tuple[float, float]:
+def measure(repo: Repository, model: Any, batch: int, backward: bool) -> tuple[float, float]:
     images, labels = paddle.randn([batch, 3, 224, 224]), paddle.arange(batch)
 
     def step() -> None:
@@ -42,23 +43,18 @@ def measure(repo: Repository, model: Any, batch: int, backward: bool, repeats: i
             step()
 
     traced_step()  # the first one loads the catalog
-    plain, traced = zip(*((cpu_seconds(step), cpu_seconds(traced_step)) for _ in range(repeats)), strict=True)
+    plain, traced = zip(*((cpu_seconds(step), cpu_seconds(traced_step)) for _ in range(REPEATS)), strict=True)
     return statistics.median(plain), statistics.median(traced)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
-    repeats = parser.parse_args().repeats
-    model = paddle.vision.models.resnet18()
+    """Prints as JSON, for each case, its name and its seconds without and with a trace."""
+    model, results = paddle.vision.models.resnet18(), []
     with tempfile.TemporaryDirectory() as folder, Repository(Path(folder, "traces.duckdb")) as repo:
         for batch, backward in CASES:
-            plain, traced = measure(repo, model, batch, backward, repeats)
-            passes = "forward and backward" if backward else "forward"
-            print(
-                f"Paddle {paddle.__version__}, batch {batch}, {passes}: "
-                f"{plain:.3f} s plain, {traced:.3f} s traced, {traced / plain:.2f} times"
-            )
+            step = f"Paddle {paddle.__version__}, batch {batch}, forward" + " and backward" * backward
+            results.append((step, *measure(repo, model, batch, backward)))
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ def main(work: str, database: str, path: str = "") -> None:
             repo.audit(target="paddle2onnx")
         elif work == "first-shapes":
             repo.cost()
+        elif work == "first-scan":
+            repo.lineage()
         elif work == "first-drift":
             assert len(repo.audit(f"{path}/new", against=f"{path}/old", select="export-drift"))
         elif work == "families":
