@@ -4,7 +4,7 @@ Keys are declared here, but only small tables have them in the database: an inde
 times slower and the file several times larger. `opgraph check` verifies their integrity with a query instead.
 """
 
-from . import history, runs
+from . import dependencies, history, runs
 from ._columns import metadata
 from .auditing import audit_coverage, audits, findings
 from .catalog import dialects, op_catalog, op_slots
@@ -37,6 +37,7 @@ __all__ = [
     "blocks",
     "defect_checks",
     "defects",
+    "dependencies",
     "dialects",
     "dimension_names",
     "event_errors",

@@ -5,8 +5,8 @@ A method that is decorated with `as_frame` builds a `Table`, which its caller ge
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property, wraps
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
@@ -18,7 +18,7 @@ from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.sizes import DimSizes, InputSizes, Sizes, byte_count
 from analyzer._model.table import Table, as_frame, as_table
-from analyzer._store import kept_graphs, library
+from analyzer._store import batched_views, kept_graphs, library
 from analyzer._store.database import Database, Frames, Parameters, Rows, translated_errors
 
 if TYPE_CHECKING:
@@ -241,13 +241,13 @@ class Repository:
         Of several statements the last query answers. Earlier ones may make TEMP objects and set variables for it.
         `tables` has DataFrames or Arrow tables by name, which this query alone can read as tables.
         """
-        with self._database.untrusted(query, parameters, tables) as results:
+        with self._results(query, parameters, tables) as results:
             return [result.df() for result in results][-1]
 
     @_as_one_step
     def rows(self, query: str, parameters: Parameters = None, *, tables: Frames = None) -> Rows:
         """Like `sql`, but as plain tuples, and without importing pandas."""
-        with self._database.untrusted(query, parameters, tables) as results:
+        with self._results(query, parameters, tables) as results:
             return [Rows([column[0] for column in result.description], result.fetchall()) for result in results][-1]
 
     def stream(
@@ -260,9 +260,15 @@ class Repository:
                 while rows := result.fetchmany(10_000):
                     yield from rows
 
-        with self._database.untrusted(query, parameters, tables) as results:
+        with self._results(query, parameters, tables) as results:
             for result in results:
                 yield [column[0] for column in result.description], fetched(result)
+
+    def _results(self, query: str, parameters: Parameters, tables: Frames) -> AbstractContextManager[Iterator[Any]]:
+        """Runs a user's statements, and gives the result of each query among them."""
+        return self._database.untrusted(
+            query, parameters, tables, partial(batched_views.prepare, self._database, query)
+        )
 
     def engine(self) -> "sqlalchemy.Engine":
         """A SQLAlchemy engine on this database, for as long as it is open. It can write unless that is read-only.

@@ -23,9 +23,8 @@ from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database, Rows, translated_errors
 from analyzer._store.derived import Derived
 from analyzer._store.library import query
+from analyzer._store.op_batches import op_batches, op_counts
 
-# Walks hold their edges in memory, so a large audit takes its programs in batches of about this many ops.
-BATCH_OPS = 1_000_000
 # A comparison can hold 50 kB for each op, and a copy of the earlier program for each later one.
 COMPARED_OPS = 10_000
 
@@ -116,11 +115,9 @@ def _passes(
     """
     if not program_ids:
         return []
-    ids = [*program_ids, *_members(pairs)]
-    sql = query("audits.op_counts")
-    sizes = Counter(dict(database.all(sql, first=min(ids), last=max(ids))))
+    sizes = op_counts(database.connection, _members(pairs)) if pairs else Counter()
     plain, comparing = ([rule for rule in rules if (rule.needs == "against") == compares] for compares in (False, True))
-    batches = work_batches.batches((key for key in program_ids if key not in recalled), sizes.__getitem__, BATCH_OPS)
+    batches = op_batches(database.connection, [key for key in program_ids if key not in recalled])
     whole = [rule for rule in plain if (not rule.is_built_in or rule.needs == "ranks") and batches != [program_ids]]
     passes = [(batch, [rule for rule in plain if rule not in whole], list[Pair]()) for batch in batches]
     passes.append((program_ids, whole, []))

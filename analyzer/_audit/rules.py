@@ -22,9 +22,12 @@ _CHOICES = {
     "severity": SEVERITIES[:3],
     "precision": ("very-high", "high", "medium", "low"),
     "needs": ("target", "against", "ranks"),
-    "only for": ("training", "runs", "non-finite runs"),
+    "only for": (
+        "training", "runs", "non-finite runs", "dead code", "training modes", "float64", "float16 or infinities",
+        "non-finite weights",
+    ),
     "fix changes": ("interface", "answers"),
-}
+}  # fmt: skip
 _HEADER = re.compile(r"(?:[ \t]*(?:--.*)?\n)*")
 _FIELD = re.compile(
     rf"({'|'.join(_REQUIRED)}|needs|tags|only for|yields to|fix|fix changes|remedy for \w+|remedy if [\w ]*\w)\s*:(.*)",
@@ -46,7 +49,7 @@ class Rule:
     sql: str
     path: Path
     needs: str | None = None
-    only_for: str | None = None  # it need not run unless some audited program is, or has, one of these
+    only_for: str | None = None  # it need not run unless the programs have this subject of calls/subjects.sql
     yields_to: str | None = None  # the rule whose finding at the same op makes this one's needless
     remedies: Mapping[str, str] = field(default_factory=dict)  # in one framework's or format's own words
     case_remedies: Mapping[str, str] = field(default_factory=dict)  # by words of a finding's message

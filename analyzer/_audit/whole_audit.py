@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from analyzer._analyses import defects, program_selection
@@ -11,6 +12,7 @@ from analyzer._analyses.weights import weight_scan
 from analyzer._audit import audit_record, baselines, engine, outcome
 from analyzer._audit.earlier_exports import PREVIOUS, Earlier, Pair, with_versions_before
 from analyzer._audit.options import Options, Part, Plan
+from analyzer._audit.rules import Rule
 from analyzer._audit.workspace import names_reached
 from analyzer._handles.program import StoredProgram, load_program
 from analyzer._ingest.files import forget_replaced
@@ -23,6 +25,10 @@ from analyzer._model.sizes import Sizes
 from analyzer._model.table import Row, Table
 from analyzer._store import derived, kept_graphs
 from analyzer._store.database import Database
+from analyzer._store.library import query
+
+# The rules take about a second on this much.
+_BRIEF_FILES, _BRIEF_OPS, _BRIEF_WEIGHT_BYTES = 50, 20_000, 500_000_000
 
 
 def audit(
@@ -61,7 +67,7 @@ def audit(
     facts["_ranks"] = _ranks(database, programs or [], scope) if options.ranks else []
     parts = plan.parts(graphs, scope.audited)
     chosen = plan.rules_named({rule.id for part in parts for rule in part.rules})
-    with database.only_reading():
+    with nullcontext() if _is_brief(graphs, scope.audited, chosen) else database.only_reading():
         facts["_sized_failures"] = _sized_failures(graphs, scope.audited, options.sizes)
         fresh = work_out(
             graphs, list(dict.fromkeys([*scope.audited, *olds])), names_reached(rule.sql for rule in chosen), progress
@@ -91,6 +97,14 @@ def audit(
         rules = {item.path: part.rules for part in parts for item in part.audited if item.path}
         audit_record.record(database, outcome.with_own_severities(findings, chosen, review.settings), rules, applied)
     return outcome.conclude(database, findings, run, review, known)
+
+
+def _is_brief(database: Database, audited: Sequence[program_selection.Audited], rules: Sequence[Rule]) -> bool:
+    """Whether the rules will be done so soon that the write lock is better kept. Giving it up takes two connects."""
+    if len(audited) > _BRIEF_FILES or not all(rule.is_built_in and rule.needs != "against" for rule in rules):
+        return False
+    ((ops, weight_bytes),) = database.all(query("audits.amount_of_work"), ids=[item.program_id for item in audited])
+    return bool(ops <= _BRIEF_OPS and weight_bytes <= _BRIEF_WEIGHT_BYTES)
 
 
 def _pairs_by_part(parts: Sequence[Part], pairs: Sequence[Pair]) -> list[list[Pair]]:

@@ -5,6 +5,7 @@ over all programs, and still pays only for those that are audited.
 """
 
 import re
+import string
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -16,11 +17,12 @@ from analyzer._store import derived, library
 from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import program_tables
+from analyzer._store.programs import program_tables, show_only
 from analyzer._store.sql_text import identifier, qualified
 
-# Walks that the views of queries/graph repeat, and how each narrows its stored rows to `program_ids`.
-_SHARED_MACROS = {"_dependencies": "_chosen(program_id, program_ids)", "_live_nodes": "TRUE"}
+_FACTS = BUILT_IN / "facts"
+_ONLY_FOR = re.compile(r"^Only for: (.*)\.$", re.MULTILINE)
+_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
 _COMMENT = re.compile(r"--.*")
 
 
@@ -32,8 +34,10 @@ class Workspace:
         self.connection.execute(f"SET search_path = '{library.SEARCH_PATH}'")
         self._stored = identifier(database.column(query("audits.database_name"))[0])
         self._sources = {table: database.rows_of(table) for table in program_tables(database)}
-        self._is_overlaid = self._is_narrowed = False
-        self.program_ids = set(database.column(query("audits.all_programs")))
+        self._facts: list[str] = []  # the views that a TEMP table stands for, while some programs are shown
+        self._prepared: set[str] = set()  # the definitions whose facts are among those
+        self._subjects: dict[str, bool] = {}
+        self.program_ids = set(database.column(query("programs.all_ids")))
 
     def close(self) -> None:
         self.connection.close()
@@ -55,55 +59,58 @@ class Workspace:
         wanted = [key for (key,) in self.connection.execute(keys).fetchall() if key]
         for name in fresh.rows if fresh.keys else ():
             source = derived.overlay(self.connection, fresh, name, wanted)
+            self.connection.execute(f"CREATE TEMP VIEW {name} AS FROM {source}")
             if name in self._sources:
-                self._sources[name], self._is_overlaid = source, True
-            else:
-                self.connection.execute(f"CREATE TEMP VIEW {name} AS FROM {source}")
-
-    def keep(self, view: str) -> None:
-        """Compute one of our own views now, and answer from those rows from here on."""
-        self.connection.execute(f"CREATE TEMP TABLE {view} AS FROM {self._stored}.{qualified(view)}")
+                self._sources[name] = source
 
     @contextmanager
     def narrowed(self, program_ids: Sequence[int], rules: Sequence[Rule]) -> Iterator[Sequence[Rule]]:
         """Show only these programs, and keep the facts that the rules share. Gives the rules that can apply."""
-        made: dict[str, list[str]] = {}
-        self._is_narrowed = self._is_overlaid or len(program_ids) < len(self.program_ids)
-        if self._is_narrowed:
+        is_narrower = len(program_ids) < len(self.program_ids)
+        if is_narrower:
             self._narrow(program_ids)
-        for subject in sorted({rule.only_for for rule in rules if rule.only_for}):
-            has_any = query("audits.any_" + re.sub(r"\W", "_", subject))
-            self._share(_shared_facts([has_any]), made)
-            if not self.connection.execute(has_any).fetchall():
-                rules = [rule for rule in rules if rule.only_for != subject]
-        self._share(_shared_facts(rule.sql for rule in rules), made)
+        rules = [rule for rule in rules if self._may_have(rule.only_for)]
+        for rule in rules:
+            self._keep_facts_of(rule.sql)
         try:
             yield rules
         except DatabaseError:  # a rule that has failed may be run again on other programs
-            self._drop(made)
+            self._widen(is_narrower)
             raise
-        self._drop(made)
+        self._widen(is_narrower)
 
-    def _drop(self, made: dict[str, list[str]]) -> None:
-        for thing in reversed([thing for things in made.values() for thing in things]):
-            self.connection.execute(f"DROP {thing}")
-        if self._is_narrowed:
+    def _widen(self, was_narrower: bool) -> None:
+        """Drops the facts, and shows all programs again."""
+        for view in self._facts:
+            self.connection.execute(f"DROP TABLE temp.{view}")
+        self._facts, self._prepared, self._subjects = [], set(), {}
+        if was_narrower:
             self._narrow(self.program_ids)
 
-    def _share(self, names: Iterable[str], made: dict[str, list[str]]) -> None:
-        """Computes each named view or macro once, into a TEMP table, and notes in `made` what to drop later."""
-        for name in (name for name in names if name not in made):
-            if name in _SHARED_MACROS:
-                self.connection.execute(
-                    f"CREATE TEMP TABLE _kept{name} AS FROM {name}('all');"
-                    f"CREATE TEMP MACRO {name}(program_ids) AS TABLE FROM _kept{name} WHERE {_SHARED_MACROS[name]}"
-                )
-                made[name] = [f"TABLE temp._kept{name}", f"MACRO TABLE temp.{name}"]
-            else:
-                self.keep(name)
+    def _may_have(self, subject: str | None) -> bool:
+        """Whether the programs that are shown may have a subject of queries/calls/subjects.sql. None is any."""
+        if subject and subject not in self._subjects:
+            sql = query("subjects." + re.sub(r"\W", "_", subject))
+            self._keep_facts_of(sql)
+            self._subjects[subject] = bool(self.connection.execute(f"FROM ({sql}) LIMIT 1").fetchall())
+        return not subject or self._subjects[subject]
+
+    def _keep_facts_of(self, sql: str) -> None:
+        """Computes each view of queries/audits/facts that a query reaches into a TEMP table, after those it reads."""
+        for definition in _definitions_in(sql):
+            name = definition.name
+            if name in self._prepared:
+                continue
+            self._prepared.add(name)
+            is_needed = all(map(self._may_have, _ONLY_FOR.findall(definition.comment)))
+            if is_needed:
+                self._keep_facts_of(definition.sql)
+            if definition.type == "VIEW" and definition.path.parent == _FACTS:
+                rows = f"FROM {self._stored}.{qualified(name)}" + " LIMIT 0" * (not is_needed)
+                self.connection.execute(f"CREATE TEMP TABLE {name} AS {rows}")
+                self._facts.append(name)
                 if name == "_losses":
                     self._list_programs_with_losses()
-                made[name] = [f"TABLE temp.{name}"]
 
     def _list_programs_with_losses(self) -> None:
         """Redefines `_programs_with_losses()` as a constant, by which DuckDB can skip the rows of other programs."""
@@ -111,35 +118,26 @@ class Workspace:
         self.connection.execute(f"CREATE OR REPLACE TEMP MACRO _programs_with_losses() AS {ids}::INTEGER[]")
 
     def _narrow(self, program_ids: Collection[int]) -> None:
-        """Hides each table of programs behind a TEMP view of only these programs."""
-        first, last = min(program_ids, default=0), max(program_ids, default=0)
-        condition = f"program_id BETWEEN {first} AND {last}"
-        if sum(first <= id_ <= last for id_ in self.program_ids) > len(program_ids):
-            condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
-        for table, source in self._sources.items():
-            self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM {source} WHERE {condition}")
+        show_only(self.connection, self._sources, program_ids, among=self.program_ids)
 
 
 def names_reached(queries: Iterable[str]) -> set[str]:
     """The words in the queries, and in all that they read from the library."""
-    reached = {word for sql in queries for word in _words(sql)}
-    for definition in reversed(library.definitions()):
-        if definition.name in reached:
-            reached |= _words(definition.sql)
+    reached: set[str] = set()
+    waiting = list(queries)
+    while waiting:
+        sql = waiting.pop()
+        waiting += [definition.sql for definition in _definitions_in(sql) if definition.name not in reached]
+        reached |= _words(sql)
     return reached
 
 
-def _shared_facts(queries: Iterable[str]) -> list[str]:
-    """The shared macros and the views of queries/audits/facts that the queries reach, each after those it reads."""
-    reached = names_reached(queries)
-    return [
-        each.name
-        for each in library.definitions()
-        if each.name in reached
-        and (each.name in _SHARED_MACROS or (each.type == "VIEW" and each.path.parent == BUILT_IN / "facts"))
-    ]
+def _definitions_in(sql: str) -> list[library.Definition]:
+    """The views and macros of the library that a query names, in the order of their names."""
+    known = library.definitions_by_name()
+    return [known[name] for name in sorted(_words(sql) & known.keys())]
 
 
 @cache
 def _words(sql: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", _COMMENT.sub("", sql).lower()))
+    return frozenset(_COMMENT.sub("", sql).lower().translate(_PUNCTUATION).split())

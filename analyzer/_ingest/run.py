@@ -21,9 +21,10 @@ from analyzer._model.table import Row, Table
 from analyzer._model.text import storable
 from analyzer._model.work_batches import batches
 from analyzer._store import open_files
+from analyzer._store.batch import Batch
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import add_batch, insert_rows
+from analyzer._store.programs import add_batches, insert_rows
 
 # Large enough that a group's fixed cost is small, and small enough to keep all workers busy.
 _GROUP_BYTES = 12 << 20
@@ -141,12 +142,15 @@ def _with_progress(
 def store(database: Database, results: Iterable[Result], keep: Collection[int] = ()) -> dict[str, str]:
     """Stores some batches and the rows of their files in one transaction, and returns the status of each file."""
     readings: list[Reading] = []
-    ids: dict[str, int] = {}
+
+    def batches_read() -> Iterator[Batch]:
+        for batch_readings, batch in results:
+            readings.extend(batch_readings)
+            yield batch
+
     with database.transaction():
         (newest,) = database.column(query("files.last_program_id"))
-        for batch_readings, batch in results:
-            readings += batch_readings
-            ids |= add_batch(database, batch) if batch_readings else {}
+        ids = add_batches(database, batches_read())
         before = _replace_files(database, readings, ids, keep) if readings else {}
     statuses = {}
     for reading in readings:

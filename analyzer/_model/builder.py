@@ -17,7 +17,6 @@ from analyzer._model.columns import Columns
 from analyzer._model.errors import UnreadableFile
 from analyzer._model.rows import (
     Attribute,
-    AttributeRow,
     Block,
     Flow,
     Graph,
@@ -110,7 +109,8 @@ class GraphBuilder:
         set_id = self._attribute_sets.get(attributes)
         if set_id is None:
             set_id = self._attribute_sets[attributes] = len(self._attribute_sets)
-            self.graph.attribute_sets += [AttributeRow(set_id, *attribute) for attribute in attributes]
+            for attribute in attributes:
+                self.graph.attribute_sets.cells += set_id, *attribute
         block_id = self.block_id
         position = self._op_counts[block_id]
         self._op_counts[block_id] = position + 1

@@ -291,12 +291,19 @@ class Database:
 
     @contextmanager
     def untrusted(
-        self, sql: str, parameters: Parameters = None, tables: Frames = None
+        self,
+        sql: str,
+        parameters: Parameters = None,
+        tables: Frames = None,
+        prepare: Callable[[duckdb.DuckDBPyConnection], None] | None = None,
     ) -> Iterator[Iterator[duckdb.DuckDBPyConnection]]:
-        """Runs a user's statements on a cursor, and gives the result of each query among them."""
+        """Runs a user's statements on a cursor, and gives the result of each query among them.
+
+        `prepare` is called with the cursor first.
+        """
         with translated_errors(), closing(self.cursor()) as cursor:
-            if tables is not None:
-                users_sql.add_tables(cursor, tables)
+            if prepare:
+                prepare(cursor)
             with users_sql.results(cursor, sql, parameters) as found:
                 yield found
 

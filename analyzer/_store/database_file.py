@@ -141,6 +141,8 @@ def _configure(connection: duckdb.DuckDBPyConnection, path: str, spill_folder: s
         f"SET max_temp_directory_size = coalesce((greatest({limit}, 1e8) * {SPILL_FACTOR})::BIGINT || 'B', '90%');"
         # Each checkpoint compresses the last rows of every table again, so an ingest should not make many.
         "SET checkpoint_threshold = '256MB';"
+        # A large ingest then compresses its rows while the workers read, and not all at its end.
+        "SET write_buffer_row_group_count = 1;"
         # We run our own checkpoints, and a file that was replaced meanwhile must not get one.
         "PRAGMA disable_checkpoint_on_shutdown;"
         "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"

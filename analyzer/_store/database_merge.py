@@ -12,7 +12,7 @@ from analyzer._model.arguments import Progress
 from analyzer._model.errors import OpgraphError
 from analyzer._model.paths import PathLike
 from analyzer._model.table import TEXT, Table
-from analyzer._store import kept_graphs, saved_merge
+from analyzer._store import dependencies, kept_graphs, saved_merge
 from analyzer._store.database import FILE_TABLES, Database
 from analyzer._store.database_file import IN_MEMORY
 from analyzer._store.library import query
@@ -79,6 +79,7 @@ def _add(database: Database, source: Database) -> tuple[int, int, list[str]]:
     wanted = {id_: sha256 for sha256, id_, version in theirs if sha256 not in ours or version > ours[sha256][1]}
     if wanted:
         shift = _add_programs(database, source, set(wanted))
+        dependencies.add(database.connection, sorted(id_ + shift for id_ in wanted))
         supersede(database, {ours[sha256][0]: id_ + shift for id_, sha256 in wanted.items() if sha256 in ours})
     added = len(set(wanted.values()) - ours.keys())
     statement_names = source.all(select(*schema.statement_programs.c["program_id", "name"]))
@@ -98,7 +99,7 @@ def _add_programs(database: Database, source: Database, program_ids: set[int]) -
     """
     span = range(min(program_ids), max(program_ids) + 1)
     is_new = [program_id in program_ids for program_id in span]  # a join would not keep the rows in program order
-    copied = set(program_tables(database)) - {"files"}
+    copied = set(program_tables(database)) - {"files", *dependencies.TABLES}
     tables = [table for table in schema.metadata.tables.values() if table.name in copied]
     next_ids, shifts = read_next_ids(database), {}
     for home in {home for table in tables for home in map(home_of, table.c) if home is not None}:

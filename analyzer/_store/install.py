@@ -11,7 +11,7 @@ from analyzer._model.catalog import families
 from analyzer._model.catalog.training import training_role
 from analyzer._model.kept_tables import KEPT_PREFIX
 from analyzer._model.stamps import LIBRARY_EDITION
-from analyzer._store import library
+from analyzer._store import dependencies, library
 from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.sql_text import identifier, literal, qualified
 
@@ -25,6 +25,7 @@ def refresh(connection: duckdb.DuckDBPyConnection) -> None:
     if ("FINGERPRINT", library.fingerprint()) not in listed:
         _install_library(connection)
     _install_catalog(connection)
+    dependencies.renew(connection, [id_ for (id_,) in connection.execute(library.query("programs.all_ids")).fetchall()])
 
 
 def _install_library(connection: duckdb.DuckDBPyConnection) -> None:

@@ -7,6 +7,7 @@ import duckdb
 
 from analyzer._model.errors import ReadOnlyError
 from analyzer._model.kept_tables import KEPT_PREFIX, KEPT_TABLES
+from analyzer._store import dependencies
 from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import delete_rows, remove_programs
@@ -84,7 +85,7 @@ class _WithKeptGraphs(Database):
     def cursor(self) -> duckdb.DuckDBPyConnection:
         """A connection in which TEMP views hide the stored tables, even inside stored views and macros."""
         views = (f"CREATE TEMP VIEW {table} AS FROM {self.rows_of(table)}" for table in KEPT_TABLES)
-        return self._base.cursor().execute(";".join(views))
+        return self._base.cursor().execute(";".join([*views, dependencies.WITHOUT_STORED_ROWS]))
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:

@@ -57,15 +57,22 @@ def glossary() -> dict[str, Any]:
 
 
 @cache
+def definitions_by_name() -> dict[str, Definition]:
+    """All views and macros of the library, as their files have them."""
+    by_name: dict[str, Definition] = {}
+    for definition in (definition for path in _sql_files() for definition in _parse(path)):
+        if by_name.setdefault(definition.name, definition) is not definition:
+            raise ValueError(f"{definition.name} is defined twice, the second time in {definition.path}")
+    return by_name
+
+
+@cache
 def definitions() -> list[Definition]:
     """All views and macros of the library, in an order in which they can be created.
 
     Each comes after all that it mentions, since DuckDB binds a definition when it is created.
     """
-    by_name: dict[str, Definition] = {}
-    for definition in (definition for path in _sql_files() for definition in _parse(path)):
-        if by_name.setdefault(definition.name, definition) is not definition:
-            raise ValueError(f"{definition.name} is defined twice, the second time in {definition.path}")
+    by_name = dict(definitions_by_name())
     for name, view in by_name.items():
         # Such a view is described once, at its macro.
         if (macro := by_name.get(f"{name}_of")) and view.comment.startswith(f"{macro.name} for all"):
@@ -96,6 +103,7 @@ def dialect_entry(dialect: str) -> str:
     return f"DIALECT {dialect}"
 
 
+@cache
 def _sql_files() -> list[Path]:
     return sorted(path for path in QUERIES.glob("**/*.sql") if path.parent != _CALLS)
 

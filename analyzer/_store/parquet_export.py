@@ -12,12 +12,12 @@ from analyzer._model.kept_tables import KEPT_PREFIX
 from analyzer._model.output import Destination, staged
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import TEXT, Table
-from analyzer._store import runs
+from analyzer._store import dependencies, runs
 from analyzer._store.database import Database
 from analyzer._store.sql_text import identifier
 
 # Bookkeeping that means nothing outside this database.
-_LEFT_OUT = {"_library", "_next_ids"}
+_LEFT_OUT = {"_library", "_next_ids", *dependencies.TABLES}
 _HISTORY_VIEWS = ("history", "finding_history", "labels", "runs", "run_tensors", "run_gradients", "run_ops")
 _BEHIND_VIEWS = {"_attribute_sets", "_models", "_versions", "_version_findings", "_labels", *runs.TABLES}
 # In each file's metadata, so that a later export can tell which files are its to replace.

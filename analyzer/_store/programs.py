@@ -1,13 +1,16 @@
 """Adds programs to the tables and removes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
+import duckdb
+
 from analyzer._model.rows import ROW_TYPES, Graph, Value, ValueType
 from analyzer._model.stamps import READER_VERSION
+from analyzer._store import dependencies
 from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.batch import Batch, Header, make_batch, table_of
 from analyzer._store.database import FILE_TABLES, Database
@@ -28,38 +31,46 @@ ID_COLUMNS = {
 
 def add_program(database: Database, header: Header, graph: Graph) -> int:
     """Stores a program, and returns its id. One with the same hash is not stored again."""
-    return add_batch(database, make_batch([(header, graph)]))[header.sha256]
+    return add_batches(database, [make_batch([(header, graph)])])[header.sha256]
 
 
-def add_batch(database: Database, batch: Batch) -> dict[str, int]:
-    """Stores a batch in one transaction, and returns the id of each of its programs by hash.
+def add_batches(database: Database, batches: Iterable[Batch]) -> dict[str, int]:
+    """Stores some batches in one transaction, and returns the id of each of their programs by hash.
 
     A program that is stored already is skipped, unless an older reader read it.
     """
+    ids: dict[str, int] = {}
     with database.transaction():
-        stored = database.all(
-            "SELECT sha256, program_id, reader_version FROM main.programs WHERE list_contains($hashes, sha256)",
-            hashes=[header.sha256 for header in batch.headers],
-        )
-        ids = {sha256: program_id for sha256, program_id, version in stored if version >= READER_VERSION}
-        stale = {program_id: sha256 for sha256, program_id, _ in stored if sha256 not in ids}
         next_ids = read_next_ids(database)
-        firsts: dict[str, list[int | None]] = {name: [] for name in next_ids}
-        added = []
-        for header, counts in zip(batch.headers, batch.id_counts, strict=True):
-            is_new = header.sha256 not in ids
-            if is_new:
-                ids[header.sha256] = next_ids["program_id"]
-                added.append({**header._asdict(), "program_id": ids[header.sha256]})
-            for name, count in (counts | {"program_id": 1}).items():
-                firsts[name].append(next_ids[name] if is_new else None)
-                next_ids[name] += count * is_new
-        if added:
-            insert_rows(database, "programs", [row | {"reader_version": READER_VERSION} for row in added])
-            for name, table in batch.tables.items():
-                _insert_renumbered(database, name, table, firsts)
+        first_new_id = next_ids["program_id"]
+        for batch in batches:
+            ids |= _add_batch(database, batch, next_ids) if batch.headers else {}
+        if new_ids := range(first_new_id, next_ids["program_id"]):
             write_next_ids(database, next_ids)
-        supersede(database, {old_id: ids[sha256] for old_id, sha256 in stale.items()})
+            dependencies.add(database.connection, new_ids)
+    return ids
+
+
+def _add_batch(database: Database, batch: Batch, next_ids: dict[str, int]) -> dict[str, int]:
+    """Inserts the new programs of a batch, and advances `next_ids` past the ids that they take."""
+    stored = database.all(query("programs.by_hashes"), digests=[header.sha256 for header in batch.headers])
+    ids = {sha256: program_id for sha256, program_id, version in stored if version >= READER_VERSION}
+    stale = {program_id: sha256 for sha256, program_id, _ in stored if sha256 not in ids}
+    firsts: dict[str, list[int | None]] = {name: [] for name in next_ids}
+    added = []
+    for header, counts in zip(batch.headers, batch.id_counts, strict=True):
+        is_new = header.sha256 not in ids
+        if is_new:
+            ids[header.sha256] = next_ids["program_id"]
+            added.append({**header._asdict(), "program_id": ids[header.sha256]})
+        for name, count in (counts | {"program_id": 1}).items():
+            firsts[name].append(next_ids[name] if is_new else None)
+            next_ids[name] += count * is_new
+    if added:
+        insert_rows(database, "programs", [row | {"reader_version": READER_VERSION} for row in added])
+        for name, table in batch.tables.items():
+            _insert_renumbered(database, name, table, firsts)
+    supersede(database, {old_id: ids[sha256] for old_id, sha256 in stale.items()})
     return ids
 
 
@@ -114,6 +125,21 @@ def _insert(database: Database, name: str, table: ArrowRows, select: str, **para
 def program_tables(database: Database) -> list[str]:
     """Our tables whose rows belong to a program."""
     return database.column(query("store.program_tables"))
+
+
+def show_only(
+    cursor: duckdb.DuckDBPyConnection, sources: Mapping[str, str], program_ids: Collection[int], among: Iterable[int]
+) -> None:
+    """Hides tables from a cursor behind TEMP views of only some programs, which also holds inside stored views.
+
+    `sources` has the SQL for the rows of each table, and `among` the ids of all programs.
+    """
+    first, last = min(program_ids, default=0), max(program_ids, default=0)
+    condition = f"program_id BETWEEN {first} AND {last}"
+    if sum(first <= id_ <= last for id_ in among) > len(program_ids):
+        condition += f" AND program_id IN (SELECT unnest({list(program_ids)}))"
+    for table, source in sources.items():
+        cursor.execute(f"CREATE OR REPLACE TEMP VIEW {table} AS FROM {source} WHERE {condition}")
 
 
 def delete_rows(database: Database, table: str, program_ids: Sequence[int]) -> None:

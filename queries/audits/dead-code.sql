@@ -1,6 +1,7 @@
 -- id: dead-code
 -- severity: warning
 -- precision: very-high
+-- only for: dead code
 -- title: Ops or parameters reach no output
 -- remedy: Fetch the result if it is wanted. Otherwise remove the code.
 -- fix: Drops the ops and the weights that reach no output. It is refused where they may only look dead, because a name
@@ -32,7 +33,7 @@ WITH members AS MATERIALIZED (
 dead_needs AS MATERIALIZED (
     SELECT node_id, source_node_id, reason
     FROM _dependencies('all')
-    ANTI JOIN _live_nodes('all') USING (node_id)
+    SEMI JOIN _dead_nodes('all') USING (node_id)
     WHERE program_id IN (SELECT program_id FROM members)
 ),
 

@@ -1,6 +1,7 @@
 -- id: float64-source
 -- severity: warning
 -- precision: high
+-- only for: float64
 -- title: float64 enters a narrower program
 -- remedy: Give the constant, the input or the cast the program's own type. NumPy arrays and Python floats are float64
 --   unless told otherwise.

@@ -2,6 +2,7 @@
 -- severity: warning
 -- precision: high
 -- tags: reads weights
+-- only for: float16 or infinities
 -- title: A number does not survive half precision
 -- remedy: Keep these ops in float32, or use constants that float16 holds: -1e4 for a mask, 1e-6 or more for an epsilon.
 --

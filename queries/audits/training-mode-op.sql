@@ -1,6 +1,7 @@
 -- id: training-mode-op
 -- severity: error
 -- precision: high
+-- only for: training modes
 -- title: An inference program has ops in training mode
 -- remedy: Put the model in evaluation mode before exporting.
 -- remedy for paddle: Call `model.eval()` or `program.clone(for_test=True)` before exporting, and pass

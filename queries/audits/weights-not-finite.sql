@@ -2,6 +2,7 @@
 -- severity: error
 -- precision: very-high
 -- tags: files of weights, reads weights
+-- only for: non-finite weights
 -- title: A weight holds NaN or an infinity
 -- remedy: Export from a checkpoint of before the training diverged. If a conversion to float16 did it, keep those
 --   layers in float32.

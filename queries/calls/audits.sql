@@ -148,11 +148,18 @@ SELECT audit FROM main.audits;
 -- name: saved_findings
 FROM main.findings WHERE audit = $name;
 
+-- name: amount_of_work
+-- How many ops some programs have, and the bytes of their parameters as their versions state them.
+SELECT
+    (SELECT count(*) FROM main.ops WHERE _chosen(program_id, $ids)),
+    (
+        SELECT coalesce(sum(parameter_bytes), 0)
+        FROM _internal._versions
+        WHERE sha256 IN (SELECT sha256 FROM main.programs WHERE _chosen(program_id, $ids))
+    );
+
 -- name: located_findings
 FROM _located_findings();
-
--- name: op_counts
-SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL;
 
 -- name: bad_rule_rows
 FROM _bad_rule_rows($1, $2);
@@ -166,21 +173,8 @@ SELECT program_id FROM _stamped WHERE is_done;
 -- name: op_types_in_use
 SELECT DISTINCT dialect, op_type, kind, category FROM main.ops;
 
--- name: any_training
-SELECT 1 FROM _losses UNION SELECT 1 FROM _purposes WHERE is_trace OR NOT is_inference;
-
--- name: any_runs
-SELECT DISTINCT 1 FROM _audited_runs;
-
--- name: any_non_finite_runs
-SELECT DISTINCT 1 FROM _internal._run_tensors
-WHERE (nan_count > 0 OR inf_count > 0 OR NOT isfinite(norm)) AND run IN (SELECT run FROM _audited_runs);
-
 -- name: database_name
 SELECT current_database();
-
--- name: all_programs
-SELECT program_id FROM main.programs;
 
 -- name: programs_with_losses
 SELECT DISTINCT program_id FROM temp._losses;

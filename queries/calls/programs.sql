@@ -89,8 +89,17 @@ WHERE
 -- The programs that were read from files, and that no file holds any more.
 SELECT program_id FROM main.programs ANTI JOIN main.files USING (program_id) WHERE size_bytes IS NOT NULL;
 
+-- name: by_hashes
+SELECT sha256, program_id, reader_version FROM main.programs WHERE list_contains($digests, sha256);
+
 -- name: id_by_hash
 SELECT program_id FROM _internal._all_programs WHERE sha256 = $hash;
+
+-- name: op_counts
+SELECT program_id, count(*) FROM main.ops WHERE program_id BETWEEN $first AND $last GROUP BY ALL;
+
+-- name: all_ids
+SELECT program_id FROM main.programs ORDER BY program_id;
 
 -- name: all_paths
 SELECT path FROM main.files;

@@ -200,13 +200,7 @@ _roots AS MATERIALIZED (
         FROM main.ops
         WHERE program_id = $program AND effect IN ('io', 'state', 'unknown') AND category NOT IN ('input', 'output')
         UNION ALL
-        (
-            SELECT node_id
-            FROM (SELECT node_id FROM own UNION SELECT op_id FROM main.ops WHERE program_id = $program)
-            WHERE NOT $sweeps
-            EXCEPT
-            FROM _live_nodes([$program])
-        )
+        SELECT node_id FROM _dead_nodes([$program]) WHERE NOT $sweeps
     )
     EXCEPT
     FROM dropped

@@ -92,10 +92,6 @@ SELECT DISTINCT dim
 FROM (SELECT unnest(dims) AS dim FROM shapes WHERE _chosen(program_id, $ids) AND elements IS NULL)
 WHERE dim IS NOT NULL;
 
--- name: op_counts
--- How many ops each of some programs has.
-SELECT program_id, count(*) FROM main.ops WHERE _chosen(program_id, $ids) GROUP BY ALL;
-
 -- name: dead_ops
 SELECT op_id FROM dead_ops_of($ids);
 

@@ -86,6 +86,14 @@ FROM (
 ) AS strongest
 WHERE ops.op_id = strongest.call_id AND ops.effect IS DISTINCT FROM strongest.effect;
 
+-- name: add_edges
+-- Stores the dependency edges of some programs. They are sorted, so that a filter on `program_id` skips the rest.
+INSERT INTO _internal._node_edges BY NAME SELECT * FROM _find_dependencies($ids) ORDER BY program_id;
+
+-- name: add_dead_nodes
+-- Stores the dead nodes of some programs, whose edges are stored.
+INSERT INTO _internal._unneeded_nodes BY NAME FROM _find_dead_nodes($ids);
+
 -- name: program_tables
 -- Our tables whose rows belong to a program.
 SELECT table_name FROM duckdb_columns()

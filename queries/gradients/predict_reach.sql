@@ -21,11 +21,11 @@ WITH RECURSIVE _loaded AS (
 
 -- The edges that pass something and do not end at a parameter.
 _onward AS MATERIALIZED (
-    -- Nothing lies behind a parameter, and half of all edges end at one.
+    -- Nothing lies behind a parameter, and half of all edges end at one. As an ANTI JOIN, DuckDB may turn this around
+    -- and then compute it again at each level of the walk.
     SELECT node_id, source_node_id, caveat_bit
-    FROM query_table(edges) AS edge
-    ANTI JOIN _loaded USING (value_id)
-    WHERE caveat_bit IS NOT NULL
+    FROM query_table(edges)
+    WHERE caveat_bit IS NOT NULL AND (value_id IN (FROM _loaded)) IS NOT TRUE
 ),
 
 -- The nodes reached so far. The walk starts at node 0, which stands for the caller who hands a gradient to the roots.

@@ -5,8 +5,12 @@ CREATE MACRO _node(origin, op_id, value_id) AS
 CASE WHEN origin = 'result' THEN op_id ELSE -value_id END;
 
 -- The one edge list behind every closure: node_id needs source_node_id. value_id is the value that is read on
--- the way, and NULL where the need is one of structure.
+-- the way, and NULL where the need is one of structure. An audit shows only some programs, which the join heeds.
 CREATE MACRO _dependencies(program_ids) AS TABLE
+FROM _internal._node_edges SEMI JOIN main.programs USING (program_id) WHERE _chosen(program_id, program_ids);
+
+-- The rows of _dependencies, worked out from the graph. They are stored with each program.
+CREATE MACRO _find_dependencies(program_ids) AS TABLE
 -- Each value that a node reads: as an operand, implicitly, or through a flow.
 WITH reads AS (
     SELECT program_id, op_id AS node_id, value_id, 'operand' AS reason

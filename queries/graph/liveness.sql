@@ -1,7 +1,10 @@
--- The nodes that reach an output or a side effect. A random draw is no such effect; an unknown op may be. A node can be
--- listed more than once.
-CREATE MACRO _live_nodes(program_ids) AS TABLE
-WITH _edges AS MATERIALIZED (
+-- The nodes that reach no output and no side effect. A random draw is no such effect; an unknown op may be.
+CREATE MACRO _dead_nodes(program_ids) AS TABLE
+FROM _internal._unneeded_nodes SEMI JOIN main.programs USING (program_id) WHERE _chosen(program_id, program_ids);
+
+-- The rows of _dead_nodes, worked out by a walk. They are stored with each program.
+CREATE MACRO _find_dead_nodes(program_ids) AS TABLE
+WITH _edges AS NOT MATERIALIZED (
     SELECT program_id, node_id, source_node_id FROM _dependencies(program_ids)
 ),
 
@@ -39,13 +42,25 @@ _inner_edges AS MATERIALIZED (
 -- The nodes that the roots need over those edges, the roots included.
 _inner_nodes AS MATERIALIZED (
     FROM _needed_nodes('_roots', '_inner_edges')
+),
+
+-- The nodes that are live. One can be listed more than once.
+_live AS (
+    SELECT node_id FROM _roots
+    UNION ALL
+    SELECT source_node_id FROM _edges ANTI JOIN _doubtful_programs USING (program_id)
+    UNION ALL
+    SELECT source_node_id FROM _doubtful_edges SEMI JOIN _inner_nodes USING (node_id)
+),
+
+-- Every node.
+_nodes AS (
+    SELECT program_id, op_id AS node_id FROM main.ops WHERE _chosen(program_id, program_ids)
+    UNION ALL
+    SELECT program_id, -value_id FROM _values_in(program_ids) WHERE origin <> 'result'
 )
 
-SELECT node_id FROM _roots
-UNION ALL
-SELECT source_node_id FROM _edges ANTI JOIN _doubtful_programs USING (program_id)
-UNION ALL
-SELECT source_node_id FROM _doubtful_edges SEMI JOIN _inner_nodes USING (node_id);
+SELECT program_id, node_id FROM _nodes ANTI JOIN _live USING (node_id) ORDER BY program_id, node_id;
 
 -- The ops of some programs that reach no output and no side effect. A program without outputs has none, since
 -- its caller may fetch anything.
@@ -56,10 +71,9 @@ SELECT source_node_id FROM _doubtful_edges SEMI JOIN _inner_nodes USING (node_id
 -- Example:
 --   FROM dead_ops_of([1]);
 CREATE MACRO dead_ops_of(program_ids) AS TABLE
-SELECT program_id, op_id
-FROM main.ops
-ANTI JOIN _live_nodes(program_ids) AS live ON ops.op_id = live.node_id
-WHERE _chosen(program_id, program_ids) AND program_id IN (SELECT program_id FROM main.outputs);
+SELECT program_id, node_id AS op_id
+FROM _dead_nodes(program_ids)
+WHERE node_id > 0 AND program_id IN (SELECT program_id FROM main.outputs);
 
 -- The ops of some programs that are not dead.
 --

@@ -10,7 +10,7 @@ WITH sources AS (
 SELECT sources.program_id, sources.name, sources.value_id, sources.is_input
 FROM sources
 INNER JOIN main.ssa_values AS source USING (value_id)
-ANTI JOIN _live_nodes(program_ids) AS live ON _node(source.origin, source.op_id, source.value_id) = live.node_id
+SEMI JOIN _dead_nodes(program_ids) AS dead ON _node(source.origin, source.op_id, source.value_id) = dead.node_id
 WHERE
     _chosen(sources.program_id, program_ids)
     AND _chosen(source.program_id, program_ids)

@@ -38,7 +38,7 @@ nodes AS (
 SELECT program_id, node_id, unit_id
 FROM nodes
 ANTI JOIN in_functions USING (block_id)
-SEMI JOIN _live_nodes(program_ids) USING (node_id);
+ANTI JOIN _dead_nodes(program_ids) USING (node_id);
 
 -- What each unit reads of another. A read is_tied if both must be in one stage. One without a value ties the ops that
 -- touch a weight which the program updates, since the next run must see that update, or those that share memory.

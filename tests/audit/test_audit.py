@@ -6,6 +6,7 @@ import pytest
 
 from analyzer import NotFound, OpgraphError, ReadOnlyError, Repository
 from analyzer._audit import engine
+from analyzer._store import op_batches
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 
@@ -51,8 +52,16 @@ def test_batches_and_subsets_find_the_same(repo, monkeypatch):
     whole = repo.audit(target="paddle-lite")
     some = repo.audit([1, 3, 7], target="paddle-lite")
     assert list(some["fingerprint"]) == list(whole[whole["program_id"].isin([1, 3, 7])]["fingerprint"])
-    monkeypatch.setattr(engine, "BATCH_OPS", 50)
+    monkeypatch.setattr(op_batches, "BATCH_OPS", 50)
     assert repo.audit(target="paddle-lite").equals(whole)
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir()))
+def test_skipping_what_cannot_apply_changes_no_finding(repo, db, example, monkeypatch):
+    skipping = repo.audit(EXAMPLES / example)
+    monkeypatch.setattr(engine.Workspace, "_may_have", lambda self, subject: True)
+    with Repository(db) as without_cache:
+        assert without_cache.audit(EXAMPLES / example).equals(skipping)
 
 
 def test_a_comparison_runs_in_batches_and_finds_the_same(repo, monkeypatch):
@@ -132,7 +141,7 @@ def test_a_rule_of_ones_own_as_windows_saves_it(repo, tmp_path):
 def test_a_rule_of_ones_own_sees_all_audited_programs_and_no_others(repo, tmp_path, monkeypatch):
     paths = [faulty(name).save(tmp_path / f"{name}.json") for name in "abc"]
     repo.ingest(paths)
-    monkeypatch.setattr(engine, "BATCH_OPS", 1)
+    monkeypatch.setattr(op_batches, "BATCH_OPS", 1)
     folder = write_rule(tmp_path / "rules", "SELECT program_id, count(*) OVER () AS message FROM unused_inputs")
     assert list(repo.audit(paths[0], paths[2], rules=folder, select="mine")["message"]) == ["2", "2"]
 

@@ -8,14 +8,18 @@ import pytest
 from analyzer.schema import metadata
 
 from analyzer import DatabaseError, NotFound, OpgraphError, ReadOnlyError, Repository, Symbol
-from analyzer._store import saved_merge
+from analyzer._store import dependencies, saved_merge
 from analyzer._store.database_merge import home_of
 from analyzer._store.programs import FILE_TABLES, ID_COLUMNS
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 
 FOLDERS = sorted(path for path in EXAMPLES.iterdir() if path.is_dir())
-PROGRAM_TABLES = [name for name, table in metadata.tables.items() if "program_id" in table.c and "_kept_" not in name]
+PROGRAM_TABLES = [
+    name
+    for name, table in metadata.tables.items()
+    if "program_id" in table.c and "_kept_" not in name and table.name not in dependencies.TABLES
+]
 
 
 @pytest.fixture
@@ -48,6 +52,9 @@ def content(repository):
         order = "path" if name == "files" else "_program, t.rowid"
         sql = f"SELECT _program, {', '.join(columns)} FROM {name} AS t LEFT JOIN ({firsts}) USING (program_id)"
         found[name] = repository.rows(f"{sql} ORDER BY {order}").rows
+    for macro in ("dependencies", "dead_nodes"):  # a merge does not copy these, but works them out
+        stored, walked = (repository.rows(f"FROM _{how}{macro}('all') ORDER BY ALL").rows for how in ("", "find_"))
+        assert stored == walked
     return found | {table: repository.rows(f"FROM {table} ORDER BY ALL").rows for table in FILE_TABLES}
 
 
@@ -55,14 +62,14 @@ def content(repository):
 def test_merge_knows_every_table_and_every_id():
     """A new table or id column needs a decision in analyzer/_store/database_merge.py."""
     same_everywhere = {"dialects", "op_catalog", "op_slots", "_library", "_next_ids"}
-    of_this_file = {"_rule_results", "_written_files"}
+    of_this_file = {"_rule_results", "_written_files", *dependencies.TABLES}
     history = {"_models", "_versions", "_version_findings", "_labels"}
     tables = {table.name: table for table in metadata.tables.values() if not table.name.startswith("_kept_")}
     of_programs = {name.rpartition(".")[2] for name in PROGRAM_TABLES}
     assert set(tables) - of_programs == same_everywhere | set(FILE_TABLES) | saved_merge.TABLES | of_this_file | history
     for name, table in tables.items():
         for column in table.c:
-            if column.name.endswith(("_id", "_ids")) and name not in same_everywhere | {"_rule_results"}:
+            if column.name.endswith(("_id", "_ids")) and name not in same_everywhere | of_this_file:
                 assert (
                     name in of_programs
                     and home_of(column).name

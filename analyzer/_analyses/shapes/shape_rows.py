@@ -11,7 +11,7 @@ from analyzer._analyses.shapes.engine import Engine
 from analyzer._analyses.shapes.engine_runs import inferred, with_implied_sizes
 from analyzer._analyses.shapes.input_shapes import bind, require_used
 from analyzer._analyses.shapes.node import Shape, Tensor
-from analyzer._model import processes, work_batches
+from analyzer._model import processes
 from analyzer._model.arguments import Progress
 from analyzer._model.child_process import ChildEnded
 from analyzer._model.errors import OpgraphError
@@ -21,6 +21,7 @@ from analyzer._store.arrow_rows import ArrowRows
 from analyzer._store.database import Database
 from analyzer._store.derived import Derived, batches_of
 from analyzer._store.library import query
+from analyzer._store.op_batches import op_batches
 from analyzer._store.programs import GraphRows, graph_rows, graphs_of
 
 _PARALLEL_BATCHES = 5  # with fewer, starting workers takes longer than it saves
@@ -91,8 +92,8 @@ def _by_batch(
     database: Database, program_ids: Sequence[int], stamp: str, sizes: Sizes
 ) -> Generator[_InferredBatch, None, None]:
     """Infers the programs batch by batch, in worker processes if there are enough batches."""
-    counts = dict(database.all(query("shapes.op_counts"), ids=list(program_ids)))
-    batches = work_batches.batches(program_ids, lambda program_id: counts.get(program_id, 0), _BATCH_OPS)
+    with database.held():
+        batches = op_batches(database.connection, program_ids, _BATCH_OPS)
     dead = query("shapes.dead_ops")
     jobs = ((graph_rows(database, ids), set(database.column(dead, ids=ids))) for ids in batches)
     work = partial(_infer_batch, stamp, sizes)

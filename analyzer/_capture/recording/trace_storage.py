@@ -6,6 +6,7 @@ import msgspec
 
 from analyzer._capture.recording.events import Observations
 from analyzer._model.rows import Graph
+from analyzer._store import dependencies
 from analyzer._store.batch import Header
 from analyzer._store.database import Database
 from analyzer._store.library import query
@@ -44,6 +45,7 @@ def _link_gradients_of_gradients(database: Database, program_id: int) -> None:
     """
     for op_id in database.column(query("gradients.unlinked_grad_ops"), program=program_id):
         database.execute(query("gradients.link_grad_op"), program=program_id, op=op_id)
+    dependencies.renew(database.connection, [program_id])
 
 
 def _replace_observations(database: Database, program_id: int, observations: Observations) -> None:

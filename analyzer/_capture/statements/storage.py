@@ -16,7 +16,7 @@ from analyzer._capture.statements.statement import LayerFacts, Statement, Weight
 from analyzer._store.batch import Header, make_batch
 from analyzer._store.database import Database
 from analyzer._store.library import query
-from analyzer._store.programs import add_batch, insert_rows, remove_programs
+from analyzer._store.programs import add_batches, insert_rows, remove_programs
 
 _HEADS, _STATEMENTS = schema.statement_programs.c, schema.statements.c
 
@@ -41,7 +41,7 @@ def write(database: Database, programs: Sequence[StatementIR], linker: Linker) -
         content = json.dumps([FORMAT, properties, *(definitions[name] for name in lowered.programs)])
         members.append((Header(ir.name, hashlib.sha256(content.encode()).hexdigest(), FORMAT), lowered.graph))
     with database.transaction():
-        by_hash = add_batch(database, make_batch(members))
+        by_hash = add_batches(database, [make_batch(members)])
         ids = {header.name: by_hash[header.sha256] for header, _ in members}
         stored = set(database.column(select(_HEADS.program_id)))
         new = [({"program_id": id_}, *definitions[name]) for name, id_ in ids.items() if id_ not in stored]

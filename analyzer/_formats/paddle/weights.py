@@ -191,8 +191,9 @@ def _find(program: File, names: Collection[str]) -> File | None:
 def _own(program: File, suffix: str) -> File | None:
     """The file with the program's stem and this suffix, which may be in capitals."""
     stems, beside = [program.stem], _files_beside(program)
-    if (Path(program.stem).stem + _COMBINED_MARK).lower() in beside:
-        stems.append(Path(program.stem).stem)
+    layer = program.stem.rpartition(".")[0]  # of `model.encode.pdmodel`, which has the weights of `model`
+    if (layer + _COMBINED_MARK).lower() in beside:
+        stems.append(layer)
     names = (name for stem in stems for name in beside.get((stem + suffix).lower(), ()) if name.startswith(stem))
     return next(filter(lambda path: path.is_file(), map(program.with_name, names)), None)
 

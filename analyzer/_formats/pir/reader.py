@@ -154,8 +154,7 @@ class _Reader:
     def _parameter(self, saved: syntax.Op, result: syntax.Result) -> None:
         """Reads a `builtin.parameter` op, which the file stores in a compact layout of its own."""
         declared = syntax.decode_parameter(saved.attributes)
-        flags = syntax.decode_parameter_flags(saved.flags)
-        persistable, stop_gradient, trainable = map(bool, flags) if flags else (True, None, None)
+        persistable, stop_gradient, trainable = syntax.parameter_flags(bytes(saved.flags))
         layer = syntax.attributes(bytes(saved.parameter_attributes)).layer
         op = self.builder.op(self.parameter_info, _name_attribute(declared.name), layer)
         type_ = syntax.value_type(bytes(result.type))

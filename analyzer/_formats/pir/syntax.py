@@ -178,6 +178,11 @@ def result_flags(raw: bytes, count: int) -> list[tuple[bool | None, bool | None]
     return list(zip(stop_gradient, persistable, strict=True))
 
 
+@lru_cache(_CACHE_SIZE)
+def parameter_flags(raw: bytes) -> tuple[bool | None, ...]:
+    """A parameter's `persistable`, `stop_gradient` and `trainable`."""
+    return tuple(map(bool, msgspec.json.decode(raw, type=list[int | bool]))) or (True, None, None)
+
+
 decode_file = msgspec.json.Decoder(File).decode
 decode_parameter = msgspec.json.Decoder(ParameterAttributes).decode
-decode_parameter_flags = msgspec.json.Decoder(list[int | bool]).decode

@@ -1,5 +1,6 @@
 -- The constant arguments that live calls give to the ops in a model's own functions, through operands and through
 -- references to attributes. An op has a row for each value that some call gives it.
+-- Only for: functions.
 CREATE VIEW _internal._passed_arguments AS
 -- Each function of a model, with the op type that calls it and its block.
 WITH RECURSIVE functions AS MATERIALIZED (

@@ -1,5 +1,6 @@
 -- The losses of each program: those that the user named, or else its own. The gradient rules look only at programs that
 -- have one: nothing is trained on the outputs of an export.
+-- Only for: losses.
 CREATE VIEW _internal._losses AS
 WITH named AS (
     SELECT program_id, value_id FROM _named_losses

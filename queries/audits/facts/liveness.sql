@@ -1,4 +1,5 @@
--- An audit computes each view of this folder once, if a chosen rule reads it.
+-- An audit computes each view of this folder once, if a chosen rule reads it. One whose comment has the line
+-- "Only for: SUBJECT." must be empty unless the programs have that subject of queries/calls/subjects.sql.
 
 -- What each program is for. A training program has gradient or optimizer ops, and an inference program has outputs
 -- and neither. A trace that ends in a loss is the first half of a training step.

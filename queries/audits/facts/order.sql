@@ -1,4 +1,5 @@
 -- The reads of a value that a later op of the same block makes. is_cycle says that this op needs the reader in turn.
+-- Only for: early reads.
 CREATE VIEW _internal._early_reads AS -- noqa: PRS
 -- The programs in which an op reads a value that it or a later op makes.
 WITH RECURSIVE disordered AS MATERIALIZED (
