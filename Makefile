@@ -61,7 +61,7 @@ bench: .venvs/dev/.ready .venvs/paddle3/.ready .venvs/paddle2/.ready .venvs/torc
 	$(DEV)/python -m scripts.empty_database
 	$(DEV)/python -m benchmarks
 
-INSTALL_demo = --editable .
+INSTALL_demo = --editable '.[onnx]' onnxruntime
 INSTALL_dev = --editable '.[dev]'
 INSTALL_lowest = --editable . $(shell $(PYTHON) -m scripts.lowest_versions) onnxruntime pytest pytest-xdist psutil
 # The oracles. They also get opgraph, for the tests of live capture.

@@ -1,12 +1,14 @@
-"""Writes a database with every kind of stored thing, for later versions to open.
+"""Writes a database with every kind of stored thing, and a baseline in each format, for later versions to open.
 
-Run `python -m tests.release_database` once for a release that adds a revision, and commit the file.
+Run `python -m tests.release_database` once for a release that adds a revision, and commit the files.
 """
 
 import contextlib
 import lzma
 import pickle
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections import OrderedDict
 from pathlib import Path
@@ -86,7 +88,15 @@ def hide_paths(repo, *folders):
             repo._database.execute(f"UPDATE {table} {change}", folder=str(folder))
 
 
+def write_baselines(revision):
+    for format in ("json", "csv", "sarif"):
+        audit = ("audit", "examples", "--target", "paddle2onnx", "--format", format, "--db", ":memory:")
+        printed = subprocess.check_output([sys.executable, "-m", "analyzer", *audit], cwd=ROOT)
+        (FOLDER / f"{revision}.baseline.{format}.xz").write_bytes(lzma.compress(printed))
+
+
 if __name__ == "__main__":
+    write_baselines(migrations.revisions()[-1])
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         with Repository("release.duckdb") as repository:
             fill(repository)

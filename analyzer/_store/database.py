@@ -302,6 +302,8 @@ class Database:
         `prepare` is called with the cursor first.
         """
         with translated_errors(), closing(self.cursor()) as cursor:
+            if tables is not None:
+                users_sql.add_tables(cursor, tables)
             if prepare:
                 prepare(cursor)
             with users_sql.results(cursor, sql, parameters) as found:

@@ -173,7 +173,9 @@ def _check_header(path: Path, read_only: bool) -> None:
     try:
         if not path.exists():
             if read_only:
-                raise DatabaseError(f"there is no database at {path}. Make one with `opgraph ingest PATH`.")
+                raise DatabaseError(
+                    f"there is no database at {path}. Make one with `opgraph ingest PATH`, or name another with --db."
+                )
             template.copy_to(path, Path(log_of(str(path))))
             return
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""Adds history, runs, stored dependencies, the files that opgraph wrote, what audits covered, and catalog columns."""
+"""Adds the history of models, runs, the files that opgraph wrote, what audits covered, and more catalog columns."""
 
 from typing import Any
 
@@ -12,7 +12,6 @@ down_revision = "0005"
 def upgrade() -> None:
     _add_history()
     _add_runs()
-    _add_dependencies()
     op.add_column("files", sa.Column("other_format", sa.Text))
     op.add_column("op_catalog", sa.Column("training_role", sa.Text))
     op.add_column("dialects", sa.Column("framework", sa.Text))
@@ -149,26 +148,6 @@ def _add_runs() -> None:
         "JOIN main.ops ON seen.op_id = ops.op_id JOIN main.ssa_values AS made ON seen.value_id = made.value_id "
         "WHERE gradient_norm IS NOT NULL"
     )
-
-
-def _add_dependencies() -> None:
-    """Adds two tables of derived rows. Installing the SQL library, which follows each upgrade, fills them."""
-
-    def node() -> list[sa.Column[Any]]:
-        return [
-            sa.Column("program_id", sa.Integer, nullable=False),
-            sa.Column("node_id", sa.BigInteger, nullable=False),
-        ]
-
-    op.create_table(
-        "_node_edges",
-        *node(),
-        sa.Column("source_node_id", sa.BigInteger, nullable=False),
-        sa.Column("value_id", sa.BigInteger),
-        sa.Column("reason", sa.Text, nullable=False),
-        schema="_internal",
-    )
-    op.create_table("_unneeded_nodes", *node(), schema="_internal")
 
 
 def _internal_table(name: str, required_texts: str, **optional: type[sa.Text]) -> None:

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.conftest import EXAMPLES, ROOT
+from tests.tools import FULL
 
 
 def run(*command, cwd=None):
@@ -16,10 +17,12 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
+@pytest.fixture(scope="module", params=["oldest", "newest"][: None if FULL else 1])
+def environment(request, tmp_path_factory):
+    """An empty one, of the Python that runs the tests or of the one that `make newest` uses."""
+    python = sys.executable if request.param == "oldest" else ROOT / ".venvs/newest/bin/python"
     folder = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", folder)
+    run(python, "-m", "venv", folder)
     return folder / "bin"
 
 
@@ -36,7 +39,7 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["git", "wheel"][: None if FULL else 1])  # pip builds a wheel from the URL
 def test_an_installed_copy_audits_the_examples(source, environment, clone, tmp_path):
     pip, requirement = (environment / "python", "-m", "pip"), f"git+{clone.as_uri()}"
     if source == "wheel":
@@ -46,7 +49,8 @@ def test_an_installed_copy_audits_the_examples(source, environment, clone, tmp_p
     run(*pip, "install", "--no-compile", requirement)
     assert not [line for line in run(*pip, "freeze").splitlines() if line.startswith(("paddle", "onnx", "dask"))]
     assert list(environment.parent.glob("lib/*/site-packages/analyzer/_store/empty-*.duckdb.xz"))
-    findings = json.loads(run(environment / "opgraph", "audit", EXAMPLES, "--format", "json", cwd=tmp_path))
+    models = shutil.copytree(EXAMPLES, tmp_path / "models", ignore=shutil.ignore_patterns("*.onnx"))
+    findings = json.loads(run(environment / "opgraph", "audit", models, "--format", "json", cwd=tmp_path))
     assert {"dead-code", "unused-input", "parameter-without-gradient"} <= {finding["rule"] for finding in findings}
     run(environment / "opgraph", "audit", "--target", "paddle2onnx", "--html", "report.html", cwd=tmp_path)
     assert "dead-code" in (tmp_path / "report.html").read_text()

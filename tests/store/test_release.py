@@ -6,12 +6,13 @@ import duckdb
 import pytest
 
 from analyzer import Repository, Symbol, migrations
+from analyzer._store import dependencies
 from tests import public_surface
 from tests.conftest import EXAMPLES, ROOT
 
 DATABASES = sorted(ROOT.glob("tests/releases/*.duckdb.xz"))
-# They ship with opgraph, and are replaced on opening.
-SHIPPED = ("alembic_version", "dialects", "_library", "op_catalog", "op_slots")
+# They ship with opgraph or follow from what does, and are replaced on opening.
+SHIPPED = ("alembic_version", "dialects", "_library", "op_catalog", "op_slots", *dependencies.TABLES)
 
 
 def test_no_public_name_is_lost_and_none_appears_by_accident(repo):
