@@ -100,6 +100,7 @@ QUALIFY is_odd OR is_guess OR new_id NOT IN (FROM corroborated);
 
 -- name: onward
 -- Each of some pairs (first_id), with itself and those that follow within $most_steps. The walk passes no $barriers.
+-- It `dies_out` if it meets no output, and ends before it has used up its steps.
 -- Each pair, with each whose segment starts at it.
 WITH RECURSIVE steps AS MATERIALIZED (
     SELECT value_id AS source_id, end_id
@@ -117,8 +118,8 @@ reached (first_id, new_id, step_count) AS (
     WHERE step_count < $most_steps
 )
 
-SELECT first_id, list(DISTINCT new_id) AS new_ids, bool_or(how = 'end') AS meets_output
-FROM reached
+SELECT first_id, list(new_id) AS new_ids, bool_and(how <> 'end' AND fewest_steps < $most_steps) AS dies_out
+FROM (SELECT first_id, new_id, min(step_count) AS fewest_steps FROM reached GROUP BY ALL)
 INNER JOIN _pairs USING (new_id)
 GROUP BY first_id;
 

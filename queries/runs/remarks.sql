@@ -36,6 +36,7 @@ quantizers AS (
     LEFT JOIN facts AS zero ON codes.run = zero.run AND slots.zero_id = zero.value_id
     WHERE
         codes.level_count IS NOT NULL AND codes.dtype IN ('uint8', 'int8', 'float32') AND codes.elements >= 64
+        AND given.minimum IS NOT NULL  -- which it is if no number was finite
         AND codes.elements = given.elements AND given_id NOT IN (SELECT value_id FROM main.parameters)
 ),
 
@@ -53,16 +54,17 @@ piled AS (
 )
 
 SELECT
-    run, program_id, op_id, piled_count > 0.05 * elements AS saturates,
+    run, program_id, op_id, (piled_count > 0.05 * elements) IS TRUE AS saturates,
     if(
         saturates,
         format(
-            'The quantizer of {} ({}) saturates: {:.0f}% of the numbers fall on the ends of its range.',
-            given_name, _range_text(given_minimum, given_maximum), 100 * piled_count / elements
+            'The quantizer of {} saturates: {:.0f}% of the numbers ({}) fall on the ends of its range ({}).',
+            given_name, 100 * piled_count / elements, _range_text(given_minimum, given_maximum),
+            _range_text(lower_end, upper_end)
         ),
         format(
-            'The quantizer of {} ({}) uses {} of 256.',
-            given_name, _range_text(given_minimum, given_maximum), _counted(level_count, 'level')
+            'The quantizer of {} uses {} of 256 for these numbers ({}).',
+            given_name, _counted(level_count, 'level'), _range_text(given_minimum, given_maximum)
         )
     ) AS message
 FROM piled

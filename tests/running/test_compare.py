@@ -311,3 +311,37 @@ def test_activations_need_not_fit_in_memory(model, tmp_path):
     chain = long_chain(model, "chain", 120, 1_000_000)  # 480 MB of tensors
     process = command(tmp_path, chain, chain, "--max-memory", "400MB")
     assert "The models agree" in process.communicate()[1]
+
+
+CLASSIFIER = """g (float[n, 16] x) => (float[n, 5] y) {
+    h = MatMul(x, w)  a = Relu(h)  scores = MatMul(a, w3)  y = LogSoftmax(scores) }"""
+MANY_ROWS = {"x": np.random.default_rng(3).standard_normal((64, 16), "float32")}
+
+
+def with_an_outlier(weight):
+    """Its first channel is far below 0 for positive inputs, so that a ReLU removes it."""
+    return np.concatenate([np.full((16, 1), -300), weight[:, 1:]], axis=1)
+
+
+def test_changed_classes_part_the_models_although_the_cosine_is_high(repo, model, tmp_path):
+    old, feed = model("old", CLASSIFIER, w=with_an_outlier), {"x": np.abs(MANY_ROWS["x"])}
+    about = repo.compare(old, conversions.in_int8(old, tmp_path / "int8.onnx", form="dynamic"), feed).attrs
+    (output,) = about["outputs"]
+    assert output["cosine"] > 0.85 and output["same_largest"] < 0.7 and not about["agree"]
+    notes = " ".join(about["notes"])
+    assert "error grows most at" in notes and "scale of w, which leaves 15 of its 16 channels" in notes
+
+
+@pytest.mark.parametrize("factor", [0.1, 200])
+def test_a_bad_calibration_is_named_at_the_first_quantizer(repo, model, tmp_path, factor):
+    old = model("old")
+    new = conversions.in_int8(old, tmp_path / "int8.onnx", [{"x": FEED["x"] * factor}])
+    name, (difference,) = next(iter(origins(repo.compare(old, new, FEED)).items()))
+    assert name == "x" and "the scale x_scale was calibrated for a range" in difference
+
+
+def test_what_is_no_model_or_no_feed_is_refused_by_its_type(repo, model):
+    with pytest.raises(OpgraphError, match="a ModelProto names no program"):
+        repo.compare(onnx.load(model("old")), model("new"))
+    with pytest.raises(OpgraphError, match="and not a generator"):
+        repo.compare(model("old"), model("new"), (each for each in [FEED]))

@@ -268,6 +268,12 @@ def test_a_quantizers_range(repo, tmp_path, scale, zero, said):
     assert rules_found(repo, path) == ["quantizer-range"] * bool(said)
 
 
+def test_a_quantizer_of_nothing_but_nan_is_no_finding_of_its_range(repo, tmp_path):
+    text = "g (float[N] x) => (y) <float s = {0.1}, uint8 z = {2}> { q = Div(x, x)  y = QuantizeLinear(q, s, z) }"
+    repo.run(path := save(tmp_path / "m.onnx", text), {"x": np.zeros(99)})
+    assert rules_found(repo, path) == ["value-not-finite"]
+
+
 def test_numbers_that_crowd_at_an_end_of_the_range_are_not_clipped(repo, tmp_path):
     text = """g (float[N] x) => (y) <float s = {0.158}, uint8 z = {2}> {
         gate = Sigmoid(x)  silu = Mul(x, gate)  y = QuantizeLinear(silu, s, z) }"""

@@ -128,7 +128,8 @@ def _tensors(database: Database, found: Found) -> dict[Key, Tensor]:
     """
     paths = [path for path, *_ in database.all(query("files.holding"), program=found.program_id, path=found.path)]
     if not paths:
-        raise OpgraphError("weights are read from files, and one of the two programs was not, or was replaced since.")
+        which = found.path or "one of the two programs"
+        raise OpgraphError(f"weights are read from files, and {which} was not, or was replaced since.")
     if not archives.exists(paths[0]):
         raise OpgraphError(f"{paths[0]} is gone, and its weights with it.")
     if len(paths) > 1:

@@ -17,6 +17,7 @@ from analyzer._running.runtime_process import Array
 
 # Ops of these families do the arithmetic that matters. The others come and go with exporters and quantizers.
 _TELLING_FAMILIES = {"activation", "convolution", "normalization", "pooling", "reduction", "resize", "softmax"}
+_MOST_OPS_OF_ONE_PLACE = 8
 
 
 class Explanation:
@@ -71,7 +72,10 @@ class Explanation:
                 width, low, high = 255 * scale.item(), float(old.min()), float(old.max())
                 is_for_probabilities = math.isclose(width, 1, rel_tol=0.01) and 0 <= low <= high <= 1
                 if not (is_for_probabilities or 0.7 * (high - low) < width < 4 * (max(high, 0) - min(low, 0))):
-                    yield f"the scale {row['name']} spans {width:.3g}, for numbers from {low:.3g} to {high:.3g}"
+                    yield (
+                        f"the scale {row['name']} was calibrated for a range that is {width:.3g} wide, and these "
+                        f"numbers run from {low:.3g} to {high:.3g}"
+                    )
 
     def _of_results(self) -> Iterator[str]:
         old, new = self._tensors
@@ -102,11 +106,15 @@ def message(row: Mapping[str, Any]) -> str:
     """An origin in words, from its row."""
 
     def ops(key: str) -> str:
-        return first_few([op["op_type"] for op in row[key]], 6) or "no op"
+        counts = Counter(op["op_type"] for op in row[key])
+        return first_few([f"{count} " * (count > 1) + op_type for op_type, count in counts.items()], 6) or "no op"
 
     layer = f" in {row['layer']}" if row["layer"] and not row["old"].startswith(row["layer"]) else ""
     source = f" ({row['source']})" if row["source"] else ""
     found = "; ".join(row["differences"]) or "nothing in its arguments or weights says why"
+    if len(row["old_ops"]) > _MOST_OPS_OF_ONE_PLACE:
+        first = row["old_ops"][0]["name"]
+        found = f"somewhere in the {len(row['old_ops'])} ops from {first} to here, where no tensors pair, {found}"
     return (
         f"{row['old']}{layer}{source}: {found}. Its own error is {row['own_error']:.2g}, "
         f"with {ops('old_ops')} in the old model and {ops('new_ops')} in the new."

@@ -54,6 +54,10 @@ class OriginSearch:
         is_exact = self._segments[new_id].is_alike and all(each and each.dtype == "float32" for each in seen)
         return FLOAT32.own_error if is_exact else self._tolerance
 
+    def sources(self, new_id: int) -> list[int]:
+        """The pairs at which a pair's segment starts."""
+        return self._segments[new_id].sources
+
     def explanation(self, new_id: int) -> Explanation:
         tensors = self._old.files.load(self.pairs[new_id].old_id), self._new.files.load(new_id)
         return Explanation(self._pairing, new_id, tensors, self.tolerance(new_id))
@@ -136,7 +140,7 @@ class OriginSearch:
         floats = (new_id for new_id in errors if new_id in self._new.seen and self._new.seen[new_id].is_float)
         sound = [new_id for new_id in floats if errors[new_id] <= self._error_without_fault(new_id)]
         spreads = self._pairing.onward(causes & held_back, _STEPS_TO_CANCEL + 1, barriers=sound)
-        enclosed = (row["new_ids"] for row in spreads if not row["meets_output"] and held_back >= set(row["new_ids"]))
+        enclosed = (row["new_ids"] for row in spreads if row["dies_out"] and held_back >= set(row["new_ids"]))
         return set().union(*enclosed)
 
     def _error_without_fault(self, new_id: int) -> float:

@@ -110,5 +110,5 @@ class Pairing:
         self._cursor.execute(query("pairing.drop_refuted"))
 
     def onward(self, firsts: Collection[int], most_steps: int, barriers: Collection[int] = ()) -> list[Row]:
-        """For each of some pairs: the `new_ids` of those that soon follow it, and whether it `meets_output` there."""
+        """For each of some pairs: the `new_ids` of those that soon follow it, and whether that `dies_out`."""
         return self.rows("onward", firsts=list(firsts), most_steps=most_steps, barriers=list(barriers))

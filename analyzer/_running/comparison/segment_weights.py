@@ -8,6 +8,7 @@ import numpy as np
 
 from analyzer._running.comparison import measures
 from analyzer._running.comparison.pairing import Pairing
+from analyzer._running.comparison.precision import INT8
 from analyzer._running.comparison.sides import Side
 from analyzer._running.runtime_process import Array
 
@@ -53,6 +54,24 @@ class SegmentWeights:
         """Whether a quantized weight is as near to its counterpart as 8-bit codes of one scale can be."""
         step = 2 * np.abs(couple.old).max() / 127  # some quantizers leave a bit unused
         return couple.new_name in self._scales and bool(np.abs(couple.new - couple.old).max() <= 0.51 * step)
+
+    def coarse_channels(self) -> Iterator[str]:
+        """Yields a sentence for each weight whose codes suit it as a whole, but not most of its channels."""
+        for couple in self._couples():
+            if couple.old.ndim < 2 or not self._is_only_rounded(couple):
+                continue
+            # The channels lie along the first axis of a filter, and along either of a matrix.
+            for axis in range(1 + (couple.old.ndim == 2)):
+                old, new = (np.moveaxis(each, axis, 0) for each in (couple.old, couple.new))
+                coarse = sum(
+                    measures.relative_error(*channel) > INT8.own_error for channel in zip(old, new, strict=True)
+                )
+                if 2 * coarse > len(old):
+                    yield (
+                        f"A few large numbers set the scale of {couple.old_name}, which leaves {coarse:,} of its "
+                        f"{len(old):,} channels off by more than {INT8.own_error:.0%}. Quantize it per channel."
+                    )
+                    break
 
     def differences(self, tolerance: float) -> Iterator[str]:
         """Yields a phrase for each weight that differs by more than its precision explains."""

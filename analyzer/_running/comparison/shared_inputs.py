@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from analyzer._model.text import first_few
 from analyzer._running.comparison.sides import InputType, Sample, SavedSide, Side
 from analyzer._running.input_sizes import shapes_to_run
 from analyzer._running.runtime_process import Array, CannotRun
-from analyzer._running.sample_inputs import Feed, Sampler, Style, in_type, load_feed
+from analyzer._running.sample_inputs import Feed, Sampler, Style, arrays_of, in_type
 
 Feeds = Feed | Sequence[Feed]
 
@@ -85,7 +84,7 @@ def shared_inputs(old: Side, new: Side, feed: Feeds, sizes: Sizes) -> SharedInpu
 
 def _loaded(feed: Feeds) -> list[dict[str, Array]]:
     given: Sequence[Any] = feed if isinstance(feed, list | tuple) else [feed]
-    loaded = [each if isinstance(each, Mapping) else load_feed(Path(each).expanduser()) for each in given]
+    loaded = list(map(arrays_of, given))
     if not loaded or any(each.keys() != loaded[0].keys() for each in loaded):
         raise OpgraphError("a list of feeds must have one or more, all with the same names.")
     return [{name: in_type(name, array, None) for name, array in arrays.items()} for arrays in loaded]

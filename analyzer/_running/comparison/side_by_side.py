@@ -9,6 +9,7 @@ from analyzer._model.table import TEXT, Row, Table
 from analyzer._model.text import first_few
 from analyzer._running import observed_run
 from analyzer._running.comparison import explanations, measures, reproduction, verdict
+from analyzer._running.comparison.leads import leads
 from analyzer._running.comparison.origins import OriginSearch
 from analyzer._running.comparison.pairing import Pairing
 from analyzer._running.comparison.plain_runs import PlainRuns, with_inputs_sorted_out
@@ -77,6 +78,8 @@ class SideBySide:
 
         notes = self._notes(len(origin_ids))
         has_parted = False in verdicts or bool(self._swaps) or (bool(origins) and not is_settled)
+        if has_parted and not self._swaps and rows and not any(origin["differences"] for origin in origins[:1]):
+            notes += leads(pairing, search, rows, new_precision.is_quantized)
         if not has_parted and None in verdicts:
             lacking = [row["old"] for row in outputs if row["agrees"] is None]
             if True not in verdicts:

@@ -9,12 +9,18 @@ _MOST_LINES = 5  # of each sort
 
 
 def summary(about: Mapping[str, Any]) -> list[str]:
-    """The lines for the `attrs` of a comparison: the verdict, what it rests on, the origins and the notes."""
+    """The lines for the `attrs` of a comparison: the verdict, its reasons, what it rests on, and the notes."""
     types = " against ".join(dict.fromkeys(about["precisions"].values()))
     inputs = f"{counted(about['samples'], 'run')} of the feed" if about["is_fed"] else "seeded inputs"
-    lines = [
-        f"The models {'agree' if about['agree'] else 'part'} in {types}, on {inputs} ({', '.join(about['sizes'])})."
-    ]
+    lines = [f"The models {'agree' if about['agree'] else 'part'}."]
+    parted = [f"output {row['old']}: {row['reason']}." for row in about["outputs"] if row["agrees"] is False]
+    origins = [f"origin: {origin['message']}" for origin in about["origins"]]
+    lines += parted[:_MOST_LINES] + origins[:_MOST_LINES]
+    if len(origins) > _MOST_LINES:
+        lines.append(
+            f"The view `compared_tensors` has the messages of {counted(len(origins) - _MOST_LINES, 'more origin')}."
+        )
+    lines.append(f"They were compared in {types}, on {inputs} ({', '.join(about['sizes'])}).")
     ways: dict[str, list[str]] = {}
     for row in about["inputs"]:
         ways.setdefault(row["paired_by"], []).append(" as ".join(dict.fromkeys((row["old"], row["new"]))))
@@ -23,22 +29,13 @@ def summary(about: Mapping[str, Any]) -> list[str]:
     lines.append(f"Paired: {old_share:.0%} of the old model's tensors, and {new_share:.0%} of the new one's.")
     if times := [sum(layer[side] or 0 for layer in about["layers"]) for side in ("old_seconds", "new_seconds")]:
         lines += [f"Their ops take {times[0]:.3g} s and {times[1]:.3g} s."] * all(times)
-    parted = [f"output {row['old']}: {row['reason']}." for row in about["outputs"] if row["agrees"] is False]
-    origins = [f"origin: {origin['message']}" for origin in about["origins"]]
-    lines += parted[:_MOST_LINES] + origins[:_MOST_LINES]
-    if len(origins) > _MOST_LINES:
-        lines.append(
-            f"The view `compared_tensors` has the messages of {counted(len(origins) - _MOST_LINES, 'more origin')}."
-        )
-    notes = list(about["notes"])
-    if parted and not origins:
-        notes.append("No segment has more error than its precision explains, so small errors add up or are magnified.")
+    notes, precisions = list(about["notes"]), list(about["precisions"].values())
     if origins and about["agree"]:
         notes.append("The origins are too small to take the outputs out of their tolerance.")
-    if (
-        not about["agree"]
-        and not about["is_fed"]
-        and any(name.startswith("int") for name in about["precisions"].values())
-    ):
+    if origins and not about["agree"] and not parted:
+        notes.append("The outputs are within their tolerance on these inputs. It is the origins that part the models.")
+        if "float16" in precisions:
+            notes.append("A CPU computes most float16 ops in float32, which hides an overflow that a GPU would have.")
+    if not about["agree"] and not about["is_fed"] and any(name.startswith("int") for name in precisions):
         notes.append("A quantized model is made for real inputs, and these were noise. Give some with --feed.")
     return lines + [f"note: {note}" for note in notes]

@@ -11,8 +11,11 @@ from analyzer._model.table import Row
 from analyzer._running.agreement import RELATIVE_TOLERANCES, Answers, Tolerance, agreement
 from analyzer._running.comparison import measures
 from analyzer._running.comparison.plain_runs import OutputPair
-from analyzer._running.comparison.precision import Precision
+from analyzer._running.comparison.precision import INT8, Precision
 from analyzer._running.runtime_process import Array
+
+_MOST_CHANGED, _FEWEST_CHANGED = 0.1, 3  # the share of clear top classes that may change, and the count that tells
+_FEWEST_FOR_AN_OFFSET = 8  # elements, of which a mean says anything
 
 
 class Criteria(NamedTuple):
@@ -30,8 +33,8 @@ class Criteria(NamedTuple):
 def judged(pair: OutputPair, precisions: tuple[Precision, Precision], criteria: Criteria) -> Row:
     """An output's figures on its worst sample, whether it `agrees`, and the `reason` if not.
 
-    At one precision, or if the user gives a tolerance, each element must agree. Otherwise the cosine decides. `agrees`
-    is None if the output is empty or not finite.
+    At one precision, or if the user gives a tolerance, each element must agree. Otherwise the cosine decides, and by
+    default also what that hides. `agrees` is None if the output is empty or not finite.
     """
     narrowest = max(precisions)
     error, cosine = max(pair.errors), min(measures.cosine(*each) for each in pair.answers)
@@ -46,8 +49,39 @@ def judged(pair: OutputPair, precisions: tuple[Precision, Precision], criteria: 
         agrees, reason = True, ""
     if agrees and cosine < least and (not is_by_element or criteria.min_cosine is not None):
         agrees, reason = False, f"its cosine of {cosine:.6g} is below {least:g}"
+    if agrees and not is_by_element and criteria.min_cosine is None and (harm := _hidden_from_cosine(pair.answers)):
+        agrees, reason = False, harm
     figures = {"error": error, "cosine": cosine, "same_largest": _same_largest(pair.answers)}
     return {"old": pair.old, "new": pair.new, **figures, "agrees": agrees, "reason": reason or None}
+
+
+def _hidden_from_cosine(answers: Sequence[Answers]) -> str | None:
+    """The harm to an output of floats that a high cosine hides, in words. A large shared part keeps it high."""
+    floats = [each for each in answers if each.expected.dtype.kind == "f" and each.expected.size]
+    numbers = [[np.nan_to_num(measures.without_masks(array), posinf=0, neginf=0) for array in each] for each in floats]
+    clear, changed = (
+        sum(counts) for counts in zip((0, 0), *(_changed_winners(*each) for each in numbers), strict=True)
+    )
+    if changed >= _FEWEST_CHANGED and changed > _MOST_CHANGED * clear:
+        return f"its top class changes in {changed:,} of the {clear:,} rows that have a clear one"
+    for expected, made in numbers:
+        if expected.size >= _FEWEST_FOR_AN_OFFSET and _spread(expected) > 0:
+            cosine = measures.cosine(expected - expected.mean(), made - expected.mean())
+            if cosine < INT8.min_cosine:
+                return f"without the offset that all its numbers share, its cosine is only {cosine:.3g}"
+    return None
+
+
+def _changed_winners(expected: Array, made: Array) -> tuple[int, int]:
+    """How many rows of scores have a clear top class, and in how many of those the new output has another.
+
+    A class is clear if it leads by the typical distance of a score from its row's mean. Rounding may turn a near tie.
+    """
+    if expected.ndim == 0 or expected.shape[-1] < 2:
+        return 0, 0
+    best_two = np.partition(expected, -2)[..., -2:]
+    is_clear = best_two[..., 1] - best_two[..., 0] > np.std(expected - expected.mean(-1, keepdims=True))
+    return int(is_clear.sum()), int((is_clear & (expected.argmax(-1) != made.argmax(-1))).sum())
 
 
 def _by_element(answers: Answers, given: Tolerance, usual_rtol: float) -> tuple[bool | None, str]:
