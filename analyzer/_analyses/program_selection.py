@@ -56,6 +56,8 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
     if isinstance(program, str | os.PathLike):
         return find_program(database, os.fspath(program), keep, as_stored)
     if not isinstance(program, StoredProgram):
+        if not hasattr(program, "__index__"):
+            raise OpgraphError(f"a {type(program).__name__} names no program. Save the model, and give its path.")
         program_id = operator.index(program)
         return Found(load_program(StoredProgram, kept_graphs.including(database, [program_id]), program_id).program_id)
     held = database.column(query("programs.id_by_hash"), hash=program.sha256)
@@ -67,10 +69,11 @@ def find(database: Database, program: Any, keep: Collection[int] = (), as_stored
 
 
 def everything(database: Database, keep: Collection[int] = ()) -> Scope:
-    """Select what the stored files hold now, and the programs that never had a file."""
+    """Select what the stored files hold now, and the programs that never had a file, but no replaced trace."""
     moves.follow(database)
     run.refresh(database, database.column(query("programs.all_paths")), keep)
     replaced = set(database.column(query("programs.ids_read_from_files")))
+    replaced.update(database.column(query("programs.replaced_traces")))
     return Scope(
         [item for item in stored(database) if item.path or item.program_id not in replaced],
         *_errors(database, archives.exists),

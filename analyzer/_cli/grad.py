@@ -64,7 +64,8 @@ def grad(
             say(f"Wrote {repository.report(found).save(html)}.")
         gradients = found.gradients(loss or None, sources=source or None, no_gradient=no_gradient)
         if why is not None:
-            print_table(as_table(gradients.path_to_cut)(why), format)
+            path = as_table(gradients.path_to_cut)(why)
+            print_table(path.without("op_id") if format == Format.table else path, format)  # no command takes that id
             say(f"{why}: {gradients.why(why)}")
         else:
             _print(listings.gradient_table(gradients, show.replace("-", "_")), show, format)
@@ -112,6 +113,7 @@ def _memory(saved: Table) -> str:
 
 def _summary(parameters: Table) -> str:
     """A sentence that counts the parameters with a gradient, and the others by reason."""
-    outcomes = Counter(reason or "with a gradient" for reason in parameters.column("reason"))
+    observed = {"zero": "with a gradient that is all zero", "not finite": "with a gradient that is not finite"}
+    outcomes = Counter(row["reason"] or observed.get(row["observed"], "with a gradient") for row in parameters.rows)
     listed = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
     return counted(len(parameters.rows), "parameter") + (f": {listed}." if listed else ".")

@@ -62,9 +62,9 @@ judged AS (
                 THEN 'No optimizer holds it.' || if(is_owned IS FALSE, ' The model does not own it.', '')
             WHEN observed = 'nonzero' AND EXISTS (FROM wiped)
                 THEN concat('Its gradient is cleared before the optimizer steps.', ' (' || (FROM wiped) || ')')
-            WHEN
-                observed = 'nonzero'
-                THEN if(is_changed IS FALSE, 'The optimizer did not change it. Is its learning rate 0?', NULL)
+            WHEN observed = 'nonzero' AND is_changed IS FALSE
+                THEN 'The optimizer did not change it. Is its learning rate 0, or too small for its dtype?'
+            WHEN observed = 'nonzero' THEN NULL
             WHEN gets_gradient IS NOT TRUE THEN concat(detail, ' (' || source || ')')
             WHEN observed = 'none' THEN 'The backward pass gave it no gradient.'
         END AS trouble

@@ -28,6 +28,10 @@ ORDER BY path LIMIT 1;
 UPDATE main.programs SET name = if(program_id = $newest, $name, name || '@' || sha256[:8])
 WHERE format = 'trace' AND (name = $name) != (program_id = $newest);
 
+-- name: replaced_traces
+-- The traces that have passed their name on to a newer one.
+SELECT program_id FROM main.programs WHERE format = 'trace' AND ends_with(name, '@' || sha256[:8]);
+
 -- name: free_symbols
 -- The symbols that some statements, given as JSON, read before they write them.
 -- The statements, each with its position and the symbols that it reads and writes.

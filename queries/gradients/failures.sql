@@ -68,6 +68,16 @@ INNER JOIN main.op_catalog AS known USING (dialect, op_type)
 INNER JOIN main.op_catalog AS second ON known.dialect = second.dialect AND known.gradient_op = second.op_type
 WHERE event_id IN (SELECT event_id FROM passes WHERE creates_graph) AND NOT second.has_gradient;
 
+-- The backward passes that raised, and none of whose losses needs a gradient.
+CREATE MACRO _passes_from_nothing(program_ids) AS TABLE
+SELECT uses.op_id
+FROM main.event_errors
+INNER JOIN _uses_in(program_ids) AS uses USING (op_id)
+INNER JOIN _values_in(program_ids) AS loss USING (value_id)
+WHERE uses.slot = 'losses'
+GROUP BY uses.op_id
+HAVING bool_and(loss.stop_gradient);
+
 -- The backward passes of some traces that failed, or will. One that ran without an error is never among them.
 --
 -- program_ids: a list of ids, or 'all'.
@@ -162,7 +172,12 @@ SELECT
         WHEN 'no second derivative'
             THEN format(': create_graph=True needs a second derivative of {}, which has none. Use another op.', reader)
         ELSE concat(
-            ': ', error,
+            ': ', rtrim(error, '.'), '.',
+            if(
+                event_id IN (FROM _passes_from_nothing(program_ids)),
+                ' The loss is cut off from every parameter. `opgraph grad` names the op that cuts it, and its line.',
+                ''
+            ),
             ' A tensor that was computed before the trace is read' || carried_at || ', and may need detach().'
         )
     END AS explanation

@@ -79,7 +79,8 @@ failures AS (
     FROM (
         SELECT program_id, 'raised' AS cause, op_id, NULL::BIGINT AS value_id
         FROM main.event_errors
-        WHERE _chosen(program_id, program_ids)
+        -- A pass also raises if its loss needs no gradient. The cause is then whatever cut the loss off.
+        WHERE _chosen(program_id, program_ids) AND op_id NOT IN (FROM _passes_from_nothing(program_ids))
         UNION ALL
         SELECT program_id, 'spoiled', write_id, value_id
         FROM _spoiled_values(program_ids)

@@ -3,7 +3,7 @@ CREATE VIEW _internal._steep_kinds AS
 SELECT unnest(kinds) AS kind, cure
 FROM (
     VALUES
-    (['sqrt', 'rsqrt', 'pow', 'elementwise_pow'], 'Keep its operand above 0, as in sqrt(x + 1e-12).'),
+    (['sqrt', 'rsqrt', 'pow', 'elementwise_pow'], 'Keep its operand above 0, as in sqrt(x.clip(1e-12)).'),
     (
         ['log', 'log2', 'log10', 'log1p', 'logit'],
         'Clip its operand first, as in log(x.clip(1e-12)). A mask or a where() after it comes too late.'

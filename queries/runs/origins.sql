@@ -60,6 +60,7 @@ states AS MATERIALIZED (
         run, facts.program_id, value_id, op_id, dtype, is_trace, elements, gravity, kind, family,
         [nullif(first_inf_step, first_positive_inf_step), first_positive_inf_step, first_nan_step][gravity] AS step,
         (gravity = 1 AND family = 'softmax') IS TRUE AS is_masked_logarithm,
+        (category = 'optimizer' OR kind = 'optimizer_update') IS TRUE AS is_update,
         op_id IS NULL OR category IN ('constant', 'input', 'parameter') OR attribute_set_id IN (
             SELECT attribute_set_id FROM _internal._attribute_sets
             WHERE _chosen(program_id, program_ids) AND contains(value, 'Infinity')
@@ -193,6 +194,9 @@ harms AS (
             ELSE gravity = 2 AND (kind IN ('reciprocal', 'rsqrt') OR (kind = 'divide' AND position = 1))
         END
     UNION ALL
+    -- The weights that a traced step leaves are what it is run for, just as outputs are.
+    SELECT run, value_id, gravity, 'output', step FROM states WHERE is_trace AND is_update
+    UNION ALL
     SELECT run, touched.value_id, gravity, 'gradient', failed_at
     FROM spoilers
     INNER JOIN (
@@ -319,6 +323,8 @@ worded AS (
         ) AS damage,
         array_to_string(texts[:4], ' and ') AS operand_text,
         CASE
+            WHEN facts.dtype = 'float16' AND (ops.category = 'optimizer' OR ops.kind = 'optimizer_update')
+                THEN 'An epsilon of 1e-8 is 0 in float16. Keep the weights in float32, and use mixed precision.'
             WHEN ops.family IN ('softmax', 'attention') AND is_nan
                 THEN 'If a whole row is masked, leave one place in it open, or mask with a large finite number.'
             WHEN facts.dtype = 'float16' AND NOT is_nan AND ops.kind NOT IN ('log', 'divide', 'reciprocal', 'rsqrt')

@@ -59,6 +59,14 @@ def test_each_mistake_is_reported_once_at_its_line(name):
         )
 
 
+def test_a_step_that_spoils_its_weights_is_named_then_and_later():
+    (first,), (second,), details, errors_left = in_torch("torch_steps.spoiled_weights")
+    assert re.match(r"optimizer_update at .*torch_steps.py:\d+ makes NaN .* Keep the weights in float32", first)
+    assert second == f"An earlier step spoiled the weights. In it: {first}"
+    assert details == ["linear ran under no_grad."] * 2
+    assert errors_left == ["backward-fails"]  # and none of the trace that it replaced
+
+
 def test_two_batches_differ_by_a_branch_and_compiled_modules_are_traced():
     found = in_torch("torch_steps.other_questions")
     assert any(change == "removed" and "/rare/" in location for change, _, location in found["diff"])

@@ -170,7 +170,7 @@ def _step(mistake, model, x):
     """Two training steps with one mistake. The line that a rule should name ends in that rule."""
     labels, loss_of = torch.arange(6) % 3, functional.cross_entropy
     optimizer, state = torch.optim.SGD(model.parameters(), 0.01), torch.zeros(6, 3)
-    for _ in range(2):
+    for step in range(2):
         if mistake == "detach":
             y = model[-1](model[:-1](x).detach())  # parameter-without-gradient
         elif mistake == "no_grad":
@@ -204,14 +204,18 @@ def _step(mistake, model, x):
             loss = loss + (y - y.detach()).abs().sqrt().mean()  # value-not-finite
         elif mistake == "log":
             loss = loss + y.log().mean()  # value-not-finite
-        loss.backward()
-        optimizer.step()  # gradients-not-cleared
+        if mistake != "no backward" or step:
+            loss.backward()
+        if mistake in ("cleared", "zeroed"):
+            optimizer.zero_grad(set_to_none=mistake == "cleared")
+        optimizer.step()  # gradients-not-cleared step-without-gradients
         if mistake != "not cleared":
-            optimizer.zero_grad()
+            optimizer.zero_grad(set_to_none=mistake != "kept as zeros")
 
 
 MISTAKES = {
-    "none": None,
+    **dict.fromkeys(("none", "kept as zeros")),
+    **dict.fromkeys(("cleared", "zeroed", "no backward"), "step-without-gradients"),
     **dict.fromkeys(("detach", "no_grad", "checkpoint"), "parameter-without-gradient"),
     **dict.fromkeys(("softmax", "sigmoid"), "activation-before-loss"),
     **dict.fromkeys(("in place", "state"), "backward-fails"),
@@ -237,6 +241,26 @@ def planted_mistakes(name):
             with suppress(*[RuntimeError] * (MISTAKES[mistake] == "backward-fails")), repo.trace(mistake, model):
                 _step(mistake, model, x)
         return {mistake: (MISTAKES[mistake], found) for mistake, found in _findings(repo, *MISTAKES).items()}
+
+
+def spoiled_weights():
+    """The messages on a step that spoils its weights, on the next one, and on one whose loss needs no gradient."""
+    torch.manual_seed(0)
+    model, found = nn.Linear(4, 2).half(), []
+    optimizer, x = torch.optim.Adam(model.parameters()), torch.zeros(3, 4).half()
+    with Repository(":memory:") as repo:
+        for _ in range(2):
+            with repo.trace("step", model):
+                model(x).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            found.append(list(repo.audit(select="value-not-finite")["message"]))
+        with suppress(RuntimeError), repo.trace("step", model := nn.Linear(4, 2)):
+            with torch.no_grad():
+                y = model(x.float())
+            y.sum().backward()
+        found.append(list(repo.program("step").gradients().parameters["detail"]))
+        return [*found, list(repo.audit().query("severity == 'error'")["rule"])]
 
 
 class _Routed(nn.Module):

@@ -97,8 +97,10 @@ class Prediction:
             return ["Statements have no gradient rules, so what gets a gradient is unknown. Use `repo.trace`."]
         if not self.targets:
             return ["The program has no loss and no outputs, so nothing is known. Name a loss."]
-        notes = self._notes_on_the_run() if self.program.format == "trace" else []
-        if self._targets is None:
+        is_trace = self.program.format == "trace"
+        notes = self._notes_on_the_run() if is_trace else []
+        has_run_backward = is_trace and any(self._table("parameters").column("observed"))
+        if self._targets is None and not has_run_backward:
             (is_loss, *_) = self._database.column(query("gradients.target_kinds"), program=self.program.program_id)
             what = "its own loss" if is_loss else "its outputs"
             notes.append(f"No loss was named, so the program is differentiated from {what}: {_few(self.targets)}.")

@@ -209,6 +209,9 @@ class Capture(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self._events.clear_grad()
 
     def _set_flag(self, function: Any, arguments: Arguments, keywords: Keywords) -> Any:
+        is_switched_off = list(map(bool, (*arguments[1:], *keywords.values()))) == [False]
+        if is_switched_off and self._gradients.get(arguments[0]):
+            return function(*arguments, **keywords)  # as `zero_grad` does to each gradient, which is no input
         self._ops.catch_up()
         self._ops.notice(arguments[:1])
         result = function(*arguments, **keywords)
