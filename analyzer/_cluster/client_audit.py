@@ -98,14 +98,14 @@ class Audit:
                 for path in coverage["paths"]
             }
             run = outcome.Run(
-                scope,
-                rules,
-                targets,
-                applied,
-                self.is_selection,
-                [*self.options.all_targets],
-                named,
-                gaps,
-                self.options.sizes,
+                scope=scope,
+                rules=rules,
+                targets=targets,
+                targets_by_path=applied,
+                is_selection=self.is_selection,
+                inputs=[*self.options.all_targets],
+                named=named,
+                target_gaps=gaps,
+                sizes=self.options.sizes,
             )
             return outcome.conclude(database, findings, run, self.review, self.baseline)

@@ -1,8 +1,9 @@
 """Runs tasks on a Dask cluster. Dask places them, and redoes those of a worker that it loses."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from analyzer._cluster import tasks
@@ -20,6 +21,7 @@ _K = TypeVar("_K")
 _T = TypeVar("_T")
 _RETRIES = 2  # for a task that raises, as on a hiccup of shared storage
 _WORKER_WAIT_SECONDS = 60
+_SECONDS_BETWEEN_CHECKS = 2
 
 
 class Cluster:
@@ -41,14 +43,14 @@ class Cluster:
     def close(self) -> None:
         self.client.close()
 
-    def threads(self) -> int:
-        """How many tasks can run at once. It waits for a first worker, and raises if none comes."""
+    def threads(self, without_workers: str = "has no workers") -> int:
+        """How many tasks can run at once. It waits for a first worker, and raises with these words if none comes."""
         try:
             self.client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
             return max(1, int(sum(self.client.nthreads().values())))
         except TimeoutError:
             raise OpgraphError(
-                f"the scheduler at {self.address} has no workers. Start some with `dask worker {self.address}`."
+                f"the scheduler at {self.address} {without_workers}. Start some with `dask worker {self.address}`."
             ) from None
         except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
             raise self._lost() from error
@@ -67,7 +69,7 @@ class Cluster:
         futures = self.client.map(tasks.run, calls, key=f"opgraph-{task.__name__}", pure=False, retries=_RETRIES)
         pending, results = dict(zip(futures, arguments, strict=True)), {}
         try:
-            for future in distributed.as_completed(futures, loop=self.client.loop):  # type: ignore[no-untyped-call]
+            for future in self._as_completed(futures):
                 results[pending[future]] = self._result(future)
                 future.release()
                 if progress:
@@ -77,6 +79,19 @@ class Cluster:
                 self.client.cancel(futures)
             raise
         return {key: results[key] for key in arguments}
+
+    def _as_completed(self, futures: Sequence[Any]) -> Iterator[Any]:
+        """Yields each future when it is done. Raises if no worker is left, where Dask would wait for one forever."""
+        done: SimpleQueue[Any] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(done.put)
+        for _ in futures:
+            while True:
+                try:
+                    yield done.get(timeout=_SECONDS_BETWEEN_CHECKS)
+                    break
+                except Empty:
+                    self.threads("has lost all its workers. Finished shards are kept")
 
     def _lost(self) -> OpgraphError:
         return OpgraphError(

@@ -267,6 +267,25 @@ def test_refusals(shards, tmp_path, monkeypatch):
         shards.ingest(EXAMPLES)
 
 
+def test_an_audit_whose_workers_all_die_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("analyzer._cluster.cluster._WORKER_WAIT_SECONDS", 1)
+    with (
+        cluster.scheduler(tmp_path) as dask,
+        dask.workers(1) as (worker,),
+        ShardedRepository(tmp_path / "test.duckdb", scheduler=dask.address) as shards,
+    ):
+        submit = shards._cluster.client.map
+
+        def kill_and_submit(*arguments, **options):
+            if arguments[1]:
+                worker.kill()
+            return submit(*arguments, **options)
+
+        monkeypatch.setattr(shards._cluster.client, "map", kill_and_submit)
+        with pytest.raises(OpgraphError, match="has lost all its workers"):
+            shards.audit(EXAMPLES)
+
+
 def test_an_address_without_a_scheduler(tmp_path):
     import dask
 
