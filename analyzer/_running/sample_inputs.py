@@ -1,7 +1,6 @@
 """The inputs on which a model is run: seeded ones, or the user's feed and variations of it."""
 
-import zipfile
-import zlib
+import os
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -109,7 +108,7 @@ def read_feed(original: Original, feed: Feed, other_names: Mapping[str, int]) ->
     """
     if feed is None:
         return None
-    arrays = feed if isinstance(feed, Mapping) else load_feed(Path(feed).expanduser())
+    arrays = arrays_of(feed)
     names = {end.name: end.value_id for end in original.graph.inputs} | dict(other_names)
     for name in (name for name in arrays if name not in names):
         hint = close_matches(name, names) or f" The inputs are: {first_few(list(names), 12)}."
@@ -121,18 +120,26 @@ def read_feed(original: Original, feed: Feed, other_names: Mapping[str, int]) ->
     return found
 
 
-def load_feed(path: Path) -> dict[str, Array]:
-    arrays, culprit = {}, ""
+def arrays_of(feed: Any) -> Mapping[str, Any]:
+    """The arrays of a feed by name. It is a mapping, or the path of an `.npz` file."""
+    if isinstance(feed, Mapping):
+        return feed
+    if not isinstance(feed, str | os.PathLike):
+        raise OpgraphError(f"a feed is a dict of arrays by name or an .npz file, and not a {type(feed).__name__}.")
+    path, arrays, culprit = Path(feed).expanduser(), {}, ""
     try:
         with path.open("rb") as file:
             saved = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            # NumPy stops reading an array at its last number, which may be before the checksum is reached.
+            if saved.zip and (damaged := saved.zip.testzip()):
+                raise ValueError(f"{damaged} is damaged")
             for name in saved:
                 culprit = f"{name}: "
                 arrays[name] = saved[name]
         return arrays
     except OSError as error:
         raise OpgraphError(f"cannot read the feed {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser each raise types of their own
         raise OpgraphError(
             f"{path} is no .npz file of plain arrays ({culprit}{error}). Write it with numpy.savez(FILE, NAME=array)."
         ) from None

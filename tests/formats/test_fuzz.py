@@ -6,7 +6,10 @@ import json
 import os
 import pickle
 import random
+import re
 import shutil
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,8 @@ import pytest
 from analyzer import OpgraphError, UnreadableWarning
 from analyzer._formats.paddle import messages, pickles
 from analyzer._model.sizes import Sizes, byte_count, tensor_types
+from analyzer._running.sample_inputs import read_feed
+from analyzer._saving.original import Original
 from tests.analyses.test_liveness import DescMaker, PirMaker
 from tests.conftest import EXAMPLES
 from tests.onnx_models import save
@@ -148,3 +153,51 @@ def test_size_expressions():
             with contextlib.suppress(OpgraphError):
                 parsed += parse(text) is not None
     assert parsed > ROUNDS / 2
+
+
+def test_feeds(repo, tmp_path):
+    rng, path, outcomes = random.Random(0), tmp_path / "feed.npz", Counter()
+    model = Original(repo._database, repo.program(EXAMPLES / "wake_word/wake_word.onnx"))
+    whole = [io.BytesIO() for _ in range(2)]
+    for stream, write in zip(whole, (np.savez, np.savez_compressed), strict=True):
+        write(stream, clip=np.ones((1, 8, 5), "float32"))
+    for _ in range(ROUNDS * 10):
+        path.write_bytes(mutated_bytes(rng.choice(whole).getvalue(), rng))
+        try:
+            (array,) = read_feed(model, path, {}).values()
+        except OpgraphError:
+            outcomes["refused"] += 1
+        else:
+            outcomes["read"] += 1
+            assert array.shape == (1, 8, 5) and (array == 1).all()  # a checksum guards the numbers
+    assert outcomes["refused"] > outcomes["read"] > 0
+
+
+def test_labels(repo, tmp_path):
+    rng, path, given = random.Random(0), tmp_path / "labels.csv", 0
+    repo.ingest(EXAMPLES / "unused_input")
+    tables = [b'model,version,team\nunused_input,,"a, b"\nunused_input,1,c\n', b"model;key;value\nunused_input@1;k;v\n"]
+    for _ in range(ROUNDS):
+        path.write_bytes(mutated_bytes(rng.choice(tables), rng))
+        text = "".join(rng.choices(["=", "=", "team", " ", "@", "\0", "\udc80", "'", ","], k=rng.randint(0, 4)))
+        for label in (partial(repo.label, path), partial(repo.label, "unused_input", text)):
+            with contextlib.suppress(OpgraphError):
+                given += len(label()) > 0
+    assert given > ROUNDS / 20 and repo.check().empty
+
+
+def test_patterns(repo):
+    rng, outcomes = random.Random(0), Counter()
+    repo.ingest(EXAMPLES / "classifier_pir")
+    words = re.findall(r"\w+|\S", "c = @convolution(); a = relu|tanh(x: c through add); p = pool2d(a)")
+    for _ in range(ROUNDS // 3):
+        mutant, place = list(words), rng.randrange(len(words))
+        mutant[place : place + rng.randint(0, 2)] = rng.choices([*words, '"', "'", "\\", "*", "[", "9" * 30], k=1)
+        try:
+            repo.rows("SELECT count(*) FROM matches(?)", [" ".join(mutant).replace("@ ", "@")])
+        except OpgraphError as error:
+            assert str(error).startswith("Invalid Input Error"), mutant  # which is what `error()` raises
+            outcomes["refused"] += 1
+        else:
+            outcomes["matched"] += 1
+    assert outcomes["refused"] > outcomes["matched"] > 0
