@@ -24,6 +24,7 @@ from analyzer._store.database import Database, Frames, Parameters, Rows, transla
 if TYPE_CHECKING:
     import pandas as pd
     import sqlalchemy
+    from duckdb import DuckDBPyConnection
 
     from analyzer._analyses.gradients.saved_maps import GradientMaps
     from analyzer._analyses.history.labels import LabelPairs
@@ -264,7 +265,9 @@ class Repository:
             for result in results:
                 yield [column[0] for column in result.description], fetched(result)
 
-    def _results(self, query: str, parameters: Parameters, tables: Frames) -> AbstractContextManager[Iterator[Any]]:
+    def _results(
+        self, query: str, parameters: Parameters, tables: Frames
+    ) -> "AbstractContextManager[Iterator[DuckDBPyConnection]]":
         """Runs a user's statements, and gives the result of each query among them."""
         return self._database.untrusted(
             query, parameters, tables, partial(batched_views.prepare, self._database, query)
@@ -668,11 +671,11 @@ class Repository:
         Each is added whole or not at all, and is never changed. Gives a row for each: `database`, `added` and
         `duplicate` (counts of programs), and `notes` on what could not be carried over.
         """
-        from analyzer._ingest.history.merged_history import add_history
+        from analyzer._ingest.history.merged_history import joining_history
         from analyzer._store.database_merge import merge
 
         sources = [given._database if isinstance(given, Repository) else given for given in listed(databases)]
-        return merge(self._database, sources, add_history, progress)
+        return merge(self._database, sources, joining_history, progress)
 
     @as_frame
     @_as_one_step

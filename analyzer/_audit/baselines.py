@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LAST = "last"
+_POINTER = "is a Git LFS pointer"
 _SPOILED = re.compile(r"\(([\d,]+) of ([\d,]+) numbers\)\.$")  # as `weights-not-finite` ends its message
 
 
@@ -117,7 +118,7 @@ def excused(found: list[Finding], baseline: Baseline) -> list[bool]:
 def _matched(found: list[Finding], known: list[Finding], is_other_version: bool) -> set[int]:
     """The places in `found` of those findings of one file that are `known`."""
     matched: set[int] = set()
-    unused = {n: each for n, each in enumerate(known) if not (is_other_version and each.get("rule") == UNREADABLE)}
+    unused = {n: each for n, each in enumerate(known) if not (is_other_version and _is_of_one_file(each))}
     # Equal findings are numbered in their fingerprints, so a new one ahead of an old one changes the old one's.
     # What the fingerprints leave unmatched is therefore matched by its wording.
     for of_known, of_found in ((_fingerprint, _fingerprint), (_fingerprint, _former_fingerprint), (_wording, _wording)):
@@ -132,6 +133,11 @@ def _matched(found: list[Finding], known: list[Finding], is_other_version: bool)
                 del unused[match]
                 matched.add(place)
     return matched
+
+
+def _is_of_one_file(known: Finding) -> bool:
+    """Whether a finding is about a version's own bytes, so that accepting it says nothing of another version."""
+    return known.get("rule") == UNREADABLE or (known.get("message") or "").startswith("There is NaN in")
 
 
 def _numbers_in(path: str) -> list[int]:
@@ -171,10 +177,12 @@ def _is_same_place(known: Finding, found: Finding) -> bool:
 
 
 def _is_worse(found: Finding, known: Finding) -> bool:
-    """Whether a finding counts more non-finite weights than the known one.
+    """Whether a finding counts more non-finite weights than the known one, or is of a model that was only a pointer.
 
     A baseline that does not say how many excuses up to half.
     """
+    if found["rule"] == UNREADABLE and _POINTER in (known.get("message") or ""):
+        return _POINTER not in found["message"]
     now, before = (_SPOILED.search(finding.get("message") or "") for finding in (found, known))
     if not now:
         return False

@@ -1,6 +1,7 @@
 """Finds the earlier export that each audited file is compared with."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,9 +10,12 @@ from typing import Any, NamedTuple
 from analyzer._analyses import program_selection
 from analyzer._analyses.program_selection import Audited
 from analyzer._ingest.lookup import Found
+from analyzer._ingest.places import home_of
+from analyzer._ingest.run import ingest
 from analyzer._model import archives
-from analyzer._model.errors import OpgraphError
+from analyzer._model.errors import OpgraphError, StaleWarning
 from analyzer._model.paths import absolute
+from analyzer._model.text import first_few
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
@@ -31,16 +35,33 @@ class Pair(NamedTuple):
     is_removed: bool = False
 
 
-def with_versions_before(database: Database, audited: Sequence[Audited]) -> list[Pair]:
-    """Pairs the latest audited version of each model with the version before it. A first version has none."""
+def with_versions_before(
+    database: Database, audited: Sequence[Audited], is_excluded: Callable[[str], bool]
+) -> list[Pair]:
+    """Pairs the latest audited version of each model with the version before it. A first version has none.
+
+    The versions in the folders beside an audited one are stored first, as it may have been named alone.
+    """
     paths, pairs = [item.path for item in audited if item.path], []
+    if others := sorted(_other_versions(paths)):
+        ingest(database, others, keep=[item.program_id for item in audited], is_excluded=is_excluded)
     for program_id, path, old_program_id, old_path, old_name in database.all(
         query("history.versions_before"), paths=paths
     ):
         if old_name and not old_program_id:
             raise OpgraphError(f"the graph of {old_name} is no longer kept, so {path} cannot be compared with it.")
         pairs.append(Pair(program_id, path, old_program_id, old_path))
+    if alone := [pair.path or "" for pair in pairs if not pair.old_program_id]:
+        message = f"no earlier version is known of {first_few(alone, 2)}, so nothing was compared there."
+        warnings.warn(StaleWarning(f"{message} Keep the database between audits to have their history."), stacklevel=7)
     return pairs
+
+
+def _other_versions(paths: Sequence[str]) -> set[str]:
+    """The files on disk that are other versions, each in its own folder, of the models in some files."""
+    homes = {home for home, folder in map(home_of, paths) if folder and Path(home.before).is_dir()}
+    beside = ((home, home.path_of(folder.name)) for home in homes for folder in Path(home.before).iterdir())
+    return {path for home, path in beside if home_of(path)[0] == home and Path(path).is_file()} - set(paths)
 
 
 class Earlier:

@@ -12,7 +12,7 @@ from analyzer._analyses.history.labels import FileLabels, LabelPairs
 from analyzer._analyses.program_selection import Scope
 from analyzer._audit import baselines, fingerprints
 from analyzer._audit.rules import Rule
-from analyzer._audit.settings import Settings, Waiver
+from analyzer._audit.settings import Globs, Settings, Waiver
 from analyzer._ingest.files import warn_if_gone
 from analyzer._model.errors import RuleWarning, UnreadableWarning, WaiverWarning
 from analyzer._model.findings import (
@@ -78,7 +78,8 @@ def conclude(database: Database, findings: Table, run: Run, review: Review, base
         findings = findings.with_column("former_fingerprint", former)
     findings = with_own_severities(findings, run.rules, review.settings)
     errors = run.scope.unreadable
-    verdicts = _accepted_by(unreadable_findings(errors) + findings.rows, run, review.settings, baseline)
+    verdicts = _accepted_by(unreadable_findings(errors) + findings.rows, run, review, baseline)
+    _warn_of_idle_overrides(run, review)
     findings = findings.without("former_fingerprint")
     unreadable = {path: error for (path, error), by in zip(errors.items(), verdicts, strict=False) if not by}
     judged = findings.with_column("accepted_by", verdicts[len(errors) :], "object")
@@ -164,17 +165,18 @@ def with_own_severities(findings: Table, rules: Sequence[Rule], settings: Settin
     return findings.with_rows(sorted(map(adjusted, findings.rows), key=worst_first))
 
 
-def _accepted_by(found: list[Finding], run: Run, settings: Settings, baseline: baselines.Baseline) -> list[str | None]:
+def _accepted_by(found: list[Finding], run: Run, review: Review, baseline: baselines.Baseline) -> list[str | None]:
     """What accepts each finding: `baseline`, a waiver with its reason, or None.
 
     Warns of a waiver that matches nothing.
     """
     verdicts: list[str | None] = ["baseline" if known else None for known in baselines.excused(found, baseline)]
+    settings = review.settings
     for waiver in settings.waivers:
         covered = [row for row, finding in enumerate(found) if waiver.covers(finding["rule"], finding["path"])]
         for row in covered:
             verdicts[row] = f"waiver: {waiver.reason}"
-        if not covered and _was_tried(waiver, run):
+        if not covered and not review.where and _was_tried(waiver, run):
             where = f" in {', '.join(waiver.paths.patterns)}" * bool(waiver.paths.patterns)
             message = f"{settings.path}: the waiver of {waiver.rule}{where} matches nothing. Remove or mend it."
             warnings.warn(WaiverWarning(message), stacklevel=7)
@@ -192,6 +194,22 @@ def _was_tried(waiver: Waiver, run: Run) -> bool:
         return True
     if not waiver.paths.patterns:
         return any(path.is_dir() for path in run.named)
-    globs = filter(None, (Path(pattern.strip("/")).as_posix().strip(".") for pattern in waiver.paths.patterns))
-    places = (place for glob in globs for place in waiver.paths.folder.glob(glob.replace("**", "*")))
+    return _are_all_named(waiver.paths, run)
+
+
+def _are_all_named(paths: Globs, run: Run) -> bool:
+    """Whether all that some patterns match on disk lies in what was to be audited. That holds if they match nothing."""
+    globs = filter(None, (Path(pattern.strip("/")).as_posix().strip(".") for pattern in paths.patterns))
+    places = (place for glob in globs for place in paths.folder.glob(glob.replace("**", "*")))
     return all(any(map(place.is_relative_to, run.named)) for place in places)
+
+
+def _warn_of_idle_overrides(run: Run, review: Review) -> None:
+    """Warns of an override that an audit of a folder had no file for. A slip in its path turns its target off."""
+    if review.is_part or review.where or not any(path.is_dir() for path in run.named):
+        return
+    files = [*(path for _, path in run.scope.audited if path), *run.scope.unreadable, *run.scope.other_formats]
+    for paths in (override.paths for override in review.settings.overrides):
+        if not any(map(paths.cover, files)) and _are_all_named(paths, run):
+            message = f"{review.settings.path}: the override for {', '.join(paths.patterns)} matches no model."
+            warnings.warn(WaiverWarning(f"{message} Remove or mend it."), stacklevel=7)

@@ -51,7 +51,7 @@ def audit(
     else:
         scope = program_selection.named(database, programs, keep, progress, is_excluded)
     if review.where:
-        scope = scope.only(FileLabels(database).matcher(review.where))
+        scope = scope.only(FileLabels(database).gate(review.where))
         if not (scope.audited or scope.unreadable):
             raise NotFound("none of the files has the labels that --where asks for. The view `labels` lists them.")
     if review.is_recorded:
@@ -60,7 +60,7 @@ def audit(
     named = [absolute(given) for given in programs or () if isinstance(given, str | os.PathLike)]
     pairs = earlier.pairs(scope.audited, named, is_excluded) if earlier else []
     if is_against_previous:
-        pairs = with_versions_before(database, scope.audited)
+        pairs = with_versions_before(database, scope.audited, is_excluded)
     olds = [program_selection.Audited(pair.old_program_id, pair.old_path) for pair in pairs if pair.old_program_id]
     graphs = kept_graphs.including(database, [item.program_id for item in (*scope.audited, *olds)])
     facts = {"_named_losses": _named_losses(graphs, scope.audited, options.losses)}
@@ -82,15 +82,15 @@ def audit(
     forget_replaced(database, [item.program_id for item in scope.audited])
     applied = {item.path: [t.name for t in part.targets] for part in parts for item in part.audited if item.path}
     run = outcome.Run(
-        scope,
-        chosen,
-        plan.targets_of(parts),
-        applied,
-        bool(given.select),
-        [*options.all_targets],
-        named,
-        plan.target_gaps(parts),
-        options.sizes,
+        scope=scope,
+        rules=chosen,
+        targets=plan.targets_of(parts),
+        targets_by_path=applied,
+        is_selection=bool(given.select),
+        inputs=[*options.all_targets],
+        named=named,
+        target_gaps=plan.target_gaps(parts),
+        sizes=options.sizes,
     )
     findings = _joined([findings for findings, _ in answers])
     if review.is_recorded:

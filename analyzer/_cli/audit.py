@@ -30,6 +30,7 @@ from analyzer._cli.options import (
 )
 from analyzer._cli.pipes import ReaderGone
 from analyzer._cli.scale import open_shards, scheduler_option
+from analyzer._model.arguments import SETTINGS_NAME
 from analyzer._model.errors import NotFound, OpgraphError, close_matches
 from analyzer._model.findings import (
     SEVERITIES,
@@ -251,7 +252,7 @@ def _say_what_was_left_out(covered: Mapping[Any, Any], settings: Path | None) ->
         say(f"note: {audit_summary.shown_path(str(settings))} excludes {first_few(excluded)}.")
     here = Path.cwd()
     folders = {folder for path in covered["paths"] for folder in Path(path).parents} - {here, *here.parents}
-    for file in sorted(filter(os.path.isfile, (folder / "opgraph.toml" for folder in folders))):
+    for file in sorted(filter(os.path.isfile, (folder / SETTINGS_NAME for folder in folders))):
         if not (settings and file.samefile(settings)):
             say(
                 f"note: {audit_summary.shown_path(str(file))} is not read, as an audit has one file of settings. "

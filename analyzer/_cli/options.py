@@ -11,7 +11,7 @@ import click
 
 import analyzer
 from analyzer._model import archives
-from analyzer._model.arguments import DEFAULT_RUN_SECONDS, DEFAULT_WAIT
+from analyzer._model.arguments import DEFAULT_RUN_SECONDS, DEFAULT_WAIT, SETTINGS_NAME
 from analyzer._present.tables import Format
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ config_option = click.option(
 
 def settings_file(config: Path | None) -> Path | None:
     """The file that `--config` names, or else the nearest `opgraph.toml` in the working folder or above it."""
-    candidates = (folder / "opgraph.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+    candidates = (folder / SETTINGS_NAME for folder in (Path.cwd(), *Path.cwd().parents))
     return config or next(filter(Path.is_file, candidates), None)
 
 

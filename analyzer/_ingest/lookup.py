@@ -144,4 +144,5 @@ def program_id_named(database: Database, text: str) -> int:
     if os.path.isfile(text):  # noqa: PTH113
         raise NotFound(f"{text} is not stored.")
     names = database.column(query("files.program_names"))
-    raise NotFound(f"{text!r} is no file, stored name or hash prefix.{close_matches(text, names)}")
+    hint = close_matches(text, names) or f" Nothing is stored in {database.path}; --db names another." * (not names)
+    raise NotFound(f"{text!r} is no file, stored name or hash prefix.{hint}")

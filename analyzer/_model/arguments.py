@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 DEFAULT_RUN_SECONDS = 600.0  # for all that a runtime does in one command
+SETTINGS_NAME = "opgraph.toml"
 DEFAULT_WAIT = 120.0  # seconds, for a database that another process holds
 
 Progress = Callable[[int, int], None]  # takes what is done, and the total

@@ -54,7 +54,7 @@ class RuleWarning(UserWarning):
 
 
 class WaiverWarning(UserWarning):
-    """A waiver in `opgraph.toml` matches nothing."""
+    """A waiver or an override in `opgraph.toml` matches nothing."""
 
 
 class RenamedWarning(UserWarning):

@@ -65,7 +65,7 @@ def print_summary(audit: Table, rules: Table, fixable: list[Finding], show_all: 
         _print_by_target(columns, rows if show_all else rows[:PROGRAMS_SHOWN])
         if len(rows) > PROGRAMS_SHOWN and not show_all:
             failing = sum(any("error" in cell for cell in row[1:]) for row in rows[PROGRAMS_SHOWN:])
-            print(f"and {len(rows) - PROGRAMS_SHOWN:,} more files, {failing:,} of them with errors")
+            print(f"and {counted(len(rows) - PROGRAMS_SHOWN, 'more file')}, {failing:,} with errors")
     _print_findings(shown, len(audit.attrs["targets"]) > 1)
     hints = []
     others = [without_local_paths(error, Path.cwd()) for error in audit.attrs["other_formats"].values()]

@@ -52,8 +52,9 @@ def print_sections(sections: Mapping[str, tuple[Sequence[Row], Sequence[str]]], 
     """Prints the first rows of several tables, and counts the others. Each has a noun, rows and columns."""
     print_results((rounded(rows[:most_rows], columns) for rows, columns in sections.values() if rows), Format.table)
     counts = {noun: len(rows) - most_rows for noun, (rows, _) in sections.items()}
-    if left_out := [counted(count, noun) for noun, count in counts.items() if count > 0]:
-        say(f"Not shown: {', '.join(left_out)}. --by lists all.")
+    if left_out := {noun: counted(count, noun) for noun, count in counts.items() if count > 0}:
+        options = dict.fromkeys(f"--by {noun if noun in ('op', 'layer') else 'tensor'}" for noun in left_out)
+        say(f"Not shown: {', '.join(left_out.values())}. For all, add {' or '.join(options)}.")
 
 
 def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], format: Format) -> None:

@@ -1,7 +1,7 @@
 """Adds the content of other databases to one. Rows stream across as Arrow batches, in their stored order."""
 
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ from analyzer._store.streams import incoming
 def merge(
     database: Database,
     given: list[PathLike | Database],
-    add_history: Callable[[Database, Database], None],
+    joining_history: Callable[[Database, Database], AbstractContextManager[None]],
     progress: Progress | None,
 ) -> Table:
     """Adds each source in a transaction of its own, and returns the rows of `Repository.merge`.
 
-    A source's earlier graphs come in as programs without a file, and `add_history` then puts them away.
+    A source's earlier graphs come in as programs without a file, and `joining_history` then puts them away.
     """
     sources = _databases(given)
     if sources in ([database], [Path(database.path)]):
@@ -41,8 +41,8 @@ def merge(
         opening = nullcontext(source) if isinstance(source, Database) else closing(Database(source, read_only=True))
         with opening as opened, database.held_with(opened), database.transaction():
             whole = kept_graphs.including(opened, None)
-            rows.append((name, *_add(database, whole)))
-            add_history(database, whole)
+            with joining_history(database, whole):
+                rows.append((name, *_add(database, whole)))
         if progress:
             progress(len(rows), len(sources))
     return Table.of_tuples({"database": TEXT, "added": "int64", "duplicate": "int64", "notes": "object"}, rows)

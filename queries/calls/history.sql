@@ -232,6 +232,14 @@ SELECT * FROM main.history ORDER BY model, position;
 -- name: labels
 SELECT * FROM main.labels WHERE list_contains($models::VARCHAR[], model) ORDER BY ALL NULLS FIRST;
 
+-- name: labels_of_overwritten
+-- The labels of the versions whose file holds a later one. That one may have its own label of the same key instead.
+SELECT path, model || '@' || version, key, value
+FROM _internal._labels
+INNER JOIN _internal._placed_versions USING (model_key, version_key)
+WHERE value IS NOT NULL
+QUALIFY NOT is_last_in_folder AND position = max(position) OVER (PARTITION BY path, key);
+
 -- name: labels_by_place
 -- Each label with its model's home. One of a version has its path too, and counts only if that was seen there last.
 SELECT path_before, path_after, path, key, value

@@ -211,3 +211,15 @@ def test_the_hook_audits_the_models_that_changed_files_belong_to(opgraph, models
     assert "1 program" in hook("weights", "config.json", status=1).stdout
     for name in ("paddle/net.json", "paddle/net.pdiparams", "packed.tar.gz"):
         assert "1 program" in hook(name).stdout
+
+
+def test_deleted_weights_and_changed_settings_count_as_changes(opgraph, tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    model = onnx.load(EXAMPLES / "wake_word/wake_word.onnx")
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.data", size_threshold=0)
+    (folder / "model.data").unlink()
+    (tmp_path / "opgraph.toml").touch()
+    for changed in ("models/model.data", "opgraph.toml"):
+        done = opgraph("audit", "--changed", changed, "--fail-on", "error", cwd=tmp_path, status=1)
+        assert "weights-missing" in done.stdout
+    assert "No model has changed" in opgraph("audit", "--changed", "gone/model.onnx", "models/x", cwd=tmp_path).stderr

@@ -108,3 +108,25 @@ def test_a_waiver_is_not_judged_on_a_part_of_its_files(repo, project, recwarn):
     (project / "opgraph.toml").write_text(SETTINGS.replace("models/unused_input", "models/"))
     repo.audit(project / "models" / "frozen_batch", settings=project / "opgraph.toml")
     assert not recwarn.list
+
+
+def test_an_override_that_matches_no_model_is_reported(repo, tmp_path):
+    shutil.copytree(EXAMPLES / "classifier_pir", tmp_path / "models/server")
+    shutil.copytree(EXAMPLES / "classifier_pir", tmp_path / "phone")
+    overrides = (
+        f'[[audit.override]]\npath = "{path}"\ntarget = "paddle-lite"\n' for path in ("models/sever/", "phone/")
+    )
+    (settings := tmp_path / "opgraph.toml").write_text("".join(overrides))
+    with pytest.warns(WaiverWarning, match="override for models/sever/ matches no model") as warned:
+        repo.audit(tmp_path / "models", settings=settings)
+    assert len(warned) == 1
+
+
+def test_a_waiver_is_not_called_stale_where_labels_left_its_files_out(repo, tmp_path, recwarn):
+    for name in ("classifier_pir", "unused_input"):
+        shutil.copytree(EXAMPLES / name, tmp_path / "models" / name)
+    waiver = '[[audit.waive]]\nrule = "unused-input"\npath = "models/unused_input/"\nreason = "Callers send it."\n'
+    (settings := tmp_path / "opgraph.toml").write_text(waiver)
+    repo.ingest(tmp_path / "models"), repo.label("classifier_pir", stage="production")
+    repo.audit(tmp_path / "models", settings=settings, where="stage=production")
+    assert not [each for each in recwarn if each.category is WaiverWarning]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from analyzer import NotFound, OpgraphError, Repository
+from analyzer import NotFound, OpgraphError, Repository, StaleWarning
 from tests.docs import run_examples
 from tests.history.exports import export
 from tests.history.test_versions import at, in_the_folder  # noqa: F401 (a fixture)
@@ -99,3 +99,16 @@ def test_the_commands(zoo, opgraph, tmp_path):
 
 def test_the_guide(tmp_path):
     assert len(run_examples("docs/guides/registry.md", tmp_path)["versions"]) == 2
+
+
+def test_a_gate_does_not_lose_a_labelled_version_that_is_overwritten(zoo):
+    zoo.label("ranker@2", stage="production"), zoo.label("ctr@1", stage="production")
+    export(at("zoo/ranker/2"), 3, lost=True), export(at("zoo/ctr"), 5)
+    with pytest.warns(StaleWarning) as warned:
+        findings = zoo.audit("zoo", where="stage=production")
+    assert findings.attrs["paths"] == [str(at("zoo/ranker/2"))] and "error" in set(findings["severity"])
+    assert {str(each.message).split()[0] for each in warned} == {"ranker@2~1", "ctr@1"}
+    assert zoo.programs(where="stage=production").empty
+    zoo.label("ranker@2", stage="testing")
+    with pytest.warns(StaleWarning, match="ctr@1"), pytest.raises(NotFound, match="none of the files"):
+        zoo.audit("zoo", where="stage=production")

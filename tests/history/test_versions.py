@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from analyzer.schema import metadata
 
-from analyzer import NotFound, OpgraphError, Repository
+from analyzer import NotFound, OpgraphError, Repository, StaleWarning
 from analyzer._ingest.history.model_names import unique_names
 from analyzer._ingest.places import home_of
 from tests.auditing import onnx_model
@@ -292,3 +292,28 @@ def test_onnx_metadata_is_stored(repo):
     assert {("model_version", "7"), ("metadata:commit", "abc")} <= set(
         repo.rows("SELECT name, value FROM program_properties").rows
     )
+
+
+def test_against_previous_finds_the_version_beside_one_that_is_named_alone(repo):
+    export(at("ranker/1")), export(at("ranker/2"), width=3), export(at("ctr"))
+    findings = repo.audit(at("ranker/2"), against="previous", select="export-drift")
+    assert "error" in set(findings["severity"]) and findings.attrs["paths"] == [str(at("ranker/2"))]
+    with pytest.warns(StaleWarning, match="no earlier version is known of .*ctr"):
+        repo.audit(at("ctr"), against="previous")
+
+
+@pytest.mark.parametrize("is_later_first", [False, True])
+def test_a_merge_does_not_bring_back_what_was_retired(repo, db, is_later_first):
+    export(at("zoo/ctr")), export(at("zoo/gone"), 3), export(at("zoo/stays"), 4)
+    with Repository(db) as later:
+        later.ingest("zoo")
+    shutil.copy(db, "earlier.duckdb")
+    with Repository(db) as later:
+        Path("zoo/ctr").rename("zoo/click")
+        later.ingest("zoo", sync=True)
+        shutil.rmtree("zoo/click"), shutil.rmtree("zoo/gone")
+        later.ingest("zoo", sync=True)
+    repo.merge([db, "earlier.duckdb"][:: 1 if is_later_first else -1])
+    current = dict(zip(*(repo.history()[name] for name in ("model", "is_current")), strict=True))
+    assert current == {"click": False, "gone": False, "stays": True}
+    assert list(repo.programs()["name"]) == ["stays"] and repo.check().empty

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from analyzer._ingest.history import versions
 from analyzer._ingest.history.model_lookup import Models
 from analyzer._ingest.places import Home, home_of
 from analyzer._model.arguments import listed
-from analyzer._model.errors import NotFound, OpgraphError, close_matches
+from analyzer._model.errors import NotFound, OpgraphError, StaleWarning, close_matches
 from analyzer._model.paths import PathLike, absolute
 from analyzer._model.table import Table
 from analyzer._model.text import storable
@@ -114,19 +115,44 @@ class FileLabels:
         self._by_place: dict[Home | str, dict[str, str]] = defaultdict(dict)
         for before, after, path, key, value in database.all(query("history.labels_by_place")):
             self._by_place[path or Home(before, after)][key] = value
+        self._overwritten: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by path and MODEL@VERSION
+        for path, version, key, value in database.all(query("history.labels_of_overwritten")):
+            self._overwritten[path, version][key] = value
 
     def of(self, path: str | None) -> dict[str, str]:
         return self._by_place.get(home_of(path)[0], {}) | self._by_place.get(path, {}) if path else {}
 
     def require_key(self, key: str) -> None:
-        if key not in (keys := {known for labels in self._by_place.values() for known in labels}):
+        every = (*self._by_place.values(), *self._overwritten.values())
+        if key not in (keys := {known for labels in every for known in labels}):
             hint = close_matches(key, keys) or " `opgraph label MODEL KEY=VALUE` gives one."
             raise NotFound(f"no model has a label named {key!r}.{hint}")
 
     def matcher(self, where: LabelPairs) -> Callable[[str | None], bool]:
         """A test of whether a path has one of the wanted values for each key. An empty value stands for having none."""
+        matches = self._test(where)
+        return lambda path: matches(self.of(path))
+
+    def gate(self, where: LabelPairs) -> Callable[[str | None], bool]:
+        """Like `matcher`, but for an audit, which must not pass a file just because a matching version was overwritten.
+
+        A version's folder is what gets deployed, so its new file is audited too. A model without such folders has moved
+        on to its next version, which only gets a warning.
+        """
+        matches, inherited = self._test(where), set()
+        for (path, version), labels in self._overwritten.items():
+            home, folder = home_of(path)
+            if matches(self._by_place.get(home, {}) | labels) and not matches(self.of(path)):
+                inherited.update([path] if folder else [])
+                outcome = "That file is audited in its place" if folder else "It is not audited"
+                message = f"{version} has the labels that were asked for, and {path} was overwritten since. {outcome}."
+                warnings.warn(StaleWarning(message), stacklevel=7)
+        return lambda path: path in inherited or matches(self.of(path))
+
+    def _test(self, where: LabelPairs) -> Callable[[Mapping[str, str]], bool]:
+        """A test of whether some labels are the wanted ones."""
         wanted = defaultdict(set)
         for key, value in pairs(where):
             self.require_key(key)
             wanted[key].add(value)
-        return lambda path: all(self.of(path).get(key, "") in values for key, values in wanted.items())
+        return lambda labels: all(labels.get(key, "") in values for key, values in wanted.items())

@@ -1,5 +1,7 @@
 """Joins the history of another database with this one's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from analyzer._ingest import files
@@ -13,14 +15,20 @@ from analyzer._store.database import Database
 from analyzer._store.library import query
 from analyzer._store.programs import insert_rows
 
+_Version = tuple[str, str | None, str]  # a model's key, a folder and a program's hash
 
-def add_history(database: Database, source: Database) -> None:
-    """Adds the source's models, versions, findings and labels, once its programs and files have been added.
+
+@contextmanager
+def joining_history(database: Database, source: Database) -> Iterator[None]:
+    """Surrounds the adding of a source's programs and files, and then adds its models, versions, findings and labels.
 
     A model is the same in both if it has the same key or the same home. Versions are put in the order in which they
-    were first seen, and one that both saw becomes one.
+    were first seen, and one that both saw becomes one. A file that either has retired stays so, unless it is back.
     """
-    model_keys = _add_models(database, source)
+    retired_here, retired_there = _retired(database), _retired(source)
+    yield
+    model_keys = _add_models(database, source, {key for key, _, _ in retired_there})
+    retired = retired_here | {(model_keys[key], folder, sha256) for key, folder, sha256 in retired_there}
     # Each version of the source comes in as a twin, even if we have it, and then gives way as any repeat does.
     twin_keys = {key: f"{key} of the source" for key in source.column(query("history.version_keys"))}
 
@@ -38,13 +46,30 @@ def add_history(database: Database, source: Database) -> None:
     database.execute(query("history.drop_outdated_labels"))
     if (count := kept_graphs.count(source)) > kept_graphs.count(database):
         kept_graphs.set_count(database, count)
-    files.forget(database, _former_paths(database))
+    files.forget(database, [*_former_paths(database), *_gone_among(database, retired)])
     versions.record_missing(database)
     files.forget_replaced(database)
     versions.tidy(database)
 
 
-def _add_models(database: Database, source: Database) -> dict[str, str]:
+def _last_versions(database: Database) -> Iterator[tuple[_Version, str]]:
+    """Yields the last version that was seen in each folder of each model, with its path."""
+    registry = versions.Registry(database)
+    for home, key in registry.keys.items():
+        yield from (((key, folder, seen.sha256), seen.path) for folder, seen in registry.last[home].items())
+
+
+def _retired(database: Database) -> set[_Version]:
+    """The last versions whose files a database has seen deleted."""
+    stored = set(database.column(query("files.all_paths")))
+    return {version for version, path in _last_versions(database) if path not in stored}
+
+
+def _gone_among(database: Database, retired: set[_Version]) -> list[str]:
+    return [path for version, path in _last_versions(database) if version in retired and not archives.exists(path)]
+
+
+def _add_models(database: Database, source: Database, retired_there: set[str]) -> dict[str, str]:
     """Adds the models that only the source has, and returns our key for each of its keys."""
     ours, theirs = versions.Registry(database), versions.Registry(source)
     homes = {key: home for home, key in ours.keys.items()}
@@ -55,7 +80,7 @@ def _add_models(database: Database, source: Database) -> dict[str, str]:
             continue
         if key not in homes:
             added.append(versions.model_row(key, home))
-        elif not _exists(ours, homes[key]) and _exists(theirs, home):  # the source has seen it move
+        elif not _exists(ours, homes[key]) and (_exists(theirs, home) or key in retired_there):  # it saw it move
             moved[key] = home, next(iter(theirs.last[home]))
     insert_rows(database, "_models", added)
     versions.relocate(database, moved)
