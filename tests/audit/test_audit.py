@@ -68,7 +68,7 @@ def test_a_comparison_runs_in_batches_and_finds_the_same(repo, monkeypatch):
     repo.ingest(EXAMPLES)
     drift = {"select": "export-drift", "against": "frozen_batch"}
     whole, steps = repo.audit(**drift), []
-    assert whole["program_id"].nunique() == 8
+    assert whole["program_id"].nunique() == 10
     monkeypatch.setattr(engine, "COMPARED_OPS", 1)
     assert repo.audit(**drift, progress=lambda done, _: steps.append(done)).equals(whole)
     assert len(steps) >= 8

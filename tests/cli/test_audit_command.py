@@ -46,7 +46,7 @@ def hostile(tmp_path):
 
 def test_the_summary_comes_first_and_findings_follow(opgraph):
     lines = opgraph("audit", EXAMPLES).stdout.splitlines()
-    assert lines[0].startswith("9 programs, ")
+    assert lines[0].startswith("11 programs, ")
     assert lines[2].split() == ["error", "frozen-dynamic-dim", "1", "frozen_batch"]
     assert "examples/unused_input/model.json" in lines
     assert not any("could be fused" in line for line in lines)

@@ -11,15 +11,15 @@ from tests.fabricate import Pir
 
 @pytest.mark.quick
 def test_storing_listing_showing_and_removing(opgraph):
-    assert "9 files: 9 stored." in opgraph("ingest", EXAMPLES).stderr
-    assert len(opgraph("ls", "--format", "json").rows) == 9
+    assert "11 files: 11 stored." in opgraph("ingest", EXAMPLES).stderr
+    assert len(opgraph("ls", "--format", "json").rows) == 11
     (summary,) = opgraph("show", "refinement_loop", "--format", "json").rows
     assert (summary["format"], summary["inputs"], summary["ops"], summary["parameters"]) == ("pir", ["signal"], 28, 6)
     found = opgraph("show", summary["sha256"][:8], "--op-type", "tanh", "--format", "json").rows
     assert [row["value"] for row in found] == ["%23"]
     assert "Which write of that name" in opgraph("schema", "ssa_values").stdout
     opgraph("rm", "refinement_loop")
-    assert opgraph("sql", "SELECT count(*) AS n FROM programs", "--format", "json").rows == [{"n": 8}]
+    assert opgraph("sql", "SELECT count(*) AS n FROM programs", "--format", "json").rows == [{"n": 10}]
     assert "is whole" in opgraph("check").stderr
 
 

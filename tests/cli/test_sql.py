@@ -110,14 +110,14 @@ def test_sqlalchemy_reflects_selects_and_writes(repo):
     with engine.connect() as connection:
         assert connection.scalars(sa.select(operands.c.shape).where(operands.c.role == "filter").limit(1)).one()[2] == 3
         assert connection.scalar(sa.select(sa.func.count()).select_from(schema.attribute_sets))
-    assert len(pd.read_sql_table("programs", engine)) == len(pd.read_sql("FROM program_summary", engine)) == 9
+    assert len(pd.read_sql_table("programs", engine)) == len(pd.read_sql("FROM program_summary", engine)) == 11
     pd.DataFrame({"team": ["vision"]}).to_sql("owners", engine, index=False)
     assert repo.rows("FROM owners").rows == [("vision",)]
 
 
 def test_the_manual(tmp_path):
     names = run_examples("docs/guides/sql.md", tmp_path)
-    assert len(names["sizes"]) == 9
+    assert len(names["sizes"]) == 11
     assert (
         names["by_team"].to_numpy().tolist() == names["kept"].to_numpy().tolist() == [["speech", 171], ["vision", 1392]]
     )

@@ -123,5 +123,5 @@ def test_environments_and_macos_files_are_passed_over(repo, tmp_path):
 
 def test_a_folder_is_a_program_if_it_holds_one(repo):
     assert repo.program(EXAMPLES / "frozen_batch").name == "frozen_batch"
-    with pytest.raises(OpgraphError, match="9 programs"):
+    with pytest.raises(OpgraphError, match="11 programs"):
         repo.program(EXAMPLES)

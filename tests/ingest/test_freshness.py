@@ -150,7 +150,7 @@ def test_a_list_of_no_programs_chooses_none(repo):
         assert repo.rows(f"FROM {call}").rows == []
     assert repo.rows("FROM gradient_path_of('all')").rows != []
     assert repo.rows(f"FROM gradient_path_of('all', targets := {nobody})").rows == []
-    assert repo.rows("FROM differences(1, 'all')").rows == repo.rows("FROM differences(1, range(2, 10))").rows != []
+    assert repo.rows("FROM differences(1, 'all')").rows == repo.rows("FROM differences(1, range(2, 12))").rows != []
     with pytest.raises(OpgraphError, match="Give a list of ids, or 'all'"):
         repo.rows("FROM dead_ops_of(NULL)")
 

@@ -45,10 +45,10 @@ def test_the_overview_counts_what_the_audit_found(visit, examples):
     page = visit(report.html)
     findings = findings[findings["severity"].isin(["error", "warning"])]
     failing = findings[findings["severity"] == "error"]["path"].nunique()
-    assert texts(page, "h1") == [f"{failing} of 9 programs have errors"]
+    assert texts(page, "h1") == [f"{failing} of 11 programs have errors"]
     assert overview(page, "rules") == findings["rule"].value_counts().to_dict()
     by_program = overview(page, "programs")
-    assert len(by_program) == page.locator("#map i").count() == 9
+    assert len(by_program) == page.locator("#map i").count() == 11
     assert {name: n for name, n in by_program.items() if n} == findings["program"].value_counts().to_dict()
     assert texts(page, ".finding .message") == list(findings["message"])
 

@@ -259,6 +259,10 @@ def test_a_random_walk_sees_the_database_and_back_undoes_each_step(visit, repo, 
     )
     page, states, checked = visit(repo.report(findings, notes=True).html), [], 0
 
+    def url():
+        # Playwright's own `url` lags behind the page.
+        return page.evaluate("location.href")
+
     def state():
         if page.locator("#detail dt:text-is('Op'):visible").count():
             page.wait_for_selector(".node")
@@ -275,9 +279,9 @@ def test_a_random_walk_sees_the_database_and_back_undoes_each_step(visit, repo, 
                     return page.fill("#search", chance.choice("aeo"))
 
     for _ in range(45):
-        before = page.url, state()
+        before = url(), state()
         step()
-        if page.url != before[0]:
+        if url() != before[0]:
             states.append(before)
         chips, chosen = texts(page, ".chip"), findings
         severities = [chip.lower().removesuffix("s").replace(" ", "-") for chip in chips]

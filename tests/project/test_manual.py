@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -69,9 +70,16 @@ def test_the_shell_examples(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_readmes_transcript_is_real(opgraph, tmp_path):
+def test_the_guides_stay_short():
+    assert sum(len(page.read_text().split()) for page in ROOT.glob("docs/guides/*.md")) < 18_000
+
+
+def test_the_readmes_transcripts_are_real(opgraph, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     shutil.copytree(EXAMPLES, tmp_path / "examples")
-    (transcript,) = code_blocks("README.md", "console")
-    for command, _, output in (step.partition("\n") for step in transcript.split("$ opgraph ")[1:]):
-        done = opgraph(*command.split(), cwd=tmp_path)
+    transcripts = code_blocks("README.md", "console")
+    assert len(transcripts) == 3
+    for step in "".join(transcripts).replace("\\\n", "").split("$ opgraph ")[1:]:
+        command, _, output = step.partition("\n")
+        done = opgraph(*shlex.split(command), cwd=tmp_path, status=int(command.startswith("compare")))
         assert (done.stdout + done.stderr).split() == output.split()

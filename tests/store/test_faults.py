@@ -116,7 +116,8 @@ def test_a_killed_save(db, heavy_model, tmp_path):
 
 def disk_with_room_for(size):
     """Writes past this file size fail as they do on a full disk."""
-    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would leave truncated modules for other tests
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)), "env": environment}
 
 
 @pytest.mark.parametrize("room", [1 << 10, 1 << 21])
@@ -133,6 +134,56 @@ def test_a_full_disk_during_a_save(db, heavy_model, tmp_path):
     )
     assert process.communicate()[1].startswith("error: cannot save") and process.returncode == 2
     assert not list((tmp_path / "out").iterdir())
+
+
+WAKE_WORD = EXAMPLES / "wake_word"
+NEWER_WRITES = """with Repository(sys.argv[1]) as repo:
+    old, new = (f"{sys.argv[2]}/{name}.onnx" for name in ("wake_word", "wake_word_converted"))
+    repo.ingest(old, new); ready()
+    repo.label("wake_word", team="speech", stage="production"); repo.run(old); repo.compare(old, new)
+    repo.audit(sys.argv[2]); repo.merge(sys.argv[3])"""
+
+
+def assert_whole_or_absent(db):
+    """Each of the writes in NEWER_WRITES is all there or not at all. Returns how many are."""
+    with Repository(db) as repo:
+        assert repo.check().empty
+        tables = ("labels", "runs", "run_tensors", "comparisons", "compared_tensors", "programs", "history")
+        counts = [repo.rows(f"SELECT count(*) FROM {table}").rows[0][0] for table in tables]
+    labels, runs, tensors, comparisons, pairs, programs, versions = counts
+    assert labels in (0, 2) and tensors == 10 * runs and pairs == 7 * comparisons
+    assert programs in (0, 2, 3) and versions == programs
+    return bool(labels) + runs + comparisons + (programs == 3)
+
+
+@pytest.fixture
+def other_database(tmp_path, empty_database):
+    with Repository(path := shutil.copy(empty_database, tmp_path / "other.duckdb")) as repo:
+        repo.ingest(EXAMPLES / "unused_input")
+    return path
+
+
+def test_kills_amid_labels_runs_comparisons_and_a_merge(db, empty_database, other_database):
+    arguments = [db, WAKE_WORD, other_database]
+    kills = killed_at_random_moments(NEWER_WRITES, arguments, lambda: restore(empty_database, db))
+    assert min(assert_whole_or_absent(db) for _ in kills) < 4
+
+
+@pytest.mark.parametrize("command", ["label", "run", "compare", "merge", "export"])
+def test_a_full_disk_during_the_newer_writes(db, other_database, tmp_path, command):
+    with Repository(db) as repo:
+        repo.ingest(WAKE_WORD)
+    arguments = {
+        "label": ["wake_word", "team=speech", "stage=production"],
+        "run": ["wake_word"],
+        "compare": ["wake_word", "wake_word_converted"],
+        "merge": [other_database],
+        "export": [tmp_path / "tables"],
+    }
+    process = start(COMMAND, command, *arguments[command], "--db", db, **disk_with_room_for(200))
+    errors = process.communicate()[1]
+    assert process.returncode == 2 and "File too large" in errors and "Traceback" not in errors, errors
+    assert assert_whole_or_absent(db) == 0 and not list(tmp_path.glob("tables/*"))
 
 
 def wait_for_a_worker(process):
@@ -163,7 +214,7 @@ def test_several_readers_share_a_read_only_file(db, opgraph):
     db.chmod(0o444)
     before = db.read_bytes()
     with Repository(db, read_only=True) as repo:
-        assert len(opgraph("ls", "--format", "json").rows) == len(repo.programs()) == 9
+        assert len(opgraph("ls", "--format", "json").rows) == len(repo.programs()) == 11
         assert opgraph("prune", EXAMPLES / "frozen_batch" / "model.pdmodel", "--format", "json").rows
         assert opgraph("audit", "--format", "json").rows
     assert db.read_bytes() == before

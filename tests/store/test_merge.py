@@ -14,7 +14,7 @@ from analyzer._store.programs import FILE_TABLES, ID_COLUMNS
 from tests.conftest import EXAMPLES
 from tests.fabricate import Pir
 
-FOLDERS = sorted(path for path in EXAMPLES.iterdir() if path.is_dir())
+FOLDERS = sorted({path.parent for path in EXAMPLES.glob("*/model.*")})  # those of one program each
 PROGRAM_TABLES = [
     name
     for name, table in metadata.tables.items()
@@ -202,7 +202,7 @@ def test_export_refusals(repo, tmp_path):
 
 
 def test_the_commands(new, opgraph, tmp_path):
-    (row,) = opgraph("merge", new("part", EXAMPLES), "--format", "json").rows
+    (row,) = opgraph("merge", new("part", *FOLDERS), "--format", "json").rows
     assert (row["added"], row["notes"]) == (len(FOLDERS), [])
     (row,) = opgraph("export", tmp_path / "out", "--table", "dead_ops", "--format", "json").rows
     assert row["rows"] == pq.read_table(tmp_path / "out" / "dead_ops.parquet").num_rows > 0
