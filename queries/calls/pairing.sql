@@ -111,12 +111,17 @@ near AS MATERIALIZED (
         AND distance <= if(is_float, $most_error * least(was.elements / 32, 1), 1e-9)
 ),
 
--- Those of them in which each is the other's nearest. A replay copies an old tensor into its partner, so what follows
--- from that partner may be nearer to it than the partner itself. Only an exact copy may then have it too.
+-- The old tensors that have a partner by their numbers, each with its first.
+taken AS (SELECT old_id, min(new_id) AS partner_id FROM _pairs WHERE how = 'numbers' GROUP BY old_id),
+
+-- The near ones in which each is the other's nearest. A replay copies an old tensor into its partner, so what follows
+-- from that partner may be nearer to it than the partner itself. Only an exact copy may then have it too, or an
+-- earlier tensor that leaves another partner for it: drift can cross the pairs of two layers with like numbers.
 mutual AS (
     SELECT near.*
     FROM near
     LEFT JOIN _pairs AS known USING (old_id, new_id)
+    LEFT JOIN taken USING (old_id)
     ANTI JOIN _refuted USING (old_id, new_id)
     QUALIFY
         distance <= 1.001 * min(distance) OVER (PARTITION BY new_id, near.is_transposed) + 1e-7
@@ -125,7 +130,10 @@ mutual AS (
             OR distance <= 1e-6
             OR (
                 distance <= 1.001 * min(distance) OVER (PARTITION BY old_id, near.is_transposed)
-                AND old_id NOT IN (SELECT old_id FROM _pairs WHERE how = 'numbers')
+                AND (
+                    partner_id IS NULL
+                    OR (new_id < partner_id AND new_id IN (SELECT new_id FROM _pairs WHERE how = 'numbers'))
+                )
             )
         )
 ),
