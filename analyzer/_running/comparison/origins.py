@@ -5,6 +5,7 @@ it takes away the drift that hides counterparts. A suspect that is left then is 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 from analyzer._running.comparison.explanations import Explanation
 from analyzer._running.comparison.pairing import Pairing, Segment
@@ -80,7 +81,7 @@ class OriginSearch:
                 return
             # After a replay, a sound tensor is close to its counterpart. A faulty one may be close to any.
             self._pairing.by_numbers(min(self._most_error, max(10 * self._tolerance, 1e-3)), self._replayed.seen)
-            self._pairing.refute(self._misleading_pairs())
+            self._pairing.refute(self._misleading_pairs() | self._slipped_pairs())
             if self._suspects:
                 self._pairing.segments()
                 self._pairing.by_structure(self._suspects)
@@ -126,6 +127,16 @@ class OriginSearch:
             return bool(doubt and doubt["is_odd"] and segment.old_surplus > 0)
 
         return {source for segment in misled for source in segment.sources if is_misleading(source, segment)}
+
+    def _slipped_pairs(self) -> set[int]:
+        """The pairs between two suspects, if one of those lacks many ops and the other has as many to spare.
+
+        A faulty tensor can be nearest to one of another layer, and that layer's ops then fall into the wrong segment.
+        """
+        surpluses = [(suspect, self._segments[suspect].old_surplus) for suspect in sorted(self._suspects)]
+        uneven = [(suspect, surplus) for suspect, surplus in surpluses if abs(surplus) > _MOST_FUSED_OPS]
+        spans = [range(first, last) for (first, surplus), (last, other) in pairwise(uneven) if surplus == -other]
+        return {new_id for new_id in self.pairs if any(new_id in span for span in spans)}
 
     def _harmless(self, causes: set[int]) -> set[int]:
         """The pairs that only look like faults: if they are left as they are, the difference soon vanishes again.
