@@ -47,6 +47,8 @@ def best(measure: Callable[..., Cost], *arguments: object) -> Cost:
 def folder_of(format: str, count: int) -> Path:
     folder = INPUTS / (format if count == 1000 else f"{format}_{count}")
     programs.build(folder, format, count)
+    for path in folder.iterdir():  # or only the side that goes first would wait for the disk
+        path.read_bytes()
     return folder
 
 
@@ -436,6 +438,7 @@ def main(names: list[str]) -> None:
     }
     if not set(names) <= parts.keys():
         sys.exit(f"The parts are: {', '.join(parts)}.")
+    os.environ["OPGRAPH_FULL"] = "1"  # the oracles then export all their models, and not only two
     INPUTS.mkdir(parents=True, exist_ok=True)
     for package in ("analyzer", "schema", "migrations"):  # as an installer does
         compileall.compile_dir(ROOT / package, quiet=1)
