@@ -27,7 +27,7 @@ from analyzer._store import derived, kept_graphs
 from analyzer._store.database import Database
 from analyzer._store.library import query
 
-# The rules take about a second on this much.
+# The most that a brief audit covers. The rules take about a second on that.
 _BRIEF_FILES, _BRIEF_OPS, _BRIEF_WEIGHT_BYTES = 50, 20_000, 500_000_000
 
 

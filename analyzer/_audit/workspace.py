@@ -88,7 +88,7 @@ class Workspace:
             self._narrow(self.program_ids)
 
     def _may_have(self, subject: str | None) -> bool:
-        """Whether the programs that are shown may have a subject of queries/calls/subjects.sql. None is any."""
+        """Whether the programs that are shown may have a subject of queries/calls/subjects.sql. True for no subject."""
         if subject and subject not in self._subjects:
             sql = query("subjects." + re.sub(r"\W", "_", subject))
             self._keep_facts_of(sql)

@@ -37,7 +37,10 @@ def write(source: Source, edit: Edit, create: Create) -> list[str]:
 
 
 def _apply(edit: Edit, model: ModelProto, source: Source, skimmed: bytes, create: Create) -> list[str]:
-    """Changes the model, copies its external data, and returns notes for the user. It was parsed from `skimmed`."""
+    """Changes the model, copies its external data, and returns notes for the user.
+
+    `skimmed` holds the unchanged model, without the numbers of its large tensors.
+    """
     inputs, outputs = _interface(model, source, skimmed, edit)
     _Cutter(source, edit, syntax.opsets(model).get("", 1)).cut_bodies_and_nodes(model)
     _drop_unused_functions(model)

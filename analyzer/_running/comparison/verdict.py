@@ -14,8 +14,9 @@ from analyzer._running.comparison.plain_runs import OutputPair
 from analyzer._running.comparison.precision import INT8, Precision
 from analyzer._running.runtime_process import Array
 
-_MOST_CHANGED, _FEWEST_CHANGED = 0.1, 3  # the share of clear top classes that may change, and the count that tells
-_FEWEST_FOR_AN_OFFSET = 8  # elements, of which a mean says anything
+_MOST_CHANGED = 0.1  # the share of the rows with a clear top class in which that may change
+_FEWEST_CHANGED = 3  # fewer changed rows than this can be chance
+_FEWEST_FOR_AN_OFFSET = 8  # the mean of fewer elements is no offset that they share
 
 
 class Criteria(NamedTuple):
