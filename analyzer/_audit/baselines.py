@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LAST = "last"
+# A saved finding has no fields for these facts, so they are read from its message, as released baselines word it.
 _POINTER = "is a Git LFS pointer"
+_HOLDS_NAN = "There is NaN in"
 _SPOILED = re.compile(r"\(([\d,]+) of ([\d,]+) numbers\)\.$")  # as `weights-not-finite` ends its message
 
 
@@ -137,7 +139,7 @@ def _matched(found: list[Finding], known: list[Finding], is_other_version: bool)
 
 def _is_of_one_file(known: Finding) -> bool:
     """Whether a finding is about a version's own bytes, so that accepting it says nothing of another version."""
-    return known.get("rule") == UNREADABLE or (known.get("message") or "").startswith("There is NaN in")
+    return known.get("rule") == UNREADABLE or (known.get("message") or "").startswith(_HOLDS_NAN)
 
 
 def _numbers_in(path: str) -> list[int]:
