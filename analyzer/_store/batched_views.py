@@ -13,16 +13,17 @@ from analyzer._store import library, op_batches
 from analyzer._store.arrow_rows import ArrowRows, incoming
 from analyzer._store.database import Database
 from analyzer._store.programs import program_tables, show_only
+from analyzer._store.sql_text import words
 
-_NAME_READ = re.compile(r'(?:\bFROM|\bJOIN|,)\s*(?:main\.)?"?(\w+)\b(?!"?\s*\()', re.IGNORECASE)
 # A query may only ask for the view's columns or its plan, or may hide a table that the view reads.
-_LEFT_ALONE = re.compile(r"\b(DESCRIBE|EXPLAIN|TEMP|TEMPORARY|LIMIT\s+0)\b", re.IGNORECASE)
+_LEFT_ALONE = re.compile(r"\b(describe|explain|temp|temporary|limit 0)\b")
 
 
 def prepare(database: Database, sql: str, cursor: duckdb.DuckDBPyConnection) -> None:
     """Works out for a cursor the views of gradients that its query reads, if that takes more than one batch."""
-    names = {name for name in _NAME_READ.findall(sql.lower()) if "gradient" in name}
-    if not names or _LEFT_ALONE.search(sql):
+    said = words(sql)
+    names = {word for word in said if "gradient" in word}
+    if not names or _LEFT_ALONE.search(" ".join(said)):
         return
     ((ops,),) = cursor.execute("SELECT count(*) FROM main.ops").fetchall()
     if ops <= op_batches.BATCH_OPS or not (views := sorted(filter(_is_gradient_view, names))):

@@ -9,11 +9,11 @@ import duckdb
 
 from analyzer._model.errors import DatabaseError, QueryError, close_matches
 from analyzer._store import library
-from analyzer._store.sql_text import identifier
+from analyzer._store.sql_text import identifier, words
 
 _READING = {"SELECT", "EXPLAIN", "MULTI"}  # PIVOT parses as MULTI
 # Statements that are allowed because they only prepare for a later query, and what they make ends with the cursor.
-_PREPARING = re.compile(r"(CREATE( OR REPLACE)?( LOCAL)? TEMP(ORARY)?|SET VARIABLE) ")
+_PREPARING = re.compile(r"(create( or replace)?( local)? temp(orary)?|set variable) ")
 _UNKNOWN = re.compile(r"Catalog Error: [\w ]+ with name \"?([^ \"]+)\"? does not exist!(\s*Did you mean .*\?)?")
 
 
@@ -28,7 +28,7 @@ def results(
     statements = cursor.extract_statements(sql)
     is_query = [statement.type.name in _READING for statement in statements]
     for statement, reads in zip(statements, is_query, strict=True):
-        if not reads and not (any(is_query) and _PREPARING.match(_first_words(statement.query))):
+        if not reads and not (any(is_query) and _PREPARING.match(" ".join(words(statement.query)))):
             raise DatabaseError(f"only queries that read are allowed, not {statement.type.name}.")
     if not statements:
         raise DatabaseError("the query is empty.")
@@ -87,14 +87,6 @@ def _as_table(name: str, frame: Any) -> Any:
     if hasattr(frame, "__arrow_c_stream__") and not hasattr(frame, "to_frame"):  # a Series has that, and no columns
         return frame
     raise DatabaseError(f"the table {name!r} must be a DataFrame or an Arrow table, and is a {type(frame).__name__}.")
-
-
-def _first_words(statement: str) -> str:
-    """A statement's first few words, in capitals and without comments, each followed by a space."""
-    text = statement.encode()  # DuckDB counts in bytes
-    starts = [start for start, kind in duckdb.tokenize(statement) if kind != duckdb.token_type.comment]
-    words = (re.match(rb"\w*", text[start : start + 16]) for start in starts[:6])
-    return "".join(f"{word[0].decode().upper()} " for word in words if word)
 
 
 def _plain_parameters(parameters: Any, statements: list[Any]) -> Any:

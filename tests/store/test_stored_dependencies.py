@@ -55,3 +55,19 @@ def test_a_view_of_gradients_is_the_same_in_batches(repo, view, monkeypatch):
     batched = repo.sql(sql)
     assert batched.pop("is_batched").all() and not whole.pop("is_batched").any()
     assert len(whole) and batched.equals(whole)
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_batched"),
+    [
+        ('SELECT {} FROM /* all of them */ main."Parameter_Gradients"', True),
+        ("SELECT {}, 'temp' FROM parameter_gradients -- explain later", True),
+        ("SELECT {}, 'FROM parameter_gradients'", False),
+        ("SELECT {} FROM parameter_gradients_of('all')", False),
+    ],
+)
+def test_a_view_is_batched_if_it_is_read_whatever_the_comments_and_strings_say(repo, sql, is_batched, monkeypatch):
+    repo.ingest(EXAMPLES / "frozen_batch")
+    monkeypatch.setattr(op_batches, "BATCH_OPS", 1)
+    has_table = "EXISTS (FROM duckdb_tables() WHERE table_name = 'parameter_gradients')"
+    assert repo.rows(sql.format(has_table)).rows[0][0] == is_batched
