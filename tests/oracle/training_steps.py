@@ -113,7 +113,8 @@ def _classifier(name):
     if name in ("lstm", "transformer"):
         model, x = Recurrent() if name == "lstm" else Translator(), paddle.randint(0, 9, [2, 5])
     else:
-        size = {"alexnet": 224, "googlenet": 224, "inception_v3": 96, "squeezenet1_1": 64}.get(name, 32)
+        # Where many batch norms see one pixel of two samples, gradients really explode.
+        size = {"alexnet": 224, "googlenet": 224, "inception_v3": 160, "resnet18": 32}.get(name, 64)
         model, x = getattr(paddle.vision.models, name)(num_classes=10), paddle.randn([2, 3, size, size])
 
     def loss_of(call):
