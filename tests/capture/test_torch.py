@@ -59,6 +59,12 @@ def test_each_mistake_is_reported_once_at_its_line(name):
         )
 
 
+def test_a_parameter_that_is_frozen_after_the_forward_pass_gets_no_gradient():
+    found = in_torch("torch_steps.frozen_late")
+    assert [predicted for _, predicted, _ in found.values()] == [real for real, *_ in found.values()]
+    assert [reason for *_, reason in found.values()] == ["frozen", "frozen", "cut by stop_gradient", "", ""]
+
+
 def test_a_step_that_spoils_its_weights_is_named_then_and_later():
     (first,), (second,), details, errors_left = in_torch("torch_steps.spoiled_weights")
     assert re.match(r"optimizer_update at .*torch_steps.py:\d+ makes NaN .* Keep the weights in float32", first)

@@ -65,6 +65,15 @@ def test_random_writes_views_and_flags(version, db):
     check(real, db)
 
 
+def test_a_parameter_that_is_frozen_after_the_forward_pass(version, db):
+    real = oracle.call(version, "eager_gradients.frozen_late", db=db)
+    assert real == {"flag": True, "detach": False}
+    assert {way: found["bias"][0] for way, found in predictions(db).items()} == real
+    with Repository(db) as repo:
+        assert repo.rows("FROM event_gradients_of('all') WHERE is_predicted <> is_observed").rows == []
+        assert repo.check().empty
+
+
 def test_paddles_tensor_functions(version, db):
     real = oracle.call(version, "eager_api.sweep", db=db)
     assert len(real) > 400

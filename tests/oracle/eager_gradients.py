@@ -105,3 +105,17 @@ def _step(build, repo=None, name=None):
 
 def _compare(plain, traced):
     return {"gets_gradient": plain["gets_gradient"], "is_identical": plain == traced}
+
+
+def frozen_late(db):
+    """Freezes a bias between the forward and the backward pass. Gives, for each way, whether it got a gradient."""
+    ways = {"flag": lambda bias: setattr(bias, "stop_gradient", True), "detach": lambda bias: bias.detach_()}
+    real = {}
+    with Repository(db) as repo:
+        for way, freeze in ways.items():
+            with repo.trace(way, model := nn.Linear(2, 2)):
+                loss = model(paddle.ones([1, 2])).sum()
+                freeze(model.bias)
+                loss.backward()
+            real[way] = model.bias.grad is not None
+    return real

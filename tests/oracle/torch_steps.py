@@ -243,6 +243,27 @@ def planted_mistakes(name):
         return {mistake: (MISTAKES[mistake], found) for mistake, found in _findings(repo, *MISTAKES).items()}
 
 
+def frozen_late():
+    """For each moment of freezing a bias: whether it gets a gradient, what is predicted, and the reason."""
+    found = {}
+    with Repository(":memory:") as repo:
+        for steps in ("forward freeze backward", "forward freeze backward thaw", "freeze forward backward",
+                      "forward freeze backward thaw forward backward", "forward backward freeze"):  # fmt: skip
+            with repo.trace(steps, model := nn.Linear(2, 2)):
+                for step in steps.split():
+                    if step == "forward":
+                        loss = model(torch.ones(2)).sum()
+                    elif step == "backward":
+                        loss.backward()
+                    else:
+                        model.bias.requires_grad_(step == "thaw")
+            program = repo.program(steps)
+            row = program.gradients().parameters.set_index("parameter").fillna({"reason": ""}).loc["bias"]
+            found[steps] = model.bias.grad is not None, bool(row["gets_gradient"]), row["reason"]
+        assert repo.check().empty
+    return found
+
+
 def spoiled_weights():
     """The messages on a step that spoils its weights, on the next one, and on one whose loss needs no gradient."""
     torch.manual_seed(0)

@@ -63,7 +63,11 @@ class PaddleTensors:
         return _norm(dense.abs() if dense.is_complex() else dense, "float64")
 
     def watch_gradient(self, tensor: Any, on_arrival: Callable[[Any], None]) -> Callable[[], object]:
-        return partial(tensor._remove_grad_hook, tensor._register_grad_hook(on_arrival))
+        # Paddle crashes on a hook for a stopped tensor that has no gradient node, as after `detach_()`.
+        is_stopped, tensor.stop_gradient = tensor.stop_gradient, False
+        hook = tensor._register_grad_hook(on_arrival)
+        tensor.stop_gradient = is_stopped
+        return partial(tensor._remove_grad_hook, hook)
 
     def checksum(self, tensor: Any) -> int:
         return zlib.crc32(tensor.numpy().tobytes())

@@ -1,5 +1,6 @@
 """Records the events of a training step, such as `backward` and optimizer steps, and what they did to gradients."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -50,6 +51,8 @@ class Events:
         self._errors: dict[int, str] = {}
         self._losses: list[Value] = []
         self._has_stepped = False
+        # For each backward pass, the parameters that had been frozen during the trace, with their stopped versions.
+        self._frozen_in_passes: list[dict[Tracked, Value]] = []
 
     def standing(self, tracked: Tracked) -> Standing:
         return self._standings.setdefault(tracked, Standing())
@@ -58,11 +61,14 @@ class Events:
         """Record a backward pass, perform it by calling `run`, and note which leaf tensors got a gradient."""
         self._losses += [self._recorder.tensors[loss].value for loss in losses]
         op = self._record("backward", {"losses": losses}, {"retain_graph": retain_graph})
+        alive = self._recorder.tensors.alive()
+        frozen = {t: t.value for t in alive if t.parameter and t.history and t.value.stop_gradient}
+        self._frozen_in_passes.append(frozen)
         leaves = {
             tracked: tensor
-            for tracked, tensor in self._recorder.tensors.alive().items()
-            if tracked.first_history and self._facts.is_stopped(tensor) is False
-            if not self._facts.has_history(tensor)
+            for tracked, tensor in alive.items()
+            if tracked.first_history and not self._facts.has_history(tensor)
+            if self._facts.is_stopped(tensor) is False or tracked in frozen  # Paddle may still give it a gradient
         }
         # A `.grad` may be left from an earlier pass, so only a hook can tell what this one gives.
         reached: set[Tracked] = set()
@@ -85,6 +91,8 @@ class Events:
             finally:
                 self._watch.event_id = None
                 for tracked, tensor in leaves.items():
+                    if tracked in frozen and tracked not in reached:
+                        continue
                     norm = self._facts.gradient_norm(tensor) if tracked in reached else None
                     self._gradients.append(_Gradient(op, tracked, norm is not None, norm, was_clear.get(tracked)))
                     if norm is not None:
@@ -129,8 +137,7 @@ class Events:
 
         A GAN's other optimizer may step outside the trace. Looking for it is slow, so it is done only in doubt.
         """
-        learning = {gradient.tracked for gradient in self._gradients if gradient.has_gradient}
-        loose = [t for t in learning if t.parameter and not self.standing(t).is_held]
+        loose = [t for t in self._learning() if t.parameter and not self.standing(t).is_held]
         if any(self._has_stepped or self.standing(tracked).is_owned is False for tracked in loose):
             held = set(map(self._recorder.tensors.get, held_by_any()))
             for tracked in loose:
@@ -140,6 +147,8 @@ class Events:
         """Return the observations as rows. If the trace declares no outputs, its losses become them."""
         if not (outputs := self._recorder.graph.outputs):
             outputs += [Output(i, f"loss_{i}" if i else "loss", v.value_id) for i, v in enumerate(self._losses)]
+        if self._frozen_in_passes:
+            self._declare_frozen_late()
         counted = [memory.write_counts for memory in self._recorder.written if len({*memory.write_counts.values()}) > 1]
         return {
             "_run_tensors": self._watch.observer.rows(self._recorder.graph),
@@ -159,6 +168,23 @@ class Events:
                 for value_id, count in counts.items()
             ],
         }
+
+    def _learning(self) -> set[Tracked]:
+        """The tensors that were seen to have a gradient."""
+        return {gradient.tracked for gradient in self._gradients if gradient.has_gradient}
+
+    def _declare_frozen_late(self) -> None:
+        """Mark as frozen the parameters that were read while trainable, and then frozen for every backward pass.
+
+        One that got a gradient all the same stays trainable.
+        """
+        first, *later = self._frozen_in_passes
+        learning = self._learning()
+        frozen = {t: value for t, value in first.items() if t not in learning and all(t in each for each in later)}
+        read_counts = Counter[int | None](use.value_id for use in self._recorder.graph.uses if frozen)
+        for tracked, stopped in frozen.items():
+            if read_counts[_collector(tracked)] > 1:  # one read is that of the op which froze it
+                self._recorder.declare_frozen(tracked, stopped)
 
     def _record(self, op_type: str, operands: Slots, attributes: dict[str, Any], results: Slots | None = None) -> Op:
         return self._recorder.record(self._recorder.own_call(op_type, operands, attributes), results or {}, False)

@@ -61,6 +61,10 @@ class Recorder:
             tracked.memory.is_persistable = True
         self._update_parameter(tracked, name=name, structured_name=name)
 
+    def declare_frozen(self, tracked: Tracked, stopped: Value) -> None:
+        """Let a stopped version stand for a parameter, so that reads of its earlier versions give it no gradient."""
+        self._update_parameter(tracked, value_id=stopped.value_id, trainable=False)
+
     def _update_parameter(self, tracked: Tracked, **changes: Any) -> None:
         tracked.parameter = self.graph.parameters.update(self._parameter_places[tracked], **changes)
 

@@ -104,6 +104,8 @@ class TorchTensors:
             if gradient is not None:
                 on_arrival(gradient)
 
+        if not tensor.requires_grad:  # no gradient reaches it, even from a forward pass before it was frozen
+            return lambda: None
         node, place = node_of(tensor), tensor.output_nr
         hook = (
             node.register_prehook(lambda gradients: arrive(gradients[place])) if node else tensor.register_hook(arrive)
