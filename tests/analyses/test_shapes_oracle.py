@@ -108,7 +108,8 @@ def test_failures_at_random_sizes(repo):
                 fails = not session.run(None, torch_feeds(path, sizes))
             except Exception:
                 fails = True
-            said = program.shapes(dims=sizes).attrs["notes"]
+            # The dynamo exporter leaves its example's length in an LSTM's stated shapes. That gets a note, and runs.
+            said = [note for note in program.shapes(dims=sizes).attrs["notes"] if "where the file states" not in note]
             counts[fails, bool(said)] += 1
             if fails != bool(said):
                 print(path.name, sizes, fails, said)
