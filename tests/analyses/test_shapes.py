@@ -206,3 +206,10 @@ def test_a_weight_of_open_size_is_unknown_there(repo, tmp_path):
     d.op("relu", {"X": [d.parameter("w", shape=(-1, 2))]}, {"Out": [d.var("y")]})
     d.fetch("y")
     assert dims_of(repo.program(d.save(tmp_path / "m.pdmodel")))["y"] == [None, "2"]
+
+
+def test_an_op_without_its_operand_has_an_unknown_shape(repo, tmp_path):
+    d = Desc()
+    d.op("flatten_contiguous_range", {}, {"Out": [d.var("y", shape=(-1, 2))]})
+    d.fetch("y")
+    assert dims_of(repo.program(d.save(tmp_path / "m.pdmodel")))["y"] == [None, "2"]

@@ -120,6 +120,8 @@ class Node:
     @property
     def x(self) -> Tensor:
         """The main operand: the one in the role `x` or `input`, or else the first."""
+        if not self.operands:
+            raise Unknown
         return self.get("x", "input") or next(iter(self.operands.values()))[0]
 
     def __getitem__(self, role: str) -> Tensor:
