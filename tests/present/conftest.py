@@ -37,11 +37,13 @@ def visit(browser, tmp_path):
     page, problems, path = context.new_page(), [], tmp_path / "page.html"
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: problems.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
+    page.on("request", lambda request: request.url.partition("#")[0] == path.as_uri() or problems.append(request.url))
 
-    def open_page(html):
+    def open_page(html, place=""):
         path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
+        if place:  # If only the hash changes, nothing loads, and Playwright waits in vain for that in Firefox.
+            page.goto("about:blank")
+        page.goto(path.as_uri() + place)
         return page
 
     yield open_page

@@ -128,10 +128,10 @@ def test_a_link_keeps_its_finding_or_says_that_it_is_gone(visit, repo):
     page = visit(repo.report(repo.audit(EXAMPLES / "frozen_batch", EXAMPLES / "unused_input")).html)
     page.click(".finding:has-text('unused-input')")
     page.click(".node.centre")
-    link, title, node = page.url, page.text_content("#detail h2"), page.text_content(".panel h3")
-    visit(repo.report(repo.audit(EXAMPLES)).html).goto(link)
+    place, title, node = page.evaluate("location.hash"), page.text_content("#detail h2"), page.text_content(".panel h3")
+    visit(repo.report(repo.audit(EXAMPLES)).html, place)
     assert (page.text_content("#detail h2"), page.text_content(".panel h3")) == (title, node)
-    visit(repo.report(repo.audit(EXAMPLES / "frozen_batch")).html).goto(link)
+    visit(repo.report(repo.audit(EXAMPLES / "frozen_batch")).html, place)
     assert "does not have the finding" in page.text_content("#detail")
 
 
