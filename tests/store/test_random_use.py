@@ -118,14 +118,14 @@ def test_a_random_sequence_of_calls(seed, tmp_path):
                 path, inputs = users[0].export()
                 with FORK.Pool(1) as workers:
                     if workers.apply(ingest_or_say_why, (db, path)) == "stored":
-                        users[0].stored[path] = inputs
+                        users[0].note_stored(path, inputs)
                     else:
                         assert shared
             case "delete":
                 for database in tmp_path.glob("*.duckdb"):
                     database.unlink()
                 for user in users:
-                    user.stored, user.audited = {}, {}
+                    user.stored, user.audited, user.versions = {}, {}, Counter()
                 if shared:
                     with pytest.raises(DatabaseError, match="deleted"):
                         shared.programs()
