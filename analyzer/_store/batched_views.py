@@ -21,8 +21,10 @@ _LEFT_ALONE = re.compile(r"\b(describe|explain|temp|temporary|limit 0)\b")
 
 def prepare(database: Database, sql: str, cursor: duckdb.DuckDBPyConnection) -> None:
     """Works out for a cursor the views of gradients that its query reads, if that takes more than one batch."""
+    if "gradient" not in sql.lower():
+        return
     said = words(sql)
-    names = {word for word in said if "gradient" in word}
+    names = {word.lstrip('"') for word in said if "gradient" in word}
     if not names or _LEFT_ALONE.search(" ".join(said)):
         return
     ((ops,),) = cursor.execute("SELECT count(*) FROM main.ops").fetchall()

@@ -14,6 +14,7 @@ import duckdb
 from analyzer._model.arguments import DEFAULT_WAIT
 from analyzer._model.errors import DatabaseError, OutOfMemory, QueryError, ReadOnlyError
 from analyzer._model.table import Row, Table
+from analyzer._model.text import storable
 from analyzer._store import database_file, open_files, users_sql
 from analyzer._store.paddle_zlib import refuse_rather_than_crash
 from analyzer._store.sql_text import identifier, qualified
@@ -301,6 +302,8 @@ class Database:
 
         `prepare` is called with the cursor first.
         """
+        if storable(sql) != sql:
+            raise QueryError("the query must be a string that is valid UTF-8.")
         with translated_errors(), closing(self.cursor()) as cursor:
             if tables is not None:
                 users_sql.add_tables(cursor, tables)

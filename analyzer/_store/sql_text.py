@@ -4,7 +4,7 @@ import re
 
 import duckdb
 
-_WORD = re.compile(rb'"?(\w+)')
+_WORD = re.compile(rb'"?\w+')
 
 
 def identifier(name: str) -> str:
@@ -21,7 +21,10 @@ def qualified(name: str) -> str:
 
 
 def words(sql: str) -> list[str]:
-    """The keywords, names and numbers of some SQL, in lower case. Those in comments and strings do not count."""
+    """The keywords, names and numbers of some SQL, in lower case. Those in comments and strings do not count.
+
+    A quoted name keeps its opening quote, so that it is never taken for a keyword.
+    """
     text = sql.encode()  # DuckDB counts in bytes
     starts = (start for start, kind in duckdb.tokenize(sql) if kind != duckdb.token_type.comment)
-    return [word[1].decode().lower() for start in starts if (word := _WORD.match(text, start))]
+    return [word[0].decode().lower() for start in starts if (word := _WORD.match(text, start))]

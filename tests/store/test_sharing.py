@@ -186,6 +186,16 @@ def test_comments_may_stand_before_a_temp_table(repo):
         repo.rows("/* CREATE TEMP */ CREATE TABLE t AS SELECT 1; FROM t")
 
 
+def test_a_quoted_name_is_no_keyword(repo):
+    with pytest.raises(DatabaseError, match="only queries that read"):
+        repo.rows('SET "variable" = 1; SELECT 1')
+
+
+def test_a_query_with_bytes_that_are_not_utf_8(repo):
+    with pytest.raises(DatabaseError, match="valid UTF-8"):
+        repo.rows("SELECT '\udcff'")
+
+
 def test_an_integer_primary_key_counts_by_itself(repo):
     owners = sa.Table(
         "owners", sa.MetaData(), sa.Column("id", sa.Integer, primary_key=True), sa.Column("team", sa.Text)
