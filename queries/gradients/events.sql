@@ -195,7 +195,8 @@ SELECT
     passes.event_id,
     weights.name AS parameter,
     weights.value_id,
-    arrivals.value_id IS NOT NULL AS is_predicted,
+    -- A pass that ends has a row for every parameter but those that were frozen since the forward pass.
+    arrivals.value_id IS NOT NULL AND (seen.value_id IS NOT NULL OR passes.error IS NOT NULL) AS is_predicted,
     if(passes.error IS NULL, seen.has_gradient IS TRUE, NULL) AS is_observed,
     seen.gradient_norm
 FROM step_events_of(program_ids) AS passes

@@ -260,6 +260,7 @@ def frozen_late():
             program = repo.program(steps)
             row = program.gradients().parameters.set_index("parameter").fillna({"reason": ""}).loc["bias"]
             found[steps] = model.bias.grad is not None, bool(row["gets_gradient"]), row["reason"]
+        assert repo.rows("FROM event_gradients_of('all') WHERE is_predicted <> is_observed").rows == []
         assert repo.check().empty
     return found
 

@@ -181,7 +181,9 @@ class Events:
         first, *later = self._frozen_in_passes
         learning = self._learning()
         frozen = {t: value for t, value in first.items() if t not in learning and all(t in each for each in later)}
-        read_counts = Counter[int | None](use.value_id for use in self._recorder.graph.uses if frozen)
+        if not frozen:
+            return
+        read_counts = Counter[int | None](use.value_id for use in self._recorder.graph.uses)
         for tracked, stopped in frozen.items():
             if read_counts[_collector(tracked)] > 1:  # one read is that of the op which froze it
                 self._recorder.declare_frozen(tracked, stopped)
