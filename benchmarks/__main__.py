@@ -11,7 +11,6 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 from typing import get_args
@@ -165,15 +164,13 @@ def real_model(scratch: Path) -> None:
 def weights(scratch: Path) -> None:
     from benchmarks.weights import build
 
-    with ProcessPoolExecutor(1) as apart:
-        model = apart.submit(build, scratch / "large").result()
+    model = build(scratch / "large")
     audit = ("-m", "analyzer", "audit", model, "--db", scratch / "large.duckdb", "--select", "weights-*")
     hashing = best(whole_process, "-m", "benchmarks.weights", model.with_suffix(".data"))
     first = whole_process(*audit)
     slower("A first audit of 4 GiB of weights, against SHA-256 of them", first, hashing, 1.5)
     slower("The second audit, against the same", whole_process(*audit), hashing, None)
-    with ProcessPoolExecutor(1) as apart:
-        medium = apart.submit(build, scratch / "medium", 30).result()
+    medium = build(scratch / "medium", 30)
     whole_process("-c", LOAD_AND_SAVE, medium, inline := scratch / "inline.onnx")
     script = "import hashlib, onnx, sys; onnx.load(sys.argv[1]); hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
     ours = whole_process("-m", "analyzer", "ingest", inline, "--db", scratch / "inline.duckdb")
@@ -240,8 +237,7 @@ def stages(scratch: Path) -> None:
     costs, splits = [], []
     for ops in (100_000, 10_000):
         program, db = scratch / f"diamonds{ops}.json", scratch / f"{ops}.duckdb"
-        with ProcessPoolExecutor(1) as apart:
-            apart.submit(programs.diamonds, program, ops).result()
+        programs.diamonds(program, ops)
         whole_process("-m", "analyzer", "ingest", program, "--db", db)
         costs.append(whole_process("-m", "analyzer", "cuts", program, "--db", db))
         splits.append(whole_process("-m", "analyzer", "split", program, "--parts", 4, "--db", db))
@@ -252,8 +248,7 @@ def stages(scratch: Path) -> None:
 def large_files(scratch: Path) -> None:
     from benchmarks.weights import build
 
-    with ProcessPoolExecutor(1) as apart:
-        large, small = (apart.submit(build, scratch / str(layers), layers).result() for layers in (64, 16))
+    large, small = (build(scratch / str(layers), layers) for layers in (64, 16))
     ours = ("-m", "analyzer")
     for work, *line in (("split", "--parts", 4), ("edit", "--input", "h0=batch,4096")):
         cost = whole_process(*ours, work, large, *line, "-o", scratch / "out" / work, "--db", scratch / "large.duckdb")
@@ -346,8 +341,7 @@ def large_programs(scratch: Path) -> None:
         costs = []
         for ops in (100_000, 10_000):
             program, twin, db = (scratch / f"{shape.__name__}{ops}{end}" for end in (".json", "b.json", ".duckdb"))
-            with ProcessPoolExecutor(1) as apart:  # every later command would inherit this process's peak memory
-                apart.submit(shape, program, ops).result()
+            shape(program, ops)
             twin.write_bytes(program.read_bytes().replace(b'"1.sin"', b'"1.tan"', 1))
             whole_process("-c", "import analyzer, sys; analyzer.Repository(sys.argv[1]).close()", db)
             listed = commands(program, twin, ops, scratch).items()

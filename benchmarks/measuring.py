@@ -1,6 +1,7 @@
 """Runs a command in a process of its own, and measures it with all that it starts."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -8,7 +9,9 @@ import tempfile
 import threading
 import time
 from collections.abc import Collection
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +46,16 @@ def after_start_up(*arguments: object, python: str | Path = sys.executable) -> C
 
 
 def _run(python: str | Path, arguments: tuple[object, ...], statuses: Collection[int] = (0,)) -> tuple[Cost, str]:
-    command = [str(python), *map(str, arguments)]
+    return _launcher().submit(_measure, [str(python), *map(str, arguments)], statuses).result()
+
+
+@cache
+def _launcher() -> ProcessPoolExecutor:
+    """A small process that starts the commands. Linux counts the peak memory of whoever starts one as its own."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _measure(command: list[str], statuses: Collection[int]) -> tuple[Cost, str]:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+", errors="replace") as errors:
         start = time.perf_counter()
         process = psutil.Popen(command, cwd=ROOT, stdout=output, stderr=errors)
