@@ -31,7 +31,7 @@ tools:
 # Some tests of every layer, with the oldest version of each dependency that pyproject.toml allows.
 lowest: .venvs/lowest/.ready
 	.venvs/lowest/bin/python -m pytest -q -n auto tests/cli/test_commands.py tests/ingest/test_ingest.py \
-		tests/audit/test_audit.py tests/store/test_merge.py tests/store/test_release.py \
+		tests/audit/test_rules_liveness.py tests/store/test_merge.py tests/store/test_release.py \
 		tests/formats/test_onnx_unusual.py tests/analyses/test_prune.py
 
 # The tests of ingest and archives, on the newest Python. `pathlib` and `tarfile` change with each release.

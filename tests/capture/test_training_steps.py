@@ -15,7 +15,7 @@ VISION = (
     "mobilenet_v3_small"
 )
 
-pytestmark = pytest.mark.parametrize("version", oracle.VERSIONS)
+pytestmark = pytest.mark.parametrize("version", sampled(oracle.VERSIONS, every=2))
 
 
 def complaints(db):

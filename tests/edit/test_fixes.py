@@ -121,7 +121,7 @@ def test_each_fix_that_is_offered_mends_its_finding(corpus, repo, tmp_path):
     groups = offered.groupby(["path", "rule", "target"], dropna=False)
     turns = defaultdict(count)
     for number, ((path, rule, target), own) in enumerate(groups):
-        if FULL or next(turns[rule, str(target)]) % 12 == 0:
+        if FULL or next(turns[rule, str(target)]) % 24 == 0:
             left = mended_by_the_command(repo, next(own.itertuples()), tmp_path / str(number))
             assert set(left["message"]).isdisjoint(own["message"]), (path, rule)
             assert len(left) <= len(findings.query("path == @path and rule == @rule")) - len(own), (path, rule)

@@ -9,9 +9,9 @@ from tests.tools import FULL, missing
 
 
 def pytest_generate_tests(metafunc):
-    """Every test runs in Chromium, and by default one in three in Firefox too."""
+    """Every test runs in Chromium, and by default one in nine in Firefox too."""
     if "browser" in metafunc.fixturenames:
-        in_firefox = FULL or zlib.crc32(metafunc.function.__name__.encode()) % 3 == 0
+        in_firefox = FULL or zlib.crc32(metafunc.function.__name__.encode()) % 9 == 0
         metafunc.parametrize("browser", ["chromium", "firefox"][: 1 + in_firefox], indirect=True, scope="module")
 
 

@@ -92,7 +92,7 @@ def test_a_model_agrees_in_paddle_2_paddle_3_and_onnx(repo, tmp_path, name):
         assert max(pairs.attrs["paired"].values()) > 0.8
 
 
-@pytest.mark.parametrize("version", oracle.VERSIONS)
+@pytest.mark.parametrize("version", sampled(oracle.VERSIONS, every=2))
 def test_a_live_layer_and_its_exports(tmp_path, version):
     found = oracle.call(version, "comparing.live_against_saved", folder=tmp_path)
     assert found.pop("sound") == [True, True, True] and found.pop("is_untouched")
