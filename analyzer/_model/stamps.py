@@ -11,4 +11,4 @@ SHAPES_VERSION = 7
 # The scan of weights. Stored scans with another number are made again.
 WEIGHT_SCAN_VERSION = 2
 # The SQL library, the tables and the op catalog. An opgraph with a lower number does not put its own library back.
-LIBRARY_EDITION = 63
+LIBRARY_EDITION = 64

@@ -9,10 +9,16 @@ CREATE VIEW _internal._diff_couples AS
 SELECT pair.*, was, now FROM _diff_pairs AS pair CROSS JOIN _diff_nodes AS was CROSS JOIN _diff_nodes AS now;
 
 CREATE MACRO _make_diff_couples() AS TABLE
-SELECT _diff_pairs.*, was, now
-FROM _diff_pairs
-INNER JOIN _diff_nodes AS was ON _diff_pairs.program_id = was.program_id AND _diff_pairs.old_id = was.node_id
-INNER JOIN _diff_nodes AS now ON _diff_pairs.program_id = now.program_id AND _diff_pairs.new_id = now.node_id
+-- Each pair with its old node. In one step, DuckDB may first compare every old node with every new one.
+WITH _with_old AS MATERIALIZED (
+    SELECT _diff_pairs.*, was
+    FROM _diff_pairs
+    INNER JOIN _diff_nodes AS was ON _diff_pairs.program_id = was.program_id AND _diff_pairs.old_id = was.node_id
+)
+
+SELECT _with_old.*, now
+FROM _with_old
+INNER JOIN _diff_nodes AS now ON _with_old.program_id = now.program_id AND _with_old.new_id = now.node_id
 WHERE was.detail <> now.detail OR now.subject <> 'op' OR now.depth = 'kinds';
 
 -- The properties in which paired nodes differ.

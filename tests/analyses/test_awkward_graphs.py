@@ -1,5 +1,6 @@
 """Graphs that made a walk explode give the right answer, in little memory and without spilling much."""
 
+import json
 import re
 
 import numpy as np
@@ -57,3 +58,17 @@ def test_a_dense_block_is_drawn_with_its_shortest_lines_and_says_so(repo, tmp_pa
     dot = repo.program(awkward.write(tmp_path / "m.onnx", awkward.dense, 1250)).draw().dot
     left_out, total = (int(text.replace(",", "")) for text in re.search(r"([\d,]+) longest of ([\d,]+)", dot).groups())
     assert dot.count(" -> ") == total - left_out < 600
+
+
+@pytest.mark.parametrize(("shape", "size"), [(awkward.functions, 150), (awkward.unrolled, 300)])
+def test_a_diff_never_joins_every_node_with_every_other(repo, tmp_path, shape, size):
+    def row_counts(operator):
+        yield operator["intermediate_rows"]
+        for child in operator.get("children", []):
+            yield from row_counts(child)
+
+    # DuckDB's order of joins depends on the tables' sizes, and these sizes tempt it to start with the two sides.
+    repo.ingest(awkward.write(tmp_path / "old.onnx", shape, size))
+    repo.ingest(awkward.write(tmp_path / "new.onnx", shape, size, "middle"))
+    profile = repo.sql("EXPLAIN (ANALYZE, FORMAT JSON) FROM differences(1, [2])")["explain_value"][0]
+    assert max(row_counts(json.loads(profile)["operator"][0])) < 100_000
