@@ -29,8 +29,8 @@ def exit_now(status: int) -> None:
 @contextmanager
 def garbage_collection_paused() -> Generator[None, None, None]:
     """Pauses the search for reference cycles. Rows hold none, and scanning them would take a third of the time."""
-    was_collecting = gc.isenabled()
-    gc.disable()
+    if was_collecting := gc.isenabled():  # if another thread has paused it, that one alone resumes it
+        gc.disable()
     try:
         yield
     finally:

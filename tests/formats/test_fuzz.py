@@ -26,6 +26,7 @@ from tests.conftest import EXAMPLES
 from tests.onnx_models import save
 from tests.tools import FULL
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pickletools")  # of escapes in damaged strings
 ROUNDS = int(os.environ.get("OPGRAPH_FUZZ", 3000 if FULL else 120))
 ODD_VALUES = [None, 0, -1, 3, 2**31, 2**70, 1.5, True, "", "p", "1.while", "1.if", "2.yield", "0.split", [], {}, [[]]]
 

@@ -2,7 +2,6 @@
 
 import io
 import pickletools
-import warnings
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -53,13 +52,14 @@ def scan(file: IO[bytes]) -> Scan:
     """Reads the pickles in a file without running them. Damage is reported in `error`, and not raised."""
     found = Scan()
     try:
-        with warnings.catch_warnings(action="ignore"):  # of odd escapes in a damaged file's strings
-            found.data = _Machine(found).run(file)
-            # Paddle reads some files with several loads in a row.
-            while file.read(1) == b"\x80":
-                file.seek(-1, 1)
-                _Machine(found).run(file)
-    except (ValueError, LookupError, TypeError, OverflowError, MemoryError, OSError) as error:
+        found.data = _Machine(found).run(file)
+        # Paddle reads some files with several loads in a row.
+        while file.read(1) == b"\x80":
+            file.seek(-1, 1)
+            _Machine(found).run(file)
+    # An odd escape in a string gives a DeprecationWarning, which `-W error` raises. It is not filtered, because scans
+    # run in threads, and there `catch_warnings` can leave its filter in place for the whole process.
+    except (ValueError, LookupError, TypeError, OverflowError, MemoryError, OSError, DeprecationWarning) as error:
         is_cut = isinstance(error, KeyError) and error.args == (b"",)
         found.error = "it ends too early" if is_cut else f"not a well-formed pickle: {error!r}"
     return found
