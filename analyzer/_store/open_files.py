@@ -213,8 +213,10 @@ class OpenFile:
 
     def __del__(self) -> None:
         if not self.is_inherited:
-            with suppress(Exception):
+            try:  # noqa: SIM105 (at exit, `suppress` and the module's other names may be gone)
                 self._disconnect(touches_file=False)
+            except Exception:
+                pass
 
     # The file and its lock
 

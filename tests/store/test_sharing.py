@@ -289,3 +289,18 @@ def test_the_helper_for_onnx_ends_with_its_parent():
     while psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+@pytest.mark.parametrize("last_line", ["repo.close()", ""])
+def test_a_repository_that_outlives_its_modules_ends_quietly(last_line, tmp_path):
+    script = f"""
+import sys, warnings
+from analyzer import Repository
+warnings.showwarning = lambda *_: None  # keeps this script's names alive until the modules are cleared
+repo = Repository(sys.argv[1])
+repo.audit(sys.argv[2])
+{last_line}
+"""
+    done = python(script, tmp_path / "kept.duckdb", EXAMPLES / "classifier_pir")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert names_in(tmp_path / "kept.duckdb") == ["classifier_pir"]
