@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from analyzer import DatabaseError, OpgraphError, Repository
+from analyzer._model.output import STAGING_SUFFIX
 from tests import onnx_models, oracle
 from tests.conftest import EXAMPLES
 from tests.fabricate import weight_record, weighted
@@ -184,7 +185,12 @@ def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, tro
         now = contents(home)
         ours = {path: data for path, data in now.items() if path not in theirs}
         assert theirs.items() <= now.items()
-        assert ours == {"killed": whole if ours else {}, "full disk": {}, "twice at once": whole}[trouble], command
+        if trouble == "killed":
+            # A kill can fall among the last renames. Each file is whole even then, under its own name or a hidden one.
+            for path, data in ours.items():
+                assert data in (whole.values() if path.name.endswith(STAGING_SUFFIX) else [whole[path]]), command
+        else:
+            assert ours == (whole if trouble == "twice at once" else {}), command
 
 
 @pytest.mark.parametrize("version", oracle.VERSIONS)
