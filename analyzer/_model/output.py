@@ -1,4 +1,4 @@
-"""Writes every output file. The files of one output appear together and whole, or not at all.
+"""Writes every output file. Each is whole, and the first of an output, such as the graph, appears after the others.
 
 They are staged without a name, so two writers share nothing and a killed one leaves nothing behind. Only a kill among
 the last renames leaves some in place and the others under hidden names, which the next output to that folder removes.

@@ -189,6 +189,9 @@ def test_every_writing_command_among_other_peoples_files(db, home, tmp_path, tro
             # A kill can fall among the last renames. Each file is whole even then, under its own name or a hidden one.
             for path, data in ours.items():
                 assert data in (whole.values() if path.name.endswith(STAGING_SUFFIX) else [whole[path]]), command
+            if command[0] in ("prune", "edit"):
+                (graph,) = (path for path in whole if path.suffix in (".json", ".pdmodel", ".onnx"))
+                assert graph not in ours or ours == whole, command
         else:
             assert ours == (whole if trouble == "twice at once" else {}), command
 
